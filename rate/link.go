@@ -1,0 +1,119 @@
+package rate
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Speed is the signalling rate of one lane. The zero Speed is unknown.
+type Speed uint8
+
+// The lane speeds, slowest first.
+const (
+	SDR Speed = iota + 1
+	DDR
+	QDR
+	FDR10
+	FDR
+	EDR
+	HDR
+	NDR
+	XDR
+)
+
+// lanes holds each speed's Gb/s as named, and as left after line coding.
+var lanes = [...]struct {
+	name             string
+	nominal, payload float64
+}{
+	SDR:   {"SDR", 2.5, 2},
+	DDR:   {"DDR", 5, 4},
+	QDR:   {"QDR", 10, 8},
+	FDR10: {"FDR10", 10, 10}, // a vendor's speed, which the SA counts as QDR
+	FDR:   {"FDR", 14, 14.0625 * 64 / 66},
+	EDR:   {"EDR", 25, 25},
+	HDR:   {"HDR", 50, 50},
+	NDR:   {"NDR", 100, 100},
+	XDR:   {"XDR", 200, 200},
+}
+
+var widths = []int{1, 2, 4, 8, 12}
+
+func (s Speed) known() bool { return SDR <= s && s <= XDR }
+
+func (s Speed) String() string {
+	if !s.known() {
+		return "unknown"
+	}
+	return lanes[s].name
+}
+
+// A Link is a number of lanes at one speed. The zero Link is unknown.
+type Link struct {
+	Width int
+	Speed Speed
+}
+
+// Rate returns the rate that the SM assigns to the link, or 0 if it has none.
+func (l Link) Rate() Rate {
+	if !l.Speed.known() {
+		return 0
+	}
+	r, _ := FromGbps(float64(l.Width) * lanes[l.Speed].nominal)
+	return r
+}
+
+// PayloadGbps returns what the link carries once line coding is paid for.
+func (l Link) PayloadGbps() float64 {
+	if !l.Speed.known() {
+		return 0
+	}
+	return float64(l.Width) * lanes[l.Speed].payload
+}
+
+// String returns the link as sysfs names it: "4X QDR".
+func (l Link) String() string { return fmt.Sprintf("%dX %s", l.Width, l.Speed) }
+
+// Links returns the links that run at r, narrowest first.
+func (r Rate) Links() []Link {
+	var links []Link
+	for _, width := range widths {
+		for speed := SDR; speed <= XDR; speed++ {
+			if l := (Link{width, speed}); r.Known() && l.Rate() == r {
+				links = append(links, l)
+			}
+		}
+	}
+	return links
+}
+
+var linkSyntax = regexp.MustCompile(`^(?:(\d\d?) ?X[ -]?)?([A-Z]DR\d*)?(?:[ -](\d\d?)X)?$`)
+
+// ParseLink reads "4xQDR", "4X QDR" or "QDR 4x" in any letter case. A speed
+// alone is four lanes; a width alone is SDR, as old kernels print it; HDR100
+// and NDR200 are the two-lane links sold under those names.
+func ParseLink(s string) (Link, error) {
+	name := strings.ToUpper(strings.Join(strings.Fields(s), " "))
+	switch name {
+	case "HDR100":
+		return Link{2, HDR}, nil
+	case "NDR200":
+		return Link{2, NDR}, nil
+	}
+	if m := linkSyntax.FindStringSubmatch(name); m != nil && name != "" && (m[1] == "" || m[3] == "") {
+		l := Link{Width: 4, Speed: SDR}
+		if width := m[1] + m[3]; width != "" {
+			l.Width, _ = strconv.Atoi(width) // the pattern admits only digits
+		}
+		for m[2] != "" && l.Speed.known() && l.Speed.String() != m[2] {
+			l.Speed++
+		}
+		if l.Speed.known() && slices.Contains(widths, l.Width) {
+			return l, nil
+		}
+	}
+	return Link{}, fmt.Errorf("%q is not a link such as 4xQDR or EDR", s)
+}
