@@ -1,0 +1,93 @@
+package sa
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrTimeout means that the SA was silent. It says nothing about what exists.
+var ErrTimeout = errors.New("the SA did not answer")
+
+// ErrTransport wraps a Transport's failure. The Client is then best replaced.
+var ErrTransport = errors.New("cannot reach the SA")
+
+const maxRedirects = 2
+
+// A Call says where a request goes and how long to keep trying.
+type Call struct {
+	To      Address
+	Timeout time.Duration // for each attempt
+	Retries int           // further attempts after silence, never after an answer
+}
+
+// A Client asks the SA on behalf of one port. It is safe for concurrent use.
+//
+// Its methods return a Status if the SA refused, ErrTimeout, an error that
+// wraps ErrTransport, or the context's error.
+type Client struct{ window *window }
+
+// NewClient takes over t. At most maxOutstanding requests are on the wire at
+// once; the rest wait their turn. All that happens is counted in meter.
+func NewClient(t Transport, maxOutstanding int, meter *Meter) *Client {
+	return &Client{openWindow(t, maxOutstanding, meter)}
+}
+
+// Close closes the Transport and fails the requests that are under way.
+func (c *Client) Close() error { return c.window.close() }
+
+// Get returns the one record that matches the masked fields of r.
+func (c *Client) Get(ctx context.Context, call Call, r Member, mask Mask) (Member, error) {
+	return c.member(ctx, call, MethodGet, r, mask)
+}
+
+// Set joins the port in r to a group, or creates one, and returns the group.
+func (c *Client) Set(ctx context.Context, call Call, r Member, mask Mask) (Member, error) {
+	return c.member(ctx, call, MethodSet, r, mask)
+}
+
+// PortMTU returns the MTU that the SM has set for the link of the port at lid.
+func (c *Client) PortMTU(ctx context.Context, call Call, lid uint16) (MTU, error) {
+	answer, err := c.ask(ctx, call, portInfoRequest(lid))
+	if err != nil {
+		return 0, err
+	}
+	return answer.Data.neighborMTU(), nil
+}
+
+func (c *Client) member(ctx context.Context, call Call, method Method, r Member, mask Mask) (Member, error) {
+	answer, err := c.ask(ctx, call, Message{Method: method, Attribute: AttrMember, Mask: mask, Data: r.Encode()})
+	if err != nil {
+		return Member{}, err
+	}
+	group := answer.Data.Member()
+	if mask&MaskMGID != 0 && group.MGID != r.MGID {
+		return Member{}, fmt.Errorf("the record of another group, %s", group.MGID)
+	}
+	return group, nil
+}
+
+// ask repeats a request after silence, and follows redirects.
+func (c *Client) ask(ctx context.Context, call Call, request Message) (Message, error) {
+	for redirects := 0; ; {
+		answer, err := c.window.exchange(ctx, call, request)
+		switch {
+		case errors.Is(err, ErrTimeout) && call.Retries > 0:
+			call.Retries--
+		case err != nil:
+			return Message{}, err
+		case answer.Status == 0:
+			return answer, nil
+		case answer.Status == StatusRedirect && redirects < maxRedirects:
+			to, ok := answer.Data.redirect(call.To)
+			if !ok {
+				return Message{}, answer.Status
+			}
+			call.To = to
+			redirects++
+		default:
+			return Message{}, answer.Status
+		}
+	}
+}

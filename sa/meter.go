@@ -1,0 +1,113 @@
+package sa
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// A Result is how one request ended.
+type Result uint8
+
+// The results of a request.
+const (
+	ResultOK Result = iota
+	ResultNoRecords
+	ResultRejected
+	ResultTimeout
+	ResultError
+)
+
+var resultNames = [...]string{"ok", "no_records", "rejected", "timeout", "error"}
+
+func (r Result) String() string { return resultNames[r] }
+
+// A Drop is why a datagram answered no request.
+type Drop uint8
+
+// The reasons for dropping a datagram.
+const (
+	DropForeign   Drop = iota // not an answer to anything that we recently asked
+	DropShort                 // cut off before the end of its record
+	DropLate                  // its request had timed out
+	DropDuplicate             // its request had been answered
+)
+
+var dropNames = [...]string{"foreign", "short", "late", "duplicate"}
+
+func (d Drop) String() string { return dropNames[d] }
+
+// The bounds span a healthy SA, which takes 100 µs, and one in a heavy sweep.
+var latencyBounds = [...]float64{0.0005, 0.002, 0.01, 0.05, 0.25, 1}
+
+// Counts is what a Meter has seen. Every attempt counts as a request.
+type Counts struct {
+	Outstanding int                      // on the wire now
+	Queued      int                      // waiting for room in the window now
+	Gets, Sets  [len(resultNames)]uint64 // by Result
+	Dropped     [len(dropNames)]uint64   // by Drop
+	LastEnded   time.Time
+
+	latencies [len(latencyBounds) + 1]uint64
+	seconds   float64
+}
+
+// Latency returns a histogram of how long answers took: their number, their
+// sum in seconds, and the cumulative count at each upper bound.
+func (c *Counts) Latency() (count uint64, sum float64, buckets map[float64]uint64) {
+	buckets = make(map[float64]uint64, len(latencyBounds))
+	for i, bound := range latencyBounds {
+		count += c.latencies[i]
+		buckets[bound] = count
+	}
+	return count + c.latencies[len(latencyBounds)], c.seconds, buckets
+}
+
+// A Meter counts a port's traffic, across its Clients. The zero Meter is ready.
+type Meter struct {
+	mu     sync.Mutex
+	counts Counts
+}
+
+// Read returns the counts so far.
+func (m *Meter) Read() Counts {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.counts
+}
+
+func (m *Meter) queued(delta int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.Queued += delta
+}
+
+func (m *Meter) sent() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.Outstanding++
+}
+
+func (m *Meter) dropped(why Drop) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.Dropped[why]++
+}
+
+func (m *Meter) ended(method Method, result Result, took time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := &m.counts
+	c.Outstanding--
+	c.LastEnded = time.Now()
+	if method == MethodSet {
+		c.Sets[result]++
+	} else {
+		c.Gets[result]++
+	}
+	if result != ResultTimeout {
+		bucket, _ := slices.BinarySearch(latencyBounds[:], took.Seconds())
+		c.latencies[bucket]++
+		c.seconds += took.Seconds()
+	}
+}

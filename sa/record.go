@@ -1,0 +1,138 @@
+package sa
+
+import (
+	"encoding/binary"
+
+	"ipoib-agent/rate"
+)
+
+// The bytes of each record that are read or written.
+const (
+	memberSize   = 49
+	portInfoSize = 41
+	redirectSize = 40
+)
+
+// A Mask says which fields of a request's record count.
+type Mask uint64
+
+// The components of a Member.
+const (
+	MaskMGID Mask = 1 << iota
+	MaskPortGID
+	MaskQKey
+	MaskMLID
+	MaskMTUSelector
+	MaskMTU
+	MaskTClass
+	MaskPKey
+	MaskRateSelector
+	MaskRate
+	MaskLifeSelector
+	MaskLife
+	MaskSL
+	MaskFlowLabel
+	MaskHopLimit
+	MaskScope
+	MaskJoinState
+)
+
+// A Selector says how the SA is to match the value beside it.
+type Selector uint8
+
+// With any selector but Exactly, the SA chooses the value.
+const (
+	GreaterThan Selector = iota
+	LessThan
+	Exactly
+	Best
+)
+
+// FullMember is the JoinState of a port that both sends and receives.
+const FullMember = 1
+
+// A Member is an MCMemberRecord (IBA volume 1, 15.2.5.17): a multicast group,
+// and one port's part in it.
+type Member struct {
+	MGID         GID
+	PortGID      GID
+	QKey         uint32
+	MLID         uint16
+	MTUSelector  Selector
+	MTU          MTU
+	TClass       uint8
+	PKey         PKey
+	RateSelector Selector
+	Rate         rate.Rate
+	LifeSelector Selector
+	Life         uint8
+	SL           uint8
+	FlowLabel    uint32
+	HopLimit     uint8
+	Scope        uint8
+	JoinState    uint8
+}
+
+// Encode returns the record as it travels.
+func (r *Member) Encode() Data {
+	var d Data
+	copy(d[0:], r.MGID[:])
+	copy(d[16:], r.PortGID[:])
+	binary.BigEndian.PutUint32(d[32:], r.QKey)
+	binary.BigEndian.PutUint16(d[36:], r.MLID)
+	d[38] = selected(r.MTUSelector, uint8(r.MTU))
+	d[39] = r.TClass
+	binary.BigEndian.PutUint16(d[40:], uint16(r.PKey))
+	d[42] = selected(r.RateSelector, uint8(r.Rate))
+	d[43] = selected(r.LifeSelector, r.Life)
+	binary.BigEndian.PutUint32(d[44:], uint32(r.SL)<<28|r.FlowLabel&0xfffff<<8|uint32(r.HopLimit))
+	d[48] = r.Scope<<4 | r.JoinState&0xf
+	return d
+}
+
+func selected(s Selector, value uint8) byte { return byte(s)<<6 | value&0x3f }
+
+// Member reads d as an MCMemberRecord.
+func (d *Data) Member() Member {
+	route := binary.BigEndian.Uint32(d[44:])
+	return Member{
+		MGID:         GID(d[0:16]),
+		PortGID:      GID(d[16:32]),
+		QKey:         binary.BigEndian.Uint32(d[32:]),
+		MLID:         binary.BigEndian.Uint16(d[36:]),
+		MTUSelector:  Selector(d[38] >> 6),
+		MTU:          MTU(d[38] & 0x3f),
+		TClass:       d[39],
+		PKey:         PKey(binary.BigEndian.Uint16(d[40:])),
+		RateSelector: Selector(d[42] >> 6),
+		Rate:         rate.Rate(d[42] & 0x3f),
+		LifeSelector: Selector(d[43] >> 6),
+		Life:         d[43] & 0x3f,
+		SL:           uint8(route >> 28),
+		FlowLabel:    route >> 8 & 0xfffff,
+		HopLimit:     uint8(route),
+		Scope:        d[48] >> 4,
+		JoinState:    d[48] & 0xf,
+	}
+}
+
+// portInfoRequest asks for the PortInfoRecord (15.2.5.3) of the port at a LID.
+func portInfoRequest(lid uint16) Message {
+	m := Message{Method: MethodGet, Attribute: AttrPortInfo, Mask: 1} // EndportLID alone
+	binary.BigEndian.PutUint16(m.Data[:], lid)
+	return m
+}
+
+// neighborMTU reads the field of a PortInfoRecord that OpenSM holds joins to.
+func (d *Data) neighborMTU() MTU { return MTU(d[4+36] >> 4) }
+
+// redirect reads d as a ClassPortInfo (13.4.8.1) and returns where to ask
+// instead. Only a LID within this subnet can be followed.
+func (d *Data) redirect(from Address) (to Address, ok bool) {
+	to = from
+	to.SL = d[25] >> 4
+	to.LID = binary.BigEndian.Uint16(d[28:])
+	to.QP = binary.BigEndian.Uint32(d[32:]) & 0xffffff
+	to.QKey = binary.BigEndian.Uint32(d[36:])
+	return to, to.LID != 0 && to.LID < 0xc000 && to.QP != 0
+}

@@ -1,0 +1,207 @@
+package sa
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// A window holds the requests that are on the wire, and matches answers to them.
+//
+// Each attempt has a transaction ID of its own, because the kernel refuses to
+// repeat one that is outstanding. Only the low 32 bits are ours: the kernel and
+// ibsim both write their own routing into the rest.
+type window struct {
+	transport Transport
+	meter     *Meter
+	slots     chan struct{}
+	stopped   chan struct{} // closed when receive returns
+
+	mu      sync.Mutex
+	lastID  uint32
+	pending map[uint32]*attempt
+	recent  [64]ending // by ID, to tell a late answer from a repeated one
+	failure error
+}
+
+type attempt struct {
+	method    Method
+	attribute Attribute
+	sent      time.Time
+	timer     *time.Timer
+
+	done   chan struct{} // closed once the two below are set
+	answer Message
+	err    error
+}
+
+type ending struct {
+	id   uint32
+	next Drop // what a further answer would be
+}
+
+func openWindow(t Transport, size int, meter *Meter) *window {
+	w := &window{
+		transport: t,
+		meter:     meter,
+		slots:     make(chan struct{}, size),
+		stopped:   make(chan struct{}),
+		lastID:    rand.Uint32(), // so that answers to an earlier process match nothing
+		pending:   make(map[uint32]*attempt),
+	}
+	go w.receive()
+	return w
+}
+
+func (w *window) close() error {
+	err := w.transport.Close()
+	<-w.stopped
+	return err
+}
+
+// exchange sends a request once. If ctx ends first the request keeps its slot
+// until it is answered or times out, since the SA still has it.
+func (w *window) exchange(ctx context.Context, call Call, request Message) (Message, error) {
+	if err := w.acquire(ctx); err != nil {
+		return Message{}, err
+	}
+	a := &attempt{method: request.Method, attribute: request.Attribute, sent: time.Now(), done: make(chan struct{})}
+
+	w.mu.Lock()
+	if err := w.failure; err != nil {
+		w.mu.Unlock()
+		<-w.slots
+		return Message{}, err
+	}
+	w.lastID++
+	id := w.lastID
+	w.pending[id] = a
+	w.meter.sent()
+	a.timer = time.AfterFunc(call.Timeout, func() { w.fail(id, ErrTimeout) })
+	w.mu.Unlock()
+
+	request.TID = uint64(id)
+	mad := request.Encode()
+	if err := w.transport.Send(call.To, &mad, call.Timeout); err != nil {
+		w.fail(id, fmt.Errorf("%w: %w", ErrTransport, err))
+	}
+	select {
+	case <-a.done:
+		return a.answer, a.err
+	case <-ctx.Done():
+		return Message{}, ctx.Err()
+	}
+}
+
+func (w *window) acquire(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case w.slots <- struct{}{}:
+		return nil
+	default:
+	}
+	w.meter.queued(+1)
+	defer w.meter.queued(-1)
+	select {
+	case w.slots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *window) receive() {
+	defer close(w.stopped)
+	var mad MAD
+	for {
+		n, err := w.transport.Receive(&mad)
+		switch {
+		case err == nil:
+			w.match(mad[:n])
+		case errors.Is(err, ErrUndelivered):
+			if n >= headerSize {
+				w.fail(binary.BigEndian.Uint32(mad[12:]), ErrTimeout)
+			}
+		default:
+			w.failAll(fmt.Errorf("%w: %w", ErrTransport, err))
+			return
+		}
+	}
+}
+
+// match ends the attempt that b answers, or counts why there is none.
+func (w *window) match(b []byte) {
+	m, err := Decode(b)
+	if errors.Is(err, errShort) {
+		w.meter.dropped(DropShort)
+		return
+	}
+	if err != nil || m.Method != MethodResponse {
+		w.meter.dropped(DropForeign)
+		return
+	}
+	id := uint32(m.TID)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	a, last := w.pending[id], w.recent[id%uint32(len(w.recent))]
+	switch {
+	case a != nil && (m.Attribute == a.attribute || m.Status == StatusRedirect):
+		a.answer = m
+		w.end(id, a, DropDuplicate)
+	case a == nil && last.id == id:
+		w.meter.dropped(last.next)
+	default:
+		w.meter.dropped(DropForeign)
+	}
+}
+
+func (w *window) fail(id uint32, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if a := w.pending[id]; a != nil {
+		a.err = err
+		w.end(id, a, DropLate)
+	}
+}
+
+func (w *window) failAll(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.failure = err
+	for id, a := range w.pending {
+		a.err = err
+		w.end(id, a, DropLate)
+	}
+}
+
+// end is called with mu held, once for each attempt.
+func (w *window) end(id uint32, a *attempt, next Drop) {
+	a.timer.Stop()
+	delete(w.pending, id)
+	w.recent[id%uint32(len(w.recent))] = ending{id, next}
+	w.meter.ended(a.method, a.result(), time.Since(a.sent))
+	<-w.slots
+	close(a.done)
+}
+
+func (a *attempt) result() Result {
+	switch status := a.answer.Status; {
+	case errors.Is(a.err, ErrTimeout):
+		return ResultTimeout
+	case a.err != nil, status&0xff != 0: // busy, redirected or not understood
+		return ResultError
+	case status == StatusNoRecords:
+		return ResultNoRecords
+	case status != 0:
+		return ResultRejected
+	default:
+		return ResultOK
+	}
+}
