@@ -1,0 +1,97 @@
+package ibsim
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// PortInfo is the simulated port as the SM has configured it.
+type PortInfo struct {
+	GID        sa.GID
+	LID, SMLID uint16
+	SMSL       uint8
+	State      uint8 // 1 Down, 2 Init, 3 Armed, 4 Active
+	PhysState  uint8 // 2 Polling, 3 Disabled, 5 LinkUp
+	Link       rate.Link
+}
+
+// The bits of LinkWidthActive, LinkSpeedActive and LinkSpeedExtActive.
+var (
+	widths         = map[byte]int{1: 1, 2: 4, 4: 8, 8: 12, 16: 2}
+	speeds         = map[byte]rate.Speed{1: rate.SDR, 2: rate.DDR, 4: rate.QDR}
+	extendedSpeeds = map[byte]rate.Speed{1: rate.FDR, 2: rate.EDR, 4: rate.HDR, 8: rate.NDR}
+)
+
+// PortInfo reads the port's state (IBA volume 1, 14.2.5.6).
+func (n *Node) PortInfo() (PortInfo, error) {
+	node, err := n.control(ctlNodeInfo, [64]byte{})
+	if err != nil {
+		return PortInfo{}, err
+	}
+	port, err := n.control(ctlPortInfo, [64]byte{})
+	if err != nil {
+		return PortInfo{}, err
+	}
+	speed, extended := extendedSpeeds[port[62]>>4]
+	if !extended {
+		speed = speeds[port[35]>>4]
+	}
+	guid := sa.GUID(binary.BigEndian.Uint64(node[12:])) + 1 // the node's, plus the port number
+	return PortInfo{
+		GID:       sa.NewGID(binary.BigEndian.Uint64(port[8:]), guid),
+		LID:       binary.BigEndian.Uint16(port[16:]),
+		SMLID:     binary.BigEndian.Uint16(port[18:]),
+		SMSL:      port[36] & 0xf,
+		State:     port[32] & 0xf,
+		PhysState: port[33] >> 4,
+		Link:      rate.Link{Width: widths[port[31]], Speed: speed},
+	}, nil
+}
+
+// PKeys returns the first 32 slots of the port's P_Key table.
+func (n *Node) PKeys() ([]sa.PKey, error) {
+	block, err := n.control(ctlPKeys, [64]byte{})
+	return pkeyBlock(block[:]), err
+}
+
+// morePKeys returns the other 32 slots, which only a subnet management packet
+// can read. It attaches anew, so that the reply does not reach the SA client.
+func (n *Node) morePKeys() ([]sa.PKey, error) {
+	second, err := Attach(n.socket, n.name)
+	if err != nil {
+		return nil, err
+	}
+	defer second.Close()
+
+	// A directed-route Get of zero hops, for block 1 of attribute P_KeyTable.
+	smp := sa.MAD{1, 0x81, 1, byte(sa.MethodGet), 17: 0x16, 23: 1, 32: 0xff, 0xff, 0xff, 0xff}
+	if err := second.Write(&Packet{DLID: 0xffff, SLID: 0xffff, MAD: smp}); err != nil {
+		return nil, err
+	}
+	if err := second.data.SetReadDeadline(time.Now().Add(time.Second)); err != nil {
+		return nil, err
+	}
+	for {
+		reply, err := second.Read()
+		switch {
+		case err != nil:
+			return nil, err
+		case reply.Undelivered:
+			return nil, errors.New("the port did not return its P_Key table")
+		case reply.MAD[1] == smp[1]: // anything else was meant for the slot's last owner
+			return pkeyBlock(reply.MAD[64:128]), nil
+		}
+	}
+}
+
+func pkeyBlock(b []byte) []sa.PKey {
+	keys := make([]sa.PKey, len(b)/2)
+	for i := range keys {
+		keys[i] = sa.PKey(binary.BigEndian.Uint16(b[2*i:]))
+	}
+	return keys
+}

@@ -1,0 +1,190 @@
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"ipoib-agent/internal/ibsim"
+	"ipoib-agent/internal/lab/debian"
+	"ipoib-agent/sa"
+)
+
+// A Host is an adapter with one port.
+type Host struct {
+	Name string
+	Link string // such as "4xQDR"
+}
+
+// A Spec describes a fabric.
+type Spec struct {
+	// Hosts are cabled to switches, beside two more named "sm" and "standby".
+	Hosts []Host
+	// Net replaces Hosts with a whole ibsim net file, which has a node "sm".
+	Net string
+	// Partitions is partitions.conf. By default all hosts are full members of
+	// the default partition, whose group the SM makes at 10 Gb/s.
+	Partitions string
+	// Options are lines for opensm.conf.
+	Options string
+	// NoSM leaves it to the test to call StartSM.
+	NoSM bool
+}
+
+// A Fabric is a running simulator. It takes ten clients at a time, SMs included.
+type Fabric struct {
+	Socket string // its IBSIM_SOCKNAME
+	SM     *SM    // the subnet manager last started on node "sm"
+
+	tb      testing.TB
+	tools   debian.Root
+	preload string
+	dir     string
+	sim     *Process
+	console io.Writer
+}
+
+// Start runs a fabric until the test ends, and returns once the subnet is up.
+func Start(tb testing.TB, spec Spec) *Fabric {
+	tb.Helper()
+	f := &Fabric{
+		Socket: fmt.Sprintf("lab%016x", rand.Uint64()),
+		tb:     tb,
+		tools:  debian.Unpack(tb, "opensm", "ibsim-utils", "libumad2sim0", "infiniband-diags"),
+		dir:    tb.TempDir(),
+	}
+	// Without this library OpenSM would open the machine's real adapters.
+	found, _ := filepath.Glob(f.tools.Path("usr/lib/*/umad2sim/libumad2sim.so"))
+	if len(found) != 1 {
+		tb.Fatalf("want one libumad2sim.so under %s, found %v", f.tools, found)
+	}
+	f.preload = found[0]
+
+	net := spec.Net
+	if net == "" {
+		net = netFile(spec.Hosts)
+	}
+	WriteFile(tb, filepath.Join(f.dir, "net"), net)
+	WriteFile(tb, filepath.Join(f.dir, "opensm.conf"), spec.Options+"\n")
+	f.SetPartitions(cmp.Or(spec.Partitions, "Default=0x7fff,ipoib : ALL=full;"))
+
+	room := strconv.Itoa(2048 + strings.Count(net, "\n"))
+	sim := f.tools.Command("ibsim", "-s", "-N", room, "-P", room+"0", "net")
+	sim.Dir = f.dir
+	sim.Env = append(sim.Env, "IBSIM_SOCKNAME="+f.Socket)
+	var err error
+	f.console, err = sim.StdinPipe()
+	must(tb, err)
+	f.sim = Spawn(tb, sim)
+	Eventually(tb, "ibsim to listen", func() bool {
+		node, err := ibsim.Attach(f.Socket, "sm")
+		return err == nil && node.Close() == nil
+	})
+	if !spec.NoSM {
+		f.StartSM()
+	}
+	return f
+}
+
+// netFile cables the hosts to leaf switches, and those to one spine.
+func netFile(hosts []Host) string {
+	const perLeaf = 32
+	hosts = append([]Host{{"sm", "4xEDR"}, {"standby", "4xEDR"}}, hosts...)
+	var spine, leaves, adapters strings.Builder
+	const cable = "[%d]\t%q[%d]\t# lid 0 lmc 0 \"peer\" lid 0 %s\n"
+	for i, h := range hosts {
+		leaf, port := "leaf"+strconv.Itoa(i/perLeaf), i%perLeaf+1
+		if port == 1 {
+			fmt.Fprintf(&spine, cable, i/perLeaf+1, leaf, perLeaf+1, "12xHDR")
+			fmt.Fprintf(&leaves, "\nSwitch %d %q\n"+cable, perLeaf+1, leaf, perLeaf+1, "spine", i/perLeaf+1, "12xHDR")
+		}
+		fmt.Fprintf(&leaves, cable, port, h.Name, 1, h.Link)
+		fmt.Fprintf(&adapters, "\nHca 1 %q\n"+cable, h.Name, 1, leaf, port, h.Link)
+	}
+	return fmt.Sprintf("Switch %d \"spine\"\n%s%s%s", len(hosts)/perLeaf+1, &spine, &leaves, &adapters)
+}
+
+// Command prepares to run OpenSM or one of infiniband-diags on a node.
+func (f *Fabric) Command(node, program string, args ...string) *exec.Cmd {
+	cmd := f.tools.Command(program, args...)
+	cmd.Dir = f.dir
+	cmd.Env = append(cmd.Env, "LD_PRELOAD="+f.preload, "IBSIM_SOCKNAME="+f.Socket, "SIM_HOST="+node)
+	return cmd
+}
+
+// Run runs one of infiniband-diags on a node, and returns what it prints.
+func (f *Fabric) Run(node, program string, args ...string) string {
+	f.tb.Helper()
+	return Output(f.tb, f.Command(node, program, args...))
+}
+
+// Agent prepares to run a command of the built agent as a node.
+func (f *Fabric) Agent(node string, args ...string) *exec.Cmd {
+	f.tb.Helper()
+	cmd := exec.Command(Binary(f.tb), append(args, "--ibsim", node)...)
+	cmd.Env = append(cmd.Environ(), "IBSIM_SOCKNAME="+f.Socket)
+	return cmd
+}
+
+// Console gives the simulator a command, such as `Unlink "a"[1]`, and waits
+// until it has been carried out.
+func (f *Fabric) Console(command string) {
+	f.tb.Helper()
+	const prompt = "sim> "
+	Eventually(f.tb, "ibsim's prompt", func() bool { return strings.Contains(f.sim.Log(), prompt) })
+	before := strings.Count(f.sim.Log(), prompt)
+	_, err := fmt.Fprintln(f.console, command)
+	must(f.tb, err)
+	Eventually(f.tb, command, func() bool { return strings.Count(f.sim.Log(), prompt) > before })
+}
+
+// SetPartitions rewrites partitions.conf. A running SM reads it on SIGHUP.
+func (f *Fabric) SetPartitions(conf string) {
+	f.tb.Helper()
+	WriteFile(f.tb, filepath.Join(f.dir, "partitions.conf"), conf+"\n")
+}
+
+// Port returns the state of a node's port.
+func (f *Fabric) Port(node string) ibsim.PortInfo {
+	f.tb.Helper()
+	n, err := ibsim.Attach(f.Socket, node)
+	must(f.tb, err)
+	defer n.Close()
+	info, err := n.PortInfo()
+	must(f.tb, err)
+	return info
+}
+
+// A Client asks the SA from one node.
+type Client struct {
+	*sa.Client
+	Call sa.Call
+	Port ibsim.PortInfo
+	node *ibsim.Node
+}
+
+// Dial attaches to a node. Close the Client to make room for another.
+func (f *Fabric) Dial(node string) *Client {
+	f.tb.Helper()
+	n, err := ibsim.Attach(f.Socket, node)
+	must(f.tb, err)
+	port, err := n.PortInfo()
+	must(f.tb, err)
+	transport, err := n.Transport()
+	must(f.tb, err)
+	to := sa.Address{LID: port.SMLID, QP: sa.DefaultQP, QKey: sa.DefaultQKey}
+	return &Client{sa.NewClient(transport, 16, new(sa.Meter)), sa.Call{To: to, Timeout: 5 * time.Second, Retries: 3}, port, n}
+}
+
+// Close detaches from the node.
+func (c *Client) Close() {
+	c.Client.Close()
+	c.node.Close()
+}

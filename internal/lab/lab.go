@@ -1,0 +1,86 @@
+// Package lab runs fabrics for tests: an unmodified OpenSM on the ibsim
+// simulator, and trees shaped like the sysfs of real hosts. Nothing here can
+// reach a real fabric: every program is bound to a private simulator.
+package lab
+
+import (
+	"bytes"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"ipoib-agent/internal/lab/debian"
+)
+
+// patience is how long a condition may take on a machine that is very busy.
+const patience = 90 * time.Second
+
+// Eventually waits for a condition, and fails the test if it never holds.
+func Eventually(tb testing.TB, what string, holds func() bool) {
+	tb.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("gave up waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+var built struct {
+	sync.Mutex
+	path string
+}
+
+// Binary returns the agent, built from this checkout as a release is: static,
+// and without the race detector.
+func Binary(tb testing.TB) string {
+	tb.Helper()
+	built.Lock()
+	defer built.Unlock()
+	if built.path != "" {
+		return built.path
+	}
+	// The go command links again only if the source changed. Each package under
+	// test has a folder of its own, so that none replaces another's binary.
+	cwd, err := os.Getwd()
+	must(tb, err)
+	dir := debian.Cached(tb, fmt.Sprintf("bin-%08x", crc32.ChecksumIEEE([]byte(cwd))), func(string) error { return nil })
+	path := filepath.Join(dir, "ipoib-agent")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "ipoib-agent/cmd/ipoib-agent")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	Output(tb, build)
+	built.path = path
+	return path
+}
+
+// Output runs a command that must succeed, and returns its standard output.
+func Output(tb testing.TB, cmd *exec.Cmd) string {
+	tb.Helper()
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		tb.Fatalf("%s: %v\n%s%s", cmd, err, out, &stderr)
+	}
+	return string(out)
+}
+
+// WriteFile writes a file, and the folders above it.
+func WriteFile(tb testing.TB, path, content string) {
+	tb.Helper()
+	must(tb, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(tb, os.WriteFile(path, []byte(content), 0o644))
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}

@@ -1,0 +1,66 @@
+package lab
+
+import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+)
+
+// A Process is a program that runs beside a test, and ends with it.
+type Process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu  sync.Mutex
+	log bytes.Buffer
+}
+
+// Spawn starts cmd and collects what it prints, which is shown if the test fails.
+func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
+	tb.Helper()
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = p, p
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	must(tb, cmd.Start())
+	go func() {
+		_ = cmd.Wait() // the verdict is in ProcessState
+		close(p.exited)
+	}()
+	tb.Cleanup(func() {
+		p.Stop(syscall.SIGKILL)
+		if log := p.Log(); tb.Failed() && log != "" {
+			tb.Logf("%s ended with:\n%s", filepath.Base(cmd.Path), log[max(0, len(log)-4000):])
+		}
+	})
+	return p
+}
+
+// Write adds to the log.
+func (p *Process) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Write(b)
+}
+
+// Log returns all that the program has printed.
+func (p *Process) Log() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
+// PID returns the process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal sends a signal, unless the program has already ended.
+func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+
+// Stop sends a signal and returns the exit code, which is -1 if the signal was fatal.
+func (p *Process) Stop(sig syscall.Signal) int {
+	p.Signal(sig)
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
+}
