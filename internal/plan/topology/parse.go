@@ -1,0 +1,208 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/text"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+const limitMiB = 256
+
+// A switch that does SHARP holds an aggregation node, which looks like an
+// adapter but for one of these.
+const (
+	aggregationDevice      = "0xcf09"
+	aggregationDescription = "Mellanox Technologies Aggregation Node"
+)
+
+// Parse reads the output of ibnetdiscover. Errors and warnings call it name.
+func Parse(name string, r io.Reader) (*Fabric, error) {
+	r = transform.NewReader(source.Limit(r, limitMiB), unicode.BOMOverride(transform.Nop))
+	p := parser{
+		in:        source.NewScanner(name, r),
+		fabric:    &Fabric{Infrastructure: map[sa.GUID]bool{}},
+		nodes:     map[nodeID]*node{},
+		portLines: map[sa.GUID]int{},
+		links:     map[string]*Link{},
+		loose:     map[socket]plug{},
+	}
+	if err := p.in.Each(p.line); err != nil {
+		return nil, err
+	}
+	if len(p.nodes) == 0 {
+		return nil, p.in.Errorf(0, "no Switch or Ca record: give the output of ibnetdiscover, "+
+			"run without --list, --ports or --diff")
+	}
+	if err := p.checkComplete(); err != nil {
+		return nil, err
+	}
+	p.fabric.Warnings = p.in.Warnings()
+	return p.fabric, nil
+}
+
+type parser struct {
+	in     *source.Scanner
+	fabric *Fabric
+
+	started bool // past whatever stands above ibnetdiscover's own output
+	chassis bool // the output is grouped, and has a chassis
+
+	device string    // the devid= of the record that comes next
+	node   *node     // the record being read
+	listed [256]bool // its ports so far
+
+	nodes     map[nodeID]*node
+	portLines map[sa.GUID]int
+	links     map[string]*Link
+	loose     map[socket]plug // cables of which one end has been read
+}
+
+type node struct {
+	id          nodeID
+	description string
+	line        int
+	host        bool
+	cabled      bool
+}
+
+func (p *parser) line(line string) error {
+	line = strings.TrimSpace(line)
+	if line == "" {
+		return nil
+	}
+	if line[0] == '#' {
+		if guid, ok := parseOrigin(line); ok {
+			p.fabric.Origin, p.started = guid, true
+		}
+		return nil
+	}
+	if line[0] == '[' && p.started {
+		return p.port(line)
+	}
+	if n, ok := parseNodeLine(line); ok {
+		p.started = true
+		return p.open(n)
+	}
+	if p.attribute(line) {
+		p.started, p.node = true, nil
+		return nil
+	}
+	switch {
+	case p.heading(line):
+	case isComplaint(line):
+		p.in.Warnf(p.in.Line(), "ibnetdiscover reported an error, so it may have missed part of the fabric")
+	case p.started:
+		return fmt.Errorf("not a line that ibnetdiscover writes: %.40q", line)
+	}
+	return nil
+}
+
+// attribute reads one of the key=value lines that come before a record.
+func (p *parser) attribute(line string) bool {
+	key, value, ok := strings.Cut(strings.ToLower(line), "=")
+	switch strings.TrimSpace(key) {
+	case "devid":
+		p.device = strings.TrimSpace(value)
+	case "switchguid":
+		// "0xNODE(PORT)": port 0 may have a GUID of its own.
+		c := cursor{rest: value}
+		if c.guid(); c.take("(") {
+			p.fabric.Infrastructure[c.guid()] = true
+		}
+	case "vendid", "sysimgguid", "caguid", "rtguid", "hcaguids", "switchguids":
+	default:
+		return false
+	}
+	return ok
+}
+
+// heading reads one of the lines that --grouping adds.
+func (p *parser) heading(line string) bool {
+	c := cursor{rest: line}
+	if c.take("Chassis ") {
+		p.chassis = true
+		return true
+	}
+	return c.take("Non-Chassis Nodes") || c.take("Hostname:")
+}
+
+// isComplaint recognises ibnetdiscover's standard error, which "2>&1" mixes in.
+func isComplaint(line string) bool {
+	return strings.HasPrefix(line, "ibwarn:") || strings.Contains(line, "query_smp.c:") ||
+		strings.Contains(line, "ibnetdisc.c:")
+}
+
+func (p *parser) open(l nodeLine) error {
+	if first := p.nodes[l.id]; first != nil {
+		return fmt.Errorf("node %v is also described on line %d: does the file hold two runs of ibnetdiscover?",
+			l.id.guid, first.line)
+	}
+	n := &node{id: l.id, description: text.Clean(l.description), line: p.in.Line()}
+	switch {
+	case l.id.kind == kindSwitch:
+		p.fabric.Switches++
+		p.fabric.Infrastructure[l.id.guid] = true
+	case l.id.kind == kindRouter:
+		p.fabric.Routers++
+	case p.device == aggregationDevice || strings.EqualFold(l.description, aggregationDescription):
+		p.fabric.AggregationNodes++
+	default:
+		n.host = true
+	}
+	p.nodes[l.id] = n
+	p.node, p.listed, p.device = n, [256]bool{}, ""
+	return nil
+}
+
+func (p *parser) port(line string) error {
+	l, ok := parsePortLine(line)
+	switch {
+	case !ok:
+		return fmt.Errorf("cannot read the port line %.60q", line)
+	case p.node == nil:
+		return errors.New("a port line with no Switch, Ca or Rt line above it")
+	case p.listed[l.number]:
+		return fmt.Errorf("port %d of %q is listed twice", l.number, p.node.description)
+	}
+	p.listed[l.number], p.node.cabled = true, true
+
+	end := plug{node: p.node, number: l.number, link: p.link(l.link), line: p.in.Line()}
+	if l.guid != 0 {
+		if first := p.portLines[l.guid]; first != 0 {
+			return fmt.Errorf("the port on line %d has the GUID %v too", first, l.guid)
+		}
+		p.portLines[l.guid] = end.line
+	}
+	if p.node.host {
+		end.port = &Port{End: end.end(), GUID: l.guid, Link: end.link}
+		p.fabric.Ports = append(p.fabric.Ports, end.port)
+	} else if l.guid != 0 {
+		p.fabric.Infrastructure[l.guid] = true
+	}
+	return p.connect(end, socket{l.peer, l.peerNumber})
+}
+
+// link returns the one Link for a word such as "4xQDR".
+func (p *parser) link(word string) *Link {
+	l := p.links[word]
+	if l == nil {
+		l = &Link{Name: text.Clean(fmt.Sprintf("%.12s", word))}
+		if known, err := rate.ParseLink(word); err == nil {
+			// ParseLink also takes "4x" for SDR, but here that is a line cut short.
+			if name := fmt.Sprintf("%dx%v", known.Width, known.Speed); strings.EqualFold(name, word) {
+				l = &Link{Link: known, Name: name, Rate: known.Rate()}
+			}
+		}
+		p.links[strings.Clone(word)] = l
+	}
+	return l
+}

@@ -1,0 +1,61 @@
+// Package topology reads the output of ibnetdiscover.
+package topology
+
+import (
+	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// A Fabric is what one run of ibnetdiscover saw.
+type Fabric struct {
+	Ports       []*Port // of the hosts' adapters
+	SwitchLinks []SwitchLink
+
+	// Infrastructure holds the port GUIDs of the switches, routers and
+	// aggregation nodes: a partition may list them, but they are no hosts.
+	Infrastructure map[sa.GUID]bool
+
+	Switches, Routers, AggregationNodes int
+
+	// Origin is the port that ibnetdiscover ran on, or 0 if the file does not say.
+	Origin sa.GUID
+
+	Warnings []source.Remark
+}
+
+// An End is one end of a cable.
+type End struct {
+	Node     string // the node description, safe to print
+	NodeGUID sa.GUID
+	Number   int
+}
+
+// A Port is a cabled port of a host's adapter.
+type Port struct {
+	End
+	GUID sa.GUID // 0 in the output of the oldest ibnetdiscover
+	Link *Link   // as the port itself reports it, which is what the SA checks
+	Peer End
+}
+
+// A SwitchLink is a cable between two switches. If its ends report different
+// rates, Link is the slower.
+type SwitchLink struct {
+	A, B End
+	Link *Link
+}
+
+// A Link is the width and speed of a cable.
+type Link struct {
+	rate.Link
+	Name string    // such as "4xQDR"; empty if the file gives none
+	Rate rate.Rate // 0 if Name is empty or stands for no known rate
+}
+
+func (l *Link) String() string {
+	if l.Name == "" {
+		return "no rate"
+	}
+	return l.Name
+}
