@@ -1,0 +1,133 @@
+package mcast
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"ipoib-agent/sa"
+)
+
+// Decide applies a policy to the facts.
+func Decide(f Facts, p Policy) Decision {
+	s := situation{f, p}
+	action, reason := s.judge()
+	d := Decision{Action: action, Reason: reason, Member: s.member(reason)}
+	d.Message, d.Hint = s.explain(action, reason)
+	if action != Skip {
+		d.Warnings = s.warnings(action)
+	}
+	return d
+}
+
+// NeedsSA reports whether the decision rests on the SA's answer, or the host
+// alone settles it.
+func NeedsSA(f Facts, p Policy) bool {
+	f.Answer = Answer{}
+	_, reason := (&situation{f, p}).judge()
+	return reason == Pending
+}
+
+type situation struct {
+	Facts
+	Policy
+}
+
+// judge is the decision table. The first row that applies wins.
+func (s *situation) judge() (Action, Reason) {
+	port, iface, answer := &s.Port, &s.Interface, &s.Answer
+	group := answer.Group
+	switch {
+	case port.LinkLayer != InfiniBand && port.LinkLayer != "":
+		return Skip, NotInfiniBand
+	case s.PKey == 0 && s.unreadable() == "":
+		return Skip, NoInterface
+	case iface.Name != "" && !iface.Up && !iface.Held && iface.Unreadable == "":
+		return Skip, InterfaceDown
+
+	case s.unreadable() != "":
+		return Wait, Unreadable
+	case port.GID.GUID() == 0:
+		return Wait, NoGUID
+	case port.State <= Down:
+		return Wait, LinkDown
+	case port.State < Active:
+		return Wait, NoSM
+	case !s.fullMember() && !s.limitedMember():
+		return Wait, PKeyMissing
+	case errors.Is(answer.Err, sa.ErrTransport):
+		return Wait, NoUmad
+	case errors.Is(answer.Err, sa.ErrTimeout):
+		return Wait, SATimeout
+	case answer.Err != nil:
+		return Wait, SAError
+	case group == nil && !answer.Absent:
+		return Wait, Pending
+	case group == nil && !s.Create:
+		return Wait, GroupAbsent
+
+	case group == nil && !s.Bypass && port.Rate().Below(s.MinRate):
+		return Refuse, PortBelowMinimum
+	case group != nil && !s.Bypass && port.Rate().Below(group.Rate):
+		return Refuse, PortTooSlow
+	case group != nil && s.TooSlow(group.Rate):
+		return Refuse, GroupBelowMinimum
+	case answer.PortMTU != 0 && answer.PortMTU < s.neededMTU():
+		return Refuse, MTUTooSmall
+	}
+
+	action := Join
+	if group == nil || answer.Created {
+		action = Create
+	}
+	switch {
+	case answer.Rejected != nil:
+		return action, SARejected
+	case s.Bypass:
+		return action, Bypassed
+	default:
+		return action, OK
+	}
+}
+
+// unreadable returns the failed read that stands in this decision's way, if any.
+func (s *situation) unreadable() string {
+	why := cmp.Or(s.Interface.Unreadable, s.Port.Unreadable)
+	if why != "" || s.PKey == 0 || s.Port.State < Active {
+		return why
+	}
+	if !s.Bypass && s.Port.RateUnreadable != "" {
+		return s.Port.RateUnreadable
+	}
+	if !s.fullMember() && !s.limitedMember() {
+		return s.PKeysUnreadable
+	}
+	return ""
+}
+
+// Unused slots read 0x0000 or 0x8000, so a P_Key of base 0 is in no table.
+func (s *situation) fullMember() bool {
+	return s.PKey.Base() != 0 && slices.Contains(s.PKeys, s.PKey.Full())
+}
+
+func (s *situation) limitedMember() bool {
+	return s.PKey.Base() != 0 && slices.Contains(s.PKeys, s.PKey.Base())
+}
+
+func (s *situation) neededMTU() sa.MTU {
+	if s.Answer.Group != nil {
+		return s.Answer.Group.MTU
+	}
+	return s.MTU
+}
+
+func (s *situation) member(reason Reason) *bool {
+	switch reason {
+	case NotInfiniBand, NoInterface, InterfaceDown, Unreadable, NoUmad, SATimeout, SAError, Pending:
+		return nil
+	case NoGUID, LinkDown, NoSM, PKeyMissing:
+		return new(false)
+	default:
+		return new(s.Answer.Member)
+	}
+}

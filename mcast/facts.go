@@ -1,0 +1,134 @@
+// Package mcast decides what a port should do about an IPoIB broadcast group.
+// Decide is a pure function: it is given facts, and does no I/O.
+package mcast
+
+import (
+	"cmp"
+	"fmt"
+
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// BroadcastMGID returns a partition's IPv4 broadcast group, of link-local
+// scope (RFC 4391, section 4).
+func BroadcastMGID(pkey sa.PKey) sa.GID {
+	return sa.GID{0xff, 0x12, 0x40, 0x1b, byte(pkey.Full() >> 8), byte(pkey), 12: 0xff, 0xff, 0xff, 0xff}
+}
+
+// A PortID names a port on its host.
+type PortID struct {
+	Device string
+	Number int
+}
+
+func (id PortID) String() string { return fmt.Sprintf("%s/%d", id.Device, id.Number) }
+
+// Compare orders ports as a person would: mlx5_2 before mlx5_10.
+func (id PortID) Compare(other PortID) int {
+	return cmp.Or(
+		cmp.Compare(len(id.Device), len(other.Device)),
+		cmp.Compare(id.Device, other.Device),
+		cmp.Compare(id.Number, other.Number))
+}
+
+// InfiniBand is the one link layer that has an SA. Omni-Path reports it too.
+const InfiniBand = "InfiniBand"
+
+// A State is a port's logical state.
+type State uint8
+
+// A link that is up waits in Init and Armed for an SM to make it Active.
+const (
+	Down State = iota + 1
+	Init
+	Armed
+	Active
+)
+
+// A Port is what a host knows of one of its ports without asking the SA.
+type Port struct {
+	PortID
+	LinkLayer  string
+	State      State
+	PhysState  string // such as "Polling" or "LinkUp"
+	GID        sa.GID
+	LID, SMLID uint16
+	SMSL       uint8
+	Gbps       float64   // as the port reports it, even if no Rate has that speed
+	Link       rate.Link // zero if not known
+	Virtual    bool      // an SR-IOV virtual function
+	OmniPath   bool
+
+	// Why the fields above are incomplete. The rate has its own, because a
+	// decision can do without it.
+	Unreadable, RateUnreadable string
+}
+
+// Rate returns the port's rate, or 0 if it is not one that we know.
+func (p *Port) Rate() rate.Rate {
+	r, _ := rate.FromGbps(p.Gbps)
+	return r
+}
+
+// An Interface is the IPoIB interface that uses a group.
+type Interface struct {
+	Name       string // empty if the group has none
+	Up         bool
+	NoCarrier  bool
+	Held       bool // down because the agent took it down
+	Unreadable string
+}
+
+// An Answer is what came of asking the SA. The zero Answer is "not asked yet".
+type Answer struct {
+	Err     error      // why the SA's view is not known
+	Absent  bool       // the SA said that there is no such group
+	Group   *sa.Member // or it returned the group
+	Member  bool
+	PortMTU sa.MTU // asked for only to explain a refusal
+
+	// What became of a Set, if one was sent.
+	Joined, Created bool
+	Rejected        error
+}
+
+// Facts is all that a decision about one group rests on.
+type Facts struct {
+	Port            Port
+	PKey            sa.PKey // with the membership bit; 0 if nothing asks for a group
+	MGID            sa.GID
+	Interface       Interface
+	PKeys           []sa.PKey // the port's table
+	PKeysUnreadable string
+	Answer          Answer
+	KernelMayRetry  bool // it is too soon after a join to expect carrier
+}
+
+// A Policy is the configuration of one group.
+type Policy struct {
+	MinRate       rate.Rate
+	InvalidMin    string // why MinRate is the default instead of what was asked for
+	Bypass        bool
+	Create        bool
+	JoinSlowGroup bool
+	Enforce       bool
+
+	// These describe a group that we create.
+	MTU  sa.MTU
+	QKey uint32
+	SL   uint8
+}
+
+// TooSlow reports whether the policy rules out a group of that rate.
+func (p *Policy) TooSlow(group rate.Rate) bool {
+	return !p.Bypass && !p.JoinSlowGroup && group.Below(p.MinRate)
+}
+
+// A Problem is an error that knows its remedy.
+type Problem struct {
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitempty"`
+}
+
+func (p *Problem) Error() string { return p.Message }
