@@ -1,0 +1,124 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A checker walks a decoded file and collects every problem in it. The library
+// could fill a struct, but it would stop at the first error, let one of Create
+// and create win in silence, and take interval = 30 for nanoseconds.
+type checker struct {
+	file     string
+	problems []string
+	warnings []string
+	homes    map[string]string // where each key belongs, for one that has strayed
+}
+
+// setters holds, for each key of a table, what checks and stores its value.
+type setters map[string]func(value any) error
+
+func into[T any](field *T, parse func(any) (T, error)) func(any) error {
+	return func(value any) error {
+		parsed, err := parse(value)
+		if err == nil {
+			*field = parsed
+		}
+		return err
+	}
+}
+
+func (k *checker) problem(key, format string, args ...any) {
+	k.problems = append(k.problems, fmt.Sprintf("%s: %s: %s", k.file, key, fmt.Sprintf(format, args...)))
+}
+
+// table applies keys to a table, and returns those that it has.
+func (k *checker) table(prefix string, table map[string]any, keys setters) map[string]bool {
+	seen := make(map[string]bool)
+	for _, written := range slices.Sorted(maps.Keys(table)) {
+		key := strings.ToLower(written)
+		switch set := keys[key]; {
+		case set == nil:
+			k.problem(prefix+strings.Trim(fmt.Sprintf("%.60q", written), `"`), "%s", k.unknown(key, keys))
+		case seen[key]:
+			k.problem(prefix+key, "is given twice, in different letter case; keep one")
+		default:
+			seen[key] = true
+			if err := set(table[written]); err != nil {
+				k.problem(prefix+key, "%v", err)
+			}
+		}
+	}
+	return seen
+}
+
+func (k *checker) subtable(name string, keys setters) func(any) error {
+	k.learn("under ["+name+"]", keys)
+	return func(value any) error {
+		table, ok := value.(map[string]any)
+		if !ok {
+			return fmt.Errorf("must be a table, written [%s]", name)
+		}
+		k.table(name+".", table, keys)
+		return nil
+	}
+}
+
+// learn notes where keys belong. The first home of a key stands.
+func (k *checker) learn(home string, keys setters) {
+	if k.homes == nil {
+		k.homes = make(map[string]string)
+	}
+	for key := range keys {
+		if k.homes[key] == "" {
+			k.homes[key] = home
+		}
+	}
+}
+
+func (k *checker) unknown(key string, allowed setters) string {
+	names := slices.Sorted(maps.Keys(allowed))
+	if k.homes[key] == "" {
+		if near := nearest(key, names); near != "" {
+			return "unknown key; did you mean " + near + "?"
+		}
+	}
+	if near := nearest(key, slices.Sorted(maps.Keys(k.homes))); near != "" {
+		return fmt.Sprintf("unknown key here; %s belongs %s", near, k.homes[near])
+	}
+	return "unknown key; allowed here are " + strings.Join(names, ", ")
+}
+
+// nearest returns the name that key was most likely meant to be, if any is close.
+func nearest(key string, names []string) (best string) {
+	if len(key) > 64 {
+		return ""
+	}
+	least := max(len(key)*2/3, 2) + 1
+	for _, name := range names {
+		if d := editDistance(key, name); d < least && d <= max(len(key), len(name))/2 {
+			best, least = name, d
+		}
+	}
+	return best
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

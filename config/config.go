@@ -1,0 +1,88 @@
+// Package config reads the agent's TOML file.
+package config
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// DefaultPath is where the file is unless --config says otherwise.
+const DefaultPath = "/etc/ipoib-agent/config.toml"
+
+// A Config is a file that has been checked. It is not changed once in use.
+type Config struct {
+	Policy       mcast.Policy // of every group that no Group claims
+	Groups       []Group
+	Interval     time.Duration
+	Spread       time.Duration
+	EnforceAfter time.Duration
+	StatusSocket string
+	Devices      []string // globs
+
+	SATimeout      time.Duration
+	SARetries      int
+	MaxOutstanding int
+
+	Listen        string
+	WebConfigFile string
+
+	// Warnings name each min_group_rate that is no rate and was taken as 10 Gb/s.
+	// The agent may start with such a file, as WinOF does, but not reload one.
+	Warnings []string
+}
+
+// A Group asks for a partition's group, with or without an interface.
+type Group struct {
+	PKey   sa.PKey // with the membership bit
+	Device string  // empty for every device
+	Port   int     // 0 for every port
+	Policy mcast.Policy
+}
+
+// Default returns the configuration of an empty file.
+func Default() *Config {
+	return &Config{
+		// A group that we create looks like one that OpenSM creates.
+		Policy:         mcast.Policy{MinRate: rate.Default, Create: true, MTU: 4, QKey: 0x0b1b},
+		Interval:       30 * time.Second,
+		Spread:         5 * time.Second,
+		EnforceAfter:   5 * time.Minute,
+		StatusSocket:   "/run/ipoib-agent/status.sock",
+		Devices:        []string{"*"},
+		SATimeout:      time.Second,
+		SARetries:      2,
+		MaxOutstanding: 16,
+		Listen:         ":19315",
+	}
+}
+
+// Watches reports whether the agent may read a device.
+func (c *Config) Watches(device string) bool {
+	return slices.ContainsFunc(c.Devices, func(glob string) bool {
+		matched, _ := path.Match(strings.ToLower(glob), strings.ToLower(device)) // Parse refuses bad globs
+		return matched
+	})
+}
+
+// Policies returns, by P_Key, the policy of each Group that claims a port.
+func (c *Config) Policies(port mcast.PortID) map[sa.PKey]mcast.Policy {
+	policies := make(map[sa.PKey]mcast.Policy)
+	for _, g := range c.Groups {
+		if g.overlaps(port.Device, port.Number) {
+			policies[g.PKey] = g.Policy
+		}
+	}
+	return policies
+}
+
+// overlaps reports whether some port is both g's and of that device and number.
+func (g *Group) overlaps(device string, port int) bool {
+	return (g.Device == "" || device == "" || strings.EqualFold(g.Device, device)) &&
+		(g.Port == 0 || port == 0 || g.Port == port)
+}
