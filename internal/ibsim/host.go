@@ -1,0 +1,83 @@
+package ibsim
+
+import (
+	"context"
+	"slices"
+
+	"ipoib-agent/internal/host"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// Device is the name of a simulated node's adapter.
+const Device = "ibsim0"
+
+var physStates = map[uint8]string{2: "Polling", 3: "Disabled", 5: "LinkUp"}
+
+// A Host shows a Node to the agent as a machine with one port, which has one
+// interface, up, on the P_Key in slot 0.
+type Host struct{ Node *Node }
+
+// Scan lists the port and its interface.
+func (h Host) Scan(watches func(device string) bool) host.Inventory {
+	if !watches(Device) {
+		return host.Inventory{Problem: &mcast.Problem{
+			Message: "the simulated adapter, " + Device + ", does not match the devices setting",
+			Hint:    "correct `devices` in the configuration",
+		}}
+	}
+	id := mcast.PortID{Device: Device, Number: 1}
+	pkey := sa.DefaultPKey // until the SM says otherwise
+	if table, err := h.Node.PKeys(); err == nil && table[0].Base() != 0 {
+		pkey = table[0].Full()
+	}
+	return host.Inventory{
+		Ports: []mcast.PortID{id},
+		Interfaces: []host.Interface{{
+			Interface: mcast.Interface{Name: "ib0", Up: true},
+			PKey:      pkey, MGID: mcast.BroadcastMGID(pkey), Port: id,
+		}},
+	}
+}
+
+// Port reads the port's state.
+func (h Host) Port(id mcast.PortID) mcast.Port {
+	p := mcast.Port{PortID: id, LinkLayer: mcast.InfiniBand}
+	info, err := h.Node.PortInfo()
+	if err != nil {
+		p.Unreadable = "cannot read the port from ibsim: " + err.Error()
+		return p
+	}
+	p.State, p.PhysState = mcast.State(info.State), physStates[info.PhysState]
+	p.GID, p.LID, p.SMLID, p.SMSL = info.GID, info.LID, info.SMLID, info.SMSL
+	if p.State > mcast.Down {
+		p.Link, p.Gbps = info.Link, info.Link.Rate().Gbps()
+	}
+	return p
+}
+
+// Inspect reads the P_Key table, as far as is needed.
+func (h Host) Inspect(_ mcast.PortID, wanted []sa.PKey) host.Detail {
+	table, err := h.Node.PKeys()
+	if err != nil {
+		return host.Detail{Unreadable: "cannot read the P_Key table from ibsim: " + err.Error()}
+	}
+	lacks := func(key sa.PKey) bool { return !slices.Contains(table, key) && !slices.Contains(table, key.Base()) }
+	if slices.ContainsFunc(wanted, lacks) {
+		more, err := h.Node.morePKeys()
+		if err != nil {
+			return host.Detail{PKeys: table, Unreadable: "cannot read the P_Key table from ibsim: " + err.Error()}
+		}
+		table = append(table, more...)
+	}
+	return host.Detail{PKeys: table}
+}
+
+// Dial returns the way to the SA.
+func (h Host) Dial(mcast.PortID) (sa.Transport, error) { return h.Node.Transport() }
+
+// Watch waits for ctx to end: the simulator has no events.
+func (h Host) Watch(ctx context.Context, _ func()) error {
+	<-ctx.Done()
+	return nil
+}
