@@ -1,0 +1,133 @@
+// Package hold takes interfaces down and remembers that it did, so that only
+// those are ever raised, even by another process. The record is under /run
+// because a reboot ends every hold.
+package hold
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"ipoib-agent/sa"
+)
+
+// Links controls interfaces. For one that is gone, the error is fs.ErrNotExist.
+type Links interface {
+	IsUp(index int, guid sa.GUID) (bool, error)
+	SetUp(index int, guid sa.GUID, up bool) error
+}
+
+// A Link is an interface that is held down.
+type Link struct {
+	Index  int     `json:"ifindex"`
+	GUID   sa.GUID `json:"guid,string"`
+	Name   string  `json:"name"` // when it was taken down
+	Device string  `json:"device"`
+}
+
+// Is reports whether l is the interface with that index on that port.
+func (l Link) Is(index int, guid sa.GUID) bool { return l.Index == index && l.GUID == guid }
+
+// A Keeper keeps a host's holds. Several, in any processes, may share a record.
+type Keeper struct {
+	dir   string
+	links Links
+}
+
+// New returns the Keeper of the host whose run folder is in root.
+func New(root string, links Links) *Keeper {
+	return &Keeper{filepath.Join(root, "run/ipoib-agent"), links}
+}
+
+// During calls observe while no hold can begin or end, and returns the holds
+// that match what it saw.
+func (k *Keeper) During(observe func()) ([]Link, error) {
+	// There is no lock before the first hold, nor for a user without privileges.
+	if unlock, err := k.lock(0, unix.LOCK_SH); err == nil {
+		defer unlock()
+	}
+	observe()
+	return k.load()
+}
+
+// Hold takes an interface down, and reports whether it did. One that is
+// already down is the administrator's, and is left alone.
+func (k *Keeper) Hold(l Link) (done bool, err error) {
+	unlock, err := k.lock(unix.O_CREAT, unix.LOCK_EX)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	held, err := k.load()
+	if err != nil {
+		return false, err
+	}
+	if up, err := k.links.IsUp(l.Index, l.GUID); !up {
+		return false, err
+	}
+	held = slices.DeleteFunc(held, func(old Link) bool { return old.Is(l.Index, l.GUID) })
+	// Record first: a crash in between must not leave it down and forgotten.
+	if err := k.save(append(held, l)); err != nil {
+		return false, err
+	}
+	if err := k.links.SetUp(l.Index, l.GUID, false); err != nil {
+		if up, _ := k.links.IsUp(l.Index, l.GUID); up {
+			err = errors.Join(err, k.save(held))
+		}
+		return false, err
+	}
+	return true, nil
+}
+
+// Release raises the held interfaces that match, and returns them.
+func (k *Keeper) Release(match func(Link) bool) ([]Link, error) {
+	return k.drop(match, func(l Link) (bool, error) {
+		err := k.links.SetUp(l.Index, l.GUID, true)
+		return err == nil, err
+	})
+}
+
+// ForgetRaised ends the hold on those that match and that somebody else has
+// raised, and returns them.
+func (k *Keeper) ForgetRaised(match func(Link) bool) ([]Link, error) {
+	return k.drop(match, func(l Link) (bool, error) { return k.links.IsUp(l.Index, l.GUID) })
+}
+
+// drop removes the matching holds that ends is true of, and those whose
+// interface is gone. It returns the former.
+func (k *Keeper) drop(match func(Link) bool, ends func(Link) (bool, error)) (ended []Link, err error) {
+	if held, err := k.load(); !slices.ContainsFunc(held, match) {
+		return nil, err
+	}
+	unlock, err := k.lock(unix.O_CREAT, unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	held, err := k.load()
+	if err != nil {
+		return nil, err
+	}
+	before := len(held)
+	held = slices.DeleteFunc(held, func(l Link) bool {
+		if !match(l) {
+			return false
+		}
+		done, failure := ends(l)
+		if done {
+			ended = append(ended, l)
+		}
+		if errors.Is(failure, fs.ErrNotExist) {
+			return true
+		}
+		err = errors.Join(err, failure)
+		return done
+	})
+	if len(held) < before {
+		err = errors.Join(err, k.save(held))
+	}
+	return ended, err
+}
