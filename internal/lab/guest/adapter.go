@@ -1,0 +1,152 @@
+package guest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"ipoib-agent/internal/ibsim"
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// The simulator announces no change of a port, so it is asked this often.
+const mirrorInterval = 20 * time.Millisecond
+
+const mtu2048 = 4 // the only MTU that the simulator has
+
+var (
+	widthCodes = map[int]uint8{1: 1, 4: 2, 8: 4, 12: 8, 2: 16}
+	speedCodes = map[rate.Speed]uint8{rate.SDR: 1, rate.DDR: 2, rate.QDR: 4, rate.FDR: 16, rate.EDR: 32, rate.HDR: 64}
+)
+
+// An Adapter is an InfiniBand device of the guest. Its one port mirrors a node
+// of the simulator, as the subnet manager configures it.
+type Adapter struct {
+	Name string // such as "sim0"
+
+	tb      testing.TB
+	machine *Machine
+	slot    uint8
+	node    *ibsim.Node
+
+	mu              sync.Mutex
+	port            Port // as last sent to the guest
+	plugged         bool
+	reregistrations uint8
+	override        func(*Port)
+	sent            []sa.MAD
+}
+
+// Connect cables a free slot of the guest to a node, until the test ends. The
+// guest sees nothing before Plug.
+func (m *Machine) Connect(tb testing.TB, fabric *lab.Fabric, name string) *Adapter {
+	tb.Helper()
+	node, err := ibsim.Attach(fabric.Socket, name)
+	must(tb, err)
+	a := &Adapter{tb: tb, machine: m, node: node}
+	for !m.wire.adapters[a.slot].CompareAndSwap(nil, a) {
+		if a.slot++; a.slot == slots {
+			tb.Fatalf("the guest has only %d slots", slots)
+		}
+	}
+	a.Name = fmt.Sprint("sim", a.slot)
+
+	var running sync.WaitGroup
+	done := make(chan struct{})
+	running.Go(a.receive)
+	running.Go(func() { a.mirror(done) })
+	tb.Cleanup(func() {
+		close(done)
+		m.wire.adapters[a.slot].Store(nil)
+		node.Close()
+		running.Wait()
+	})
+	tb.Cleanup(func() {
+		a.Override(nil)
+		a.Unplug()
+	})
+	return a
+}
+
+// Plug adds the device, as loading its driver would, and waits until the
+// kernel's clients have taken it up.
+func (a *Adapter) Plug() { a.setPlugged(true, "plugged") }
+
+// Unplug removes the device, and waits until it is gone.
+func (a *Adapter) Unplug() { a.setPlugged(false, "unplugged") }
+
+func (a *Adapter) setPlugged(plugged bool, done string) {
+	a.tb.Helper()
+	seen, changed := len(a.machine.Console()), false
+	must(a.tb, a.update(func() { changed, a.plugged = a.plugged != plugged, plugged }))
+	lab.Eventually(a.tb, a.Name+" to be "+done, func() bool {
+		return !changed || strings.Contains(a.machine.Console()[seen:], a.Name+": "+done)
+	})
+}
+
+// Override makes the port differ from the simulator's from now on; nil ends that.
+func (a *Adapter) Override(change func(*Port)) {
+	a.tb.Helper()
+	must(a.tb, a.update(func() { a.override = change }))
+}
+
+// Reregister raises the event by which a new subnet manager asks hosts to join
+// again. OpenSM does ask, but the simulator forgets it.
+func (a *Adapter) Reregister() {
+	a.tb.Helper()
+	must(a.tb, a.update(func() { a.reregistrations++ }))
+}
+
+// Sent returns the requests that have left the port, the kernel's among them.
+func (a *Adapter) Sent() []sa.MAD {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.sent)
+}
+
+func (a *Adapter) mirror(done <-chan struct{}) {
+	for tick := time.Tick(mirrorInterval); ; {
+		select {
+		case <-done:
+			return
+		case <-tick:
+			if a.update(func() {}) != nil {
+				return // the simulator or the guest is gone, which the test will notice
+			}
+		}
+	}
+}
+
+// update makes a change under the lock, and brings the guest's port up to date.
+func (a *Adapter) update(change func()) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change()
+	info, err := a.node.PortInfo()
+	if err != nil {
+		return err
+	}
+	pkeys, err := a.node.PKeys()
+	if err != nil {
+		return err
+	}
+	port := Port{
+		GID: info.GID, PKeys: [32]sa.PKey(pkeys), LID: info.LID, SMLID: info.SMLID,
+		State: info.State, PhysState: info.PhysState,
+		Width: widthCodes[info.Link.Width], Speed: speedCodes[info.Link.Speed], MTU: mtu2048,
+		Plugged: a.plugged, Reregistrations: a.reregistrations,
+	}
+	if a.override != nil {
+		a.override(&port)
+	}
+	if port == a.port {
+		return nil
+	}
+	a.port = port
+	return a.machine.wire.send(framePort, a.slot, &port)
+}

@@ -1,0 +1,248 @@
+package guest_test
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/internal/lab/guest"
+	"ipoib-agent/sa"
+)
+
+// Values of partitions.conf. Rate code 3 is 10 Gb/s, and 7 is 40 Gb/s.
+const (
+	noGroup   = "Default=0x7fff : ALL=full;"
+	groupAt10 = "Default=0x7fff,ipoib,rate=3 : ALL=full;"
+	groupAt40 = "Default=0x7fff,ipoib,rate=7 : ALL=full;"
+)
+
+// The tests take turns on one guest, which the first of them boots.
+var machine *guest.Machine
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if machine != nil {
+		machine.Close()
+	}
+}
+
+// A host is the guest for the length of one test, on a fabric of its own.
+type host struct {
+	*testing.T
+	fabric  *lab.Fabric
+	adapter *guest.Adapter
+	since   int // where on the console this test began
+}
+
+// newHost returns a host whose ib0 is up, on a 40 Gb/s port.
+func newHost(t *testing.T, partitions string) *host {
+	t.Helper()
+	h := newBareHost(t, lab.Spec{Partitions: partitions})
+	h.plug()
+	return h
+}
+
+// newBareHost returns a host whose adapter is cabled to node "a", but has no
+// driver yet. Unless spec says otherwise, "a" and "b" have 40 Gb/s ports.
+func newBareHost(t *testing.T, spec lab.Spec) *host {
+	t.Helper()
+	if spec.Hosts == nil {
+		spec.Hosts = []lab.Host{{Name: "a", Link: "4xQDR"}, {Name: "b", Link: "4xQDR"}}
+	}
+	spec.Options = "force_link_width 0" // so that a link may retrain lower
+	h := &host{T: t, fabric: lab.Start(t, spec)}
+	if machine == nil {
+		machine = guest.Boot(t, map[string]string{
+			"/lib/systemd/system/ipoib-agent.service": "../../../deploy/ipoib-agent.service",
+		})
+	}
+	h.since = len(machine.Console())
+	t.Cleanup(func() {
+		if oops := regexp.MustCompile(`WARNING: CPU|BUG:`).FindString(h.console()); oops != "" {
+			t.Errorf("the kernel said %q", oops)
+		}
+		if t.Failed() {
+			t.Logf("the guest's console:\n%s", h.console())
+		}
+	})
+	h.adapter = machine.Connect(t, h.fabric, "a")
+	h.run("modprobe -a ib_umad ib_ipoib; rm -rf /etc/ipoib-agent /run/ipoib-agent")
+	return h
+}
+
+func (h *host) plug() {
+	h.Helper()
+	h.adapter.Plug()
+	h.run("ip link set ib0 up")
+}
+
+func (h *host) run(script string) string {
+	h.Helper()
+	return machine.Run(h, script)
+}
+
+func (h *host) await(what string, holds func() bool) {
+	h.Helper()
+	lab.Eventually(h, what, holds)
+}
+
+// console returns the kernel's log for this test, and the agent's with it.
+func (h *host) console() string { return machine.Console()[h.since:] }
+
+// mark returns the present end of the console, for awaitLine.
+func (h *host) mark() int { return len(h.console()) }
+
+// awaitLine waits for a line of the console after a mark, and returns its time
+// on the guest's clock.
+func (h *host) awaitLine(mark int, pattern string) time.Duration {
+	h.Helper()
+	line := regexp.MustCompile(`(?m)^\[ *([0-9.]+)\] .*(?:` + pattern + `)`)
+	var match []string
+	h.await("the console to show "+pattern, func() bool {
+		match = line.FindStringSubmatch(h.console()[mark:])
+		return match != nil
+	})
+	at, err := time.ParseDuration(match[1] + "s")
+	if err != nil {
+		h.Fatal(err)
+	}
+	return at
+}
+
+// attribute reads a number from an interface's folder in sysfs.
+func (h *host) attribute(link, name string) uint64 {
+	h.Helper()
+	n, err := strconv.ParseUint(h.run(fmt.Sprintf("cat /sys/class/net/%s/%s", link, name)), 0, 64)
+	if err != nil {
+		h.Fatal(err)
+	}
+	return n
+}
+
+func (h *host) isUp(link string) bool {
+	h.Helper()
+	return h.attribute(link, "flags")&1 != 0
+}
+
+func (h *host) hasCarrier(link string) bool {
+	h.Helper()
+	out, _ := machine.Try(h, "cat /sys/class/net/"+link+"/carrier") // fails while the link is down
+	return out == "1"
+}
+
+func (h *host) awaitCarrier(link string) {
+	h.Helper()
+	h.await("carrier on "+link, func() bool { return h.hasCarrier(link) })
+}
+
+// upLinks names the IPoIB interfaces that are administratively up.
+func (h *host) upLinks() string {
+	h.Helper()
+	var names []string
+	for line := range strings.Lines(h.run("ip -brief link show up type ipoib")) {
+		name, _, _ := strings.Cut(strings.Fields(line)[0], "@")
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+func (h *host) wantUpLinks(want string) {
+	h.Helper()
+	if got := h.upLinks(); got != want {
+		h.Fatalf("the interfaces that are up are %q, want %q", got, want)
+	}
+}
+
+func (h *host) awaitUpLinks(want string) {
+	h.Helper()
+	h.await(fmt.Sprintf("exactly %q to be up", want), func() bool { return h.upLinks() == want })
+}
+
+// addChild adds the interface of a partition, such as ib0.8001, and leaves it down.
+func (h *host) addChild(pkey string) {
+	h.Helper()
+	h.run(fmt.Sprintf("ip link add link ib0 name ib0.%s type ipoib pkey 0x%[1]s", pkey))
+}
+
+// pullCable and replaceCable wait until the guest's driver has told the kernel.
+func (h *host) pullCable() {
+	h.Helper()
+	mark := h.mark()
+	h.fabric.Console(`Unlink "a"[1]`)
+	h.awaitLine(mark, "sim0: port error")
+}
+
+func (h *host) replaceCable() {
+	h.Helper()
+	mark := h.mark()
+	h.fabric.Console(`ReLink "a"[1]`)
+	h.awaitLine(mark, "sim0: port active")
+}
+
+// The values of LinkWidthEnabled.
+const (
+	oneLane   = "1"
+	fourLanes = "2"
+)
+
+// retrain takes the link down and up at another width, for the SM as for the guest.
+func (h *host) retrain(width string) {
+	h.Helper()
+	h.fabric.Run("standby", "ibportstate", fmt.Sprint(h.fabric.Port("a").LID), "1", "width", width)
+	h.pullCable()
+	h.replaceCable()
+}
+
+// restartSM brings up a subnet manager that has other partitions and no members.
+func (h *host) restartSM(partitions string) {
+	h.Helper()
+	h.fabric.SetPartitions(partitions)
+	h.fabric.RestartSM()
+	h.adapter.Reregister()
+}
+
+// broadcastGID is the group of the default partition.
+var broadcastGID = sa.GID{0xff, 0x12, 0x40, 0x1b, 0xff, 0xff, 12: 0xff, 0xff, 0xff, 0xff}
+
+// membership asks the SA, from another node, about the guest's port in that group.
+func (h *host) membership() (sa.Member, error) {
+	h.Helper()
+	peer := h.fabric.Dial("standby")
+	defer peer.Close()
+	ask := sa.Member{MGID: broadcastGID, PortGID: h.fabric.Port("a").GID}
+	return peer.Get(h.Context(), peer.Call, ask, sa.MaskMGID|sa.MaskPortGID)
+}
+
+func (h *host) wantMember() sa.Member {
+	h.Helper()
+	group, err := h.membership()
+	if err != nil {
+		h.Fatalf("the SA does not list the port as a member: %v", err)
+	}
+	return group
+}
+
+const methodDelete sa.Method = 0x15
+
+// sent counts the port's requests about that group that have all of a mask.
+func (h *host) sent(method sa.Method, mask sa.Mask) (n int) {
+	for _, mad := range h.adapter.Sent() {
+		m, err := sa.Decode(mad[:])
+		if err == nil && m.Attribute == sa.AttrMember && m.Data.Member().MGID == broadcastGID &&
+			m.Method == method && m.Mask&mask == mask {
+			n++
+		}
+	}
+	return n
+}
+
+// agentGets and agentSets can tell the agent's requests from the kernel's,
+// which never reads the group and joins it without naming a rate.
+func (h *host) agentGets() int { return h.sent(sa.MethodGet, 0) }
+func (h *host) agentSets() int { return h.sent(sa.MethodSet, sa.MaskRate) }

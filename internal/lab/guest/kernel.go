@@ -1,0 +1,85 @@
+package guest
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"ipoib-agent/internal/lab/debian"
+)
+
+//go:embed module
+var moduleSource embed.FS
+
+// A kernel is Debian's current one, unpacked with its headers.
+type kernel struct {
+	root    debian.Root
+	release string
+}
+
+func fetchKernel(tb testing.TB) kernel {
+	tb.Helper()
+	root := debian.UnpackSystem(tb, "linux-image-amd64", "linux-headers-amd64")
+	releases, err := os.ReadDir(root.Path("lib/modules"))
+	if err != nil || len(releases) != 1 {
+		tb.Fatalf("want one kernel under %s, found %v: %v", root, releases, err)
+	}
+	return kernel{root, releases[0].Name()}
+}
+
+// image returns the kernel out of its compressed wrapper. The guest would need
+// several seconds to do that on an emulated processor.
+func (k kernel) image(tb testing.TB, tools debian.Root) string {
+	tb.Helper()
+	dir := debian.Cached(tb, "vmlinux-"+k.release, func(dir string) error {
+		packed, err := os.ReadFile(k.root.Path("boot/vmlinuz-" + k.release))
+		if err != nil {
+			return err
+		}
+		start := bytes.Index(packed, []byte("\xfd7zXZ\x00\x00\x01")) // xz, with CRC32
+		if start < 0 {
+			return errors.New("the kernel is not compressed with xz")
+		}
+		xz := tools.Command("xz", "--decompress", "--single-stream")
+		xz.Stdin = bytes.NewReader(packed[start:])
+		image, err := xz.Output()
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(dir, "vmlinux"), image, 0o644)
+	})
+	return filepath.Join(dir, "vmlinux")
+}
+
+// simhca returns our module, built for this kernel.
+func (k kernel) simhca(tb testing.TB, tools debian.Root) string {
+	tb.Helper()
+	sum := sha256.New()
+	files, _ := fs.Glob(moduleSource, "module/*") // embedded files cannot fail
+	for _, name := range files {
+		text, _ := moduleSource.ReadFile(name)
+		fmt.Fprintf(sum, "%s %q", name, text)
+	}
+	dir := debian.Cached(tb, fmt.Sprintf("simhca-%s-%.8x", k.release, sum.Sum(nil)), func(dir string) error {
+		if err := os.CopyFS(dir, moduleSource); err != nil {
+			return err
+		}
+		// The headers' own Makefile only includes the common one, by an absolute path.
+		headers := k.root.Path("usr/src/linux-headers-" + k.release)
+		common := strings.TrimSuffix(headers, "amd64") + "common"
+		build := tools.Command("make", "-j2", "-f", common+"/Makefile", "-C", headers,
+			"CC=gcc", "M="+dir+"/module", "modules")
+		if out, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, out)
+		}
+		return nil
+	})
+	return filepath.Join(dir, "module", "simhca.ko")
+}

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The adapter as ib_core sees it: registration, port attributes and events. */
+
+#include "simhca.h"
+
+/* Guards port and hca in every slot. */
+static DEFINE_MUTEX(slot_lock);
+static DECLARE_WAIT_QUEUE_HEAD(port_changed);
+
+static struct sim_port port_of(struct ib_device *ib)
+{
+	struct sim_port port;
+
+	mutex_lock(&slot_lock);
+	port = sim_slot_of(ib)->port;
+	mutex_unlock(&slot_lock);
+	return port;
+}
+
+static int query_device(struct ib_device *ib, struct ib_device_attr *attr, struct ib_udata *udata)
+{
+	attr->kernel_cap_flags = IBK_LOCAL_DMA_LKEY;
+	attr->max_qp_wr = attr->max_cqe = 1 << 16;
+	attr->max_send_sge = attr->max_recv_sge = 2;
+	attr->max_pkeys = SIM_PKEYS;
+	return 0;
+}
+
+static int query_port(struct ib_device *ib, u32 num, struct ib_port_attr *attr)
+{
+	struct sim_port port;
+
+	/* Real drivers ask the firmware here, and firmware can hang. */
+	if (wait_event_killable(port_changed, !READ_ONCE(sim_slot_of(ib)->port.hung)))
+		return -EINTR;
+
+	port = port_of(ib);
+	attr->subnet_prefix = be64_to_cpu(port.prefix);
+	attr->lid = port.lid;
+	attr->sm_lid = port.sm_lid;
+	attr->state = port.state;
+	attr->phys_state = port.phys_state;
+	attr->active_width = port.width;
+	attr->active_speed = port.speed;
+	attr->max_mtu = attr->active_mtu = port.mtu;
+	attr->gid_tbl_len = 1;
+	attr->pkey_tbl_len = SIM_PKEYS;
+	return 0;
+}
+
+static int query_gid(struct ib_device *ib, u32 num, int index, union ib_gid *gid)
+{
+	struct sim_port port = port_of(ib);
+
+	gid->global.subnet_prefix = port.prefix;
+	gid->global.interface_id = port.guid;
+	return 0;
+}
+
+static int query_pkey(struct ib_device *ib, u32 num, u16 index, u16 *pkey)
+{
+	if (index >= SIM_PKEYS)
+		return -EINVAL;
+	*pkey = port_of(ib).pkeys[index];
+	return 0;
+}
+
+static int get_port_immutable(struct ib_device *ib, u32 num, struct ib_port_immutable *port)
+{
+	port->gid_tbl_len = 1;
+	port->pkey_tbl_len = SIM_PKEYS;
+	port->max_mad_size = IB_MGMT_MAD_SIZE;
+	port->core_cap_flags = RDMA_CORE_PORT_IBA_IB;
+	if (port_of(ib).needs_grh)
+		port->core_cap_flags |= RDMA_CORE_CAP_IB_GRH_REQUIRED;
+	return 0;
+}
+
+/* ib_cm announces itself in the capability mask, which nobody reads here. */
+static int modify_port(struct ib_device *ib, u32 num, int mask, struct ib_port_modify *props)
+{
+	return 0;
+}
+
+static const struct ib_device_ops adapter_ops = {
+	.owner = THIS_MODULE,
+	.query_device = query_device,
+	.query_port = query_port,
+	.query_gid = query_gid,
+	.query_pkey = query_pkey,
+	.get_port_immutable = get_port_immutable,
+	.modify_port = modify_port,
+};
+
+static void set_hca(struct sim_slot *slot, struct sim_hca *hca)
+{
+	mutex_lock(&slot_lock);
+	slot->hca = hca;
+	mutex_unlock(&slot_lock);
+}
+
+static void plug(struct sim_slot *slot)
+{
+	struct sim_hca *hca = ib_alloc_device(sim_hca, ib);
+	char name[IB_DEVICE_NAME_MAX];
+
+	if (WARN_ON(!hca))
+		return;
+	hca->slot = slot;
+	hca->ib.node_type = RDMA_NODE_IB_CA;
+	hca->ib.node_guid = port_of(&hca->ib).guid;
+	hca->ib.phys_port_cnt = 1;
+	hca->ib.num_comp_vectors = 1;
+	hca->ib.dev.parent = &slot->parent->dev;
+	ib_set_device_ops(&hca->ib, &adapter_ops);
+	ib_set_device_ops(&hca->ib, &sim_verbs);
+
+	/* With no DMA device, the addresses in work requests are kernel pointers. */
+	snprintf(name, sizeof(name), "sim%d", slot->parent->id);
+	if (WARN_ON(ib_register_device(&hca->ib, name, NULL))) {
+		ib_dealloc_device(&hca->ib);
+		return;
+	}
+	set_hca(slot, hca);
+	pr_info("%s: plugged\n", name);
+}
+
+static void unplug(struct sim_slot *slot)
+{
+	struct sim_hca *hca = slot->hca;
+
+	set_hca(slot, NULL);
+	ib_unregister_device(&hca->ib);
+	ib_dealloc_device(&hca->ib);
+	pr_info("sim%d: unplugged\n", slot->parent->id);
+}
+
+/*
+ * This runs apart from the wire, because an adapter on its way out leaves its
+ * multicast groups and waits for the answers.
+ */
+static void plug_work(struct work_struct *work)
+{
+	struct sim_slot *slot = container_of(work, struct sim_slot, plug);
+	bool plugged = READ_ONCE(slot->port.plugged);
+
+	if (plugged && !slot->hca)
+		plug(slot);
+	else if (!plugged && slot->hca)
+		unplug(slot);
+}
+
+static void raise_event(struct ib_device *ib, enum ib_event_type type)
+{
+	struct ib_event event = { .device = ib, .element.port_num = 1, .event = type };
+
+	pr_info("%s: %s\n", dev_name(&ib->dev), ib_event_msg(type));
+	ib_dispatch_event(&event);
+}
+
+/* Width and speed have no event: a link changes them only by going down. */
+static void raise_events(struct ib_device *ib, const struct sim_port *was, const struct sim_port *is)
+{
+	if (was->prefix != is->prefix || was->guid != is->guid)
+		raise_event(ib, IB_EVENT_GID_CHANGE);
+	if (memcmp(was->pkeys, is->pkeys, sizeof(is->pkeys)))
+		raise_event(ib, IB_EVENT_PKEY_CHANGE);
+	if (was->lid != is->lid)
+		raise_event(ib, IB_EVENT_LID_CHANGE);
+	if (was->sm_lid != is->sm_lid)
+		raise_event(ib, IB_EVENT_SM_CHANGE);
+	if (was->reregistrations != is->reregistrations)
+		raise_event(ib, IB_EVENT_CLIENT_REREGISTER);
+	if (was->state != IB_PORT_ACTIVE && is->state == IB_PORT_ACTIVE)
+		raise_event(ib, IB_EVENT_PORT_ACTIVE);
+	if (was->state == IB_PORT_ACTIVE && is->state != IB_PORT_ACTIVE)
+		raise_event(ib, IB_EVENT_PORT_ERR);
+}
+
+void sim_set_port(struct sim_slot *slot, const struct sim_port *port)
+{
+	mutex_lock(&slot_lock);
+	if (slot->hca)
+		raise_events(&slot->hca->ib, &slot->port, port);
+	slot->port = *port;
+	mutex_unlock(&slot_lock);
+
+	wake_up_all(&port_changed);
+	queue_work(system_long_wq, &slot->plug);
+}
+
+int sim_slot_init(struct sim_slot *slot, int index)
+{
+	INIT_WORK(&slot->plug, plug_work);
+	slot->parent = platform_device_register_simple("simhca", index, NULL, 0);
+	return PTR_ERR_OR_ZERO(slot->parent);
+}
