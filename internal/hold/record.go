@@ -47,10 +47,14 @@ func (k *Keeper) save(held []Link) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(k.path()+".new", append(b, '\n'), 0o644); err != nil {
+	draft := k.path() + ".new"
+	if err := os.WriteFile(draft, append(b, '\n'), 0o600); err != nil {
 		return err
 	}
-	return os.Rename(k.path()+".new", k.path())
+	if err := os.Chmod(draft, 0o644); err != nil { // whatever the umask
+		return err
+	}
+	return os.Rename(draft, k.path())
 }
 
 // lock uses a file that only its owner can open, so that no other user can
