@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync/atomic"
 	"time"
@@ -52,7 +53,7 @@ const registerAgent2 = 0xc0000000 | unsafe.Sizeof(registration{})<<16 | 0x1b<<8 
 
 // A Transport is an open umad device. It implements sa.Transport.
 type Transport struct {
-	file     *os.File
+	file     io.ReadWriteCloser
 	agent    uint32
 	needsGRH atomic.Bool
 }
