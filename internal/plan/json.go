@@ -68,6 +68,8 @@ func (p *Plan) WriteJSON(w io.Writer) error {
 	writeList(j, "  ", "slow_switch_links", p.switchLinksBelow(p.fastest()), j.switchLink)
 	j.punctuate(",\n")
 	writeList(j, "  ", "warnings", p.warnings, func(r source.Remark) { j.write(j.keep(json.Marshal(r))) })
+	j.punctuate(",\n")
+	writeList(j, "  ", "notes", p.notes, func(note string) { j.write(j.keep(json.Marshal(note))) })
 	j.punctuate("\n}\n")
 	if j.err != nil {
 		return j.err

@@ -28,6 +28,7 @@ type Plan struct {
 	configName string
 	partitions []*partition
 	warnings   []source.Remark
+	notes      []string
 
 	ports       []member              // slowest first
 	switchLinks []topology.SwitchLink // slowest first
@@ -72,6 +73,7 @@ func New(fabric *topology.Fabric, config *partitions.Config, opts Options) (*Pla
 		p.ports = append(p.ports, member{port, i})
 		p.portsByLink[port.Link.Link]++
 	}
+	p.notes = p.caveats()
 
 	roll := newRoll(fabric, p.ports)
 	if opts.SMPort != 0 && !roll.has(opts.SMPort) {
@@ -131,30 +133,6 @@ func (part *partition) configured() rate.Rate {
 }
 
 func (part *partition) size() int { return len(part.unrated) + len(part.rated) }
-
-// caveats are what a reader must know before trusting the partition's result.
-func (part *partition) caveats() []string {
-	const (
-		mtu2048        = 4
-		newestRateCode = 22
-	)
-	var notes []string
-	if part.Line() == 0 && part.Group == nil {
-		notes = append(notes, "with no rule for it, hosts are limited members here, and cannot reach each other")
-	}
-	if part.Generated {
-		notes = append(notes, "no rule gives a P_Key, so OpenSM picks one, and may pick another later")
-	}
-	if part.Group != nil && part.Group.MTU > mtu2048 {
-		notes = append(notes, "the group's MTU is 4096, which also locks out any port with a smaller one; "+
-			"a topology does not show MTUs")
-	}
-	if code := uint8(max(part.rate, part.suggested)); code > newestRateCode {
-		notes = append(notes, fmt.Sprintf("rate=%d needs a recent SM: OpenSM 3.3.23 creates no group above rate=%d",
-			code, newestRateCode))
-	}
-	return notes
-}
 
 // switchLinksBelow returns the links between switches that are slower than r,
 // after those whose rate is unknown.

@@ -13,9 +13,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"ipoib-agent/config"
 	"ipoib-agent/internal/plan/partitions"
 	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/rate"
+	"ipoib-agent/sa"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -25,13 +27,13 @@ func makePlan(topo, conf string, opts Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := partitions.Default()
+	rules := partitions.Default()
 	if conf != "" {
-		if config, err = partitions.Parse("partitions.conf", strings.NewReader(conf)); err != nil {
+		if rules, err = partitions.Parse("partitions.conf", strings.NewReader(conf)); err != nil {
 			return nil, err
 		}
 	}
-	return New(fabric, config, opts)
+	return New(fabric, rules, opts)
 }
 
 func mustPlan(tb testing.TB, topo, conf string, opts Options) *Plan {
@@ -50,6 +52,7 @@ type report struct {
 		UnknownRate []jsonPort `json:"unknown_rate"`
 	}
 	SlowSwitchLinks []jsonSwitchLink `json:"slow_switch_links"`
+	Notes           []string
 }
 
 func render(tb testing.TB, write func(io.Writer) error) string {
@@ -238,6 +241,31 @@ func TestNotes(t *testing.T) {
 		"Default=0x7fff,rate=10,ipoib:": "Warning: partitions.conf:1: rate=10 is a code, and means 120 Gb/s: for 10 Gb/s write rate=3",
 	} {
 		wantText(t, mustPlan(t, star("4xEDR"), conf, Options{}), want)
+	}
+}
+
+func TestAssumptionsAreStated(t *testing.T) {
+	const conf = "Default=0x7fff,ipoib : ALL=full;"
+	wantText(t, mustPlan(t, star("4xHDR"), "", Options{}), "assumes that the SM has no partitions.conf")
+	wantText(t, mustPlan(t, star("4xHDR", "2xNDR"), conf, Options{}), "assumes an SM that knows NDR")
+	if notes := decode(t, mustPlan(t, star("8xHDR"), conf, Options{})).Notes; len(notes) > 0 {
+		t.Errorf("nothing is assumed, but got %q", notes)
+	}
+}
+
+func TestAgentAcceptsThePastedTOML(t *testing.T) {
+	conf := fmt.Sprintf("[fast] \"one\"=0x10 : %#x;", hostGUID(1))
+	out := render(t, mustPlan(t, star("1xSDR", "12xNDR"), conf, Options{}).WriteText)
+	pasted, err := config.Parse("pasted", strings.NewReader(out[strings.Index(out, "[[group]]"):]))
+	if err != nil || len(pasted.Warnings) > 0 {
+		t.Fatalf("got %+v, %v from:\n%s", pasted, err, out)
+	}
+	got := map[sa.PKey]float64{}
+	for _, group := range pasted.Groups {
+		got[group.PKey] = group.Policy.MinRate.Gbps()
+	}
+	if diff := cmp.Diff(map[sa.PKey]float64{0xffff: 2.5, 0x8010: 1200}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 

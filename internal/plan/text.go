@@ -25,6 +25,9 @@ func (p *Plan) WriteText(w io.Writer) error {
 	for _, warning := range p.warnings {
 		fmt.Fprint(t.out, text.Wrap(text.Clean(warning.Error()), "Warning: ", "  ", columns))
 	}
+	for _, note := range p.notes {
+		fmt.Fprint(t.out, text.Wrap(note+".", "Note: ", "  ", columns))
+	}
 	for _, part := range p.partitions {
 		t.partition(part)
 	}

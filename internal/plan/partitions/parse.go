@@ -72,6 +72,9 @@ func (p *parser) line(line string) error {
 		p.warnf("OpenSM cuts a line after %d bytes, and may then lose a port or discard the whole file: "+
 			"break this one after a comma", maxLine)
 	}
+	if strings.Contains(line, "\x00") {
+		return errors.New("a NUL byte, as in UTF-16, which OpenSM cannot read: save the file as plain text")
+	}
 	line, _, _ = strings.Cut(line, "#")
 	line, err := plainText(line, p.in.Line() == 1)
 	if err != nil {
@@ -89,9 +92,6 @@ func (p *parser) line(line string) error {
 
 // plainText refuses what editors add and OpenSM does not understand.
 func plainText(line string, first bool) (string, error) {
-	if strings.Contains(line, "\x00") || strings.HasPrefix(line, "\xff\xfe") || strings.HasPrefix(line, "\xfe\xff") {
-		return "", errors.New("this is UTF-16 or binary, which OpenSM cannot read: save it as plain text")
-	}
 	if strings.Contains(line, "\r") {
 		return "", errors.New("a carriage return (CRLF line ending), which OpenSM cannot read: " +
 			"convert the file with dos2unix")

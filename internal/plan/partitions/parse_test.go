@@ -117,7 +117,7 @@ func TestErrors(t *testing.T) {
 		"a=1,ipoib,mtu=65520:ALL;":                    "conf:1: mtu=65520 is not an MTU code: the codes 1 to 5",
 		"# CRLF\r\na=1:ALL;\r\n":                      "conf:2: a carriage return",
 		"\ufeff# title\na=1:ALL;":                     "conf:1: a byte-order mark",
-		"\xff\xfe#\x00\n\x00":                         "conf:1: this is UTF-16",
+		"\xff\xfe#\x00\n\x00":                         "conf:1: a NUL byte, as in UTF-16",
 		"a=1,ipoib\n:ALL;":                            `conf:1: "a=1,ipoib" starts a rule but has no colon`,
 		"a=1:ALL;;":                                   `conf:1: ";" starts a rule but has no colon`,
 		"a=ffff:ALL;":                                 `conf:1: "ffff" is not a P_Key`,

@@ -1,0 +1,49 @@
+package plan
+
+import (
+	"fmt"
+
+	"ipoib-agent/rate"
+)
+
+// caveats are what a reader must know before trusting any part of the plan.
+func (p *Plan) caveats() []string {
+	var notes []string
+	if p.configName == "" {
+		// A rule added after an existing one would not change the group.
+		notes = append(notes, "this assumes that the SM has no partitions.conf; if it has one, give it with --partitions")
+	}
+	var newest rate.Speed
+	for link := range p.portsByLink {
+		newest = max(newest, link.Speed)
+	}
+	if newest >= rate.NDR {
+		notes = append(notes, fmt.Sprintf("this assumes an SM that knows %v; one that does not, such as OpenSM 3.3.23, "+
+			"takes those ports for QDR at best", newest))
+	}
+	return notes
+}
+
+// caveats are what a reader must know before trusting the partition's result.
+func (part *partition) caveats() []string {
+	const (
+		mtu2048        = 4
+		newestRateCode = 22
+	)
+	var notes []string
+	if part.Line() == 0 && part.Group == nil {
+		notes = append(notes, "with no rule for it, hosts are limited members here, and cannot reach each other")
+	}
+	if part.Generated {
+		notes = append(notes, "no rule gives a P_Key, so OpenSM picks one, and may pick another later")
+	}
+	if part.Group != nil && part.Group.MTU > mtu2048 {
+		notes = append(notes, "the group's MTU is 4096, which also locks out any port with a smaller one; "+
+			"a topology does not show MTUs")
+	}
+	if code := uint8(max(part.rate, part.suggested)); code > newestRateCode {
+		notes = append(notes, fmt.Sprintf("rate=%d needs a recent SM: OpenSM 3.3.23 creates no group above rate=%d",
+			code, newestRateCode))
+	}
+	return notes
+}
