@@ -39,6 +39,9 @@ const (
 	OK                Reason = "ok"
 )
 
+// NoDevice is the reason why a whole host has nothing to decide about.
+const NoDevice Reason = "no_device"
+
 // A WarningCode names something that deserves attention but changes no decision.
 type WarningCode string
 

@@ -127,6 +127,7 @@ func (p *Policy) TooSlow(group rate.Rate) bool {
 
 // A Problem is an error that knows its remedy.
 type Problem struct {
+	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`
 }

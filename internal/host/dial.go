@@ -18,6 +18,7 @@ func (h *Linux) Dial(id mcast.PortID) (sa.Transport, error) {
 	name, found := h.findUmad(id)
 	if !found {
 		return nil, &mcast.Problem{
+			Reason:  mcast.NoUmad,
 			Message: fmt.Sprintf("%s has no umad device, so the SA cannot be asked", id),
 			Hint:    "load the module with `modprobe ib_umad`",
 		}
@@ -29,16 +30,19 @@ func (h *Linux) Dial(id mcast.PortID) (sa.Transport, error) {
 		return t, nil
 	case errors.Is(err, fs.ErrPermission):
 		return nil, &mcast.Problem{
+			Reason:  mcast.NoUmad,
 			Message: fmt.Sprintf("no permission to open %s, so the SA cannot be asked", path),
 			Hint:    "run as root; `ipoib-agent status` shows the daemon's view to any user",
 		}
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, &mcast.Problem{
+			Reason:  mcast.NoUmad,
 			Message: path + " does not exist, so the SA cannot be asked",
 			Hint:    "run on the host itself, after `modprobe ib_umad`; a container needs /dev/infiniband passed in",
 		}
 	default:
 		return nil, &mcast.Problem{
+			Reason:  mcast.NoUmad,
 			Message: "the SA cannot be asked: " + err.Error(),
 			Hint:    "look for the adapter's errors in `dmesg`, and reload ib_umad",
 		}

@@ -96,13 +96,19 @@ func (h *Linux) whyNoPorts(devices []os.DirEntry, err error) *mcast.Problem {
 	switch {
 	case len(devices) > 0:
 		return &mcast.Problem{
+			Reason:  mcast.NoDevice,
 			Message: fmt.Sprintf("none of the host's %d RDMA devices, such as %s, matches the devices setting", len(devices), devices[0].Name()),
 			Hint:    "correct `devices` in the configuration; it takes the names that `ibstat -l` lists",
 		}
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return &mcast.Problem{Message: "cannot list the RDMA devices: " + err.Error(), Hint: "run as a user who may read sysfs"}
+		return &mcast.Problem{
+			Reason:  mcast.Unreadable,
+			Message: "cannot list the RDMA devices: " + err.Error(),
+			Hint:    "run as a user who may read sysfs",
+		}
 	default:
 		return &mcast.Problem{
+			Reason:  mcast.NoDevice,
 			Message: "the host has no RDMA device in " + h.class("infiniband"),
 			Hint:    "if `lspci` shows an adapter, load its driver (for ConnectX-4 and later, `modprobe mlx5_ib`)",
 		}

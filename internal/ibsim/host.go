@@ -22,6 +22,7 @@ type Host struct{ Node *Node }
 func (h Host) Scan(watches func(device string) bool) host.Inventory {
 	if !watches(Device) {
 		return host.Inventory{Problem: &mcast.Problem{
+			Reason:  mcast.NoDevice,
 			Message: "the simulated adapter, " + Device + ", does not match the devices setting",
 			Hint:    "correct `devices` in the configuration",
 		}}
