@@ -1,0 +1,101 @@
+// Package memsa is a fabric in one process: hosts, and an SA that answers their
+// MADs as OpenSM does. It serves the demo and tests that need speed or virtual
+// time. One table of requests holds it to the real OpenSM.
+package memsa
+
+import (
+	"sync"
+
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+const (
+	subnetPrefix = 0xfe80 << 48
+	firstGUID    = 0x0002c90300000000
+	mtu2048      = 4
+)
+
+// A Fabric is one subnet. It starts without a subnet manager.
+type Fabric struct {
+	mu        sync.Mutex // guards the hosts and ports too
+	smLID     uint16     // 0 while no SM runs
+	permanent map[sa.PKey]rate.Rate
+	groups    map[sa.GID]*group
+	ports     []*Port
+	wire      func(Exchange)
+}
+
+type group struct {
+	record    sa.Member
+	members   map[*Port]bool
+	permanent bool // the SM made it, so it outlives its members
+}
+
+// New returns a fabric with no hosts.
+func New() *Fabric {
+	return &Fabric{permanent: make(map[sa.PKey]rate.Rate), groups: make(map[sa.GID]*group), wire: Exchange.Answer}
+}
+
+// Configure is the ipoib flag and the rate of partitions.conf: from its next
+// start, the SM makes the partition's group itself. A rate of 0 undoes that.
+func (f *Fabric) Configure(pkey sa.PKey, r rate.Rate) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.permanent[pkey] = r; r == 0 {
+		delete(f.permanent, pkey)
+	}
+}
+
+// StartSM starts a subnet manager, or starts it anew. It knows of no member and
+// of no group that a host made.
+func (f *Fabric) StartSM(lid uint16) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.smLID = lid
+	clear(f.groups)
+	for pkey, r := range f.permanent {
+		f.create(sa.Member{MGID: mcast.BroadcastMGID(pkey), PKey: pkey, QKey: 0x0b1b, MTU: mtu2048, Rate: r, Scope: 2}).permanent = true
+	}
+	for _, p := range f.ports {
+		p.sweep()
+	}
+}
+
+// StopSM silences the SA. Ports that are Active stay so.
+func (f *Fabric) StopSM() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.smLID = 0
+}
+
+// Group returns the rate of a partition's broadcast group and how many ports
+// are in it. The rate is 0 if there is no group.
+func (f *Fabric) Group(pkey sa.PKey) (r rate.Rate, members int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if g := f.groups[mcast.BroadcastMGID(pkey)]; g != nil {
+		return g.record.Rate, len(g.members)
+	}
+	return 0, 0
+}
+
+func (f *Fabric) create(record sa.Member) *group {
+	record.PortGID, record.JoinState = sa.GID{}, 0
+	record.RateSelector, record.MTUSelector = sa.Exactly, sa.Exactly
+	g := &group{record: record, members: make(map[*Port]bool)}
+	f.groups[record.MGID] = g
+	return g
+}
+
+// expel takes a port out of the groups of the partitions that match.
+func (f *Fabric) expel(p *Port, match func(sa.PKey) bool) {
+	for mgid, g := range f.groups {
+		if match(g.record.PKey) {
+			if delete(g.members, p); len(g.members) == 0 && !g.permanent {
+				delete(f.groups, mgid)
+			}
+		}
+	}
+}
