@@ -20,6 +20,14 @@ const (
 	maxDepth = 64
 )
 
+// An InvalidError is a file that is TOML, but not a configuration.
+type InvalidError struct {
+	Problems []string
+	Rest     *Config // what the sound keys say: enough to find a daemon, not to run one
+}
+
+func (e *InvalidError) Error() string { return strings.Join(e.Problems, "\n") }
+
 // Load reads and checks a file. See Parse for its errors.
 func Load(path string) (*Config, error) {
 	f, err := os.Open(path)
@@ -60,7 +68,7 @@ func Parse(name string, r io.Reader) (*Config, error) {
 		check.problem("pkey", "%s is ambiguous: write 0x%[1]s if it is hexadecimal, as in interface names", m[1])
 	}
 	if len(check.problems) > 0 {
-		return nil, errors.New(strings.Join(append(check.problems, check.warnings...), "\n"))
+		return nil, &InvalidError{append(check.problems, check.warnings...), c}
 	}
 	c.Warnings = check.warnings
 	return c, nil

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/config"
+	"ipoib-agent/internal/text"
+)
+
+func checkConfigCommand() *cobra.Command {
+	var file configFile
+	cmd := &cobra.Command{
+		Use:   "check-config [FILE]",
+		Short: "Name every problem in a configuration file",
+		Long: `Check-config exits 0 if a reload would accept the file. Otherwise it names each
+problem, and exits 3.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				if file != "" {
+					return errors.New("name the file once: as an argument, or with --config")
+				}
+				file = configFile(args[0])
+			}
+			cfg, err := loadStrictly(file)
+			if err != nil {
+				return err
+			}
+			state := "is valid"
+			if file.absent() {
+				state = "is absent, so the defaults apply"
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s: min_group_rate %s, %d [[group]]\n",
+				text.Clean(file.path()), state, cfg.Policy.MinRate, len(cfg.Groups))
+			return err
+		},
+	}
+	file.addFlag(cmd)
+	return cmd
+}
+
+// loadStrictly also refuses what a start only warns of.
+func loadStrictly(file configFile) (*config.Config, error) {
+	cfg, err := file.load()
+	if err != nil {
+		return nil, err
+	}
+	if err = checkWebConfig(cfg.WebConfigFile); err != nil {
+		err = fmt.Errorf("%s: %w", file.path(), err)
+	}
+	if len(cfg.Warnings) > 0 {
+		err = errors.Join(errors.New(strings.Join(cfg.Warnings, "\n")), err)
+	}
+	return cfg, err
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/config"
+	"ipoib-agent/internal/memsa"
+	"ipoib-agent/internal/screen"
+	"ipoib-agent/internal/text"
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+func demoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Watch the agent at work on a fabric inside this process",
+		Long: `Demo runs the real agent on three simulated hosts. It needs no hardware and no
+privileges, opens no socket, and ends by itself.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
+			d := &demo{ctx: ctx, out: cmd.OutOrStdout(), fabric: memsa.New()}
+			defer d.running.Wait()
+			defer cancel()
+			return d.tell()
+		},
+	}
+}
+
+type demo struct {
+	ctx     context.Context
+	out     io.Writer
+	fabric  *memsa.Fabric
+	running sync.WaitGroup
+}
+
+type demoHost struct {
+	name  string
+	port  *memsa.Port
+	agent *agent.Agent
+}
+
+func (d *demo) tell() error {
+	edr, qdr := rate.Link{Width: 4, Speed: rate.EDR}, rate.Link{Width: 4, Speed: rate.QDR}
+	d.fabric.StartSM(1)
+	fmt.Fprintln(d.out, text.Wrap("Three simulated hosts run the agent with min_group_rate = 40. The subnet manager "+
+		"made no broadcast group, and Linux cannot, so without the agent none has carrier.", "", "", 80))
+
+	d.say("1. node1 starts. It creates the group at the minimum, not at its own 100 Gb/s.")
+	node1 := d.boot("node1", edr)
+	d.show(node1, mcast.Create)
+
+	d.say("2. node2 is slower, yet fast enough. It joins.")
+	d.show(d.boot("node2", qdr), mcast.Join)
+
+	d.say("3. node3 has a bad cable. Linux would only log \"status -22\".")
+	node3 := d.boot("node3", rate.Link{Width: 1, Speed: rate.QDR})
+	d.show(node3, mcast.Refuse)
+
+	d.say("4. The cable is replaced, and node3 recovers by itself.")
+	node3.port.Train(qdr)
+	d.show(node3, mcast.Join)
+
+	d.say("5. Prometheus has seen all of it.")
+	return d.scrape(node3)
+}
+
+func (d *demo) say(words string) { fmt.Fprintln(d.out, text.Wrap(words, "", "   ", 80)) }
+
+func (d *demo) boot(name string, link rate.Link) demoHost {
+	cfg := config.Default()
+	cfg.Policy.MinRate, _ = rate.FromGbps(40)
+	cfg.Spread = 0
+	machine := d.fabric.AddHost()
+	h := demoHost{name, machine.AddPort(link), agent.New(cfg, agent.Options{Host: machine, Version: buildVersion()})}
+	h.port.AddInterface("ib0", sa.DefaultPKey)
+	d.running.Go(func() { h.agent.Run(d.ctx) })
+	return h
+}
+
+// show waits for a host to come to a decision, and prints its status.
+func (d *demo) show(h demoHost, want mcast.Action) {
+	for d.ctx.Err() == nil {
+		if s := h.agent.Snapshot(); len(s.Groups) == 1 && s.Groups[0].Action == want {
+			fmt.Fprintf(d.out, "%s$ ipoib-agent status\n%s\n", h.name, screen.Render(s, time.Now(), wantsColour(d.out)))
+			return
+		}
+		select {
+		case <-h.agent.Changed():
+		case <-d.ctx.Done():
+		}
+	}
+}
+
+func (d *demo) scrape(h demoHost) error {
+	families, err := h.agent.Metrics().Gather()
+	if err != nil {
+		return err
+	}
+	telling := []string{"decision", "decisions_total", "group_member", "group_rate_bytes_per_second", "port_rate_bytes_per_second"}
+	fmt.Fprintf(d.out, "%s$ curl localhost:19315/metrics    # some of them\n", h.name)
+	for _, family := range families {
+		if family.Help = nil; slices.Contains(telling, strings.TrimPrefix(family.GetName(), "ipoib_agent_")) {
+			if _, err := expfmt.MetricFamilyToText(d.out, family); err != nil {
+				return err
+			}
+		}
+	}
+	return d.ctx.Err()
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/config"
+	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/ibsim"
+)
+
+// A configFile is the value of --config.
+type configFile string
+
+func (f *configFile) addFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar((*string)(f), "config", "", "read `FILE`, not "+config.DefaultPath)
+}
+
+func (f configFile) path() string { return cmp.Or(string(f), config.DefaultPath) }
+
+// absent reports whether the built-in defaults apply. A file that was named
+// must exist, and so must the target of a link.
+func (f configFile) absent() bool {
+	_, err := os.Lstat(f.path())
+	return f == "" && errors.Is(err, fs.ErrNotExist)
+}
+
+func (f configFile) load() (*config.Config, error) {
+	if f.absent() {
+		return config.Default(), nil
+	}
+	return config.Load(f.path())
+}
+
+// hostFlags choose the machine that a command looks at.
+type hostFlags struct{ root, node string }
+
+func (f *hostFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.root, "root", "/", "read the sys and dev folders in `DIR`")
+	cmd.Flags().StringVar(&f.node, "ibsim", "", "be this `NODE` of the simulator in $IBSIM_SOCKNAME")
+	cmd.MarkFlagsMutuallyExclusive("root", "ibsim")
+}
+
+// open returns the agent's surroundings, and what to call when done with them.
+func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func() error, error) {
+	o := agent.Options{Log: newLogger(cmd.ErrOrStderr()), Version: buildVersion()}
+	// An empty name, as from an unset variable, must not fall through to the real fabric.
+	if cmd.Flags().Changed("ibsim") {
+		node, err := ibsim.Attach(cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim"), f.node)
+		o.Host = ibsim.Host{Node: node}
+		return o, node.Close, err
+	}
+	if info, err := os.Stat(f.root); err != nil || !info.IsDir() {
+		return o, nil, fmt.Errorf("--root %q is not a folder", f.root)
+	}
+	o.Host, o.Holds = host.New(f.root), hold.New(f.root, host.Links{})
+	return o, func() error { return nil }, nil
+}

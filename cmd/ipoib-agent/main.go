@@ -1,0 +1,77 @@
+// Command ipoib-agent keeps a host in its IPoIB broadcast groups, and says why
+// when it cannot.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/internal/text"
+)
+
+// version is set by the linker in a release.
+var version string
+
+func main() { os.Exit(execute(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ipoib-agent",
+		Short: "Keep this host in its IPoIB broadcast groups",
+		Long: `ipoib-agent joins or creates the broadcast group of each IPoIB interface under a
+rate policy, and says in words and in metrics what it decided and why.
+
+If an interface has no carrier, start with "ipoib-agent check".`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(runCommand(), checkCommand(), statusCommand(), releaseCommand(),
+		checkConfigCommand(), ratesCommand(), planCommand(), demoCommand())
+	return root
+}
+
+// An exitCode ends a command that has said all it had to say.
+type exitCode agent.Severity
+
+func (c exitCode) Error() string { return agent.Severity(c).String() }
+
+// execute runs a command line. Any error is UNKNOWN to a monitoring system, so
+// that a mistake in a script never drains a node.
+func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintln(stderr, "ipoib-agent:", text.Clean(line))
+		}
+	}
+	return int(agent.Unknown)
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}

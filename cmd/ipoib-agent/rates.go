@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/rate"
+)
+
+func ratesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rates [RATE]",
+		Short: "List Gb/s, rate codes and links, or convert one",
+		Long: `Rates lists every InfiniBand rate in the subnet manager's order, slowest first.
+min_group_rate takes Gb/s, while rate= in partitions.conf takes the code.`,
+		Example: `  ipoib-agent rates 100G
+  ipoib-agent rates 4xQDR
+  ipoib-agent rates rate=7`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return printRates(cmd.OutOrStdout())
+			}
+			return convertRate(cmd.OutOrStdout(), strings.Join(args, " "))
+		},
+	}
+}
+
+func printRates(w io.Writer) error {
+	var b strings.Builder
+	b.WriteString("Gb/s  CODE  LINKS\n")
+	for _, r := range rate.All() {
+		fmt.Fprintf(&b, "%4g  %4d  %s\n", r.Gbps(), r, linksOf(r))
+	}
+	b.WriteString("\nThe order is the SM's. It follows payload, so 30 is below 25 and 60 below 50.\n")
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func convertRate(w io.Writer, s string) error {
+	r, err := parseRateOrCode(s)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s is rate code %d (rate=%[2]d in partitions.conf): %s\n", r, r, linksOf(r))
+	if code, notCode := strconv.ParseUint(s, 10, 8); notCode == nil && rate.Rate(code).Known() && rate.Rate(code) != r {
+		_, err = fmt.Fprintf(w, "If you meant the code: rate=%d is %s\n", code, rate.Rate(code))
+	}
+	return err
+}
+
+func parseRateOrCode(s string) (rate.Rate, error) {
+	digits, isCode := strings.CutPrefix(strings.ToLower(strings.ReplaceAll(s, " ", "")), "rate=")
+	if !isCode {
+		return rate.Parse(s)
+	}
+	if code, err := strconv.ParseUint(digits, 0, 8); err == nil && rate.Rate(code).Known() {
+		return rate.Rate(code), nil
+	}
+	return 0, fmt.Errorf("%q is not a rate code; `ipoib-agent rates` lists them", digits)
+}
+
+func linksOf(r rate.Rate) string {
+	var names []string
+	for _, link := range r.Links() {
+		names = append(names, link.String())
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/text"
+)
+
+func releaseCommand() *cobra.Command {
+	var root string
+	cmd := &cobra.Command{
+		Use:   "release",
+		Short: "Raise every interface that enforce holds down",
+		Long: `Release raises the interfaces that the agent took down, and no others. It needs
+no daemon. One that runs with enforce still on takes them down again after
+enforce_after.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			raised, err := hold.New(root, host.Links{}).Release(func(hold.Link) bool { return true })
+			for _, link := range raised {
+				fmt.Fprintln(cmd.OutOrStdout(), "raised", text.Clean(link.Name))
+			}
+			if len(raised) == 0 && err == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), "no interface is held down")
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&root, "root", "/", "the `DIR` that run was given")
+	return cmd
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"ipoib-agent/agent"
+)
+
+// informSystemd keeps the unit's status line current, and feeds the watchdog
+// for as long as no loop is stuck. Outside systemd it does nothing.
+//
+// The unit is ready at once: the SM may be away for hours, and a boot must not
+// wait for it.
+func informSystemd(ctx context.Context, a *agent.Agent, log *slog.Logger) {
+	notify := func(state string) bool {
+		sent, err := daemon.SdNotify(false, state)
+		if err != nil {
+			log.Warn("cannot notify systemd", "error", err)
+		}
+		return sent
+	}
+	if !notify(daemon.SdNotifyReady) {
+		return
+	}
+	var meals <-chan time.Time
+	watchdog, _ := daemon.SdWatchdogEnabled(false) // 0 if there is none
+	if watchdog > 0 {
+		meals = time.Tick(watchdog / 3)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			notify(daemon.SdNotifyStopping)
+			return
+		case <-a.Changed():
+			notify("STATUS=" + a.Snapshot().Summary())
+		case <-meals:
+			if err := a.Health(watchdog / 2); err != nil {
+				log.Error("leaving the watchdog to restart the agent", "error", err)
+			} else {
+				notify(daemon.SdNotifyWatchdog)
+			}
+		}
+	}
+}
