@@ -46,7 +46,6 @@ type Counts struct {
 	Queued      int                      // waiting for room in the window now
 	Gets, Sets  [len(resultNames)]uint64 // by Result
 	Dropped     [len(dropNames)]uint64   // by Drop
-	LastEnded   time.Time
 
 	latencies [len(latencyBounds) + 1]uint64
 	seconds   float64
@@ -99,7 +98,6 @@ func (m *Meter) ended(method Method, result Result, took time.Duration) {
 	defer m.mu.Unlock()
 	c := &m.counts
 	c.Outstanding--
-	c.LastEnded = time.Now()
 	if method == MethodSet {
 		c.Sets[result]++
 	} else {
