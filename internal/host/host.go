@@ -115,11 +115,13 @@ func (h *Linux) whyNoPorts(devices []os.DirEntry, err error) *mcast.Problem {
 	}
 }
 
-// parentOf returns the name of the bus device behind a class device, if it has one.
+// parentOf returns the name of the bus device behind a class device, if it has
+// one. It reads only the links, since a copied tree may lack their targets.
 func parentOf(dir string) string {
-	target, err := os.Readlink(filepath.Join(dir, "device"))
+	parent, err := os.Readlink(filepath.Join(dir, "device"))
 	if err != nil {
 		return ""
 	}
-	return filepath.Base(target)
+	home, _ := os.Readlink(dir)
+	return filepath.Base(filepath.Join(home, parent))
 }

@@ -1,6 +1,6 @@
 // Package lab runs fabrics for tests: an unmodified OpenSM on the ibsim
-// simulator, and trees shaped like the sysfs of real hosts. Nothing here can
-// reach a real fabric: every program is bound to a private simulator.
+// simulator. Nothing here can reach a real fabric: every program is bound to a
+// private simulator.
 package lab
 
 import (

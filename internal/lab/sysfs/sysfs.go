@@ -1,0 +1,217 @@
+// Package sysfs builds trees that are shaped like the sysfs of real hosts, with
+// the kernel's own links and file formats.
+package sysfs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"ipoib-agent/sa"
+)
+
+// A Tree is the root of a host that has no /dev.
+type Tree struct {
+	Root string
+
+	tb                       testing.TB
+	slots, ports, interfaces int
+}
+
+// New returns a host with a loopback and an Ethernet interface.
+func New(tb testing.TB) *Tree {
+	t := &Tree{Root: tb.TempDir(), tb: tb}
+	t.Write("sys/class/net/lo/type", "772")
+	t.Write("sys/class/net/eno1/type", "1")
+	t.Write("sys/class/net/bonding_masters", "")
+	return t
+}
+
+// Write sets a file, given by its path from the root.
+func (t *Tree) Write(name, content string) {
+	t.tb.Helper()
+	path := filepath.Join(t.Root, name)
+	t.must(os.MkdirAll(filepath.Dir(path), 0o755))
+	t.must(os.WriteFile(path+".new", []byte(content+"\n"), 0o644))
+	t.must(os.Rename(path+".new", path)) // a reader never sees half of it
+}
+
+// Remove deletes a file or folder.
+func (t *Tree) Remove(name string) { t.must(os.RemoveAll(filepath.Join(t.Root, name))) }
+
+// Break makes reading a file fail.
+func (t *Tree) Break(name string) {
+	t.Remove(name)
+	t.must(os.Mkdir(filepath.Join(t.Root, name), 0o755))
+}
+
+// Hang makes reading a file block until the test ends, as dead firmware does.
+func (t *Tree) Hang(name string) {
+	path := filepath.Join(t.Root, name)
+	t.Remove(name)
+	t.must(syscall.Mkfifo(path, 0o644))
+	writer, err := os.OpenFile(path, os.O_RDWR, 0)
+	t.must(err)
+	t.tb.Cleanup(func() { writer.Close() })
+}
+
+func (t *Tree) link(name, target string) {
+	t.tb.Helper()
+	relative, err := filepath.Rel(filepath.Dir(name), target)
+	t.must(err)
+	t.must(os.MkdirAll(filepath.Join(t.Root, filepath.Dir(name)), 0o755))
+	t.must(os.Symlink(relative, filepath.Join(t.Root, name)))
+}
+
+func (t *Tree) must(err error) {
+	t.tb.Helper()
+	if err != nil {
+		t.tb.Fatal(err)
+	}
+}
+
+// A PCI is a device on the PCIe bus.
+type PCI struct {
+	tree *Tree
+	Dir  string
+}
+
+// RootPort adds a slot that can do a speed, such as "16.0 GT/s PCIe", and a width.
+func (t *Tree) RootPort(speed string, width int) *PCI {
+	return (&PCI{t, "sys/devices/pci0000:00"}).Child(speed, width)
+}
+
+// Child adds a device beneath p, which has trained at the most that it can do.
+func (p *PCI) Child(speed string, width int) *PCI {
+	t := p.tree
+	t.slots++
+	child := &PCI{t, fmt.Sprintf("%s/0000:%02x:%02x.0", p.Dir, t.slots%256, t.slots/256)}
+	t.Write(child.Dir+"/max_link_speed", speed)
+	t.Write(child.Dir+"/max_link_width", strconv.Itoa(width))
+	return child.Trained(speed, width)
+}
+
+// Trained sets the present state of p's link.
+func (p *PCI) Trained(speed string, width int) *PCI {
+	p.tree.Write(p.Dir+"/current_link_speed", speed)
+	p.tree.Write(p.Dir+"/current_link_width", strconv.Itoa(width))
+	return p
+}
+
+// A Device is an RDMA device.
+type Device struct {
+	*PCI
+	Name  string
+	ports int
+}
+
+// Adapter adds a device in a slot of its own that suits it.
+func (t *Tree) Adapter(name string) *Device {
+	return t.RootPort("16.0 GT/s PCIe", 16).Child("16.0 GT/s PCIe", 16).Adapter(name)
+}
+
+// Adapter makes p an RDMA device.
+func (p *PCI) Adapter(name string) *Device {
+	dir := p.Dir + "/infiniband/" + name
+	p.tree.link(dir+"/device", p.Dir)
+	p.tree.link("sys/class/infiniband/"+name, dir)
+	return &Device{PCI: p, Name: name}
+}
+
+// VirtualFunction adds a virtual function of d.
+func (d *Device) VirtualFunction(name string) *Device {
+	vf := (&PCI{d.tree, filepath.Dir(d.Dir)}).Child("16.0 GT/s PCIe", 16).Trained("Unknown", 0)
+	d.tree.link(vf.Dir+"/physfn", d.Dir)
+	return vf.Adapter(name)
+}
+
+// A Port is a port of a Device.
+type Port struct {
+	device *Device
+	Dir    string
+	number int
+	GID    sa.GID
+}
+
+// Port adds an Active InfiniBand port of a rate such as "40 Gb/sec (4X QDR)".
+// It is a full member of the default partition.
+func (d *Device) Port(rate string) *Port {
+	t := d.tree
+	d.ports++
+	t.ports++
+	p := &Port{device: d, number: d.ports, Dir: fmt.Sprintf("sys/class/infiniband/%s/ports/%d", d.Name, d.ports)}
+	umad := fmt.Sprintf("sys/class/infiniband_mad/umad%d/", t.ports-1)
+	for _, dir := range []string{umad, strings.Replace(umad, "umad", "issm", 1)} {
+		t.Write(dir+"ibdev", d.Name)
+		t.Write(dir+"port", strconv.Itoa(p.number))
+	}
+	return p.GUID(0x0002c90300a10000+sa.GUID(t.ports)).PKeys(sa.DefaultPKey).
+		Set("link_layer", "InfiniBand").Set("state", "4: ACTIVE").Set("phys_state", "5: LinkUp").Set("rate", rate).
+		Set("lid", fmt.Sprintf("%#x", 16+t.ports)).Set("sm_lid", "0x1").Set("sm_sl", "0")
+}
+
+// Set writes one of the port's files.
+func (p *Port) Set(name, content string) *Port {
+	p.device.tree.Write(p.Dir+"/"+name, content)
+	return p
+}
+
+// GUID sets the port's GUID.
+func (p *Port) GUID(guid sa.GUID) *Port {
+	p.GID = sa.NewGID(0xfe80<<48, guid)
+	return p.Set("gids/0", colons(p.GID[:], 2))
+}
+
+// PKeys sets the P_Key table, which ends in a few unused slots.
+func (p *Port) PKeys(table ...sa.PKey) *Port {
+	for slot, key := range append(table, 0, 0x8000, 0) {
+		p.Set("pkeys/"+strconv.Itoa(slot), key.String())
+	}
+	return p
+}
+
+// Unplugged makes the port look as one with no cable does.
+func (p *Port) Unplugged() *Port {
+	return p.Set("state", "1: DOWN").Set("phys_state", "2: Polling").Set("rate", "10 Gb/sec (4X SDR)").
+		Set("lid", "0xffff").Set("sm_lid", "0x0")
+}
+
+// Interface adds an IPoIB interface that is up and has carrier, and returns its folder.
+func (p *Port) Interface(name string, pkey sa.PKey) string {
+	t := p.device.tree
+	t.interfaces++
+	dir := p.device.Dir + "/net/" + name
+	t.link(dir+"/device", p.device.Dir)
+	t.link("sys/class/net/"+name, dir)
+	for file, content := range map[string]string{
+		"type": "32", "pkey": pkey.String(), "flags": "0x1003", "carrier": "1",
+		"dev_port": strconv.Itoa(p.number - 1), "ifindex": strconv.Itoa(10 + t.interfaces),
+		"address":   "00:00:10:87:" + colons(p.GID[:], 1),
+		"broadcast": fmt.Sprintf("00:ff:ff:ff:ff:12:40:1b:%02x:%02x:00:00:00:00:00:00:ff:ff:ff:ff", byte(pkey>>8), byte(pkey)),
+	} {
+		t.Write(dir+"/"+file, content)
+	}
+	return dir
+}
+
+// Bond adds a bond that has borrowed the address of the port's interface.
+func (p *Port) Bond(name string) {
+	t, dir := p.device.tree, "sys/devices/virtual/net/"+name
+	t.link("sys/class/net/"+name, dir)
+	t.Write(dir+"/type", "32")
+	t.Write(dir+"/flags", "0x1403")
+	t.Write(dir+"/address", "00:00:10:87:"+colons(p.GID[:], 1))
+	t.Write(dir+"/bonding/mode", "active-backup 1")
+}
+
+func colons(b []byte, size int) string {
+	var parts []string
+	for ; len(b) > 0; b = b[size:] {
+		parts = append(parts, fmt.Sprintf("%x", b[:size]))
+	}
+	return strings.Join(parts, ":")
+}
