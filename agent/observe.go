@@ -185,8 +185,8 @@ func (w *worker) facts(g *group) mcast.Facts {
 		Port: w.port, PKey: g.pkey, MGID: i.MGID, Interface: i.Interface,
 		PKeys: w.detail.PKeys, PKeysUnreadable: w.detail.Unreadable, Answer: g.answer,
 	}
-	// An interface's own address has its scope, which need not be link-local.
-	// Its P_Key may lag, though: the kernel writes that in only when it joins.
+	// An interface's own address has its scope, which need not be link-local. The
+	// P_Key in it must still be the one that was looked for in the table.
 	standard := mcast.BroadcastMGID(g.pkey)
 	if f.MGID == (sa.GID{}) {
 		f.MGID = standard

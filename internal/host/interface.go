@@ -1,6 +1,7 @@
 package host
 
 import (
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"os"
@@ -50,18 +51,28 @@ func (h *Linux) readInterface(name string, deviceByParent map[string]string) Int
 	if value(f, "type", parseNumber[uint16]) != unix.ARPHRD_INFINIBAND {
 		return Interface{}
 	}
-	i := Interface{Interface: mcast.Interface{Name: name}}
-	if pkey := value(f, "pkey", parseNumber[sa.PKey]); f.err == nil {
-		i.PKey = pkey.Full()
-	} else if errors.Is(f.err, fs.ErrNotExist) {
-		return Interface{} // a bond or a team, which borrows the type and an address
-	}
-	if device := deviceByParent[parentOf(f.path)]; device != "" {
+	i := Interface{Interface: mcast.Interface{Name: name}, Index: int(value(f.another(), "ifindex", parseNumber[uint32]))}
+	parent := parentOf(f.path)
+	if device := deviceByParent[parent]; device != "" {
 		i.Port = mcast.PortID{Device: device, Number: int(value(f.another(), "dev_port", parseNumber[uint16])) + 1}
 	}
-	i.Index = int(value(f.another(), "ifindex", parseNumber[uint32]))
-	i.GUID = value(f, "address", parseHardwareAddress).GUID()
-	i.MGID = value(f, "broadcast", parseHardwareAddress)
+	pkey := value(f, "pkey", parseNumber[sa.PKey])
+	// A child that was made through netlink has no pkey file. Nor has a bond, which
+	// borrows the type and an address, but that sits on no device and on no one link.
+	inBroadcast := errors.Is(f.err, fs.ErrNotExist)
+	if inBroadcast {
+		f = f.another()
+		if lower := int(value(f.another(), "iflink", parseNumber[uint32])); parent == "" && (lower == 0 || lower == i.Index) {
+			return Interface{}
+		}
+	}
+	i.GUID = value(f.another(), "address", parseHardwareAddress).GUID()
+	if i.MGID = value(f, "broadcast", parseHardwareAddress); inBroadcast {
+		pkey = sa.PKey(binary.BigEndian.Uint16(i.MGID[4:]))
+	}
+	if f.err == nil || pkey != 0 {
+		i.PKey = pkey.Full()
+	}
 	i.Up = value(f, "flags", parseNumber[uint32])&unix.IFF_UP != 0
 	// The read fails if the interface has gone down since, which is no fault.
 	i.NoCarrier = i.Up && value(f.another(), "carrier", parseText) == "0"

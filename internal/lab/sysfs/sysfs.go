@@ -198,12 +198,22 @@ func (p *Port) Interface(name string, pkey sa.PKey) string {
 	return dir
 }
 
+// NetlinkChild adds a child as `ip link add` makes it: with no pkey file, and on no device.
+func (p *Port) NetlinkChild(name string, pkey sa.PKey) {
+	t, dir := p.device.tree, p.Interface(name, pkey)
+	t.Remove(dir + "/pkey")
+	t.Remove(dir + "/device")
+	t.Write(dir+"/iflink", "3")
+}
+
 // Bond adds a bond that has borrowed the address of the port's interface.
 func (p *Port) Bond(name string) {
 	t, dir := p.device.tree, "sys/devices/virtual/net/"+name
 	t.link("sys/class/net/"+name, dir)
 	t.Write(dir+"/type", "32")
 	t.Write(dir+"/flags", "0x1403")
+	t.Write(dir+"/ifindex", "2")
+	t.Write(dir+"/iflink", "2")
 	t.Write(dir+"/address", "00:00:10:87:"+colons(p.GID[:], 1))
 	t.Write(dir+"/bonding/mode", "active-backup 1")
 }
