@@ -26,9 +26,7 @@ type pass struct {
 	forbidSets context.CancelFunc
 	ending     <-chan struct{} // it is finished, or has been told to be
 	done       chan struct{}   // the answers may be read
-
-	silence *time.Timer
-	portMTU func() sa.MTU
+	silence    *time.Timer
 }
 
 // A question goes in with its group's last answer, and comes out with the new
@@ -49,10 +47,6 @@ func (p *pass) start(ctx context.Context) {
 		p.call.Retries = 0
 	}
 	p.silence = time.AfterFunc(p.patience(), func() { p.end(sa.ErrTimeout) })
-	p.portMTU = sync.OnceValue(func() sa.MTU {
-		mtu, _ := p.client.PortMTU(ctx, p.call, p.questions[0].Port.LID) // it only explains
-		return mtu
-	})
 	go func() {
 		p.run(ctx, sets)
 		p.silence.Stop()
@@ -95,7 +89,7 @@ func (p *pass) settle(ctx, sets context.Context, q *question, membership mcast.A
 	for sent := 0; ; sent++ {
 		request, owed := mcast.NextRequest(q.Facts, q.policy)
 		if owed && wantMTU {
-			q.Answer.PortMTU = p.portMTU()
+			q.Answer.PortMTU, _ = p.client.PortMTU(ctx, p.call, q.Port.LID) // it only explains
 			request, owed = mcast.NextRequest(q.Facts, q.policy)
 		}
 		if !owed || !p.acts {

@@ -107,7 +107,8 @@ func (w *worker) turn(ctx context.Context, answered bool) time.Time {
 		for _, g := range w.groups {
 			g.due = true
 		}
-		if !w.silent {
+		// After silence, a pass that is already planned keeps its place in the crowd.
+		if w.askAt.IsZero() || w.backoff == (backoff{}) {
 			w.askAt = now
 		}
 	}
