@@ -35,7 +35,7 @@ link is unknown, otherwise 0; and 3 on input that it cannot read.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.topology, "topology", "", "the `FILE` that ibnetdiscover wrote; - for standard input")
+	flags.StringVar(&f.topology, "topology", "", "ibnetdiscover's output `FILE`; - for standard input")
 	flags.StringVar(&f.partitions, "partitions", "", "the SM's partitions `FILE`; without it, one of all ports")
 	flags.StringVar(&f.rate, "rate", "", "try this `RATE` in Gb/s in every partition")
 	flags.StringVar(&f.smPort, "sm-port", "", "the port `GUID` that SELF means")

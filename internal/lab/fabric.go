@@ -145,6 +145,19 @@ func (f *Fabric) Console(command string) {
 	Eventually(f.tb, command, func() bool { return strings.Count(f.sim.Log(), prompt) > before })
 }
 
+// Unplug pulls a node's cable.
+func (f *Fabric) Unplug(node string) { f.Console(fmt.Sprintf("Unlink %q[1]", node)) }
+
+// Replug puts it back. The port has lost its memberships, if an SM saw it go.
+func (f *Fabric) Replug(node string) { f.Console(fmt.Sprintf("ReLink %q[1]", node)) }
+
+// EnableLanes sets the width, 1 or 4, at which a node's link next trains. OpenSM
+// undoes that unless it has the option "force_link_width 0".
+func (f *Fabric) EnableLanes(node string, lanes int) {
+	f.tb.Helper()
+	f.Run("standby", "ibportstate", fmt.Sprint(f.Port(node).LID), "1", "width", map[int]string{1: "1", 4: "2"}[lanes])
+}
+
 // SetPartitions rewrites partitions.conf. A running SM reads it on SIGHUP.
 func (f *Fabric) SetPartitions(conf string) {
 	f.tb.Helper()

@@ -7,6 +7,8 @@ import (
 	"bytes"
 	"fmt"
 	"hash/crc32"
+	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -52,7 +54,7 @@ func Binary(tb testing.TB) string {
 	must(tb, err)
 	dir := debian.Cached(tb, fmt.Sprintf("bin-%08x", crc32.ChecksumIEEE([]byte(cwd))), func(string) error { return nil })
 	path := filepath.Join(dir, "ipoib-agent")
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "ipoib-agent/cmd/ipoib-agent")
+	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "ipoib-agent/cmd/ipoib-agent")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	Output(tb, build)
 	built.path = path
@@ -76,6 +78,25 @@ func WriteFile(tb testing.TB, path, content string) {
 	tb.Helper()
 	must(tb, os.MkdirAll(filepath.Dir(path), 0o755))
 	must(tb, os.WriteFile(path, []byte(content), 0o644))
+}
+
+// ShortTempDir is TempDir for sockets, whose paths may have only 107 bytes.
+func ShortTempDir(tb testing.TB) string {
+	tb.Helper()
+	dir, err := os.MkdirTemp("", "lab")
+	must(tb, err)
+	tb.Cleanup(func() { os.RemoveAll(dir) })
+	return dir
+}
+
+// FreeAddress returns a place on loopback for a server. Its host is random, so
+// that nothing else is likely to take the port in the meantime.
+func FreeAddress(tb testing.TB) string {
+	tb.Helper()
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.1.%d.%d:0", rand.N(256), 1+rand.N(254)))
+	must(tb, err)
+	defer listener.Close()
+	return listener.Addr().String()
 }
 
 func must(tb testing.TB, err error) {

@@ -1,0 +1,138 @@
+package memsa_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/internal/memsa"
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+const (
+	made, unmade, private, other = sa.PKey(0xffff), sa.PKey(0x8001), sa.PKey(0x8002), sa.PKey(0x8003)
+
+	group      = sa.MaskMGID
+	membership = sa.MaskMGID | sa.MaskPortGID
+	asLinux    = membership | sa.MaskPKey | sa.MaskJoinState
+	create     = asLinux | sa.MaskQKey | sa.MaskTClass | sa.MaskSL | sa.MaskFlowLabel
+	withRate   = sa.MaskRateSelector | sa.MaskRate
+	withMTU    = sa.MaskMTUSelector | sa.MaskMTU
+
+	noRecords    = "no records (status 0x0300)"
+	invalid      = "invalid request (status 0x0200)"
+	insufficient = "insufficient components (status 0x0600)"
+)
+
+var hosts = []lab.Host{{Name: "fast", Link: "4xEDR"}, {Name: "slow", Link: "1xQDR"}, {Name: "limited", Link: "4xQDR"}}
+
+// One conversation, in order. A mask with a JoinState makes a Set.
+var table = []struct {
+	from string
+	pkey sa.PKey
+	mask sa.Mask
+	rate rate.Rate
+	mtu  sa.MTU
+	want string
+}{
+	{"fast", made, group, 0, 0, "40 Gb/s, 2048 bytes"},
+	{"fast", made, membership, 0, 0, noRecords},
+	{"fast", made, asLinux | withRate, 3, 0, invalid},
+	{"fast", made, asLinux | withRate, 7, 0, "40 Gb/s, 2048 bytes"},
+	{"fast", made, asLinux, 0, 0, "40 Gb/s, 2048 bytes"},
+	{"fast", made, membership, 0, 0, "40 Gb/s, 2048 bytes"},
+	{"slow", made, asLinux | withRate, 7, 0, invalid},
+	{"slow", made, membership, 0, 0, noRecords},
+
+	{"fast", unmade, group, 0, 0, noRecords},
+	{"fast", unmade, asLinux, 0, 0, insufficient},
+	{"fast", unmade, asLinux | withRate, 7, 0, insufficient},
+	{"slow", unmade, create | withRate, 7, 0, invalid},
+	{"fast", unmade, create | withRate, 40, 0, invalid},
+	{"fast", unmade, create | withRate | withMTU, 7, 5, invalid},
+	{"fast", unmade, group, 0, 0, noRecords},
+	{"fast", unmade, create | withRate | withMTU, 3, 3, "10 Gb/s, 1024 bytes"},
+	{"slow", unmade, create | withRate | withMTU, 2, 3, invalid},
+	{"slow", unmade, create | withRate | withMTU, 3, 4, invalid},
+	{"slow", unmade, create | withRate | withMTU, 3, 3, "10 Gb/s, 1024 bytes"},
+	{"limited", unmade, asLinux | withRate, 3, 0, "10 Gb/s, 1024 bytes"},
+	{"limited", unmade, membership, 0, 0, "10 Gb/s, 1024 bytes"},
+
+	{"slow", private, create | withRate, 3, 0, invalid},
+	{"fast", private, create, 0, 0, "100 Gb/s, 2048 bytes"},
+	{"slow", private, group, 0, 0, noRecords},
+	{"limited", other, create | withRate, 3, 0, "10 Gb/s, 2048 bytes"},
+}
+
+type client struct {
+	*sa.Client
+	call sa.Call
+	lid  uint16
+	gid  sa.GID
+}
+
+func converse(t *testing.T, clients map[string]client) {
+	for n, row := range table {
+		c := clients[row.from]
+		ask := c.Get
+		if row.mask&sa.MaskJoinState != 0 {
+			ask = c.Set
+		}
+		answer, err := ask(t.Context(), c.call, sa.Member{
+			MGID: mcast.BroadcastMGID(row.pkey), PortGID: c.gid, PKey: row.pkey, JoinState: sa.FullMember,
+			RateSelector: sa.Exactly, Rate: row.rate, MTUSelector: sa.Exactly, MTU: row.mtu,
+		}, row.mask)
+		got := fmt.Sprint(answer.Rate, ", ", answer.MTU)
+		if err != nil {
+			got = err.Error()
+		}
+		if got != row.want {
+			t.Errorf("row %d, %+v: got %s", n, row, got)
+		}
+	}
+	c := clients["slow"]
+	if mtu, err := c.PortMTU(t.Context(), c.call, c.lid); err != nil || mtu.Bytes() != 2048 {
+		t.Errorf("the port's MTU is %v, %v", mtu, err)
+	}
+	if _, err := c.PortMTU(t.Context(), c.call, 999); !errors.Is(err, sa.StatusNoRecords) {
+		t.Errorf("the MTU of no port: %v", err)
+	}
+}
+
+func TestTableOnOpenSM(t *testing.T) {
+	f := lab.Start(t, lab.Spec{Hosts: hosts, NoSM: true})
+	f.SetPartitions(fmt.Sprintf(`Default=0x7fff,ipoib,rate=7 : ALL=full;
+		Unmade=0x0001 : %s=full, %s=full, %s=limited;
+		Private=0x0002 : %[1]s=full;
+		Other=0x0003 : %[3]s=limited;`, f.Port("fast").GID.GUID(), f.Port("slow").GID.GUID(), f.Port("limited").GID.GUID()))
+	f.StartSM()
+	clients := map[string]client{}
+	for _, h := range hosts {
+		c := f.Dial(h.Name)
+		defer c.Close()
+		clients[h.Name] = client{c.Client, c.Call, c.Port.LID, c.Port.GID}
+	}
+	converse(t, clients)
+}
+
+func TestTableOnMemsa(t *testing.T) {
+	f := memsa.New()
+	f.Configure(made, 7)
+	f.StartSM(1)
+	tables := map[string][]sa.PKey{"fast": {made, unmade, private}, "slow": {made, unmade}, "limited": {made, unmade.Base(), other.Base()}}
+	clients := map[string]client{}
+	for _, h := range hosts {
+		link, _ := rate.ParseLink(h.Link)
+		host, id := f.AddHost(), mcast.PortID{Device: "mlx5_0", Number: 1}
+		host.AddPort(link).SetPKeys(tables[h.Name]...)
+		transport, _ := host.Dial(id)
+		c, port := sa.NewClient(transport, 1, new(sa.Meter)), host.Port(id)
+		defer c.Close()
+		clients[h.Name] = client{c, sa.Call{To: sa.Address{LID: 1}, Timeout: time.Minute}, port.LID, port.GID}
+	}
+	converse(t, clients)
+}

@@ -1,0 +1,78 @@
+package screen
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/mcast"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func entry(name string, action mcast.Action, reason mcast.Reason, member *bool) agent.Entry {
+	return agent.Entry{
+		Device: "mlx5_0", Port: 1, PKey: "0xffff", Interface: name, PortGbps: 200, MinGbps: 100,
+		Decision: mcast.Decision{Action: action, Reason: reason, Member: member, Message: "what is the matter with " + name},
+	}
+}
+
+// busyHost has something of everything, under the longest names that Linux allows.
+func busyHost() *agent.Snapshot {
+	s := &agent.Snapshot{Groups: []agent.Entry{
+		entry("ib0", mcast.Join, mcast.OK, new(true)),
+		entry("ib0.8001", mcast.Wait, mcast.SATimeout, nil),
+		entry("ibp193s0f1.8002", mcast.Refuse, mcast.GroupBelowMinimum, new(false)),
+		entry("ib\x1b[2J", mcast.Skip, mcast.InterfaceDown, nil),
+	}}
+	for n := range 3 {
+		e := &s.Groups[n]
+		e.Since = now.Add(-time.Duration(1+n*n*n*n*n*n*n) * 30 * time.Minute)
+		e.Warnings = []mcast.Warning{{Code: mcast.PCIeDegraded, Message: "said once for the port", Hint: "reseat \a the card"}}
+	}
+	held := &s.Groups[2]
+	held.Held, held.GroupGbps, held.GroupMTU = true, 2.5, 2048
+	held.Hint = "write `Net8002=0x8002,ipoib,rate=16,mtu=4 : 0x0002c90300a10001=limited;` in the file, and restart the SM"
+	for n := range 128 {
+		s.Groups = append(s.Groups, agent.Entry{
+			Device: fmt.Sprint("mlx5_", n+1), Port: 1, Decision: mcast.Decision{Action: mcast.Skip, Reason: mcast.NoInterface},
+		})
+	}
+	return s
+}
+
+func TestBusyHostFitsOneScreen(t *testing.T) {
+	const golden = "testdata/busy.txt"
+	got := Render(busyHost(), now, false)
+	if *update {
+		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(golden)
+	if diff := cmp.Diff(string(want), got); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+	for line := range strings.SplitSeq(got, "\n") {
+		if len(line) > width || strings.ContainsAny(line, "\x1b\a") {
+			t.Errorf("not for a terminal: %q", line)
+		}
+	}
+}
+
+func TestColourMovesNothing(t *testing.T) {
+	coloured := Render(busyHost(), now, true)
+	plain := regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(coloured, "")
+	if diff := cmp.Diff(Render(busyHost(), now, false), plain); diff != "" || !strings.HasPrefix(coloured, "\x1b[31mCRITICAL\x1b[0m") {
+		t.Errorf("%.20q %s", coloured, diff)
+	}
+}
