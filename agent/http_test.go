@@ -1,0 +1,102 @@
+package agent_test
+
+import (
+	"flag"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/internal/lab/sysfs"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func wantGolden(t *testing.T, path, got string) {
+	t.Helper()
+	if *update {
+		lab.WriteFile(t, path, got)
+	}
+	want, err := os.ReadFile(path)
+	if diff := cmp.Diff(string(want), got); err != nil || diff != "" {
+		t.Errorf("%s: %v %s", path, err, diff)
+	}
+}
+
+type narrowSlot struct{ agent.Host }
+
+func (h narrowSlot) Inspect(id mcast.PortID, wanted []sa.PKey) host.Detail {
+	detail, full := h.Host.Inspect(id, wanted), host.PCIeLink{GTs: 5, Width: 8}
+	detail.PCIe = []host.Hop{{Address: "0000:03:00.0", Current: host.PCIeLink{GTs: 2.5, Width: 8}, Lower: full, Capable: full}}
+	return detail
+}
+
+// These files are promises: a later release may add to them, and change nothing.
+func TestRoutes(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.daemon = start(r.T, parse(r, onlyEvents), agent.Options{Host: narrowSlot{r.host}, Version: "1.2.3"})
+		r.after(0, joined+" pcie_degraded")
+		wantGolden(r.T, "testdata/metrics.txt", strings.ReplaceAll(r.get("/metrics").Body.String(), runtime.Version(), "go"))
+		wantGolden(r.T, "testdata/status.json", r.get("/status").Body.String())
+
+		w := httptest.NewRecorder()
+		r.Handler().ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/status", nil))
+		if other := r.get("/debug/pprof/"); w.Code != http.StatusMethodNotAllowed || other.Code != http.StatusNotFound {
+			r.Errorf("POST gives %d, and another path %d", w.Code, other.Code)
+		}
+	})
+}
+
+type slowClient struct {
+	http.ResponseWriter
+	reads chan struct{}
+}
+
+func (c slowClient) Write(b []byte) (int, error) {
+	<-c.reads
+	return len(b), nil
+}
+
+func TestConcurrentRequestsAreBounded(t *testing.T) {
+	withRig(t, func(r *rig) {
+		handler, reads := agent.New(parse(r, ""), r.options()).Handler(), make(chan struct{})
+		wantCode := func(want int) {
+			synctest.Wait()
+			w := httptest.NewRecorder()
+			if handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/status", nil)); w.Code != want {
+				r.Errorf("got %d, want %d", w.Code, want)
+			}
+		}
+		for range 16 {
+			go handler.ServeHTTP(slowClient{httptest.NewRecorder(), reads}, httptest.NewRequest(http.MethodGet, "/status", nil))
+		}
+		wantCode(http.StatusServiceUnavailable)
+		close(reads)
+		wantCode(http.StatusOK)
+	})
+}
+
+func TestOutsideTextStaysText(t *testing.T) {
+	tree := sysfs.New(t)
+	tree.Adapter("a\"\n\xff\x1b[2J").Port("40 Gb/sec (4X QDR)").Unplugged().Interface("ib\x1b]0;<b>\a", sa.DefaultPKey)
+	d := start(t, parse(t, ""), agent.Options{Host: host.New(tree.Root)})
+	lab.Eventually(t, "a decision", func() bool { return d.outline() == "wait link_down out" })
+
+	d.wantMetric("1", "decision", `device="a\"\n`+"\ufffd")
+	for what, got := range map[string]string{"log": d.logged(), "JSON": d.get("/status").Body.String(), "summary": d.Snapshot().Summary()} {
+		if regexp.MustCompile("[\x1b\a]").MatchString(got) || !strings.Contains(got, "]0;") {
+			t.Errorf("the %s is %q", what, got)
+		}
+	}
+}

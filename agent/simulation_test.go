@@ -1,0 +1,268 @@
+package agent_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/config"
+	"ipoib-agent/internal/memsa"
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+var firstSeed = flag.Uint64("seed", 1, "the first seed of the simulation")
+
+const (
+	simInterval = 5 * time.Second
+	simWindow   = 2
+
+	seeds, rounds, stepsPerRound = 4, 100, 250
+)
+
+var (
+	simKeys  = []sa.PKey{sa.DefaultPKey, 0x8001, 0x8002}
+	simLinks = []rate.Link{noCable, oneLane, {Width: 12, Speed: rate.SDR}, {Width: 1, Speed: rate.EDR}, qdr, edr, edr}
+)
+
+// The seed fixes the faults. The agents' own jitter differs from run to run.
+func TestSimulation(t *testing.T) {
+	for n := range uint64(seeds) {
+		t.Run(fmt.Sprint("seed", *firstSeed+n), func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t, *firstSeed+n)
+				for round := 0; round < rounds && !t.Failed(); round++ {
+					for range stepsPerRound {
+						w.step()
+					}
+					w.outage()
+					w.calm()
+				}
+				time.Sleep(time.Minute) // for the last late answers
+			})
+		})
+	}
+}
+
+// A world is a few agents on a fabric to which everything happens.
+type world struct {
+	*testing.T
+	random  *rand.Rand
+	fabric  *memsa.Fabric
+	made    map[sa.PKey]bool // the groups that the SM makes
+	players []*player
+}
+
+// A player is a host and its agent, with the truth about both.
+type player struct {
+	host *memsa.Host
+	port *memsa.Port
+	*daemon
+
+	mu       sync.Mutex
+	config   *config.Config
+	reloaded time.Time
+	link     rate.Link
+	mtu      sa.MTU
+	table    []sa.PKey
+	lostKey  map[sa.PKey]time.Time
+	gets     map[sa.GID]int
+	sets     int
+}
+
+func (p *player) hasKey(pkey sa.PKey) bool {
+	return slices.Contains(p.table, pkey) || slices.Contains(p.table, pkey.Base())
+}
+
+// hadKey allows for a key that went after the pass had read the table.
+func (p *player) hadKey(pkey sa.PKey) bool {
+	return p.hasKey(pkey) || time.Since(p.lostKey[pkey]) < 15*time.Second
+}
+
+func (p *player) change(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{T: t, random: rand.New(rand.NewPCG(seed, 0)), fabric: memsa.New(), made: map[sa.PKey]bool{}}
+	for range 3 {
+		p := &player{host: w.fabric.AddHost(), link: edr, mtu: 4, lostKey: map[sa.PKey]time.Time{}, gets: map[sa.GID]int{}}
+		p.port, p.config = p.host.AddPort(edr), w.anyConfig()
+		for _, pkey := range simKeys {
+			p.port.AddInterface(pkey.String(), pkey)
+		}
+		w.setTable(p)
+		w.boot(p)
+		w.players = append(w.players, p)
+	}
+	return w
+}
+
+func pick[T any](w *world, from ...T) T { return from[w.random.IntN(len(from))] }
+
+func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
+
+func (w *world) anyConfig() *config.Config {
+	cfg := config.Default()
+	cfg.Interval, cfg.Spread, cfg.MaxOutstanding = simInterval, pick(w, 0, time.Second, simInterval), simWindow
+	p := &cfg.Policy
+	p.MinRate, p.Bypass, p.Create, p.JoinSlowGroup = pick(w, smOrder...), w.oneIn(8), !w.oneIn(4), w.oneIn(2)
+	return cfg
+}
+
+func (w *world) boot(p *player) {
+	p.daemon = start(w.T, p.config, agent.Options{Host: refereedHost{p.host, w.T, p}})
+}
+
+func (w *world) setTable(p *player) {
+	p.change(func() {
+		for _, pkey := range simKeys {
+			if p.hasKey(pkey) {
+				p.lostKey[pkey] = time.Now()
+			}
+		}
+		p.table = []sa.PKey{pick[sa.PKey](w, 0x8001, 0x8001, 0x0001, 0), pick[sa.PKey](w, 0xffff, 0x7fff), pick[sa.PKey](w, 0x8002, 0x8000)}
+		p.port.SetPKeys(p.table...)
+	})
+}
+
+func (w *world) startSM() {
+	for _, pkey := range simKeys {
+		if w.made[pkey] = w.oneIn(2); w.made[pkey] {
+			w.fabric.Configure(pkey, pick(w, smOrder...))
+		} else {
+			w.fabric.Configure(pkey, 0)
+		}
+	}
+	w.fabric.StartSM(pick[uint16](w, 1, 1, 2))
+}
+
+func delay(longest time.Duration) func(memsa.Exchange) {
+	return func(x memsa.Exchange) { time.AfterFunc(rand.N(longest), x.Answer) }
+}
+
+var wires = []func(memsa.Exchange){
+	memsa.Exchange.Answer, delay(100 * time.Millisecond), delay(3 * time.Second), lose,
+	func(x memsa.Exchange) { // 30% are lost on the way there, or back
+		if rand.N(10) >= 3 {
+			if answer, heard := x.Serve(); heard && rand.N(10) >= 3 {
+				x.Reply(answer)
+			}
+		}
+	},
+	func(x memsa.Exchange) { x.Answer(); x.Answer() },
+	func(x memsa.Exchange) {
+		if rand.N(2) == 0 {
+			x.Answer()
+		} else {
+			x.Reply(refusal(x, []sa.Status{sa.StatusBusy, sa.StatusRedirect, 0x0100}[rand.N(3)]))
+		}
+	},
+}
+
+// step makes one thing happen, and lets a little time pass.
+func (w *world) step() {
+	switch p, n := pick(w, w.players...), w.random.IntN(100); {
+	case n < 3:
+		w.fabric.StopSM()
+	case n < 18:
+		w.startSM()
+	case n < 38:
+		w.fabric.Tap(pick(w, wires...))
+	case n < 53:
+		p.change(func() { p.link = pick(w, simLinks...); p.port.Train(p.link) })
+	case n < 66:
+		w.setTable(p)
+	case n < 70:
+		p.change(func() { p.mtu = pick[sa.MTU](w, 3, 4, 4, 4); p.port.SetMTU(p.mtu) })
+	case n < 83:
+		_ = p.host.SetUp(1+w.random.IntN(len(simKeys)), 0, !w.oneIn(4))
+	case n < 98:
+		p.change(func() { p.config, p.reloaded = w.anyConfig(), time.Now() })
+		p.Reload(p.config)
+	default:
+		p.stop()
+		w.boot(p)
+	}
+	w.wait(time.Duration(w.random.ExpFloat64() * float64(200*time.Millisecond)))
+}
+
+func (w *world) wait(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// outage is a long silence, in which no agent may go on claiming success.
+func (w *world) outage() {
+	w.fabric.Tap(lose)
+	w.wait(simInterval + 8*time.Second)
+	for _, p := range w.players {
+		if members := p.metric("group_member"); slices.Contains([]byte(members), '1') {
+			w.Errorf("the SA is silent, yet group_member is %s", members)
+		}
+	}
+	w.wait(time.Duration(w.random.IntN(25)) * time.Second)
+}
+
+// calm ends the faults. Every agent must then be right within the interval and
+// 5 s; one more interval settles what depends on a group that another creates.
+func (w *world) calm() {
+	w.fabric.Tap(memsa.Exchange.Answer)
+	w.startSM()
+	w.wait(simInterval + 5*time.Second)
+	w.wantConverged(false)
+	w.wait(simInterval + time.Second)
+	w.wantConverged(true)
+
+	for _, p := range w.players {
+		p.change(func() { p.sets = 0; clear(p.gets) })
+	}
+	w.wait(2 * simInterval)
+	for _, p := range w.players {
+		for _, pkey := range simKeys {
+			p.change(func() {
+				if gets := p.gets[mcast.BroadcastMGID(pkey)]; p.port.In(pkey) && p.hasKey(pkey) && gets > 3 {
+					w.Errorf("rule 5 is broken: a member sent %d Gets in two intervals", gets)
+				}
+			})
+		}
+	}
+}
+
+func (w *world) wantConverged(fully bool) {
+	for _, p := range w.players {
+		for n, e := range p.Snapshot().Groups {
+			pkey := simKeys[n]
+			if up, _ := p.host.IsUp(n+1, 0); !up {
+				continue
+			}
+			in := p.port.In(pkey)
+			if e.Member == nil || *e.Member != in || !in && (fully || w.made[pkey]) && w.belongs(p, pkey) {
+				w.Errorf("the SA has the port in %v: %t; the agent says %s %s: %s", pkey, in, e.Action, e.Reason, e.Message)
+			}
+		}
+	}
+}
+
+// belongs reports whether a port both can and should be in a group.
+func (w *world) belongs(p *player, pkey sa.PKey) bool {
+	policy, own := p.config.Policy, p.link.Rate()
+	switch group, _ := w.fabric.Group(pkey); {
+	case p.link == noCable || !p.hasKey(pkey) || p.mtu < policy.MTU:
+		return false
+	case group == 0:
+		return policy.Create && (policy.Bypass || !slower(own, policy.MinRate))
+	default:
+		return !slower(own, group) && (policy.Bypass || policy.JoinSlowGroup || !slower(group, policy.MinRate))
+	}
+}
