@@ -39,6 +39,7 @@ type Adapter struct {
 	plugged         bool
 	reregistrations uint8
 	override        func(*Port)
+	lost            func(sa.Message) bool
 	sent            []sa.MAD
 }
 
@@ -93,6 +94,13 @@ func (a *Adapter) setPlugged(plugged bool, done string) {
 func (a *Adapter) Override(change func(*Port)) {
 	a.tb.Helper()
 	must(a.tb, a.update(func() { a.override = change }))
+}
+
+// Lose drops the requests to the SA that match, from now on; nil ends that.
+func (a *Adapter) Lose(match func(sa.Message) bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.lost = match
 }
 
 // Reregister raises the event by which a new subnet manager asks hosts to join

@@ -11,6 +11,7 @@ import (
 
 	"ipoib-agent/internal/lab"
 	"ipoib-agent/internal/lab/guest"
+	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
 
@@ -58,6 +59,7 @@ func newBareHost(t *testing.T, spec lab.Spec) *host {
 	h := &host{T: t, fabric: lab.Start(t, spec)}
 	if machine == nil {
 		machine = guest.Boot(t, map[string]string{
+			"/usr/bin/ipoib-agent":                    lab.Binary(t),
 			"/lib/systemd/system/ipoib-agent.service": "../../../deploy/ipoib-agent.service",
 		})
 	}
@@ -174,27 +176,21 @@ func (h *host) addChild(pkey string) {
 func (h *host) pullCable() {
 	h.Helper()
 	mark := h.mark()
-	h.fabric.Console(`Unlink "a"[1]`)
+	h.fabric.Unplug("a")
 	h.awaitLine(mark, "sim0: port error")
 }
 
 func (h *host) replaceCable() {
 	h.Helper()
 	mark := h.mark()
-	h.fabric.Console(`ReLink "a"[1]`)
+	h.fabric.Replug("a")
 	h.awaitLine(mark, "sim0: port active")
 }
 
-// The values of LinkWidthEnabled.
-const (
-	oneLane   = "1"
-	fourLanes = "2"
-)
-
 // retrain takes the link down and up at another width, for the SM as for the guest.
-func (h *host) retrain(width string) {
+func (h *host) retrain(lanes int) {
 	h.Helper()
-	h.fabric.Run("standby", "ibportstate", fmt.Sprint(h.fabric.Port("a").LID), "1", "width", width)
+	h.fabric.EnableLanes("a", lanes)
 	h.pullCable()
 	h.replaceCable()
 }
@@ -207,25 +203,17 @@ func (h *host) restartSM(partitions string) {
 	h.adapter.Reregister()
 }
 
-// broadcastGID is the group of the default partition.
-var broadcastGID = sa.GID{0xff, 0x12, 0x40, 0x1b, 0xff, 0xff, 12: 0xff, 0xff, 0xff, 0xff}
-
-// membership asks the SA, from another node, about the guest's port in that group.
-func (h *host) membership() (sa.Member, error) {
+// isMember asks saquery about the guest's port in the default partition's group.
+func (h *host) isMember() bool {
 	h.Helper()
-	peer := h.fabric.Dial("standby")
-	defer peer.Close()
-	ask := sa.Member{MGID: broadcastGID, PortGID: h.fabric.Port("a").GID}
-	return peer.Get(h.Context(), peer.Call, ask, sa.MaskMGID|sa.MaskPortGID)
+	return h.fabric.IsMember("a", sa.DefaultPKey)
 }
 
-func (h *host) wantMember() sa.Member {
+func (h *host) wantMember() {
 	h.Helper()
-	group, err := h.membership()
-	if err != nil {
-		h.Fatalf("the SA does not list the port as a member: %v", err)
+	if !h.isMember() {
+		h.Fatal("saquery does not list the port as a member")
 	}
-	return group
 }
 
 const methodDelete sa.Method = 0x15
@@ -234,7 +222,7 @@ const methodDelete sa.Method = 0x15
 func (h *host) sent(method sa.Method, mask sa.Mask) (n int) {
 	for _, mad := range h.adapter.Sent() {
 		m, err := sa.Decode(mad[:])
-		if err == nil && m.Attribute == sa.AttrMember && m.Data.Member().MGID == broadcastGID &&
+		if err == nil && m.Attribute == sa.AttrMember && m.Data.Member().MGID == mcast.BroadcastMGID(sa.DefaultPKey) &&
 			m.Method == method && m.Mask&mask == mask {
 			n++
 		}

@@ -1,11 +1,6 @@
 package guest_test
 
-import (
-	"errors"
-	"testing"
-
-	"ipoib-agent/sa"
-)
+import "testing"
 
 // These tests run no agent. They pin what its design assumes of Linux.
 
@@ -15,10 +10,7 @@ func TestKernelJoinsAnyGroupAndLeavesWhenSetDown(t *testing.T) {
 	h.wantMember()
 
 	h.run("ip link set ib0 down")
-	h.await("the membership to end", func() bool {
-		_, err := h.membership()
-		return errors.Is(err, sa.StatusNoRecords)
-	})
+	h.await("the membership to end", func() bool { return !h.isMember() })
 }
 
 func TestKernelDragsChildrenAlongWithTheirParent(t *testing.T) {
@@ -41,6 +33,15 @@ func TestKernelDragsChildrenAlongWithTheirParent(t *testing.T) {
 	h.wantUpLinks("ib0 ib0.8001 ib0.8002")
 }
 
+func TestKernelGivesOnlySomeChildrenAPKeyFile(t *testing.T) {
+	h := newHost(t, groupAt10)
+	h.addChild("8001")
+	h.run("echo 0x8002 >/sys/class/net/ib0/create_child")
+	if got, want := h.run("cd /sys/class/net; echo */pkey */device"), "ib0.8002/pkey ib0/pkey ib0/device"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestKernelKeepsCarrierWhenItsGroupIsGone(t *testing.T) {
 	h := newHost(t, groupAt10)
 	h.awaitCarrier("ib0")
@@ -56,7 +57,7 @@ func TestKernelHasNoCarrierOnALinkThatRetrainedTooLow(t *testing.T) {
 	h := newHost(t, groupAt40)
 	h.awaitCarrier("ib0")
 
-	h.retrain(oneLane)
+	h.retrain(1)
 	h.awaitLine(0, joinFailed)
 	if got, want := h.run("cat /sys/class/infiniband/sim0/ports/1/rate"), "10 Gb/sec (1X QDR)"; got != want {
 		t.Errorf("the port's rate is %q, want %q", got, want)

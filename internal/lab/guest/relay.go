@@ -14,11 +14,12 @@ const saGUID = 0x0200000000000002
 // nothing but the LID, so what a real SA's port would drop is dropped here.
 func (a *Adapter) transmit(p *packet) {
 	a.mu.Lock()
-	port := a.port
+	port, lost := a.port, a.lost
 	a.sent = append(a.sent, p.MAD)
 	a.mu.Unlock()
 
-	switch {
+	switch m, err := sa.Decode(p.MAD[:]); {
+	case err == nil && lost != nil && lost(m):
 	case int(p.PKeyIndex) >= len(port.PKeys) || !isDefault(port.PKeys[p.PKeyIndex]):
 	case port.NeedsGRH && p.DGID != sa.NewGID(port.GID.Prefix(), saGUID):
 	default:

@@ -1,0 +1,248 @@
+package guest_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/internal/lab/guest"
+	"ipoib-agent/sa"
+)
+
+// With this, only an event can explain a new decision.
+const onlyEvents = "interval = '1h'\nspread = '0s'\n"
+
+const withStorage = "\nStorage=0x0001,ipoib : ALL=full;"
+
+func (h *host) configure(config string) {
+	h.Helper()
+	h.run(fmt.Sprintf("mkdir -p /etc/ipoib-agent; cat >/etc/ipoib-agent/config.toml <<'END'\n%s\nEND", config))
+}
+
+// startAgent runs the daemon with its log on the console, beside the kernel's
+// and on the same clock.
+func (h *host) startAgent(config string) {
+	h.Helper()
+	h.configure(config)
+	mark := h.mark()
+	h.run("ipoib-agent run >/dev/kmsg 2>&1 &")
+	h.Cleanup(func() { h.stopAgent("KILL") })
+	h.awaitLine(mark, "msg=started")
+}
+
+func (h *host) stopAgent(signal string) {
+	h.Helper()
+	machine.Try(h, "killall -"+signal+" ipoib-agent")
+	h.await("the agent to end", func() bool {
+		_, status := machine.Try(h, "pidof ipoib-agent")
+		return status != 0
+	})
+}
+
+func (h *host) reloadAgent(config string) {
+	h.Helper()
+	h.configure(config)
+	mark := h.mark()
+	h.run("killall -HUP ipoib-agent")
+	h.awaitLine(mark, "reloaded the configuration")
+}
+
+// decides waits until, after a change, the agent logs a reason for an interface.
+// It returns the time of that.
+func (h *host) decides(link, reason string, change func()) time.Duration {
+	h.Helper()
+	mark := h.mark()
+	change()
+	return h.awaitLine(mark, fmt.Sprintf(`interface=%s decision=\w+ reason=%s\b`, link, reason))
+}
+
+// wantOutput runs a script, and requires its exit status and some phrases,
+// however the lines are wrapped.
+func (h *host) wantOutput(script string, status int, phrases ...string) string {
+	h.Helper()
+	out, got := machine.Try(h, script)
+	if got != status || !containsAll(out, phrases) {
+		h.Fatalf("%s: want exit status %d and %q; got %d and:\n%s", script, status, phrases, got, out)
+	}
+	return out
+}
+
+func (h *host) awaitOutput(script string, phrases ...string) {
+	h.Helper()
+	h.await(fmt.Sprintf("%s to print %q", script, phrases), func() bool {
+		out, _ := machine.Try(h, script)
+		return containsAll(out, phrases)
+	})
+}
+
+func containsAll(out string, phrases []string) bool {
+	for _, phrase := range phrases {
+		if !strings.Contains(strings.Join(strings.Fields(out), " "), phrase) {
+			return false
+		}
+	}
+	return true
+}
+
+const (
+	status  = "ipoib-agent status"
+	metrics = "wget -qO- http://127.0.0.1:19315/metrics"
+)
+
+func TestAgentGivesCarrierWhereThereWasNoGroup(t *testing.T) {
+	h := newHost(t, noGroup)
+	h.awaitLine(0, joinFailed)
+	h.Log("before:\n" + h.wantOutput("ip -brief link show ib0 | tr -s ' '; ipoib-agent check", 2, "NO-CARRIER", "Linux cannot create one"))
+
+	created := h.decides("ib0", "ok", func() { h.startAgent("min_group_rate = 20\nspread = '0s'") })
+	carrier := h.awaitLine(0, "ib0: link becomes ready")
+	h.Log("after:\n" + h.wantOutput("ip -brief link show ib0 | tr -s ' '; ipoib-agent check", 0, "LOWER_UP", "OK: in 1 of 1 groups"))
+	h.Logf("the group came %s after the start, and carrier %s after the group:\n%s", created-h.awaitLine(0, "msg=started"), carrier-created, h.console())
+	if got := h.fabric.GroupRate("b", sa.DefaultPKey); got.Gbps() != 20 {
+		t.Errorf("saquery sees a group of %v", got)
+	}
+}
+
+func TestAgentNeverCostsMembershipOrCarrier(t *testing.T) {
+	h := newHost(t, groupAt40)
+	h.awaitCarrier("ib0")
+	changes := h.attribute("ib0", "carrier_changes")
+	for _, signal := range []string{"TERM", "KILL"} {
+		h.decides("ib0", "ok", func() { h.startAgent(onlyEvents) })
+		h.decides("ib0", "group_below_minimum", func() { h.reloadAgent(onlyEvents + "min_group_rate = 100") })
+		h.reloadAgent(onlyEvents + "devices = ['none']")
+		h.decides("ib0", "ok", func() { h.reloadAgent(onlyEvents) })
+		h.stopAgent(signal)
+		h.wantMember()
+	}
+	if h.agentGets() == 0 || h.agentSets() > 0 || h.sent(methodDelete, 0) > 0 || h.attribute("ib0", "carrier_changes") != changes {
+		t.Errorf("%d Gets, %d Sets, %d Deletes, and %d changes of carrier",
+			h.agentGets(), h.agentSets(), h.sent(methodDelete, 0), h.attribute("ib0", "carrier_changes")-changes)
+	}
+}
+
+func TestAgentFollowsTheLink(t *testing.T) {
+	h := newHost(t, groupAt40)
+	h.awaitCarrier("ib0")
+	h.decides("ib0", "ok", func() { h.startAgent(onlyEvents) })
+	follows := func(event, reason string, change func()) {
+		t.Helper()
+		mark := h.mark()
+		t.Logf("%s came %s after the driver's %q", reason, h.decides("ib0", reason, change)-h.awaitLine(mark, "sim0: "+event), event)
+	}
+	for _, step := range []struct {
+		lanes  int
+		reason string
+	}{{1, "port_too_slow"}, {4, "ok"}} {
+		h.fabric.EnableLanes("a", step.lanes)
+		follows("port error", "link_down", h.pullCable)
+		follows("port active", step.reason, h.replaceCable)
+		if step.lanes == 1 {
+			h.wantOutput("ipoib-agent check", 2, "10 Gb/s (1X QDR), below the group's 40 Gb/s", "lost 3 of 4 lanes")
+		}
+	}
+	h.awaitCarrier("ib0")
+	h.awaitOutput(metrics, `membership_losses_total{device="sim0",pkey="0xffff",port="1"} 1`)
+}
+
+func TestAgentFollowsInterfaces(t *testing.T) {
+	h := newHost(t, groupAt10+"\nStorage=0x0001 : ALL=full;")
+	h.decides("ib0", "ok", func() { h.startAgent(onlyEvents) })
+
+	h.decides("ib0.8001", "interface_down", func() { h.addChild("8001") })
+	h.decides("ib0.8001", "ok", func() { h.run("ip link set ib0.8001 up") })
+	h.awaitCarrier("ib0.8001")
+	h.decides("ib0.8002", "pkey_missing", func() { h.run("echo 0x8002 >/sys/class/net/ib0/create_child; ip link set ib0.8002 up") })
+
+	h.run("ip link delete ib0.8001; echo 0x8002 >/sys/class/net/ib0/delete_child; ip link set ib0 down; ip link set ib0 name ibp65s0 up")
+	h.awaitOutput(status, "OK: in 1 of 1 groups", "ibp65s0 sim0/1 0xffff yes")
+	if scrape := h.run(metrics); strings.Contains(scrape, "0x800") {
+		t.Errorf("the children's series are left:\n%s", scrape)
+	}
+}
+
+func TestAgentFindsTheDefaultPKeyInAnySlot(t *testing.T) {
+	h := newBareHost(t, lab.Spec{Partitions: groupAt10 + "\nStorage=0x0001 : ALL=full;"})
+	h.adapter.Override(func(p *guest.Port) { p.PKeys = [32]sa.PKey{0: 0x8001, 5: 0x7fff} })
+	h.plug()
+	h.wantOutput("ipoib-agent run --once", 0, "ib0 sim0/1 0x8001 yes create ok")
+	h.awaitCarrier("ib0")
+}
+
+func TestAgentAddsAGRHWhereTheAdapterNeedsOne(t *testing.T) {
+	h := newBareHost(t, lab.Spec{Partitions: noGroup})
+	h.adapter.Override(func(p *guest.Port) { p.NeedsGRH = true })
+	h.plug()
+	h.wantOutput("ipoib-agent run --once", 0, "create ok")
+	h.wantMember()
+}
+
+func TestAgentGetsARealTimeout(t *testing.T) {
+	h := newHost(t, groupAt10)
+	h.awaitCarrier("ib0")
+	h.fabric.StopSM()
+	h.decides("ib0", "sa_timeout", func() { h.startAgent(onlyEvents + "[sa]\ntimeout = '300ms'") })
+	h.wantOutput("ipoib-agent check", 3, "did not answer")
+	h.decides("ib0", "ok", h.fabric.StartSM)
+	h.wantMember()
+}
+
+func TestAgentOutlivesItsDevice(t *testing.T) {
+	h := newHost(t, noGroup)
+	h.decides("ib0", "ok", func() { h.startAgent(onlyEvents) })
+	mark := h.mark()
+	h.adapter.Unplug()
+	h.awaitLine(mark, "reason=no_device")
+
+	// Another adapter takes umad0 and ib0 meanwhile.
+	machine.Connect(t, h.fabric, "b").Plug()
+	h.adapter.Plug()
+	h.decides("ib1", "ok", func() { h.run("ip link set ib1 up") })
+	h.wantOutput(status, 0, "ib1 sim0/1 0xffff yes")
+	h.wantMember()
+}
+
+func TestHungFirmwareHidesNoOtherAdapter(t *testing.T) {
+	h := newHost(t, groupAt10)
+	other := machine.Connect(t, h.fabric, "b")
+	other.Plug()
+	h.run("ip link set ib1 up")
+	h.awaitCarrier("ib0")
+	h.awaitCarrier("ib1")
+	other.Override(func(p *guest.Port) { p.Hung = true })
+	h.wantOutput("ipoib-agent check", 3, "ib0 sim0/1 0xffff yes join ok", "sim1/ports/1/state: the read hangs")
+}
+
+func TestMemberWithoutCarrier(t *testing.T) {
+	h := newBareHost(t, lab.Spec{Partitions: groupAt10})
+	// The kernel's joins are lost, as under a driver that is at fault.
+	h.adapter.Lose(func(m sa.Message) bool { return m.Method == sa.MethodSet && m.Mask&sa.MaskRate == 0 })
+	h.plug()
+	h.wantOutput("ipoib-agent run --once", 0, "yes join ok")
+	h.wantOutput("ipoib-agent check", 1, "WARNING: ib0: no_carrier", "look at the driver")
+	h.adapter.Lose(nil)
+}
+
+func TestNoUmad(t *testing.T) {
+	h := newHost(t, groupAt10)
+	h.awaitCarrier("ib0")
+	h.wantOutput("su -s /bin/sh nobody -c 'ipoib-agent check'", 3, "no permission to open /dev/infiniband/umad0", "run as root")
+
+	h.run("rmmod ib_umad")
+	h.decides("ib0", "no_umad", func() { h.startAgent(onlyEvents) })
+	h.wantOutput(status, 0, "`modprobe ib_umad`")
+	h.decides("ib0", "ok", func() { h.run("modprobe ib_umad") })
+}
+
+func TestBondAndRoCEAreNoNoise(t *testing.T) {
+	h := newHost(t, groupAt10)
+	t.Cleanup(func() { h.run("ip link delete bond0; rdma link delete rxe0; ip link delete eth0") })
+	h.run(`modprobe bonding max_bonds=0; modprobe -a dummy crc32_generic rdma_rxe
+		ip link add eth0 up type dummy; rdma link add rxe0 type rxe netdev eth0
+		ip link add bond0 type bond mode active-backup
+		ip link set ib0 down; ip link set ib0 master bond0; ip link set bond0 up`)
+	h.awaitCarrier("ib0")
+	h.wantOutput("ipoib-agent check", 0, "OK: in 1 of 1 groups", "ib0 sim0/1", "skip not_infiniband: rxe0/1")
+}
