@@ -59,6 +59,8 @@ func (w *worker) startPass(ctx context.Context) {
 		call:   sa.Call{To: w.address(), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
 		acts:   w.mode != checking,
 		probe:  w.silent,
+
+		questions: make([]question, 0, len(w.groups)),
 	}
 	for _, g := range w.groups {
 		if g.due {

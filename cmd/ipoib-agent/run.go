@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -69,7 +70,9 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags) error {
 		return err
 	}
 	defer closeHost()
-	debug.SetGCPercent(25) // the heap is small, and the node's memory is for its jobs
+	// The node is for its jobs. One thread wakes fewer cores, and a small heap stays small.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(50)
 
 	s := &service{file: file, log: options.Log, agent: agent.New(cfg, options)}
 	s.web = newWebServer(s.agent.Handler(), s.log)
