@@ -1,0 +1,15 @@
+# A release is stamped with its tag; anything else with its commit.
+VERSION ?= $(shell git describe --tags --exact-match 2>/dev/null | sed 's/^v//' | grep . || \
+	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=0.0.0+git%cd.%h)
+DIST ?= dist
+
+.PHONY: dist test bench
+
+dist:
+	deploy/package/build.sh '$(VERSION)' '$(DIST)'
+
+test:
+	go test -race ./...
+
+bench:
+	go test -p 1 -run '^$$' -bench . -timeout 30m ./bench ./cmd/... ./internal/plan

@@ -1,0 +1,130 @@
+package deploy_test
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ipoib-agent/config"
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/internal/lab/debian"
+)
+
+func wantIn(t *testing.T, got string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(got, phrase) {
+			t.Errorf("want %q in:\n%s", phrase, got)
+		}
+	}
+}
+
+func TestShippedConfigurationIsTheDefaults(t *testing.T) {
+	shipped := read(t, "config.toml")
+	settings := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(shipped, "$1")
+	for _, source := range []string{shipped, settings} {
+		got, err := config.Parse("config.toml", strings.NewReader(source))
+		if diff := cmp.Diff(config.Default(), got); err != nil || diff != "" {
+			t.Error(err, diff)
+		}
+	}
+	_, example, _ := strings.Cut(shipped, "# [[group]]")
+	got, err := config.Parse("config.toml", strings.NewReader(settings+"[[group]]"+strings.ReplaceAll(example, "# ", "")))
+	if err != nil || len(got.Groups) != 1 {
+		t.Errorf("the example of a group gives %+v, %v", got, err)
+	}
+}
+
+func makeDist(t *testing.T, umask string) string {
+	dir := t.TempDir()
+	lab.Output(t, exec.Command("sh", "-c", `umask $0 && package/build.sh 1.2.3 "$1"`, umask, dir))
+	return dir
+}
+
+// wantMainJob has a binary, far from the checkout, create a group on OpenSM.
+func wantMainJob(t *testing.T, binary, configFile string) {
+	fabric := lab.Start(t, lab.Spec{Hosts: []lab.Host{{Name: "a", Link: "4xEDR"}}, Partitions: "Default=0x7fff : ALL=full;"})
+	cmd := exec.Command(binary, "run", "--once", "--ibsim", "a", "--config", configFile)
+	cmd.Dir, cmd.Env = t.TempDir(), []string{"IBSIM_SOCKNAME=" + fabric.Socket}
+	wantIn(t, lab.Output(t, cmd), "create ok")
+}
+
+func TestGoInstall(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	install := exec.Command("go", "install", "../cmd/ipoib-agent")
+	install.Env = append(os.Environ(), "GOBIN="+dir)
+	lab.Output(t, install)
+	wantMainJob(t, dir+"/ipoib-agent", os.DevNull)
+}
+
+func TestPackages(t *testing.T) {
+	t.Parallel()
+	tools := debian.Unpack(t, "rpm", "mandoc")
+	dist := makeDist(t, "022")
+	sums := read(t, dist+"/SHA256SUMS")
+	if diff := cmp.Diff(sums, read(t, makeDist(t, "077")+"/SHA256SUMS")); diff != "" {
+		t.Errorf("a second build differs: %s", diff)
+	}
+	wantIn(t, sums, "_amd64.deb", "_arm64.deb", "_ppc64el.deb", ".x86_64.rpm", ".aarch64.rpm", ".ppc64le.rpm")
+	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64} {
+		binary, err := elf.Open(dist + "/ipoib-agent-linux-" + arch)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if binary.Machine != machine || binary.Section(".interp") != nil {
+			t.Errorf("the binary for %s is for %v, or not static", arch, binary.Machine)
+		}
+		binary.Close()
+	}
+	contents := []string{
+		"/usr/bin/ipoib-agent", "/usr/lib/systemd/system/ipoib-agent.service", "/usr/lib/modules-load.d/ipoib-agent.conf",
+		"/usr/share/man/man8/ipoib-agent.8.gz", "/completions/ipoib-agent", "/_ipoib-agent", "/ipoib-agent.fish",
+		"/usr/share/doc/ipoib-agent/troubleshooting.md", "/usr/share/ipoib-agent/rules.yml",
+	}
+
+	deb, root := dist+"/ipoib-agent_1.2.3-1_amd64.deb", t.TempDir()
+	wantIn(t, lab.Output(t, exec.Command("dpkg-deb", "--vextract", deb, root)), contents...)
+	wantIn(t, lab.Output(t, exec.Command("dpkg-deb", "--info", deb, "conffiles", "prerm")), "/etc/ipoib-agent/config.toml", "ipoib-agent release")
+	wantIn(t, lab.Output(t, exec.Command(root+"/usr/bin/ipoib-agent", "--version")), "1.2.3")
+	wantMainJob(t, root+"/usr/bin/ipoib-agent", root+"/etc/ipoib-agent/config.toml")
+	lab.Output(t, exec.Command("bash", "-n", root+"/usr/share/bash-completion/completions/ipoib-agent"))
+	wantIn(t, lab.Output(t, tools.Command("mandoc", "-W", "error", "-T", "html", root+"/usr/share/man/man8/ipoib-agent.8.gz")), "SYNOPSIS")
+
+	rpm := tools.Command("rpm", "--dbpath", t.TempDir(), "--query", "--package", dist+"/ipoib-agent-1.2.3-1.x86_64.rpm",
+		"--queryformat", "[%{FILENAMES} %{FILEFLAGS:fflags}\n]%{PREUN}")
+	rpm.Env = append(rpm.Env, "RPM_CONFIGDIR="+tools.Path("usr/lib/rpm"))
+	const configNoReplace = "/etc/ipoib-agent/config.toml cn"
+	wantIn(t, lab.Output(t, rpm), append(contents, configNoReplace, "ipoib-agent release")...)
+}
+
+// The scripts find only stand-ins on their PATH, so no service is touched.
+func TestInstallingStartsNothingAndRemovingReleases(t *testing.T) {
+	bin := t.TempDir()
+	for _, name := range []string{"systemctl", "ipoib-agent"} {
+		if err := os.WriteFile(filepath.Join(bin, name), []byte("#!/bin/sh\necho \"$@\"\n"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const removal = "disable --now ipoib-agent.service\nrelease\n"
+	for call, want := range map[string]string{
+		"postinstall.sh configure": "daemon-reload\ntry-restart ipoib-agent.service\n",
+		"preremove.sh upgrade":     "",
+		"preremove.sh 1":           "",
+		"preremove.sh remove":      removal,
+		"preremove.sh 0":           removal,
+		"postremove.sh remove":     "daemon-reload\n",
+	} {
+		cmd := exec.Command("/bin/sh", strings.Fields("package/"+call)...)
+		cmd.Env = []string{"PATH=" + bin}
+		if got := lab.Output(t, cmd); got != want {
+			t.Errorf("%s ran %q, want %q", call, got, want)
+		}
+	}
+}
