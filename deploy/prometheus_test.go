@@ -1,0 +1,107 @@
+// Package deploy_test gives each file that is shipped to the program that reads it.
+package deploy_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ipoib-agent/internal/lab"
+	"ipoib-agent/internal/lab/debian"
+)
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func prometheus(t *testing.T) debian.Root { return debian.Unpack(t, "prometheus") }
+
+func TestRules(t *testing.T) {
+	t.Parallel()
+	lab.Output(t, prometheus(t).Command("promtool", "check", "config", "prometheus/prometheus.yml"))
+	if out, err := prometheus(t).Command("promtool", "test", "rules", "prometheus/rules_test.yml").CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "prometheus/rules.yml"), -1) {
+		if !strings.Contains(read(t, "prometheus/rules_test.yml"), strconv.Quote(alert[1])) {
+			t.Errorf("no test sees %s fire", alert[1])
+		}
+	}
+}
+
+// The agent's own tests hold this file to a real scrape that has every metric.
+func TestMetricsPassPromtool(t *testing.T) {
+	t.Parallel()
+	check := prometheus(t).Command("promtool", "check", "metrics")
+	check.Stdin = strings.NewReader(read(t, "../agent/testdata/metrics.txt"))
+	lab.Output(t, check)
+}
+
+func fetch(address string) string {
+	response, err := http.Get(address)
+	if err != nil {
+		return ""
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return string(body)
+}
+
+// startPrometheus runs the shipped configuration, in haste, and returns its address.
+func startPrometheus(t *testing.T, targets []string) string {
+	dir, address := t.TempDir(), lab.FreeAddress(t)
+	config := strings.NewReplacer("30s", "500ms", "node001:19315", targets[0], "node002:19315", targets[1]).Replace(read(t, "prometheus/prometheus.yml"))
+	lab.WriteFile(t, dir+"/prometheus.yml", config+"global: {evaluation_interval: 500ms}\n")
+	lab.WriteFile(t, dir+"/rules.yml", regexp.MustCompile(`for: \w+`).ReplaceAllString(read(t, "prometheus/rules.yml"), "for: 1s"))
+	lab.Spawn(t, prometheus(t).Command("prometheus",
+		"--config.file", dir+"/prometheus.yml", "--storage.tsdb.path", dir+"/data", "--web.listen-address", address))
+	return address
+}
+
+func TestRefusalFiresItsAlertAndFillsTheDashboard(t *testing.T) {
+	t.Parallel()
+	hosts := []lab.Host{{Name: "fast", Link: "4xEDR"}, {Name: "slow", Link: "1xQDR"}}
+	fabric := lab.Start(t, lab.Spec{Hosts: hosts, Partitions: "Default=0x7fff,ipoib,rate=7 : ALL=limited, SELF=full;"})
+	var targets []string
+	for _, h := range hosts {
+		config, address := filepath.Join(t.TempDir(), "config.toml"), lab.FreeAddress(t)
+		lab.WriteFile(t, config, fmt.Sprintf("interval = '1s'\nstatus_socket = ''\nmetrics.listen = %q", address))
+		lab.Spawn(t, fabric.Agent(h.Name, "run", "--config", config))
+		targets = append(targets, address)
+	}
+	server := startPrometheus(t, targets)
+	awaitData := func(query string) {
+		t.Helper()
+		lab.Eventually(t, query, func() bool {
+			return regexp.MustCompile(`"value":\[[0-9.]+,"[0-9]`).MatchString(fetch("http://" + server + "/api/v1/query?query=" + url.QueryEscape(query)))
+		})
+	}
+	awaitData(fmt.Sprintf(`ALERTS{alertname="IPoIBRefused", alertstate="firing", severity="critical", reason="port_too_slow", instance=%q}`, targets[1]))
+	awaitData(`partition:ipoib_agent_safe_rate:bytes_per_second{fabric="main"} == 10e9 / 8`)
+	awaitData(fmt.Sprintf(`absent(ALERTS{instance=%q})`, targets[0]))
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	if err := json.Unmarshal([]byte(read(t, "grafana/dashboard.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+		t.Fatalf("no panels: %v", err)
+	}
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			awaitData(strings.NewReplacer("$pkey", "0xffff", "$__rate_interval", "1m").Replace(target.Expr))
+		}
+	}
+}
