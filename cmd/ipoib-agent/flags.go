@@ -49,17 +49,17 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 }
 
 // open returns the agent's surroundings, and what to call when done with them.
-func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func() error, error) {
+func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func(), error) {
 	o := agent.Options{Log: newLogger(cmd.ErrOrStderr()), Version: buildVersion()}
 	// An empty name, as from an unset variable, must not fall through to the real fabric.
 	if cmd.Flags().Changed("ibsim") {
 		node, err := ibsim.Attach(cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim"), f.node)
 		o.Host = ibsim.Host{Node: node}
-		return o, node.Close, err
+		return o, func() { node.Close() }, err
 	}
 	if info, err := os.Stat(f.root); err != nil || !info.IsDir() {
 		return o, nil, fmt.Errorf("--root %q is not a folder", f.root)
 	}
 	o.Host, o.Holds = host.New(f.root), hold.New(f.root, host.Links{})
-	return o, func() error { return nil }, nil
+	return o, func() {}, nil
 }

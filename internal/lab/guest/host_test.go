@@ -126,11 +126,6 @@ func (h *host) attribute(link, name string) uint64 {
 	return n
 }
 
-func (h *host) isUp(link string) bool {
-	h.Helper()
-	return h.attribute(link, "flags")&1 != 0
-}
-
 func (h *host) hasCarrier(link string) bool {
 	h.Helper()
 	out, _ := machine.Try(h, "cat /sys/class/net/"+link+"/carrier") // fails while the link is down
