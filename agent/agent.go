@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/alarm"
 	"ipoib-agent/internal/hold"
 	"ipoib-agent/internal/host"
 	"ipoib-agent/mcast"
@@ -40,6 +41,7 @@ type Options struct {
 	Holds   *hold.Keeper // nil on a host whose interfaces cannot be taken down
 	Log     *slog.Logger // nil for none
 	Version string
+	Timer   func(ring func()) alarm.Timer // nil for alarm.Runtime
 }
 
 // An Agent looks after all the ports of one host.
@@ -48,6 +50,7 @@ type Agent struct {
 	holds   *hold.Keeper
 	log     *slog.Logger
 	version string
+	timer   func(ring func()) alarm.Timer
 
 	settings atomic.Pointer[settings]
 	roster   atomic.Pointer[roster]
@@ -69,9 +72,12 @@ type roster struct {
 
 // New returns an Agent that does nothing until it is run.
 func New(cfg *config.Config, o Options) *Agent {
-	a := &Agent{host: o.Host, holds: o.Holds, log: o.Log, version: o.Version, rescan: newSignal(), changed: newSignal()}
+	a := &Agent{host: o.Host, holds: o.Holds, log: o.Log, version: o.Version, timer: o.Timer, rescan: newSignal(), changed: newSignal()}
 	if a.log == nil {
 		a.log = slog.New(slog.DiscardHandler)
+	}
+	if a.timer == nil {
+		a.timer = alarm.Runtime
 	}
 	a.settings.Store(&settings{config: cfg})
 	a.roster.Store(new(roster))

@@ -72,14 +72,16 @@ func (a *Agent) Run(ctx context.Context) {
 	s.running.Go(func() { a.watchLinks(ctx) })
 
 	var search backoff
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+	due := newSignal()
+	timer := a.timer(due.raise)
+	defer timer.Close()
+	due.raise()
 	for {
 		event := false
 		select {
 		case <-ctx.Done():
 			return
-		case <-timer.C:
+		case <-due:
 		case <-a.rescan:
 			event = true
 		}
@@ -94,7 +96,7 @@ func (a *Agent) Run(ctx context.Context) {
 		if event {
 			wait = min(wait, settle)
 		}
-		timer.Reset(wait)
+		timer.Set(wait)
 	}
 }
 

@@ -69,7 +69,8 @@ func (w *worker) once(ctx context.Context, s *survey) {
 
 func (w *worker) run(ctx context.Context) {
 	defer w.hangUp()
-	var timeout <-chan time.Time
+	timer := w.agent.timer(w.wake.raise)
+	defer timer.Close()
 	for {
 		var passEnding <-chan struct{}
 		if w.pass != nil {
@@ -79,7 +80,6 @@ func (w *worker) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-w.wake:
-		case <-timeout:
 		case <-passEnding:
 			answered = true
 		}
@@ -89,7 +89,7 @@ func (w *worker) run(ctx context.Context) {
 		w.busy.start()
 		next := w.turn(ctx, answered)
 		w.busy.stop()
-		timeout = time.After(time.Until(next))
+		timer.Set(time.Until(next))
 	}
 }
 

@@ -134,19 +134,21 @@ func BenchmarkThousandScrapes(b *testing.B) {
 	}
 }
 
+// The figures are for one minute, but Go collects garbage only every two.
 func BenchmarkIdleMinute(b *testing.B) {
 	agent, node := startMember(b), startNodeExporter(b, hostOf(b, 1))
 	time.Sleep(2 * time.Second) // start-up is not idleness
 	before := [...]float64{agent.wakeUps(), node.wakeUps(), agent.cpuMS(), node.cpuMS()}
 	for b.Loop() {
-		for range 4 {
+		for range 8 {
 			agent.scrape()
 			node.scrape()
 			time.Sleep(15 * time.Second)
 		}
 	}
-	report(b, "wakeups", agent.wakeUps()-before[0], node.wakeUps()-before[1])
-	report(b, "cpu-ms", agent.cpuMS()-before[2], node.cpuMS()-before[3])
+	minutes := b.Elapsed().Minutes()
+	report(b, "wakeups", (agent.wakeUps()-before[0])/minutes, (node.wakeUps()-before[1])/minutes)
+	report(b, "cpu-ms", (agent.cpuMS()-before[2])/minutes, (node.cpuMS()-before[3])/minutes)
 	b.ReportMetric(agent.residentMB(), "MB-ours")
 }
 

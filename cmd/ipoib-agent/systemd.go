@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 	"log/slog"
-	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/alarm"
 )
 
 // informSystemd keeps the unit's status line current, and feeds the watchdog
@@ -26,10 +26,12 @@ func informSystemd(ctx context.Context, a *agent.Agent, log *slog.Logger) {
 	if !notify(daemon.SdNotifyReady) {
 		return
 	}
-	var meals <-chan time.Time
+	meals := make(chan struct{}, 1) // the timer is set again only once this is empty
+	timer := alarm.Quiet(func() { meals <- struct{}{} })
+	defer timer.Close()
 	watchdog, _ := daemon.SdWatchdogEnabled(false) // 0 if there is none
 	if watchdog > 0 {
-		meals = time.Tick(watchdog / 3)
+		timer.Set(watchdog / 3)
 	}
 	for {
 		select {
@@ -39,6 +41,7 @@ func informSystemd(ctx context.Context, a *agent.Agent, log *slog.Logger) {
 		case <-a.Changed():
 			notify("STATUS=" + a.Snapshot().Summary())
 		case <-meals:
+			timer.Set(watchdog / 3)
 			if err := a.Health(watchdog / 2); err != nil {
 				log.Error("leaving the watchdog to restart the agent", "error", err)
 			} else {

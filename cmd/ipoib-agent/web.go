@@ -59,9 +59,10 @@ func (s *webServer) start(address, webConfig string) error {
 		return fmt.Errorf("metrics.listen: %w", err)
 	}
 	server := &http.Server{
-		Handler:        s.handler,
-		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   10 * time.Second,
+		Handler: s.handler,
+		// Shorter ones would wake the process after each scrape; package alarm says why.
+		ReadTimeout:    time.Minute,
+		WriteTimeout:   time.Minute,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
 		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // a port scan is no news

@@ -104,6 +104,7 @@ func (n *Node) control(kind uint32, data [64]byte) ([64]byte, error) {
 	if err := n.ctl.SetDeadline(time.Now().Add(ctlTimeout)); err != nil {
 		return data, err
 	}
+	defer n.ctl.SetDeadline(time.Time{}) //nolint:errcheck // it only spares a wake-up
 	if _, err := n.ctl.Write(msg[:]); err != nil {
 		return data, err
 	}
