@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -116,6 +118,21 @@ func TestHelpAndVersion(t *testing.T) {
 		for line := range strings.Lines(call(t, cmd.Name(), "--help").want(0, "Usage: ipoib-agent "+cmd.Name()).stdout) {
 			if len(line) > 81 {
 				t.Errorf("too wide in the help of %s: %s", cmd.Name(), line)
+			}
+		}
+	}
+}
+
+func TestManPageHasEveryCommandAndFlag(t *testing.T) {
+	source, err := os.ReadFile("../../deploy/ipoib-agent.8")
+	if err != nil {
+		t.Fatal(err)
+	}
+	page := strings.NewReplacer(`\-`, "-", `.BI "`, ".B ").Replace(string(source))
+	for _, cmd := range rootCommand().Commands() {
+		for _, name := range append(regexp.MustCompile(`--[a-z-]+`).FindAllString(cmd.Flags().FlagUsages(), -1), ".B "+cmd.Name()) {
+			if !strings.Contains(page, name) {
+				t.Errorf("the man page does not have %s", name)
 			}
 		}
 	}
