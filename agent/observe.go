@@ -87,9 +87,9 @@ func (w *worker) regroup() (changed bool) {
 		for pkey := range policies {
 			wanted[pkey] = nil
 		}
-		for _, i := range w.survey.Interfaces {
-			if i.On(&w.port) {
-				wanted[i.PKey] = append(wanted[i.PKey], i)
+		for n := range w.survey.Interfaces {
+			if i := &w.survey.Interfaces[n]; i.On(&w.port) {
+				wanted[i.PKey] = append(wanted[i.PKey], *i)
 			}
 		}
 	}
