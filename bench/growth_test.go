@@ -36,7 +36,7 @@ func checker(b *testing.B, ports, groups int) func() {
 	agent.New(config.Default(), agent.Options{Host: h}).RunOnce(b.Context())
 	return func() {
 		if s := agent.New(config.Default(), agent.Options{Host: h}).Check(b.Context()); s.Severity() != agent.OK {
-			b.Fatal(s.Summary())
+			b.Error(s.Summary())
 		}
 	}
 }
@@ -53,21 +53,34 @@ func allocatedKB(f func()) float64 {
 	return float64(memory().TotalAlloc-before) / 1e3
 }
 
-// Here the peer is the agent itself, on 4 ports of 8 groups.
+// Here the peer is the agent itself, on 4 ports of 8 groups. Ten such hosts at
+// once share nothing, so their time is what linear growth costs on this machine.
 func BenchmarkTenfold(b *testing.B) {
 	for _, size := range [][2]int{{40, 8}, {4, 80}} {
 		b.Run(fmt.Sprintf("%dx%d", size[0], size[1]), func(b *testing.B) {
 			small, large := checker(b, 4, 8), checker(b, size[0], size[1])
-			var tenSmall, oneLarge sample // the same work, and so the same share of garbage collection
+			var ten []func()
+			for range 10 {
+				ten = append(ten, checker(b, 4, 8))
+			}
+			var inTurn, atOnce, oneLarge sample // the same work, and so the same share of garbage collection
 			for b.Loop() {
-				tenSmall.take(func() {
+				inTurn.take(func() {
 					for range 10 {
 						small()
 					}
 				})
+				atOnce.take(func() {
+					var wg sync.WaitGroup
+					for _, check := range ten {
+						wg.Go(check)
+					}
+					wg.Wait()
+				})
 				oneLarge.take(large)
 			}
-			report(b, "ms", oneLarge.median(time.Millisecond), tenSmall.median(time.Millisecond)/10)
+			report(b, "ms", oneLarge.median(time.Millisecond), inTurn.median(time.Millisecond)/10)
+			b.ReportMetric(atOnce.median(time.Millisecond), "ms-ten-at-once")
 			report(b, "kB", allocatedKB(large), allocatedKB(small))
 		})
 	}
