@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -88,6 +89,34 @@ func BenchmarkRoundTrip(b *testing.B) {
 		client.Close()
 	}
 	report(b, "µs", ours.median(time.Microsecond), bare.median(time.Microsecond))
+}
+
+// What OpenSM serves is the yardstick for the load of a fleet.
+func BenchmarkSACapacity(b *testing.B) {
+	for _, outstanding := range []int{1, 16} {
+		b.Run(fmt.Sprint(outstanding), func(b *testing.B) {
+			f, _ := fabricOf(b, 1)
+			client := f.Dial("a")
+			defer client.Close()
+			record := sa.Member{MGID: mcast.BroadcastMGID(sa.DefaultPKey)}
+			const each = 200
+			for b.Loop() {
+				var wg sync.WaitGroup
+				for range outstanding {
+					wg.Go(func() {
+						for range each {
+							if _, err := client.Get(b.Context(), client.Call, record, sa.MaskMGID); err != nil {
+								b.Error(err)
+							}
+						}
+					})
+				}
+				wg.Wait()
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(b.N*outstanding*each)/b.Elapsed().Seconds(), "requests/s")
+		})
+	}
 }
 
 func BenchmarkCheck(b *testing.B) {
