@@ -46,7 +46,7 @@ func wantMentioned(t *testing.T, page string, names []string) {
 func wantHeading(t *testing.T, page, anchor string) {
 	t.Helper()
 	for _, heading := range find(t, `(?m)^#+ (.*)`, read(t, page)) {
-		if anchor == "" || anchor == strings.ToLower(strings.ReplaceAll(heading, " ", "-")) {
+		if anchor == strings.ToLower(strings.ReplaceAll(heading, " ", "-")) {
 			return
 		}
 	}
@@ -96,7 +96,11 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			if file == "" {
 				file = filepath.Base(page)
 			}
-			wantHeading(t, filepath.Join(filepath.Dir(page), file), anchor)
+			if path := filepath.Join(filepath.Dir(page), file); anchor == "" {
+				read(t, path)
+			} else {
+				wantHeading(t, path, anchor)
+			}
 		}
 	}
 }
