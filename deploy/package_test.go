@@ -26,7 +26,7 @@ func wantIn(t *testing.T, got string, phrases ...string) {
 }
 
 func TestShippedConfigurationIsTheDefaults(t *testing.T) {
-	shipped := read(t, "config.toml")
+	shipped := lab.ReadFile(t, "config.toml")
 	settings := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(shipped, "$1")
 	for _, source := range []string{shipped, settings} {
 		got, err := config.Parse("config.toml", strings.NewReader(source))
@@ -68,8 +68,8 @@ func TestPackages(t *testing.T) {
 	t.Parallel()
 	tools := debian.Unpack(t, "rpm", "mandoc")
 	dist := makeDist(t, "022")
-	sums := read(t, dist+"/SHA256SUMS")
-	if diff := cmp.Diff(sums, read(t, makeDist(t, "077")+"/SHA256SUMS")); diff != "" {
+	sums := lab.ReadFile(t, dist+"/SHA256SUMS")
+	if diff := cmp.Diff(sums, lab.ReadFile(t, makeDist(t, "077")+"/SHA256SUMS")); diff != "" {
 		t.Errorf("a second build differs: %s", diff)
 	}
 	wantIn(t, sums, "_amd64.deb", "_arm64.deb", "_ppc64el.deb", ".x86_64.rpm", ".aarch64.rpm", ".ppc64le.rpm")

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -18,15 +17,6 @@ import (
 	"ipoib-agent/internal/lab/debian"
 )
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
-
 func prometheus(t *testing.T) debian.Root { return debian.Unpack(t, "prometheus") }
 
 func TestRules(t *testing.T) {
@@ -35,8 +25,8 @@ func TestRules(t *testing.T) {
 	if out, err := prometheus(t).Command("promtool", "test", "rules", "prometheus/rules_test.yml").CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
-	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "prometheus/rules.yml"), -1) {
-		if !strings.Contains(read(t, "prometheus/rules_test.yml"), strconv.Quote(alert[1])) {
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(lab.ReadFile(t, "prometheus/rules.yml"), -1) {
+		if !strings.Contains(lab.ReadFile(t, "prometheus/rules_test.yml"), strconv.Quote(alert[1])) {
 			t.Errorf("no test sees %s fire", alert[1])
 		}
 	}
@@ -46,7 +36,7 @@ func TestRules(t *testing.T) {
 func TestMetricsPassPromtool(t *testing.T) {
 	t.Parallel()
 	check := prometheus(t).Command("promtool", "check", "metrics")
-	check.Stdin = strings.NewReader(read(t, "../agent/testdata/metrics.txt"))
+	check.Stdin = strings.NewReader(lab.ReadFile(t, "../agent/testdata/metrics.txt"))
 	lab.Output(t, check)
 }
 
@@ -63,9 +53,9 @@ func fetch(address string) string {
 // startPrometheus runs the shipped configuration, in haste, and returns its address.
 func startPrometheus(t *testing.T, targets []string) string {
 	dir, address := t.TempDir(), lab.FreeAddress(t)
-	config := strings.NewReplacer("30s", "500ms", "node001:19315", targets[0], "node002:19315", targets[1]).Replace(read(t, "prometheus/prometheus.yml"))
+	config := strings.NewReplacer("30s", "500ms", "node001:19315", targets[0], "node002:19315", targets[1]).Replace(lab.ReadFile(t, "prometheus/prometheus.yml"))
 	lab.WriteFile(t, dir+"/prometheus.yml", config+"global: {evaluation_interval: 500ms}\n")
-	lab.WriteFile(t, dir+"/rules.yml", regexp.MustCompile(`for: \w+`).ReplaceAllString(read(t, "prometheus/rules.yml"), "for: 1s"))
+	lab.WriteFile(t, dir+"/rules.yml", regexp.MustCompile(`for: \w+`).ReplaceAllString(lab.ReadFile(t, "prometheus/rules.yml"), "for: 1s"))
 	lab.Spawn(t, prometheus(t).Command("prometheus",
 		"--config.file", dir+"/prometheus.yml", "--storage.tsdb.path", dir+"/data", "--web.listen-address", address))
 	return address
@@ -96,7 +86,7 @@ func TestRefusalFiresItsAlertAndFillsTheDashboard(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	if err := json.Unmarshal([]byte(read(t, "grafana/dashboard.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
+	if err := json.Unmarshal([]byte(lab.ReadFile(t, "grafana/dashboard.json")), &dashboard); err != nil || len(dashboard.Panels) == 0 {
 		t.Fatalf("no panels: %v", err)
 	}
 	for _, panel := range dashboard.Panels {

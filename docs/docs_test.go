@@ -2,23 +2,14 @@
 package docs
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/lab"
 )
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(content)
-}
 
 // find returns the first group of each match. There must be one, or a pattern
 // that the source has outgrown would pass in silence.
@@ -35,7 +26,7 @@ func find(t *testing.T, pattern, text string) (found []string) {
 
 func wantMentioned(t *testing.T, page string, names []string) {
 	t.Helper()
-	text := read(t, page)
+	text := lab.ReadFile(t, page)
 	for _, name := range names {
 		if !strings.Contains(text, "`"+name+"`") {
 			t.Errorf("%s does not have %s", page, name)
@@ -45,7 +36,7 @@ func wantMentioned(t *testing.T, page string, names []string) {
 
 func wantHeading(t *testing.T, page, anchor string) {
 	t.Helper()
-	for _, heading := range find(t, `(?m)^#+ (.*)`, read(t, page)) {
+	for _, heading := range find(t, `(?m)^#+ (.*)`, lab.ReadFile(t, page)) {
 		if anchor == strings.ToLower(strings.ReplaceAll(heading, " ", "-")) {
 			return
 		}
@@ -54,7 +45,7 @@ func wantHeading(t *testing.T, page, anchor string) {
 }
 
 func TestEveryReasonAndWarningIsExplained(t *testing.T) {
-	names := find(t, `(?:Reason|WarningCode) += "(\w+)"`, read(t, "../mcast/decision.go"))
+	names := find(t, `(?:Reason|WarningCode) += "(\w+)"`, lab.ReadFile(t, "../mcast/decision.go"))
 	wantMentioned(t, "decisions.md", names)
 	for _, name := range names {
 		wantHeading(t, "troubleshooting.md", name)
@@ -62,7 +53,7 @@ func TestEveryReasonAndWarningIsExplained(t *testing.T) {
 }
 
 func TestEveryAlertIsListedAndHasItsRunbook(t *testing.T) {
-	rules := read(t, "../deploy/prometheus/rules.yml")
+	rules := lab.ReadFile(t, "../deploy/prometheus/rules.yml")
 	wantMentioned(t, "metrics.md", find(t, `alert: (\w+)`, rules))
 	for _, anchor := range find(t, `troubleshooting\.md#([\w-]+)`, rules) {
 		wantHeading(t, "troubleshooting.md", anchor)
@@ -70,7 +61,7 @@ func TestEveryAlertIsListedAndHasItsRunbook(t *testing.T) {
 }
 
 func TestEveryMetricIsListed(t *testing.T) {
-	wantMentioned(t, "metrics.md", find(t, `# TYPE ipoib_agent_(\w+)`, read(t, "../agent/testdata/metrics.txt")))
+	wantMentioned(t, "metrics.md", find(t, `# TYPE ipoib_agent_(\w+)`, lab.ReadFile(t, "../agent/testdata/metrics.txt")))
 }
 
 // A key that is like no other makes the reader list those that it knows.
@@ -91,13 +82,13 @@ func TestEveryKeyIsListed(t *testing.T) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("*.md") // it fails only on a bad pattern
 	for _, page := range append(pages, "../README.md") {
-		for _, link := range find(t, `\]\(([^)]+)\)`, read(t, page)) {
+		for _, link := range find(t, `\]\(([^)]+)\)`, lab.ReadFile(t, page)) {
 			file, anchor, _ := strings.Cut(link, "#")
 			if file == "" {
 				file = filepath.Base(page)
 			}
 			if path := filepath.Join(filepath.Dir(page), file); anchor == "" {
-				read(t, path)
+				lab.ReadFile(t, path)
 			} else {
 				wantHeading(t, path, anchor)
 			}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/lab"
 	"ipoib-agent/sa"
 )
 
@@ -96,27 +97,18 @@ func (h *host) wantHeld(want ...hold.Link) {
 	}
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	b, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(b)
-}
-
 func all(hold.Link) bool { return true }
 
 // An upgrade restarts the agent under its holds, so this sample never changes.
 func TestFormat1(t *testing.T) {
-	sample := read(t, "testdata/format1.json")
+	sample := lab.ReadFile(t, "testdata/format1.json")
 	reader := newHost(t)
 	reader.writeRecord(sample)
 	reader.wantHeld(ib0, ib1)
 
 	writer := newHost(t, ib0, ib1)
 	writer.hold(ib0, ib1)
-	if got := read(t, writer.path()); got != sample {
+	if got := lab.ReadFile(t, writer.path()); got != sample {
 		t.Errorf("wrote\n%swant\n%s", got, sample)
 	}
 }
@@ -164,7 +156,7 @@ func TestHoldIsRecordedBeforeTheLinkGoesDown(t *testing.T) {
 	h := newHost(t, ib0)
 	var record string
 	h.beforeSet = func() error {
-		record = read(t, h.path())
+		record = lab.ReadFile(t, h.path())
 		return nil
 	}
 	h.hold(ib0)
@@ -227,7 +219,7 @@ func TestRecordThatIsNotUnderstoodIsKept(t *testing.T) {
 				t.Errorf("with %q, got %v; want the path and %q", content, err, want)
 			}
 		}
-		if got := read(t, h.path()); got != content || !h.up[ib0] {
+		if got := lab.ReadFile(t, h.path()); got != content || !h.up[ib0] {
 			t.Errorf("%q became %q, and the interfaces %v", content, got, h.up)
 		}
 	}

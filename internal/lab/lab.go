@@ -73,6 +73,14 @@ func Output(tb testing.TB, cmd *exec.Cmd) string {
 	return string(out)
 }
 
+// ReadFile returns the text of a file that must be there.
+func ReadFile(tb testing.TB, path string) string {
+	tb.Helper()
+	content, err := os.ReadFile(path)
+	must(tb, err)
+	return string(content)
+}
+
 // WriteFile writes a file, and the folders above it.
 func WriteFile(tb testing.TB, path, content string) {
 	tb.Helper()
