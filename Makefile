@@ -8,8 +8,10 @@ DIST ?= dist
 dist:
 	deploy/package/build.sh '$(VERSION)' '$(DIST)'
 
+# The two large simulations are too slow to run whole under the race detector.
 test:
-	go test -race ./...
+	go test -race -timeout 20m ./...
+	CGO_ENABLED=0 go test -trimpath -run 'Fleet|Simulation' ./agent
 
 bench:
 	go test -p 1 -run '^$$' -bench . -timeout 30m ./bench ./cmd/... ./internal/plan

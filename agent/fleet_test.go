@@ -26,7 +26,7 @@ var (
 	fleetConfig = flag.String("fleet.config", "", "their configuration")
 )
 
-// What OpenSM serves in a second, one request at a time.
+// The requests that a fleet may send in a second. OpenSM serves several times as many when they overlap.
 const saCapacity = 8000
 
 // A fleet counts what reaches the SA, or would if it were listening.
@@ -78,6 +78,9 @@ func (f *fleet) phase(name string, lasts time.Duration, members int, event func(
 }
 
 func TestFleetStaysWithinWhatTheSAServes(t *testing.T) {
+	if raceDetector {
+		t.Skip("takes minutes under the race detector; make test runs it without")
+	}
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		f, size, cfg := &fleet{T: t, fabric: memsa.New()}, *fleetSize, parse(t, *fleetConfig)

@@ -24,7 +24,7 @@ const (
 	simInterval = 5 * time.Second
 	simWindow   = 2
 
-	seeds, rounds, stepsPerRound = 4, 100, 250
+	seeds, stepsPerRound = 4, 250
 )
 
 var (
@@ -34,6 +34,10 @@ var (
 
 // The seed fixes the faults. The agents' own jitter differs from run to run.
 func TestSimulation(t *testing.T) {
+	rounds := 100
+	if raceDetector {
+		rounds = 10 // make test also runs them all, without it
+	}
 	for n := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed", *firstSeed+n), func(t *testing.T) {
 			t.Parallel()
