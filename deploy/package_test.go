@@ -58,8 +58,9 @@ func wantMainJob(t *testing.T, binary, configFile string) {
 func TestGoInstall(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	install := exec.Command("go", "install", "../cmd/ipoib-agent")
-	install.Env = append(os.Environ(), "GOBIN="+dir)
+	// With a release's settings, so that no library is compiled once more.
+	install := exec.Command("go", "install", "-trimpath", "../cmd/ipoib-agent")
+	install.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0")
 	lab.Output(t, install)
 	wantMainJob(t, dir+"/ipoib-agent", os.DevNull)
 }
