@@ -35,7 +35,7 @@ func (k *checker) config(document map[string]any) *Config {
 		"web_config_file": into(&c.WebConfigFile, quoted),
 	})
 	// Groups inherit the policy, so they are read once it is complete.
-	keys["group"] = func(v any) error { groups = v; return nil }
+	keys["group"] = func(v any) error { groups = v; return nil } //nolint:unparam // every setter has this type
 	k.learn("at the top of the file, above every [table]", keys)
 	k.learn("in a [[group]]", k.groupKeys("", new(Group)))
 	k.table("", document, keys)
