@@ -113,7 +113,11 @@ func TestFaultFailover(t *testing.T) {
 	n := newNode(t, lab.Spec{Options: "sminfo_polling_timeout 200\npolling_retry_number 10"}, "")
 	n.awaitMember()
 	standby := n.StartStandby()
+	// ibsim never times out a poll that the dying master swallows, and the standby would wait for it for ever.
+	standby.Signal(syscall.SIGSTOP)
+	n.awaitMember()
 	n.StopSM()
+	standby.Signal(syscall.SIGCONT)
 	standby.Await("SUBNET UP")
 	n.awaitMember()
 	lab.Eventually(t, "the new SM's LID", func() bool {
