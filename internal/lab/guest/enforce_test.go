@@ -60,7 +60,7 @@ func TestEnforceDoesNotFightANetworkManager(t *testing.T) {
 	h := newHost(t, groupAt10)
 	h.startAgent(enforcing)
 	for mark, raises := 0, 0; raises < 3; raises++ {
-		h.awaitLine(mark, "ib0 is held down")
+		h.awaitLine(mark, "took the interface down")
 		mark = h.mark()
 		h.run("ip link set ib0 up")
 	}
