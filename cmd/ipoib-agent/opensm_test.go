@@ -241,6 +241,8 @@ func TestNoSubnetManagerAndNoLink(t *testing.T) {
 	f.SM.Signal(syscall.SIGSTOP)
 	f.once("edr", shortTimeouts).decided(3, "ib0 wait sa_timeout")
 	f.SM.Signal(syscall.SIGCONT)
+	// This also takes the SM's late answers, on which a starting saquery crashes.
+	f.check("edr", "").decided(2, outOfDefault)
 	f.witness("edr", sa.DefaultPKey, 10, false)
 }
 
