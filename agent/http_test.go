@@ -4,7 +4,6 @@ import (
 	"flag"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"regexp"
 	"runtime"
 	"strings"
@@ -28,9 +27,8 @@ func wantGolden(t *testing.T, path, got string) {
 	if *update {
 		lab.WriteFile(t, path, got)
 	}
-	want, err := os.ReadFile(path)
-	if diff := cmp.Diff(string(want), got); err != nil || diff != "" {
-		t.Errorf("%s: %v %s", path, err, diff)
+	if diff := cmp.Diff(lab.ReadFile(t, path), got); diff != "" {
+		t.Errorf("%s: %s", path, diff)
 	}
 }
 

@@ -95,9 +95,7 @@ func (e exporter) scrape() {
 func (e exporter) sum(pattern, label string) (total float64) {
 	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/%s", e.PID(), pattern))
 	for _, file := range files {
-		content, err := os.ReadFile(file)
-		must(e.b, err)
-		_, rest, _ := strings.Cut(string(content), label)
+		_, rest, _ := strings.Cut(lab.ReadFile(e.b, file), label)
 		n, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
 		must(e.b, err)
 		total += n

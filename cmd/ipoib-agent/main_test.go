@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -124,11 +123,8 @@ func TestHelpAndVersion(t *testing.T) {
 }
 
 func TestManPageHasEveryCommandAndFlag(t *testing.T) {
-	source, err := os.ReadFile("../../deploy/ipoib-agent.8")
-	if err != nil {
-		t.Fatal(err)
-	}
-	page := strings.NewReplacer(`\-`, "-", `.BI "`, ".B ").Replace(string(source))
+	source := lab.ReadFile(t, "../../deploy/ipoib-agent.8")
+	page := strings.NewReplacer(`\-`, "-", `.BI "`, ".B ").Replace(source)
 	for _, cmd := range rootCommand().Commands() {
 		for _, name := range append(regexp.MustCompile(`--[a-z-]+`).FindAllString(cmd.Flags().FlagUsages(), -1), ".B "+cmd.Name()) {
 			if !strings.Contains(page, name) {

@@ -2,9 +2,10 @@ package main
 
 import (
 	"io"
-	"os"
 	"strings"
 	"testing"
+
+	"ipoib-agent/internal/lab"
 )
 
 const (
@@ -27,11 +28,7 @@ func TestPlan(t *testing.T) {
 }
 
 func TestPlanWarnsOfALinkWithNoRate(t *testing.T) {
-	topology, err := os.ReadFile(exampleTopology)
-	if err != nil {
-		t.Fatal(err)
-	}
-	stdin := strings.NewReader(strings.ReplaceAll(string(topology), "4xEDR", "4xZDR"))
+	stdin := strings.NewReader(strings.ReplaceAll(lab.ReadFile(t, exampleTopology), "4xEDR", "4xZDR"))
 	if code := execute([]string{"plan", "--topology", "-"}, stdin, io.Discard, io.Discard); code != 1 {
 		t.Errorf("exit code %d, want 1", code)
 	}

@@ -7,13 +7,13 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/lab"
 	"ipoib-agent/internal/plan/partitions"
 	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/rate"
@@ -85,11 +85,7 @@ func wantText(t *testing.T, p *Plan, phrases ...string) {
 
 func testdata(tb testing.TB, name string) string {
 	tb.Helper()
-	content, err := os.ReadFile("testdata/" + name)
-	if err != nil {
-		tb.Fatal(err)
-	}
-	return string(content)
+	return lab.ReadFile(tb, "testdata/"+name)
 }
 
 // fatTree returns the topology of hosts on leaves of 32, each with an uplink for
@@ -130,9 +126,7 @@ func TestGolden(t *testing.T) {
 	p := mustPlan(t, testdata(t, "cluster.topo"), testdata(t, "partitions.conf"), Options{})
 	for name, got := range map[string]string{"plan.txt": render(t, p.WriteText), "plan.json": render(t, p.WriteJSON)} {
 		if *update {
-			if err := os.WriteFile("testdata/"+name, []byte(got), 0o644); err != nil {
-				t.Fatal(err)
-			}
+			lab.WriteFile(t, "testdata/"+name, got)
 		}
 		if diff := cmp.Diff(testdata(t, name), got); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

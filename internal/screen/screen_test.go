@@ -3,7 +3,6 @@ package screen
 import (
 	"flag"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/lab"
 	"ipoib-agent/mcast"
 )
 
@@ -54,13 +54,10 @@ func TestBusyHostFitsOneScreen(t *testing.T) {
 	const golden = "testdata/busy.txt"
 	got := Render(busyHost(), now, false)
 	if *update {
-		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		lab.WriteFile(t, golden, got)
 	}
-	want, err := os.ReadFile(golden)
-	if diff := cmp.Diff(string(want), got); err != nil || diff != "" {
-		t.Error(err, diff)
+	if diff := cmp.Diff(lab.ReadFile(t, golden), got); diff != "" {
+		t.Error(diff)
 	}
 	for line := range strings.SplitSeq(got, "\n") {
 		if len(line) > width || strings.ContainsAny(line, "\x1b\a") {
