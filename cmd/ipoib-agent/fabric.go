@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/internal/fabric"
-	"ipoib-agent/internal/plan/partitions"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan"
-	"ipoib-agent/internal/plan/partitions"
 	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/sa"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan/admission"
-	"ipoib-agent/internal/plan/partitions"
 	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/sa"

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan/admission"
-	"ipoib-agent/internal/plan/partitions"
 	"ipoib-agent/sa"
 )
 

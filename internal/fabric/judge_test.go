@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan/admission"
-	"ipoib-agent/internal/plan/partitions"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"ipoib-agent/internal/plan/partitions"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/sa"

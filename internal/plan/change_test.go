@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ipoib-agent/internal/plan/partitions"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/sa"
 )
 

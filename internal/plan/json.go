@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"ipoib-agent/internal/plan/source"
 	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/internal/text"
 )
 

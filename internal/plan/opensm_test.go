@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"ipoib-agent/internal/plan/partitions"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sort"
 
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan/admission"
-	"ipoib-agent/internal/plan/partitions"
-	"ipoib-agent/internal/plan/source"
 	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/plan/partitions"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"

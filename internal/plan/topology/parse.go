@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

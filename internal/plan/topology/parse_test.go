@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/sa"
 )
 

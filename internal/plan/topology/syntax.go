@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/sa"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

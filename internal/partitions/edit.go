@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

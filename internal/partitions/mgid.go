@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/sa"
 )
 

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"ipoib-agent/internal/plan/source"
+	"ipoib-agent/internal/source"
 	"ipoib-agent/sa"
 )
 
