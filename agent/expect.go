@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
@@ -22,11 +23,11 @@ const (
 // A verdict is how a host stands with one [[expect]].
 type verdict struct {
 	config.Expectation
-	finding
+	assessment
 }
 
-// A finding is a standing, and unless that is met, why.
-type finding struct {
+// An assessment is a standing, and unless that is met, why.
+type assessment struct {
 	standing      standing
 	message, hint string
 }
@@ -37,7 +38,7 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 	var count [notMet + 1]int
 	var faults [notMet + 1][]string
 	var hints [notMet + 1]string
-	note := func(f finding) {
+	note := func(f assessment) {
 		count[f.standing]++
 		faults[f.standing], hints[f.standing] = append(faults[f.standing], f.message), cmp.Or(hints[f.standing], f.hint)
 	}
@@ -57,10 +58,10 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 	case count[met] >= e.Count:
 		return v
 	case count[met]+count[unjudged] >= e.Count || incomplete:
-		v.finding = finding{unjudged, fmt.Sprintf("cannot tell whether the host has %s: %s",
+		v.assessment = assessment{unjudged, fmt.Sprintf("cannot tell whether the host has %s: %s",
 			describeExpectation(e), cmp.Or(strings.Join(shortened(faults[unjudged]), "; "), "its ports have not been read")), hints[unjudged]}
 	default:
-		v.finding = finding{notMet, fmt.Sprintf("expected %s, but found %d", describeExpectation(e), count[met]+count[unjudged]), hints[notMet]}
+		v.assessment = assessment{notMet, fmt.Sprintf("expected %s, but found %d", describeExpectation(e), count[met]+count[unjudged]), hints[notMet]}
 		if count[notMet] > 0 {
 			v.message += ": " + strings.Join(shortened(faults[notMet]), "; ")
 		} else {
@@ -72,12 +73,12 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 
 // judge returns the first thing that is known to be wrong with an interface, or
 // else the first that is not known.
-func (g *groupReport) judge(e config.Expectation, i Interface) finding {
+func (g *groupReport) judge(e config.Expectation, i Interface) assessment {
 	if i.Unreadable != "" {
-		return finding{standing: unjudged, message: i.Name + " cannot be read"}
+		return assessment{standing: unjudged, message: i.Name + " cannot be read"}
 	}
-	worst := finding{}
-	for _, f := range []finding{g.judgeMembership(i), judgeRate(e, i, &g.facts.Port), judgeMode(e, i), judgeMTU(e, i, g)} {
+	worst := assessment{}
+	for _, f := range []assessment{g.judgeMembership(i), judgeRate(e, i, &g.facts.Port), judgeMode(e, i), judgeMTU(e, i, g)} {
 		if f.standing > worst.standing {
 			worst = f
 		}
@@ -85,63 +86,62 @@ func (g *groupReport) judge(e config.Expectation, i Interface) finding {
 	return worst
 }
 
-func (g *groupReport) judgeMembership(i Interface) finding {
+func (g *groupReport) judgeMembership(i Interface) assessment {
 	switch {
 	case i.Held:
-		return finding{notMet, i.Name + " is held down by enforce", g.Hint}
+		return assessment{notMet, i.Name + " is held down by enforce", g.Hint}
 	case !i.Up:
-		return finding{notMet, i.Name + " is administratively down", fmt.Sprintf("run `ip link set %s up`", i.Name)}
+		return assessment{notMet, i.Name + " is administratively down", fmt.Sprintf("run `ip link set %s up`", i.Name)}
 	case g.Out():
-		return finding{notMet, fmt.Sprintf("%s is not in its group (%s)", i.Name, g.cause()), fmt.Sprintf("`ipoib-agent check %s` says why", i.Name)}
+		return assessment{notMet, fmt.Sprintf("%s is not in its group (%s)", i.Name, g.cause()), fmt.Sprintf("`ipoib-agent check %s` says why", i.Name)}
 	case !g.In():
-		return finding{standing: unjudged, message: fmt.Sprintf("whether %s is in its group is not known (%s)", i.Name, g.cause())}
+		return assessment{standing: unjudged, message: fmt.Sprintf("whether %s is in its group is not known (%s)", i.Name, g.cause())}
 	case i.NoCarrier && g.facts.KernelMayRetry:
-		return finding{standing: unjudged, message: i.Name + " has only just joined, and has no carrier yet"}
+		return assessment{standing: unjudged, message: i.Name + " has only just joined, and has no carrier yet"}
 	case i.NoCarrier:
-		return finding{notMet, i.Name + " has no carrier", "the port is in its group, so look at the driver: `dmesg`"}
+		return assessment{notMet, i.Name + " has no carrier", "the port is in its group, so look at the driver: `dmesg`"}
 	default:
-		return finding{}
+		return assessment{}
 	}
 }
 
 func (g *groupReport) cause() string { return (&Entry{Decision: g.Decision}).State() }
 
-func judgeRate(e config.Expectation, i Interface, port *mcast.Port) finding {
+func judgeRate(e config.Expectation, i Interface, port *mcast.Port) assessment {
 	slow := port.Rate().Below(e.MinPortRate) || !port.Rate().Known() && port.Gbps < e.MinPortRate.Gbps()
 	switch {
 	case !slow:
-		return finding{}
+		return assessment{}
 	case port.Gbps == 0 || port.RateDoubt != "":
-		return finding{standing: unjudged, message: fmt.Sprintf("the rate of %s is not known", i.Name)}
+		return assessment{standing: unjudged, message: fmt.Sprintf("the rate of %s is not known", i.Name)}
 	default:
-		return finding{notMet, fmt.Sprintf("the port of %s runs at %g Gb/s", i.Name, port.Gbps),
+		return assessment{notMet, fmt.Sprintf("the port of %s runs at %g Gb/s", i.Name, port.Gbps),
 			"check the cable and the switch port; `ipoib-agent fabric` shows whether both ends can do more"}
 	}
 }
 
-func judgeMode(e config.Expectation, i Interface) finding {
+func judgeMode(e config.Expectation, i Interface) assessment {
 	switch {
 	case e.Mode == "" || i.Mode == e.Mode:
-		return finding{}
+		return assessment{}
 	case i.Mode == "":
-		return finding{standing: unjudged, message: fmt.Sprintf("the mode of %s is not known", i.Name)}
+		return assessment{standing: unjudged, message: fmt.Sprintf("the mode of %s is not known", i.Name)}
 	default:
-		return finding{notMet, fmt.Sprintf("%s is in %s mode", i.Name, i.Mode),
+		return assessment{notMet, fmt.Sprintf("%s is in %s mode", i.Name, i.Mode),
 			"set the mode in the interface's network configuration; mlx5 adapters have connected mode only with enhanced IPoIB off"}
 	}
 }
 
-func judgeMTU(e config.Expectation, i Interface, g *groupReport) finding {
-	const ipoibHeader = 4
+func judgeMTU(e config.Expectation, i Interface, g *groupReport) assessment {
 	switch {
 	case i.MTU >= e.MinMTU:
-		return finding{}
+		return assessment{}
 	case i.MTU == 0:
-		return finding{standing: unjudged, message: fmt.Sprintf("the MTU of %s is not known", i.Name)}
+		return assessment{standing: unjudged, message: fmt.Sprintf("the MTU of %s is not known", i.Name)}
 	}
-	f := finding{notMet, fmt.Sprintf("%s has an MTU of %d", i.Name, i.MTU), "set the MTU in the interface's network configuration"}
-	if group := g.facts.Answer.Group; group != nil && i.Mode != "connected" && group.MTU.Bytes()-ipoibHeader < e.MinMTU {
-		f.hint = fmt.Sprintf("in datagram mode the MTU is at most the group's %s less %d, so the partition's MTU is what limits it", group.MTU, ipoibHeader)
+	f := assessment{notMet, fmt.Sprintf("%s has an MTU of %d", i.Name, i.MTU), "set the MTU in the interface's network configuration"}
+	if group := g.facts.Answer.Group; group != nil && i.Mode != "connected" && group.MTU.Bytes()-ipoib.HeaderSize < e.MinMTU {
+		f.hint = fmt.Sprintf("in datagram mode the MTU is at most the group's %s less %d, so the partition's MTU is what limits it", group.MTU, ipoib.HeaderSize)
 	}
 	return f
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"ipoib-agent/internal/query"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -22,7 +23,7 @@ type pass struct {
 	questions []question
 
 	began      time.Time
-	asker      *asker
+	asker      *query.Asker
 	setCall    sa.Call // is call, until Sets are forbidden
 	end        context.CancelCauseFunc
 	forbidSets context.CancelFunc
@@ -46,13 +47,9 @@ type question struct {
 
 func (q *question) answered() bool { return q.Answer != mcast.Answer{} }
 
-func unreachable(err error) bool {
-	return errors.Is(err, sa.ErrTimeout) || errors.Is(err, sa.ErrTransport)
-}
-
 // unreachable reports whether any question failed to reach the SA.
 func (p *pass) unreachable() bool {
-	return slices.ContainsFunc(p.questions, func(q question) bool { return unreachable(q.Answer.Err) })
+	return slices.ContainsFunc(p.questions, func(q question) bool { return query.Unanswered(q.Answer.Err) })
 }
 
 // fail ends a pass that could not begin.
@@ -65,7 +62,7 @@ func (p *pass) fail(err error) {
 	close(p.done)
 }
 
-func (p *pass) start(ctx, inForce context.Context, a *asker) {
+func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 	ctx, p.end = context.WithCancelCause(ctx)
 	// Sets hang on inForce directly, so that none is sent once Reload has returned.
 	sets, forbid := context.WithCancel(inForce)
@@ -88,12 +85,12 @@ func (p *pass) patience() time.Duration { return p.call.Timeout * time.Duration(
 
 // run sends one request ahead, so that a silent SA is not sent a window full.
 func (p *pass) run(ctx context.Context) {
-	record, err := p.asker.firstMembership(ctx, p.call, &p.questions[0].Facts, p.probe)
+	record, err := p.asker.FirstMembership(ctx, p.call, p.questions[0].MGID, p.questions[0].MemberGID(), p.probe)
 	first := p.hearMembership(ctx, record, err)
 	var wg sync.WaitGroup
 	for n := range p.questions {
 		switch q := &p.questions[n]; {
-		case unreachable(first.Err), p.probe && n == 0 && first.Member:
+		case query.Unanswered(first.Err), p.probe && n == 0 && first.Member:
 			q.Answer = first
 		case p.probe: // the whole cluster is finding the SA now, so the rest must wait
 			q.Answer = mcast.Answer{}
@@ -117,7 +114,7 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 	for sent := 0; ; sent++ {
 		request, owed := mcast.NextRequest(q.Facts, q.policy)
 		if owed && wantMTU {
-			q.Answer.PortMTU = p.asker.portMTU(ctx, p.call, &q.Port)
+			q.Answer.PortMTU = p.asker.PortMTU(ctx, p.call, &q.Port)
 			request, owed = mcast.NextRequest(q.Facts, q.policy)
 		}
 		switch {
@@ -130,7 +127,7 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 			q.Answer.Rejected = refusal
 			return
 		}
-		group, err := p.asker.client.Set(ctx, p.setCall, request.Record, request.Mask)
+		group, err := p.asker.Client.Set(ctx, p.setCall, request.Record, request.Mask)
 		if _, isRefusal := errors.AsType[sa.Status](err); !isRefusal {
 			created := q.Answer.Absent
 			q.Answer = p.hear(ctx, group, err)
@@ -147,7 +144,7 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 
 // membership asks for the port's own record. For a member that is the whole answer.
 func (p *pass) membership(ctx context.Context, q *question) mcast.Answer {
-	record, err := p.asker.membership(ctx, p.call, &q.Facts)
+	record, err := p.asker.Membership(ctx, p.call, q.MGID, q.MemberGID())
 	return p.hearMembership(ctx, record, err)
 }
 
@@ -156,7 +153,7 @@ func (p *pass) complete(ctx context.Context, q *question, membership mcast.Answe
 	if !membership.Absent {
 		return membership
 	}
-	group, err := p.asker.group(ctx, p.call, &q.Facts)
+	group, err := p.asker.Group(ctx, p.call, q.MGID)
 	return p.hear(ctx, group, err)
 }
 
@@ -169,11 +166,11 @@ func (p *pass) hearMembership(ctx context.Context, record sa.Member, err error) 
 // hear turns the end of a request into an answer. Only "no records" means absent.
 func (p *pass) hear(ctx context.Context, group sa.Member, err error) mcast.Answer {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		if err = context.Cause(ctx); !unreachable(err) {
+		if err = context.Cause(ctx); !query.Unanswered(err) {
 			return mcast.Answer{}
 		}
 	}
-	if !unreachable(err) {
+	if !query.Unanswered(err) {
 		p.silence.Reset(p.patience())
 	}
 	switch {

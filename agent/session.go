@@ -6,13 +6,14 @@ import (
 	"fmt"
 	"time"
 
+	"ipoib-agent/internal/query"
 	"ipoib-agent/sa"
 )
 
 // A session owns a port's way to the SA, and runs one pass at a time on it.
 type session struct {
 	dial    func() (sa.Transport, error)
-	dialect dialect
+	dialect query.Dialect
 	meter   sa.Meter
 
 	client *sa.Client // nil while closed
@@ -35,7 +36,7 @@ func (s *session) start(ctx, inForce context.Context, p *pass, window int) {
 		}
 		s.client, s.window = sa.NewClient(transport, window, &s.meter), window
 	}
-	p.start(ctx, inForce, newAsker(s.client, s.dialect))
+	p.start(ctx, inForce, query.NewAsker(s.client, &p.questions[0].Port, s.dialect))
 }
 
 // ending receives once the pass under way is about to finish.
@@ -52,7 +53,7 @@ func (s *session) finish() *pass {
 	<-p.done
 	s.pass = nil
 	if p.asker != nil {
-		s.dialect = p.asker.learned()
+		s.dialect = p.asker.Learned()
 	}
 	for _, q := range p.questions {
 		if errors.Is(q.Answer.Err, sa.ErrTransport) {
@@ -73,7 +74,7 @@ func (s *session) forbidSets() {
 // portChanged is for a port that may now have another SM.
 func (s *session) portChanged() {
 	s.close()
-	s.dialect = s.dialect.inDoubt()
+	s.dialect = s.dialect.InDoubt()
 }
 
 // close abandons the pass under way, and closes the way to the SA.

@@ -4,24 +4,27 @@ import (
 	"cmp"
 	"fmt"
 
+	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
 
 // A Severity is a monitoring plugin's state, and its exit code.
-type Severity int
+type Severity finding.Severity
 
 // The severities. Critical outranks Unknown: what is known to be broken comes first.
 const (
-	OK Severity = iota
-	Warning
-	Critical
-	Unknown
+	OK       = Severity(finding.OK)
+	Warning  = Severity(finding.Warning)
+	Critical = Severity(finding.Critical)
+	Unknown  = Severity(finding.Unknown)
 )
 
-func (s Severity) String() string { return [...]string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[s] }
+func (s Severity) String() string { return finding.Severity(s).String() }
 
-func (s Severity) rank() int { return [...]int{OK: 0, Warning: 1, Unknown: 2, Critical: 3}[s] }
+func (s Severity) outranks(other Severity) bool {
+	return finding.Severity(s).Outranks(finding.Severity(other))
+}
 
 // Severity says how much an entry matters.
 func (e *Entry) Severity() Severity {
@@ -61,7 +64,7 @@ func (s *Snapshot) Severity() Severity {
 // worst returns the severity, and a few words on its first cause.
 func (s *Snapshot) worst() (severity Severity, cause string) {
 	consider := func(s Severity, words string) {
-		if s.rank() > severity.rank() {
+		if s.outranks(severity) {
 			severity, cause = s, text.Clean(words)
 		}
 	}
@@ -74,7 +77,7 @@ func (s *Snapshot) worst() (severity Severity, cause string) {
 		consider(Unknown, "the ports are being read")
 	}
 	for n := range s.Groups {
-		if e := &s.Groups[n]; e.Severity().rank() > severity.rank() {
+		if e := &s.Groups[n]; e.Severity().outranks(severity) {
 			consider(e.Severity(), e.headline())
 		}
 	}

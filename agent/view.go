@@ -147,18 +147,6 @@ func (v *view) inspect() bool {
 	return !slices.Equal(old.PKeys, v.detail.PKeys)
 }
 
-// address returns the way from the port to the SA.
-func (v *view) address() sa.Address {
-	slot := slices.Index(v.detail.PKeys, sa.DefaultPKey)
-	if slot < 0 {
-		slot = max(slices.Index(v.detail.PKeys, sa.DefaultPKey.Base()), 0)
-	}
-	return sa.Address{
-		LID: v.port.SMLID, SL: v.port.SMSL, QP: sa.DefaultQP, QKey: sa.DefaultQKey,
-		PKeyIndex: uint16(slot), Prefix: v.port.GID.Prefix(),
-	}
-}
-
 func (v *view) memoryKey(g *group) memory.Key {
 	return memory.Key{GUID: v.port.GID.GUID(), PKey: g.pkey}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ipoib-agent/internal/query"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -35,7 +36,7 @@ func newWorker(a *Agent, id mcast.PortID, m mode) *worker {
 	w.view = view{host: a.host, memory: a.memory, id: id}
 	w.schedule = newSchedule(seededRandom(a.seed, id.String()))
 	w.session.dial = func() (sa.Transport, error) { return a.host.Dial(id) }
-	w.session.dialect = dialectOf(id)
+	w.session.dialect = query.DialectOf(id)
 	w.published.Store(pendingReport(id))
 	return w
 }
@@ -154,7 +155,7 @@ func (w *worker) startPass(ctx context.Context, now time.Time) {
 	cfg := w.view.survey.config
 	keys, probe := w.schedule.start(now)
 	p := &pass{
-		call:  sa.Call{To: w.view.address(), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
+		call:  sa.Call{To: query.Address(&w.view.port, w.view.detail.PKeys), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
 		acts:  w.mode != checking,
 		probe: probe,
 	}
@@ -182,7 +183,7 @@ func (w *worker) finishPass() {
 			w.view.hear(g, q.Answer, p.began, now)
 		}
 		switch {
-		case !q.answered(), unreachable(q.Answer.Err):
+		case !q.answered(), query.Unanswered(q.Answer.Err):
 			w.schedule.askSoon(now, g.pkey)
 		case q.putOff:
 			g.putOff, g.createAt = true, earliest(g.createAt, now.Add(headStart))

@@ -3,11 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"ipoib-agent/internal/glob"
 	"ipoib-agent/mcast"
 )
 
@@ -15,8 +15,8 @@ import (
 func (c *Config) Watches(device string) bool {
 	included := false
 	for _, entry := range c.Devices {
-		glob, excludes := strings.CutPrefix(entry, "!")
-		if matches(glob, device) {
+		pattern, excludes := strings.CutPrefix(entry, "!")
+		if glob.Match(pattern, device) {
 			if excludes {
 				return false
 			}
@@ -29,21 +29,13 @@ func (c *Config) Watches(device string) bool {
 // WatchesPort reports whether the agent may read a port.
 func (c *Config) WatchesPort(port mcast.PortID) bool {
 	return c.Watches(port.Device) && !slices.ContainsFunc(c.Devices, func(entry string) bool {
-		glob, excludes := strings.CutPrefix(entry, "!")
-		return excludes && matches(glob, port.String())
+		pattern, excludes := strings.CutPrefix(entry, "!")
+		return excludes && glob.Match(pattern, port.String())
 	})
 }
 
-// matches ignores letter case. A * never matches the slash before a port's number.
-func matches(glob, name string) bool {
-	glob = strings.ReplaceAll(glob, "[!", "[^")                            // as the shell reads it
-	matched, _ := path.Match(strings.ToLower(glob), strings.ToLower(name)) // Parse refuses bad globs
-	return matched
-}
-
 func isGlob(s string) bool {
-	_, err := path.Match(s, "")
-	return err == nil && s != "" && !strings.ContainsAny(s, "/:, ") && s[0] != '!'
+	return glob.Valid(s) && !strings.ContainsAny(s, "/:, ") && s[0] != '!'
 }
 
 func deviceGlobs(value any) ([]string, error) {
@@ -57,10 +49,10 @@ func deviceGlobs(value any) ([]string, error) {
 		entry, _ := quoted(item)
 		name, excludes := strings.CutPrefix(entry, "!")
 		name = strings.TrimSpace(name)
-		glob, port, hasPort := strings.Cut(name, "/")
+		pattern, port, hasPort := strings.Cut(name, "/")
 		number, _ := strconv.ParseUint(port, 10, 8)
 		switch {
-		case !isGlob(glob):
+		case !isGlob(pattern):
 			return nil, fmt.Errorf(`%s is not one device name or glob; write a list such as ["mlx5_*", "!mlx5_1", "!mlx5_2/2"]`, show(item))
 		case hasPort && !excludes:
 			return nil, fmt.Errorf(`%s names a port; name the device, and leave out its other ports with "!", as in ["mlx4_0", "!mlx4_0/2"]`, show(item))

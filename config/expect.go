@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"ipoib-agent/internal/glob"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -27,7 +28,7 @@ type Expectation struct {
 
 // Concerns reports whether an interface has the name and the P_Key that e asks for.
 func (e Expectation) Concerns(name string, pkey sa.PKey) bool {
-	return (e.Interface == "" || matches(e.Interface, name)) && (e.PKey == 0 || e.PKey == pkey)
+	return (e.Interface == "" || glob.Match(e.Interface, name)) && (e.PKey == 0 || e.PKey == pkey)
 }
 
 // String is the same on all hosts that expect the same: "interface=ib* count=2".
@@ -77,11 +78,11 @@ func (k *checker) expectations(value any) (all []Expectation) {
 }
 
 func interfaceGlob(value any) (string, error) {
-	glob, _ := quoted(value)
-	if !isGlob(glob) {
+	pattern, _ := quoted(value)
+	if !isGlob(pattern) {
 		return "", fmt.Errorf(`%s is not one interface name or glob, such as "ib0" or "ib*"`, show(value))
 	}
-	return glob, nil
+	return pattern, nil
 }
 
 func portRate(value any) (rate.Rate, error) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -126,13 +127,7 @@ func mtu(value any) (sa.MTU, error) {
 	if m, ok := sa.MTUFromBytes(int(n)); ok {
 		return m, nil
 	}
-	advice := ""
-	if m, ok := sa.MTUFromBytes(int(n) + 4); ok {
-		advice = fmt.Sprintf("; an interface MTU of %d comes from a group of %s", n, m)
-	} else if 1 <= n && n <= 5 {
-		advice = fmt.Sprintf("; MTU code %d is %s", n, sa.MTU(n))
-	}
-	return 0, fmt.Errorf("%s is not 256, 512, 1024, 2048 or 4096%s", show(value), advice)
+	return 0, fmt.Errorf("%s is not 256, 512, 1024, 2048 or 4096%s", show(value), ipoib.MTUAdvice(int(n)))
 }
 
 // pkey refuses a number that may be hexadecimal without its 0x, as in "ib0.8001".

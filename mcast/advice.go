@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strconv"
 
+	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
-// This file has the hints that change a partition. A host cannot see the subnet
-// manager's rules, and a rule written blindly can throw other hosts out. So a
-// hint names one change in words, and leaves the edit to `plan --diff`.
+// This file has the hints that change a partition.
 
 const slowsEveryone = "which slows the whole partition's multicast"
 
@@ -21,8 +21,7 @@ func (s *situation) edit(change, flags string) string {
 	if s.Port.OmniPath {
 		return change + ". On Omni-Path, that is set in opafm.xml"
 	}
-	return fmt.Sprintf("%s. On the OpenSM host, `ipoib-agent plan --partitions /etc/opensm/partitions.conf --pkey %s %s --diff` prints the edit. "+
-		"With UFM or a manager in a switch, make the change there", change, s.PKey, flags)
+	return finding.Edit(change, s.PKey, flags)
 }
 
 func rateFlag(r rate.Rate) string { return fmt.Sprintf("--rate %g", r.Gbps()) }
@@ -39,11 +38,11 @@ func (s *situation) groupRuleHint(purpose string) string {
 	if group.Rate.Known() && group.Rate != rate.Default && !s.saPicksRate() {
 		flags += " " + rateFlag(group.Rate)
 	}
-	if group.MTU.Bytes() != 0 && (written.MTU || group.MTU != defaultMTU) {
+	if group.MTU.Bytes() != 0 && (written.MTU || group.MTU != ipoib.DefaultMTU) {
 		flags += fmt.Sprint(" --mtu ", group.MTU.Bytes())
 	}
-	if written.QKey || group.QKey != defaultQKey {
-		flags += " --qkey " + qkeyText(group.QKey)
+	if written.QKey || group.QKey != ipoib.DefaultQKey {
+		flags += " --qkey " + ipoib.FormatQKey(group.QKey)
 	}
 	if written.SL || group.SL != 0 {
 		flags += fmt.Sprint(" --sl ", group.SL)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -159,16 +160,14 @@ func (s *situation) slowGroup() string {
 // values returns "40 Gb/s, 2048 bytes", with the Q_Key and SL if they are unusual.
 func values(group *sa.Member) string {
 	words := fmt.Sprintf("%s, %s", group.Rate, group.MTU)
-	if group.QKey != defaultQKey {
-		words += ", Q_Key " + qkeyText(group.QKey)
+	if group.QKey != ipoib.DefaultQKey {
+		words += ", Q_Key " + ipoib.FormatQKey(group.QKey)
 	}
 	if group.SL != 0 {
 		words += fmt.Sprint(", SL ", group.SL)
 	}
 	return words
 }
-
-func qkeyText(qkey uint32) string { return fmt.Sprintf("0x%04x", qkey) }
 
 func (s *situation) tableInWords() string {
 	keys := s.keysInTable(func(sa.PKey) bool { return true })

@@ -39,12 +39,7 @@ func (s *situation) noManagerHint() string {
 	return fmt.Sprintf("start the fabric's subnet manager (%s); if one runs, look in its log for GUID %s", managers, s.Port.GID.GUID())
 }
 
-// lostLanes reports whether the link is narrower than any cable is built. From
-// HDR on, splitter cables have two lanes.
-func (s *situation) lostLanes() bool {
-	link := s.Port.Link
-	return link.Width == 1 || link.Width == 2 && link.Speed < rate.HDR
-}
+func (s *situation) lostLanes() bool { return s.Port.Link.Degraded(rate.Link{}) }
 
 // slowLinkHint tells a link that lost lanes from one that is merely slow.
 func (s *situation) slowLinkHint() string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -137,7 +138,7 @@ func TestRateThatNobodyChoseIsNotAdvised(t *testing.T) {
 	if all := hints(create(after(changes{absent, bypass}))); strings.Contains(all, "--rate") || !strings.Contains(all, "turn the bypass off") {
 		t.Errorf("a new group: %s", all)
 	}
-	s := lost(sa.Member{Rate: gbps40, MTU: defaultMTU, QKey: defaultQKey}, bypass) // the port's own rate
+	s := lost(sa.Member{Rate: gbps40, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey}, bypass) // the port's own rate
 	bypass(s)
 	if all := hints(create(s)); !strings.Contains(all, "--rate 40") || strings.Contains(all, "turn the bypass off") {
 		t.Errorf("a remembered group: %s", all)

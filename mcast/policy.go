@@ -3,14 +3,9 @@ package mcast
 import (
 	"slices"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
-)
-
-// The values of a group for which nobody chose any, as OpenSM makes it.
-const (
-	defaultMTU  sa.MTU = 4
-	defaultQKey uint32 = 0x0b1b
 )
 
 // A Policy is the configuration of one group.
@@ -33,7 +28,7 @@ type Policy struct {
 
 // DefaultPolicy returns the policy of an empty configuration file.
 func DefaultPolicy() Policy {
-	return Policy{MinRate: rate.Default, Create: true, MTU: defaultMTU, QKey: defaultQKey}
+	return Policy{MinRate: rate.Default, Create: true, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey}
 }
 
 // Written tells which values the administrator wrote down. A value that is not
@@ -44,8 +39,8 @@ func (p *Policy) written() Written {
 	w := p.Written
 	return Written{
 		MinRate: w.MinRate || p.MinRate != rate.Default,
-		MTU:     w.MTU || p.MTU != defaultMTU,
-		QKey:    w.QKey || p.QKey != defaultQKey,
+		MTU:     w.MTU || p.MTU != ipoib.DefaultMTU,
+		QKey:    w.QKey || p.QKey != ipoib.DefaultQKey,
 		SL:      w.SL || p.SL != 0,
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -137,7 +138,7 @@ func differences(a, b *sa.Member, chosen Written, format string) string {
 	}
 	compare(chosen.MinRate, "rate", a.Rate.String(), b.Rate.String())
 	compare(chosen.MTU, "MTU", a.MTU.String(), b.MTU.String())
-	compare(chosen.QKey, "Q_Key", qkeyText(a.QKey), qkeyText(b.QKey))
+	compare(chosen.QKey, "Q_Key", ipoib.FormatQKey(a.QKey), ipoib.FormatQKey(b.QKey))
 	compare(chosen.SL, "SL", fmt.Sprint(a.SL), fmt.Sprint(b.SL))
 	return strings.Join(all, ", ")
 }
@@ -148,7 +149,7 @@ func (s *situation) linkDegraded() Warning {
 		return Warning{}
 	case s.lostLanes():
 		return Warning{LinkDegraded, fmt.Sprintf("the link has lost lanes, and runs at %s", s.portRate()), s.slowLinkHint()}
-	case port.Link.PayloadGbps() < fastest.PayloadGbps():
+	case port.Link.Degraded(fastest):
 		return Warning{LinkDegraded,
 			fmt.Sprintf("the link runs at %s, but it ran as %s before", s.portRate(), fastest),
 			"plug the cable in again, or replace it. If the slower link is meant, reload the agent"}

@@ -74,6 +74,16 @@ func (l Link) PayloadGbps() float64 {
 	return float64(l.Width) * lanes[l.Speed].payload
 }
 
+// Degraded reports whether the link runs below possible, the best that it is known
+// to be capable of. If possible is the zero Link, only the width can tell: no cable
+// has one lane, and only from HDR on do splitter cables have two.
+func (l Link) Degraded(possible Link) bool {
+	if possible == (Link{}) {
+		return l.Width == 1 || l.Width == 2 && l.Speed < HDR
+	}
+	return l.PayloadGbps() != 0 && l.PayloadGbps() < possible.PayloadGbps()
+}
+
 // String returns the link as sysfs names it: "4X QDR".
 func (l Link) String() string { return fmt.Sprintf("%dX %s", l.Width, l.Speed) }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -27,19 +28,11 @@ func parseRateOrCode(s string) (rate.Rate, error) {
 
 // parseMTU reads the MTU of a group, in bytes.
 func parseMTU(s string) (sa.MTU, error) {
-	const ipoibHeader = 4
-
 	n, _ := strconv.Atoi(strings.TrimSpace(s)) // 0 is no MTU either
 	if mtu, ok := sa.MTUFromBytes(n); ok {
 		return mtu, nil
 	}
-	advice := ""
-	if mtu, ok := sa.MTUFromBytes(n + ipoibHeader); ok {
-		advice = fmt.Sprintf("; an interface MTU of %d comes from a group of %v", n, mtu)
-	} else if 1 <= n && n <= 5 {
-		advice = fmt.Sprintf("; MTU code %d is %v", n, sa.MTU(n))
-	}
-	return 0, fmt.Errorf("%q is not 256, 512, 1024, 2048 or 4096%s", s, advice)
+	return 0, fmt.Errorf("%q is not 256, 512, 1024, 2048 or 4096%s", s, ipoib.MTUAdvice(n))
 }
 
 // parsePKey reads a P_Key, and sets its membership bit.

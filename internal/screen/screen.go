@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
@@ -148,9 +149,8 @@ func (p *page) details(entries []agent.Entry) {
 }
 
 func unusual(e *agent.Entry) string {
-	const usualQKey, ipoibHeader = "0x0b1b", 4
 	var facts []string
-	if e.GroupQKey != "" && e.GroupQKey != usualQKey {
+	if e.GroupQKey != "" && e.GroupQKey != ipoib.FormatQKey(ipoib.DefaultQKey) {
 		facts = append(facts, "Q_Key "+e.GroupQKey)
 	}
 	if e.GroupSL != nil && *e.GroupSL != 0 {
@@ -158,7 +158,7 @@ func unusual(e *agent.Entry) string {
 	}
 	if e.InterfaceMode == "connected" && e.GroupMTU != 0 {
 		facts = append(facts, fmt.Sprint("connected mode with an interface MTU of ", e.InterfaceMTU))
-	} else if most := e.GroupMTU - ipoibHeader; e.In() && 0 < e.InterfaceMTU && e.InterfaceMTU < most {
+	} else if most := e.GroupMTU - ipoib.HeaderSize; e.In() && 0 < e.InterfaceMTU && e.InterfaceMTU < most {
 		facts = append(facts, fmt.Sprintf("interface MTU %d, although the group allows %d", e.InterfaceMTU, most))
 	}
 	return strings.Join(facts, ", ")

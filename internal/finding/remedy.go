@@ -1,0 +1,31 @@
+package finding
+
+import (
+	"fmt"
+	"strings"
+
+	"ipoib-agent/sa"
+)
+
+const otherManagers = ". With UFM or a manager in a switch, make the change there"
+
+// Edit adds to a change of a partition the way to make it. We cannot see the subnet
+// manager's rules, and a rule written blindly can throw other hosts out. So a hint
+// names one change in words, and leaves the edit to plan, with these flags.
+func Edit(change string, pkey sa.PKey, flags string) string {
+	return fmt.Sprintf("%s. On the OpenSM host, `ipoib-agent plan --partitions /etc/opensm/partitions.conf --pkey %s %s --diff` prints the edit%s",
+		change, pkey, flags, otherManagers)
+}
+
+// Hints shortens the hints of one output, so that it names the other subnet
+// managers only once. The zero Hints is ready.
+type Hints struct{ said bool }
+
+// Next returns a hint without what the earlier ones have said.
+func (h *Hints) Next(hint string) string {
+	first := ""
+	if at := strings.Index(hint, otherManagers); at >= 0 && !h.said {
+		first, hint, h.said = hint[:at+len(otherManagers)], hint[at+len(otherManagers):], true
+	}
+	return first + strings.ReplaceAll(hint, otherManagers, "")
+}

@@ -1,0 +1,138 @@
+// Package query asks a subnet administrator (SA) in the ways that its kind, and
+// the port's driver, let through.
+package query
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// Address returns the way to the SA from a port that has these P_Keys.
+func Address(port *mcast.Port, pkeys []sa.PKey) sa.Address {
+	slot := slices.Index(pkeys, sa.DefaultPKey)
+	if slot < 0 {
+		slot = max(slices.Index(pkeys, sa.DefaultPKey.Base()), 0)
+	}
+	return sa.Address{
+		LID: port.SMLID, SL: port.SMSL, QP: sa.DefaultQP, QKey: sa.DefaultQKey,
+		PKeyIndex: uint16(slot), Prefix: port.GID.Prefix(),
+	}
+}
+
+// Unanswered reports whether a request failed without a word from the SA.
+func Unanswered(err error) bool {
+	return errors.Is(err, sa.ErrTimeout) || errors.Is(err, sa.ErrTransport)
+}
+
+// An Asker puts questions about groups in a port's Dialect, and learns from the
+// answers. After FirstMembership, it is safe for concurrent use.
+type Asker struct {
+	Client *sa.Client
+
+	dialect  Dialect
+	method   sa.Method // the one that the SA answered first
+	trusting atomic.Bool
+
+	mtuAsked atomic.Bool
+	mtuHeard chan struct{} // closed once the two below are set
+	mtu      sa.MTU
+	mtuErr   error
+}
+
+// NewAsker returns an Asker for one pass from a port.
+func NewAsker(client *sa.Client, port *mcast.Port, d Dialect) *Asker {
+	a := &Asker{Client: client, dialect: d, mtuHeard: make(chan struct{})}
+	a.trusting.Store(d.trusting || port.OmniPath)
+	return a
+}
+
+// FirstMembership is Membership, and finds the method for the rest of the pass.
+// A probe tries only once.
+func (a *Asker) FirstMembership(ctx context.Context, call sa.Call, group, port sa.GID, probe bool) (record sa.Member, err error) {
+	tries := a.dialect.tries(call.Retries, probe)
+	call.Retries = 0
+	for _, a.method = range tries {
+		record, err = a.Membership(ctx, call, group, port)
+		if ctx.Err() != nil || errors.Is(err, sa.ErrTransport) {
+			return record, err
+		}
+		if !errors.Is(err, sa.ErrTimeout) {
+			a.dialect = a.dialect.answered(a.method)
+			return record, err
+		}
+	}
+	a.dialect.silences++
+	return record, err
+}
+
+// Membership returns a port's record in a group, or sa.StatusNoRecords.
+func (a *Asker) Membership(ctx context.Context, call sa.Call, group, port sa.GID) (sa.Member, error) {
+	return a.find(ctx, call, a.method, sa.Member{MGID: group, PortGID: port}, sa.MaskMGID|sa.MaskPortGID)
+}
+
+// Group returns a group's record, or sa.StatusNoRecords.
+func (a *Asker) Group(ctx context.Context, call sa.Call, mgid sa.GID) (sa.Member, error) {
+	wanted := sa.Member{MGID: mgid}
+	if !a.trusting.Load() {
+		group, err := a.find(ctx, call, a.method, wanted, sa.MaskMGID)
+		tooMany := errors.Is(err, sa.StatusTooMany)
+		if tooMany || group.PortGID != (sa.GID{}) { // only a trusted request is told of members
+			a.trusting.Store(true)
+		}
+		if !tooMany {
+			return group, err
+		}
+	}
+	group, err := a.find(ctx, call, sa.MethodGetTable, wanted, sa.MaskMGID)
+	if errors.Is(err, sa.StatusNoRecords) {
+		// Here a group without members has no record, except in the list of all groups.
+		return a.find(ctx, call, sa.MethodGetTable, wanted, 0)
+	}
+	return group, err
+}
+
+func (a *Asker) find(ctx context.Context, call sa.Call, method sa.Method, wanted sa.Member, mask sa.Mask) (sa.Member, error) {
+	if method == sa.MethodGet {
+		return a.Client.Get(ctx, call, wanted, mask)
+	}
+	records, err := a.Client.Members(ctx, call, wanted, mask)
+	if n := slices.IndexFunc(records, func(r sa.Member) bool { return r.MGID == wanted.MGID }); n >= 0 {
+		return records[n], nil
+	}
+	if err == nil {
+		err = sa.StatusNoRecords
+	}
+	return sa.Member{}, err
+}
+
+// PortMTU returns 0 if the SA does not tell. The answer only explains a refusal,
+// so it is worth one short try in a pass. A trusting SA always says 2048 bytes.
+func (a *Asker) PortMTU(ctx context.Context, call sa.Call, port *mcast.Port) sa.MTU {
+	if a.trusting.Load() || !a.dialect.givesPortMTU() {
+		return 0
+	}
+	if !a.mtuAsked.Swap(true) {
+		call.Timeout, call.Retries = call.Timeout/2, 0
+		a.mtu, a.mtuErr = a.Client.PortMTU(ctx, call, port.LID)
+		close(a.mtuHeard)
+	}
+	<-a.mtuHeard
+	return a.mtu
+}
+
+// Learned returns the Dialect for the next pass. Call it when this one is done.
+func (a *Asker) Learned() Dialect {
+	d := a.dialect
+	d.trusting = a.trusting.Load()
+	if errors.Is(a.mtuErr, sa.ErrTimeout) {
+		d.portInfoSilences++
+	} else if a.mtu != 0 {
+		d.portInfoSilences = 0
+	}
+	return d
+}

@@ -1,0 +1,82 @@
+package query
+
+import (
+	"strings"
+
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// other returns the second of the two methods that can ask for one MCMemberRecord.
+func other(m sa.Method) sa.Method {
+	if m == sa.MethodGet {
+		return sa.MethodGetTable
+	}
+	return sa.MethodGet
+}
+
+// A Dialect is what a port has learned about the questions that get answered.
+// It is a plain value, and does no I/O.
+//
+//   - mlx4 with SR-IOV drops a Get of an MCMemberRecord, and logs it, but passes a GetTable.
+//   - NVIDIA's SM under enhanced trust drops GetTable and PortInfoRecord, but passes that Get.
+//   - opafm trusts every request, so a group has one record for each member.
+type Dialect struct {
+	usual     sa.Method
+	proven    bool // the usual method has been answered
+	otherWins int  // passes in a row in which only the other method was
+	silences  int  // passes in a row in which neither was
+
+	trusting         bool
+	portInfoSilences int // in a row
+}
+
+// DialectOf is a first guess. It spares an mlx4 hypervisor's log, and is corrected if wrong.
+func DialectOf(port mcast.PortID) Dialect {
+	if strings.HasPrefix(port.Device, "mlx4") {
+		return Dialect{usual: sa.MethodGetTable}
+	}
+	return Dialect{usual: sa.MethodGet}
+}
+
+// InDoubt keeps only the usual method, as a guess.
+func (d Dialect) InDoubt() Dialect { return Dialect{usual: d.usual} }
+
+// tries returns the method of each attempt at a pass's first question. Silence may
+// mean a missing SA, or the wrong method, so the two take turns until one is proven.
+func (d Dialect) tries(retries int, probe bool) []sa.Method {
+	const otherEvery = 16 // probes, since another kind of SM may take over
+	if probe {
+		if d.proven && d.silences%otherEvery == 0 || !d.proven && d.silences%2 == 0 {
+			return []sa.Method{other(d.usual)}
+		}
+		return []sa.Method{d.usual}
+	}
+	tries := []sa.Method{d.usual}
+	for n := 1; n <= retries || n == 1 && !d.proven; n++ {
+		if !d.proven && n%2 == 1 {
+			tries = append(tries, other(d.usual))
+		} else {
+			tries = append(tries, d.usual)
+		}
+	}
+	return tries
+}
+
+// answered notes the method by which a pass's first question got through. One lost
+// packet must not change the usual method, so that takes two passes.
+func (d Dialect) answered(m sa.Method) Dialect {
+	d.silences, d.proven = 0, m == d.usual
+	if d.proven {
+		d.otherWins = 0
+		return d
+	}
+	d.otherWins++
+	if d.otherWins == 2 {
+		d.usual, d.proven, d.otherWins = m, true, 0
+	}
+	return d
+}
+
+// givesPortMTU reports whether a PortInfoRecord is worth asking for.
+func (d Dialect) givesPortMTU() bool { return d.portInfoSilences < 3 }
