@@ -66,11 +66,18 @@ const (
 	LinkDegraded        WarningCode = "link_degraded"
 	SharedSubnet        WarningCode = "shared_subnet"
 	UnmatchedGroup      WarningCode = "unmatched_group"
+	UnmatchedDevice     WarningCode = "unmatched_device"
+	NoAddress           WarningCode = "no_address"
+	BondDegraded        WarningCode = "bond_degraded"
+	UnusedPort          WarningCode = "unused_port"
+	Flapping            WarningCode = "flapping"
+	NeighbourTableFull  WarningCode = "neighbour_table_full"
 )
 
 var warningCodes = []WarningCode{
 	SlowGroup, RateChosenBySA, PKeyLimited, UnknownRate, NoCarrier, InvalidMinGroupRate, NoIPoIB, PCIeDegraded,
 	EnforceContested, EnforceFailed, GroupRecreated, GroupChanged, GroupDiffers, LinkDegraded, SharedSubnet, UnmatchedGroup,
+	UnmatchedDevice, NoAddress, BondDegraded, UnusedPort, Flapping, NeighbourTableFull,
 }
 
 // WarningCodes returns the code of every warning.
