@@ -28,8 +28,8 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 			fmt.Sprintf("to use it, run `ip link set %s up`", s.Interface.Name)
 
 	case Unreadable:
-		return s.unreadable(),
-			"look for the adapter's errors in `dmesg`; its driver or firmware may need a reset"
+		return s.unreadable(), cmp.Or(s.Interface.UnreadableHint, port.UnreadableHint,
+			"look for the adapter's errors in `dmesg`; its driver or firmware may need a reset")
 	case NoGUID:
 		return "the port's GUID is zero, and the subnet manager admits no port without one", virtualHint
 	case LinkDown:

@@ -70,6 +70,8 @@ type Port struct {
 	// Why the fields above are incomplete. The rate has its own, because a
 	// decision can do without it.
 	Unreadable, RateUnreadable string
+	// UnreadableHint is the remedy, if the cause is known not to be the adapter.
+	UnreadableHint string
 }
 
 // Rate returns the port's rate, or 0 if it is not one that we know.
@@ -87,6 +89,9 @@ type Interface struct {
 	MTU        int    // in bytes; 0 if not known
 	Mode       string // "datagram" or "connected"; empty if not known
 	Unreadable string
+
+	// UnreadableHint is the remedy, if the cause is known not to be the adapter.
+	UnreadableHint string
 }
 
 // An Answer is what came of asking the SA. The zero Answer is "not asked yet".
