@@ -11,6 +11,7 @@ import (
 	"ipoib-agent/agent"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
@@ -27,12 +28,13 @@ func kernelJoins(t *testing.T, f *lab.Fabric, node string) sa.Member {
 	return group
 }
 
-// A cluster is OpenSM, and hosts that may or may not run an agent with default settings.
+// A cluster is OpenSM, and hosts that may or may not run an agent.
 type cluster struct {
 	*testing.T
 	*lab.Fabric
-	options []agent.Options
-	agents  []*daemon
+	options  []agent.Options
+	settings [3]string // of each agent
+	agents   []*daemon
 }
 
 var clusterHosts = []lab.Host{{Name: "fast", Link: "4xEDR"}, {Name: "middle", Link: "4xQDR"}, {Name: "slow", Link: "4xSDR"}}
@@ -51,8 +53,8 @@ func (c *cluster) rebootAgents() {
 		d.stop()
 	}
 	c.agents = nil
-	for _, o := range c.options {
-		c.agents = append(c.agents, start(c.T, parse(c.T, brisk), o))
+	for n, o := range c.options {
+		c.agents = append(c.agents, start(c.T, parse(c.T, brisk+c.settings[n]), o))
 	}
 }
 
@@ -116,6 +118,60 @@ func TestAgentsLeaveNoHostWorseOff(t *testing.T) {
 				t.Errorf("%s: without agents, the hosts end with\n%+v, not\n%+v", rule, got, original)
 			}
 		})
+	}
+}
+
+// awaitGroup waits until the kernels of all hosts that are fast enough get such a group.
+func (c *cluster) awaitGroup(want values) {
+	c.Helper()
+	for n, got := range c.settle() {
+		link, _ := rate.Parse(clusterHosts[n].Link)
+		if !slower(link, want.rate) && valuesOf(got) != want {
+			c.Fatalf("%s gets %+v, want %+v", clusterHosts[n].Name, valuesOf(got), want)
+		}
+	}
+}
+
+// reconfigure gives each agent its settings, and reboots them.
+func (c *cluster) reconfigure(settings ...string) {
+	copy(c.settings[:], settings)
+	c.rebootAgents()
+}
+
+// awaitMemory waits until every agent shows a group of that Q_Key, and so remembers it.
+func (c *cluster) awaitMemory(qkey string) {
+	for _, d := range c.agents {
+		lab.Eventually(c.T, "the agent to see Q_Key "+qkey, func() bool {
+			e := d.Snapshot().Groups
+			return len(e) == 1 && e[0].GroupQKey == qkey
+		})
+	}
+}
+
+func TestStandbyWithNoFileLeavesNoTraceInWrittenValues(t *testing.T) {
+	t.Parallel()
+	const written = "qkey = 0x1234\nmtu = 1024"
+	c := newCluster(t, "Default=0x7fff,ipoib,Q_Key=0x1234,mtu=3 : ALL=full;", true)
+	c.reconfigure(written, written, written)
+	c.awaitMemory("0x1234")
+	c.apply("", true) // the stock rule
+	c.awaitMemory("0x0b1b")
+	c.apply(noGroup, true)
+	c.awaitMemory("0x1234")
+	c.awaitGroup(values{gbps10, 3, 0x1234, 0})
+}
+
+// Which host finds the group missing first is chance. Either way, the hosts that
+// had the group get one, with its Q_Key.
+func TestHostsWhoseSettingsDifferLockNobodyOut(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "Default=0x7fff,ipoib,rate=7,Q_Key=0x1234 : ALL=full;", true)
+	c.reconfigure("min_group_rate = 10", "", "")
+	c.awaitMemory("0x1234")
+	c.apply(noGroup, true)
+	groups := c.settle()
+	if g := valuesOf(groups[0]); g != valuesOf(groups[1]) || g != (values{gbps40, 4, 0x1234, 0}) && g != (values{gbps10, 4, 0x1234, 0}) {
+		t.Errorf("the hosts that had the group now get %+v", groups[:2])
 	}
 }
 

@@ -20,9 +20,11 @@ type group struct {
 	askedAt time.Time // when the pass began that brought the answer
 	version int       // an answer to a question of an older version is dropped
 
-	// A group that nothing is remembered of is not created at once.
-	putOff   bool
-	createAt time.Time
+	// While the SA says that the group is absent, hosts that can bring it back as it
+	// was have a head start.
+	createAt time.Time // when that ends
+	putOff   bool      // a create is waiting for it
+	overdue  bool      // the answer was asked for a whole interval later still
 
 	history     history
 	enforcement enforcement
@@ -30,7 +32,7 @@ type group struct {
 
 // forget drops the answer, and any that is on its way.
 func (g *group) forget() {
-	g.answer, g.putOff, g.createAt = mcast.Answer{}, false, time.Time{}
+	g.answer, g.createAt, g.putOff, g.overdue = mcast.Answer{}, time.Time{}, false, false
 	g.version++
 }
 

@@ -1,9 +1,12 @@
 package agent_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -200,17 +203,160 @@ func TestUnwritableMemoryLivesInTheProcess(t *testing.T) {
 	})
 }
 
-func TestRateOfAHostMadeGroupCanBeLowered(t *testing.T) {
+func TestRateOfAHostMadeGroupFollowsTheMinimum(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.restartSM(0)
-		r.run(atOnce + "min_group_rate = 100")
+		r.run(atOnce + "min_group_rate = 40")
 		r.after(interval, joined)
-		r.reload(atOnce + "min_group_rate = 40")
-		r.after(interval, joined)
-		r.restartSM(0)
-		r.after(2*interval, joined+changed)
-		r.wantGroup(values{gbps40, 4, 0x0b1b, 0})
+		for _, want := range []rate.Rate{gbps100, gbps40, gbps100, gbps10} {
+			r.reload(fmt.Sprint(atOnce, "min_group_rate = ", want.Gbps()))
+			time.Sleep(interval)
+			if notes := fmt.Sprint(r.Snapshot().Groups[0].Notes); !strings.Contains(notes, "Gb/s to "+want.String()) {
+				r.Errorf("before the restart, the notes are %s", notes)
+			}
+			r.restartSM(0)
+			r.after(2*interval, joined+changed)
+			r.wantGroup(values{want, 4, 0x0b1b, 0})
+			if notes := r.Snapshot().Groups[0].Notes; notes != nil {
+				r.Errorf("after it, they are %s", notes)
+			}
+		}
 	})
+}
+
+func TestGroupThatStaysAbsentIsForgottenAfterAWeek(t *testing.T) {
+	withSpecialGroup(t, func(r *rig, _ agent.Options) {
+		r.reload(onlyEvents + "create = false")
+		r.restartSM(0)
+		r.after(8*24*time.Hour, "wait group_absent out")
+		r.reload(onlyEvents)
+		r.after(0, created)
+		r.wantGroup(values{gbps10, 4, 0x0b1b, 0})
+	})
+}
+
+func TestRetiredPKeyLeavesNothingToItsNextUser(t *testing.T) {
+	const hour = time.Hour // the interval
+	fresh := values{gbps10, 4, 0x0b1b, 0}
+	leave := func(r *rig) { r.port.SetPKeys(storage) }
+	for name, c := range map[string]struct {
+		retire func(*rig)
+		lasts  time.Duration
+		want   values
+	}{
+		"a bad sweep":               {leave, 99 * hour, special},
+		"retired":                   {leave, 103 * hour, fresh},
+		"and its interface is down": {func(r *rig) { leave(r); _ = r.host.SetUp(ib0, 0, false) }, 103 * hour, fresh},
+		"the port is not Active":    {func(r *rig) { leave(r); r.port.Train(noCable) }, 103 * hour, special},
+		"the table cannot be read":  {func(r *rig) { leave(r); r.on(memsa.ReadTable, func() error { return errIO }) }, 103 * hour, special},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withSpecialGroup(t, func(r *rig, o agent.Options) {
+				c.retire(r)
+				r.restartSM(0)
+				time.Sleep(c.lasts)
+				r.stop() // the file must have forgotten too
+				r.host.Disturb(nil)
+				r.port.SetPKeys(sa.DefaultPKey)
+				r.port.Train(edr)
+				_ = r.host.SetUp(ib0, 0, true)
+				agent.New(parse(r, ""), o).RunOnce(r.Context())
+				r.wantGroup(c.want)
+			})
+		})
+	}
+}
+
+func TestWaitsForHostsThatCanBringTheGroupBack(t *testing.T) {
+	const spread, outage = 5 * time.Second, 9 * time.Second // the head start, without and with one
+	refuseFast := func(r *rig) {
+		r.tap(func(x memsa.Exchange) {
+			if x.Request.Method == sa.MethodSet && x.Request.Data.Member().Rate == gbps100 {
+				x.Reply(refusal(x, sa.StatusInvalid))
+			} else {
+				x.Answer()
+			}
+		})
+	}
+	large := values{gbps100, 5, 0x1234, 1}
+	for name, c := range map[string]struct {
+		config string
+		fault  func(*rig)
+		waits  time.Duration
+		want   values
+	}{
+		"as it was":     {"", func(*rig) {}, 0, large},
+		"another group": {"min_group_rate = 40", func(*rig) {}, spread, values{gbps40, 5, 0x1234, 1}},
+		"too slow":      {"", func(r *rig) { r.port.Train(qdr) }, outage + interval, values{gbps10, 5, 0x1234, 1}},
+		"a small MTU":   {"", func(r *rig) { r.port.SetMTU(4) }, spread + interval, values{gbps100, 4, 0x1234, 1}},
+		"refused":       {"", refuseFast, spread + interval, values{gbps10, 4, 0x1234, 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(r *rig) {
+				r.port.SetMTU(5)
+				configure(r.fabric, large)
+				r.fabric.StartSM(1)
+				r.run(c.config)
+				r.after(interval, joined)
+				r.drain()
+				r.restartSM(0)
+				c.fault(r)
+				time.Sleep(4 * interval)
+				r.wantGroup(c.want)
+				all := r.drain()
+				create := slices.IndexFunc(all, func(m sent) bool { return m.Method == sa.MethodSet && valuesOf(m.Data.Member()) == c.want })
+				if waited := all[create].at.Sub(all[0].at); waited != c.waits {
+					r.Errorf("the create came %s after the first question, want %s", waited, c.waits)
+				}
+			})
+		})
+	}
+}
+
+func TestSilenceStartsTheWaitAgain(t *testing.T) {
+	withSpecialGroup(t, func(r *rig, _ agent.Options) {
+		r.reload("")
+		r.restartSM(0)
+		r.port.Train(qdr)
+		for range 10 {
+			r.after(20*time.Second, "refuse port_too_slow out")
+			r.tap(lose)
+			r.after(interval+5*time.Second, "wait sa_timeout")
+			r.tap(memsa.Exchange.Answer)
+		}
+		r.after(3*interval, joined+changed)
+		r.wantGroup(values{gbps10, 3, 0x1234, 1})
+	})
+}
+
+func TestStateFileIsTriedAgain(t *testing.T) {
+	for name, stopAfter := range map[string]time.Duration{"a minute later": 2 * time.Minute, "at a clean stop": 0} {
+		for fault, obstacle := range map[string]string{"cannot save": "", "cannot read": "groups.json/"} {
+			t.Run(fault+" "+name, func(t *testing.T) {
+				withSpecialGroup(t, func(r *rig, o agent.Options) {
+					r.stop()
+					o.StateDir = filepath.Join(r.TempDir(), "state")
+					// A link to nowhere reads as no file, but cannot be made a folder.
+					err := os.Symlink("nowhere/state", o.StateDir)
+					if obstacle != "" {
+						err = errors.Join(os.Remove(o.StateDir), os.MkdirAll(filepath.Join(o.StateDir, obstacle), 0o755))
+					}
+					r.daemon = start(r.T, parse(r, onlyEvents), o)
+					r.after(5*time.Minute, joined)
+					r.wantLogged(1, fault)
+					if err := errors.Join(err, os.RemoveAll(o.StateDir)); err != nil {
+						r.Fatal(err)
+					}
+					if time.Sleep(stopAfter); stopAfter == 0 {
+						r.stop()
+					}
+					r.restartSM(0)
+					agent.New(parse(r, ""), o).RunOnce(r.Context())
+					r.wantGroup(special)
+				})
+			})
+		}
+	}
 }
 
 // A fleet reboots under an SM that has lost its rule. Its hosts are new, or too
@@ -270,6 +416,47 @@ func TestManyHostsThatRememberDifferentThings(t *testing.T) {
 			if all := fmt.Sprint(said); got == older && !strings.Contains(all, "group_changed") {
 				t.Errorf("seed %d: the older group came back, and nobody said so: %s", seed, all)
 			}
+		})
+	}
+}
+
+// Hosts come from other fabrics with what they saw there, and leave again. Those
+// that write a minimum all write 40 Gb/s, which is what the slowest can do.
+func TestHostsThatMoveLockNobodyOutForLong(t *testing.T) {
+	for seed := range uint64(10) {
+		synctest.Test(t, func(t *testing.T) {
+			random, fabric := rand.New(rand.NewPCG(seed, 0)), memsa.New()
+			boot := func(link rate.Link, settings string) *memsa.Port {
+				h := fabric.AddHost()
+				port := h.AddPort(link)
+				port.AddInterface("ib0", sa.DefaultPKey)
+				start(t, parse(t, settings), agent.Options{Host: h, Seed: random.Uint64()})
+				return port
+			}
+			configure(fabric, values{gbps100, 4, 0x0b1b, 0})
+			fabric.StartSM(1)
+			visitor := boot(edr, []string{"", "min_group_rate = 40"}[seed%2])
+			time.Sleep(interval)
+
+			fabric.Configure(sa.DefaultPKey, 0)
+			fabric.StartSM(1)
+			time.Sleep(2 * interval)
+			var residents []*memsa.Port
+			for range 5 {
+				residents = append(residents, boot(qdr, []string{"join_slow_group = true\n", ""}[random.IntN(2)]+[]string{"", "min_group_rate = 40"}[seed/2%2]))
+			}
+			wantAllIn := func(when string) {
+				time.Sleep(4 * interval)
+				if slices.ContainsFunc(residents, func(p *memsa.Port) bool { return !p.In(sa.DefaultPKey) }) {
+					t.Errorf("seed %d: %s, a host is out of the group %+v", seed, when, valuesOf(fabric.Record(sa.DefaultPKey)))
+				}
+			}
+			if time.Sleep(interval); seed%2 == 1 {
+				wantAllIn("beside a visitor with the site's minimum")
+			}
+			visitor.Train(noCable)
+			fabric.StartSM(1)
+			wantAllIn("after the visitor has left")
 		})
 	}
 }

@@ -59,7 +59,7 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	r := &roster{survey: s}
 	var wg sync.WaitGroup
 	for _, id := range s.Ports {
-		w := newWorker(a, id, m)
+		w := newWorker(a, a.memory, id, m)
 		r.workers = append(r.workers, w)
 		wg.Go(func() { w.once(ctx, s) })
 	}

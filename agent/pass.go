@@ -37,7 +37,7 @@ type pass struct {
 type question struct {
 	mcast.Facts
 	policy    mcast.Policy
-	mayCreate bool
+	mayCreate bool // a group that is not the remembered one
 	putOff    bool // a create is owed, but was not allowed yet
 
 	// Only for the worker to touch.
@@ -120,25 +120,27 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 		switch {
 		case !owed || !p.acts:
 			return
-		case q.Answer.Absent && !q.mayCreate:
+		case q.Answer.Absent && !q.mayCreate && !q.Memory.Is(&request.Record):
 			q.putOff = true
 			return
 		case request == refused || sent == maxSets:
 			q.Answer.Rejected = refusal
 			return
 		}
+		creates := q.Answer.Absent
 		group, err := p.asker.Client.Set(ctx, p.setCall, request.Record, request.Mask)
 		if _, isRefusal := errors.AsType[sa.Status](err); !isRefusal {
-			created := q.Answer.Absent
 			q.Answer = p.hear(ctx, group, err)
 			if err == nil {
-				q.Answer.Member, q.Answer.Joined, q.Answer.Created = true, true, created
+				q.Answer.Member, q.Answer.Joined, q.Answer.Created = true, true, creates
 			}
 			return
 		}
 		// All refusals look alike, a lost race among them: read again, and decide again.
 		refused, refusal, wantMTU = request, err, true
-		q.Answer = p.complete(ctx, q, p.membership(ctx, q))
+		if q.Answer = p.complete(ctx, q, p.membership(ctx, q)); creates && q.Answer.Absent {
+			q.Answer.Rejected = refusal // no race was lost, so other values may be due
+		}
 	}
 }
 

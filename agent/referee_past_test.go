@@ -27,85 +27,102 @@ func valuesOf(m sa.Member) values { return values{m.Rate, m.MTU, m.QKey, m.SL} }
 // answer if its port changes meanwhile, so the wire alone leaves several choices.
 // What the agent then reports narrows them down.
 type past struct {
-	sightings map[values]*sighting
-	certain   bool // that it remembers something
+	seen    map[values]time.Time
+	certain bool // that it remembers something
+
+	// Since then, the SA has said only that there is no group. Zero if it has not.
+	absentSince, lastAbsent time.Time
+	refused                 bool // a create, in that time
 }
 
-type sighting struct {
-	last     time.Time
-	policies []mcast.Policy // one of them was in force when the agent first took the group in
-	takenIn  bool
-}
+func newPast() *past { return &past{seen: map[values]time.Time{}} }
 
-func (p *past) saw(group values, policies []mcast.Policy) {
-	if p.sightings == nil {
-		p.sightings = map[values]*sighting{}
-	}
-	if p.sightings[group] == nil {
-		p.sightings[group] = new(sighting)
-	}
-	p.sightings[group].last = time.Now()
-	for _, s := range p.sightings {
-		if s.takenIn = s.takenIn && len(p.sightings) == 1; !s.takenIn {
-			s.allow(policies...)
-		}
+func (p *past) sawAbsence() {
+	if p.lastAbsent = time.Now(); p.absentSince.IsZero() {
+		p.absentSince = time.Now()
 	}
 }
 
-func (p *past) reloaded(policy mcast.Policy) {
-	for _, s := range p.sightings {
-		if !s.takenIn {
-			s.allow(policy)
-		}
-	}
+func (p *past) waited(d time.Duration) bool {
+	return !p.absentSince.IsZero() && time.Since(p.absentSince) >= d
 }
 
-func (s *sighting) allow(policies ...mcast.Policy) {
-	for _, policy := range policies {
-		if !slices.Contains(s.policies, policy) {
-			s.policies = append(s.policies, policy)
-		}
-	}
-}
-
-// confirm takes note of the group that an agent reports.
+// confirm takes note of what an agent reports.
 func (p *player) confirm(e *agent.Entry) {
 	const longestPass = 15 * time.Second
+	if e.PKey == "" {
+		return // the port has not been read yet
+	}
+	pkey := simKeys[slices.IndexFunc(simKeys, func(k sa.PKey) bool { return k.String() == e.PKey })]
+	past := p.past[pkey]
+	if !p.hasKey(pkey) && time.Since(p.lostKey[pkey]) >= 99*simInterval {
+		past.certain = false
+	}
+	// A pass that is under way may have heard something that the agent does not show yet.
+	if (e.GroupSL != nil || e.Reason == mcast.SATimeout) && time.Since(past.lastAbsent) > longestPass {
+		past.absentSince, past.refused = time.Time{}, false
+	}
 	if e.GroupSL == nil {
 		return
 	}
-	past := p.past[simKeys[slices.IndexFunc(simKeys, func(k sa.PKey) bool { return k.String() == e.PKey })]]
 	past.certain = true
-	maps.DeleteFunc(past.sightings, func(g values, s *sighting) bool {
-		if uint8(g.rate) == e.GroupRateCode && g.mtu.Bytes() == e.GroupMTU && fmt.Sprintf("0x%04x", g.qkey) == e.GroupQKey && g.sl == *e.GroupSL {
-			s.takenIn = len(past.sightings) == 1
-			return false
-		}
-		return time.Since(s.last) > longestPass
+	maps.DeleteFunc(past.seen, func(g values, last time.Time) bool {
+		reported := uint8(g.rate) == e.GroupRateCode && g.mtu.Bytes() == e.GroupMTU && fmt.Sprintf("0x%04x", g.qkey) == e.GroupQKey && g.sl == *e.GroupSL
+		return !reported && time.Since(last) > longestPass
 	})
 }
 
-// mayCreate returns every group that the rule allows under a policy.
-func (p *past) mayCreate(now mcast.Policy) (all []values) {
-	if !p.certain {
-		own := values{now.MinRate, now.MTU, now.QKey, now.SL}
-		if now.Bypass {
-			own.rate = 0
-		}
-		all = append(all, own)
+// configured returns the group of a host that remembers nothing.
+func configured(policy mcast.Policy) values {
+	own := values{policy.MinRate, policy.MTU, policy.QKey, policy.SL}
+	if policy.Bypass {
+		own.rate = 0
 	}
-	for seen, s := range p.sightings {
-		for _, then := range s.policies {
-			group := seen
-			if now.SL != then.SL {
-				group.sl = now.SL
-			}
-			newlyWritten := then.MinRate == rate.Default && now.MinRate != rate.Default
-			refused := !now.JoinSlowGroup && slower(seen.rate, now.MinRate)
-			if !now.Bypass && (then.Bypass || slower(now.MinRate, then.MinRate) || newlyWritten || refused) {
-				group.rate = now.MinRate
-			}
+	return own
+}
+
+// filledIn returns the written values, and those of a lost group for the rest.
+func filledIn(policy mcast.Policy, lost values) values {
+	w, group := policy.Written, lost
+	if w.MinRate && !policy.Bypass && (!policy.JoinSlowGroup || !slower(lost.rate, policy.MinRate)) {
+		group.rate = policy.MinRate
+	}
+	if w.MTU {
+		group.mtu = policy.MTU
+	}
+	if w.QKey {
+		group.qkey = policy.QKey
+	}
+	if w.SL {
+		group.sl = policy.SL
+	}
+	return group
+}
+
+// firstChoices returns the groups that the rule may ask a host for, before it gives up on any value.
+func (p *past) firstChoices(policy mcast.Policy) (all []values) {
+	if !p.certain {
+		all = append(all, configured(policy))
+	}
+	for lost := range p.seen {
+		all = append(all, filledIn(policy, lost))
+	}
+	return all
+}
+
+// mayCreate returns every group that the rule allows a player to create now.
+func (p *player) mayCreate(pkey sa.PKey) (all []values) {
+	past, own := p.past[pkey], configured(p.config.Policy)
+	for _, group := range past.firstChoices(p.config.Policy) {
+		// A reload may have made the spread longer since the wait began.
+		if _, asItWas := past.seen[group]; asItWas || past.waited(p.config.Spread) || p.reloaded.After(past.absentSince) {
 			all = append(all, group)
+		}
+		cannotCarry := slower(p.link.Rate(), group.rate) || time.Now().Before(p.blindTo) || p.mtu < group.mtu
+		if past.waited(simInterval) && (cannotCarry || past.refused) {
+			for _, r := range []rate.Rate{group.rate, own.rate} {
+				all = append(all, values{r, group.mtu, group.qkey, group.sl}, values{r, own.mtu, group.qkey, group.sl})
+			}
 		}
 	}
 	return all

@@ -84,8 +84,8 @@ func (r *referee) checkSet(record sa.Member, mask sa.Mask) {
 		r.foul(5, "a join by a port that is not known to be out")
 	case creates && !policy.Create:
 		r.foul(3, "a create that the policy forbids")
-	case creates && !slices.Contains(p.past[record.PKey].mayCreate(policy), valuesOf(record)):
-		r.foul(6, "a create of %+v, where it may create %+v", valuesOf(record), p.past[record.PKey].mayCreate(policy))
+	case creates && !slices.Contains(p.mayCreate(record.PKey), valuesOf(record)):
+		r.foul(6, "a create of %+v, where it may create %+v", valuesOf(record), p.mayCreate(record.PKey))
 	case creates && policy.Bypass && record.Rate == 0 && mask&exactly == 0:
 	case mask&exactly != exactly || record.RateSelector != sa.Exactly:
 		r.foul(3, "a Set without an exact rate")
@@ -134,11 +134,17 @@ func (r *referee) Receive(mad *sa.MAD) (int, error) {
 	group := m.Data.Member()
 	found := m.Status == 0 && m.Attribute == sa.AttrMember && group.MGID != sa.GID{} // an empty table reads as zeros
 	if found {
-		r.player.past[group.PKey].saw(valuesOf(group), r.player.recentPolicies())
+		r.player.past[group.PKey].seen[valuesOf(group)] = time.Now()
+	}
+	if request.Method == sa.MethodSet && m.Status != 0 {
+		r.player.past[request.Data.Member().PKey].refused = true
 	}
 	if known := r.groups[request.Data.Member().MGID]; known != nil && known.tid == tid && request.Mask == sa.MaskMGID {
 		if known.absent = !found && (m.Status == sa.StatusNoRecords || m.Status == 0); found {
 			known.rate = group.Rate
+		} else if known.absent {
+			mgid := request.Data.Member().MGID
+			r.player.past[sa.PKey(mgid[4])<<8|sa.PKey(mgid[5])].sawAbsence()
 		}
 	}
 	return n, err

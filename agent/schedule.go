@@ -96,7 +96,7 @@ func (s *schedule) portChanged() {
 func (s *schedule) due(now time.Time) work {
 	regular := reached(s.regularAt, now)
 	if regular {
-		gap, jitter := s.interval, min(s.interval/10, time.Second)
+		gap, jitter := s.interval, s.jitter()
 		if s.halveNext {
 			gap, s.halveNext = gap/2, false
 		}
@@ -152,8 +152,13 @@ func (s *schedule) finish(now time.Time, unreachable bool) {
 	s.running, s.silent, s.outage = false, unreachable, unreachable || s.silent
 }
 
-// headStart is how long a host that remembers nothing leaves a missing group to
-// the hosts that do. After an outage, those may still be backing off.
+func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Second) }
+
+// longestGap is the time within which every host makes a regular pass.
+func (s *schedule) longestGap() time.Duration { return s.interval + s.jitter() }
+
+// headStart is how long a missing group is left to the hosts that would bring it
+// back as it was. After an outage, those may still be backing off.
 func (s *schedule) headStart() time.Duration {
 	if s.outage {
 		return longestBackoff(s.spread) + s.spread

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -80,7 +79,6 @@ type player struct {
 	mu       sync.Mutex
 	config   *config.Config
 	reloaded time.Time
-	policies map[mcast.Policy]time.Time // when each of the earlier ones ended
 	past     map[sa.PKey]*past
 	link     rate.Link
 	blindTo  time.Time // until then, slow reads may hide a change of the link
@@ -105,12 +103,6 @@ func (p *player) knownSlowerThan(r rate.Rate) bool {
 	return slower(p.link.Rate(), r) && !time.Now().Before(p.blindTo)
 }
 
-// recentPolicies are those under which an answer that comes now may be taken in.
-func (p *player) recentPolicies() []mcast.Policy {
-	maps.DeleteFunc(p.policies, func(_ mcast.Policy, ended time.Time) bool { return time.Since(ended) > longestReads })
-	return append(slices.Collect(maps.Keys(p.policies)), p.config.Policy)
-}
-
 func (p *player) change(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -121,7 +113,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{T: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), fabric: memsa.New(), made: map[sa.PKey]bool{}}
 	for range 3 {
 		p := &player{host: w.fabric.AddHost(), link: edr, mtu: 4, lostKey: map[sa.PKey]time.Time{}, gets: map[sa.GID]int{}}
-		p.port, p.config, p.policies = p.host.AddPort(edr), w.anyConfig(mcast.DefaultPolicy()), map[mcast.Policy]time.Time{}
+		p.port, p.config = p.host.AddPort(edr), w.anyConfig(mcast.DefaultPolicy())
 		for _, pkey := range simKeys {
 			p.port.AddInterface(pkey.String(), pkey)
 		}
@@ -142,10 +134,12 @@ func (w *world) anyConfig(p mcast.Policy) *config.Config {
 	cfg.Interval, cfg.Spread, cfg.MaxOutstanding = simInterval, pick(w, 0, time.Second, simInterval), simWindow
 	p.Create, p.JoinSlowGroup = !w.oneIn(4), w.oneIn(2)
 	if w.oneIn(2) {
-		p.MinRate, p.Bypass = pick(w, smOrder...), w.oneIn(8)
+		p.MinRate, p.Bypass = pick(w, append(smOrder, gbps10, gbps10, gbps10)...), w.oneIn(8)
+		p.Written.MinRate = p.MinRate != gbps10 || w.oneIn(4)
 	}
-	if w.oneIn(8) {
-		p.SL = pick[uint8](w, 0, 2)
+	if w.oneIn(4) {
+		p.MTU, p.QKey, p.SL = pick[sa.MTU](w, 3, 4, 4), pick[uint32](w, 0x0b1b, 0x0b1b, 0x77), pick[uint8](w, 0, 2)
+		p.Written.MTU, p.Written.QKey, p.Written.SL = p.MTU != 4 || w.oneIn(4), p.QKey != 0x0b1b || w.oneIn(4), p.SL != 0 || w.oneIn(4)
 	}
 	cfg.Policy = p
 	return cfg
@@ -153,11 +147,7 @@ func (w *world) anyConfig(p mcast.Policy) *config.Config {
 
 func (w *world) reload(p *player) {
 	p.change(func() {
-		p.policies[p.config.Policy] = time.Now()
 		p.config, p.reloaded = w.anyConfig(p.config.Policy), time.Now()
-		for _, past := range p.past {
-			past.reloaded(p.config.Policy)
-		}
 	})
 	p.Reload(p.config)
 }
@@ -167,7 +157,7 @@ func (w *world) boot(p *player) {
 	p.change(func() {
 		p.past = map[sa.PKey]*past{}
 		for _, pkey := range simKeys {
-			p.past[pkey] = new(past)
+			p.past[pkey] = newPast()
 		}
 	})
 	p.daemon = start(w.T, p.config, agent.Options{Host: refereedHost{p.host, w.T, p}, Seed: w.random.Uint64()})
@@ -231,6 +221,15 @@ func (w *world) startSM() {
 	w.fabric.StartSM(pick[uint16](w, 1, 1, 2))
 }
 
+// startStandbyWithNoFile starts an SM that makes only the default group, with the stock values.
+func (w *world) startStandbyWithNoFile() {
+	for _, pkey := range simKeys {
+		w.fabric.Configure(pkey, 0)
+	}
+	w.fabric.Configure(sa.DefaultPKey, gbps10)
+	w.fabric.StartSM(3)
+}
+
 func (w *world) anyWire() func(memsa.Exchange) {
 	delay := func(longest time.Duration) func(memsa.Exchange) {
 		return func(x memsa.Exchange) { time.AfterFunc(time.Duration(w.diceFor(x).Int64N(int64(longest))), x.Answer) }
@@ -258,8 +257,10 @@ func (w *world) step() {
 	switch p, n := pick(w, w.players...), w.random.IntN(100); {
 	case n < 3:
 		w.fabric.StopSM()
-	case n < 18:
+	case n < 15:
 		w.startSM()
+	case n < 18:
+		w.startStandbyWithNoFile()
 	case n < 35:
 		w.fabric.Tap(w.anyWire())
 	case n < 38:
@@ -309,12 +310,22 @@ func (w *world) outage() {
 
 // calm ends the faults. Every agent must then be right within the interval and
 // 5 s. A new group takes one more spread, and others find it in one more interval.
+// If no host can bring a group back, all that is one interval later.
 func (w *world) calm() {
 	w.fabric.Tap(memsa.Exchange.Answer)
 	w.startSM()
 	w.wait(simInterval + 5*time.Second)
 	w.wantConverged(false)
 	w.wait(2*simInterval + time.Second)
+	w.wantNoneToCreate(func(p *player, pkey sa.PKey) []values { return p.past[pkey].firstChoices(p.config.Policy) })
+	w.wait(3 * simInterval)
+	w.wantNoneToCreate(func(p *player, pkey sa.PKey) []values {
+		all, own := p.past[pkey].firstChoices(p.config.Policy), configured(p.config.Policy)
+		for n := range all {
+			all[n].rate, all[n].mtu = own.rate, own.mtu
+		}
+		return all
+	})
 	w.wantConverged(true)
 
 	for _, p := range w.players {
@@ -347,18 +358,30 @@ func (w *world) wantConverged(fully bool) {
 	}
 }
 
-// belongs reports whether a port both can and should be in a group.
-func (w *world) belongs(p *player, pkey sa.PKey) bool {
-	policy, own := p.config.Policy, p.link.Rate()
-	fits := func(g values) bool { return p.mtu >= g.mtu && (g.rate == 0 || !slower(own, g.rate)) }
-	switch group := valuesOf(w.fabric.Record(pkey)); {
-	case p.link == noCable || !p.hasKey(pkey):
-		return false
-	case group.rate == 0:
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		return policy.Create && !slices.ContainsFunc(p.past[pkey].mayCreate(policy), func(g values) bool { return !fits(g) })
-	default:
-		return fits(group) && (policy.Bypass || policy.JoinSlowGroup || !slower(group.rate, policy.MinRate))
+// wantNoneToCreate requires a group wherever a host could have created each of its choices.
+func (w *world) wantNoneToCreate(choices func(*player, sa.PKey) []values) {
+	for _, p := range w.players {
+		for n, pkey := range simKeys {
+			up, _ := p.host.IsUp(n+1, 0)
+			if !up || p.link == noCable || !p.hasKey(pkey) || !p.config.Policy.Create || w.fabric.Record(pkey).Rate != 0 {
+				continue
+			}
+			p.change(func() {
+				if all := choices(p, pkey); !slices.ContainsFunc(all, func(g values) bool { return !p.fits(g) }) {
+					w.Errorf("%v has no group, though a host could create %+v", pkey, all)
+				}
+			})
+		}
 	}
+}
+
+func (p *player) fits(g values) bool {
+	return p.mtu >= g.mtu && (g.rate == 0 || !slower(p.link.Rate(), g.rate))
+}
+
+// belongs reports whether a port both can and should be in a group that exists.
+func (w *world) belongs(p *player, pkey sa.PKey) bool {
+	policy, group := p.config.Policy, valuesOf(w.fabric.Record(pkey))
+	return p.link != noCable && p.hasKey(pkey) && group.rate != 0 && p.fits(group) &&
+		(policy.Bypass || policy.JoinSlowGroup || !slower(group.rate, policy.MinRate))
 }

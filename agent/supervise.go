@@ -39,8 +39,8 @@ type task struct {
 func (a *Agent) Run(ctx context.Context) {
 	s := &supervisor{Agent: a, tasks: make(map[mcast.PortID]*task)}
 	defer s.running.Wait()
-	a.loadMemory()
-	s.running.Go(func() { a.saveMemory(ctx) })
+	loaded := a.loadMemory()
+	s.running.Go(func() { a.saveMemory(ctx, loaded) })
 	s.running.Go(func() { a.watchLinks(ctx) })
 
 	var retry backoff
@@ -111,7 +111,7 @@ func (s *supervisor) logHost() {
 
 func (s *supervisor) startWorker(ctx context.Context, id mcast.PortID, first *survey) {
 	ctx, stop := context.WithCancel(ctx)
-	t := &task{worker: newWorker(s.Agent, id, watching), stop: stop}
+	t := &task{worker: newWorker(s.Agent, s.memory, id, watching), stop: stop}
 	t.tell(first)
 	s.tasks[id] = t
 	s.running.Go(func() {
@@ -183,33 +183,5 @@ func (a *Agent) watchLinks(ctx context.Context) {
 			return
 		case <-time.After(retry.next(time.Now(), 0, random)):
 		}
-	}
-}
-
-func (a *Agent) loadMemory() {
-	if err := a.memory.Load(); err != nil {
-		a.log.Warn("cannot read the groups that were seen before; going on without them", "error", err)
-	}
-}
-
-// saveMemory has a goroutine of its own, so that a slow disk delays no port.
-func (a *Agent) saveMemory(ctx context.Context) {
-	failing := false
-	save := func() {
-		err := a.memory.Save(time.Now())
-		if err != nil && !failing {
-			a.log.Warn("cannot save the groups that were seen; they are remembered only until the agent stops", "error", err)
-		}
-		failing = err != nil
-	}
-	for ctx.Err() == nil {
-		select {
-		case <-a.memory.Unsaved():
-			save()
-		case <-ctx.Done():
-		}
-	}
-	if len(a.memory.Unsaved()) > 0 {
-		save()
 	}
 }

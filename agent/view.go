@@ -25,6 +25,8 @@ type view struct {
 	fastest  rate.Link // since the last reload
 	groups   []*group  // the default partition's first, then by P_Key
 	lastPass time.Time
+
+	keyMissingSince map[sa.PKey]time.Time // for the groups that are remembered
 }
 
 // changes is what an update found.
@@ -136,7 +138,11 @@ func (v *view) inspect() bool {
 			wanted = append(wanted, g.pkey)
 		}
 	}
-	if wanted != nil {
+	var remembered []sa.PKey
+	if v.port.State >= mcast.Active {
+		remembered = v.memory.Partitions(v.port.GID.GUID(), time.Now())
+	}
+	if wanted = append(wanted, remembered...); wanted != nil {
 		wanted = append(wanted, sa.DefaultPKey) // requests to the SA travel on it
 	}
 	old := v.detail
@@ -144,7 +150,27 @@ func (v *view) inspect() bool {
 	if v.port.State > mcast.Down && !v.port.ManagementOnly {
 		v.detail = v.host.Inspect(v.id, wanted)
 	}
+	v.forgetRetired(remembered, time.Now())
 	return !slices.Equal(old.PKeys, v.detail.PKeys)
+}
+
+// forgetRetired forgets the group of a partition that the port has left for good,
+// so that the next user of its P_Key does not inherit it. One bad sweep of the SM
+// also takes keys away, so this waits long.
+func (v *view) forgetRetired(remembered []sa.PKey, now time.Time) {
+	const intervals = 100
+	before := v.keyMissingSince
+	v.keyMissingSince = make(map[sa.PKey]time.Time)
+	for _, pkey := range remembered {
+		inTable := slices.Contains(v.detail.PKeys, pkey) || slices.Contains(v.detail.PKeys, pkey.Base())
+		switch since := earliest(before[pkey], now); {
+		case inTable, v.detail.Unreadable != "":
+		case now.Sub(since) >= intervals*v.survey.config.Interval:
+			v.memory.Forget(memory.Key{GUID: v.port.GID.GUID(), PKey: pkey})
+		default:
+			v.keyMissingSince[pkey] = since
+		}
+	}
 }
 
 func (v *view) memoryKey(g *group) memory.Key {
@@ -157,7 +183,7 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 	f := mcast.Facts{
 		Port: v.port, PKey: g.pkey, MGID: i.MGID, Interface: i.Interface,
 		PKeys: v.detail.PKeys, PKeysUnreadable: v.detail.Unreadable,
-		Answer: g.answer, Memory: v.memory.Recall(v.memoryKey(g), now), Past: g.history.pastAt(now),
+		Answer: g.answer, Overdue: g.overdue, Memory: v.memory.Recall(v.memoryKey(g), now), Past: g.history.pastAt(now),
 	}
 	f.Past.FastestLink = v.fastest
 	if i.GUID != v.port.GID.GUID() {
@@ -187,14 +213,17 @@ func (v *view) noticed(g *group) []mcast.Warning {
 	return []mcast.Warning{noIPoIB, pcie, sharedSubnet, g.enforcement.contested(g.lead().Name), g.enforcement.failed()}
 }
 
-// hear takes in a fresh answer about a group, which was asked for at askedAt.
-func (v *view) hear(g *group, answer mcast.Answer, askedAt, now time.Time) {
-	g.answer, g.askedAt, g.putOff = answer, askedAt, false
+// hear takes in the answer to a question that was asked at askedAt.
+func (v *view) hear(q *question, askedAt, now time.Time) {
+	g, answer := q.group, q.Answer
+	g.answer, g.askedAt, g.putOff, g.overdue = answer, askedAt, q.putOff, q.Overdue
 	if !answer.Absent {
-		g.createAt = time.Time{}
+		g.createAt = time.Time{} // after silence too, the wait starts again
 	}
 	seen, past := mcast.Remember(v.facts(g, now), g.policy)
-	v.memory.Keep(v.memoryKey(g), seen, now)
+	if answer.Group != nil {
+		v.memory.Keep(v.memoryKey(g), seen, now)
+	}
 	g.history.heard(answer, past, now)
 }
 

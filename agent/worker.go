@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ipoib-agent/internal/memory"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -31,9 +32,9 @@ type worker struct {
 	busy      stopwatch
 }
 
-func newWorker(a *Agent, id mcast.PortID, m mode) *worker {
+func newWorker(a *Agent, store *memory.Store, id mcast.PortID, m mode) *worker {
 	w := &worker{agent: a, id: id, mode: m, log: a.log.With("device", id.Device, "port", id.Number), wake: newSignal()}
-	w.view = view{host: a.host, memory: a.memory, id: id}
+	w.view = view{host: a.host, memory: store, id: id}
 	w.schedule = newSchedule(seededRandom(a.seed, id.String()))
 	w.session.dial = func() (sa.Transport, error) { return a.host.Dial(id) }
 	w.session.dialect = query.DialectOf(id)
@@ -162,7 +163,8 @@ func (w *worker) startPass(ctx context.Context, now time.Time) {
 	for _, pkey := range keys {
 		g := w.view.group(pkey)
 		q := question{Facts: w.view.facts(g, now), policy: g.policy, group: g, version: g.version}
-		q.mayCreate = w.mode != watching || q.Memory.Known() || cfg.Spread == 0 || reached(g.createAt, now)
+		q.mayCreate = w.mode != watching || cfg.Spread == 0 || reached(g.createAt, now)
+		q.Overdue = reached(w.overdueAt(g), now)
 		p.questions = append(p.questions, q)
 	}
 	w.session.start(ctx, w.view.survey.inForce, p, cfg.MaxOutstanding)
@@ -180,16 +182,29 @@ func (w *worker) finishPass() {
 			continue
 		}
 		if q.answered() {
-			w.view.hear(g, q.Answer, p.began, now)
+			w.view.hear(&q, p.began, now)
 		}
 		switch {
 		case !q.answered(), query.Unanswered(q.Answer.Err):
 			w.schedule.askSoon(now, g.pkey)
-		case q.putOff:
-			g.putOff, g.createAt = true, earliest(g.createAt, now.Add(headStart))
-			w.schedule.askAt(g.createAt, g.pkey)
+		case q.Answer.Absent:
+			g.createAt = earliest(g.createAt, now.Add(headStart))
+			if g.putOff {
+				w.schedule.askAt(g.createAt, g.pkey)
+			} else if q.Memory.Known() && g.policy.Create && !g.overdue {
+				w.schedule.askAt(w.overdueAt(g), g.pkey)
+			}
 		}
 	}
+}
+
+// overdueAt returns when a port that cannot bring a lost group back stops waiting
+// for one that can, or zero if the group is not known to be absent.
+func (w *worker) overdueAt(g *group) time.Time {
+	if g.createAt.IsZero() {
+		return time.Time{}
+	}
+	return g.createAt.Add(w.schedule.longestGap())
 }
 
 // publish decides about every group. The report goes out before the log, which can block.

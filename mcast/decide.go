@@ -16,6 +16,9 @@ func Decide(f Facts, p Policy) Decision {
 	d := Decision{Action: action, Reason: reason, Member: s.member(reason)}
 	d.Message, d.Hint = s.explain(action, reason)
 	d.Warnings = s.warnings(action, reason)
+	if note := s.successorNote(); note != "" {
+		d.Notes = []string{note}
+	}
 	return d
 }
 
@@ -73,7 +76,7 @@ func (s *situation) judge() (Action, Reason) {
 		return Refuse, PortTooSlow
 	case group != nil && s.TooSlow(group.Rate):
 		return Refuse, GroupBelowMinimum
-	case answer.PortMTU != 0 && answer.PortMTU < s.target().MTU:
+	case s.mtuBelow(s.target().MTU):
 		return Refuse, MTUTooSmall
 	}
 
@@ -117,6 +120,9 @@ func (s *situation) limitedMember() bool {
 
 // portBelow reports whether the port is known to be slower than r.
 func (s *situation) portBelow(r rate.Rate) bool { return s.Port.Rate().Below(r) && !s.rateInDoubt() }
+
+// mtuBelow reports whether the port's MTU is known to be smaller than mtu.
+func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU != 0 && s.Answer.PortMTU < mtu }
 
 // rateInDoubt reports whether the port may be faster than it says. A kernel
 // shows a speed that it does not know as SDR, so the SA's word counts for more.

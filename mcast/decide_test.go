@@ -52,13 +52,7 @@ func link(width int, speed rate.Speed) func(*situation) {
 
 type changes = []func(*situation)
 
-func after(all changes) *situation {
-	s := healthy()
-	for _, change := range all {
-		change(s)
-	}
-	return s
-}
+func after(all changes) *situation { return healthy().with(all) }
 
 // outline is a decision without its prose: "refuse port_too_slow out".
 func outline(d Decision) string {

@@ -98,6 +98,7 @@ type Decision struct {
 	Message  string    `json:"message"`
 	Hint     string    `json:"hint,omitempty"`
 	Warnings []Warning `json:"warnings,omitempty"`
+	Notes    []string  `json:"notes,omitempty"` // worth knowing, but no fault
 }
 
 // In reports whether the port is known to be in the group.

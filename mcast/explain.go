@@ -90,12 +90,14 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 	}
 }
 
+const leftToOthers = "The daemon gives other hosts one interval to bring the group back. " +
+	"If none does, it creates one with the configured rate or MTU"
+
 func (s *situation) explainSlowPort() (message, hint string) {
 	needed := s.target().Rate
 	if s.Answer.Group == nil {
 		return fmt.Sprintf("the group is gone, and the port cannot bring it back: it runs at %s, below the group's %s", s.portRate(), needed),
-			fmt.Sprintf("%s. A faster host can bring the group back. To create a slower one instead, %s, %s",
-				s.slowLinkHint(), s.wayToOverruleMemory(), slowsEveryone)
+			s.slowLinkHint() + ". " + leftToOthers
 	}
 	message = fmt.Sprintf("the port runs at %s, below the group's %s", s.portRate(), needed)
 	if !s.Answer.Member {
@@ -105,19 +107,21 @@ func (s *situation) explainSlowPort() (message, hint string) {
 }
 
 func (s *situation) explainSmallMTU() (message, hint string) {
-	const mendLink = "raise the MTU of the adapter and of its switch port. If that is not possible, "
+	const raiseMTU = "raise the MTU of the adapter and of its switch port"
+	const mendLink = raiseMTU + ". If that is not possible, "
 	const everyone = "which lowers the MTU of every host in the partition"
 	own, needed := s.Answer.PortMTU, s.target().MTU
 	switch {
 	case s.Answer.Group != nil:
 		return fmt.Sprintf("the port's MTU is %s, below the group's %s", own, needed),
 			mendLink + s.edit(fmt.Sprintf("set the partition's MTU to %s, %s", own, everyone), fmt.Sprint("--mtu ", own.Bytes()))
-	case needed != s.MTU:
-		message = fmt.Sprintf("the group is gone, and the port cannot bring it back: its MTU is %s, below the group's %s", own, needed)
+	case needed > s.MTU:
+		return fmt.Sprintf("the group is gone, and the port cannot bring it back: its MTU is %s, below the group's %s", own, needed),
+			raiseMTU + ". " + leftToOthers
 	default:
-		message = fmt.Sprintf("the port's MTU is %s, below the configured mtu of %s", own, needed)
+		return fmt.Sprintf("the port's MTU is %s, below the configured mtu of %s", own, needed),
+			fmt.Sprintf("%sset `mtu = %d`, %s", mendLink, own.Bytes(), everyone)
 	}
-	return message, fmt.Sprintf("%sset `mtu = %d`, %s", mendLink, own.Bytes(), everyone)
 }
 
 func (s *situation) explainSuccess(action Action) (message, hint string) {
@@ -125,8 +129,11 @@ func (s *situation) explainSuccess(action Action) (message, hint string) {
 	switch group := s.target(); {
 	case s.Answer.Group == nil && group.Rate == 0:
 		return absent + "the agent would, at a rate of the SA's choice", s.groupRuleHint("to have the subnet manager create it, ")
-	case s.Answer.Group == nil && s.Memory.Known():
+	case s.Answer.Group == nil && s.Memory.Is(&group):
 		return absent + fmt.Sprintf("the agent would bring it back (%s)", values(&group)), s.groupRuleHint("to have the subnet manager create it, ")
+	case s.Answer.Group == nil && s.Memory.Known():
+		return absent + fmt.Sprintf("the agent would (%s), though the last one was different (%s)", values(&group), values(&s.Memory.Group)),
+			s.groupRuleHint("to have the subnet manager create it, ")
 	case s.Answer.Group == nil:
 		return absent + fmt.Sprintf("the agent would, at %s", group.Rate), s.groupRuleHint("to have the subnet manager create it, ")
 	case action == Create:

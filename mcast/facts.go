@@ -117,6 +117,7 @@ type Facts struct {
 	PKeysUnreadable string
 	Answer          Answer
 	KernelMayRetry  bool // it is too soon after a join to expect carrier
+	Overdue         bool // the group is lost, and other hosts have had their time to bring it back
 
 	Alias   sa.GUID   // the interface's GUID, if it is not the port's own
 	Memory  Memory    // the group as it was last seen

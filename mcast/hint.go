@@ -63,8 +63,8 @@ func (s *situation) rejectedHint() string {
 	if creates && target.Rate > newestOfOldOpenSM {
 		hint += fmt.Sprintf(". OpenSM 3.3.23 knows no rate above %s", newestOfOldOpenSM)
 	}
-	if creates && s.Memory.Known() && !s.settingsWouldMake(&target) {
-		hint += fmt.Sprintf(". The agent asked for the group as it last saw it (%s); to ask for another, write or change min_group_rate, mtu, qkey or sl", values(&target))
+	if creates && s.Memory.Known() && s.valuesRefused() && s.lowered(target) != target {
+		hint += fmt.Sprintf(". The agent asked for the group as it last saw it (%s). %s", values(&target), leftToOthers)
 	}
 	return hint
 }

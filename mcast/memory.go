@@ -2,18 +2,23 @@ package mcast
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
-// A Memory is the last group that a port saw in a partition. If that group is
-// lost, the agent creates it again as it was. The zero Memory knows of no group.
+// This file is the sixth rule: what the configuration says decides a new group,
+// and memory fills in the rest.
+
+// A Memory is the last group that a port saw in a partition. The zero Memory
+// knows of no group.
 type Memory struct {
-	Group  sa.Member
-	SMLID  uint16
-	Policy Policy // as it was when a group with these values was first seen
+	Group sa.Member
+	SMLID uint16
+
+	// Deprecated: Policy is not used. Nothing about earlier settings is kept.
+	Policy Policy
 
 	// UsableRate is the rate of the last group that the port was fast enough
 	// for. It tells a group that got faster from a link that got slower.
@@ -23,12 +28,16 @@ type Memory struct {
 // Known reports whether there is a group to remember.
 func (m *Memory) Known() bool { return m.Group.MTU != 0 }
 
-// Past is what else a daemon has seen. Each field is zero if there is nothing to tell.
+// Is reports whether a group has the remembered rate, MTU, Q_Key and SL.
+func (m *Memory) Is(group *sa.Member) bool { return alike(&m.Group, group) }
+
+// Past is what a running daemon has seen, and does not save. Each field is zero
+// if there is nothing to tell.
 type Past struct {
 	Replaced     Memory    // the group before a recent change
-	Recreated    bool      // this host brought the group back, and its own settings would have made another
+	Recreated    bool      // this host brought the group back as it was, and its own settings would have made another
 	RateLeftToSA bool      // this host created the group, and asked for no rate
-	FastestLink  rate.Link // that the port has had
+	FastestLink  rate.Link // the fastest link that the port has had
 }
 
 // Remember returns the Memory and the Past that follow from a fresh Answer.
@@ -46,14 +55,14 @@ func Remember(f Facts, p Policy) (Memory, Past) {
 	if !f.Port.Rate().Below(group.Rate) {
 		next.UsableRate = group.Rate
 	}
-	changed := !alike(&old.Group, group)
+	changed := !old.Is(group)
 	if changed {
-		next.Policy, past.Replaced = p, old
+		past.Replaced = old
 	}
-	// No record says who made a group. But if one of these is new, so is the group.
+	// The SA does not say who made a group. But if one of these is new, so is the group.
 	if changed || f.Answer.Joined || old.SMLID != next.SMLID || old.Group.MLID != group.MLID {
-		past.Recreated = f.Answer.Created && old.Known() && !(&situation{f, p}).settingsWouldMake(group)
-		past.RateLeftToSA = f.Answer.Created && !old.Known() && p.Bypass
+		past.Recreated = f.Answer.Created && !changed && !(&situation{f, p}).settingsWouldMake(group)
+		past.RateLeftToSA = f.Answer.Created && p.Bypass && group.Rate != old.Group.Rate
 	}
 	return next, past
 }
@@ -70,8 +79,8 @@ func (s *situation) settingsWouldMake(group *sa.Member) bool {
 	return alike(&own, group)
 }
 
-// saPicksRate reports whether the rate of a group that this host creates is nobody's choice.
-func (s *situation) saPicksRate() bool { return s.Bypass && !s.Memory.Known() || s.Past.RateLeftToSA }
+// saPicksRate reports whether the SA picks, or has picked, the rate of a group that this host creates.
+func (s *situation) saPicksRate() bool { return s.target().Rate == 0 || s.Past.RateLeftToSA }
 
 // target returns the group that the port has to fit: the one that exists, or
 // else the one that a create would make.
@@ -79,56 +88,67 @@ func (s *situation) target() sa.Member {
 	switch {
 	case s.Answer.Group != nil:
 		return *s.Answer.Group
-	case s.Memory.Known():
-		return s.restored()
-	default:
+	case !s.Memory.Known():
 		return s.configured()
+	case s.Overdue:
+		return s.lowered(s.successor(s.Memory.Group))
+	default:
+		return s.successor(s.Memory.Group)
 	}
 }
 
-// restored returns the remembered group. Where the administrator has set,
-// changed or removed a setting since, the newer word wins.
-func (s *situation) restored() sa.Member {
-	group, then := s.Memory.Group, &s.Memory.Policy
-	is, was := s.written(), then.written()
-	if s.MTU != then.MTU || is.MTU != was.MTU {
-		group.MTU = s.MTU
+// successor returns the group that replaces a lost one: the written values, and
+// the lost group's for the rest.
+func (p *Policy) successor(group sa.Member) sa.Member {
+	written := p.written()
+	if written.MTU {
+		group.MTU = p.MTU
 	}
-	if s.QKey != then.QKey || is.QKey != was.QKey {
-		group.QKey = s.QKey
+	if written.QKey {
+		group.QKey = p.QKey
 	}
-	if s.SL != then.SL || is.SL != was.SL {
-		group.SL = s.SL
+	if written.SL {
+		group.SL = p.SL
 	}
-	if s.minimumDecides() {
-		group.Rate = s.MinRate
+	switch {
+	case p.Bypass, p.InvalidMin != "":
+	case p.JoinSlowGroup && group.Rate.Below(p.MinRate):
+	case written.MinRate, p.Enforce && p.TooSlow(group.Rate):
+		group.Rate = p.MinRate
 	}
 	return group
 }
 
-// minimumDecides reports whether min_group_rate replaces the remembered rate.
-// Otherwise it is only a floor.
-func (s *situation) minimumDecides() bool {
-	then, written := &s.Memory.Policy, s.written().MinRate
-	switch {
-	case s.Bypass, s.InvalidMin != "":
-		return false
-	case then.Bypass, s.MinRate.Below(then.MinRate), written != then.written().MinRate:
-		return true
-	default:
-		// A default that nobody chose must not lock a slow partition's hosts out.
-		return s.TooSlow(s.Memory.Group.Rate) && (written || s.Enforce)
+// lowered gives a group the configured rate or MTU, where this port cannot create
+// it as it is. The SA gives no cause for a refusal, so then both are lowered.
+func (s *situation) lowered(group sa.Member) sa.Member {
+	own := s.configured()
+	tooFast, tooLarge := s.portBelow(group.Rate), s.mtuBelow(group.MTU)
+	refused := s.valuesRefused() && !tooFast && !tooLarge
+	if (tooFast || refused) && !group.Rate.Below(own.Rate) {
+		group.Rate = own.Rate
 	}
+	if tooLarge || refused {
+		group.MTU = min(group.MTU, own.MTU)
+	}
+	return group
 }
 
-// wayToOverruleMemory returns a change of the settings after which minimumDecides.
-func (s *situation) wayToOverruleMemory() string {
-	switch {
-	case s.Bypass:
-		return "turn the bypass off"
-	case s.written().MinRate:
-		return fmt.Sprintf("set min_group_rate below %s, or remove it", s.Memory.Policy.MinRate)
-	default:
-		return "write min_group_rate"
+// valuesRefused reports whether the SA refused a create that might succeed with other values.
+func (s *situation) valuesRefused() bool {
+	err := s.Answer.Rejected
+	return err != nil && !errors.Is(err, sa.StatusBusy) && !errors.Is(err, sa.StatusNoResources)
+}
+
+// successorNote tells ahead of time that the group would not come back as it is.
+func (s *situation) successorNote() string {
+	live := s.Answer.Group
+	if live == nil || !s.Create {
+		return ""
 	}
+	changes := differences(live, new(s.successor(*live)), everyValue, "%s from %s to %s")
+	if changes == "" {
+		return ""
+	}
+	return "if the group is lost and this host creates it again, the configuration changes its " + changes
 }

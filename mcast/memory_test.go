@@ -14,12 +14,12 @@ import (
 // seen is a group that no default would make.
 var seen = sa.Member{Rate: gbps40, MTU: 3, QKey: 0x1234, SL: 1, TClass: 8, Life: 18, FlowLabel: 5, HopLimit: 2}
 
-// lost returns a port that saw a group under some settings, and now finds it gone.
-func lost(group sa.Member, then ...func(*situation)) *situation {
-	s := after(then)
+// lost returns a port that saw a group, and now finds it gone.
+func lost(group sa.Member) *situation {
+	s := healthy()
 	s.Answer.Group = &group
 	s.Memory, s.Past = Remember(s.Facts, s.Policy)
-	s.Policy, s.Answer = DefaultPolicy(), Answer{Absent: true}
+	s.Answer = Answer{Absent: true}
 	return s
 }
 
@@ -34,70 +34,82 @@ func TestLostGroupComesBackWhole(t *testing.T) {
 	}
 }
 
-func TestWhichWordWins(t *testing.T) {
-	type edit = func(*situation)
-	none := func(*situation) {}
+// creates returns the group that the next request would create, or the reason why there is none.
+func creates(s *situation) string {
+	r, sends := NextRequest(s.Facts, s.Policy)
+	if !sends {
+		return string(Decide(s.Facts, s.Policy).Reason)
+	}
+	return fmt.Sprintf("%g %d %#x %d", r.Record.Rate.Gbps(), r.Record.MTU.Bytes(), r.Record.QKey, r.Record.SL)
+}
+
+func (s *situation) with(all changes) *situation {
+	for _, change := range all {
+		change(s)
+	}
+	return s
+}
+
+func TestConfigurationDecidesAndMemoryFillsIn(t *testing.T) {
 	write10 := func(s *situation) { s.Written.MinRate = true }
-	mtu := func(m sa.MTU) edit { return func(s *situation) { s.MTU, s.Written.MTU = m, true } }
-	slow := seen
-	slow.Rate = 2
+	joinSlow := func(s *situation) { s.JoinSlowGroup = true }
+	enforce := func(s *situation) { s.Enforce = true }
+	slow := func(s *situation) { s.Memory.Group.Rate = 2 }
 	for name, c := range map[string]struct {
-		group     sa.Member
-		then, now edit
-		want      string
+		changes changes
+		want    string
 	}{
-		"nothing changed":            {seen, none, none, "40 1024 0x1234 1"},
-		"an unchanged minimum":       {seen, minimum(gbps25), minimum(gbps25), "40 1024 0x1234 1"},
-		"a minimum raised, as floor": {seen, write10, minimum(gbps25), "40 1024 0x1234 1"},
-		"a minimum lowered":          {seen, minimum(gbps40), minimum(gbps25), "25 1024 0x1234 1"},
-		"a minimum removed":          {seen, minimum(gbps25), none, "10 1024 0x1234 1"},
-		"a minimum newly written":    {seen, none, write10, "10 1024 0x1234 1"},
-		"a minimum that refuses it":  {slow, minimum(gbps25), minimum(gbps25), "25 1024 0x1234 1"},
-		"a default that refuses it":  {slow, none, none, "2.5 1024 0x1234 1"},
-		"a minimum that is mistyped": {seen, minimum(gbps25), func(s *situation) { s.InvalidMin = "7" }, "40 1024 0x1234 1"},
-		"a slow group is accepted": {slow, minimum(gbps25), func(s *situation) { s.MinRate, s.JoinSlowGroup = gbps25, true },
-			"2.5 1024 0x1234 1"},
-		"under the bypass":      {seen, bypass, bypass, "40 1024 0x1234 1"},
-		"the bypass turned on":  {seen, minimum(gbps25), bypass, "40 1024 0x1234 1"},
-		"the bypass turned off": {seen, bypass, none, "10 1024 0x1234 1"},
-		"an unchanged mtu":      {seen, mtu(5), mtu(5), "40 1024 0x1234 1"},
-		"mtu set":               {seen, none, mtu(4), "40 2048 0x1234 1"},
-		"mtu changed":           {seen, mtu(3), mtu(2), "40 512 0x1234 1"},
-		"mtu removed":           {seen, mtu(3), none, "40 2048 0x1234 1"},
-		"qkey and sl set":       {seen, none, func(s *situation) { s.QKey, s.Written.SL = 7, true }, "40 1024 0x7 0"},
+		"nothing is written":         {nil, "40 1024 0x1234 1"},
+		"a lower minimum":            {changes{minimum(gbps25)}, "25 1024 0x1234 1"},
+		"the default, written":       {changes{write10}, "10 1024 0x1234 1"},
+		"a higher minimum":           {changes{slow, minimum(gbps25)}, "25 1024 0x1234 1"},
+		"a default that refuses it":  {changes{slow}, "2.5 1024 0x1234 1"},
+		"a minimum that is mistyped": {changes{func(s *situation) { s.InvalidMin = "7" }}, "40 1024 0x1234 1"},
+		"a slow group is accepted":   {changes{slow, minimum(gbps25), joinSlow}, "2.5 1024 0x1234 1"},
+		"but a faster one is not":    {changes{minimum(gbps25), joinSlow}, "25 1024 0x1234 1"},
+		"under the bypass":           {changes{minimum(gbps25), bypass}, "40 1024 0x1234 1"},
+		"enforce is a floor":         {changes{slow, enforce}, "10 1024 0x1234 1"},
+		"and only a floor":           {changes{enforce}, "40 1024 0x1234 1"},
+		"mtu":                        {changes{func(s *situation) { s.Written.MTU = true }}, "40 2048 0x1234 1"},
+		"qkey and sl":                {changes{func(s *situation) { s.QKey, s.Written.SL = 7, true }}, "40 1024 0x7 0"},
 	} {
-		s := lost(c.group, c.then)
-		c.now(s)
-		r, _ := NextRequest(s.Facts, s.Policy)
-		if got := fmt.Sprintf("%g %d %#x %d", r.Record.Rate.Gbps(), r.Record.MTU.Bytes(), r.Record.QKey, r.Record.SL); got != c.want {
+		s := lost(seen).with(c.changes)
+		if got := creates(s); got != c.want {
 			t.Errorf("%s: creates %s, want %s", name, got, c.want)
 		}
-	}
-}
-
-// Otherwise a reload before the loss would make the new settings look old.
-func TestSettingsAreThoseOfTheFirstSight(t *testing.T) {
-	s := lost(seen, minimum(gbps40))
-	s.MinRate, s.Answer = gbps25, Answer{Group: &seen, Member: true}
-	s.Memory, _ = Remember(s.Facts, s.Policy)
-	s.Answer = Answer{Absent: true}
-	if r, _ := NextRequest(s.Facts, s.Policy); r.Record.Rate != gbps25 {
-		t.Errorf("creates at %v", r.Record.Rate)
-	}
-}
-
-func TestPortThatCannotCarryTheGroupCreatesNothing(t *testing.T) {
-	for want, change := range map[Reason]changes{
-		PortTooSlow: {link(4, rate.DDR), bypass},
-		MTUTooSmall: {func(s *situation) { s.Answer.PortMTU = 2 }},
-	} {
-		s := lost(seen)
-		for _, c := range change {
-			c(s)
+		// While the group is still there, a note tells of any difference.
+		r, _ := NextRequest(s.Facts, s.Policy)
+		s.Answer = Answer{Group: &s.Memory.Group, Member: true}
+		if notes := Decide(s.Facts, s.Policy).Notes; (notes == nil) != s.Memory.Is(&r.Record) {
+			t.Errorf("%s: the notes are %q", name, notes)
 		}
-		d := Decide(s.Facts, s.Policy)
-		if _, sends := NextRequest(s.Facts, s.Policy); sends || d.Reason != want || !strings.Contains(d.Message, "cannot bring it back") {
-			t.Errorf("sends a Set: %t; %s: %s", sends, d.Reason, d.Message)
+	}
+}
+
+func TestPortThatCannotCarryTheGroupWaitsUntilItIsOverdue(t *testing.T) {
+	portMTU := func(m sa.MTU) func(*situation) { return func(s *situation) { s.Answer.PortMTU = m } }
+	refused := func(status sa.Status) func(*situation) { return func(s *situation) { s.Answer.Rejected = status } }
+	large := seen
+	large.MTU = 5
+	const asItWas = "40 4096 0x1234 1"
+	for name, c := range map[string]struct {
+		changes     changes
+		first, then string
+	}{
+		"it can":                {nil, asItWas, asItWas},
+		"too slow":              {changes{link(4, rate.DDR)}, "port_too_slow", "10 4096 0x1234 1"},
+		"under the bypass":      {changes{link(4, rate.DDR), bypass}, "port_too_slow", "0 4096 0x1234 1"},
+		"too slow for any":      {changes{link(1, rate.DDR)}, "port_too_slow", "port_below_minimum"},
+		"a small MTU":           {changes{portMTU(4), refused(sa.StatusInvalid)}, "mtu_too_small", "40 2048 0x1234 1"},
+		"too small for any":     {changes{portMTU(3)}, "mtu_too_small", "mtu_too_small"},
+		"refused":               {changes{refused(sa.StatusInvalid)}, asItWas, "10 2048 0x1234 1"},
+		"no multicast LID left": {changes{refused(sa.StatusNoResources)}, asItWas, asItWas},
+	} {
+		s := lost(large).with(c.changes)
+		first, hint := creates(s), hints(s)
+		s.Overdue = true
+		if then := creates(s); first != c.first || then != c.then || first != then && !strings.Contains(hint, "one interval") {
+			t.Errorf("%s: first %s, then %s; the hint is: %s", name, first, then, hint)
 		}
 	}
 }
@@ -138,29 +150,9 @@ func TestRateThatNobodyChoseIsNotAdvised(t *testing.T) {
 	if all := hints(create(after(changes{absent, bypass}))); strings.Contains(all, "--rate") || !strings.Contains(all, "turn the bypass off") {
 		t.Errorf("a new group: %s", all)
 	}
-	s := lost(sa.Member{Rate: gbps40, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey}, bypass) // the port's own rate
+	s := lost(sa.Member{Rate: gbps40, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey}) // the port's own rate
 	bypass(s)
 	if all := hints(create(s)); !strings.Contains(all, "--rate 40") || strings.Contains(all, "turn the bypass off") {
 		t.Errorf("a remembered group: %s", all)
-	}
-}
-
-func TestSlowPortIsToldAWayToASlowerGroupThatWorks(t *testing.T) {
-	write := func(r rate.Rate) func(*situation) {
-		return func(s *situation) { s.MinRate, s.Written.MinRate = r, true }
-	}
-	for says, c := range map[string]struct{ settings, follow func(*situation) }{
-		"write min_group_rate":                           {func(*situation) {}, write(gbps10)},
-		"set min_group_rate below 10 Gb/s, or remove it": {write(gbps10), func(s *situation) { s.Written.MinRate = false }},
-		"turn the bypass off":                            {bypass, func(s *situation) { s.Bypass = false }},
-	} {
-		s := lost(seen, c.settings)
-		c.settings(s)
-		link(4, rate.DDR)(s)
-		hint := hints(s)
-		c.follow(s)
-		if _, creates := NextRequest(s.Facts, s.Policy); !creates || !strings.Contains(hint, "instead, "+says) {
-			t.Errorf("want %q; creates: %t; the hint is: %s", says, creates, hint)
-		}
 	}
 }

@@ -35,6 +35,8 @@ func DefaultPolicy() Policy {
 // the default counts as written in any case.
 type Written struct{ MinRate, MTU, QKey, SL bool }
 
+var everyValue = Written{true, true, true, true}
+
 func (p *Policy) written() Written {
 	w := p.Written
 	return Written{

@@ -99,7 +99,7 @@ func (s *situation) groupRecreated() Warning {
 
 func (s *situation) groupChanged() Warning {
 	old, now := &s.Past.Replaced, &s.Memory
-	changes := differences(&old.Group, &now.Group, Written{true, true, true, true}, "%s from %s to %s")
+	changes := differences(&old.Group, &now.Group, everyValue, "%s from %s to %s")
 	if !old.Known() || changes == "" {
 		return Warning{}
 	}

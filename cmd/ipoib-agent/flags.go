@@ -35,11 +35,27 @@ func refuseEmpty(cmd *cobra.Command, names ...string) error {
 	return nil
 }
 
+// A pathValue is a flag that names a file or folder. It refuses an empty name, as
+// from an unset shell variable, which would otherwise mean the default.
+type pathValue string
+
+func (p *pathValue) String() string { return string(*p) }
+
+func (*pathValue) Type() string { return "path" }
+
+func (p *pathValue) Set(path string) error {
+	if path == "" {
+		return errors.New("the name is empty")
+	}
+	*p = pathValue(path)
+	return nil
+}
+
 // A configFile is the value of --config.
 type configFile string
 
 func (f *configFile) addFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar((*string)(f), "config", "", "read `FILE`, not "+config.DefaultPath)
+	cmd.Flags().Var((*pathValue)(f), "config", "read `FILE`, not "+config.DefaultPath)
 }
 
 func (f configFile) path() string { return cmp.Or(string(f), config.DefaultPath) }
@@ -61,7 +77,8 @@ func (f configFile) load() (*config.Config, error) {
 // hostFlags choose the machine that a command looks at.
 type hostFlags struct {
 	root, node string
-	logLevel   logLevel // only run has a flag for it
+	stateDir   string   // only check and run have a flag for it
+	logLevel   logLevel // only run has one
 }
 
 func (f *hostFlags) addFlags(cmd *cobra.Command) {
@@ -71,7 +88,7 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 
 // open returns the agent's surroundings, and what to call when done with them.
 func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func(), error) {
-	o := agent.Options{Log: newLogger(cmd.ErrOrStderr(), f.logLevel), Version: buildVersion()}
+	o := agent.Options{Log: newLogger(cmd.ErrOrStderr(), f.logLevel), Version: buildVersion(), StateDir: f.stateDir}
 	// An empty name, as from an unset variable, must not fall through to the real fabric.
 	if cmd.Flags().Changed("ibsim") {
 		node, err := ibsim.Attach(cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim"), f.node)
@@ -84,6 +101,7 @@ func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func(), error) {
 	if _, err := os.Stat(filepath.Join(f.root, "class/infiniband")); err == nil {
 		return o, nil, fmt.Errorf("--root %q is a sys folder itself; give the folder above it", f.root)
 	}
-	o.Host, o.Holds, o.StateDir = agent.LinuxHost(f.root), agent.LinuxHolds(f.root), filepath.Join(f.root, "var/lib/ipoib-agent")
+	o.Host, o.Holds = agent.LinuxHost(f.root), agent.LinuxHolds(f.root)
+	o.StateDir = cmp.Or(f.stateDir, filepath.Join(f.root, "var/lib/ipoib-agent"))
 	return o, func() {}, nil
 }

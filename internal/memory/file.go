@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"ipoib-agent/internal/stored"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -23,19 +24,23 @@ const (
 	maxFileSize   = 64 << 20 // room for 100,000 groups
 )
 
-var errDamaged = errors.New("damaged")
+var (
+	errDamaged = errors.New("damaged")
+	errNewer   = errors.New("from a newer ipoib-agent")
+)
 
 // The file has types of its own, so that no change elsewhere can change its
-// format. Rates and MTUs are the SA's codes.
+// format. Rates and MTUs are the SA's codes. Older releases also wrote their
+// "settings" into each record, and can do without them.
 type file struct {
 	Version int      `json:"version"`
 	Groups  []record `json:"groups"`
 }
 
 type record struct {
-	GUID  sa.GUID   `json:"guid,string"`
-	PKey  sa.PKey   `json:"pkey"`
-	Asked time.Time `json:"asked"`
+	GUID sa.GUID   `json:"guid,string"`
+	PKey sa.PKey   `json:"pkey"`
+	Seen time.Time `json:"asked"`
 
 	Rate      rate.Rate `json:"rate"`
 	MTU       sa.MTU    `json:"mtu"`
@@ -48,54 +53,20 @@ type record struct {
 
 	SMLID      uint16    `json:"sm_lid"`
 	UsableRate rate.Rate `json:"usable_rate"`
-	Settings   settings  `json:"settings"`
-}
-
-// settings has only what the administrator wrote.
-type settings struct {
-	MinRate *rate.Rate `json:"min_group_rate,omitempty"`
-	MTU     *sa.MTU    `json:"mtu,omitempty"`
-	QKey    *uint32    `json:"qkey,omitempty"`
-	SL      *uint8     `json:"sl,omitempty"`
-	Bypass  bool       `json:"bypass_check_bcast_rate,omitempty"`
 }
 
 func newRecord(key Key, e entry) record {
-	g, p, defaults := &e.Group, &e.Policy, mcast.DefaultPolicy()
+	g := &e.Group
 	return record{
-		GUID: key.GUID, PKey: key.PKey, Asked: e.asked.UTC().Truncate(time.Second),
+		GUID: key.GUID, PKey: key.PKey, Seen: e.seen.UTC().Truncate(time.Second),
 		Rate: g.Rate, MTU: g.MTU, QKey: g.QKey, SL: g.SL, TClass: g.TClass, Life: g.Life, FlowLabel: g.FlowLabel, HopLimit: g.HopLimit,
 		SMLID: e.SMLID, UsableRate: e.UsableRate,
-		Settings: settings{
-			MinRate: ifWritten(p.Written.MinRate, p.MinRate, defaults.MinRate),
-			MTU:     ifWritten(p.Written.MTU, p.MTU, defaults.MTU),
-			QKey:    ifWritten(p.Written.QKey, p.QKey, defaults.QKey),
-			SL:      ifWritten(p.Written.SL, p.SL, defaults.SL),
-			Bypass:  p.Bypass,
-		},
 	}
-}
-
-func ifWritten[T comparable](written bool, value, byDefault T) *T {
-	if written || value != byDefault {
-		return &value
-	}
-	return nil
 }
 
 func (r *record) entry() entry {
-	s, p := &r.Settings, mcast.DefaultPolicy()
-	p.Bypass = s.Bypass
-	p.Written = mcast.Written{MinRate: set(&p.MinRate, s.MinRate), MTU: set(&p.MTU, s.MTU), QKey: set(&p.QKey, s.QKey), SL: set(&p.SL, s.SL)}
 	group := sa.Member{Rate: r.Rate, MTU: r.MTU, QKey: r.QKey, SL: r.SL, TClass: r.TClass, Life: r.Life, FlowLabel: r.FlowLabel, HopLimit: r.HopLimit}
-	return entry{mcast.Memory{Group: group, SMLID: r.SMLID, Policy: p, UsableRate: r.UsableRate}, r.Asked}
-}
-
-func set[T any](field, value *T) (written bool) {
-	if value != nil {
-		*field = *value
-	}
-	return value != nil
+	return entry{mcast.Memory{Group: group, SMLID: r.SMLID, UsableRate: r.UsableRate}, r.Seen}
 }
 
 // fitsOnTheWire reports whether the SA could have sent these values. Others
@@ -123,7 +94,7 @@ func readFile(dir string) (map[Key]entry, error) {
 	err = json.Unmarshal(b, &content)
 	switch {
 	case content.Version > formatVersion:
-		return nil, fmt.Errorf("%s has format %d, from a newer ipoib-agent; this one reads format %d", path, content.Version, formatVersion)
+		return nil, fmt.Errorf("%s has format %d, %w; this one reads format %d", path, content.Version, errNewer, formatVersion)
 	case err != nil:
 		return nil, fmt.Errorf("%s is %w: %w", path, errDamaged, err)
 	case content.Version != formatVersion:
@@ -147,8 +118,7 @@ func moveAside(dir string) error {
 	return nil
 }
 
-// writeFile replaces the file in one step, so that a power cut leaves the old
-// one or the new one. Anyone may read it, as `check` does.
+// writeFile makes a file that anyone may read, as `check` does.
 func writeFile(dir string, entries map[Key]entry) error {
 	content := file{formatVersion, []record{}}
 	for key, e := range entries {
@@ -164,14 +134,5 @@ func writeFile(dir string, entries map[Key]entry) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	path := filepath.Join(dir, fileName)
-	draft, err := os.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(append(b, '\n'))
-	if err := errors.Join(err, draft.Chmod(0o644), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return stored.Write(filepath.Join(dir, fileName), append(b, '\n'), 0o644)
 }

@@ -1,10 +1,13 @@
-// Package memory keeps the last group that each port saw in each partition, so
-// that a group that is lost can be created again as it was, even after a reboot.
+// Package memory keeps the last group that each port saw in each partition. If
+// that group is lost, even over a reboot, it gives the new one the values that
+// the configuration does not set.
 package memory
 
 import (
+	"cmp"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,9 +16,9 @@ import (
 )
 
 const (
-	// An entry is dropped when the SA has not been asked about its group for so long.
+	// A group is forgotten when it has not been seen for this long.
 	lifetime = 7 * 24 * time.Hour
-	// An entry that does not change is written again this often, to show that it is in use.
+	// A group that does not change is saved again this often, to show that it still exists.
 	refresh = time.Hour
 )
 
@@ -27,10 +30,10 @@ type Key struct {
 
 type entry struct {
 	mcast.Memory
-	asked time.Time
+	seen time.Time
 }
 
-func (e *entry) expired(now time.Time) bool { return now.Sub(e.asked) > lifetime }
+func (e *entry) expired(now time.Time) bool { return now.Sub(e.seen) > lifetime }
 
 // A Store is safe for concurrent use. Only Load and Save touch the disk.
 type Store struct {
@@ -38,35 +41,69 @@ type Store struct {
 	unsaved chan struct{}
 
 	mu      sync.Mutex
-	entries map[Key]entry
+	ports   map[sa.GUID]map[sa.PKey]entry
 	loadErr error
 }
 
 // New returns an empty Store whose file is in dir. With no dir it has no file.
 func New(dir string) *Store {
-	return &Store{dir: dir, unsaved: make(chan struct{}, 1), entries: make(map[Key]entry)}
+	return &Store{dir: dir, unsaved: make(chan struct{}, 1), ports: make(map[sa.GUID]map[sa.PKey]entry)}
+}
+
+// Copy returns a Store with the same groups, and no file.
+func (s *Store) Copy(now time.Time) *Store {
+	c := New("")
+	for key, e := range s.current(now) {
+		c.put(key, e)
+	}
+	return c
 }
 
 // Recall returns what is remembered, or the zero Memory.
 func (s *Store) Recall(key Key, now time.Time) mcast.Memory {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.entries[key]
-	if e.expired(now) {
-		delete(s.entries, key)
-		return mcast.Memory{}
+	if e := s.ports[key.GUID][key.PKey]; !e.expired(now) {
+		return e.Memory
 	}
-	return e.Memory
+	return mcast.Memory{}
 }
 
-// Keep replaces what is remembered, and keeps it from expiring.
+// Partitions returns those in which a port remembers a group.
+func (s *Store) Partitions(port sa.GUID, now time.Time) []sa.PKey {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.ports[port], func(_ sa.PKey, e entry) bool { return e.expired(now) })
+	return slices.Collect(maps.Keys(s.ports[port]))
+}
+
+// Keep notes that a group has just been seen.
 func (s *Store) Keep(key Key, m mcast.Memory, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.entries[key]; !m.Known() || e.Memory == m && now.Sub(e.asked).Abs() < refresh {
+	if e := s.ports[key.GUID][key.PKey]; !m.Known() || e.Memory == m && now.Sub(e.seen).Abs() < refresh {
 		return
 	}
-	s.entries[key] = entry{m, now}
+	s.put(key, entry{m, now})
+	s.markUnsaved()
+}
+
+// Forget drops a group.
+func (s *Store) Forget(key Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.ports[key.GUID], key.PKey)
+	s.markUnsaved()
+}
+
+func (s *Store) put(key Key, e entry) {
+	if s.ports[key.GUID] == nil {
+		s.ports[key.GUID] = make(map[sa.PKey]entry)
+	}
+	s.ports[key.GUID][key.PKey] = e
+}
+
+func (s *Store) markUnsaved() {
 	select {
 	case s.unsaved <- struct{}{}:
 	default:
@@ -76,7 +113,23 @@ func (s *Store) Keep(key Key, m mcast.Memory, now time.Time) {
 // Unsaved receives when there is something to Save.
 func (s *Store) Unsaved() <-chan struct{} { return s.unsaved }
 
-// Load reads the file, if there is one. After an error the Store still works.
+// current returns the entries that have not expired.
+func (s *Store) current(now time.Time) map[Key]entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entries := make(map[Key]entry)
+	for guid, groups := range s.ports {
+		for pkey, e := range groups {
+			if !e.expired(now) {
+				entries[Key{guid, pkey}] = e
+			}
+		}
+	}
+	return entries
+}
+
+// Load adds the file's groups, unless the Store has seen them later. After an
+// error the Store still works.
 func (s *Store) Load() error {
 	if s.dir == "" {
 		return nil
@@ -84,29 +137,33 @@ func (s *Store) Load() error {
 	entries, err := readFile(s.dir)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.Copy(s.entries, entries)
+	for key, e := range entries {
+		if e.seen.After(s.ports[key.GUID][key.PKey].seen) {
+			s.put(key, e)
+		}
+	}
 	s.loadErr = err
 	return err
 }
 
-// Save replaces the file. It is for one goroutine at a time. A damaged file is
-// first moved aside, and one that Load could not read for another cause, such as
-// a newer format, is left as it is.
+// Save replaces the file. It is for one goroutine at a time. If Load has failed,
+// Save tries that again first, so that the file's groups are not lost. It moves
+// a damaged file aside, and leaves that of a newer release as it is.
 func (s *Store) Save(now time.Time) error {
 	s.mu.Lock()
-	maps.DeleteFunc(s.entries, func(_ Key, e entry) bool { return e.expired(now) })
-	entries, loadErr := maps.Clone(s.entries), s.loadErr
+	err := s.loadErr
 	s.mu.Unlock()
-
-	if errors.Is(loadErr, errDamaged) {
-		if err := moveAside(s.dir); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		s.loadErr = nil
-		s.mu.Unlock()
-	} else if loadErr != nil || s.dir == "" {
+	if errors.Is(err, errNewer) || s.dir == "" {
 		return nil
 	}
-	return writeFile(s.dir, entries)
+	if err != nil {
+		err = s.Load()
+	}
+	if errors.Is(err, errDamaged) {
+		err = cmp.Or(moveAside(s.dir), s.Load())
+	}
+	if err != nil {
+		return err
+	}
+	return writeFile(s.dir, s.current(now))
 }

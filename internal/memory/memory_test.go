@@ -1,8 +1,10 @@
 package memory
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,7 +24,6 @@ var (
 	remembered = mcast.Memory{
 		Group: sa.Member{Rate: 16, MTU: 3, QKey: 0x1234, SL: 1, TClass: 8, Life: 18, FlowLabel: 5, HopLimit: 2},
 		SMLID: 7, UsableRate: 7,
-		Policy: mcast.Policy{MinRate: 15, MTU: 4, QKey: 0x0b1b, Create: true, Bypass: true, Written: mcast.Written{MinRate: true, SL: true}},
 	}
 )
 
@@ -51,7 +52,8 @@ func TestFormat1(t *testing.T) {
 		t.Fatal(err)
 	}
 	path := filepath.Join(s.dir, fileName)
-	if diff := cmp.Diff(fixture, lab.ReadFile(t, path)); diff != "" {
+	settings := regexp.MustCompile(`,\s*"settings": \{[^}]*\}`) // no longer kept
+	if diff := cmp.Diff(settings.ReplaceAllString(fixture, ""), lab.ReadFile(t, path)); diff != "" {
 		t.Error(diff)
 	}
 	if info, _ := os.Stat(path); info.Mode() != 0o644 {
@@ -69,8 +71,8 @@ func TestNothingIsTakenFromABadFile(t *testing.T) {
 		strings.Replace(fixture, `"rate": 16`, `"rate": "EDR"`, 1):  "is damaged",
 		strings.Replace(fixture, `"version": 1`, `"version": 2`, 1): "format 2, from a newer ipoib-agent",
 	} {
-		if s, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) || len(s.entries) > 0 {
-			t.Errorf("%.40q: got %v, with %d entries", content, err, len(s.entries))
+		if s, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) || len(s.ports) > 0 {
+			t.Errorf("%.40q: got %v, with %d entries", content, err, len(s.ports))
 		}
 	}
 }
@@ -87,5 +89,25 @@ func TestQuietGroupIsWrittenOnceAnHour(t *testing.T) {
 	}
 	if writes != 24 {
 		t.Errorf("%d writes in a day", writes)
+	}
+}
+
+func TestFileThatCouldNotBeReadAtFirstLosesNothing(t *testing.T) {
+	s := New(t.TempDir())
+	path, other := filepath.Join(s.dir, fileName), Key{1, 1}
+	if err := os.Mkdir(path, 0o755); err != nil || s.Load() == nil {
+		t.Fatalf("want a read error; %v", err)
+	}
+	s.Keep(other, remembered, now)
+	if s.Save(now) == nil {
+		t.Error("the save claims to have worked")
+	}
+	if err := os.Remove(path); err != nil {
+		t.Fatal(err)
+	}
+	lab.WriteFile(t, path, lab.ReadFile(t, "testdata/format1.json"))
+	again := New(s.dir)
+	if err := errors.Join(s.Save(now), again.Load()); err != nil || again.Recall(key, now) != remembered || again.Recall(other, now) != remembered {
+		t.Errorf("%v; the file is:\n%s", err, lab.ReadFile(t, path))
 	}
 }

@@ -134,7 +134,7 @@ func (p *page) details(entries []agent.Entry) {
 	var order []string
 	names := make(map[string][]string)
 	for n := range entries {
-		if words := unusual(&entries[n]); words != "" {
+		for _, words := range append(unusual(&entries[n]), entries[n].Notes...) {
 			if names[words] == nil {
 				order = append(order, words)
 			}
@@ -148,7 +148,8 @@ func (p *page) details(entries []agent.Entry) {
 	}
 }
 
-func unusual(e *agent.Entry) string {
+// unusual returns one note, or none.
+func unusual(e *agent.Entry) []string {
 	var facts []string
 	if e.GroupQKey != "" && e.GroupQKey != ipoib.FormatQKey(ipoib.DefaultQKey) {
 		facts = append(facts, "Q_Key "+e.GroupQKey)
@@ -161,7 +162,10 @@ func unusual(e *agent.Entry) string {
 	} else if most := e.GroupMTU - ipoib.HeaderSize; e.In() && 0 < e.InterfaceMTU && e.InterfaceMTU < most {
 		facts = append(facts, fmt.Sprintf("interface MTU %d, although the group allows %d", e.InterfaceMTU, most))
 	}
-	return strings.Join(facts, ", ")
+	if facts == nil {
+		return nil
+	}
+	return []string{strings.Join(facts, ", ")}
 }
 
 // skipped gives each reason one line, since a host may have hundreds of such ports.
