@@ -21,6 +21,10 @@ type Call struct {
 	Timeout time.Duration // for each attempt
 	Retries int           // further attempts after silence, never after an answer
 
+	// Key makes the request a trusted one. The SA drops a wrong key in silence.
+	// A call with a key follows no redirect, which could lead to anyone.
+	Key uint64
+
 	// Once Until is closed nothing more is sent, and the call fails with
 	// context.Canceled. But an answer that is on its way is still waited for.
 	Until <-chan struct{}
@@ -91,7 +95,7 @@ func (c *Client) ask(ctx context.Context, call Call, request Message) (reply, er
 			return reply{}, err
 		case answer.Status == 0:
 			return answer, nil
-		case answer.Status == StatusRedirect && redirects < maxRedirects:
+		case answer.Status == StatusRedirect && call.Key == 0 && redirects < maxRedirects:
 			to, ok := answer.Data.redirect(call.To)
 			if !ok {
 				return reply{}, answer.Status

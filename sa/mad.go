@@ -19,6 +19,7 @@ const (
 	class        = 3
 	classVersion = 2
 	headerSize   = 24 // the part common to all classes
+	keyOffset    = 36
 	dataOffset   = 56
 )
 
@@ -85,7 +86,7 @@ func (s Status) Error() string {
 }
 
 // A Message is an SA MAD without its constant fields (IBA volume 1, 15.2.1).
-// SM_Key is always zero: the SA drops a wrong key in silence.
+// It has no SM_Key, so that nothing that prints a Message can show one.
 type Message struct {
 	Method    Method
 	Status    Status

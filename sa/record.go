@@ -3,6 +3,7 @@ package sa
 import (
 	"encoding/binary"
 
+	"ipoib-agent/internal/portinfo"
 	"ipoib-agent/rate"
 )
 
@@ -124,7 +125,7 @@ func portInfoRequest(lid uint16) Message {
 }
 
 // neighborMTU reads the field of a PortInfoRecord that OpenSM holds joins to.
-func (d *Data) neighborMTU() MTU { return MTU(d[4+36] >> 4) }
+func (d *Data) neighborMTU() MTU { return MTU(portinfo.Decode(d[4:]).MTU) }
 
 // redirect reads d as a ClassPortInfo (13.4.8.1) and returns where to ask
 // instead. Only a LID within this subnet can be followed.

@@ -43,6 +43,15 @@ func (c *Client) Table(ctx context.Context, call Call, q Query) ([][]byte, error
 	return slices.Collect(slices.Chunk(answer.table.Data, q.Stride)), nil
 }
 
+// Record returns the one record that matches a query, with a Get.
+func (c *Client) Record(ctx context.Context, call Call, q Query) ([]byte, error) {
+	answer, err := c.ask(ctx, call, Message{Method: MethodGet, Attribute: q.Attribute, Mask: q.Mask, Data: q.Data})
+	if err != nil {
+		return nil, err
+	}
+	return answer.Data[:min(q.Stride, len(answer.Data))], nil
+}
+
 // Members is Table for the MCMemberRecords that match the masked fields of r.
 // Some drivers pass this request although they drop Get.
 func (c *Client) Members(ctx context.Context, call Call, r Member, mask Mask) ([]Member, error) {

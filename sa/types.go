@@ -68,6 +68,9 @@ func (m MTU) Bytes() int {
 	return 128 << m
 }
 
+// Below reports whether m is known to be smaller than other.
+func (m MTU) Below(other MTU) bool { return m != 0 && m < other }
+
 func (m MTU) String() string {
 	if m.Bytes() == 0 {
 		return fmt.Sprintf("MTU code %d", uint8(m))

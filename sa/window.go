@@ -94,6 +94,7 @@ func (w *window) exchange(ctx context.Context, call Call, request Message) (repl
 
 	request.TID = uint64(id)
 	mad := request.Encode()
+	binary.BigEndian.PutUint64(mad[keyOffset:], call.Key)
 	if err := w.transport.Send(call.To, &mad, call.Timeout); err != nil {
 		w.fail(id, fmt.Errorf("%w: %w", ErrTransport, err))
 	}

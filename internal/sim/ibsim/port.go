@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"ipoib-agent/internal/portinfo"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -19,14 +20,7 @@ type PortInfo struct {
 	Link       rate.Link
 }
 
-// The bits of LinkWidthActive, LinkSpeedActive and LinkSpeedExtActive.
-var (
-	widths         = map[byte]int{1: 1, 2: 4, 4: 8, 8: 12, 16: 2}
-	speeds         = map[byte]rate.Speed{1: rate.SDR, 2: rate.DDR, 4: rate.QDR}
-	extendedSpeeds = map[byte]rate.Speed{1: rate.FDR, 2: rate.EDR, 4: rate.HDR, 8: rate.NDR}
-)
-
-// PortInfo reads the port's state (IBA volume 1, 14.2.5.6).
+// PortInfo reads the port's state.
 func (n *Node) PortInfo() (PortInfo, error) {
 	node, err := n.control(ctlNodeInfo, [64]byte{})
 	if err != nil {
@@ -36,20 +30,9 @@ func (n *Node) PortInfo() (PortInfo, error) {
 	if err != nil {
 		return PortInfo{}, err
 	}
-	speed, extended := extendedSpeeds[port[62]>>4]
-	if !extended {
-		speed = speeds[port[35]>>4]
-	}
+	info := portinfo.Decode(port[:])
 	guid := sa.GUID(binary.BigEndian.Uint64(node[12:])) + 1 // the node's, plus the port number
-	return PortInfo{
-		GID:       sa.NewGID(binary.BigEndian.Uint64(port[8:]), guid),
-		LID:       binary.BigEndian.Uint16(port[16:]),
-		SMLID:     binary.BigEndian.Uint16(port[18:]),
-		SMSL:      port[36] & 0xf,
-		State:     port[32] & 0xf,
-		PhysState: port[33] >> 4,
-		Link:      rate.Link{Width: widths[port[31]], Speed: speed},
-	}, nil
+	return PortInfo{sa.NewGID(info.Prefix, guid), info.LID, info.SMLID, info.SMSL, info.State, info.PhysState, info.Link()}, nil
 }
 
 // PKeys returns the first 32 slots of the port's P_Key table.
