@@ -30,6 +30,9 @@ type Config struct {
 	SATimeout      time.Duration
 	SARetries      int
 	MaxOutstanding int
+	SAKeyFile      string // only for reading the whole fabric
+
+	Fabric Fabric
 
 	Listen        string
 	WebConfigFile string
@@ -60,6 +63,7 @@ func Default() *Config {
 		SATimeout:      time.Second,
 		SARetries:      2,
 		MaxOutstanding: 16,
+		Fabric:         Fabric{Interval: time.Minute, Pace: 4000},
 		Listen:         ":19315",
 	}
 }

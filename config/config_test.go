@@ -64,7 +64,7 @@ func TestEveryKey(t *testing.T) {
 	want := &Config{
 		Policy: top, Groups: []Group{{PKey: 0x8001, Device: "mlx5_0", Port: 2, Policy: own}},
 		Interval: time.Minute, Spread: 10 * time.Second, EnforceAfter: time.Hour, StatusSocket: "/tmp/s", Devices: []string{"mlx5_*"},
-		SATimeout: 250 * time.Millisecond, MaxOutstanding: 4, Listen: "127.0.0.1:9", WebConfigFile: "/etc/web.yml",
+		SATimeout: 250 * time.Millisecond, MaxOutstanding: 4, Listen: "127.0.0.1:9", WebConfigFile: "/etc/web.yml", Fabric: Default().Fabric,
 	}
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(everyKey)
 	if err != nil {

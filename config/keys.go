@@ -29,6 +29,7 @@ func (k *checker) config(document map[string]any) *Config {
 		"timeout":         into(&c.SATimeout, duration(time.Millisecond, time.Minute)),
 		"retries":         into(&c.SARetries, integer[int](0, 10)),
 		"max_outstanding": into(&c.MaxOutstanding, integer[int](1, 128)),
+		"key_file":        into(&c.SAKeyFile, keyFile),
 	})
 	keys["metrics"] = k.subtable("metrics", setters{
 		"listen":          into(&c.Listen, listenAddress),
@@ -37,6 +38,7 @@ func (k *checker) config(document map[string]any) *Config {
 	// Groups inherit the policy, so they are read once it is complete.
 	keys["group"] = func(v any) error { groups = v; return nil } //nolint:unparam // every setter has this type
 	k.learn("at the top of the file, above every [table]", keys)
+	keys["fabric"] = k.subtable("fabric", fabricKeys(&c.Fabric)) // after that, so that interval belongs at the top
 	k.learn("in a [[group]]", k.groupKeys("", new(Group)))
 	k.learn("in an [[expect]]", k.expectationKeys(new(Expectation)))
 	k.table("", document, keys)
