@@ -1,0 +1,168 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	limit "golang.org/x/time/rate"
+
+	"ipoib-agent/config"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+const (
+	// A large table takes longer to arrive than one record, and costs more to repeat.
+	tableTimeouts = 5
+	tableRetries  = 1
+)
+
+// A Conn reads the whole fabric from one port, at a pace, and with the SA's key if
+// there is one. It sends no Set. Joined and Path are safe for concurrent use.
+type Conn struct {
+	From    *Origin
+	Workers int    // how many questions may be open at once
+	KeyFile string // empty if there is no key
+
+	// What Greet found.
+	Keyed      bool // the SA accepts the key
+	KeyIgnored bool // it answers only without the key
+	NeedsKey   bool // it gives tables only with the key
+
+	asker    *Asker
+	call     sa.Call
+	key      uint64
+	noTables error // why no more tables are asked for
+}
+
+// Dial opens the way to the SA, and sends nothing yet.
+func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
+	c = &Conn{
+		From: from, Workers: cfg.MaxOutstanding, KeyFile: cfg.SAKeyFile,
+		call: sa.Call{To: Address(&from.Port, from.PKeys), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
+	}
+	if c.KeyFile != "" {
+		if c.key, err = readKey(c.KeyFile); err != nil {
+			return nil, err
+		}
+	}
+	transport, err := from.host.Dial(from.Port.PortID)
+	if err != nil {
+		return nil, err
+	}
+	burst := max(cfg.Fabric.Pace/250, 1)
+	transport = paced{transport, limit.NewLimiter(limit.Limit(cfg.Fabric.Pace-burst), burst)}
+	c.asker = NewAsker(sa.NewClient(transport, cfg.MaxOutstanding, new(sa.Meter)), &from.Port, DialectOf(from.Port.PortID))
+	return c, nil
+}
+
+// Close closes the way to the SA.
+func (c *Conn) Close() { c.asker.Client.Close() }
+
+// paced holds all requests, repeated ones too, to the limit.
+type paced struct {
+	sa.Transport
+	limiter *limit.Limiter
+}
+
+func (p paced) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) error {
+	time.Sleep(p.limiter.Reserve().Delay())
+	return p.Transport.Send(to, mad, timeout)
+}
+
+// Greet must come first. It asks one small question in each way, to learn which
+// get answered, and returns an error if none does.
+func (c *Conn) Greet(ctx context.Context) error {
+	own := sa.Member{MGID: mcast.BroadcastMGID(sa.DefaultPKey), PortGID: c.From.Port.GID}
+	if _, err := c.asker.FirstMembership(ctx, c.call, own.MGID, own.PortGID, false); Unanswered(err) {
+		return err
+	}
+	smallTable := func(call sa.Call) error {
+		if _, err := c.asker.Client.Members(ctx, call, own, sa.MaskMGID|sa.MaskPortGID); Unanswered(err) || errors.Is(err, sa.StatusRedirect) {
+			return err
+		}
+		return nil
+	}
+	if c.key != 0 {
+		// The SM logs each request with a wrong key.
+		c.Keyed = smallTable(sa.Call{To: c.call.To, Timeout: c.call.Timeout, Retries: min(c.call.Retries, 1), Key: c.key}) == nil
+	}
+	if c.key != 0 && !c.Keyed {
+		// A wrong key is silence, and so is an SA that has just stopped.
+		if _, err := c.asker.Membership(ctx, c.call, own.MGID, own.PortGID); Unanswered(err) {
+			return err
+		}
+		c.KeyIgnored = true
+	}
+	if c.asker.method == sa.MethodGet {
+		c.noTables = smallTable(c.call)
+	}
+	if c.Keyed && c.noTables != nil {
+		c.NeedsKey, c.noTables = true, nil
+	}
+	return nil
+}
+
+// Trusting reports whether the SA is known to trust every request, as opafm does.
+func (c *Conn) Trusting() bool { return c.asker.trusting.Load() }
+
+// Table returns a whole table, decoded. It sends the key only where the table needs
+// it. Once one has gone unanswered, the later ones fail at once, so that an SA that
+// has stopped costs only one wait.
+func Table[T any](ctx context.Context, c *Conn, q sa.Query, decode func([]byte) T) ([]T, error) {
+	if c.noTables != nil {
+		return nil, c.noTables
+	}
+	call := sa.Call{To: c.call.To, Timeout: tableTimeouts * c.call.Timeout, Retries: min(c.call.Retries, tableRetries)}
+	if c.NeedsKey || c.Keyed && isSecret(q) {
+		call.Key = c.key
+	}
+	records, err := c.asker.Client.Table(ctx, call, q)
+	if Unanswered(err) {
+		c.noTables = err
+	}
+	decoded := make([]T, len(records))
+	for i, record := range records {
+		eraseKey(q, record)
+		decoded[i] = decode(record)
+	}
+	return decoded, err
+}
+
+// Group returns a partition's broadcast group, or nil if the SA has none.
+func (c *Conn) Group(ctx context.Context, pkey sa.PKey) (*sa.Member, error) {
+	return found(c.asker.Group(ctx, c.call, mcast.BroadcastMGID(pkey)))
+}
+
+// Joined reports whether a port is in a partition's broadcast group. For a
+// partition that the asking port is not in, the SA always says no.
+func (c *Conn) Joined(ctx context.Context, pkey sa.PKey, port sa.GUID) (bool, error) {
+	record, err := found(c.asker.Membership(ctx, c.call, mcast.BroadcastMGID(pkey), c.GID(port)))
+	return record != nil, err
+}
+
+// Path returns a path between two ports, or nil if there is none. A pkey of 0 is
+// any partition. OpenSM logs each pair that does not share the P_Key.
+func (c *Conn) Path(ctx context.Context, from, to sa.GUID, pkey sa.PKey) (*Path, error) {
+	q := PathTable(c.GID(from), c.GID(to), pkey)
+	record, err := c.asker.Client.Record(ctx, c.call, q)
+	if err != nil {
+		return found(Path{}, err)
+	}
+	return new(DecodePath(record)), nil
+}
+
+// GID returns the address of a port of this subnet.
+func (c *Conn) GID(port sa.GUID) sa.GID { return sa.NewGID(c.From.Port.GID.Prefix(), port) }
+
+// found turns "no records" into nil.
+func found[T any](record T, err error) (*T, error) {
+	switch {
+	case err == nil:
+		return &record, nil
+	case errors.Is(err, sa.StatusNoRecords):
+		return nil, nil
+	}
+	return nil, err
+}

@@ -1,0 +1,225 @@
+// Package subnet is the one model of a fabric. A Snapshot is filled from the subnet
+// administrator (SA), from the output of ibnetdiscover, or from a file. It holds
+// facts, and what could not be seen. All that judges a fabric is a pure function of it.
+//
+// The JSON names in this package are a stored format.
+package subnet
+
+import (
+	"slices"
+	"time"
+
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// A Snapshot is a fabric as one port saw it at one time. It is not changed once filled.
+type Snapshot struct {
+	Taken time.Time `json:"taken"`
+	From  Viewpoint `json:"from"`
+
+	Ports   []*Port  `json:"ports"`   // of the hosts' adapters
+	Devices []Device `json:"devices"` // all else that has a GUID
+	Cables  []Cable  `json:"cables"`  // those that end at no Port
+
+	Partitions []*Partition `json:"partitions"`          // those of the viewpoint; the default one first
+	Multicast  *Multicast   `json:"multicast,omitempty"` // nil if not known
+	Managers   []Manager    `json:"managers"`            // the master first; none if not known
+	Gaps       []Gap        `json:"gaps"`
+}
+
+// A Viewpoint is the port that looked. From ibnetdiscover, at most its GUID is known.
+type Viewpoint struct {
+	Device string    `json:"device"`
+	Number int       `json:"port"`
+	GUID   sa.GUID   `json:"guid,string"`
+	SMLID  uint16    `json:"sm_lid"`
+	PKeys  []sa.PKey `json:"pkeys"`   // its table, without the empty slots at the end
+	UsesIP []sa.PKey `json:"uses_ip"` // the partitions in which it has an interface up
+
+	// Elsewhere names the host's other ports that this one cannot see.
+	Elsewhere []string `json:"elsewhere,omitempty"`
+
+	Keyed    bool `json:"keyed,omitzero"`     // the SA accepted its key
+	NeedsKey bool `json:"needs_key,omitzero"` // and gives no table without it
+	// Logged is about how many lines the questions added to OpenSM's log.
+	Logged int `json:"logged,omitzero"`
+}
+
+// IsFull reports whether the port is a full member of a partition.
+func (v *Viewpoint) IsFull(pkey sa.PKey) bool { return slices.Contains(v.PKeys, pkey.Full()) }
+
+// IsIn reports whether the port is a member of either kind.
+func (v *Viewpoint) IsIn(pkey sa.PKey) bool {
+	return v.IsFull(pkey) || slices.Contains(v.PKeys, pkey.Base())
+}
+
+// An End is one end of a cable. The zero End is one that cannot be seen.
+type End struct {
+	Node     string  `json:"node"` // the node description, safe to print
+	NodeGUID sa.GUID `json:"node_guid,string"`
+	Number   int     `json:"port"`
+}
+
+// A Port is a cabled port of a host's adapter.
+type Port struct {
+	End
+	GUID     sa.GUID `json:"guid,string"` // 0 in the output of the oldest ibnetdiscover
+	LID      uint16  `json:"lid,omitzero"`
+	Link     Link    `json:"link,omitzero"`          // as the port reports it, which is what the SA checks
+	Possible Link    `json:"possible_link,omitzero"` // the best that both ends can do
+	MTU      sa.MTU  `json:"mtu_code,omitzero"`      // 0 if not known
+	Peer     End     `json:"peer,omitzero"`
+
+	// PKeys is the port's whole table, which only the SA's key shows.
+	PKeys []sa.PKey `json:"pkeys,omitempty"`
+}
+
+// A DeviceKind says what a Device is.
+type DeviceKind string
+
+// The kinds of Device. An aggregation node looks like an adapter, but is inside a switch.
+const (
+	Switch          DeviceKind = "switch"
+	Router          DeviceKind = "router"
+	AggregationNode DeviceKind = "aggregation_node"
+)
+
+// A Device is a switch, or one port of a router or an aggregation node. A
+// partition may list its GUID, but it is no host.
+type Device struct {
+	End
+	Kind          DeviceKind `json:"kind"`
+	GUID          sa.GUID    `json:"guid,string"`
+	LID           uint16     `json:"lid,omitzero"`
+	MulticastLIDs int        `json:"multicast_lids,omitzero"` // how many a switch can hold
+}
+
+// A Cable joins two Devices, or one to something that cannot be seen. If its ends
+// report different links, Link is the slower.
+type Cable struct {
+	A        End  `json:"a"`
+	B        End  `json:"b,omitzero"`
+	Link     Link `json:"link,omitzero"`
+	Possible Link `json:"possible_link,omitzero"`
+}
+
+// A Partition is what is known of one P_Key.
+type Partition struct {
+	PKey    sa.PKey `json:"pkey"`            // with the membership bit
+	Group   *Group  `json:"group,omitempty"` // nil if there is none, or if that is not known
+	NoGroup bool    `json:"no_group,omitzero"`
+
+	// Members is nil if they are not known. A viewpoint that is a limited member
+	// sees only itself and the full ones; in the default partition, also the ports
+	// that it can talk to in another.
+	Members []Member `json:"members"`
+	// OnlyJoined says that Members lacks those that are not in the group.
+	OnlyJoined bool `json:"only_joined,omitzero"`
+}
+
+// A Group is an IPoIB broadcast group.
+type Group struct {
+	Rate rate.Rate `json:"rate_code"`
+	MTU  sa.MTU    `json:"mtu_code"`
+	QKey uint32    `json:"qkey"`
+	SL   uint8     `json:"sl"`
+	MLID uint16    `json:"mlid"`
+}
+
+// A Member is one of the Snapshot's Ports in a Partition.
+type Member struct {
+	GUID   sa.GUID `json:"guid,string"`
+	Full   Answer  `json:"full,omitzero"`
+	Joined Answer  `json:"joined,omitzero"`
+}
+
+// An Answer is Yes or No. The zero Answer is "not known".
+type Answer string
+
+// The answers.
+const (
+	Yes Answer = "yes"
+	No  Answer = "no"
+)
+
+// AnswerOf returns Yes or No.
+func AnswerOf(yes bool) Answer {
+	if yes {
+		return Yes
+	}
+	return No
+}
+
+// Multicast counts the groups of the viewpoint's partitions.
+type Multicast struct {
+	Groups        map[GroupKind]int `json:"groups"`
+	LIDs          int               `json:"lids"` // groups may share one
+	SolicitedLIDs int               `json:"solicited_lids"`
+	HighestLID    int               `json:"highest_lid"` // counted from 1
+}
+
+// A GroupKind says what a multicast group is for.
+type GroupKind string
+
+// The kinds of multicast group.
+const (
+	Broadcast     GroupKind = "broadcast"
+	IPv4          GroupKind = "ipv4"
+	IPv6          GroupKind = "ipv6"
+	SolicitedNode GroupKind = "ipv6_solicited_node" // IPv6 makes one for each address
+	NotIP         GroupKind = "other"
+)
+
+// A Manager is a subnet manager (SM).
+type Manager struct {
+	GUID     sa.GUID      `json:"guid,string"`
+	LID      uint16       `json:"lid"`
+	State    ManagerState `json:"state"`
+	Priority int          `json:"priority"`
+	Activity uint32       `json:"activity"` // a count that starts again when the SM does
+}
+
+// A ManagerState says what a Manager does.
+type ManagerState string
+
+// The states of a Manager.
+const (
+	Master      ManagerState = "master"
+	Standby     ManagerState = "standby"
+	Discovering ManagerState = "discovering"
+	NotActive   ManagerState = "not_active"
+)
+
+// Follows reports whether m can be the same run of the same SM as earlier.
+func (m *Manager) Follows(earlier *Manager) bool {
+	const mostBetweenLooks = 1 << 28 // the count wraps around
+	return m.GUID == earlier.GUID && (m.Activity >= earlier.Activity || m.Activity-earlier.Activity < mostBetweenLooks)
+}
+
+// Master returns the subnet manager in charge, or nil if that is not known.
+func (s *Snapshot) Master() *Manager {
+	if len(s.Managers) == 0 || s.Managers[0].State != Master {
+		return nil
+	}
+	return &s.Managers[0]
+}
+
+// Partition returns what is known of a P_Key, or nil.
+func (s *Snapshot) Partition(pkey sa.PKey) *Partition {
+	if n := slices.IndexFunc(s.Partitions, func(p *Partition) bool { return p.PKey == pkey.Full() }); n >= 0 {
+		return s.Partitions[n]
+	}
+	return nil
+}
+
+// Count returns how many nodes of one kind there are.
+func (s *Snapshot) Count(kind DeviceKind) int {
+	nodes := map[sa.GUID]bool{}
+	for _, d := range s.Devices {
+		if d.Kind == kind {
+			nodes[d.NodeGUID] = true
+		}
+	}
+	return len(nodes)
+}
