@@ -95,7 +95,9 @@ func (c *Config) Edit(change Change, sm sa.GUID) (*Edit, error) {
 			e.changeGroup(p, change.values())
 			result.Restart = result.Restart || len(e.splices) > before && change.reachesLiveGroup(p)
 		}
-		e.addPorts(p, change.Add, sm)
+		if len(change.Add) > 0 {
+			e.addPorts(p, change.Add, sm)
+		}
 	}
 	if len(e.splices) == 0 && memberRule == "" {
 		return result, nil
@@ -115,7 +117,7 @@ func (c *Config) Edit(change Change, sm sa.GUID) (*Edit, error) {
 // checkMembers makes sure that the ports ended up in the right partition. A rule
 // with neither name nor P_Key cannot be extended by a second one.
 func (c *Config) checkMembers(change Change, sm sa.GUID) error {
-	if p := c.Find(change.PKey); p != nil && len(p.unmet(change.Add, sm)) > 0 {
+	if p := c.Find(change.PKey); p != nil && len(p.Roster(sm).unmet(change.Add)) > 0 {
 		return source.Remark{File: c.Name, Line: p.Line(), Message: "the rule gives no P_Key, so no port can be added to it"}
 	}
 	return nil

@@ -3,7 +3,6 @@ package partitions
 import (
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 
 	"ipoib-agent/sa"
@@ -23,10 +22,8 @@ func (c *Config) ruleForNewMembers(change Change, sm sa.GUID) (text string, indx
 		if _, ok := p.placeForNewMember(); ok {
 			return "", 0
 		}
-		ports = slices.DeleteFunc(p.unmet(ports, sm), func(port Port) bool {
-			_, listed := p.decidingEntry(port.GUID, sm)
-			return listed
-		})
+		roster := p.Roster(sm)
+		ports = slices.DeleteFunc(roster.unmet(ports), func(port Port) bool { return roster.entry(port.GUID).isWritten() })
 		last := p.rules[len(p.rules)-1]
 		definition, _, _ = strings.Cut(last.definition.text, ",")
 		definition = trim(definition)
@@ -54,13 +51,16 @@ func (c *Config) ruleForNewMembers(change Change, sm sa.GUID) (text string, indx
 // addPorts gives ports their membership. No port's indx0 changes, since a port
 // that has an entry stays in the rule of that entry.
 func (e *editor) addPorts(p *Partition, ports []Port, sm sa.GUID) {
-	for _, port := range p.unmet(ports, sm) {
-		entry, listed := p.decidingEntry(port.GUID, sm)
+	roster := p.Roster(sm)
+	place, hasPlace := p.placeForNewMember()
+	for _, port := range roster.unmet(ports) {
+		entry := roster.entry(port.GUID)
+		listed := entry.isWritten()
 		if !listed {
-			var ok bool
-			if entry, ok = p.placeForNewMember(); !ok {
+			if !hasPlace {
 				continue // checkMembers reports it
 			}
+			entry = place
 		}
 		field := e.fieldAt(int(entry.start))
 		line := e.lineAt(field.start)
@@ -80,22 +80,8 @@ func (e *editor) addPorts(p *Partition, ports []Port, sm sa.GUID) {
 }
 
 // unmet returns the ports that have another membership than they should.
-func (p *Partition) unmet(ports []Port, sm sa.GUID) []Port {
-	if len(ports) == 0 {
-		return nil
-	}
-	roster := p.Roster(sm)
-	return slices.DeleteFunc(slices.Clone(ports), func(port Port) bool { return roster.Of(port.GUID) == port.Membership })
-}
-
-// decidingEntry returns the last entry that covers an adapter port.
-func (p *Partition) decidingEntry(guid, sm sa.GUID) (member, bool) {
-	for _, m := range slices.Backward(p.members) {
-		if m.kind == allAdapters || m.kind == onePort && m.guid == guid || m.kind == self && guid == sm {
-			return m, true
-		}
-	}
-	return member{}, false
+func (r Roster) unmet(ports []Port) []Port {
+	return slices.DeleteFunc(slices.Clone(ports), func(port Port) bool { return r.Of(port.GUID) == port.Membership })
 }
 
 // placeForNewMember returns the entry that a new port can stand beside: the last
@@ -104,7 +90,7 @@ func (p *Partition) decidingEntry(guid, sm sa.GUID) (member, bool) {
 func (p *Partition) placeForNewMember() (place member, found bool) {
 	for _, m := range slices.Backward(p.members) {
 		switch {
-		case p.ruleOf(m).flags.indx0:
+		case m.indx0:
 		case m.kind == onePort:
 			return m, true
 		case !found:
@@ -112,10 +98,6 @@ func (p *Partition) placeForNewMember() (place member, found bool) {
 		}
 	}
 	return place, found
-}
-
-func (p *Partition) ruleOf(m member) *rule {
-	return p.rules[sort.Search(len(p.rules), func(i int) bool { return p.rules[i].end > int(m.start) })]
 }
 
 // fieldAt returns the entry of a list of members that starts there.

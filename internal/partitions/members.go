@@ -25,7 +25,11 @@ type member struct {
 	start      int32   // where the entry is in the file
 	kind       memberKind
 	membership Membership
+	indx0      bool // its rule has that flag
 }
+
+// isWritten is false for what OpenSM assumes without an entry.
+func (m member) isWritten() bool { return m.start > 0 }
 
 type memberKind uint8
 
@@ -57,57 +61,74 @@ func (p *Partition) GUIDs() []sa.GUID {
 	return guids
 }
 
-// A Roster gives the membership of each adapter port in one partition.
+// A Roster gives the membership of each adapter port in one partition. As in
+// OpenSM, the last entry that covers a port decides.
 type Roster struct {
-	listed map[sa.GUID]Membership
-	others Membership
+	sm     sa.GUID
+	listed map[sa.GUID]member
+	others member
 }
 
-// Roster works out the memberships. As in OpenSM, the last entry that covers a
-// port decides. SELF stands for sm, or for no port if sm is 0.
+// Roster works out the memberships. SELF stands for sm, or for no port if sm is 0.
 func (p *Partition) Roster(sm sa.GUID) Roster {
-	r := Roster{listed: map[sa.GUID]Membership{}}
+	r := Roster{sm: sm, listed: map[sa.GUID]member{}}
 	if p.PKey == sa.DefaultPKey {
-		r.others, r.listed[sm] = Limited, Full
+		r.others, r.listed[sm] = member{membership: Limited}, member{membership: Full}
 	}
-	for _, m := range p.members {
-		switch m.kind {
-		case onePort:
-			r.listed[m.guid] = m.membership
-		case self:
-			r.listed[sm] = m.membership
-		case allAdapters:
-			r = Roster{map[sa.GUID]Membership{}, m.membership}
-		}
-	}
+	r.add(p.members)
 	return r
 }
 
-// AllFull reports whether every adapter port is a full member, whatever its GUID.
-func (r Roster) AllFull() bool {
-	for _, m := range r.listed {
-		if m != Full {
-			return false
+func (r *Roster) add(entries []member) {
+	for _, m := range entries {
+		switch m.kind {
+		case onePort:
+			r.listed[m.guid] = m
+		case self:
+			r.listed[r.sm] = m
+		case allAdapters:
+			r.listed, r.others = map[sa.GUID]member{}, m
 		}
 	}
-	return r.others == Full
 }
 
-// Of returns the membership of an adapter port.
-func (r Roster) Of(guid sa.GUID) Membership {
+// entry returns the entry that decides for an adapter port.
+func (r Roster) entry(guid sa.GUID) member {
 	if m, ok := r.listed[guid]; ok {
 		return m
 	}
 	return r.others
 }
 
+// Of returns the membership of an adapter port.
+func (r Roster) Of(guid sa.GUID) Membership { return r.entry(guid).membership }
+
+// IfSM returns the membership that a port would have if it were the SM's. It is
+// for a Roster that was made without the SM's port.
+func (r Roster) IfSM(guid sa.GUID) Membership {
+	if own := r.entry(guid); own.start > r.entry(0).start {
+		return own.membership
+	}
+	return r.Of(0)
+}
+
+// AllFull reports whether every adapter port is a full member, whatever its GUID.
+func (r Roster) AllFull() bool {
+	for _, m := range r.listed {
+		if m.membership != Full {
+			return false
+		}
+	}
+	return r.others.membership == Full
+}
+
 // OnlyLimited reports whether there are members, and none is full but the SM's port.
 func (p *Partition) OnlyLimited() bool {
 	r := p.Roster(0)
 	delete(r.listed, 0)
-	best := r.others
+	best := r.others.membership
 	for _, m := range r.listed {
-		best = max(best, m)
+		best = max(best, m.membership)
 	}
 	return best == Limited
 }

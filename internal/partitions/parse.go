@@ -45,7 +45,12 @@ func parseText(name, content string) (*Config, error) {
 		byName: map[string][]*Partition{},
 	}
 	p.add(&Partition{PKey: sa.DefaultPKey}, "Default")
-	if err := p.in.Each(p.line); err != nil {
+	switch err := p.in.Each(p.line); {
+	case p.notPlain != nil && errors.Is(err, ErrDiscarded):
+		return nil, fmt.Errorf("%w (as it is, %w)", p.notPlain, ErrDiscarded)
+	case p.notPlain != nil:
+		return nil, p.notPlain
+	case err != nil:
 		return nil, err
 	}
 	if c.hasRules = len(p.rules) > 0; !c.hasRules {
@@ -69,6 +74,8 @@ type parser struct {
 	rules    []*rule
 	open     *rule // the rule whose semicolon has not come yet
 
+	notPlain error // the first thing that plainText has found
+
 	mgids, entries int // counted against the limits
 }
 
@@ -82,9 +89,13 @@ type rule struct {
 	mgids      []mgidLine
 }
 
+// ErrDiscarded is in the error for a file on which OpenSM's parser gives up.
+// OpenSM then runs as with no file: see Default.
+var ErrDiscarded = errors.New("OpenSM discards the whole file")
+
 // discarded is the error for something on which OpenSM's parser gives up.
 func discarded(format string, args ...any) error {
-	return fmt.Errorf(format+" (as it is, OpenSM discards the whole file)", args...)
+	return fmt.Errorf("%s (as it is, %w)", fmt.Sprintf(format, args...), ErrDiscarded)
 }
 
 func (p *parser) line(text string) error {
@@ -94,15 +105,7 @@ func (p *parser) line(text string) error {
 		p.warnUnstable(fmt.Sprintf("OpenSM cuts a line after %d bytes, and may then lose a port or discard the whole file: "+
 			"break this one after a comma", maxLine))
 	}
-	if strings.Contains(text, "\x00") {
-		return errors.New("a NUL byte, as in UTF-16, which OpenSM cannot read: save the file as plain text")
-	}
-	line, comment, _ := line.cut("#")
-	p.comment = comment.text
-	line, err := plainText(line)
-	if err != nil {
-		return err
-	}
+	line = p.plainText(line)
 	if p.entries += 1 + strings.Count(strings.TrimSuffix(trim(line.text), ","), ","); p.entries > limitEntries {
 		return source.TooMany("lines, members and flags", limitEntries)
 	}
@@ -118,20 +121,31 @@ func (p *parser) line(text string) error {
 	return nil
 }
 
-// plainText refuses what editors add and OpenSM does not understand.
-func plainText(line span) (span, error) {
+// plainText cuts the comment off a line, and refuses what editors add and OpenSM
+// does not understand. Parsing goes on, to see whether OpenSM gives up over it.
+func (p *parser) plainText(line span) span {
+	refuse := func(message string) {
+		if p.notPlain == nil {
+			p.notPlain = p.in.Errorf(p.in.Line(), "%s", message)
+		}
+	}
+	line, _, hasNUL := line.cut("\x00")
+	if hasNUL {
+		refuse("a NUL byte, as in UTF-16, which OpenSM cannot read: save the file as plain text")
+	}
+	line, comment, _ := line.cut("#")
+	p.comment = comment.text
 	if strings.Contains(line.text, "\r") {
-		return span{}, errors.New("a carriage return (CRLF line ending), which OpenSM cannot read: " +
-			"convert the file with dos2unix")
+		refuse("a carriage return (CRLF line ending), which OpenSM cannot read: convert the file with dos2unix")
 	}
 	if rest, ok := strings.CutPrefix(line.text, byteOrderMark); ok && line.start == 0 {
 		// Before Name=PKey it merely becomes part of the name.
-		if i := strings.IndexAny(rest, "=,:"); i < 0 || rest[i] != '=' {
-			return span{}, errors.New("a byte-order mark, which OpenSM cannot read here: save the file without one")
+		if i := strings.IndexAny(rest, "=,:"); i >= 0 && rest[i] == '=' {
+			return span{rest, len(byteOrderMark)}
 		}
-		return span{rest, len(byteOrderMark)}, nil
+		refuse("a byte-order mark, which OpenSM cannot read here: save the file without one")
 	}
-	return line, nil
+	return line
 }
 
 // piece reads the part of one rule that is on the current line. It is closed if
@@ -267,7 +281,7 @@ func (p *parser) members(list span, closed bool) error {
 }
 
 func (p *parser) member(m setting, start int) error {
-	entry := member{start: int32(start), kind: noAdapter, membership: p.open.flags.defmember}
+	entry := member{start: int32(start), kind: noAdapter, membership: p.open.flags.defmember, indx0: p.open.flags.indx0}
 	if m.hasValue {
 		entry.membership = membership(m.value)
 	}
@@ -283,8 +297,10 @@ func (p *parser) member(m setting, start int) error {
 		case guid != 0 && rest == "":
 			entry.kind, entry.guid = onePort, sa.GUID(guid)
 		case m.key == "ALL_VCAS":
-			p.warnf("ALL_VCAS adds no port here, as virtual ports are not in a topology; " +
-				"the open-source OpenSM discards the whole file over it")
+			const message = "ALL_VCAS adds no port here, as virtual ports are not in a topology; " +
+				"the open-source OpenSM discards the whole file over it"
+			p.warnf(message)
+			p.config.notPortable = p.in.Errorf(p.in.Line(), message)
 		default:
 			return p.badMember(m)
 		}

@@ -6,6 +6,8 @@
 package partitions
 
 import (
+	"cmp"
+
 	"ipoib-agent/internal/source"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -30,7 +32,13 @@ type Config struct {
 
 	// unstable names a line that OpenSM may read differently after any edit.
 	unstable error
+	// notPortable names a line that only NVIDIA's subnet manager accepts.
+	notPortable error
 }
+
+// Doubt returns a line over which a subnet manager may discard the file, or read
+// it otherwise than this package does. It is nil if there is none.
+func (c *Config) Doubt() error { return cmp.Or(c.unstable, c.notPortable) }
 
 // Find returns the partition of a P_Key, or nil.
 func (c *Config) Find(pkey sa.PKey) *Partition {

@@ -80,6 +80,8 @@ func TestOpenSMFailsOnWhatWeRefuse(t *testing.T) {
 	for _, tt := range []struct{ conf, logged string }{
 		{"a=1,ipoib:ALL=full;\r", discards},
 		{"\ufeff# comment\na=1,ipoib:ALL;", discards},
+		{"# Windows\r\na=1,ipoib:0x1001=full\r\n0x2001=full;\r", discards},
+		{"\xff\xfe#\x00\n\x00", discards},
 		{"a=1,ipoib\n: ALL;", discards},
 		{"a=1,ipoib:all;", discards},
 		{"a=1,ipoib:ALL\nb=2,ipoib:ALL;", discards},
@@ -88,8 +90,9 @@ func TestOpenSMFailsOnWhatWeRefuse(t *testing.T) {
 		{"a=1,ipoib,rate=40:ALL;", noGroup},
 		{"a=1,ipoib,mtu=2048:ALL;", noGroup},
 	} {
-		if _, err := partitions.Parse("conf", strings.NewReader(tt.conf)); err == nil {
-			t.Errorf("%q was accepted", tt.conf)
+		_, err := partitions.Parse("conf", strings.NewReader(tt.conf))
+		if err == nil || errors.Is(err, partitions.ErrDiscarded) != (tt.logged == discards) {
+			t.Errorf("%q: got %v", tt.conf, err)
 		}
 		expectLog(t, tt.conf, tt.logged)
 	}
@@ -100,7 +103,7 @@ func TestOpenSMFailsOnWhatWeRefuse(t *testing.T) {
 		"a=1,ipoib:" + strings.Repeat("0xabcdef=full,", 400) + "SELF;",
 	} {
 		config, err := partitions.Parse("conf", strings.NewReader(conf))
-		if err != nil || len(config.Warnings) != 1 || !strings.Contains(config.Warnings[0].Message, "the whole file") {
+		if err != nil || config.Doubt() == nil || len(config.Warnings) != 1 || !strings.Contains(config.Warnings[0].Message, "the whole file") {
 			t.Errorf("%.60q: got %+v, %v; want a warning that OpenSM may discard the file", conf, config, err)
 		}
 		expectLog(t, conf, discards)

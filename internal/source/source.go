@@ -75,7 +75,7 @@ func (s *Scanner) Each(f func(line string) error) error {
 			if _, ok := errors.AsType[Remark](err); ok {
 				return err
 			}
-			return s.Errorf(s.line, "%v", err)
+			return fmt.Errorf("%s:%d: %w", s.name, s.line, err)
 		}
 	}
 	switch err := s.lines.Err(); {
