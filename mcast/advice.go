@@ -1,6 +1,7 @@
 package mcast
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -35,6 +36,9 @@ func (s *situation) addPortHint() string {
 // only the values that somebody chose, so that what the rule already says stays.
 func (s *situation) groupRuleHint(purpose string) string {
 	group, written, flags := s.target(), s.written(), "--ipoib"
+	if lost := cmp.Or(s.Past.Replaced.Group.Rate, s.Memory.Group.Rate); s.linkIsFaulty() && s.portBelow(lost) && group.Rate.Below(lost) {
+		return fmt.Sprintf("the lost group ran at %s, which this link cannot do now: %s", lost, s.slowLinkHint())
+	}
 	if group.Rate.Known() && group.Rate != rate.Default && !s.saPicksRate() {
 		flags += " " + rateFlag(group.Rate)
 	}
@@ -76,23 +80,24 @@ func sameDigits(a, b sa.PKey) bool {
 
 // slowPortHint starts with whichever has changed: the group, or else the link.
 func (s *situation) slowPortHint() string {
-	lower, before := s.Port.Rate(), s.Memory.UsableRate
-	cause := s.slowLinkHint() + ". If the link cannot be faster"
-	if before.Known() && !s.portBelow(before) {
-		cause = fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant", before)
-		lower = before
+	if before := s.Memory.UsableRate; before.Known() && !s.linkIsFaulty() {
+		return fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant, %s", before, s.lowerRateTo(before))
 	}
+	return s.orIfAsFastAsItCanBe(s.lowerRateTo(s.Port.Rate()))
+}
+
+func (s *situation) lowerRateTo(lower rate.Rate) string {
 	change := fmt.Sprintf("lower the partition's rate to %s, %s", lower, slowsEveryone)
 	if s.TooSlow(lower) {
 		change += fmt.Sprintf(", and set `min_group_rate = %g`", lower.Gbps())
 	}
-	return cause + ", " + s.edit(change, rateFlag(lower))
+	return s.edit(change, rateFlag(lower))
 }
 
 func (s *situation) slowGroupHint() string {
 	if s.portBelow(s.MinRate) {
-		return fmt.Sprintf("a group of %s would lock out this port, which runs at %s: %s. If the link cannot be faster, lower min_group_rate",
-			s.MinRate, s.portRate(), s.slowLinkHint())
+		return fmt.Sprintf("a group of %s would lock out this port, which runs at %s: %s",
+			s.MinRate, s.portRate(), s.orIfAsFastAsItCanBe("lower min_group_rate"))
 	}
 	return fmt.Sprintf("first see with `ipoib-agent fabric --pkey %s %s` that no port would be locked out. Then %s",
 		s.PKey, rateFlag(s.MinRate), s.edit(fmt.Sprintf("raise the partition's rate to %s", s.MinRate), rateFlag(s.MinRate)))

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
@@ -30,8 +31,8 @@ func TestHintNamesOneChange(t *testing.T) {
 		{"--ipoib", "ipoib flag", after(changes{absent})}, // so what the rule says of rate and SL stays
 		{"--ipoib --rate 25 --qkey 0x1234 --sl 3", "", after(changes{absent, own})},
 		{"--ipoib --rate 40 --mtu 1024 --qkey 0x1234 --sl 1", "", lost(seen)},
-		{"--rate 10", "replace it. If the link cannot be faster, lower the partition's rate to 10 Gb/s, which slows the whole partition's multicast",
-			after(changes{out, oneLane})},
+		{"--rate 20", "If the link cannot be faster, lower the partition's rate to 20 Gb/s, which slows the whole partition's multicast",
+			after(changes{out, link(4, rate.DDR)})},
 		{"--rate 40", "`ipoib-agent fabric --pkey 0x8001 --rate 40`", after(changes{group(gbps10), minimum(gbps40)})},
 		{"--mtu 1024", "every host in the partition", after(changes{out, func(s *situation) { s.Answer.PortMTU = 3 }})},
 		{"", "would lock out this port", after(changes{minimum(gbps100)})},
@@ -45,6 +46,27 @@ func TestHintNamesOneChange(t *testing.T) {
 		}
 		if c.s.Port.OmniPath = true; strings.Contains(hints(c.s), "partitions.conf") {
 			t.Errorf("on Omni-Path: %s", hints(c.s))
+		}
+	}
+}
+
+func TestOneBadCableSlowsNobodyElse(t *testing.T) {
+	ranAsQDR := func(s *situation) { s.Past.FastestLink = rate.Link{Width: 4, Speed: rate.QDR} }
+	keptUpWith := func(r rate.Rate) func(*situation) { return func(s *situation) { s.Memory.UsableRate = r } }
+	overdue := func(s *situation) { s.Overdue = true }
+	for name, s := range map[string]*situation{
+		"lost lanes":                after(changes{out, oneLane}),
+		"lost speed":                after(changes{out, link(4, rate.DDR), ranAsQDR}),
+		"lost speed, as check sees": after(changes{out, link(4, rate.DDR), keptUpWith(gbps40)}),
+		"and the group got faster":  after(changes{out, oneLane, keptUpWith(gbps10)}),
+		"no group":                  after(changes{absent, oneLane, minimum(gbps40)}),
+		"a slow group":              after(changes{oneLane, group(gbps10), minimum(gbps40)}),
+		"a lost group":              lost(seen).with(changes{oneLane}),
+		"about to replace it":       lost(seen).with(changes{oneLane, overdue}),
+		"has replaced it":           create(lost(seen).with(changes{oneLane, overdue})),
+	} {
+		if all := hints(s); regexp.MustCompile("--diff|min_group_rate|cannot be faster").MatchString(all) || !strings.Contains(all, "plug the cable in again") {
+			t.Errorf("%s: %s", name, all)
 		}
 	}
 }

@@ -65,7 +65,7 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 
 	case PortBelowMinimum:
 		return fmt.Sprintf("there is no group, and the port runs at %s, below min_group_rate of %s", s.portRate(), s.MinRate),
-			fmt.Sprintf("%s. If the link cannot be faster, set `min_group_rate = %g` on all hosts, %s", s.slowLinkHint(), port.Gbps, slowsEveryone)
+			s.orIfAsFastAsItCanBe(fmt.Sprintf("set `min_group_rate = %g` on all hosts, %s", port.Gbps, slowsEveryone))
 	case PortTooSlow:
 		return s.explainSlowPort()
 	case GroupBelowMinimum:

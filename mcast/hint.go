@@ -32,7 +32,7 @@ func (s *situation) linkDownHint() string {
 }
 
 func (s *situation) noManagerHint() string {
-	managers := "opensm, UFM, or the one in a switch"
+	managers := "such as opensm, or the one in a switch"
 	if s.Port.OmniPath {
 		managers = "opafm, or the one in a switch"
 	}
@@ -41,11 +41,27 @@ func (s *situation) noManagerHint() string {
 
 func (s *situation) lostLanes() bool { return s.Port.Link.Degraded(rate.Link{}) }
 
+// linkIsFaulty reports whether the link is known to run below what it can do.
+// Then the remedy is the cable, and no hint offers to slow the partition for it.
+func (s *situation) linkIsFaulty() bool {
+	return s.lostLanes() || s.Port.Link.Degraded(s.Past.FastestLink) || s.portBelow(s.Memory.UsableRate)
+}
+
+// orIfAsFastAsItCanBe adds the last resort to the hint about a slow link, unless that is faulty.
+func (s *situation) orIfAsFastAsItCanBe(lastResort string) string {
+	if s.linkIsFaulty() {
+		return s.slowLinkHint()
+	}
+	return s.slowLinkHint() + ". If the link cannot be faster, " + lastResort
+}
+
 // slowLinkHint tells a link that lost lanes from one that is merely slow.
 func (s *situation) slowLinkHint() string {
 	switch link := s.Port.Link; {
 	case s.lostLanes():
 		return fmt.Sprintf("the link came up as %dX, so it has lost %d of 4 lanes: plug the cable in again, or replace it", link.Width, 4-link.Width)
+	case s.linkIsFaulty():
+		return "the link has been faster before: plug the cable in again, or replace it"
 	case link.Width == 2:
 		return "the link came up as 2X. Unless the cable is a splitter, it has lost 2 of 4 lanes: plug it in again, or replace it"
 	default:

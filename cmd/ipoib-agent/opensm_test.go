@@ -136,13 +136,17 @@ func TestBypassLeavesItToTheSA(t *testing.T) {
 }
 
 func TestPortTooSlow(t *testing.T) {
-	f := newFabric(t, lab.Spec{Partitions: groupAt40})
+	f := newFabric(t, lab.Spec{Partitions: groupAt40, Hosts: []lab.Host{{Name: "slow", Link: "1xQDR"}, {Name: "old", Link: "4xSDR"}}})
 	e := f.once("slow", "").want(2, "10 Gb/s (1X QDR), below the group's 40 Gb/s", "lost 3 of 4 lanes").
 		decided(2, "ib0 refuse port_too_slow out link_degraded")
+	if hintedPlan.MatchString(e.Hint) {
+		t.Errorf("one bad cable would slow everyone: %s", e.Hint)
+	}
 	f.witness("slow", sa.DefaultPKey, 40, false)
 	f.wantNoRefusal()
 
-	f.follow(e.Hint, groupAt40)
+	f.follow(f.once("old", "").decided(2, "ib0 refuse port_too_slow out").Hint, groupAt40)
+	f.once("old", "").decided(0, inDefault)
 	f.once("slow", "").decided(1, inDefault+" link_degraded")
 }
 

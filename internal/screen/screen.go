@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
@@ -24,6 +25,7 @@ type page struct {
 	strings.Builder
 	now    time.Time
 	colour bool
+	hints  finding.Hints
 }
 
 // Render returns the text of check and status.
@@ -124,7 +126,7 @@ func (p *page) paragraph(title string, severity agent.Severity, message, hint st
 	p.WriteString("\n" + p.paint(strings.TrimSuffix(text.Wrap(text.Clean(title), "", "", width), "\n"), severity) + "\n")
 	p.WriteString(text.Wrap(text.Clean(message), "  ", "  ", width))
 	if hint != "" {
-		p.WriteString(text.Wrap(text.Clean(hint), "  hint: ", "        ", width))
+		p.WriteString(text.Wrap(text.Clean(p.hints.Next(hint)), "  hint: ", "        ", width))
 	}
 }
 

@@ -11,8 +11,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -75,5 +77,17 @@ func TestColourMovesNothing(t *testing.T) {
 	plain := regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(coloured, "")
 	if diff := cmp.Diff(Render(busyHost(), now, false), plain); diff != "" || !strings.HasPrefix(coloured, "\x1b[31mCRITICAL\x1b[0m") {
 		t.Errorf("%.20q %s", coloured, diff)
+	}
+}
+
+func TestOtherManagersAreNamedOnce(t *testing.T) {
+	s := new(agent.Snapshot)
+	for pkey := range sa.PKey(3) {
+		e := entry(fmt.Sprint("ib0.", pkey), mcast.Wait, mcast.PKeyMissing, new(false))
+		e.Hint = finding.Edit("add the port", pkey, "--add 1")
+		s.Groups = append(s.Groups, e)
+	}
+	if got := Render(s, now, false); strings.Count(got, "UFM") != 1 || strings.Count(got, "--diff") != 3 {
+		t.Error(got)
 	}
 }
