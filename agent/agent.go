@@ -49,6 +49,7 @@ type Agent struct {
 	reloading sync.Mutex
 	settings  atomic.Pointer[settings]
 	roster    atomic.Pointer[roster]
+	running   atomic.Bool // Run owns the roster and the memory
 	scanning  stopwatch
 
 	rescan  signal // asks the supervisor for a scan

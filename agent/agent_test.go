@@ -361,3 +361,32 @@ func TestStuckPortDelaysNoOtherButFailsHealth(t *testing.T) {
 		}
 	})
 }
+
+func TestCheckBesideTheDaemonLeavesItAlone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.run(onlyEvents)
+		r.after(0, joined)
+		scrape := r.get("/metrics").Body.String()
+		r.restartSM(gbps10)
+		if s := r.Check(r.Context()); s.Severity() != agent.Critical || s.Groups[0].GroupGbps != 10 {
+			r.Errorf("check did not ask: %s", s.Summary())
+		}
+		if now := r.get("/metrics").Body.String(); now != scrape {
+			r.Errorf("the metrics were:\n%s\nand are:\n%s", scrape, now)
+		}
+		r.after(time.Hour, joined+changed)
+	})
+}
+
+func TestPortsThatWereNotListedAreNotNone(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.on(memsa.ReadInterfaces, func() error { time.Sleep(time.Second); return nil })
+		r.run(onlyEvents)
+		r.wantMetric("", "ports")
+		if s := r.Snapshot(); s.Problem == nil || s.Problem.Reason != mcast.Pending || s.Severity() != agent.Unknown {
+			r.Errorf("before the first scan: %+v", s)
+		}
+		r.after(time.Minute, joined)
+		r.wantMetric("1", "ports")
+	})
+}

@@ -43,7 +43,7 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 		faults[f.standing], hints[f.standing] = append(faults[f.standing], f.message), cmp.Or(hints[f.standing], f.hint)
 	}
 	// A port that could not be read may have any number of interfaces.
-	incomplete := len(r.ports) == 0 && (r.problem == nil || r.problem.Reason != mcast.NoDevice)
+	incomplete := !r.portsAreKnown()
 	for g := range r.groups() {
 		incomplete = incomplete || len(g.interfaces) == 0 && (g.facts.Port.LinkLayer == "" || g.facts.Port.Unreadable != "")
 		for _, i := range g.interfaces {

@@ -94,7 +94,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.gauge(buildInfo, 1, c.agent.version, runtime.Version())
 	out.gauge(reloadOK, truth(r.refusal == ""))
 	out.gauge(interval, r.config.Interval.Seconds())
-	out.gauge(portsFound, float64(len(r.ports)))
+	if r.portsAreKnown() {
+		out.gauge(portsFound, float64(len(r.ports)))
+	}
 	for _, v := range r.verdicts {
 		if v.standing != unjudged {
 			out.gauge(expected, truth(v.standing == met), label(v.String()))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
@@ -21,7 +22,8 @@ const (
 	watching // the daemon, which alone has a past, and may enforce
 )
 
-// Check makes one pass that changes nothing: it only asks the SA.
+// Check makes one pass that changes nothing: it only asks the SA. It may be
+// called while the Agent runs.
 func (a *Agent) Check(ctx context.Context) *Snapshot { return a.once(ctx, checking, nil).snapshot() }
 
 // RunOnce makes one pass that joins and creates, but changes no interface.
@@ -50,7 +52,13 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 }
 
 func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
-	a.loadMemory()
+	// Beside the daemon, a pass keeps to itself what it learns.
+	before, store, beside := a.roster.Load(), a.memory, a.running.Load()
+	if beside {
+		store = store.Copy(time.Now())
+	} else {
+		a.loadMemory()
+	}
 	s := a.scan()
 	s.named = named
 	if s.holdsErr != nil {
@@ -59,13 +67,15 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	r := &roster{survey: s}
 	var wg sync.WaitGroup
 	for _, id := range s.Ports {
-		w := newWorker(a, a.memory, id, m)
+		w := newWorker(a, store, id, m)
 		r.workers = append(r.workers, w)
 		wg.Go(func() { w.once(ctx, s) })
 	}
 	wg.Wait()
-	a.roster.Store(r)
-	return a.report()
+	if !beside {
+		a.roster.CompareAndSwap(before, r) // unless Run has begun meanwhile
+	}
+	return a.reportOf(r)
 }
 
 // narrow keeps what concerns the named interfaces.

@@ -80,8 +80,10 @@ func (v *view) report(now time.Time, daemon bool) *portReport {
 }
 
 // report gathers the ports' latest reports. It asks neither the host nor the SA.
-func (a *Agent) report() *hostReport {
-	settings, roster := a.settings.Load(), a.roster.Load()
+func (a *Agent) report() *hostReport { return a.reportOf(a.roster.Load()) }
+
+func (a *Agent) reportOf(roster *roster) *hostReport {
+	settings := a.settings.Load()
 	r := &hostReport{config: settings.config, refusal: settings.refusal, ports: make([]portReport, len(roster.workers))}
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
@@ -92,11 +94,18 @@ func (a *Agent) report() *hostReport {
 	}
 	if s := roster.survey; s != nil {
 		r.problem, r.warnings, r.unplaced = s.Problem, s.warnings, unplacedReport(s.Interfaces)
+	} else {
+		r.problem = &mcast.Problem{Reason: mcast.Pending, Message: "the host is about to be read"}
 	}
 	for _, e := range r.config.Expectations {
 		r.verdicts = append(r.verdicts, r.judge(e))
 	}
 	return r
+}
+
+// portsAreKnown tells a host with no port from one whose ports have not been listed.
+func (r *hostReport) portsAreKnown() bool {
+	return r.problem == nil || r.problem.Reason == mcast.NoDevice
 }
 
 // unplacedReport is for the interfaces that no worker will claim, and that would otherwise vanish.

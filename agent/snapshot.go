@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"time"
 
@@ -40,6 +41,9 @@ type Entry struct {
 	InterfaceMode string    `json:"interface_mode,omitempty"`
 	Held          bool      `json:"held,omitempty"`
 	Since         time.Time `json:"since,omitzero"` // only the daemon knows
+	GUID          string    `json:"guid,omitempty"` // the port's
+	// PolicyID is the same for two agents that would decide alike about the group.
+	PolicyID string `json:"policy_id,omitempty"`
 }
 
 // A Finding is about one [[expect]], with what was observed beside what was expected.
@@ -77,12 +81,21 @@ func (g *groupReport) entry() Entry {
 	}
 	if f.PKey != 0 {
 		e.PKey, e.MGID, e.MinGbps = f.PKey.String(), f.MGID.String(), g.policy.MinRate.Gbps()
+		e.PolicyID = policyID(g.policy)
+	}
+	if guid := f.Port.GID.GUID(); guid != 0 {
+		e.GUID = guid.String()
 	}
 	if group := f.Answer.Group; group != nil {
 		e.GroupGbps, e.GroupRateCode, e.GroupMTU = group.Rate.Gbps(), uint8(group.Rate), group.MTU.Bytes()
 		e.GroupQKey, e.GroupSL, e.GroupMLID = hex(group.QKey), new(group.SL), hex(uint32(group.MLID))
 	}
 	return e
+}
+
+func policyID(p mcast.Policy) string {
+	p.Ignored = 0
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, p)))
 }
 
 func hex(n uint32) string { return fmt.Sprintf("0x%04x", n) }

@@ -71,7 +71,7 @@ func (s *Snapshot) worst() (severity Severity, cause string) {
 	switch {
 	case s.Problem != nil && s.Problem.Reason == mcast.NoDevice:
 		consider(Critical, "no RDMA port to watch")
-	case s.Problem != nil:
+	case s.Problem != nil && s.Problem.Reason != mcast.Pending:
 		consider(Unknown, "cannot list the RDMA devices")
 	case len(s.Groups) == 0:
 		consider(Unknown, "the ports are being read")

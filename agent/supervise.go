@@ -38,6 +38,8 @@ type task struct {
 // interface as it is.
 func (a *Agent) Run(ctx context.Context) {
 	s := &supervisor{Agent: a, tasks: make(map[mcast.PortID]*task)}
+	a.running.Store(true)
+	defer a.running.Store(false)
 	defer s.running.Wait()
 	loaded := a.loadMemory()
 	s.running.Go(func() { a.saveMemory(ctx, loaded) })

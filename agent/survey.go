@@ -53,7 +53,7 @@ func (a *Agent) scan() *survey {
 			Hint:    "correct `devices` or `virtual_functions`",
 		}
 	}
-	s.noIPoIB, s.warnings = s.findNoIPoIB(), s.findUnmatchedGroups()
+	s.noIPoIB, s.warnings = s.findNoIPoIB(), append(s.findUnmatchedGroups(), s.findUnknownHolds()...)
 	return s
 }
 
@@ -93,6 +93,19 @@ func (s *survey) findNoIPoIB() mcast.Warning {
 			Hint:    fmt.Sprintf("bring one up, for example with `ip link set %s up`. %s", watched[0].Name, ifMeant),
 		}
 	}
+}
+
+// findUnknownHolds keeps an interface that enforce may hold from passing as one
+// that the administrator took down.
+func (s *survey) findUnknownHolds() []mcast.Warning {
+	n := slices.IndexFunc(s.Interfaces, func(i Interface) bool { return !inUse(i) && s.watches(i.Port) })
+	if s.holdsErr == nil || n < 0 || s.config.Policy.Ignored.Has(mcast.EnforceFailed) {
+		return nil
+	}
+	return []mcast.Warning{{
+		Code:    mcast.EnforceFailed,
+		Message: fmt.Sprintf("%s is down, and whether enforce holds it is not known: %v", s.Interfaces[n].Name, s.holdsErr),
+	}}
 }
 
 // findUnmatchedGroups warns of each [[group]] that has no effect on this host.

@@ -28,7 +28,8 @@ func checkCommand() *cobra.Command {
 		Short: "Say whether each port is in its groups, and if not, why",
 		Long: `Check reads the host, asks the subnet manager, and says whether IP over
 InfiniBand can work here. It changes nothing. Run it as root. If you name
-interfaces, it tells only of those.
+interfaces, it tells only of those. If the daemon runs, check adds what only that
+knows, such as since when, and whether a link is flapping.
 
 After the subnet manager restarts, a host is out of its groups for a short time.
 With --wait, check tries again until that is over, or the time is up.
@@ -38,12 +39,15 @@ With --wait, check tries again until that is over, or the time is up.
 			if wait < 0 {
 				return errors.New("--wait cannot be negative")
 			}
+			if slices.Contains(names, "") {
+				return errors.New("the name of an interface is empty")
+			}
 			return p.run(cmd, func(cfg *config.Config, o agent.Options) (*agent.Snapshot, error) {
 				snapshot, err := checkUntilSettled(cmd.Context(), wait, func() (*agent.Snapshot, error) {
 					return agent.New(cfg, o).CheckInterfaces(cmd.Context(), names...)
 				})
 				if err == nil {
-					sayWhoWillJoin(snapshot, p.file)
+					consultDaemon(snapshot, cfg, p.host.isThisMachine())
 				}
 				return snapshot, err
 			})
@@ -74,47 +78,6 @@ func checkUntilSettled(ctx context.Context, wait time.Duration, check func() (*a
 }
 
 func isSettled(s *agent.Snapshot) bool {
-	awaitsCarrier := func(e agent.Entry) bool {
-		return slices.ContainsFunc(e.Warnings, func(w mcast.Warning) bool { return w.Code == mcast.NoCarrier })
-	}
+	awaitsCarrier := func(e agent.Entry) bool { return hasWarning(&e, mcast.NoCarrier) }
 	return s.Severity() <= agent.Warning && !slices.ContainsFunc(s.Groups, awaitsCarrier)
-}
-
-// sayWhoWillJoin completes the hint of each port that could be in its group and
-// is not. What to do about that depends on whether a daemon runs.
-func sayWhoWillJoin(s *agent.Snapshot, file configFile) {
-	couldJoin := func(e agent.Entry) bool { return e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed) }
-	if !slices.ContainsFunc(s.Groups, couldJoin) {
-		return
-	}
-	daemon, err := askDaemon(file)
-	for n := range s.Groups {
-		e := &s.Groups[n]
-		if !couldJoin(*e) {
-			continue
-		}
-		next := "no running agent was found: start it, or join once with `ipoib-agent run --once`"
-		if err == nil {
-			next = daemonWill(daemon, e)
-		}
-		if e.Hint != "" {
-			next += ". Or, " + e.Hint
-		}
-		e.Hint = next
-	}
-}
-
-func daemonWill(daemon *agent.Snapshot, e *agent.Entry) string {
-	n := slices.IndexFunc(daemon.Groups, func(d agent.Entry) bool {
-		return d.Device == e.Device && d.Port == e.Port && (d.PKey == e.PKey || d.Reason == mcast.Pending)
-	})
-	if n < 0 {
-		return "the running agent does not watch this group: reload it"
-	}
-	switch d := &daemon.Groups[n]; d.Reason {
-	case mcast.SARejected, mcast.NoUmad, mcast.Unreadable, mcast.GroupAbsent, mcast.PortBelowMinimum:
-		return "the running agent has not been able to mend this: " + d.Message + " (see `ipoib-agent status`)"
-	default:
-		return "the running agent will mend this at its next pass, and `ipoib-agent check --wait 60s` waits for that"
-	}
 }

@@ -24,7 +24,9 @@ problem, and exits 3.`,
 				if file != "" {
 					return errors.New("name the file once: as an argument, or with --config")
 				}
-				file = configFile(args[0])
+				if err := (*pathValue)(&file).Set(args[0]); err != nil {
+					return err
+				}
 			}
 			cfg, err := loadStrictly(file)
 			if err != nil {
@@ -53,7 +55,10 @@ func loadStrictly(file configFile) (*config.Config, error) {
 }
 
 func checkStrictly(cfg *config.Config, path string) (err error) {
-	if err = checkWebConfig(cfg.WebConfigFile); err != nil {
+	if err = refuseSpecialFile(cfg.WebConfigFile); err == nil {
+		err = checkWebConfig(cfg.WebConfigFile)
+	}
+	if err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	if len(cfg.Warnings) > 0 {

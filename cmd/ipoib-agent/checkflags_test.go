@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -62,7 +64,7 @@ func TestWaitEndsWhenNothingWouldImprove(t *testing.T) {
 	}
 }
 
-func TestPrologWaitsOutAnSMRestart(t *testing.T) {
+func TestCheckWaitsOutAnSMRestart(t *testing.T) {
 	f := newFabric(t, lab.Spec{Partitions: groupAt40})
 	d := newRunning(t)
 	check := func(args ...string) result {
@@ -80,4 +82,72 @@ func TestPrologWaitsOutAnSMRestart(t *testing.T) {
 	}
 	d.Signal(syscall.SIGHUP)
 	check("--wait", "60s").want(0, "OK: in 1 of 1 groups")
+}
+
+func TestEmptyValueIsBadUsage(t *testing.T) {
+	tree := sysfs.New(t)
+	for _, args := range [][]string{
+		{"check", "--root", tree.Root, "--config", ""},
+		{"check", "--root", tree.Root, "--config", os.DevNull, ""},
+		{"check", "--root", tree.Root, "--config", os.DevNull, "--state-dir", ""},
+		{"check", "--config", os.DevNull, "--root", ""},
+		{"run", "--once", "--root", tree.Root, "--config", ""},
+		{"status", "--config", ""},
+		{"check-config", ""},
+		{"check-config", "--config", ""},
+		{"release", "--root", ""},
+		{"release", "--root", tree.Root + "/typo"},
+	} {
+		if r := call(t, args...).want(3); r.stdout != "" || !regexp.MustCompile("is empty|is not a folder").MatchString(r.stderr) {
+			t.Errorf("%q printed %s%s", args, r.stdout, r.stderr)
+		}
+	}
+}
+
+func TestHoldThatCannotBeKnownIsNotTakenForNone(t *testing.T) {
+	tree := sysfs.New(t)
+	tree.Write(tree.Adapter("mlx5_0").Port(hdr).Unplugged().Interface("ib0", 0xffff)+"/flags", "0x1002")
+	checkTree(t, tree, "").want(0)
+	tree.Write("run/ipoib-agent/held.json", "{")
+	checkTree(t, tree, "").want(1, "ib0 is down, and whether enforce holds it is not known")
+}
+
+func TestCheckPromisesOnlyWhatTheDaemonWillDo(t *testing.T) {
+	f, d := newFabric(t, lab.Spec{Partitions: groupAt40}), newRunning(t)
+	check := func() result { return finish(t, f.Agent("edr", "check", "--config", d.config)) }
+	d.configure("min_group_rate = 100")
+	d.start(f.Agent("edr", "run"))
+	d.await("ib0 refuse group_below_minimum out")
+	d.configure("")
+	check().want(2, "has other settings for this group")
+
+	lab.WriteFile(t, d.config, "status_socket = ''")
+	check().want(2, "whether an agent runs is not known")
+
+	// An older daemon does not tell its settings.
+	refusal := &agent.Entry{Decision: mcast.Decision{Action: mcast.Refuse, Reason: mcast.GroupBelowMinimum, Message: "too slow"}}
+	wantIn(t, whoWillJoin(&agent.Entry{PolicyID: "1"}, refusal, nil), "has not been able to mend this: too slow")
+}
+
+func TestCheckShowsWhatOnlyTheDaemonKnows(t *testing.T) {
+	f, d := newFabric(t, lab.Spec{Partitions: groupAt40}), newRunning(t)
+	check := func(node string) result { return finish(t, f.Agent(node, "check", "--json", "--config", d.config)) }
+	d.configure("")
+	d.start(f.Agent("edr", "run"))
+	d.await(inDefault)
+	f.SetPartitions(groupAt10)
+	f.RestartSM()
+	d.await(inDefault + " group_changed")
+	if e := check("edr").decided(1, inDefault+" group_changed"); e.Since.IsZero() {
+		t.Errorf("since when is not said: %+v", e)
+	}
+	check("slow").decided(2, outOfDefault+" link_degraded") // another host than the daemon's
+
+	d.configure("ignore_warnings = ['group_changed']")
+	check("edr").decided(0, inDefault)
+	d.configure("")
+	d.Stop(syscall.SIGTERM)
+	if e := check("edr").decided(0, inDefault); !e.Since.IsZero() {
+		t.Errorf("without a daemon: %+v", e)
+	}
 }

@@ -86,6 +86,19 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.node, "ibsim", "", "be this `NODE` of the simulator in $IBSIM_SOCKNAME")
 }
 
+func (f *hostFlags) isThisMachine() bool { return f.node == "" && filepath.Clean(f.root) == "/" }
+
+// checkRoot refuses a --root in which nothing would be found.
+func checkRoot(root string) error {
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return fmt.Errorf("--root %q is not a folder", root)
+	}
+	if _, err := os.Stat(filepath.Join(root, "class/infiniband")); err == nil {
+		return fmt.Errorf("--root %q is a sys folder itself; give the folder above it", root)
+	}
+	return nil
+}
+
 // open returns the agent's surroundings, and what to call when done with them.
 func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func(), error) {
 	o := agent.Options{Log: newLogger(cmd.ErrOrStderr(), f.logLevel), Version: buildVersion(), StateDir: f.stateDir}
@@ -95,11 +108,8 @@ func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func(), error) {
 		o.Host = ibsim.Host{Node: node}
 		return o, func() { node.Close() }, err
 	}
-	if info, err := os.Stat(f.root); err != nil || !info.IsDir() {
-		return o, nil, fmt.Errorf("--root %q is not a folder", f.root)
-	}
-	if _, err := os.Stat(filepath.Join(f.root, "class/infiniband")); err == nil {
-		return o, nil, fmt.Errorf("--root %q is a sys folder itself; give the folder above it", f.root)
+	if err := checkRoot(f.root); err != nil {
+		return o, nil, err
 	}
 	o.Host, o.Holds = agent.LinuxHost(f.root), agent.LinuxHolds(f.root)
 	o.StateDir = cmp.Or(f.stateDir, filepath.Join(f.root, "var/lib/ipoib-agent"))

@@ -20,6 +20,9 @@ needs no daemon. A daemon that still enforces takes them down again after
 enforce_after.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkRoot(root); err != nil {
+				return err
+			}
 			raised, err := agent.LinuxHolds(root).Release(func(hold.Link) bool { return true })
 			for _, link := range raised {
 				fmt.Fprintln(cmd.OutOrStdout(), "raised", text.Clean(link.Name))

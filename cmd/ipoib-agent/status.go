@@ -48,18 +48,24 @@ func askDaemon(file configFile) (*agent.Snapshot, error) {
 	} else if configErr != nil {
 		cfg = config.Default()
 	}
-	path := cfg.StatusSocket
+	snapshot, err := readStatus(cfg.StatusSocket, statusTimeout)
+	if err != nil {
+		return nil, errors.Join(configErr, err)
+	}
+	return snapshot, nil
+}
+
+func readStatus(path string, timeout time.Duration) (*agent.Snapshot, error) {
 	if path == "" {
 		return nil, errors.New(`status_socket is "", so the daemon cannot be asked; use /status over HTTP, or check`)
 	}
-	conn, err := net.DialTimeout("unix", path, statusTimeout)
+	conn, err := net.DialTimeout("unix", path, timeout)
 	if err != nil {
-		return nil, errors.Join(configErr,
-			fmt.Errorf("no daemon answers at %s (%w); start it, or use check", path, errors.Unwrap(err)))
+		return nil, fmt.Errorf("no daemon answers at %s (%w); start it, or use check", path, errors.Unwrap(err))
 	}
 	defer conn.Close()
 	snapshot := new(agent.Snapshot)
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(statusTimeout)), json.NewDecoder(conn).Decode(snapshot)); err != nil {
+	if err := errors.Join(conn.SetDeadline(time.Now().Add(timeout)), json.NewDecoder(conn).Decode(snapshot)); err != nil {
 		return nil, fmt.Errorf("no status came from %s: %w", path, err)
 	}
 	return snapshot, nil

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"ipoib-agent/config"
 )
 
 const (
@@ -19,7 +21,10 @@ const (
 	maxWatchedSize = 2 << 20
 )
 
-var errBeingWritten = errors.New("a program has the file open for writing")
+var (
+	errBeingWritten = errors.New("a program has the file open for writing")
+	errNotPlain     = errors.New("not a plain file")
+)
 
 // A configWatcher notices new content in the configuration file. It reads the
 // file by its name each time, so it also sees a rename or a changed link, which
@@ -63,7 +68,27 @@ func (w *configWatcher) look() (content []byte, changed bool) {
 	return content, true
 }
 
+// refuseSpecialFile is for a file that the daemon reads more than once. A pipe may
+// block it for ever, and one that was read already seems to be an empty file.
+func refuseSpecialFile(path string) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && path != os.DevNull {
+		return &os.PathError{Op: "read", Path: path, Err: errNotPlain}
+	}
+	return nil
+}
+
+// reload is load, for a daemon that runs.
+func (f configFile) reload() (*config.Config, error) {
+	if err := refuseSpecialFile(f.path()); err != nil {
+		return nil, err
+	}
+	return f.load()
+}
+
 func readConfig(path string, refuseWriters bool) ([]byte, error) {
+	if err := refuseSpecialFile(path); err != nil {
+		return nil, err
+	}
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

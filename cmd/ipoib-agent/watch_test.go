@@ -1,12 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"ipoib-agent/internal/test/lab"
@@ -134,4 +136,26 @@ func TestWatchConfigFollowsAConfigMap(t *testing.T) {
 	publish("..3", "min_group_rate = 100")
 	awaitLog(`msg="reloaded the configuration" min_group_rate="100 Gb/s"`)
 	wantIn(t, d.get("/metrics"), "config_last_reload_successful 1")
+}
+
+func TestFIFOAtTheConfigPathBlocksNothing(t *testing.T) {
+	t.Parallel()
+	d := newRunning(t)
+	d.configure("")
+	d.start(onTree(t, sysfs.New(t), "--watch-config"))
+	d.await()
+
+	pipe := d.dir + "/pipe"
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	d.configure("", fmt.Sprintf("web_config_file = %q", pipe))
+	wantIn(t, d.reload(), "reload failed", "not a plain file")
+
+	if err := os.Rename(pipe, d.config); err != nil {
+		t.Fatal(err)
+	}
+	lab.Eventually(t, "the watcher to look", func() bool { return strings.Contains(d.Log(), "cannot use the configuration file") })
+	d.Signal(syscall.SIGTERM)
+	lab.Eventually(t, "the daemon to stop", func() bool { return strings.Contains(d.Log(), "stopping") })
 }

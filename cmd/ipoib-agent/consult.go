@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"syscall"
+	"time"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/config"
+	"ipoib-agent/mcast"
+)
+
+// consultTimeout is how long a daemon that hangs may delay check.
+const consultTimeout = 2 * time.Second
+
+// consultDaemon adds to the result of check what only a running daemon can tell.
+func consultDaemon(s *agent.Snapshot, cfg *config.Config, thisMachine bool) {
+	daemon, err := (*agent.Snapshot)(nil), fs.ErrNotExist
+	// The daemon at the default socket knows nothing of a copied or simulated host.
+	if thisMachine || cfg.StatusSocket != config.Default().StatusSocket {
+		daemon, err = readStatus(cfg.StatusSocket, consultTimeout)
+	}
+	for n := range s.Groups {
+		e := &s.Groups[n]
+		theirs := counterpart(daemon, e)
+		if theirs != nil {
+			pkey, _ := parsePKey(e.PKey) // a port without a group has none
+			addHistory(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
+		}
+		if e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed) {
+			next := whoWillJoin(e, theirs, err)
+			if e.Hint != "" {
+				next += ". Or, " + e.Hint
+			}
+			e.Hint = next
+		}
+	}
+}
+
+// counterpart returns the daemon's entry about the same group, or nil.
+func counterpart(daemon *agent.Snapshot, e *agent.Entry) *agent.Entry {
+	if daemon == nil {
+		return nil
+	}
+	n := slices.IndexFunc(daemon.Groups, func(d agent.Entry) bool {
+		portIsUnread := d.Reason == mcast.Pending && d.PKey == ""
+		return d.Device == e.Device && d.Port == e.Port && (d.GUID == e.GUID || d.GUID == "") && (d.PKey == e.PKey || portIsUnread)
+	})
+	if n < 0 {
+		return nil
+	}
+	return &daemon.Groups[n]
+}
+
+// addHistory takes over since when the decision has stood, and the warnings that need a past.
+func addHistory(e, daemon *agent.Entry, ignored mcast.WarningSet) {
+	if daemon.State() == e.State() {
+		e.Since = daemon.Since
+	}
+	needPast := []mcast.WarningCode{mcast.Flapping, mcast.GroupChanged, mcast.GroupRecreated, mcast.LinkDegraded, mcast.EnforceContested, mcast.EnforceFailed}
+	for _, w := range daemon.Warnings {
+		if slices.Contains(needPast, w.Code) && !ignored.Has(w.Code) && !hasWarning(e, w.Code) {
+			e.Warnings = append(e.Warnings, w)
+		}
+	}
+}
+
+func hasWarning(e *agent.Entry, code mcast.WarningCode) bool {
+	return slices.ContainsFunc(e.Warnings, func(w mcast.Warning) bool { return w.Code == code })
+}
+
+// whoWillJoin is the hint for a port that could be in its group, and is not. It
+// is given the daemon's entry about the group, or why the daemon was not heard.
+func whoWillJoin(e, daemon *agent.Entry, err error) string {
+	const once = "join once with `ipoib-agent run --once`"
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return "no running agent was found: start it, or " + once
+	case err != nil:
+		return "whether an agent runs is not known, since none can be asked at status_socket: see that one does, or " + once
+	case daemon == nil:
+		return "the running agent does not watch this group: reload it"
+	case daemon.PolicyID != e.PolicyID && daemon.PolicyID != "":
+		return "the running agent has other settings for this group, and may not mend this until you reload it (see `ipoib-agent status`)"
+	case daemon.Action == mcast.Refuse, slices.Contains([]mcast.Reason{mcast.SARejected, mcast.NoUmad, mcast.Unreadable, mcast.GroupAbsent}, daemon.Reason):
+		return "the running agent has not been able to mend this: " + daemon.Message + " (see `ipoib-agent status`)"
+	default:
+		return "the running agent will mend this at its next pass, and `ipoib-agent check --wait 60s` waits for that"
+	}
+}
