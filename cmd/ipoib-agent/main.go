@@ -30,6 +30,7 @@ its partition. ipoib-agent joins that group, creates it if it is missing, and
 says why when a port cannot join.
 
   If this host has no IPoIB:          ipoib-agent check
+  If it cannot reach another host:    ipoib-agent reach HOST
   To see which other hosts have none: ipoib-agent fabric
   To try it without an adapter:       ipoib-agent demo`,
 		Version:       buildVersion(),
@@ -41,7 +42,7 @@ says why when a port cannot join.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), checkCommand(), fabricCommand(), statusCommand(), releaseCommand(),
+	root.AddCommand(runCommand(), checkCommand(), reachCommand(), fabricCommand(), statusCommand(), releaseCommand(),
 		checkConfigCommand(), ratesCommand(), planCommand(), demoCommand(), versionCommand())
 	return root
 }
