@@ -155,15 +155,10 @@ func (r *hostReport) groups() iter.Seq[*groupReport] {
 // trouble returns what could end the port's troubles without an event.
 func (r *portReport) trouble() (t trouble) {
 	for n := range r.groups {
-		switch g := &r.groups[n]; g.Reason {
-		case mcast.NoGUID, mcast.LinkDown, mcast.NoSM, mcast.PortBelowMinimum, mcast.PortTooSlow:
-			t.inPort = true
-		case mcast.PKeyMissing:
-			t.inTable = true
-		case mcast.Unreadable:
-			t.inPort = t.inPort || r.port.Unreadable != "" || r.port.RateUnreadable != ""
-			t.inTable = t.inTable || g.facts.PKeysUnreadable != ""
-		}
+		g := &r.groups[n]
+		traits, unreadable := g.Reason.Traits(), g.Reason == mcast.Unreadable
+		t.inPort = t.inPort || traits.InPort || unreadable && r.port.Unreadable+r.port.RateUnreadable != ""
+		t.inTable = t.inTable || traits.InTable || unreadable && g.facts.PKeysUnreadable != ""
 	}
 	return t
 }

@@ -30,6 +30,7 @@ func NeedsSA(f Facts, p Policy) bool {
 	return reason == Pending
 }
 
+// A situation is all that a decision rests on.
 type situation struct {
 	Facts
 	Policy
@@ -94,6 +95,11 @@ func (s *situation) judge() (Action, Reason) {
 	}
 }
 
+func (s *situation) action() Action {
+	action, _ := s.judge()
+	return action
+}
+
 // unreadable returns the failed read that stands in this decision's way, if any.
 func (s *situation) unreadable() string {
 	why := cmp.Or(s.Interface.Unreadable, s.Port.Unreadable)
@@ -122,7 +128,7 @@ func (s *situation) limitedMember() bool {
 func (s *situation) portBelow(r rate.Rate) bool { return s.Port.Rate().Below(r) && !s.rateInDoubt() }
 
 // mtuBelow reports whether the port's MTU is known to be smaller than mtu.
-func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU != 0 && s.Answer.PortMTU < mtu }
+func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU.Below(mtu) }
 
 // rateInDoubt reports whether the port may be faster than it says. A kernel
 // shows a speed that it does not know as SDR, so the SA's word counts for more.
@@ -132,12 +138,8 @@ func (s *situation) rateInDoubt() bool {
 }
 
 func (s *situation) member(reason Reason) *bool {
-	switch reason {
-	case NotInfiniBand, ManagementOnly, NoInterface, InterfaceDown, Unreadable, NoUmad, SATimeout, SAError, Pending:
-		return nil
-	case NoGUID, LinkDown, NoSM, PKeyMissing:
-		return new(false)
-	default:
-		return new(s.Answer.Member)
+	if traits := reason.Traits(); !traits.unknown {
+		return new(s.Answer.Member && !traits.out)
 	}
+	return nil
 }

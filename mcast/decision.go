@@ -1,7 +1,5 @@
 package mcast
 
-import "slices"
-
 // An Action is what is to be done about a group.
 type Action string
 
@@ -73,15 +71,6 @@ const (
 	Flapping            WarningCode = "flapping"
 	NeighbourTableFull  WarningCode = "neighbour_table_full"
 )
-
-var warningCodes = []WarningCode{
-	SlowGroup, RateChosenBySA, PKeyLimited, UnknownRate, NoCarrier, InvalidMinGroupRate, NoIPoIB, PCIeDegraded,
-	EnforceContested, EnforceFailed, GroupRecreated, GroupChanged, GroupDiffers, LinkDegraded, SharedSubnet, UnmatchedGroup,
-	UnmatchedDevice, NoAddress, BondDegraded, UnusedPort, Flapping, NeighbourTableFull,
-}
-
-// WarningCodes returns the code of every warning.
-func WarningCodes() []WarningCode { return slices.Clone(warningCodes) }
 
 // A Warning rides beside a decision.
 type Warning struct {

@@ -1,8 +1,6 @@
 package mcast
 
 import (
-	"slices"
-
 	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -67,7 +65,7 @@ type WarningSet uint64
 
 // With returns the set with one more code. A code that is not known adds nothing.
 func (s WarningSet) With(code WarningCode) WarningSet {
-	if n := slices.Index(warningCodes, code); n >= 0 {
+	if n := code.row(); n >= 0 {
 		s |= 1 << n
 	}
 	return s

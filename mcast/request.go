@@ -25,7 +25,7 @@ type Request struct {
 // There is none unless the decision is to join or create and the port is out.
 func NextRequest(f Facts, p Policy) (Request, bool) {
 	s := &situation{f, p}
-	if action, _ := s.judge(); action != Join && action != Create || f.Answer.Member {
+	if action := s.action(); action != Join && action != Create || f.Answer.Member {
 		return Request{}, false
 	}
 	target := s.target()

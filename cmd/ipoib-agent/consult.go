@@ -59,9 +59,8 @@ func addHistory(e, daemon *agent.Entry, ignored mcast.WarningSet) {
 	if daemon.State() == e.State() {
 		e.Since = daemon.Since
 	}
-	needPast := []mcast.WarningCode{mcast.Flapping, mcast.GroupChanged, mcast.GroupRecreated, mcast.LinkDegraded, mcast.EnforceContested, mcast.EnforceFailed}
 	for _, w := range daemon.Warnings {
-		if slices.Contains(needPast, w.Code) && !ignored.Has(w.Code) && !hasWarning(e, w.Code) {
+		if w.Code.NeedsPast() && !ignored.Has(w.Code) && !hasWarning(e, w.Code) {
 			e.Warnings = append(e.Warnings, w)
 		}
 	}
@@ -84,7 +83,7 @@ func whoWillJoin(e, daemon *agent.Entry, err error) string {
 		return "the running agent does not watch this group: reload it"
 	case daemon.PolicyID != e.PolicyID && daemon.PolicyID != "":
 		return "the running agent has other settings for this group, and may not mend this until you reload it (see `ipoib-agent status`)"
-	case daemon.Action == mcast.Refuse, slices.Contains([]mcast.Reason{mcast.SARejected, mcast.NoUmad, mcast.Unreadable, mcast.GroupAbsent}, daemon.Reason):
+	case daemon.Reason.Traits().Stuck:
 		return "the running agent has not been able to mend this: " + daemon.Message + " (see `ipoib-agent status`)"
 	default:
 		return "the running agent will mend this at its next pass, and `ipoib-agent check --wait 60s` waits for that"

@@ -133,19 +133,32 @@ func (p *page) paragraph(title string, severity agent.Severity, message, hint st
 // details has what is unusual about a group or its interface. Where there is
 // carrier but no ping, two hosts often differ in one of these.
 func (p *page) details(entries []agent.Entry) {
+	notes := func(e *agent.Entry) []string { return append(unusual(e), e.Notes...) }
+	p.lines(entries, notes, groupName, func(note, names string) string { return "note " + names + ": " + note })
+}
+
+// skipped gives each reason one line, since a host may have hundreds of such ports.
+func (p *page) skipped(entries []agent.Entry) {
+	skipped := slices.DeleteFunc(slices.Clone(entries), func(e agent.Entry) bool { return e.Action != mcast.Skip })
+	reason := func(e *agent.Entry) []string { return []string{string(e.Reason)} }
+	p.lines(skipped, reason, (*agent.Entry).Name, func(reason, names string) string { return "skip " + reason + ": " + names })
+}
+
+// lines writes one line for each thing that is said of any entry, with the names of those entries.
+func (p *page) lines(entries []agent.Entry, says func(*agent.Entry) []string, name func(*agent.Entry) string, line func(said, names string) string) {
 	var order []string
 	names := make(map[string][]string)
 	for n := range entries {
-		for _, words := range append(unusual(&entries[n]), entries[n].Notes...) {
-			if names[words] == nil {
-				order = append(order, words)
+		for _, said := range says(&entries[n]) {
+			if names[said] == nil {
+				order = append(order, said)
 			}
-			names[words] = append(names[words], groupName(&entries[n]))
+			names[said] = append(names[said], name(&entries[n]))
 		}
 	}
 	gap := "\n"
-	for _, words := range order {
-		p.WriteString(gap + text.Wrap(text.Clean(text.List(names[words], mostNamed)+": "+words), "note ", "  ", width))
+	for _, said := range order {
+		p.WriteString(gap + text.Wrap(text.Clean(line(said, text.List(names[said], mostNamed))), "", "  ", width))
 		gap = ""
 	}
 }
@@ -168,23 +181,6 @@ func unusual(e *agent.Entry) []string {
 		return nil
 	}
 	return []string{strings.Join(facts, ", ")}
-}
-
-// skipped gives each reason one line, since a host may have hundreds of such ports.
-func (p *page) skipped(entries []agent.Entry) {
-	gap := "\n"
-	for _, reason := range []mcast.Reason{mcast.InterfaceDown, mcast.NoInterface, mcast.ManagementOnly, mcast.NotInfiniBand} {
-		var names []string
-		for _, e := range entries {
-			if e.Reason == reason {
-				names = append(names, e.Name())
-			}
-		}
-		if names != nil {
-			p.WriteString(gap + text.Wrap(text.Clean(text.List(names, mostNamed)), fmt.Sprintf("skip %s: ", reason), "  ", width))
-			gap = ""
-		}
-	}
 }
 
 func (p *page) paint(s string, severity agent.Severity) string {
