@@ -62,18 +62,15 @@ func (h *history) pastAt(now time.Time) mcast.Past {
 }
 
 // kernelMayRetry reports whether a member has been without carrier for too short a time to worry.
-func (h *history) kernelMayRetry(f *mcast.Facts, now time.Time) bool {
-	switch {
-	case !f.Answer.Member || !f.Interface.NoCarrier:
-		h.noCarrierSince = time.Time{}
-	case h.noCarrierSince.IsZero():
-		h.noCarrierSince = now
-	}
-	return now.Sub(h.noCarrierSince) < carrierGrace
+func (h *history) kernelMayRetry(now time.Time) bool {
+	return now.Sub(earliest(h.noCarrierSince, now)) < carrierGrace
 }
 
 // decided notes a decision. It returns since when that has stood, or zero for a pending one.
-func (h *history) decided(d *mcast.Decision, now time.Time) time.Time {
+func (h *history) decided(d *groupReport, now time.Time) time.Time {
+	if h.noCarrierSince = earliest(h.noCarrierSince, now); !d.facts.Answer.Member || !d.facts.Interface.NoCarrier {
+		h.noCarrierSince = time.Time{}
+	}
 	if d.Reason == mcast.Pending {
 		return time.Time{}
 	}

@@ -57,26 +57,28 @@ func pendingReport(id mcast.PortID) *portReport {
 	return &portReport{port: port, groups: []groupReport{{Decision: pending, facts: mcast.Facts{Port: port}}}}
 }
 
-// report decides about every group. Only the daemon keeps a history.
+// report decides about every group. It changes nothing.
 func (v *view) report(now time.Time, daemon bool) *portReport {
 	r := &portReport{port: v.port, pcie: v.detail.PCIe, groups: make([]groupReport, len(v.groups)), lastPass: v.lastPass}
 	for n, g := range v.groups {
 		facts := v.facts(g, now)
-		facts.Noticed = v.noticed(g)
-		if daemon {
-			facts.KernelMayRetry = g.history.kernelMayRetry(&facts, now)
-		} else {
-			// Nothing would end the warning of a change, since one pass saves nothing.
+		facts.Noticed, facts.KernelMayRetry = v.noticed(g), g.history.kernelMayRetry(now)
+		if !daemon {
+			// One pass saves nothing, so it would report the same change for ever.
 			facts.KernelMayRetry, facts.Past.Replaced = facts.Answer.Joined, mcast.Memory{}
 		}
-		report := decide(facts, g.policy)
-		if daemon {
-			report.since = g.history.decided(&report.Decision, now)
-		}
-		report.interfaces, report.counts = g.interfaces, g.history.counts
-		r.groups[n] = report
+		r.groups[n] = decide(facts, g.policy)
+		r.groups[n].interfaces, r.groups[n].counts = g.interfaces, g.history.counts
 	}
 	return r
+}
+
+// record adds a new report to each group's history, and dates it from that.
+func (v *view) record(r *portReport, now time.Time) {
+	for n, g := range v.groups {
+		r.groups[n].since = g.history.decided(&r.groups[n], now)
+		r.groups[n].counts = g.history.counts
+	}
 }
 
 // report gathers the ports' latest reports. It asks neither the host nor the SA.

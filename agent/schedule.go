@@ -166,6 +166,9 @@ func (s *schedule) headStart() time.Duration {
 	return s.spread
 }
 
+// needsSA reports whether a pass is under way, or a silent SA is soon to be probed again.
+func (s *schedule) needsSA() bool { return s.running || s.silent && s.anyWaiting() }
+
 // idle reports whether nothing is being asked, or waits to be.
 func (s *schedule) idle() bool { return !s.running && !s.anyWaiting() }
 

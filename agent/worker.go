@@ -99,7 +99,7 @@ func (w *worker) turn(ctx context.Context) time.Time {
 	}
 	if current && due.pass && w.schedule.passIsDue(now) {
 		w.startPass(ctx, now)
-	} else if !w.schedule.running && (!w.schedule.silent || w.schedule.idle()) {
+	} else if !w.schedule.needsSA() {
 		w.session.close() // an open device keeps the administrator from reloading its driver
 	}
 
@@ -213,6 +213,9 @@ func (w *worker) publish(now time.Time) *portReport {
 		w.view.lastPass = now // there is nothing left to ask
 	}
 	report := w.view.report(now, w.mode == watching)
+	if w.mode == watching {
+		w.view.record(report, now)
+	}
 	old := w.published.Swap(report)
 	if w.mode == watching && (w.journal.write(w.log, report) || !sameInterfaces(old, report)) {
 		w.agent.changed.raise()
