@@ -59,10 +59,10 @@ type Agent struct {
 
 // settings are a configuration while it is in force.
 type settings struct {
-	config    *config.Config
-	inForce   context.Context // ends at the next reload, and with it every Set under this configuration
-	supersede context.CancelFunc
-	refusal   string // why the last reload failed, if it did
+	config      *config.Config
+	inForce     context.Context // ends at the next reload, and with it every Set under this configuration
+	supersede   context.CancelFunc
+	reloadError string // why the last reload failed, if it did
 }
 
 func newSettings(cfg *config.Config) *settings {
@@ -72,7 +72,7 @@ func newSettings(cfg *config.Config) *settings {
 
 // A roster is the outcome of a scan, with the worker of each port.
 type roster struct {
-	survey  *survey   // nil before the first scan
+	scan    *scan     // nil before the first scan
 	workers []*worker // in the order of their ports
 }
 
@@ -103,7 +103,7 @@ func (a *Agent) ReloadFailed(err error) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
 	kept := *a.settings.Load()
-	kept.refusal = err.Error()
+	kept.reloadError = err.Error()
 	a.settings.Store(&kept)
 	a.changed.raise()
 }

@@ -17,7 +17,7 @@ func (w *worker) enforce(now time.Time) (next time.Time) {
 	}
 	for _, g := range w.view.groups {
 		w.noticeRaises(g)
-		state, todo, again := g.enforcement.step(now, w.view.survey.config, &evidence{
+		state, todo, again := g.enforcement.step(now, w.view.scan.config, &evidence{
 			Facts: w.view.facts(g, now), policy: g.policy, askedAt: g.askedAt,
 			anyUp: slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up }),
 		})
@@ -67,10 +67,10 @@ func (w *worker) raise(g *group) error {
 	return nil
 }
 
-// noticeRaises counts a hold that something else has ended. One that `release`
-// ended is no longer on record, and so does not count.
+// noticeRaises counts each time that another program brings a held interface up.
+// `release` does not count, since it also removes the hold from the record.
 func (w *worker) noticeRaises(g *group) {
-	if !slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up && w.view.survey.onRecord(i) }) {
+	if !slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up && w.view.scan.onRecord(i) }) {
 		return
 	}
 	ended, err := w.agent.holds.ForgetRaised(g.owns)

@@ -26,15 +26,16 @@ type verdict struct {
 	assessment
 }
 
-// An assessment is a standing, and unless that is met, why.
+// An assessment is a standing, with its cause unless it is met.
 type assessment struct {
 	standing      standing
 	message, hint string
 }
 
 // judge counts the interfaces that are as expected. The expectation is unmet only
-// if they are too few even with every one of which something is not known.
+// if they are too few even when all doubtful interfaces are counted too.
 func (r *hostReport) judge(e config.Expectation) verdict {
+	const mostFaults = 5
 	var count [notMet + 1]int
 	var faults [notMet + 1][]string
 	var hints [notMet + 1]string
@@ -59,11 +60,11 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 		return v
 	case count[met]+count[unjudged] >= e.Count || incomplete:
 		v.assessment = assessment{unjudged, fmt.Sprintf("cannot tell whether the host has %s: %s",
-			describeExpectation(e), cmp.Or(strings.Join(shortened(faults[unjudged]), "; "), "its ports have not been read")), hints[unjudged]}
+			describeExpectation(e), cmp.Or(text.List(faults[unjudged], mostFaults), "its ports have not been read")), hints[unjudged]}
 	default:
 		v.assessment = assessment{notMet, fmt.Sprintf("expected %s, but found %d", describeExpectation(e), count[met]+count[unjudged]), hints[notMet]}
 		if count[notMet] > 0 {
-			v.message += ": " + strings.Join(shortened(faults[notMet]), "; ")
+			v.message += ": " + text.List(faults[notMet], mostFaults)
 		} else {
 			v.hint = "make the missing interface, or correct the [[expect]]. " + r.interfacesInWords()
 		}
@@ -166,14 +167,6 @@ func describeExpectation(e config.Expectation) string {
 		needs = append(needs, e.Mode+" mode")
 	}
 	return fmt.Sprintf("%s (%s)", words, strings.Join(needs, ", "))
-}
-
-func shortened(faults []string) []string {
-	const most = 4
-	if len(faults) > most {
-		return append(faults[:most:most], fmt.Sprintf("and %d more", len(faults)-most))
-	}
-	return faults
 }
 
 func (r *hostReport) interfacesInWords() string {

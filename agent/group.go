@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A group is a partition's broadcast group on one port. A port that has none
-// has one with no P_Key, to carry the reason.
+// A group is a partition's broadcast group on one port. A port without groups
+// gets one with P_Key 0, which carries the reason.
 type group struct {
 	pkey       sa.PKey
 	policy     mcast.Policy
@@ -26,7 +26,7 @@ type group struct {
 	putOff   bool      // a create is waiting for it
 	overdue  bool      // the answer was asked for a whole interval later still
 
-	history     history
+	past        past
 	enforcement enforcement
 }
 
@@ -37,7 +37,7 @@ func (g *group) forget() {
 }
 
 // reloaded ends what lasts "until the next reload".
-func (g *group) reloaded() { g.enforcement.raised, g.history.past = 0, mcast.Past{} }
+func (g *group) reloaded() { g.enforcement.raised, g.past.Past = 0, mcast.Past{} }
 
 // lead returns the interface by which the group is judged and named.
 func (g *group) lead() Interface {
@@ -47,8 +47,8 @@ func (g *group) lead() Interface {
 	return g.interfaces[0]
 }
 
-// setInterfaces reports whether the lead has changed, and whether that puts the
-// port's membership in doubt.
+// setInterfaces reports whether the lead has changed, and whether the SA must
+// therefore be asked again.
 func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, doubted bool) {
 	slices.SortStableFunc(interfaces, func(a, b Interface) int {
 		return cmp.Or(cmp.Compare(priority(b, named), priority(a, named)), cmp.Compare(a.Index, b.Index))
@@ -59,14 +59,14 @@ func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, 
 	case is == was:
 		return false, false
 	case is.MGID != was.MGID, is.GUID != was.GUID, hasCarrier(was) && !hasCarrier(is):
-		g.forget() // the kernel knows something that we do not
+		g.forget() // the old answer is about another address, or the kernel has left the group
 		return true, true
 	default:
 		return true, !g.answer.Member || !hasCarrier(is)
 	}
 }
 
-// priority ranks the interfaces of one group. The one with most to tell leads.
+// priority ranks the interfaces of one group. The one in most trouble leads.
 func priority(i Interface, named []string) int {
 	switch {
 	case slices.Contains(named, i.Name):

@@ -92,7 +92,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out, r := series{ch: ch}, c.agent.report()
 	out.gauge(buildInfo, 1, c.agent.version, runtime.Version())
-	out.gauge(reloadOK, truth(r.refusal == ""))
+	out.gauge(reloadOK, truth(r.reloadError == ""))
 	out.gauge(interval, r.config.Interval.Seconds())
 	if r.portsAreKnown() {
 		out.gauge(portsFound, float64(len(r.ports)))

@@ -19,7 +19,7 @@ type mode int
 const (
 	checking mode = iota
 	joining
-	watching // the daemon, which alone has a past, and may enforce
+	asDaemon // only the daemon keeps a past, and may enforce
 )
 
 // Check makes one pass that changes nothing: it only asks the SA. It may be
@@ -59,12 +59,12 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	} else {
 		a.loadMemory()
 	}
-	s := a.scan()
+	s := a.scanHost()
 	s.named = named
 	if s.holdsErr != nil {
 		a.log.Warn("cannot tell which interfaces are held down", "error", s.holdsErr)
 	}
-	r := &roster{survey: s}
+	r := &roster{scan: s}
 	var wg sync.WaitGroup
 	for _, id := range s.Ports {
 		w := newWorker(a, store, id, m)

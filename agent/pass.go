@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A lost race to create takes two Sets; a third allows for a group that then dies.
+// The most Sets for one group in a pass. A create that loses a race is followed by a
+// join. If that group dies meanwhile, a second create follows.
 const maxSets = 3
 
 // A pass is one conversation with the SA about some of a port's groups.
@@ -24,21 +25,21 @@ type pass struct {
 
 	began      time.Time
 	asker      *query.Asker
-	setCall    sa.Call // is call, until Sets are forbidden
+	setCall    sa.Call // like call, but it also ends when Sets are forbidden
 	end        context.CancelCauseFunc
 	forbidSets context.CancelFunc
-	ending     <-chan struct{} // it is finished, or has been told to be
-	done       chan struct{}   // the answers may be read
+	ending     <-chan struct{} // closed when the pass has finished or is being stopped
+	done       chan struct{}   // closed when the answers may be read
 	silence    *time.Timer
 }
 
-// A question goes in with its group's last answer, and comes out with the new
-// one, or with none if it was not put.
+// A question is about one group. It starts with the group's last answer. The pass
+// replaces that with the new one, or with the zero Answer if it did not ask.
 type question struct {
 	mcast.Facts
 	policy    mcast.Policy
 	mayCreate bool // a group that is not the remembered one
-	putOff    bool // a create is owed, but was not allowed yet
+	putOff    bool // a create is needed, but must wait for the head start
 
 	// Only for the worker to touch.
 	group   *group
@@ -64,7 +65,7 @@ func (p *pass) fail(err error) {
 
 func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 	ctx, p.end = context.WithCancelCause(ctx)
-	// Sets hang on inForce directly, so that none is sent once Reload has returned.
+	// Sets depend on inForce directly, so that none is sent once Reload has returned.
 	sets, forbid := context.WithCancel(inForce)
 	p.setCall = p.call
 	p.setCall.Until = sets.Done() // a Set that has left is still waited for: it may have made a group
@@ -83,7 +84,7 @@ func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 // it, each group that waits for the window would go through all its retries.
 func (p *pass) patience() time.Duration { return p.call.Timeout * time.Duration(p.call.Retries+2) }
 
-// run sends one request ahead, so that a silent SA is not sent a window full.
+// run waits for one answer before it asks the rest, so that a silent SA gets only one request.
 func (p *pass) run(ctx context.Context) {
 	record, err := p.asker.FirstMembership(ctx, p.call, p.questions[0].MGID, p.questions[0].MemberGID(), p.probe)
 	first := p.hearMembership(ctx, record, err)
@@ -105,7 +106,8 @@ func (p *pass) run(ctx context.Context) {
 
 // settle completes the answer about one group, and carries out the decision.
 func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer) {
-	// The MTU is worth a request where no Set will tell, or where one has told before.
+	// A port's MTU is asked for only to explain a refusal. But check sends no Set that
+	// could be refused, and the daemon need not repeat one that was.
 	wantMTU := !p.acts || q.Answer.PortMTU != 0
 	q.Answer = p.complete(ctx, q, membership)
 

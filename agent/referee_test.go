@@ -134,17 +134,17 @@ func (r *referee) Receive(mad *sa.MAD) (int, error) {
 	group := m.Data.Member()
 	found := m.Status == 0 && m.Attribute == sa.AttrMember && group.MGID != sa.GID{} // an empty table reads as zeros
 	if found {
-		r.player.past[group.PKey].seen[valuesOf(group)] = time.Now()
+		r.player.memory[group.PKey].seen[valuesOf(group)] = time.Now()
 	}
 	if request.Method == sa.MethodSet && m.Status != 0 {
-		r.player.past[request.Data.Member().PKey].refused = true
+		r.player.memory[request.Data.Member().PKey].refused = true
 	}
 	if known := r.groups[request.Data.Member().MGID]; known != nil && known.tid == tid && request.Mask == sa.MaskMGID {
 		if known.absent = !found && (m.Status == sa.StatusNoRecords || m.Status == 0); found {
 			known.rate = group.Rate
 		} else if known.absent {
 			mgid := request.Data.Member().MGID
-			r.player.past[sa.PKey(mgid[4])<<8|sa.PKey(mgid[5])].sawAbsence()
+			r.player.memory[sa.PKey(mgid[4])<<8|sa.PKey(mgid[5])].sawAbsence()
 		}
 	}
 	return n, err

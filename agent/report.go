@@ -11,20 +11,19 @@ import (
 	"ipoib-agent/sa"
 )
 
-// If a step that should take an instant has run for so long, what was reported
-// before it is too old to trust.
+// When a worker or the scan has been stuck for this long, its last report is too old to trust.
 const staleAfter = 15 * time.Second
 
 // A hostReport is all that the agent knows at one moment. The JSON, the table,
 // the metrics and the log show this, and nothing else.
 type hostReport struct {
-	config   *config.Config
-	refusal  string         // why the last reload failed
-	problem  *mcast.Problem // why there is no port
-	warnings []mcast.Warning
-	ports    []portReport
-	unplaced *groupReport // the interfaces whose port could not be read, if any
-	verdicts []verdict    // one for each [[expect]]
+	config      *config.Config
+	reloadError string         // why the last reload failed
+	problem     *mcast.Problem // why there is no port
+	warnings    []mcast.Warning
+	ports       []portReport
+	unplaced    *groupReport // the interfaces whose port could not be read, if any
+	verdicts    []verdict    // one for each [[expect]]
 }
 
 // A portReport is a worker's view of its port. It is never changed once published.
@@ -62,22 +61,22 @@ func (v *view) report(now time.Time, daemon bool) *portReport {
 	r := &portReport{port: v.port, pcie: v.detail.PCIe, groups: make([]groupReport, len(v.groups)), lastPass: v.lastPass}
 	for n, g := range v.groups {
 		facts := v.facts(g, now)
-		facts.Noticed, facts.KernelMayRetry = v.noticed(g), g.history.kernelMayRetry(now)
+		facts.Noticed, facts.KernelMayRetry = v.noticed(g), g.past.kernelMayRetry(now)
 		if !daemon {
 			// One pass saves nothing, so it would report the same change for ever.
 			facts.KernelMayRetry, facts.Past.Replaced = facts.Answer.Joined, mcast.Memory{}
 		}
 		r.groups[n] = decide(facts, g.policy)
-		r.groups[n].interfaces, r.groups[n].counts = g.interfaces, g.history.counts
+		r.groups[n].interfaces, r.groups[n].counts = g.interfaces, g.past.counts
 	}
 	return r
 }
 
-// record adds a new report to each group's history, and dates it from that.
+// record adds a new report to each group's past, and dates it from that.
 func (v *view) record(r *portReport, now time.Time) {
 	for n, g := range v.groups {
-		r.groups[n].since = g.history.decided(&r.groups[n], now)
-		r.groups[n].counts = g.history.counts
+		r.groups[n].since = g.past.decided(&r.groups[n], now)
+		r.groups[n].counts = g.past.counts
 	}
 }
 
@@ -86,7 +85,7 @@ func (a *Agent) report() *hostReport { return a.reportOf(a.roster.Load()) }
 
 func (a *Agent) reportOf(roster *roster) *hostReport {
 	settings := a.settings.Load()
-	r := &hostReport{config: settings.config, refusal: settings.refusal, ports: make([]portReport, len(roster.workers))}
+	r := &hostReport{config: settings.config, reloadError: settings.reloadError, ports: make([]portReport, len(roster.workers))}
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
 		if max(w.busy.elapsed(), a.scanning.elapsed()) > staleAfter {
@@ -94,7 +93,7 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 		}
 		r.ports[n].traffic = w.session.meter.Read()
 	}
-	if s := roster.survey; s != nil {
+	if s := roster.scan; s != nil {
 		r.problem, r.warnings, r.unplaced = s.Problem, s.warnings, unplacedReport(s.Interfaces)
 	} else {
 		r.problem = &mcast.Problem{Reason: mcast.Pending, Message: "the host is about to be read"}
@@ -154,7 +153,7 @@ func (r *hostReport) groups() iter.Seq[*groupReport] {
 	}
 }
 
-// trouble returns what could end the port's troubles without an event.
+// trouble returns what must be read again, to see the port's faults end.
 func (r *portReport) trouble() (t trouble) {
 	for n := range r.groups {
 		g := &r.groups[n]

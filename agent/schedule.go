@@ -16,7 +16,7 @@ type schedule struct {
 	random           random
 	interval, spread time.Duration
 
-	groups  map[sa.PKey]*turn
+	groups  map[sa.PKey]*nextAsk
 	passAt  time.Time // zero unless a group is waiting
 	running bool      // a pass is under way
 	silent  bool      // the last pass got no answer, so the next is one probe
@@ -29,8 +29,8 @@ type schedule struct {
 	portPoll, tablePoll poll
 }
 
-// A turn is when a group is next to be asked about, apart from the regular pass.
-type turn struct {
+// A nextAsk is when a group is next to be asked about, apart from the regular pass.
+type nextAsk struct {
 	waiting bool      // at the next pass
 	at      time.Time // at that time; zero for none
 }
@@ -38,14 +38,14 @@ type turn struct {
 // Work is what is due at one moment.
 type work struct{ readPort, readTable, pass bool }
 
-func newSchedule(r random) schedule { return schedule{random: r, groups: make(map[sa.PKey]*turn)} }
+func newSchedule(r random) schedule { return schedule{random: r, groups: make(map[sa.PKey]*nextAsk)} }
 
 // configure takes in a new configuration, under which every group is asked about again.
 func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 	if interval != s.interval {
-		// Regular passes fall anywhere in the interval with equal chance, though no
-		// gap is less than half of one. The first gap picks a place in one half,
-		// and the second picks the half.
+		// A fleet's regular passes should fall evenly over the interval, but no gap
+		// should be less than half of it. So the first gap is from a half to a whole
+		// interval, and on every other host the second gap is halved.
 		s.regularAt, s.halveNext = now.Add(interval-s.random(now, interval/2)), s.random(now, 2) == 1
 	}
 	if spread != s.spread && !s.passAt.IsZero() {
@@ -60,7 +60,7 @@ func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 // include makes a group one that is asked about. A new one is asked about soon.
 func (s *schedule) include(now time.Time, pkey sa.PKey) {
 	if s.groups[pkey] == nil {
-		s.groups[pkey] = new(turn)
+		s.groups[pkey] = new(nextAsk)
 		s.askSoon(now, pkey)
 	}
 }
@@ -85,7 +85,7 @@ func (s *schedule) askAt(at time.Time, pkey sa.PKey) {
 	}
 }
 
-// portChanged starts afresh: what held for the port as it was holds no longer.
+// portChanged drops all plans, since they were made for the port as it was.
 func (s *schedule) portChanged() {
 	clear(s.groups)
 	s.passAt, s.running, s.silent, s.outage, s.backoff = time.Time{}, false, false, true, backoff{}
@@ -181,12 +181,12 @@ func (s *schedule) anyWaiting() bool {
 	return false
 }
 
-// Trouble says which reading could end a port's trouble. The kernel sends no
+// A trouble says what must be read again to see that a fault has ended. The kernel sends no
 // event when a port without carrier becomes Active, retrains or gains a P_Key.
 type trouble struct{ inPort, inTable bool }
 
-// settle ends a worker's turn. On a host of many ports, each is read less often.
-func (s *schedule) settle(now time.Time, t trouble, ports int) {
+// planReads ends a worker's turn. On a host of many ports, each is read less often.
+func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	if !s.anyWaiting() {
 		s.passAt = time.Time{}
 	}

@@ -55,7 +55,7 @@ func (c script) play(steps int) string {
 		if did != "" {
 			done = append(done, fmt.Sprint(now.Sub(epoch), " ", did))
 		}
-		s.settle(now, c.trouble, c.ports)
+		s.planReads(now, c.trouble, c.ports)
 		if now = s.next(true); c.happens != nil {
 			now = earliest(now, epoch.Add(c.at))
 		}

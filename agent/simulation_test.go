@@ -79,7 +79,7 @@ type player struct {
 	mu       sync.Mutex
 	config   *config.Config
 	reloaded time.Time
-	past     map[sa.PKey]*past
+	memory   map[sa.PKey]*memory
 	link     rate.Link
 	blindTo  time.Time // until then, slow reads may hide a change of the link
 	slow     bool      // its reads take time, or fail
@@ -155,9 +155,9 @@ func (w *world) reload(p *player) {
 // boot starts an agent that remembers nothing.
 func (w *world) boot(p *player) {
 	p.change(func() {
-		p.past = map[sa.PKey]*past{}
+		p.memory = map[sa.PKey]*memory{}
 		for _, pkey := range simKeys {
-			p.past[pkey] = newPast()
+			p.memory[pkey] = newMemory()
 		}
 	})
 	p.daemon = start(w.T, p.config, agent.Options{Host: refereedHost{p.host, w.T, p}, Seed: w.random.Uint64()})
@@ -317,10 +317,10 @@ func (w *world) calm() {
 	w.wait(simInterval + 5*time.Second)
 	w.wantConverged(false)
 	w.wait(2*simInterval + time.Second)
-	w.wantNoneToCreate(func(p *player, pkey sa.PKey) []values { return p.past[pkey].firstChoices(p.config.Policy) })
+	w.wantNoneToCreate(func(p *player, pkey sa.PKey) []values { return p.memory[pkey].firstChoices(p.config.Policy) })
 	w.wait(3 * simInterval)
 	w.wantNoneToCreate(func(p *player, pkey sa.PKey) []values {
-		all, own := p.past[pkey].firstChoices(p.config.Policy), configured(p.config.Policy)
+		all, own := p.memory[pkey].firstChoices(p.config.Policy), configured(p.config.Policy)
 		for n := range all {
 			all[n].rate, all[n].mtu = own.rate, own.mtu
 		}

@@ -15,7 +15,7 @@ import (
 type Snapshot struct {
 	Groups      []Entry         `json:"groups"`
 	Unmet       []Finding       `json:"unmet,omitempty"`    // each [[expect]] that is known not to be met
-	Unjudged    []Finding       `json:"unjudged,omitempty"` // each of which that cannot be told
+	Unjudged    []Finding       `json:"unjudged,omitempty"` // each [[expect]] that cannot be judged
 	Warnings    []mcast.Warning `json:"warnings,omitempty"` // those that are about no one group
 	Problem     *mcast.Problem  `json:"problem,omitempty"`  // why the host has no port
 	ReloadError string          `json:"reload_error,omitempty"`
@@ -57,7 +57,7 @@ type Finding struct {
 func (a *Agent) Snapshot() *Snapshot { return a.report().snapshot() }
 
 func (r *hostReport) snapshot() *Snapshot {
-	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.refusal}
+	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.reloadError}
 	for g := range r.groups() {
 		s.Groups = append(s.Groups, g.entry())
 	}

@@ -99,15 +99,15 @@ func (s *Snapshot) worst() (severity Severity, cause string) {
 // headline names an entry and its trouble. A critical one may become the reason
 // for which a node is drained, so it names the partition too.
 func (e *Entry) headline() string {
-	words := e.Name() + ": " + e.trouble()
+	words := e.Name() + ": " + e.brief()
 	if e.Out() && e.PKey != "" {
 		words += ", P_Key " + e.PKey
 	}
 	return words
 }
 
-// trouble has the two figures that conflict, if there are such.
-func (e *Entry) trouble() string {
+// brief is the entry's fault in a few words, with the two rates if they conflict.
+func (e *Entry) brief() string {
 	below := func(a, b float64) string { return fmt.Sprintf("%s (%g vs %g Gb/s)", e.Reason, a, b) }
 	switch {
 	case e.Reason == mcast.PortTooSlow && e.GroupGbps != 0:

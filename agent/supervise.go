@@ -77,9 +77,9 @@ func (a *Agent) Run(ctx context.Context) {
 	}
 }
 
-func (s *supervisor) rescanHost(ctx context.Context) *survey {
-	found := s.scan()
-	r := &roster{survey: found}
+func (s *supervisor) rescanHost(ctx context.Context) *scan {
+	found := s.scanHost()
+	r := &roster{scan: found}
 	present := make(map[mcast.PortID]bool, len(found.Ports))
 	for _, id := range found.Ports {
 		// A worker that is stopping keeps its port until it has ended. If it is
@@ -111,9 +111,9 @@ func (s *supervisor) logHost() {
 	}
 }
 
-func (s *supervisor) startWorker(ctx context.Context, id mcast.PortID, first *survey) {
+func (s *supervisor) startWorker(ctx context.Context, id mcast.PortID, first *scan) {
 	ctx, stop := context.WithCancel(ctx)
-	t := &task{worker: newWorker(s.Agent, s.memory, id, watching), stop: stop}
+	t := &task{worker: newWorker(s.Agent, s.memory, id, asDaemon), stop: stop}
 	t.tell(first)
 	s.tasks[id] = t
 	s.running.Go(func() {
@@ -136,7 +136,7 @@ func (s *supervisor) stopWorker(t *task) {
 }
 
 // releaseOrphans ends the holds that no worker will ever end.
-func (s *supervisor) releaseOrphans(found *survey) error {
+func (s *supervisor) releaseOrphans(found *scan) error {
 	errs := []error{found.holdsErr}
 	for _, link := range found.held {
 		isLink := func(l hold.Link) bool { return l == link }

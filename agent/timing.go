@@ -25,8 +25,8 @@ func seededRandom(seed uint64, owner string) random {
 type backoff struct{ pause time.Duration }
 
 // next returns a pause that doubles from 0.1 s to 4 s, less a random part of up
-// to half. From a whole fleet the quick first tries would come in a wave, so it
-// starts at spread. With a spread above 8 s, the longest pause is half of that.
+// to half. It starts at spread if that is longer, or a whole fleet's first tries
+// would come together. With a spread above 8 s, the longest pause is half of that.
 func (b *backoff) next(now time.Time, spread time.Duration, r random) time.Duration {
 	b.pause = min(max(2*b.pause, 100*time.Millisecond, spread), longestBackoff(spread))
 	return b.pause - r(now, b.pause/2)

@@ -19,7 +19,7 @@ type view struct {
 	memory *memory.Store
 	id     mcast.PortID
 
-	survey   *survey
+	scan     *scan
 	port     mcast.Port
 	detail   Detail
 	fastest  rate.Link // since the last reload
@@ -32,15 +32,15 @@ type view struct {
 // changes is what an update found.
 type changes struct {
 	port, config bool
-	facts        bool      // anything else on which a Set may rest
+	facts        bool      // anything else that a Set depends on
 	doubted      []sa.PKey // the groups whose membership may have changed
 	dropped      []sa.PKey // the groups that nothing asks for any more
 }
 
-// update takes in a survey, and reads as much of the port as is due or may have changed.
-func (v *view) update(s *survey, due work) (c changes) {
-	old := v.survey
-	v.survey, c.config = s, old == nil || old.inForce != s.inForce
+// update takes in a scan, and reads as much of the port as is due or may have changed.
+func (v *view) update(s *scan, due work) (c changes) {
+	old := v.scan
+	v.scan, c.config = s, old == nil || old.inForce != s.inForce
 	if due.readPort || s != old {
 		port := v.host.Port(v.id)
 		c.port, v.port = port != v.port, port
@@ -70,7 +70,7 @@ func (v *view) update(s *survey, due work) (c changes) {
 
 // regroup finds the port's groups.
 func (v *view) regroup(c *changes) {
-	wanted, policies := v.wanted(), v.survey.config.Policies(v.id)
+	wanted, policies := v.wanted(), v.scan.config.Policies(v.id)
 	before := v.groups
 	v.groups = nil
 	kept := make(map[sa.PKey]*group, len(before))
@@ -89,10 +89,10 @@ func (v *view) regroup(c *changes) {
 		}
 		policy, own := policies[pkey]
 		if !own {
-			policy = v.survey.config.Policy
+			policy = v.scan.config.Policy
 		}
 		g.policy = policy
-		changed, doubted := g.setInterfaces(wanted[pkey], v.survey.named)
+		changed, doubted := g.setInterfaces(wanted[pkey], v.scan.named)
 		c.facts = c.facts || changed
 		if doubted {
 			c.doubted = append(c.doubted, pkey)
@@ -105,13 +105,13 @@ func (v *view) regroup(c *changes) {
 func (v *view) wanted() map[sa.PKey][]Interface {
 	wanted := make(map[sa.PKey][]Interface)
 	if port := &v.port; !port.ManagementOnly && (port.LinkLayer == mcast.InfiniBand || port.LinkLayer == "") {
-		for _, g := range v.survey.config.Groups {
+		for _, g := range v.scan.config.Groups {
 			if !g.Optional && g.Claims(v.id) {
 				wanted[g.PKey] = nil
 			}
 		}
-		for n := range v.survey.Interfaces {
-			if i := &v.survey.Interfaces[n]; i.On(port) {
+		for n := range v.scan.Interfaces {
+			if i := &v.scan.Interfaces[n]; i.On(port) {
 				wanted[i.PKey] = append(wanted[i.PKey], *i)
 			}
 		}
@@ -165,7 +165,7 @@ func (v *view) forgetRetired(remembered []sa.PKey, now time.Time) {
 		inTable := slices.Contains(v.detail.PKeys, pkey) || slices.Contains(v.detail.PKeys, pkey.Base())
 		switch since := earliest(before[pkey], now); {
 		case inTable, v.detail.Unreadable != "":
-		case now.Sub(since) >= intervals*v.survey.config.Interval:
+		case now.Sub(since) >= intervals*v.scan.config.Interval:
 			v.memory.Forget(memory.Key{GUID: v.port.GID.GUID(), PKey: pkey})
 		default:
 			v.keyMissingSince[pkey] = since
@@ -183,7 +183,7 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 	f := mcast.Facts{
 		Port: v.port, PKey: g.pkey, MGID: i.MGID, Interface: i.Interface,
 		PKeys: v.detail.PKeys, PKeysUnreadable: v.detail.Unreadable,
-		Answer: g.answer, Overdue: g.overdue, Memory: v.memory.Recall(v.memoryKey(g), now), Past: g.history.pastAt(now),
+		Answer: g.answer, Overdue: g.overdue, Memory: v.memory.Recall(v.memoryKey(g), now), Past: g.past.at(now),
 	}
 	f.Past.FastestLink = v.fastest
 	if i.GUID != v.port.GID.GUID() {
@@ -201,10 +201,10 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 func (v *view) noticed(g *group) []mcast.Warning {
 	var noIPoIB, sharedSubnet mcast.Warning
 	if v.port.State >= mcast.Active && v.port.LinkLayer == mcast.InfiniBand {
-		noIPoIB = v.survey.noIPoIB
+		noIPoIB = v.scan.noIPoIB
 	}
 	for _, i := range g.interfaces {
-		if slices.Contains(v.survey.named, i.Name) && !inUse(i) {
+		if slices.Contains(v.scan.named, i.Name) && !inUse(i) {
 			noIPoIB = namedButDown(i.Name)
 		}
 		sharedSubnet = cmp.Or(sharedSubnet, i.SharedSubnet)
@@ -224,13 +224,13 @@ func (v *view) hear(q *question, askedAt, now time.Time) {
 	if answer.Group != nil {
 		v.memory.Keep(v.memoryKey(g), seen, now)
 	}
-	g.history.heard(answer, past, now)
+	g.past.heard(answer, past, now)
 }
 
 // nextExpiry returns when a decision will change only because time has passed.
 func (v *view) nextExpiry(now time.Time) (next time.Time) {
 	for _, g := range v.groups {
-		next = earliest(next, g.history.nextExpiry(now))
+		next = earliest(next, g.past.nextExpiry(now))
 	}
 	return next
 }

@@ -26,7 +26,7 @@ type worker struct {
 	journal  journal  // what has been logged
 
 	// Other goroutines use these.
-	latest    atomic.Pointer[survey]
+	latest    atomic.Pointer[scan]
 	wake      signal
 	published atomic.Pointer[portReport]
 	busy      stopwatch
@@ -43,13 +43,13 @@ func newWorker(a *Agent, store *memory.Store, id mcast.PortID, m mode) *worker {
 }
 
 // tell hands the worker a new scan.
-func (w *worker) tell(s *survey) {
+func (w *worker) tell(s *scan) {
 	w.latest.Store(s)
 	w.wake.raise()
 }
 
 // once is one turn of run, with no waiting before its pass.
-func (w *worker) once(ctx context.Context, s *survey) {
+func (w *worker) once(ctx context.Context, s *scan) {
 	defer w.session.close()
 	w.observe(s, work{})
 	if now := time.Now(); !w.schedule.idle() {
@@ -87,12 +87,12 @@ func (w *worker) run(ctx context.Context) {
 
 // turn takes in what is new, acts on it, and returns when there will be more to do.
 func (w *worker) turn(ctx context.Context) time.Time {
-	survey := w.latest.Load()
+	latest := w.latest.Load()
 	due := w.schedule.due(time.Now())
-	w.observe(survey, due)
+	w.observe(latest, due)
 
 	// After a reload, nothing is begun until a scan has brought the new configuration.
-	now, current := time.Now(), survey.current()
+	now, current := time.Now(), latest.current()
 	var enforceAt time.Time
 	if current {
 		enforceAt = w.enforce(now)
@@ -105,13 +105,13 @@ func (w *worker) turn(ctx context.Context) time.Time {
 
 	now = time.Now()
 	report := w.publish(now)
-	w.schedule.settle(now, report.trouble(), len(survey.Ports))
+	w.schedule.planReads(now, report.trouble(), len(latest.Ports))
 	return earliest(w.schedule.next(current), enforceAt, w.view.nextExpiry(now))
 }
 
 // observe reads the host, and tells the schedule and the session what has changed.
-func (w *worker) observe(s *survey, due work) {
-	first := w.view.survey == nil
+func (w *worker) observe(s *scan, due work) {
+	first := w.view.scan == nil
 	changes := w.view.update(s, due)
 	now := time.Now()
 	if changes.port && !first {
@@ -143,7 +143,7 @@ func (w *worker) review(g *group, now time.Time, doubted bool) {
 	}
 	w.schedule.include(now, g.pkey)
 	if _, owed := mcast.NextRequest(facts, g.policy); owed && g.answer.Rejected == nil && !g.putOff {
-		g.forget() // it is too old to send a Set on
+		g.forget() // a Set needs a fresh answer
 		doubted = true
 	}
 	if doubted {
@@ -153,7 +153,7 @@ func (w *worker) review(g *group, now time.Time, doubted bool) {
 
 // startPass asks about the groups that are due, in the background.
 func (w *worker) startPass(ctx context.Context, now time.Time) {
-	cfg := w.view.survey.config
+	cfg := w.view.scan.config
 	keys, probe := w.schedule.start(now)
 	p := &pass{
 		call:  sa.Call{To: query.Address(&w.view.port, w.view.detail.PKeys), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
@@ -163,11 +163,11 @@ func (w *worker) startPass(ctx context.Context, now time.Time) {
 	for _, pkey := range keys {
 		g := w.view.group(pkey)
 		q := question{Facts: w.view.facts(g, now), policy: g.policy, group: g, version: g.version}
-		q.mayCreate = w.mode != watching || cfg.Spread == 0 || reached(g.createAt, now)
+		q.mayCreate = w.mode != asDaemon || cfg.Spread == 0 || reached(g.createAt, now)
 		q.Overdue = reached(w.overdueAt(g), now)
 		p.questions = append(p.questions, q)
 	}
-	w.session.start(ctx, w.view.survey.inForce, p, cfg.MaxOutstanding)
+	w.session.start(ctx, w.view.scan.inForce, p, cfg.MaxOutstanding)
 }
 
 // finishPass waits for the pass, and takes in its answers.
@@ -212,12 +212,12 @@ func (w *worker) publish(now time.Time) *portReport {
 	if w.schedule.idle() {
 		w.view.lastPass = now // there is nothing left to ask
 	}
-	report := w.view.report(now, w.mode == watching)
-	if w.mode == watching {
+	report := w.view.report(now, w.mode == asDaemon)
+	if w.mode == asDaemon {
 		w.view.record(report, now)
 	}
 	old := w.published.Swap(report)
-	if w.mode == watching && (w.journal.write(w.log, report) || !sameInterfaces(old, report)) {
+	if w.mode == asDaemon && (w.journal.write(w.log, report) || !sameInterfaces(old, report)) {
 		w.agent.changed.raise()
 		w.agent.news.raise()
 	}

@@ -14,7 +14,7 @@ type checker struct {
 	file     string
 	problems []string
 	warnings []string
-	homes    map[string]string // where each key belongs, for one that has strayed
+	homes    map[string]string // the table of each key, to tell of one that is in the wrong table
 	prefixed map[int64]bool    // the numbers that the file writes only with 0x or the like
 }
 
@@ -95,7 +95,7 @@ func (k *checker) tables(name string, value any, limit int) []map[string]any {
 	return nil
 }
 
-// learn notes where keys belong. The first home of a key stands.
+// learn notes where keys belong. For a key of several tables, the first is kept.
 func (k *checker) learn(home string, keys setters) {
 	if k.homes == nil {
 		k.homes = make(map[string]string)

@@ -100,7 +100,7 @@ func (s *situation) action() Action {
 	return action
 }
 
-// unreadable returns the failed read that stands in this decision's way, if any.
+// unreadable returns the error of a read that this decision needs, or "".
 func (s *situation) unreadable() string {
 	why := cmp.Or(s.Interface.Unreadable, s.Port.Unreadable)
 	if why != "" || s.PKey == 0 || s.Port.State < Active {

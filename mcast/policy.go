@@ -9,7 +9,7 @@ import (
 // A Policy is the configuration of one group.
 type Policy struct {
 	MinRate       rate.Rate
-	InvalidMin    string // why MinRate is the default instead of what was asked for
+	InvalidMin    string // why the written minimum is no rate; MinRate is then the default
 	Bypass        bool
 	Create        bool
 	JoinSlowGroup bool

@@ -113,7 +113,7 @@ func (s *situation) groupDiffers() (message, hint string) {
 		return "", ""
 	}
 	written := s.written()
-	written.MinRate = false // only a floor
+	written.MinRate = false // a faster group is no fault
 	found := differences(s.Answer.Group, new(s.configured()), written, "%s is %s, not %s")
 	if found == "" {
 		return "", ""

@@ -96,8 +96,8 @@ func (k *Keeper) ForgetRaised(match func(Link) bool) ([]Link, error) {
 	return k.drop(match, func(l Link) (bool, error) { return k.links.IsUp(l.Index, l.GUID) })
 }
 
-// drop removes the matching holds that ends is true of, and those whose
-// interface is gone. It returns the former.
+// drop calls ends for each matching hold, and removes and returns those that it
+// ended. It also removes the holds whose interface is gone.
 func (k *Keeper) drop(match func(Link) bool, ends func(Link) (bool, error)) (ended []Link, err error) {
 	if held, err := k.load(); !slices.ContainsFunc(held, match) {
 		return nil, err

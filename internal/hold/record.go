@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"ipoib-agent/internal/stored"
 )
 
 const formatVersion = 1
@@ -47,14 +49,7 @@ func (k *Keeper) save(held []Link) error {
 	if err != nil {
 		return err
 	}
-	draft := k.path() + ".new"
-	if err := os.WriteFile(draft, append(b, '\n'), 0o600); err != nil {
-		return err
-	}
-	if err := os.Chmod(draft, 0o644); err != nil { // whatever the umask
-		return err
-	}
-	return os.Rename(draft, k.path())
+	return stored.Write(k.path(), append(b, '\n'), 0o644)
 }
 
 // lock uses a file that only its owner can open, so that no other user can

@@ -42,8 +42,8 @@ func Render(s *agent.Snapshot, now time.Time, colour bool) string {
 	for _, f := range s.Unmet {
 		p.paragraph("an [[expect]] is not met: "+f.Expect, agent.Critical, f.Message, f.Hint)
 	}
-	for _, n := range notes(s.Groups) {
-		p.note(n)
+	for _, n := range faults(s.Groups) {
+		p.fault(n)
 	}
 	for _, f := range s.Unjudged {
 		p.paragraph("an [[expect]] cannot be judged: "+f.Expect, agent.Unknown, f.Message, f.Hint)
@@ -66,19 +66,19 @@ func (p *page) summary(s *agent.Snapshot) {
 	fmt.Fprintf(p, "%s: %s\n", p.paint(s.Severity().String(), s.Severity()), words)
 }
 
-// A note is one thing to say, about all the groups of which it is true.
-type note struct {
+// A fault is one paragraph, about all the groups that have it.
+type fault struct {
 	code, message, hint string
 	severity            agent.Severity
 	since               time.Time
 	names               []string
 }
 
-// notes returns the problems, worst first, and then the warnings.
-func notes(entries []agent.Entry) []*note {
-	var all []*note
-	seen := make(map[[3]string]*note)
-	add := func(name string, n note) {
+// faults returns the decisions that need words, worst first, and then the warnings.
+func faults(entries []agent.Entry) []*fault {
+	var all []*fault
+	seen := make(map[[3]string]*fault)
+	add := func(name string, n fault) {
 		key := [3]string{n.code, n.message, n.hint}
 		if seen[key] == nil {
 			seen[key] = &n
@@ -91,17 +91,17 @@ func notes(entries []agent.Entry) []*note {
 	for _, severity := range []agent.Severity{agent.Critical, agent.Unknown, agent.Warning, agent.OK} {
 		for _, e := range entries {
 			if e.Severity() == severity && e.Action != mcast.Skip && (e.Action != mcast.Join || !e.In()) {
-				add(groupName(&e), note{code: e.State(), message: e.Message, hint: e.Hint, severity: severity, since: e.Since})
+				add(groupName(&e), fault{code: e.State(), message: e.Message, hint: e.Hint, severity: severity, since: e.Since})
 			}
 		}
 	}
 	for _, e := range entries {
 		for _, w := range e.Warnings {
-			// The decision's own note has said as much.
+			// The decision's own hint has said as much.
 			if w.Code == mcast.LinkDegraded && strings.Contains(e.Hint, w.Hint) {
 				continue
 			}
-			add(groupName(&e), note{code: "warning " + string(w.Code), message: w.Message, hint: w.Hint, severity: agent.Warning})
+			add(groupName(&e), fault{code: "warning " + string(w.Code), message: w.Message, hint: w.Hint, severity: agent.Warning})
 		}
 	}
 	return all
@@ -114,7 +114,7 @@ func groupName(e *agent.Entry) string {
 	return e.Name()
 }
 
-func (p *page) note(n *note) {
+func (p *page) fault(n *fault) {
 	title := text.List(n.names, mostNamed) + ": " + n.code
 	if !n.since.IsZero() {
 		title += ", since " + n.since.In(p.now.Location()).Format(time.DateTime)

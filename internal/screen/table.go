@@ -71,7 +71,7 @@ func (c *column) add(cell string) {
 	c.cells, c.width = append(c.cells, cell), max(c.width, utf8.RuneCountInString(cell))
 }
 
-// fit narrows the gaps, and then drops figures that the notes beneath repeat.
+// fit narrows the gaps, and then drops figures that the paragraphs beneath repeat.
 func fit(columns []column) (_ []column, gap int) {
 	needs := func(gap int) int {
 		total := -gap

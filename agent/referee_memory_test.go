@@ -23,10 +23,10 @@ type values struct {
 
 func valuesOf(m sa.Member) values { return values{m.Rate, m.MTU, m.QKey, m.SL} }
 
-// A past is what an agent may remember of one partition. The agent drops an
+// A memory is what an agent may remember of one partition. The agent drops an
 // answer if its port changes meanwhile, so the wire alone leaves several choices.
 // What the agent then reports narrows them down.
-type past struct {
+type memory struct {
 	seen    map[values]time.Time
 	certain bool // that it remembers something
 
@@ -35,16 +35,16 @@ type past struct {
 	refused                 bool // a create, in that time
 }
 
-func newPast() *past { return &past{seen: map[values]time.Time{}} }
+func newMemory() *memory { return &memory{seen: map[values]time.Time{}} }
 
-func (p *past) sawAbsence() {
-	if p.lastAbsent = time.Now(); p.absentSince.IsZero() {
-		p.absentSince = time.Now()
+func (m *memory) sawAbsence() {
+	if m.lastAbsent = time.Now(); m.absentSince.IsZero() {
+		m.absentSince = time.Now()
 	}
 }
 
-func (p *past) waited(d time.Duration) bool {
-	return !p.absentSince.IsZero() && time.Since(p.absentSince) >= d
+func (m *memory) waited(d time.Duration) bool {
+	return !m.absentSince.IsZero() && time.Since(m.absentSince) >= d
 }
 
 // confirm takes note of what an agent reports.
@@ -54,19 +54,19 @@ func (p *player) confirm(e *agent.Entry) {
 		return // the port has not been read yet
 	}
 	pkey := simKeys[slices.IndexFunc(simKeys, func(k sa.PKey) bool { return k.String() == e.PKey })]
-	past := p.past[pkey]
+	memory := p.memory[pkey]
 	if !p.hasKey(pkey) && time.Since(p.lostKey[pkey]) >= 99*simInterval {
-		past.certain = false
+		memory.certain = false
 	}
 	// A pass that is under way may have heard something that the agent does not show yet.
-	if (e.GroupSL != nil || e.Reason == mcast.SATimeout) && time.Since(past.lastAbsent) > longestPass {
-		past.absentSince, past.refused = time.Time{}, false
+	if (e.GroupSL != nil || e.Reason == mcast.SATimeout) && time.Since(memory.lastAbsent) > longestPass {
+		memory.absentSince, memory.refused = time.Time{}, false
 	}
 	if e.GroupSL == nil {
 		return
 	}
-	past.certain = true
-	maps.DeleteFunc(past.seen, func(g values, last time.Time) bool {
+	memory.certain = true
+	maps.DeleteFunc(memory.seen, func(g values, last time.Time) bool {
 		reported := uint8(g.rate) == e.GroupRateCode && g.mtu.Bytes() == e.GroupMTU && fmt.Sprintf("0x%04x", g.qkey) == e.GroupQKey && g.sl == *e.GroupSL
 		return !reported && time.Since(last) > longestPass
 	})
@@ -100,11 +100,11 @@ func filledIn(policy mcast.Policy, lost values) values {
 }
 
 // firstChoices returns the groups that the rule may ask a host for, before it gives up on any value.
-func (p *past) firstChoices(policy mcast.Policy) (all []values) {
-	if !p.certain {
+func (m *memory) firstChoices(policy mcast.Policy) (all []values) {
+	if !m.certain {
 		all = append(all, configured(policy))
 	}
-	for lost := range p.seen {
+	for lost := range m.seen {
 		all = append(all, filledIn(policy, lost))
 	}
 	return all
@@ -112,14 +112,14 @@ func (p *past) firstChoices(policy mcast.Policy) (all []values) {
 
 // mayCreate returns every group that the rule allows a player to create now.
 func (p *player) mayCreate(pkey sa.PKey) (all []values) {
-	past, own := p.past[pkey], configured(p.config.Policy)
-	for _, group := range past.firstChoices(p.config.Policy) {
+	memory, own := p.memory[pkey], configured(p.config.Policy)
+	for _, group := range memory.firstChoices(p.config.Policy) {
 		// A reload may have made the spread longer since the wait began.
-		if _, asItWas := past.seen[group]; asItWas || past.waited(p.config.Spread) || p.reloaded.After(past.absentSince) {
+		if _, asItWas := memory.seen[group]; asItWas || memory.waited(p.config.Spread) || p.reloaded.After(memory.absentSince) {
 			all = append(all, group)
 		}
 		cannotCarry := slower(p.link.Rate(), group.rate) || time.Now().Before(p.blindTo) || p.mtu < group.mtu
-		if past.waited(simInterval) && (cannotCarry || past.refused) {
+		if memory.waited(simInterval) && (cannotCarry || memory.refused) {
 			for _, r := range []rate.Rate{group.rate, own.rate} {
 				all = append(all, values{r, group.mtu, group.qkey, group.sl}, values{r, own.mtu, group.qkey, group.sl})
 			}

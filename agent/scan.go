@@ -14,8 +14,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A survey is what one scan of the host tells every worker. It is not changed once shared.
-type survey struct {
+// A scan is one reading of the host's ports and interfaces, for every worker. It is not changed once shared.
+type scan struct {
 	Inventory
 	config   *config.Config
 	inForce  context.Context // ends when config is replaced
@@ -27,10 +27,10 @@ type survey struct {
 	warnings []mcast.Warning // about the configuration on this host
 }
 
-func (a *Agent) scan() *survey {
+func (a *Agent) scanHost() *scan {
 	settings := a.settings.Load()
-	s := &survey{config: settings.config, inForce: settings.inForce}
-	scan := func() {
+	s := &scan{config: settings.config, inForce: settings.inForce}
+	read := func() {
 		if s.config.SkipVirtualFunctions {
 			s.Inventory = host.ScanPhysical(a.host.Scan, s.config.Watches)
 		} else {
@@ -38,9 +38,9 @@ func (a *Agent) scan() *survey {
 		}
 	}
 	if a.holds == nil {
-		scan()
+		read()
 	} else {
-		s.held, s.holdsErr = a.holds.During(scan)
+		s.held, s.holdsErr = a.holds.During(read)
 	}
 	for n, i := range s.Interfaces {
 		s.Interfaces[n].Held = !i.Up && s.onRecord(i)
@@ -57,19 +57,19 @@ func (a *Agent) scan() *survey {
 	return s
 }
 
-func (s *survey) watches(id mcast.PortID) bool {
+func (s *scan) watches(id mcast.PortID) bool {
 	return s.config.WatchesPort(id) && (!s.config.SkipVirtualFunctions || !s.Virtual[id.Device])
 }
 
-// current reports whether the survey's configuration is still in force.
-func (s *survey) current() bool { return s.inForce.Err() == nil }
+// current reports whether the scan's configuration is still in force.
+func (s *scan) current() bool { return s.inForce.Err() == nil }
 
 // onRecord reports whether the agent took an interface down, even if it is up again.
-func (s *survey) onRecord(i Interface) bool {
+func (s *scan) onRecord(i Interface) bool {
 	return slices.ContainsFunc(s.held, func(l hold.Link) bool { return l.Is(i.Index, i.GUID) })
 }
 
-func (s *survey) findNoIPoIB() mcast.Warning {
+func (s *scan) findNoIPoIB() mcast.Warning {
 	watched := slices.DeleteFunc(slices.Clone(s.Interfaces), func(i Interface) bool { return i.Port != mcast.PortID{} && !s.watches(i.Port) })
 	// Such a [[group]] stands for an interface in a container.
 	standsAlone := func(g config.Group) bool {
@@ -97,7 +97,7 @@ func (s *survey) findNoIPoIB() mcast.Warning {
 
 // findUnknownHolds keeps an interface that enforce may hold from passing as one
 // that the administrator took down.
-func (s *survey) findUnknownHolds() []mcast.Warning {
+func (s *scan) findUnknownHolds() []mcast.Warning {
 	n := slices.IndexFunc(s.Interfaces, func(i Interface) bool { return !inUse(i) && s.watches(i.Port) })
 	if s.holdsErr == nil || n < 0 || s.config.Policy.Ignored.Has(mcast.EnforceFailed) {
 		return nil
@@ -109,7 +109,7 @@ func (s *survey) findUnknownHolds() []mcast.Warning {
 }
 
 // findUnmatchedGroups warns of each [[group]] that has no effect on this host.
-func (s *survey) findUnmatchedGroups() []mcast.Warning {
+func (s *scan) findUnmatchedGroups() []mcast.Warning {
 	var unmatched []string
 	hint := "`device` takes an adapter's name, as `ibstat -l` lists them. For a file that many hosts share, add `optional = true`"
 	for _, g := range s.config.Groups {
