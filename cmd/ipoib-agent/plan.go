@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ipoib-agent/agent"
+	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan"
-	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/subnet/ibnetdiscover"
 	"ipoib-agent/sa"
 )
 
@@ -65,9 +65,9 @@ func (f *planFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	var fabric *topology.Fabric
+	var fabric *plan.Topology
 	if f.topology != "" {
-		if fabric, err = parseFile(f.topology, cmd.InOrStdin(), topology.Parse); err != nil {
+		if fabric, err = parseFile(f.topology, cmd.InOrStdin(), readTopology); err != nil {
 			return err
 		}
 	}
@@ -92,9 +92,9 @@ func (f *planFlags) run(cmd *cobra.Command) error {
 	case err != nil:
 		return err
 	case p.LockedOut():
-		return exitCode(agent.Critical)
+		return exitCode(finding.Critical)
 	case p.Uncertain(), isLint && len(config.Warnings) > 0:
-		return exitCode(agent.Warning)
+		return exitCode(finding.Warning)
 	default:
 		return nil
 	}
@@ -103,7 +103,7 @@ func (f *planFlags) run(cmd *cobra.Command) error {
 func printDiff(cmd *cobra.Command, p *plan.Plan) error {
 	diff, err := p.Diff(cmd.ErrOrStderr())
 	if errors.Is(err, plan.ErrLockOut) {
-		return exitCode(agent.Critical)
+		return exitCode(finding.Critical)
 	} else if err != nil {
 		return err
 	}
@@ -113,7 +113,12 @@ func printDiff(cmd *cobra.Command, p *plan.Plan) error {
 	if _, err := io.WriteString(cmd.OutOrStdout(), diff); err != nil || !p.Uncertain() {
 		return err
 	}
-	return exitCode(agent.Warning)
+	return exitCode(finding.Warning)
+}
+
+func readTopology(name string, r io.Reader) (*plan.Topology, error) {
+	snapshot, warnings, err := ibnetdiscover.Parse(name, r)
+	return &plan.Topology{Snapshot: snapshot, Warnings: warnings}, err
 }
 
 func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*partitions.Config, error) {

@@ -46,9 +46,9 @@ func (c Change) covers(p *Partition) bool {
 	return p.Group != nil || c.IPoIB && len(p.rules) > 0
 }
 
-// reachesLiveGroup reports whether new values would be meant for a group that exists.
+// reachesLiveGroup reports whether the change may alter a group that exists, which takes a restart.
 func (c Change) reachesLiveGroup(p *Partition) bool {
-	// A group that the file lacks may have been made by a host, unless IPoIB says that it is new.
+	// If the file has no group, a host may have made one. With IPoIB, the user says that none has.
 	if p.Group != nil || !c.IPoIB {
 		return true
 	}
@@ -114,8 +114,8 @@ func (c *Config) Edit(change Change, sm sa.GUID) (*Edit, error) {
 	return result, nil
 }
 
-// checkMembers makes sure that the ports ended up in the right partition. A rule
-// with neither name nor P_Key cannot be extended by a second one.
+// checkMembers makes sure that the ports ended up in the right partition. They do not
+// if its rule has neither name nor P_Key, since no second rule can refer to it.
 func (c *Config) checkMembers(change Change, sm sa.GUID) error {
 	if p := c.Find(change.PKey); p != nil && len(p.Roster(sm).unmet(change.Add)) > 0 {
 		return source.Remark{File: c.Name, Line: p.Line(), Message: "the rule gives no P_Key, so no port can be added to it"}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"ipoib-agent/internal/ipoib"
 )
 
 // A value is one flag of a group, with the number that it should have.
@@ -39,7 +41,7 @@ func (c Change) values() []value {
 // equals reports whether n gives an IPoIB group this value.
 func (v value) equals(n uint64) bool {
 	if v.flag == flagQKey {
-		n = cmp.Or(n, defaultQKey)
+		n = cmp.Or(n, uint64(ipoib.DefaultQKey))
 	}
 	return n == v.number
 }
@@ -93,7 +95,7 @@ func (e *editor) changeRule(r *rule, v value) {
 		case !line.ip || v.isIn(own[len(own)-1]):
 		case v.flag == flagSL:
 			// Without QoS, OpenSM ignores the sl= of a rule but obeys that of an
-			// mgid= line. With the latter gone, the groups agree either way.
+			// mgid= line. Without its own sl=, the group agrees with the rule in both cases.
 			e.removeFlags(own)
 		default:
 			e.setFlag(line.span, v)
@@ -112,7 +114,7 @@ func findFlag(list span, flag string) (fields []span) {
 	return fields
 }
 
-// removeFlags always leaves a comma after an MGID, where OpenSM is safest with one.
+// removeFlags leaves the comma after an MGID. Without one, OpenSM reads on past the line.
 func (e *editor) removeFlags(fields []span) {
 	for _, field := range fields {
 		if strings.HasPrefix(e.text[field.end():], ",") {

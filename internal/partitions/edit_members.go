@@ -16,7 +16,7 @@ func (c *Config) ruleForNewMembers(change Change, sm sa.GUID) (text string, indx
 	definition := fmt.Sprintf("Net%04x=%v", uint16(change.PKey), change.PKey)
 	ports := change.Add
 	if p := c.Find(change.PKey); p != nil {
-		if len(ports) == 0 || len(p.rules) == 0 { // the latter gets ruleForDefault
+		if len(ports) == 0 || len(p.rules) == 0 { // only Default has no rule, and ruleForDefault gives it one
 			return "", 0
 		}
 		if _, ok := p.placeForNewMember(); ok {

@@ -24,7 +24,7 @@ var (
 	addTwo     = Change{PKey: 0x8001, Add: []Port{{0xb1, Full}, {0xb2, Limited}}}
 	addDefault = Change{PKey: sa.DefaultPKey, Add: add.Add}
 	faster     = Change{PKey: 0x8001, Rate: 16}
-	ipoib      = Change{PKey: 0x8001, IPoIB: true}
+	withGroup  = Change{PKey: 0x8001, IPoIB: true}
 	level5     = Change{PKey: 0x8001, SL: new(uint8(5))}
 )
 
@@ -39,7 +39,7 @@ var edits = map[string]struct {
 	"a new flag":            {"a=1, ipoib : ALL;", Change{PKey: 0x8001, MTU: 5, QKey: 0x12}, "a=1, ipoib, mtu=5, Q_Key=0x0012 : ALL;", true},
 	"after a BOM":           {"\ufeffa=1,ipoib,rate=7:ALL;", faster, "\ufeffa=1,ipoib,rate=16:ALL;", true},
 	"defaults need no flag": {"a=1,ipoib:ALL;", Change{Rate: 3, MTU: 4, QKey: 0x0b1b, SL: new(uint8)}, "a=1,ipoib:ALL;", false},
-	"ipoib keeps the rest":  {"a=1:0xa1;\na=1,rate=16,sl=2:ALL;", ipoib, "a=1:0xa1;\na=1,rate=16,sl=2,ipoib:ALL;", false},
+	"ipoib keeps the rest":  {"a=1:0xa1;\na=1,rate=16,sl=2:ALL;", withGroup, "a=1:0xa1;\na=1,rate=16,sl=2,ipoib:ALL;", false},
 	"a rate brings ipoib":   {"a=1,rate=:ALL;", faster, "a=1,rate=16,ipoib:ALL;", true},
 	"a bad MTU, corrected":  {"a=1,mtu=4096:ALL;", Change{PKey: 0x8001, IPoIB: true, MTU: 5}, "a=1,mtu=5,ipoib:ALL;", false},
 	"every group":           {"a=1,ipoib:ALL;b=2:ALL;", Change{Rate: 7}, "a=1,ipoib,rate=7:ALL;b=2:ALL;", true},
@@ -153,7 +153,7 @@ func TestEditsThatAreRefused(t *testing.T) {
 		want   string
 	}{
 		{"a=1,mtu=4096:ALL;", faster, "conf:1: mtu=4096 is not an MTU code: for 4096 bytes write mtu=5"},
-		{"a=1,rate=40:ALL;", ipoib, "conf:1: rate=40 is not a rate code"},
+		{"a=1,rate=40:ALL;", withGroup, "conf:1: rate=40 is not a rate code"},
 		{"a=1,ipoib:ALL\n;", faster, "conf:2: OpenSM often discards the whole file"},
 		{"a=1:" + strings.Repeat("0xa1,", 817) + "0xa1;", faster, "conf:1: OpenSM cuts a line"},
 		{",indx0:0xa1;", add, "conf:1: the rule gives no P_Key"},

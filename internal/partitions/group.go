@@ -6,6 +6,7 @@ import (
 	"math"
 	"strings"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -35,7 +36,7 @@ type number struct {
 	written string // empty for a default
 }
 
-var defaultFlags = flags{defmember: Limited, rate: number{value: uint64(rate.Default)}, mtu: number{value: defaultMTU}}
+var defaultFlags = flags{defmember: Limited, rate: number{value: uint64(rate.Default)}, mtu: number{value: uint64(ipoib.DefaultMTU)}}
 
 func (p *parser) setFlags(f *flags, list string) {
 	for field := range strings.SplitSeq(list, ",") {
@@ -112,7 +113,7 @@ func (p *parser) createGroup(f flags) error {
 	if meant, ok := rate.FromGbps(float64(code)); ok && meant != code {
 		p.in.Warnf(r.line, "rate=%d is a code, and means %v: for %v write rate=%d", uint8(code), code, meant, uint8(meant))
 	}
-	r.partition.Group = &Group{code, mtu, cmp.Or(uint32(f.qkey.value), defaultQKey), uint8(f.sl.value)}
+	r.partition.Group = &Group{code, mtu, cmp.Or(uint32(f.qkey.value), ipoib.DefaultQKey), uint8(f.sl.value)}
 	r.partition.creator = r
 	return nil
 }

@@ -19,10 +19,9 @@ import (
 // the ports' old tables could matter.
 func TestOpenSMGivesTheTablesThatWereForetold(t *testing.T) {
 	nodes := []string{"sm", "standby", "a", "b"}
-	moved := 0
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 3))
+			random, moved := rand.New(rand.NewPCG(seed, 3)), 0
 			fabric := lab.Start(t, lab.Spec{Hosts: []lab.Host{{Name: "a", Link: "4xEDR"}, {Name: "b", Link: "4xEDR"}}})
 			var guids []sa.GUID
 			for _, node := range nodes {
@@ -50,10 +49,10 @@ func TestOpenSMGivesTheTablesThatWereForetold(t *testing.T) {
 					}
 				}
 			}
+			if moved == 0 {
+				t.Error("no file took slot 0 from the default partition")
+			}
 		})
-	}
-	if moved == 0 {
-		t.Error("no file took slot 0 from the default partition")
 	}
 }
 

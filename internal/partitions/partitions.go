@@ -8,15 +8,10 @@ package partitions
 import (
 	"cmp"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/source"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
-)
-
-// What a group has if its rule does not say.
-const (
-	defaultMTU  = 4 // 2048 bytes
-	defaultQKey = 0x0b1b
 )
 
 // A Config is the partitions of a subnet. The first is the default partition,
@@ -79,7 +74,7 @@ func Default() *Config {
 	return &Config{Partitions: []*Partition{{
 		Name:    "Default",
 		PKey:    sa.DefaultPKey,
-		Group:   &Group{Rate: rate.Default, MTU: defaultMTU, QKey: defaultQKey},
+		Group:   &Group{Rate: rate.Default, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey},
 		members: []member{{kind: allAdapters, membership: Full}},
 	}}}
 }

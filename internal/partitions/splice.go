@@ -28,8 +28,8 @@ func (e *editor) apply() string {
 	return spliced(span{text: e.text}, e.splices)
 }
 
-// splicesBefore returns the edit as it applies to the first bytes of the text
-// alone. All that comes after them becomes one insertion. Call apply first.
+// splicesBefore returns the splices for the original file, which is the text up to
+// end. The rules that were added after it become one insertion. Call apply first.
 func (e *editor) splicesBefore(end int) []splice {
 	n := countBefore(e.splices, end)
 	head := slices.Clone(e.splices[:n])

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/rate"
 )
 
@@ -26,11 +27,11 @@ func (p *Plan) caveats() []string {
 		notes = append(notes, fmt.Sprintf("this assumes an SM that knows %v; one that does not, such as OpenSM 3.3.23, "+
 			"takes those ports for QDR at best", newest))
 	}
-	if slices.ContainsFunc(p.index.All().Unrated(), func(port *topology.Port) bool { return port.Link.IsPlane() }) {
+	if slices.ContainsFunc(p.fabric.All().Unrated(), func(port *subnet.Port) bool { return port.Link.IsPlane() }) {
 		notes = append(notes, "some ports have several planes, and the topology does not show all four of them, "+
 			"so their rate is not known; `ipoib-agent check` on such a host shows it")
 	}
-	if len(p.switchLinks) < len(p.fabric.SwitchLinks) {
+	if p.hasPlanes {
 		notes = append(notes, "a 1xXDR link between switches is one plane of a faster link, so those links are not checked")
 	}
 	return notes
@@ -38,10 +39,7 @@ func (p *Plan) caveats() []string {
 
 // caveats are what a reader must know before trusting the partition's result.
 func (part *partition) caveats() []string {
-	const (
-		mtu2048        = 4
-		newestRateCode = 22
-	)
+	const newestRateCode = 22
 	var notes []string
 	if part.Line() == 0 && part.Group == nil {
 		notes = append(notes, "with no rule for it, hosts are limited members here, and cannot reach each other")
@@ -53,7 +51,7 @@ func (part *partition) caveats() []string {
 	if part.Generated {
 		notes = append(notes, "no rule gives a P_Key, so OpenSM picks one, and may pick another later")
 	}
-	if part.Group != nil && part.Group.MTU > mtu2048 {
+	if part.Group != nil && part.Group.MTU > ipoib.DefaultMTU {
 		notes = append(notes, "the group's MTU is 4096, which also locks out any port with a smaller one; "+
 			"a topology does not show MTUs")
 	}

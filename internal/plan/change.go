@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/sa"
 )
@@ -41,7 +41,7 @@ func (p *Plan) refuseLockOut() {
 
 // victims returns the ports that the change itself locks out: all that are too
 // slow for a new rate, or else the new members that are too slow.
-func (p *Plan) victims(part *partition) []*topology.Port {
+func (p *Plan) victims(part *partition) []*subnet.Port {
 	switch {
 	case part.Group == nil:
 		return nil
@@ -51,7 +51,7 @@ func (p *Plan) victims(part *partition) []*topology.Port {
 		return nil
 	}
 	now := part.before.Roster(p.opts.SMPort)
-	return slices.DeleteFunc(slices.Clone(part.lockedOut), func(port *topology.Port) bool {
+	return slices.DeleteFunc(slices.Clone(part.lockedOut), func(port *subnet.Port) bool {
 		isAdded := slices.ContainsFunc(p.opts.Add, func(added partitions.Port) bool { return added.GUID == port.GUID })
 		return !isAdded || now.Of(port.GUID) != partitions.NotMember
 	})
@@ -59,16 +59,12 @@ func (p *Plan) victims(part *partition) []*topology.Port {
 
 // noRuleFor names the partitions that the file has, since a P_Key is easily mistyped.
 func (p *Plan) noRuleFor(pkey sa.PKey) string {
-	const shown = 10
 	var names []string
-	for _, known := range p.config.Partitions[:min(len(p.config.Partitions), shown)] {
+	for _, known := range p.config.Partitions {
 		names = append(names, fmt.Sprintf("%v (%s)", known.PKey, known.Name))
 	}
-	if more := len(p.config.Partitions) - shown; more > 0 {
-		names = append(names, "and "+text.Thousands(more)+" more")
-	}
 	return fmt.Sprintf("%s has no rule for P_Key %v; its partitions are %s",
-		cmp.Or(p.config.Name, "OpenSM's default"), pkey, strings.Join(names, ", "))
+		cmp.Or(p.config.Name, "OpenSM's default"), pkey, text.List(names, 10))
 }
 
 // A summary says in words what an edit does, and what could go wrong.
@@ -117,8 +113,6 @@ func (s *summary) addGroup(part *partition) {
 
 // addValues compares the group with its old values, of which 0 is "none".
 func (s *summary) addValues(part *partition, old partitions.Group) {
-	const usualQKey = 0x0b1b
-
 	group := part.Group
 	if old.Rate != 0 && group.Rate != old.Rate {
 		s.changef(part, "the rate goes from %v to %v", old.Rate, group.Rate)
@@ -134,10 +128,10 @@ func (s *summary) addValues(part *partition, old partitions.Group) {
 		s.warnf("this lowers the MTU of %s from %v to %v, for every interface in datagram mode", part.Name, old.MTU, group.MTU)
 	}
 	if old.QKey != 0 && group.QKey != old.QKey {
-		s.changef(part, "the Q_Key goes from %s to %s", formatQKey(old.QKey), formatQKey(group.QKey))
+		s.changef(part, "the Q_Key goes from %s to %s", ipoib.FormatQKey(old.QKey), ipoib.FormatQKey(group.QKey))
 	}
-	if group.QKey != old.QKey && group.QKey != usualQKey {
-		s.warnf("the mlx5 driver's enhanced IPoIB always uses Q_Key %s, so another one may carry no traffic", formatQKey(usualQKey))
+	if group.QKey != old.QKey && group.QKey != ipoib.DefaultQKey {
+		s.warnf("the mlx5 driver's enhanced IPoIB always uses Q_Key %s, so another one may carry no traffic", ipoib.FormatQKey(ipoib.DefaultQKey))
 	}
 	if group.SL != old.SL {
 		s.changef(part, "the SL goes from %d to %d", old.SL, group.SL)

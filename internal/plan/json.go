@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 
-	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/internal/source"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 )
 
@@ -95,14 +95,14 @@ func (p *Plan) WriteJSON(w io.Writer) error {
 	}
 
 	j := jsonPlan{Warnings: orEmpty(p.warnings), Notes: orEmpty(p.notes), Edit: p.jsonEdit()}
-	ports := map[*topology.Port]*jsonPort{}
+	ports := map[*subnet.Port]*jsonPort{}
 	for _, part := range p.partitions {
 		j.Partitions = append(j.Partitions, p.jsonPartition(part, ports))
 	}
 	if p.fabric != nil {
 		j.SlowSwitchLinks = []jsonSwitchLink{}
 	}
-	end := func(e topology.End) jsonEnd { return jsonEnd{e.Node, e.NodeGUID.String(), e.Number} }
+	end := func(e subnet.End) jsonEnd { return jsonEnd{e.Node, e.NodeGUID.String(), e.Number} }
 	for _, l := range p.switchLinksBelow(p.fastest()) {
 		j.SlowSwitchLinks = append(j.SlowSwitchLinks, jsonSwitchLink{[2]jsonEnd{end(l.A), end(l.B)}, p.jsonLink(l.Link)})
 	}
@@ -116,7 +116,7 @@ func (p *Plan) WriteJSON(w io.Writer) error {
 // orEmpty makes a nil list come out as [], not as null.
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
-func (p *Plan) jsonPartition(part *partition, converted map[*topology.Port]*jsonPort) jsonPartition {
+func (p *Plan) jsonPartition(part *partition, converted map[*subnet.Port]*jsonPort) jsonPartition {
 	j := jsonPartition{
 		Name:           part.Name,
 		PKey:           part.PKey.String(),
@@ -136,14 +136,12 @@ func (p *Plan) jsonPartition(part *partition, converted map[*topology.Port]*json
 	for _, g := range part.gains() {
 		j.Gains = append(j.Gains, jsonGain{g.slowest, g.rate.Gbps()})
 	}
-	for _, guid := range part.absent {
-		j.AbsentGUIDs = append(j.AbsentGUIDs, guid.String())
-	}
+	j.AbsentGUIDs = part.absentGUIDs()
 	return j
 }
 
 // jsonPorts converts each port only once, however many partitions list it.
-func (p *Plan) jsonPorts(ports []*topology.Port, converted map[*topology.Port]*jsonPort) []*jsonPort {
+func (p *Plan) jsonPorts(ports []*subnet.Port, converted map[*subnet.Port]*jsonPort) []*jsonPort {
 	list := make([]*jsonPort, len(ports))
 	for i, port := range ports {
 		if converted[port] == nil {
@@ -158,8 +156,8 @@ func (p *Plan) jsonPorts(ports []*topology.Port, converted map[*topology.Port]*j
 	return list
 }
 
-func (p *Plan) jsonLink(l *topology.Link) jsonLink {
-	return jsonLink{l.Rate.Gbps(), l.Name, p.index.LostLanes(l)}
+func (p *Plan) jsonLink(l subnet.Link) jsonLink {
+	return jsonLink{l.Rate.Gbps(), l.Name, p.fabric.LostLanes(l)}
 }
 
 func (p *Plan) jsonEdit() *jsonEdit {

@@ -10,18 +10,18 @@ import (
 func (p *Plan) findMembers(part *partition) error {
 	sm := p.opts.SMPort
 	if part.HasAllAdapters() {
-		part.members, part.absent = p.index.Resolve(part.Partition, 0)
-		if p.index.Port(0) != nil {
+		part.members, part.absent = p.fabric.Resolve(part.Partition, 0)
+		if p.fabric.Port(0) != nil {
 			part.absent = nil // a topology without GUIDs cannot tell
 		}
 		return nil
 	}
 	if sm == 0 && part.HasSelf() {
-		sm = p.fabric.Origin
+		sm = p.fabric.From.GUID
 		part.notes = append(part.notes, selfNote(sm))
 	}
-	part.members, part.absent = p.index.Resolve(part.Partition, sm)
-	if port := p.index.Port(0); port != nil && len(part.members.Ports)+len(part.absent) > 0 {
+	part.members, part.absent = p.fabric.Resolve(part.Partition, sm)
+	if port := p.fabric.Port(0); port != nil && len(part.members.Ports)+len(part.absent) > 0 {
 		return fmt.Errorf("partition %q lists ports by GUID, but the topology gives none for %q: "+
 			"run a newer ibnetdiscover", part.Name, port.Node)
 	}
@@ -45,4 +45,11 @@ func (p *Plan) noteNodeGUID(part *partition) {
 			return
 		}
 	}
+}
+
+func (part *partition) absentGUIDs() (guids []string) {
+	for _, guid := range part.absent {
+		guids = append(guids, guid.String())
+	}
+	return guids
 }

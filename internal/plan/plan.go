@@ -9,9 +9,8 @@ import (
 	"sort"
 
 	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan/admission"
-	"ipoib-agent/internal/plan/topology"
 	"ipoib-agent/internal/source"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -22,6 +21,12 @@ type Options struct {
 	partitions.Change
 	// SMPort is what SELF means; by default, the port that ibnetdiscover ran on.
 	SMPort sa.GUID
+}
+
+// A Topology is a fabric, and the warnings about the file that it came from.
+type Topology struct {
+	Snapshot *subnet.Snapshot
+	Warnings []source.Remark
 }
 
 // A Plan is the outcome for every partition of a fabric.
@@ -35,11 +40,11 @@ type Plan struct {
 	edit   *partitions.Edit // nil if no change is asked for, or if it is refused
 	noEdit error            // why it is refused
 
-	// Without a topology, these are nil.
-	fabric      *topology.Fabric
-	index       *admission.Index
-	byNodeGUID  map[sa.GUID]*topology.Port
-	switchLinks []topology.SwitchLink // slowest first
+	// Without a topology, these are not set.
+	fabric      *subnet.Index
+	byNodeGUID  map[sa.GUID]*subnet.Port
+	switchLinks []*subnet.Cable // slowest first
+	hasPlanes   bool            // some links between switches are single planes, and not in switchLinks
 }
 
 // A partition is the outcome for one P_Key. Its rates are 0 where there is none.
@@ -47,8 +52,8 @@ type partition struct {
 	*partitions.Partition                       // after the change
 	before                *partitions.Partition // nil if the change makes the partition
 
-	members   admission.Members
-	lockedOut []*topology.Port
+	members   subnet.PortSet
+	lockedOut []*subnet.Port
 
 	absent []sa.GUID // listed, but not in the topology
 	notes  []string
@@ -59,7 +64,7 @@ type partition struct {
 }
 
 // New plans the partitions of config on fabric, which is nil if it is not known.
-func New(fabric *topology.Fabric, config *partitions.Config, opts Options) (*Plan, error) {
+func New(fabric *Topology, config *partitions.Config, opts Options) (*Plan, error) {
 	p := &Plan{opts: opts, config: config, warnings: config.Warnings}
 	if fabric != nil {
 		if err := p.setFabric(fabric); err != nil {
@@ -96,18 +101,28 @@ func New(fabric *topology.Fabric, config *partitions.Config, opts Options) (*Pla
 	return p, nil
 }
 
-func (p *Plan) setFabric(fabric *topology.Fabric) error {
-	p.fabric, p.index = fabric, admission.NewIndex(fabric)
-	p.warnings = slices.Concat(fabric.Warnings, p.warnings)
-	p.switchLinks = slices.DeleteFunc(slices.Clone(fabric.SwitchLinks), func(l topology.SwitchLink) bool { return l.Link.IsPlane() })
-	slices.SortStableFunc(p.switchLinks, func(a, b topology.SwitchLink) int {
-		return a.Link.Rate.Rank() - b.Link.Rate.Rank()
-	})
-	p.byNodeGUID = make(map[sa.GUID]*topology.Port, len(fabric.Ports))
+func (p *Plan) setFabric(topology *Topology) error {
+	fabric := subnet.NewIndex(topology.Snapshot)
+	p.fabric, p.warnings = fabric, slices.Concat(topology.Warnings, p.warnings)
+	isSwitch := func(end subnet.End) bool {
+		device := fabric.Device(end.NodeGUID)
+		return device != nil && device.Kind == subnet.Switch
+	}
+	for i, cable := range fabric.Cables {
+		switch {
+		case !isSwitch(cable.A) || !isSwitch(cable.B):
+		case cable.Link.IsPlane():
+			p.hasPlanes = true
+		default:
+			p.switchLinks = append(p.switchLinks, &fabric.Cables[i])
+		}
+	}
+	slices.SortStableFunc(p.switchLinks, func(a, b *subnet.Cable) int { return a.Link.Rate.Rank() - b.Link.Rate.Rank() })
+	p.byNodeGUID = make(map[sa.GUID]*subnet.Port, len(fabric.Ports))
 	for _, port := range fabric.Ports {
 		p.byNodeGUID[port.NodeGUID] = port
 	}
-	if sm := p.opts.SMPort; sm != 0 && p.index.Port(sm) == nil && !fabric.Infrastructure[sm] {
+	if sm := p.opts.SMPort; sm != 0 && fabric.Port(sm) == nil && fabric.Device(sm) == nil {
 		return fmt.Errorf("the SM's port, %v, is not in the topology", sm)
 	}
 	return nil
@@ -125,15 +140,15 @@ func (p *Plan) Uncertain() bool {
 	case p.fabric == nil:
 		return false
 	case p.opts.PKey != 0:
-		return p.fabric.Incomplete || len(p.partitions[0].members.Unrated()) > 0
+		return p.fabric.Lacks(subnet.Incomplete) || len(p.partitions[0].members.Unrated()) > 0
 	}
-	return p.fabric.Incomplete || len(p.index.All().Unrated()) > 0
+	return p.fabric.Lacks(subnet.Incomplete) || len(p.fabric.All().Unrated()) > 0
 }
 
 // judge sets the rates, and who is locked out.
 func (part *partition) judge(try rate.Rate) {
 	part.rate = cmp.Or(try, groupRate(part.Partition))
-	part.lockedOut = part.members.LockedOut(admission.Group{Rate: part.rate})
+	part.lockedOut = part.members.LockedOut(subnet.Group{Rate: part.rate})
 
 	if part.safe = part.members.SafeRate(); part.safe != 0 {
 		part.suggested = part.safe
@@ -165,7 +180,7 @@ func (part *partition) title() string { return fmt.Sprintf("%s (P_Key %v)", part
 
 // switchLinksBelow returns the links between switches that are slower than r,
 // after those whose rate is unknown.
-func (p *Plan) switchLinksBelow(r rate.Rate) []topology.SwitchLink {
+func (p *Plan) switchLinksBelow(r rate.Rate) []*subnet.Cable {
 	return p.switchLinks[:sort.Search(len(p.switchLinks), func(i int) bool {
 		link := p.switchLinks[i].Link.Rate
 		return link.Known() && !link.Below(r)

@@ -15,7 +15,7 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/subnet/ibnetdiscover"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -24,7 +24,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the golden files")
 
 func makePlan(topo, conf string, opts Options) (*Plan, error) {
-	fabric, err := topology.Parse("cluster.topo", strings.NewReader(topo))
+	fabric, warnings, err := ibnetdiscover.Parse("cluster.topo", strings.NewReader(topo))
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func makePlan(topo, conf string, opts Options) (*Plan, error) {
 			return nil, err
 		}
 	}
-	return New(fabric, rules, opts)
+	return New(&Topology{fabric, warnings}, rules, opts)
 }
 
 func mustPlan(tb testing.TB, topo, conf string, opts Options) *Plan {

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan/topology"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/rate"
 )
@@ -66,12 +67,12 @@ func (t textWriter) fileRemarks() {
 
 func (t textWriter) census() {
 	f := t.fabric
-	others := []string{text.Count(f.Switches, "switch", "switches")}
-	if f.AggregationNodes > 0 {
-		others = append(others, text.Count(f.AggregationNodes, "aggregation node", "aggregation nodes"))
+	others := []string{text.Count(f.Count(subnet.Switch), "switch", "switches")}
+	if n := f.Count(subnet.AggregationNode); n > 0 {
+		others = append(others, text.Count(n, "aggregation node", "aggregation nodes"))
 	}
-	if f.Routers > 0 {
-		others = append(others, text.Count(f.Routers, "router", "routers"))
+	if n := f.Count(subnet.Router); n > 0 {
+		others = append(others, text.Count(n, "router", "routers"))
 	}
 	census := fmt.Sprintf("%s (not counting %s)", text.Count(len(f.Ports), "adapter port", "adapter ports"), strings.Join(others, ", "))
 	fmt.Fprint(t.out, text.Wrap(census, "", "", columns))
@@ -111,11 +112,7 @@ func (t textWriter) partition(part *partition) {
 	t.gains(part, gains)
 
 	if n := len(part.absent); n > 0 {
-		const shown = 3
-		list := strings.Trim(fmt.Sprint(part.absent[:min(n, shown)]), "[]")
-		if n > shown {
-			list += " ..."
-		}
+		list := text.List(part.absentGUIDs(), 4)
 		t.paragraphf("  ", "Note: %s not in the topology, and so not checked: %s", text.Count(n, "listed GUID is", "listed GUIDs are"), list)
 	}
 	for _, note := range part.notes {
@@ -136,12 +133,10 @@ func listedPorts(p *partitions.Partition) string {
 }
 
 func describeGroup(g *partitions.Group) string {
-	return fmt.Sprintf("%s, MTU %d, Q_Key %s, SL %d", withCode(g.Rate), g.MTU.Bytes(), formatQKey(g.QKey), g.SL)
+	return fmt.Sprintf("%s, MTU %d, Q_Key %s, SL %d", withCode(g.Rate), g.MTU.Bytes(), ipoib.FormatQKey(g.QKey), g.SL)
 }
 
 func withCode(r rate.Rate) string { return fmt.Sprintf("%v (rate=%d)", r, uint8(r)) }
-
-func formatQKey(qkey uint32) string { return fmt.Sprintf("0x%04x", qkey) }
 
 func verdict(part *partition) string {
 	switch {
@@ -175,7 +170,7 @@ func (t textWriter) histogram(part *partition) {
 	}
 }
 
-func (t textWriter) portList(title string, ports []*topology.Port) {
+func (t textWriter) portList(title string, ports []*subnet.Port) {
 	t.paragraphf("  ", "%s", title)
 	for _, port := range ports[:min(len(ports), maxListed)] {
 		guid := "no GUID"
@@ -193,8 +188,8 @@ func (t textWriter) unlisted(indent string, n int) {
 	}
 }
 
-func (t textWriter) lanesMark(link *topology.Link) string {
-	if t.index.LostLanes(link) {
+func (t textWriter) lanesMark(link subnet.Link) string {
+	if t.fabric.LostLanes(link) {
 		return "  (lost lanes?)"
 	}
 	return ""
@@ -238,6 +233,6 @@ func (t textWriter) slowSwitchLinks() {
 	t.unlisted("  ", len(links))
 }
 
-func endName(e topology.End) string {
+func endName(e subnet.End) string {
 	return fmt.Sprintf("%s, port %d", cmp.Or(e.Node, e.NodeGUID.String()), e.Number)
 }

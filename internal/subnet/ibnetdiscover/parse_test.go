@@ -1,7 +1,6 @@
-package topology
+package ibnetdiscover
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"ipoib-agent/internal/source"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/sa"
 )
 
@@ -74,9 +74,23 @@ Ca 1 "H-a0" # "host"
 [1](a1) "S-10"[3] # lid 2 lmc 0 "sw" lid 1 4xQDR
 `
 
-func parse(s string) (*Fabric, error) { return Parse("topo", strings.NewReader(s)) }
+// A reading is all that Parse returns.
+type reading struct {
+	*subnet.Snapshot
+	warnings []source.Remark
+}
 
-func mustParse(t *testing.T, s string) *Fabric {
+func parse(s string) (reading, error) {
+	snapshot, warnings, err := Parse("topo", strings.NewReader(s))
+	return reading{snapshot, warnings}, err
+}
+
+// census counts the switches, routers and aggregation nodes.
+func (r reading) census() [3]int {
+	return [3]int{r.Count(subnet.Switch), r.Count(subnet.Router), r.Count(subnet.AggregationNode)}
+}
+
+func mustParse(t *testing.T, s string) reading {
 	t.Helper()
 	f, err := parse(s)
 	if err != nil {
@@ -85,16 +99,20 @@ func mustParse(t *testing.T, s string) *Fabric {
 	return f
 }
 
-func describe(f *Fabric) (lines []string) {
+func describe(f reading) (lines []string) {
 	for _, p := range f.Ports {
 		lines = append(lines, fmt.Sprintf("%s[%d] %x %v %g to %s[%d]",
 			p.Node, p.Number, uint64(p.GUID), p.Link, p.Link.Rate.Gbps(), p.Peer.Node, p.Peer.Number))
 	}
-	for _, l := range f.SwitchLinks {
+	index := subnet.NewIndex(f.Snapshot)
+	for _, l := range f.Cables {
+		if index.Device(l.A.NodeGUID).Kind != subnet.Switch || index.Device(l.B.NodeGUID).Kind != subnet.Switch {
+			continue
+		}
 		lines = append(lines, fmt.Sprintf("%s[%d] %v %g to %s[%d]",
 			l.A.Node, l.A.Number, l.Link, l.Link.Rate.Gbps(), l.B.Node, l.B.Number))
 	}
-	for _, w := range f.Warnings {
+	for _, w := range f.warnings {
 		lines = append(lines, w.Error())
 	}
 	return lines
@@ -110,11 +128,16 @@ func TestGroupedFabric(t *testing.T) {
 	if diff := cmp.Diff(want, describe(f)); diff != "" {
 		t.Error(diff)
 	}
-	if f.Switches != 2 || f.Routers != 1 || f.AggregationNodes != 1 || f.Origin != 0xa1 {
+	if f.census() != [3]int{2, 1, 1} || f.From.GUID != 0xa1 || len(f.Cables) != 3 {
 		t.Errorf("got %+v", f)
 	}
-	infrastructure := map[sa.GUID]bool{0x10: true, 0x11: true, 0x18: true, 0x20: true, 0x31: true}
-	if diff := cmp.Diff(infrastructure, f.Infrastructure); diff != "" {
+	devices := []subnet.Device{
+		{End: subnet.End{Node: "spine", NodeGUID: 0x10}, Kind: subnet.Switch, GUID: 0x11},
+		{End: subnet.End{Node: "renamed", NodeGUID: 0x18, Number: 1}, Kind: subnet.AggregationNode, GUID: 0x18},
+		{End: subnet.End{Node: "leaf", NodeGUID: 0x20}, Kind: subnet.Switch, GUID: 0x20},
+		{End: subnet.End{Node: "gateway", NodeGUID: 0x30, Number: 1}, Kind: subnet.Router, GUID: 0x31},
+	}
+	if diff := cmp.Diff(devices, f.Devices); diff != "" {
 		t.Error(diff)
 	}
 	if diff := cmp.Diff(want, describe(mustParse(t, grouped))); diff != "" {
@@ -267,7 +290,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, topo string) {
 		fabric, err := parse(topo)
 		if err != nil {
-			if _, ok := errors.AsType[source.Remark](err); !ok {
+			if !strings.HasPrefix(err.Error(), "topo:") {
 				t.Fatalf("%v does not name the file", err)
 			}
 			return
@@ -278,7 +301,7 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("%v is counted twice", port.GUID)
 			}
 			seen[port.GUID] = true
-			if port.Link.Rate != port.Link.Link.Rate() {
+			if link := port.Link; link.IsPlane() && link.Rate != 0 || !link.IsPlane() && link.Rate != link.Link.Rate() {
 				t.Errorf("%v has the rate %v", port.Link, port.Link.Rate)
 			}
 		}

@@ -1,4 +1,4 @@
-package topology
+package ibnetdiscover
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"ipoib-agent/internal/subnet"
 )
 
 // listed is in the form of "ibnetdiscover --ports --show".
@@ -38,7 +40,7 @@ func TestListOfPorts(t *testing.T) {
 		if diff := cmp.Diff(want, describe(f)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
-		if f.Switches != 2 || f.Routers != 1 || f.AggregationNodes != 1 || len(f.Infrastructure) != 4 || f.Incomplete {
+		if f.census() != [3]int{2, 1, 1} || len(f.Devices) != 4 || f.Lacks(subnet.Incomplete) {
 			t.Errorf("%s: got %+v", name, f)
 		}
 	}
@@ -46,15 +48,15 @@ func TestListOfPorts(t *testing.T) {
 
 func TestFilteredListIsIncomplete(t *testing.T) {
 	f := mustParse(t, listed[strings.Index(listed, "\nCA     4"):])
-	if got := describe(f); !f.Incomplete || len(got) != 3 || !slices.Equal(got[:2], listedPorts) || !strings.Contains(got[2], "cut short") {
-		t.Errorf("got %q, incomplete: %t", got, f.Incomplete)
+	if got := describe(f); !f.Lacks(subnet.Incomplete) || len(got) != 3 || !slices.Equal(got[:2], listedPorts) || !strings.Contains(got[2], "cut short") {
+		t.Errorf("got %q, incomplete: %t", got, f.Lacks(subnet.Incomplete))
 	}
 }
 
 func TestDamagedListNeverPassesAsWhole(t *testing.T) {
 	for i := range listed {
 		for _, topo := range []string{listed[:i], listed[i:]} {
-			if f, err := parse(topo); err == nil && !f.Incomplete && !slices.Equal(describe(f), describe(mustParse(t, listed))) {
+			if f, err := parse(topo); err == nil && !f.Lacks(subnet.Incomplete) && !slices.Equal(describe(f), describe(mustParse(t, listed))) {
 				t.Fatalf("got %q from:\n%s", describe(f), topo)
 			}
 		}
@@ -99,7 +101,7 @@ func TestPlanesAreOnePort(t *testing.T) {
 				t.Errorf("%s: %s", links, diff)
 			}
 			if link := f.Ports[0].Link; link.IsPlane() == link.Rate.Known() {
-				t.Errorf("%s: got %+v", links, *link)
+				t.Errorf("%s: got %+v", links, link)
 			}
 		}
 	}
