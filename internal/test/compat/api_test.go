@@ -11,12 +11,11 @@ import (
 )
 
 const (
-	release  = "2555838"
 	checkout = "../../.."
 	apidiff  = "golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f"
 )
 
-// The old type of this field named an internal one, so no other module could set it.
+// In the first release this field's type named an internal one, so no other module could set it.
 const allowedChange = "- ./agent.Options.Timer: changed from "
 
 func TestGoAPI(t *testing.T) {
@@ -24,6 +23,10 @@ func TestGoAPI(t *testing.T) {
 		t.Skip("fetches and builds apidiff, and -short is set")
 	}
 	t.Parallel()
+	eachRelease(t, wantAPIKept)
+}
+
+func wantAPIKept(t *testing.T, r release) {
 	run := func(dir string, command ...string) string {
 		t.Helper()
 		cmd := exec.Command(command[0], command[1:]...)
@@ -33,13 +36,13 @@ func TestGoAPI(t *testing.T) {
 	}
 	old := t.TempDir()
 	archive, api := filepath.Join(old, "release.tar"), filepath.Join(old, "release.api")
-	run(checkout, "git", "archive", "--output", archive, release) // a shallow clone needs `git fetch --unshallow`
+	run(checkout, "git", "archive", "--output", archive, string(r)) // a shallow clone needs `git fetch --unshallow`
 	run(old, "tar", "-xf", archive)
 	run(old, "go", "run", apidiff, "-m", "-w", api, "ipoib-agent")
 
 	for change := range strings.Lines(run(checkout, "go", "run", apidiff, "-m", "-incompatible", api, "ipoib-agent")) {
 		if !strings.HasPrefix(change, allowedChange) {
-			t.Errorf("this breaks programs that were written for release %s:\n%s", release, change)
+			t.Errorf("this breaks programs that were written for release %s:\n%s", r, change)
 		}
 	}
 }

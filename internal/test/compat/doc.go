@@ -1,4 +1,4 @@
-// Package compat has only tests. They hold this checkout to what the last
-// release promised its users. The files in testdata were read or written by that
-// release, and never change; a new release adds a folder.
+// Package compat has only tests. They hold this checkout to what each
+// release promised its users. The files in testdata were read or written by those
+// releases, and never change; a new release adds a folder.
 package compat

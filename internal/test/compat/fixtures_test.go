@@ -4,24 +4,42 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/internal/test/sysfs"
+	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
-const fixtures = "testdata/" + release + "/"
+// A release is named by its commit, as is its folder in testdata.
+type release string
+
+const (
+	first release = "2555838"
+	last  release = "56dbde8"
+)
+
+func (r release) file(name string) string { return "testdata/" + string(r) + "/" + name }
+
+func eachRelease(t *testing.T, test func(*testing.T, release)) {
+	for _, r := range []release{first, last} {
+		t.Run(string(r), func(t *testing.T) { test(t, r) })
+	}
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -33,12 +51,16 @@ func must(t *testing.T, err error) {
 // call runs this checkout's binary, and requires an exit code.
 func call(t *testing.T, code int, args ...string) string {
 	t.Helper()
+	return finish(t, code, exec.Command(lab.Binary(t), args...))
+}
+
+func finish(t *testing.T, code int, cmd *exec.Cmd) string {
+	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.Command(lab.Binary(t), args...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if got := cmd.ProcessState.ExitCode(); got != code {
-		t.Fatalf("%q: want exit code %d; got %v and:\n%s%s", args, code, err, out, &stderr)
+		t.Fatalf("%q: want exit code %d; got %v and:\n%s%s", cmd.Args[1:], code, err, out, &stderr)
 	}
 	return string(out)
 }
@@ -70,12 +92,12 @@ func leaves(t *testing.T, text string) map[string]any {
 }
 
 // prose matches the fields for people, which may be reworded.
-var prose = regexp.MustCompile(`\.(message|hint|notes\[\d+\])$`)
+var prose = regexp.MustCompile(`\.(summary|message|hint|notes\[\d+\])$`)
 
 // wantKept requires all that a fixture has. New fields are welcome.
 func wantKept(t *testing.T, fixture, now string) {
 	t.Helper()
-	released, got := leaves(t, lab.ReadFile(t, fixtures+fixture)), leaves(t, now)
+	released, got := leaves(t, lab.ReadFile(t, fixture)), leaves(t, now)
 	for _, path := range slices.Sorted(maps.Keys(released)) {
 		if was, is := released[path], got[path]; reflect.TypeOf(was) != reflect.TypeOf(is) || was != is && !prose.MatchString(path) {
 			t.Errorf("%s: %s was %#v, and is %#v", fixture, path, was, is)
@@ -85,13 +107,15 @@ func wantKept(t *testing.T, fixture, now string) {
 
 // Each JSON file is the config.Config that the release made of the TOML file.
 func TestConfigMeansTheSame(t *testing.T) {
-	for _, name := range []string{"config", "shipped"} {
-		cfg, err := config.Load(fixtures + name + ".toml")
-		must(t, err)
-		now, err := json.Marshal(cfg)
-		must(t, err)
-		wantKept(t, name+".json", string(now))
-	}
+	eachRelease(t, func(t *testing.T, r release) {
+		for _, name := range []string{"config", "shipped"} {
+			cfg, err := config.Load(r.file(name + ".toml"))
+			must(t, err)
+			now, err := json.Marshal(cfg)
+			must(t, err)
+			wantKept(t, r.file(name+".json"), string(now))
+		}
+	})
 }
 
 func TestHoldRecordIsRead(t *testing.T) {
@@ -99,7 +123,7 @@ func TestHoldRecordIsRead(t *testing.T) {
 	dir := tree.Adapter("mlx5_0").Port("100 Gb/sec (4X EDR)").GUID(0x0002c90300001281).Interface("ib0", sa.DefaultPKey)
 	tree.Write(dir+"/ifindex", "4")
 	tree.Write(dir+"/flags", "0x1002")
-	tree.Write("run/ipoib-agent/held.json", lab.ReadFile(t, fixtures+"held.json"))
+	tree.Write("run/ipoib-agent/held.json", lab.ReadFile(t, first.file("held.json")))
 	tree.Write("config.toml", "enforce = true")
 
 	out := call(t, 3, "check", "--json", "--root", tree.Root, "--config", tree.Root+"/config.toml")
@@ -110,32 +134,83 @@ func TestHoldRecordIsRead(t *testing.T) {
 
 // The fixture has every field. `status` reads an older daemon's answer in this way.
 func TestStatusJSON(t *testing.T) {
-	var snapshot agent.Snapshot
-	must(t, json.Unmarshal([]byte(lab.ReadFile(t, fixtures+"status.json")), &snapshot))
-	var now strings.Builder
-	must(t, snapshot.WriteJSON(&now))
-	wantKept(t, "status.json", now.String())
+	eachRelease(t, func(t *testing.T, r release) {
+		var snapshot agent.Snapshot
+		must(t, json.Unmarshal([]byte(lab.ReadFile(t, r.file("status.json"))), &snapshot))
+		var now strings.Builder
+		must(t, snapshot.WriteJSON(&now))
+		wantKept(t, r.file("status.json"), now.String())
+	})
 }
 
 func TestPlanJSON(t *testing.T) {
-	wantKept(t, "plan.json", call(t, 2, "plan", "--json", "--topology", fixtures+"fabric.topo", "--partitions", fixtures+"partitions.conf"))
+	eachRelease(t, func(t *testing.T, r release) {
+		wantKept(t, r.file("plan.json"), call(t, 2, "plan", "--json", "--topology", r.file("fabric.topo"), "--partitions", r.file("partitions.conf")))
+	})
+}
+
+func TestFabricJSON(t *testing.T) {
+	t.Parallel()
+	fabric := lab.Start(t, lab.Spec{
+		Hosts:      []lab.Host{{Name: "n1", Link: "4xEDR"}, {Name: "n2", Link: "4xQDR"}, {Name: "n3", Link: "1xEDR"}, {Name: "n4", Link: "4xEDR"}},
+		Partitions: "Default=0x7fff,ipoib,rate=7 : ALL=full;",
+	})
+	for _, node := range []string{"n1", "n2"} {
+		finish(t, 0, fabric.Agent(node, "run", "--once", "--config", os.DevNull))
+	}
+	wantKept(t, last.file("fabric.json"), finish(t, 2, fabric.Agent("n1", "fabric", "--json", "--config", os.DevNull,
+		"--pkey", "0xffff", "--rate", "100", "--partitions", last.file("fabric.conf"))))
+}
+
+// The release saw this group, and then the SM lost its rule. The file's times
+// are those of the simulated clock.
+func TestRememberedGroupComesBack(t *testing.T) {
+	state := t.TempDir()
+	lab.WriteFile(t, state+"/groups.json", lab.ReadFile(t, last.file("groups.json")))
+	link, err := rate.ParseLink("4xEDR")
+	must(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		fabric := memsa.New()
+		fabric.StartSM(1)
+		host := fabric.AddHost()
+		host.AddPort(link).AddInterface("ib0", sa.DefaultPKey)
+		agent.New(config.Default(), agent.Options{Host: host, StateDir: state}).RunOnce(t.Context())
+
+		g := fabric.Record(sa.DefaultPKey)
+		got := sa.Member{Rate: g.Rate, MTU: g.MTU, QKey: g.QKey, SL: g.SL, TClass: g.TClass, FlowLabel: g.FlowLabel, HopLimit: g.HopLimit}
+		if seen := (sa.Member{Rate: 7, MTU: 3, QKey: 0x1234, SL: 2, TClass: 8, FlowLabel: 5, HopLimit: 1}); got != seen {
+			t.Errorf("the group was %+v, and is %+v", seen, got)
+		}
+	})
+}
+
+// Silences, routes and dashboards are written against these names.
+func TestAlertsAndRecordedSeries(t *testing.T) {
+	rules := lab.ReadFile(t, checkout+"/deploy/prometheus/rules.yml")
+	for name := range strings.Lines(lab.ReadFile(t, last.file("rules.txt"))) {
+		if !strings.Contains(rules, "- "+name) {
+			t.Errorf("no longer there: %s", name)
+		}
+	}
 }
 
 // flagInHelp matches "-h, --help" and "--config FILE" at the start of a line.
 var flagInHelp = regexp.MustCompile(`(?m)^ +((?:-\w, )?--[a-z-]+)( \w)?`)
 
 func TestCommandsAndFlags(t *testing.T) {
-	for line := range strings.Lines(lab.ReadFile(t, fixtures+"flags.txt")) {
-		n := strings.Index(line, " -")
-		command, released := strings.Fields(line[:n]), flagInHelp.FindStringSubmatch(line[n:])
-		help := call(t, 0, append(command[1:], "--help")...)
-		same := func(now []string) bool {
-			return strings.HasSuffix(now[1], released[1]) && (now[2] == "") == (released[2] == "") // both take a value, or neither
+	eachRelease(t, func(t *testing.T, r release) {
+		for line := range strings.Lines(lab.ReadFile(t, r.file("flags.txt"))) {
+			n := strings.Index(line, " -")
+			command, released := strings.Fields(line[:n]), flagInHelp.FindStringSubmatch(line[n:])
+			help := call(t, 0, append(command[1:], "--help")...)
+			same := func(now []string) bool {
+				return strings.HasSuffix(now[1], released[1]) && (now[2] == "") == (released[2] == "") // both take a value, or neither
+			}
+			if !strings.Contains(help, "  "+line[:n]) || !slices.ContainsFunc(flagInHelp.FindAllStringSubmatch(help, -1), same) {
+				t.Errorf("no longer there: %s", line)
+			}
 		}
-		if !strings.Contains(help, "  "+line[:n]) || !slices.ContainsFunc(flagInHelp.FindAllStringSubmatch(help, -1), same) {
-			t.Errorf("no longer there: %s", line)
-		}
-	}
+	})
 }
 
 // metricShapes returns each metric of a scrape as "name type [labels]".
@@ -156,10 +231,12 @@ func metricShapes(t *testing.T, path string) (shapes []string) {
 // A test of package agent keeps its golden file equal to a real scrape. That
 // file can be rewritten with -update, and the fixture cannot.
 func TestMetrics(t *testing.T) {
-	now := metricShapes(t, checkout+"/agent/testdata/metrics.txt")
-	for _, released := range metricShapes(t, fixtures+"metrics.txt") {
-		if !slices.Contains(now, released) {
-			t.Errorf("no longer there: %s", released)
+	eachRelease(t, func(t *testing.T, r release) {
+		now := metricShapes(t, checkout+"/agent/testdata/metrics.txt")
+		for _, released := range metricShapes(t, r.file("metrics.txt")) {
+			if !slices.Contains(now, released) {
+				t.Errorf("no longer there: %s", released)
+			}
 		}
-	}
+	})
 }
