@@ -1,0 +1,119 @@
+package changes
+
+import (
+	"cmp"
+	"slices"
+
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/sa"
+)
+
+// A History compares each snapshot of a series with the last that was known of
+// every fact. So a change behind a gap is told once, when the gap closes. The
+// zero History is ready.
+type History struct{ known *sight }
+
+// Next returns what has changed. After ErrOtherFabric, the series goes on from this snapshot.
+func (h *History) Next(now *subnet.Index) ([]Change, error) {
+	before, after := h.known, newSight(now)
+	h.known = after
+	if before == nil {
+		return nil, nil
+	}
+	c, err := compare(before, after, Filter{})
+	if err != nil {
+		return nil, err
+	}
+	h.known = c.carry()
+	return c.changes(), nil
+}
+
+// carry returns the later sight, completed with what only the earlier one has.
+func (c *comparison) carry() *sight {
+	before, after := c.before, c.after
+	s := emptySight(subnet.NewIndex(&subnet.Snapshot{
+		From: after.From, Ports: c.carryPorts(), Devices: c.carryDevices(), Cables: c.carryCables(), Managers: c.carryManagers(),
+	}))
+	s.allPorts, s.allDevices, s.allCables = before.allPorts || after.allPorts, before.allDevices || after.allDevices, before.allCables || after.allCables
+	for _, pkey := range c.pkeys {
+		for _, source := range []*sight{before, after} {
+			if group, known := source.groups[pkey]; known {
+				s.groups[pkey] = group
+			}
+		}
+		s.standings[pkey] = make([]standing, len(s.Ports))
+		for i, port := range s.Ports {
+			was, is := before.standing(pkey, port.GUID), after.standing(pkey, port.GUID)
+			s.standings[pkey][i] = carryStanding(was, is)
+			s.oldJoins = s.oldJoins || was.joined == yes && is.joined == unknown && (before.oldJoins || c.ofMaster != nil)
+		}
+	}
+	return s
+}
+
+func carryStanding(was, is standing) standing {
+	if t := turnOf(was, is); t == added || t == removed {
+		return is
+	}
+	return standing{cmp.Or(is.member, was.member), cmp.Or(is.full, was.full), cmp.Or(is.joined, was.joined)}
+}
+
+func (c *comparison) carryPorts() []*subnet.Port {
+	ports := slices.Clone(c.after.Ports)
+	for i, is := range ports {
+		if was := c.before.Port(is.GUID); was != nil && (is.Link == subnet.Link{} || is.MTU == 0 || is.Peer == subnet.End{}) {
+			port := *is
+			port.Link, port.MTU, port.Peer = cmp.Or(is.Link, was.Link), cmp.Or(is.MTU, was.MTU), cmp.Or(is.Peer, was.Peer)
+			ports[i] = &port
+		}
+	}
+	for _, was := range c.before.Ports {
+		if !c.after.allPorts && c.after.Port(was.GUID) == nil {
+			ports = append(ports, was)
+		}
+	}
+	return ports
+}
+
+func (c *comparison) carryDevices() []subnet.Device {
+	devices := slices.Clone(c.after.Devices)
+	for _, was := range c.before.Devices {
+		if !c.after.allDevices && c.after.Device(was.NodeGUID) == nil {
+			devices = append(devices, was)
+		}
+	}
+	return devices
+}
+
+func (c *comparison) carryCables() (cables []subnet.Cable) {
+	was := wiringOf(c.before.Cables)
+	for _, cable := range c.after.Cables {
+		if old, found := was.find(cable); found {
+			cable.Link = cmp.Or(cable.Link, old.Link)
+		}
+		if cable.B.NodeGUID != 0 {
+			cables = append(cables, cable)
+		}
+	}
+	is := wiringOf(cables)
+	isGone := func(node sa.GUID) bool { return c.after.allDevices && c.after.Device(node) == nil }
+	for _, old := range c.before.Cables {
+		if _, found := is.find(old); !found && !c.after.allCables && !isGone(old.A.NodeGUID) && !isGone(old.B.NodeGUID) {
+			cables = append(cables, old)
+		}
+	}
+	return cables
+}
+
+func (c *comparison) carryManagers() []subnet.Manager {
+	if c.after.Master() == nil {
+		return c.before.Managers
+	}
+	managers := slices.Clone(c.after.Managers)
+	for _, was := range c.before.Managers {
+		if was.State != subnet.Master && c.after.mayHide(was) && !c.after.hasWorking(was.GUID) {
+			managers = append(managers, was)
+		}
+	}
+	return managers
+}
