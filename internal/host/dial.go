@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -75,7 +74,7 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 			return name, nil
 		}
 	}
-	entries, err := os.ReadDir(x.host.class("infiniband_mad"))
+	entries, err := x.host.kernel.ReadDir(x.host.class("infiniband_mad"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // it is absent until ib_umad is loaded
 		return "", err
 	}
@@ -89,9 +88,9 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 	if len(x.visited) == 0 {
 		x.failure = nil
 	}
-	for _, entry := range entries {
+	for _, name := range entries {
 		// Never issmN: opening that declares the port a subnet manager.
-		if name := entry.Name(); strings.HasPrefix(name, "umad") && !x.visited[name] {
+		if strings.HasPrefix(name, "umad") && !x.visited[name] {
 			x.visited[name] = true
 			x.reading++
 			go x.visit(name)

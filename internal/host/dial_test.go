@@ -54,7 +54,7 @@ func wantDialError(t *testing.T, h *Linux, device, want string) {
 func TestHangingUmadDevicesHoldUpNoOtherPort(t *testing.T) {
 	tree := sysfs.New(t)
 	h := New(tree.Root)
-	h.patience = time.Hour
+	h.kernel.(*running).patience = time.Hour
 	waiting := make(chan struct{})
 	t.Cleanup(func() { <-waiting }) // after the files have stopped hanging
 	for _, file := range adapters(tree, 4)[:3] {
@@ -77,7 +77,7 @@ func TestHangingUmadDevicesAreWaitedForTogether(t *testing.T) {
 		tree.Hang(file)
 	}
 	h := New(tree.Root)
-	h.patience = time.Second
+	h.kernel.(*running).patience = time.Second
 	wantDialError(t, h, "mlx5_0", "ibdev: the read hangs")
 }
 

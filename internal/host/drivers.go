@@ -2,7 +2,6 @@ package host
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,12 +39,12 @@ func (h *Linux) isManagementOnly(id mcast.PortID) bool {
 		return false
 	}
 	// The kernel follows the link before "..", and so lists the function's devices.
-	siblings, _ := os.ReadDir(h.class("infiniband", id.Device) + "/..")
+	siblings, _ := h.kernel.ReadDir(h.class("infiniband", id.Device) + "/..")
 	for _, sibling := range siblings {
-		if sibling.Name() == id.Device {
+		if sibling == id.Device {
 			continue
 		}
-		for _, other := range h.portsOf(sibling.Name()) {
+		for _, other := range h.portsOf(sibling) {
 			f := h.portFolder(other)
 			if value(f, "gids/0", parseGID) == gid &&
 				value(f, "cap_mask", parseNumber[uint32])&^mask&(capConnectionManager|capSMDisabled) != 0 {
@@ -59,7 +58,7 @@ func (h *Linux) isManagementOnly(id mcast.PortID) bool {
 // isOmniPath goes by the driver, or in a copied tree by the names that the
 // driver and udev give.
 func (h *Linux) isOmniPath(device string) bool {
-	if driver, err := os.Readlink(h.class("infiniband", device, "device/driver")); err == nil {
+	if driver, err := h.kernel.ReadLink(h.class("infiniband", device, "device/driver")); err == nil {
 		return filepath.Base(driver) == "hfi1"
 	}
 	return strings.HasPrefix(device, "hfi1_") || strings.HasPrefix(device, "opa")

@@ -98,9 +98,10 @@ func TestScanPhysicalReadsNoFunction(t *testing.T) {
 	if diff := cmp.Diff([]mcast.PortID{first}, ScanPhysical(h.Scan, all).Ports); diff != "" {
 		t.Error(diff)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.hanging) > 0 {
-		t.Errorf("these were read: %v", h.hanging)
+	k := h.kernel.(*running)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.hanging) > 0 {
+		t.Errorf("these were read: %v", k.hanging)
 	}
 }

@@ -5,12 +5,11 @@ package host
 import (
 	"errors"
 	"io/fs"
-	"os"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -22,6 +21,8 @@ type Inventory struct {
 	Virtual    map[string]bool // the devices that are SR-IOV virtual functions, watched or not
 	Interfaces []Interface
 	Problem    *mcast.Problem // why there are no ports
+	Unwatched  []mcast.PortID // the ports of the other devices, of any link layer
+	Network    Network
 }
 
 // Detail is the part of a port that is slow to read and seldom changes.
@@ -33,19 +34,23 @@ type Detail struct {
 
 // Linux is a host as its sysfs shows it.
 type Linux struct {
-	root     string
-	live     bool          // root is this machine's, so netlink describes the same host
-	patience time.Duration // how long one read may take
-	umads    *umadIndex
+	root   string
+	live   bool // root is no copy, so netlink describes the same host
+	kernel Kernel
+	umads  *umadIndex
 
-	mu       sync.Mutex
-	hanging  map[string]bool // the reads that were given up and have not returned
-	lastSeen []Interface     // by the last scan
+	mu            sync.Mutex
+	lastSeen      []Interface            // by the last scan
+	lastAddresses map[int][]netip.Prefix // by the last scan, of each IPoIB interface and bond
+	takenDown     map[int]uint32         // how often Watch saw each interface taken down
 }
 
 // New returns the host whose sys and dev folders are in root.
-func New(root string) *Linux {
-	h := &Linux{root: root, live: filepath.Clean(root) == "/", patience: 2 * time.Second, hanging: make(map[string]bool)}
+func New(root string) *Linux { return On(RunningKernel(), root) }
+
+// On is New for a host that is read through another Kernel.
+func On(kernel Kernel, root string) *Linux {
+	h := &Linux{root: root, live: filepath.Clean(root) == "/", kernel: kernel, takenDown: make(map[int]uint32)}
 	h.umads = newUmadIndex(h)
 	return h
 }
@@ -67,14 +72,15 @@ type device struct {
 // last known of it and the cause in Unreadable.
 func (h *Linux) Scan(watches func(device string) bool) Inventory {
 	inv := Inventory{Virtual: make(map[string]bool)}
-	entries, err := os.ReadDir(h.class("infiniband"))
+	entries, err := h.kernel.ReadDir(h.class("infiniband"))
 	devices := make([]device, len(entries))
-	for n, entry := range entries {
-		name := entry.Name()
-		d := device{name: name, parent: parentOf(h.class("infiniband", name)), ports: h.portsOf(name), watched: watches(name)}
+	for n, name := range entries {
+		d := device{name: name, parent: h.parentOf(h.class("infiniband", name)), ports: h.portsOf(name), watched: watches(name)}
 		devices[n] = d
 		if d.watched {
 			inv.Ports = append(inv.Ports, d.ports...)
+		} else {
+			inv.Unwatched = append(inv.Unwatched, d.ports...)
 		}
 		if h.isVirtual(name) {
 			inv.Virtual[name] = true
@@ -84,8 +90,13 @@ func (h *Linux) Scan(watches func(device string) bool) Inventory {
 	if len(inv.Ports) == 0 {
 		inv.Problem = h.whyNoPorts(entries, err)
 	}
-	inv.Interfaces = h.interfaces(newLocator(h, devices))
-	h.markSharedSubnets(inv.Interfaces)
+	found := h.netdevs(newLocator(h, devices))
+	for _, d := range found {
+		inv.Interfaces = append(inv.Interfaces, d.Interface)
+	}
+	addresses, known := h.addresses(found)
+	h.markSharedSubnets(inv.Interfaces, addresses)
+	h.readNetwork(&inv, found, addresses, known)
 	h.umads.expire() // a device may have been renamed
 	return inv
 }
@@ -101,13 +112,13 @@ func ScanPhysical(scan func(watches func(device string) bool) Inventory, watches
 }
 
 func (h *Linux) portsOf(device string) []mcast.PortID {
-	entries, err := os.ReadDir(h.class("infiniband", device, "ports"))
+	entries, err := h.kernel.ReadDir(h.class("infiniband", device, "ports"))
 	if err != nil {
 		return []mcast.PortID{{Device: device, Number: 1}} // to be reported as unreadable, rather than vanish
 	}
 	var ports []mcast.PortID
 	for _, entry := range entries {
-		if n, err := strconv.Atoi(entry.Name()); err == nil {
+		if n, err := strconv.Atoi(entry); err == nil {
 			ports = append(ports, mcast.PortID{Device: device, Number: n})
 		}
 	}
@@ -117,16 +128,15 @@ func (h *Linux) portsOf(device string) []mcast.PortID {
 // isVirtual reports whether a device is an SR-IOV function of one of this
 // host's adapters. In a virtual machine, such a function counts as an adapter.
 func (h *Linux) isVirtual(device string) bool {
-	_, err := os.Lstat(h.class("infiniband", device, "device/physfn"))
-	return err == nil
+	return h.exists(h.class("infiniband", device, "device/physfn"))
 }
 
-func (h *Linux) whyNoPorts(devices []os.DirEntry, err error) *mcast.Problem {
+func (h *Linux) whyNoPorts(devices []string, err error) *mcast.Problem {
 	switch {
 	case len(devices) > 0:
 		return &mcast.Problem{
 			Reason:  mcast.NoDevice,
-			Message: "the devices setting matches no RDMA device of this host, such as " + devices[0].Name(),
+			Message: "the devices setting matches no RDMA device of this host, such as " + devices[0],
 			Hint:    "correct `devices` in the configuration. It takes the names of adapters, as `ibstat -l` lists them, not those of interfaces",
 		}
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
@@ -146,11 +156,11 @@ func (h *Linux) whyNoPorts(devices []os.DirEntry, err error) *mcast.Problem {
 
 // parentOf returns the name of the bus device behind a class device, if it has
 // one. It reads only the links, since a copied tree may lack their targets.
-func parentOf(dir string) string {
-	parent, err := os.Readlink(filepath.Join(dir, "device"))
+func (h *Linux) parentOf(dir string) string {
+	parent, err := h.kernel.ReadLink(filepath.Join(dir, "device"))
 	if err != nil {
 		return ""
 	}
-	home, _ := os.Readlink(dir)
+	home, _ := h.kernel.ReadLink(dir)
 	return filepath.Base(filepath.Join(home, parent))
 }

@@ -68,7 +68,7 @@ func TestHangingFileIsWaitedForOnce(t *testing.T) {
 	tree := sysfs.New(t)
 	tree.Hang(tree.Adapter("mlx5_0").Port(qdr).Dir + "/link_layer")
 	h := New(tree.Root)
-	for _, h.patience = range []time.Duration{time.Millisecond, time.Hour} {
+	for _, h.kernel.(*running).patience = range []time.Duration{time.Millisecond, time.Hour} {
 		if got := h.Port(first).Unreadable; !strings.HasSuffix(got, "link_layer: the read hangs") {
 			t.Errorf("got %q", got)
 		}

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io/fs"
-	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -42,26 +42,29 @@ type netdev struct {
 	parent     string // its bus device; a child interface has none
 	portNumber int    // on that device, though old drivers always say 1
 	lowerIndex int    // the interface that a child was made on
+	master     string // the bond, team or VRF that it is a member of
+	carrier    Carrier
 }
 
-// interfaces reads all at once, so that several that hang cost one wait.
-func (h *Linux) interfaces(ports *locator) []Interface {
+// netdevs reads all interfaces at once, so that several that hang cost one wait.
+func (h *Linux) netdevs(ports *locator) []*netdev {
 	h.mu.Lock()
 	lastSeen := h.lastSeen
 	h.mu.Unlock()
 
-	entries, err := os.ReadDir(h.class("net"))
+	entries, err := h.kernel.ReadDir(h.class("net"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		all := slices.Clone(lastSeen)
-		for n := range all {
-			all[n].Unreadable = err.Error()
+		var all []*netdev
+		for _, i := range lastSeen {
+			i.Unreadable = err.Error()
+			all = append(all, &netdev{Interface: i})
 		}
 		return all
 	}
 	found := make([]*netdev, len(entries))
 	var wg sync.WaitGroup
 	for n, entry := range entries {
-		wg.Go(func() { found[n] = h.readInterface(entry.Name(), lastSeen) })
+		wg.Go(func() { found[n] = h.readInterface(entry, lastSeen) })
 	}
 	wg.Wait()
 	found = slices.DeleteFunc(found, func(d *netdev) bool { return d == nil })
@@ -73,8 +76,8 @@ func (h *Linux) interfaces(ports *locator) []Interface {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.lastSeen = slices.Clone(all)
-	return all
+	h.lastSeen = all
+	return found
 }
 
 // readInterface returns nil for an interface that is not IPoIB's own. Where a
@@ -96,9 +99,9 @@ func (h *Linux) readInterface(name string, lastSeen []Interface) *netdev {
 		pkeyErr = nil
 	}
 
-	d := &netdev{parent: parentOf(dir)}
+	d := &netdev{parent: h.parentOf(dir)}
 	if err := cmp.Or(kindErr, indexErr, pkeyErr, addressErr, broadcastErr, flagsErr); err != nil {
-		if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		if _, err := h.kernel.ReadDir(dir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 			return nil // it has just gone, or is a file such as bonding_masters
 		}
 		last, seen := findSeen(lastSeen, name, int(index))
@@ -121,14 +124,14 @@ func (h *Linux) readInterface(name string, lastSeen []Interface) *netdev {
 		d.Up = flags&unix.IFF_UP != 0
 	}
 
+	// Old kernels put a child on the bus device too.
+	lower, _ := read(h, dir+"/iflink", parseNumber[uint32])
+	d.lowerIndex = int(lower)
 	if d.parent != "" {
 		number, _ := read(h, dir+"/dev_port", parseNumber[uint16])
 		d.portNumber = int(number) + 1
-	} else {
-		lower, _ := read(h, dir+"/iflink", parseNumber[uint32])
-		if d.lowerIndex = int(lower); !hasPKeyFile && isBond(dir, d) {
-			return nil
-		}
+	} else if !hasPKeyFile && h.isBond(dir, d) {
+		return nil
 	}
 	h.readSettings(dir, d)
 	return d
@@ -146,25 +149,30 @@ func findSeen(lastSeen []Interface, name string, index int) (Interface, bool) {
 
 // isBond tells a bond or team, which borrows IPoIB's type and an address, from
 // a child interface. Only the child is made on one other interface.
-func isBond(dir string, d *netdev) bool {
+func (h *Linux) isBond(dir string, d *netdev) bool {
 	if d.lowerIndex != 0 && d.Index != 0 {
 		return d.lowerIndex == d.Index
 	}
-	_, err := os.Stat(dir + "/bonding")
-	return err == nil
+	return h.exists(dir + "/bonding")
 }
 
 // readSettings reads what a decision can do without.
 func (h *Linux) readSettings(dir string, d *netdev) {
+	d.carrier = h.readCarrier(dir, d.Index)
 	if d.Up {
-		// The read fails if the interface has gone down since, which is no fault.
-		carrier, _ := read(h, dir+"/carrier", parseText)
-		d.NoCarrier = carrier == "0"
+		// The read fails if the interface is being taken down, which is no fault.
+		// The count may then have a loss that nothing explains yet.
+		carrier, err := read(h, dir+"/carrier", parseText)
+		d.NoCarrier, d.carrier.Known = carrier == "0", d.carrier.Known && err == nil
 	}
 	mtu, _ := read(h, dir+"/mtu", parseNumber[uint32])
 	d.MTU = int(mtu)
 	// Netlink's children have no mode file, nor has a kernel without connected mode.
-	if d.Mode, _ = read(h, dir+"/mode", parseText); d.Mode == "" && d.Index != 0 {
-		d.Mode = h.modeOf(d.Index)
+	if d.Mode, _ = read(h, dir+"/mode", parseText); d.Mode == "" && d.Index != 0 && h.live {
+		link, _ := h.kernel.Link(d.Index)
+		d.Mode = link.Mode
+	}
+	if master, err := h.kernel.ReadLink(dir + "/master"); err == nil {
+		d.master = filepath.Base(master)
 	}
 }

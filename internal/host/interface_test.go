@@ -207,7 +207,7 @@ func TestFailedReadKeepsAnInterface(t *testing.T) {
 						case "fails":
 							tree.Break(path)
 						case "hangs": // as it does once a first wait is over
-							h.hanging[h.class("net", dir[strings.LastIndex(dir, "/")+1:], file)] = true
+							h.kernel.(*running).hanging[h.class("net", dir[strings.LastIndex(dir, "/")+1:], file)] = true
 						}
 					}
 				}

@@ -3,8 +3,6 @@ package host
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -46,13 +44,17 @@ func (h Hop) trainedLow() bool {
 	return h.Current.GTs < h.Capable.GTs || h.Current.Width < h.Capable.Width
 }
 
+func (h Hop) exceedsItsEnds() bool {
+	return h.Current.GTs > h.Capable.GTs || h.Current.Width > h.Capable.Width
+}
+
 var pciAddress = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 
 // pcie walks from an adapter up to the processor, and returns the links that
 // may limit the adapter. A hop of which either end is not known is left out, as
 // it is in most virtual machines.
 func (h *Linux) pcie(device string) []Hop {
-	lower, err := filepath.EvalSymlinks(h.class("infiniband", device, "device"))
+	lower, err := h.kernel.Resolve(h.class("infiniband", device, "device"))
 	if err != nil || h.isVirtual(device) { // a virtual function has no link of its own
 		return nil
 	}
@@ -71,7 +73,12 @@ func (h *Linux) pcie(device string) []Hop {
 		insideCard := vendor == mellanox
 		feedsGPU = feedsGPU || insideCard && h.hasGPU(filepath.Dir(upper))
 
-		if hop, known := h.readHop(lower, upper); known && (hop.trainedLow() || !insideCard && !feedsGPU) {
+		hop, known := h.readHop(lower, upper)
+		// What a hypervisor's bridges claim is made up, and so is all above them.
+		if h.isEmulated(upper, vendor) || known && hop.exceedsItsEnds() {
+			return hops
+		}
+		if known && (hop.trainedLow() || !insideCard && !feedsGPU) {
 			hops = append(hops, hop)
 		}
 	}
@@ -86,13 +93,36 @@ func (h *Linux) readHop(lower, upper string) (hop Hop, known bool) {
 	return hop, f.err == nil && hop.Current.Width > 0 && hop.Capable.Width > 0
 }
 
+// isEmulated knows the bridges of QEMU and VMware. QEMU's switch poses as a TI XIO3130.
+func (h *Linux) isEmulated(bridge string, vendor uint16) bool {
+	const redHat, vmware, texasInstruments, xio3130Downstream = 0x1b36, 0x15ad, 0x104c, 0x8233
+	if vendor == texasInstruments {
+		model, _ := read(h, bridge+"/device", parseNumber[uint16])
+		return model == xio3130Downstream
+	}
+	return vendor == redHat || vendor == vmware
+}
+
 // hasGPU reports whether a display or 3D controller is plugged into a switch.
 func (h *Linux) hasGPU(pcieSwitch string) bool {
-	files, _ := fs.Glob(os.DirFS(pcieSwitch), "*:*:*.?/*:*:*.?/class") // the pattern is valid
-	return slices.ContainsFunc(files, func(file string) bool {
-		class, _ := read(h, filepath.Join(pcieSwitch, file), parseText)
-		return strings.HasPrefix(class, "0x03")
-	})
+	for _, port := range h.devicesUnder(pcieSwitch) {
+		for _, device := range h.devicesUnder(port) {
+			if class, _ := read(h, device+"/class", parseText); strings.HasPrefix(class, "0x03") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (h *Linux) devicesUnder(bridge string) (paths []string) {
+	names, _ := h.kernel.ReadDir(bridge)
+	for _, name := range names {
+		if pciAddress.MatchString(name) {
+			paths = append(paths, filepath.Join(bridge, name))
+		}
+	}
+	return paths
 }
 
 func readPCIeLink(f *folder, which string) PCIeLink {

@@ -86,6 +86,29 @@ func TestPCIe(t *testing.T) {
 			}, rate.HDR,
 			"offers only 16 GT/s x8 to an adapter that can do 16 GT/s x16",
 		},
+		"passed through, under bridges that claim less than it runs at": {
+			func(t *sysfs.Tree) *sysfs.PCI {
+				return t.RootPort(gen4, 32).Child(gen1, 1).Child(gen1, 1).Child(gen5, 16)
+			}, rate.NDR, "",
+		},
+		"passed through, under a root port that claims less": {
+			func(t *sysfs.Tree) *sysfs.PCI { return t.RootPort(gen4, 32).Child(gen6, 16).Trained(gen5, 16) }, rate.XDR, "",
+		},
+		"passed through from a slower slot, under QEMU's root port": {
+			func(t *sysfs.Tree) *sysfs.PCI {
+				return t.RootPort(gen4, 32).ID(0x1b36, 0x000c).Child(gen4, 16).Trained(gen3, 16)
+			}, rate.EDR, "",
+		},
+		"the same under VMware's": {
+			func(t *sysfs.Tree) *sysfs.PCI {
+				return t.RootPort(gen5, 32).ID(0x15ad, 0x07a0).Child(gen4, 16).Trained(gen3, 16)
+			}, rate.EDR, "",
+		},
+		"passed through, with a link that QEMU's switch has made up too": {
+			func(t *sysfs.Tree) *sysfs.PCI {
+				return t.RootPort(gen1, 1).Child(gen1, 1).Child(gen1, 1).ID(0x104c, 0x8233).Child(gen5, 16).Trained(gen1, 1)
+			}, rate.NDR, "",
+		},
 		"a speed that is not known": {
 			func(t *sysfs.Tree) *sysfs.PCI { return t.RootPort(gen4, 16).Child(gen4, 16).Trained("Unknown", 255) }, rate.HDR, "",
 		},

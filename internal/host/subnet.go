@@ -1,13 +1,10 @@
 package host
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"path/filepath"
 	"slices"
-
-	"github.com/vishvananda/netlink"
 
 	"ipoib-agent/mcast"
 )
@@ -17,19 +14,18 @@ import (
 // This file finds the cases in which they do not. Only IPv4 has the ARP settings.
 
 // markSharedSubnets sets SharedSubnet. What cannot be read gives no warning.
-func (h *Linux) markSharedSubnets(all []Interface) {
+func (h *Linux) markSharedSubnets(all []Interface, addresses map[int][]netip.Prefix) {
 	up := make(map[int]Interface)
 	for _, i := range all {
 		if i.Up && i.Unreadable == "" {
 			up[i.Index] = i
 		}
 	}
-	if !h.live || len(up) < 2 {
+	if len(up) < 2 {
 		return
 	}
-	detours, _ := withPatience(h, "routes", func() ([]detour, error) { return findDetours(up) })
 	warnings := make(map[int]mcast.Warning)
-	for _, d := range slices.Backward(detours) { // so that an interface's first address is named
+	for _, d := range slices.Backward(h.findDetours(up, addresses)) { // so that an interface's first address is named
 		if warning, fails := h.judgeDetour(d); fails {
 			warnings[d.owner.Index] = warning
 		}
@@ -45,28 +41,25 @@ type detour struct {
 	owner, via Interface
 }
 
-func findDetours(up map[int]Interface) ([]detour, error) {
-	list, err := netlink.AddrList(nil, netlink.FAMILY_V4)
-	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-		return nil, err
-	}
+func (h *Linux) findDetours(up map[int]Interface, addresses map[int][]netip.Prefix) []detour {
 	local := make(map[netip.Addr]bool)
-	addresses := make(map[int][]netip.Prefix)
-	for _, a := range list {
-		if address, err := netip.ParsePrefix(a.IPNet.String()); err == nil {
+	for _, list := range addresses {
+		for _, address := range list {
 			local[address.Addr()] = true
-			addresses[a.LinkIndex] = append(addresses[a.LinkIndex], address)
 		}
 	}
 
 	var detours []detour
 	for index, owner := range up {
 		for _, address := range addresses[index] {
+			if !address.Addr().Is4() {
+				continue
+			}
 			peer, found := nearestPeer(address, local)
 			if !found {
 				continue
 			}
-			via, isIPoIB := up[exitFor(index, address.Addr(), peer)]
+			via, isIPoIB := up[h.exitFor(index, address.Addr(), peer)]
 			// A narrower subnet on the other interface is a route that someone meant.
 			covers := func(other netip.Prefix) bool { return other.Bits() <= address.Bits() && other.Contains(peer) }
 			if isIPoIB && via.Index != index && slices.ContainsFunc(addresses[via.Index], covers) {
@@ -74,7 +67,7 @@ func findDetours(up map[int]Interface) ([]detour, error) {
 			}
 		}
 	}
-	return detours, nil
+	return detours
 }
 
 // nearestPeer returns an address that another host of the subnet could have. It
@@ -94,17 +87,13 @@ func nearestPeer(address netip.Prefix, local map[netip.Addr]bool) (peer netip.Ad
 
 // exitFor asks the kernel through which interface a packet would leave, so every
 // rule and table counts. It returns 0 if that is not known. No packet is sent.
-func exitFor(owner int, from, to netip.Addr) int {
-	link, err := netlink.LinkByIndex(owner)
+func (h *Linux) exitFor(owner int, from, to netip.Addr) int {
+	link, err := h.kernel.Link(owner)
 	if err != nil {
 		return 0
 	}
-	vrf := link.Attrs().MasterIndex
-	routes, err := netlink.RouteGetWithOptions(to.AsSlice(), &netlink.RouteGetOptions{SrcAddr: from.AsSlice(), OifIndex: vrf, FIBMatch: true})
-	if err != nil || len(routes) == 0 {
-		return 0
-	}
-	return routes[0].LinkIndex // 0 for a route with several next hops
+	exit, _ := h.kernel.Route(from, to, link.Master)
+	return exit
 }
 
 // judgeDetour follows the kernel's arp_process.

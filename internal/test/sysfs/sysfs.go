@@ -235,6 +235,7 @@ func (p *Port) Interface(name string, pkey sa.PKey) string {
 	t.link("sys/class/net/"+name, dir)
 	for file, content := range map[string]string{
 		"type": "32", "pkey": pkey.String(), "flags": "0x1003", "carrier": "1", "mtu": "2044", "mode": "datagram",
+		"carrier_up_count": "1", "carrier_down_count": "0",
 		"dev_port": strconv.Itoa(p.number - 1), "ifindex": strconv.Itoa(10 + t.interfaces),
 		"address":   "00:00:10:87:" + colons(p.GID[:], 1),
 		"broadcast": fmt.Sprintf("00:ff:ff:ff:ff:12:40:1b:%02x:%02x:00:00:00:00:00:00:ff:ff:ff:ff", byte(pkey>>8), byte(pkey)),
@@ -257,16 +258,43 @@ func (p *Port) NetlinkChild(name string, pkey sa.PKey) string {
 	return dir
 }
 
-// Bond adds a bond that has borrowed the address of the port's interface.
+// Bond adds a bond that has borrowed the port's address, in a copy that lacks the links to its members.
 func (p *Port) Bond(name string) {
-	t, dir := p.device.tree, "sys/devices/virtual/net/"+name
+	t := p.device.tree
+	t.Bond(name, "active-backup")
+	t.Remove("sys/class/net/" + name + "/bonding/slaves")
+	t.Write("sys/class/net/"+name+"/type", "32")
+	t.Write("sys/class/net/"+name+"/address", "00:00:10:87:"+colons(p.GID[:], 1))
+}
+
+// Bond adds a bond that is up, and uses its first member. From that one it
+// borrows its type and address.
+func (t *Tree) Bond(name, mode string, members ...string) {
+	t.interfaces++
+	dir, index := "sys/devices/virtual/net/"+name, strconv.Itoa(10+t.interfaces)
 	t.link("sys/class/net/"+name, dir)
-	t.Write(dir+"/type", "32")
-	t.Write(dir+"/flags", "0x1403")
-	t.Write(dir+"/ifindex", "2")
-	t.Write(dir+"/iflink", "2")
-	t.Write(dir+"/address", "00:00:10:87:"+colons(p.GID[:], 1))
-	t.Write(dir+"/bonding/mode", "active-backup 1")
+	files := map[string]string{
+		"type": "1", "flags": "0x1403", "carrier": "0", "mtu": "2044", "ifindex": index, "iflink": index,
+		"bonding/mode": mode + " 1", "bonding/slaves": strings.Join(members, " "), "bonding/active_slave": "",
+	}
+	if len(members) > 0 {
+		files["type"], files["carrier"], files["bonding/active_slave"] = "32", "1", members[0]
+		files["address"] = t.read("sys/class/net/" + members[0] + "/address")
+	}
+	for file, content := range files {
+		t.Write(dir+"/"+file, content)
+	}
+	for _, member := range members {
+		t.link("sys/class/net/"+member+"/master", dir)
+	}
+	const list = "sys/class/net/bonding_masters"
+	t.Write(list, strings.TrimSpace(t.read(list)+" "+name))
+}
+
+func (t *Tree) read(name string) string {
+	content, err := os.ReadFile(filepath.Join(t.Root, name))
+	t.must(err)
+	return strings.TrimSpace(string(content))
 }
 
 func colons(b []byte, size int) string {
