@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"ipoib-agent/internal/test/debian"
 	"ipoib-agent/internal/test/lab"
 )
 
@@ -21,9 +22,10 @@ func TestPlan(t *testing.T) {
 		return call(t, append([]string{"plan", "--topology", exampleTopology}, args...)...)
 	}
 	plan("--partitions", examplePartitions, "--json").want(2, `"locked_out": [ { "node":`)
-	plan().want(0, "--pkey 0xffff --rate 25 --diff")
+	plan().want(0, "safe rate 25 Gb/s")
 	plan("--rate", "400G").want(2)
 	plan("--rate", "7").want(3, "--rate:", "rate code 7 is 40 Gb/s")
+	plan("--sm-port", "0002310300112233").want(3, "is not a GUID")
 	plan("--sm-port", "one").want(3, "is not a GUID")
 	plan("--partitions", writeConfig(t, "Default=0x7fff,ipoib,rate=40 : ALL;")).want(3, "config.toml:1: rate=40")
 	call(t, "plan", "--topology", "-", "--partitions", "-").want(3, "only one of the two")
@@ -51,6 +53,12 @@ func TestPlanRefusesBadFlags(t *testing.T) {
 		"--diff":                             "--diff needs a change",
 		"--add 0x1":                          "--add needs --pkey",
 		"--pkey= --rate 10":                  "--pkey is empty",
+		"--rate= --mtu 4096 --diff":          "--rate is empty",
+		"--sm-port=":                         "--sm-port is empty",
+		"--pkey 0x10 --add 0x1 --add=":       "is empty",
+		"--pkey 0x10 --add 0x1,":             "is empty",
+		"--pkey 0x10 --add 0x1=":             "neither full nor limited",
+		"--pkey 0x10 --add n1":               "for host names, give --topology",
 		"--topology= --rate 400 --diff":      "--topology is empty",
 		"--rate 10 --diff --json":            "use --diff or --json, not both",
 		"--pkey 8010":                        "in hexadecimal with 0x",
@@ -64,6 +72,7 @@ func TestPlanRefusesBadFlags(t *testing.T) {
 	} {
 		call(t, append([]string{"plan", "--partitions", examplePartitions}, strings.Fields(flags)...)...).want(3, want)
 	}
+	call(t, "plan", "--topology", exampleTopology, "--partitions", "").want(3, "--partitions is empty")
 }
 
 func TestPlanGivesNoDiffThatLocksOut(t *testing.T) {
@@ -75,7 +84,8 @@ func TestPlanGivesNoDiffThatLocksOut(t *testing.T) {
 
 func TestPlansOwnAdviceWorks(t *testing.T) {
 	path := writeConfig(t, lab.ReadFile(t, examplePartitions))
-	files := []string{"plan", "--topology", exampleTopology, "--partitions", path}
+	repaired := writeConfig(t, strings.NewReplacer("1xEDR", "4xEDR", "4xFDR", "4xQDR").Replace(lab.ReadFile(t, exampleTopology)))
+	files := []string{"plan", "--topology", repaired, "--partitions", path}
 	for _, flags := range regexp.MustCompile(`--pkey .*`).FindAllString(call(t, files...).want(2).stdout, -1) {
 		lab.Patch(t, path, call(t, append(files, strings.Fields(flags)...)...).want(0).stdout)
 	}
@@ -93,5 +103,21 @@ func TestPlanNeverWritesTheFile(t *testing.T) {
 	lab.Patch(t, path, r.stdout)
 	if got := lab.ReadFile(t, path); got != "Default=0x7fff,ipoib,rate=16 : ALL=full;\n" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestADiffForAMistypedPathCannotChangeTheRealFile(t *testing.T) {
+	const rules = "Default=0x7fff,ipoib,rate=16 : ALL=full;\n"
+	live := writeConfig(t, rules)
+	for _, mistyped := range []string{filepath.Join(t.TempDir(), "partition.conf"), writeConfig(t, ""), "-"} {
+		diff := call(t, "plan", "--partitions", mistyped, "--pkey", "0x10", "--add", "0x1", "--diff").want(0).stdout
+		// Without an option to answer for it, patch would ask a developer's terminal.
+		for _, option := range []string{"--forward", "--batch"} {
+			patch := debian.Unpack(t, "patch").Command("patch", option, live)
+			patch.Stdin = strings.NewReader(diff)
+			if r := finish(t, patch); r.code == 0 || lab.ReadFile(t, live) != rules {
+				t.Fatalf("%s: patch %s said %s and left:\n%s", mistyped, option, r.stdout, lab.ReadFile(t, live))
+			}
+		}
 	}
 }

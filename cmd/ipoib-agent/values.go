@@ -62,10 +62,10 @@ func parseSL(s string) (*uint8, error) {
 	return new(uint8(n)), nil
 }
 
-// parseGUID reads a GUID in any base that partitions.conf takes.
+// parseGUID demands the 0x, because 0002310300112233 could also be octal or decimal.
 func parseGUID(s string) (sa.GUID, error) {
-	guid, err := strconv.ParseUint(strings.TrimSpace(s), 0, 64)
-	if err != nil || guid == 0 {
+	guid, ok := parseHex(s, 64)
+	if !ok || guid == 0 {
 		return 0, fmt.Errorf("%q is not a GUID such as 0x0002c90300a1b2c3", s)
 	}
 	return sa.GUID(guid), nil

@@ -3,6 +3,7 @@ package hostlist
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"unicode"
@@ -18,11 +19,7 @@ const MaxNames = 200_000
 func Expand(list string) ([]string, error) {
 	var patterns []pattern
 	total := 0
-	for rest := strings.TrimPrefix(list, "\ufeff"); rest != ""; {
-		var entry string
-		if entry, rest = cutEntry(rest); entry == "" {
-			continue
-		}
+	for entry := range Entries(list) {
 		p, err := parsePattern(entry)
 		if err != nil {
 			return nil, fmt.Errorf("%.80q: %w", entry, err)
@@ -45,6 +42,18 @@ func Expand(list string) ([]string, error) {
 		})
 	}
 	return names, nil
+}
+
+// Entries yields the entries of a list as they are written, such as n[1,3].
+func Entries(list string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for rest := strings.TrimPrefix(list, "\ufeff"); rest != ""; {
+			var entry string
+			if entry, rest = cutEntry(rest); entry != "" && !yield(entry) {
+				return
+			}
+		}
+	}
 }
 
 // cutEntry cuts list at the first separator outside brackets.

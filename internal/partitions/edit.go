@@ -164,5 +164,11 @@ func (e *Edit) Diff() string {
 	if quoted := strconv.Quote(name); quoted != `"`+name+`"` || strings.Contains(name, " ") {
 		name = quoted
 	}
-	return fmt.Sprintf("--- %s\n+++ %[1]s\n%s", name, unifiedDiff(e.Before.text, e.splices))
+	old := name
+	if e.Before.IsEmpty() {
+		// With no line to match, patch would add the rules to any file, such as the
+		// real one when this path is mistyped. Now it can only create a file.
+		old = "/dev/null"
+	}
+	return fmt.Sprintf("--- %s\n+++ %s\n%s", old, name, unifiedDiff(e.Before.text, e.splices))
 }

@@ -73,8 +73,7 @@ func (p *parser) warnOfUnknownFlag(s setting) {
 
 func (p *parser) setNumber(f *flags, name string, s setting) {
 	n, rest := parseNumber(s.value)
-	octal := n > 7 && s.value[0] == '0' && !strings.ContainsAny(s.value, "xX")
-	if rest != "" || octal {
+	if rest != "" || isOctal(s.value, n) {
 		p.warnf("OpenSM reads %.40q as %s=%d", s, name, n)
 	}
 	switch name {
@@ -158,17 +157,6 @@ func (p *Partition) Stated() (g Group) {
 	}
 	g.QKey, g.SL = uint32(r.flags.qkey.value), uint8(r.flags.sl.value)
 	return g
-}
-
-// BadMTU reports whether the partition cannot be given a group until the mtu=
-// of its rule is corrected.
-func (p *Partition) BadMTU() bool {
-	r := p.groupRule()
-	if r == nil {
-		return false
-	}
-	_, err := mtuCode(r.flags.mtu)
-	return err != nil
 }
 
 // warnOfUnusedFlags looks at the rules that create no group.

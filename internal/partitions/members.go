@@ -65,29 +65,29 @@ func (p *Partition) GUIDs() []sa.GUID {
 // OpenSM, the last entry that covers a port decides.
 type Roster struct {
 	sm     sa.GUID
-	listed map[sa.GUID]member
+	listed map[sa.GUID]*member
 	others member
 }
 
 // Roster works out the memberships. SELF stands for sm, or for no port if sm is 0.
 func (p *Partition) Roster(sm sa.GUID) Roster {
-	r := Roster{sm: sm, listed: map[sa.GUID]member{}}
+	r := Roster{sm: sm, listed: map[sa.GUID]*member{}}
 	if p.PKey == sa.DefaultPKey {
-		r.others, r.listed[sm] = member{membership: Limited}, member{membership: Full}
+		r.others, r.listed[sm] = member{membership: Limited}, &member{membership: Full}
 	}
 	r.add(p.members)
 	return r
 }
 
 func (r *Roster) add(entries []member) {
-	for _, m := range entries {
+	for i, m := range entries {
 		switch m.kind {
 		case onePort:
-			r.listed[m.guid] = m
+			r.listed[m.guid] = &entries[i]
 		case self:
-			r.listed[r.sm] = m
+			r.listed[r.sm] = &entries[i]
 		case allAdapters:
-			r.listed, r.others = map[sa.GUID]member{}, m
+			r.listed, r.others = map[sa.GUID]*member{}, m
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (r *Roster) add(entries []member) {
 // entry returns the entry that decides for an adapter port.
 func (r Roster) entry(guid sa.GUID) member {
 	if m, ok := r.listed[guid]; ok {
-		return m
+		return *m
 	}
 	return r.others
 }

@@ -225,6 +225,9 @@ func (p *parser) partition(id setting) (*Partition, error) {
 	if n > 0xffff {
 		p.warnf("%.40q does not fit a P_Key: OpenSM takes %v", digits, pkey)
 	}
+	if isOctal(digits, n) {
+		p.warnf("OpenSM reads %.40q as an octal number, and takes %v: write a P_Key with 0x", digits, pkey)
+	}
 	if pkey.Base() == 0 {
 		return p.partitionByName(name)
 	}
@@ -296,6 +299,9 @@ func (p *parser) member(m setting, start int) error {
 		switch {
 		case guid != 0 && rest == "":
 			entry.kind, entry.guid = onePort, sa.GUID(guid)
+			if isOctal(m.key, guid) {
+				p.warnf("OpenSM reads %.40q as an octal number, and takes %v: write a port GUID with 0x", m.key, entry.guid)
+			}
 		case m.key == "ALL_VCAS":
 			const message = "ALL_VCAS adds no port here, as virtual ports are not in a topology; " +
 				"the open-source OpenSM discards the whole file over it"

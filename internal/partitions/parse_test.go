@@ -83,6 +83,8 @@ func TestWarnings(t *testing.T) {
 		"a=1,ipoib,rate=20:ALL;":                        "conf:1: rate=20 is a code, and means 50 Gb/s: for 20 Gb/s write rate=6",
 		"a=1,ipoib,rate=014:ALL;":                       `conf:1: OpenSM reads "rate=014" as rate=12`,
 		"a=1,ipoib,rate=7 mtu=5:ALL;":                   `conf:1: OpenSM reads "rate=7 mtu=5" as rate=7`,
+		"a=0010:ALL;":                                   `conf:1: OpenSM reads "0010" as an octal number, and takes 0x8008`,
+		"a=1:0002310300112233;":                         `conf:1: OpenSM reads "0002310300112233" as an octal number`,
 		"a=1,ipoib,rate:ALL;":                           `conf:1: OpenSM ignores "rate", which needs a value`,
 		"a=1,IPoIB:ALL;":                                `conf:1: OpenSM ignores the flag "IPoIB": write ipoib in lower case`,
 		"a=1,\u00a0ipoib:ALL;":                          `conf:1: OpenSM ignores the unknown flag "\u00a0ipoib"`,

@@ -45,6 +45,9 @@ func (c *Config) Find(pkey sa.PKey) *Partition {
 	return nil
 }
 
+// IsEmpty reports whether the file is absent, or has no text at all.
+func (c *Config) IsEmpty() bool { return c.text == "" }
+
 // HasRules reports whether the file has any rule. If not, OpenSM ignores it.
 func (c *Config) HasRules() bool { return c.hasRules }
 

@@ -108,3 +108,8 @@ func parseNumber(s string) (n uint64, rest string) {
 	n, _ = strconv.ParseUint(body[:len(body)-len(rest)], base, 64)
 	return n, rest
 }
+
+// isOctal reports whether a leading 0 made parseNumber read s as n, and not as it looks.
+func isOctal(s string, n uint64) bool {
+	return n > 7 && s[0] == '0' && !strings.ContainsAny(s, "xX")
+}

@@ -16,7 +16,7 @@ type Tables struct {
 
 // Tables works out the tables. SELF stands for sm, or for no port if sm is 0.
 func (c *Config) Tables(sm sa.GUID) *Tables {
-	t := &Tables{partitions: c.Partitions, indx0: Roster{sm: sm, listed: map[sa.GUID]member{}}}
+	t := &Tables{partitions: c.Partitions, indx0: Roster{sm: sm, listed: map[sa.GUID]*member{}}}
 	var entries []member
 	for _, p := range c.Partitions {
 		t.rosters = append(t.rosters, p.Roster(sm))

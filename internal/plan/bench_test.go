@@ -6,6 +6,9 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"ipoib-agent/internal/partitions"
+	"ipoib-agent/sa"
 )
 
 // BenchmarkPlan times all of a run, from the two texts to the JSON, with 100
@@ -46,6 +49,33 @@ func BenchmarkPlan(b *testing.B) {
 		b.Run(fmt.Sprintf("hosts=%d/tenants", hosts), run(tenants.String()))
 		if 100*hosts <= limitJSONPorts {
 			b.Run(fmt.Sprintf("hosts=%d/all-locked-out", hosts), run(everyone.String()))
+		}
+	}
+}
+
+// BenchmarkAdd adds new ports to a large partition, from the file's text to the
+// diff. SELF and indx0 each make an edit look at every member.
+func BenchmarkAdd(b *testing.B) {
+	for _, size := range []struct{ members, added int }{{50_000, 800}, {500_000, 8_000}} {
+		for _, flags := range []string{"ipoib", "indx0"} {
+			var conf strings.Builder
+			fmt.Fprintf(&conf, "big=1,%s :\n", flags)
+			for i := range size.members {
+				fmt.Fprintf(&conf, "\t%#x=full,\n", hostGUID(i))
+			}
+			conf.WriteString("\tSELF;\n")
+			var change partitions.Change
+			for i := range size.added {
+				change.Add = append(change.Add, partitions.Port{GUID: sa.GUID(hostGUID(size.members + i)), Membership: partitions.Full})
+			}
+			b.Run(fmt.Sprintf("members=%d/added=%d/%s", size.members, size.added, flags), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					if _, err := mustPlan(b, oneSlowHost, conf.String(), changing(change)).Diff(io.Discard); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
 		}
 	}
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/rate"
+	"ipoib-agent/sa"
 )
 
 // caveats are what a reader must know before trusting any part of the plan.
@@ -18,6 +18,16 @@ func (p *Plan) caveats() []string {
 	if p.config.Name == "" {
 		// A rule added after an existing one would not change the group.
 		notes = append(notes, "this assumes that the SM has no partitions.conf; if it has one, give it with --partitions")
+	}
+	switch f := p.fabric; {
+	case !f.isFromSA():
+	case !f.From.IsFull(sa.DefaultPKey):
+		notes = append(notes, "the snapshot is from a limited member of the default partition, which sees only the ports "+
+			"that it can talk to, so others may be locked out; save one on the SM's host")
+	case f.IsPartial():
+		notes = append(notes, "the fabric changed while the snapshot was taken, so it may lack ports; save it again")
+	case f.hidesSwitchLinks():
+		notes = append(notes, "the SA did not show every link between switches, so some are not checked")
 	}
 	var newest rate.Speed
 	for _, port := range p.fabric.Ports {
@@ -31,7 +41,7 @@ func (p *Plan) caveats() []string {
 		notes = append(notes, "some ports have several planes, and the topology does not show all four of them, "+
 			"so their rate is not known; `ipoib-agent check` on such a host shows it")
 	}
-	if p.hasPlanes {
+	if p.fabric.hasPlanes {
 		notes = append(notes, "a 1xXDR link between switches is one plane of a faster link, so those links are not checked")
 	}
 	return notes
@@ -51,15 +61,15 @@ func (part *partition) caveats() []string {
 	if part.Generated {
 		notes = append(notes, "no rule gives a P_Key, so OpenSM picks one, and may pick another later")
 	}
-	if part.Group != nil && part.Group.MTU > ipoib.DefaultMTU {
+	if part.Group != nil && part.mayLackMTU() {
 		notes = append(notes, "the group's MTU is 4096, which also locks out any port with a smaller one; "+
-			"a topology does not show MTUs")
+			"plan knows the ports' MTUs only from a snapshot that has them (`ipoib-agent fabric --save`)")
 	}
 	if part.Group != nil && part.Group.SL != 0 {
 		notes = append(notes, fmt.Sprintf("OpenSM uses sl=%d only if QoS is on (`qos TRUE` in opensm.conf); "+
 			"otherwise the group gets SL 0", part.Group.SL))
 	}
-	if code := uint8(max(part.rate, part.suggested)); code > newestRateCode {
+	if code := uint8(max(part.rate, part.highest)); code > newestRateCode {
 		notes = append(notes, fmt.Sprintf("rate=%d needs a recent SM: OpenSM 3.3.23 creates no group above rate=%d",
 			code, newestRateCode))
 	}

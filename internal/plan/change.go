@@ -39,22 +39,34 @@ func (p *Plan) refuseLockOut() {
 	}
 }
 
-// victims returns the ports that the change itself locks out: all that are too
-// slow for a new rate, or else the new members that are too slow.
+// victims returns the ports that the change itself locks out: all that a new rate
+// or a new MTU refuses, and the new members that cannot join.
 func (p *Plan) victims(part *partition) []*subnet.Port {
-	switch {
-	case part.Group == nil:
-		return nil
-	case part.Group.Rate != groupRate(part.before):
-		return part.lockedOut
-	case len(p.opts.Add) == 0:
+	if part.Group == nil || len(part.lockedOut) == 0 {
 		return nil
 	}
-	now := part.before.Roster(p.opts.SMPort)
+	var changed subnet.Group
+	if part.Group.Rate != groupRate(part.before) {
+		changed.Rate = part.Group.Rate
+	}
+	if part.Group.MTU != groupMTU(part.before) {
+		changed.MTU = part.Group.MTU
+	}
+	isNew, before := map[sa.GUID]bool{}, p.rosterBefore(part)
+	for _, port := range p.opts.Add {
+		isNew[port.GUID] = before.Of(port.GUID) == partitions.NotMember
+	}
 	return slices.DeleteFunc(slices.Clone(part.lockedOut), func(port *subnet.Port) bool {
-		isAdded := slices.ContainsFunc(p.opts.Add, func(added partitions.Port) bool { return added.GUID == port.GUID })
-		return !isAdded || now.Of(port.GUID) != partitions.NotMember
+		return changed.Refuses(port) == "" && !isNew[port.GUID]
 	})
+}
+
+// rosterBefore returns today's memberships, if the change is about any.
+func (p *Plan) rosterBefore(part *partition) partitions.Roster {
+	if part.before == nil || len(p.opts.Add) == 0 {
+		return partitions.Roster{}
+	}
+	return part.before.Roster(p.opts.SMPort)
 }
 
 // noRuleFor names the partitions that the file has, since a P_Key is easily mistyped.
@@ -142,27 +154,32 @@ func (p *Plan) summarizeMembers(s *summary, part *partition) {
 	if len(p.opts.Add) == 0 {
 		return
 	}
-	var before partitions.Roster
-	if part.before != nil {
-		before = part.before.Roster(p.opts.SMPort)
-	}
+	before, after := p.rosterBefore(part), part.Roster(0)
+	selfUnknown := p.opts.SMPort == 0 && part.HasSelf()
+	var lowered, maybeSelf []string
 	for _, port := range p.opts.Add {
 		old := before.Of(port.GUID)
 		if old != port.Membership {
-			s.changef(part, "port %v becomes a %v member", port.GUID, port.Membership)
+			s.changef(part, "port %v becomes a %v member%s", port.GUID, port.Membership, p.whose(port.GUID))
 		}
 		if port.Membership < old {
-			s.warnf("this lowers %v to a limited member, which cannot reach other limited members", port.GUID)
-			if part.PKey == sa.DefaultPKey {
-				s.warnf("if %v is the port of an SM, do not apply this: limited members could no longer reach the SM", port.GUID)
-			}
+			lowered = append(lowered, port.GUID.String())
 		}
-		if p.opts.SMPort == 0 && part.HasSelf() && part.Roster(port.GUID).Of(port.GUID) != port.Membership {
-			s.warnf("if %v is the SM's own port, SELF decides its membership: give --sm-port", port.GUID)
+		if selfUnknown && after.IfSM(port.GUID) != port.Membership {
+			maybeSelf = append(maybeSelf, port.GUID.String())
 		}
 		if _, absent := slices.BinarySearch(part.absent, port.GUID); absent {
 			s.warnf("%v is no port of the topology: is it mistyped, or is its host down", port.GUID)
 		}
+	}
+	if len(lowered) > 0 {
+		s.warnf("this lowers %s to a limited member, which cannot reach other limited members", oneOrList("each", lowered))
+		if part.PKey == sa.DefaultPKey {
+			s.warnf("if %s is the port of an SM, do not apply this: limited members could no longer reach the SM", oneOrList("one", lowered))
+		}
+	}
+	if len(maybeSelf) > 0 {
+		s.warnf("if %s is the SM's own port, SELF decides its membership: give --sm-port", oneOrList("one", maybeSelf))
 	}
 	if line := p.edit.SkippedIndx0; line != 0 {
 		s.warnf("the rule on line %d has indx0, which would move a new member's parent interface (ib0) to this partition. "+
@@ -174,16 +191,39 @@ func (p *Plan) summarizeMembers(s *summary, part *partition) {
 	}
 }
 
-// howToApply says what makes OpenSM take the edit.
-func (p *Plan) howToApply() string {
-	switch {
-	case p.edit.IsEmpty():
+// whose names the node of a port, so that a reader can check a GUID.
+func (p *Plan) whose(guid sa.GUID) string {
+	if p.fabric == nil || p.fabric.Port(guid) == nil {
+		return ""
+	}
+	return " (" + endName(p.fabric.Port(guid).End) + ")"
+}
+
+// oneOrList returns "a", or with the word "each", "each of a, b".
+func oneOrList(word string, guids []string) string {
+	if len(guids) == 1 {
+		return guids[0]
+	}
+	return word + " of " + text.List(guids, maxGUIDs)
+}
+
+// howToApply says how to make the edit, and when OpenSM takes it.
+func (p *Plan) howToApply(diff string) string {
+	if p.edit.IsEmpty() {
 		return "Nothing to change: the file already says this. If the fabric differs, check that OpenSM reads this file, " +
 			"and restart the SM."
-	case p.edit.Restart:
-		return "Then restart the SM: SIGHUP does not change a group that exists."
-	case p.opts.IPoIB:
-		return "Then send OpenSM SIGHUP. If a host has already created the group, it keeps its values until the SM restarts."
 	}
-	return "Then send OpenSM SIGHUP."
+	target := "a copy of"
+	if p.config.IsEmpty() {
+		target = "a new file beside"
+	}
+	then := "Then send OpenSM SIGHUP."
+	if p.edit.Restart {
+		then = "Then restart the SM: neither a sweep nor SIGHUP changes a group that has members."
+	} else if p.opts.IPoIB {
+		then += " If a host has already created the group, it keeps its values until the SM restarts."
+	}
+	return fmt.Sprintf("A saved edit goes live without SIGHUP: OpenSM reads the file at every heavy sweep, as when any host reboots. "+
+		"So apply %s with `patch` to %s %s, and move that into place only when it should take effect, on each standby SM too. %s "+
+		"If UFM writes the file, make the change there instead.", diff, target, cmp.Or(p.config.Name, "partitions.conf"), then)
 }

@@ -64,8 +64,10 @@ func TestChangeIsExplained(t *testing.T) {
 		{"a=1,ipoib,indx0:0x1;", adding(1, partitions.Full), "the rule on line 1 has indx0"},
 		{"a=1,ipoib:ALL;", adding(9, partitions.Full), "0xe09d730300000013 is no port of the topology"},
 		{"st=0x10:ALL;", adding(1, partitions.Full), "no rule for P_Key 0x8001; its partitions are 0xffff (Default), 0x8010 (st)"},
-		{"a=1,ipoib,rate=16:0xe09d730300000003;b=2,ipoib:ALL;", atRate(40), "a: lower the rate from 100 Gb/s to 40 Gb/s, which slows"},
-		{"a=1,mtu=4096:ALL;", Options{}, "a: first correct the mtu= on line 1"},
+		{"a=1,ipoib,rate=16:ALL;", atRate(40), "lower the rate from 100 Gb/s to 10 Gb/s, which slows"},
+		{"a=1,mtu=4096:ALL;", Options{}, "partitions.conf:1: mtu=4096 is not an MTU code"},
+		{"a=1,ipoib:ALL;", adding(1, partitions.Full), "becomes a full member (node1, port 1)"},
+		{"a=1,ipoib:ALL;", adding(1, partitions.Full), "A saved edit goes live without SIGHUP"},
 		{"a=1,ipoib:ALL\n;", atRate(10), "none locked out at 10 Gb/s"},
 		{"a=1,ipoib:ALL\n;", atRate(10), "No edit: partitions.conf:2: OpenSM often discards"},
 	} {

@@ -64,19 +64,15 @@ func (t textWriter) editSummary() {
 }
 
 func (t textWriter) applying(diff string) {
-	steps := t.howToApply()
-	if !t.edit.IsEmpty() {
-		steps = fmt.Sprintf("Apply %s to %s with `patch`, on each standby SM too. %s", diff, cmp.Or(t.config.Name, "partitions.conf"), steps)
-	}
-	fmt.Fprint(t.out, text.Wrap(text.Clean(steps), "", "", columns))
+	fmt.Fprint(t.out, text.Wrap(text.Clean(t.howToApply(diff)), "", "", columns))
 }
 
 func (t textWriter) lockOut() {
 	t.linef("No diff: %v.", t.noEdit)
 	for _, part := range t.partitions {
 		if victims := t.victims(part); len(victims) > 0 {
-			t.portList(fmt.Sprintf("Locked out of %s at %v:", part.title(), part.rate), victims)
-			if part.safe != 0 {
+			t.portList(fmt.Sprintf("Locked out of %s at %s:", part.title(), part.demands()), victims, part.mtu)
+			if part.safe != 0 && part.safe.Below(part.rate) {
 				t.linef("  The safe rate is %v.", part.safe)
 			}
 		}

@@ -34,6 +34,8 @@ type jsonPartition struct {
 	Rate           float64     `json:"rate_gbps,omitzero"`
 	ConfiguredRate float64     `json:"configured_rate_gbps,omitzero"`
 	SafeRate       float64     `json:"safe_rate_gbps,omitzero"`
+	MTU            int         `json:"mtu,omitzero"`
+	SafeMTU        int         `json:"safe_mtu,omitzero"`
 	Histogram      []jsonBar   `json:"histogram,omitempty"`
 	Gains          []jsonGain  `json:"gains,omitempty"`
 	AbsentGUIDs    []string    `json:"absent_guids,omitempty"`
@@ -55,8 +57,9 @@ type jsonGain struct {
 type jsonPort struct {
 	jsonEnd
 	jsonLink
-	Peer     string `json:"peer"`
-	PeerPort int    `json:"peer_port"`
+	MTU      int     `json:"mtu,omitzero"`
+	Peer     *string `json:"peer,omitzero"` // nil if the SA hid the cable
+	PeerPort int     `json:"peer_port,omitzero"`
 }
 
 type jsonSwitchLink struct {
@@ -73,6 +76,7 @@ type jsonEnd struct {
 type jsonLink struct {
 	Rate      float64 `json:"rate_gbps,omitzero"`
 	Link      string  `json:"link,omitzero"`
+	Possible  string  `json:"possible_link,omitzero"`
 	LostLanes bool    `json:"lost_lanes,omitzero"`
 }
 
@@ -81,6 +85,7 @@ type jsonEdit struct {
 	Changes  []string `json:"changes,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	Apply    string   `json:"apply,omitzero"`
+	Steps    string   `json:"steps,omitzero"`
 }
 
 // WriteJSON writes the plan as one JSON object.
@@ -99,12 +104,13 @@ func (p *Plan) WriteJSON(w io.Writer) error {
 	for _, part := range p.partitions {
 		j.Partitions = append(j.Partitions, p.jsonPartition(part, ports))
 	}
-	if p.fabric != nil {
+	if p.fabric != nil && !p.fabric.hasPlanes && !p.fabric.hidesSwitchLinks() {
 		j.SlowSwitchLinks = []jsonSwitchLink{}
 	}
 	end := func(e subnet.End) jsonEnd { return jsonEnd{e.Node, e.NodeGUID.String(), e.Number} }
-	for _, l := range p.switchLinksBelow(p.fastest()) {
-		j.SlowSwitchLinks = append(j.SlowSwitchLinks, jsonSwitchLink{[2]jsonEnd{end(l.A), end(l.B)}, p.jsonLink(l.Link)})
+	_, links := p.slowSwitchLinks()
+	for _, l := range links {
+		j.SlowSwitchLinks = append(j.SlowSwitchLinks, jsonSwitchLink{[2]jsonEnd{end(l.A), end(l.B)}, p.jsonLink(l.Link, l.Possible)})
 	}
 	encoder := json.NewEncoder(w)
 	if listed <= limitIndentedPorts {
@@ -123,6 +129,8 @@ func (p *Plan) jsonPartition(part *partition, converted map[*subnet.Port]*jsonPo
 		Rate:           part.rate.Gbps(),
 		ConfiguredRate: groupRate(part.before).Gbps(),
 		SafeRate:       part.safe.Gbps(),
+		MTU:            part.mtu.Bytes(),
+		SafeMTU:        part.safeMTU().Bytes(),
 		Notes:          part.notes,
 	}
 	if p.fabric == nil {
@@ -130,6 +138,9 @@ func (p *Plan) jsonPartition(part *partition, converted map[*subnet.Port]*jsonPo
 	}
 	j.Members = new(part.size())
 	j.LockedOut, j.UnknownRate = p.jsonPorts(part.lockedOut, converted), p.jsonPorts(part.members.Unrated(), converted)
+	if len(j.LockedOut) == 0 && part.isUncertain() {
+		j.LockedOut = nil
+	}
 	for _, b := range part.histogram() {
 		j.Histogram = append(j.Histogram, jsonBar{b.rate.Gbps(), b.ports})
 	}
@@ -149,15 +160,18 @@ func (p *Plan) jsonPorts(ports []*subnet.Port, converted map[*subnet.Port]*jsonP
 			if port.GUID != 0 {
 				end.GUID = port.GUID.String()
 			}
-			converted[port] = &jsonPort{end, p.jsonLink(port.Link), port.Peer.Node, port.Peer.Number}
+			converted[port] = &jsonPort{end, p.jsonLink(port.Link, port.Possible), port.MTU.Bytes(), nil, port.Peer.Number}
+			if port.Peer != (subnet.End{}) {
+				converted[port].Peer = &port.Peer.Node
+			}
 		}
 		list[i] = converted[port]
 	}
 	return list
 }
 
-func (p *Plan) jsonLink(l subnet.Link) jsonLink {
-	return jsonLink{l.Rate.Gbps(), l.Name, p.fabric.LostLanes(l)}
+func (p *Plan) jsonLink(link, possible subnet.Link) jsonLink {
+	return jsonLink{link.Rate.Gbps(), link.Name, possible.Name, p.fabric.lostLanes(link, possible)}
 }
 
 func (p *Plan) jsonEdit() *jsonEdit {
@@ -170,7 +184,7 @@ func (p *Plan) jsonEdit() *jsonEdit {
 		return &jsonEdit{}
 	}
 	s := p.summarizeEdit()
-	j := &jsonEdit{Changes: s.changes, Warnings: s.warnings, Apply: "sighup"}
+	j := &jsonEdit{Changes: s.changes, Warnings: s.warnings, Apply: "sighup", Steps: p.howToApply("the output of --diff")}
 	if p.edit.Restart {
 		j.Apply = "restart"
 	}

@@ -8,7 +8,7 @@ import (
 
 // findMembers looks up the ports of a partition, and notes what it cannot find.
 func (p *Plan) findMembers(part *partition) error {
-	sm := p.opts.SMPort
+	part.partial = p.fabric.IsPartial()
 	if part.HasAllAdapters() {
 		part.members, part.absent = p.fabric.Resolve(part.Partition, 0)
 		if p.fabric.Port(0) != nil {
@@ -16,9 +16,9 @@ func (p *Plan) findMembers(part *partition) error {
 		}
 		return nil
 	}
-	if sm == 0 && part.HasSelf() {
-		sm = p.fabric.From.GUID
-		part.notes = append(part.notes, selfNote(sm))
+	sm, note := p.self()
+	if note != "" && part.HasSelf() {
+		part.notes = append(part.notes, note)
 	}
 	part.members, part.absent = p.fabric.Resolve(part.Partition, sm)
 	if port := p.fabric.Port(0); port != nil && len(part.members.Ports)+len(part.absent) > 0 {
@@ -29,17 +29,23 @@ func (p *Plan) findMembers(part *partition) error {
 	return nil
 }
 
-func selfNote(origin sa.GUID) string {
-	if origin == 0 {
-		return "SELF is not counted, as the topology does not show the SM's port; give --sm-port"
+// self returns the port that SELF stands for, and what a reader should know of that.
+func (p *Plan) self() (sa.GUID, string) {
+	switch sm, origin, master := p.opts.SMPort, p.fabric.From.GUID, p.fabric.Master(); {
+	case master != nil && sm == master.GUID:
+		return sm, fmt.Sprintf("SELF is %v, the port of the master SM; to check the file of a standby, give --sm-port", sm)
+	case sm != 0:
+		return sm, ""
+	case origin != 0 && !p.fabric.isFromSA():
+		return origin, fmt.Sprintf("SELF is taken to be %v, where ibnetdiscover ran; if the SM runs elsewhere, give --sm-port", origin)
 	}
-	return fmt.Sprintf("SELF is taken to be %v, where ibnetdiscover ran; if the SM runs elsewhere, give --sm-port", origin)
+	return 0, "SELF is not counted, as the topology does not show the SM's port; give --sm-port"
 }
 
 // noteNodeGUID catches the usual reason why a running host is not found.
 func (p *Plan) noteNodeGUID(part *partition) {
 	for _, guid := range part.absent {
-		if port := p.byNodeGUID[guid]; port != nil {
+		if port := p.fabric.byNodeGUID[guid]; port != nil {
 			part.notes = append(part.notes, fmt.Sprintf("%v is the node GUID of %q, and OpenSM wants a port GUID: "+
 				"that of its port %d is %v", guid, port.Node, port.Number, port.GUID))
 			return

@@ -11,8 +11,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"ipoib-agent/config"
 	"ipoib-agent/internal/partitions"
+	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/sim/ibsim"
+	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/internal/test/lab"
+	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -102,9 +107,9 @@ func TestOpenSMFailsOnWhatWeRefuse(t *testing.T) {
 		"a=1,ipoib:ALL,ALL_VCAS;",
 		"a=1,ipoib:" + strings.Repeat("0xabcdef=full,", 400) + "SELF;",
 	} {
-		config, err := partitions.Parse("conf", strings.NewReader(conf))
-		if err != nil || config.Doubt() == nil || len(config.Warnings) != 1 || !strings.Contains(config.Warnings[0].Message, "the whole file") {
-			t.Errorf("%.60q: got %+v, %v; want a warning that OpenSM may discard the file", conf, config, err)
+		file, err := partitions.Parse("conf", strings.NewReader(conf))
+		if err != nil || file.Doubt() == nil || len(file.Warnings) != 1 || !strings.Contains(file.Warnings[0].Message, "the whole file") {
+			t.Errorf("%.60q: got %+v, %v; want a warning that OpenSM may discard the file", conf, file, err)
 		}
 		expectLog(t, conf, discards)
 	}
@@ -124,7 +129,8 @@ func expectLog(t *testing.T, conf, words string) {
 
 // trial runs a fabric, plans it from the output of the real ibnetdiscover, and
 // lets every host port try every partition. It fails the test unless the plan
-// foretold the members, the groups and the refusals, which it returns.
+// foretold the members, the groups and the refusals, which it returns, and unless
+// the plan from a snapshot is the same.
 func trial(t *testing.T, net *simNet, conf string, flags ...string) (*Plan, map[sa.PKey][]string) {
 	t.Helper()
 	fabric := lab.Start(t, lab.Spec{Net: net.String(), Partitions: conf})
@@ -134,6 +140,10 @@ func trial(t *testing.T, net *simNet, conf string, flags ...string) (*Plan, map[
 		opts.SMPort = fabric.Port("sm").GID.GUID()
 	}
 	p := mustPlan(t, fabric.Run("sm", "ibnetdiscover", flags...), conf, opts)
+	fromSnapshot := mustPlan(t, snapshotFrom(t, fabric, "sm"), conf, Options{})
+	if diff := cmp.Diff(verdicts(t, p), verdicts(t, fromSnapshot)); diff != "" || fromSnapshot.Uncertain() {
+		t.Errorf("(-ibnetdiscover +snapshot):\n%s\n%s", diff, render(t, fromSnapshot.WriteText))
+	}
 	client := fabric.Dial("sm")
 	defer client.Close()
 
@@ -175,6 +185,73 @@ func trial(t *testing.T, net *simNet, conf string, flags ...string) (*Plan, map[
 	return p, refused
 }
 
+// snapshotFrom returns the file that a node saves.
+func snapshotFrom(t *testing.T, fabric *lab.Fabric, name string) string {
+	t.Helper()
+	must := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	node, err := ibsim.Attach(fabric.Socket, name)
+	must(err)
+	defer node.Close()
+	origin, err := query.Choose(ibsim.Host{Node: node}, config.Default(), mcast.PortID{}, 0)
+	must(err)
+	conn, err := query.Dial(origin, config.Default())
+	must(err)
+	defer conn.Close()
+	snapshot, err := live.Read(t.Context(), conn, live.Options{})
+	must(err)
+	return saved(t, snapshot)
+}
+
+// verdicts has what the two kinds of topology must agree on.
+func verdicts(t *testing.T, p *Plan) (lines []string) {
+	for _, part := range decode(t, p).Partitions {
+		var out []string
+		for _, port := range part.LockedOut {
+			out = append(out, fmt.Sprint(port.GUID, " at ", port.Rate))
+		}
+		slices.Sort(out)
+		lines = append(lines, fmt.Sprint(part.PKey, *part.Members, part.Rate, part.SafeRate, part.Histogram, part.Gains, part.AbsentGUIDs, out))
+	}
+	return lines
+}
+
+func TestOpenSMRefusesAnMTUThatASnapshotShows(t *testing.T) {
+	const conf = "Default=0x7fff,ipoib:ALL=full; big=1,ipoib,mtu=5:ALL=full;" // ibsim's ports carry 2048 bytes
+	net := smallNet()
+	fabric := lab.Start(t, lab.Spec{Net: net.String(), Partitions: conf})
+	p := mustPlan(t, snapshotFrom(t, fabric, "slow"), conf, Options{})
+	client := fabric.Dial("sm")
+	defer client.Close()
+	for i, wantOut := range []int{0, len(net.hosts)} {
+		part, refused := p.partitions[i], 0
+		for _, guid := range net.hosts {
+			if _, err := joinBroadcast(t, client, guid, part.PKey); errors.Is(err, sa.StatusInvalid) {
+				refused++
+			}
+		}
+		if refused != wantOut || len(part.lockedOut) != wantOut {
+			t.Errorf("%s: OpenSM refused %d and the plan %d, want %d", part.Name, refused, len(part.lockedOut), wantOut)
+		}
+	}
+}
+
+func TestALimitedMembersSnapshotPromisesNothing(t *testing.T) {
+	const conf = "Default=0x7fff,ipoib,rate=7 : ALL=limited, SELF=full;"
+	fabric := lab.Start(t, lab.Spec{Net: smallNet().String(), Partitions: conf})
+	if !mustPlan(t, snapshotFrom(t, fabric, "sm"), conf, Options{}).LockedOut() {
+		t.Error("the SM's own snapshot does not show the slow host")
+	}
+	p := mustPlan(t, snapshotFrom(t, fabric, "middling"), conf, Options{})
+	wantText(t, p, "2 ports in view; others may be locked out")
+	if !p.Uncertain() {
+		t.Error("the plan is sure")
+	}
+}
+
 // isMember tries a group at the lowest rate, which only the partition can bar.
 func isMember(t *testing.T, c *lab.Client, guid sa.GUID, pkey sa.PKey) bool {
 	t.Helper()
@@ -214,11 +291,11 @@ func rewritten(t *testing.T, p *Plan, conf string, steps int) string {
 		if part.safe == 0 {
 			continue
 		}
-		config, err := partitions.Parse("conf", strings.NewReader(conf))
+		file, err := partitions.Parse("conf", strings.NewReader(conf))
 		if err != nil {
 			t.Fatal(err)
 		}
-		edit, err := config.Edit(partitions.Change{PKey: part.PKey, Rate: rate.All()[part.safe.Rank()-1+steps]}, 0)
+		edit, err := file.Edit(partitions.Change{PKey: part.PKey, Rate: rate.All()[part.safe.Rank()-1+steps]}, 0)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/source"
 	"ipoib-agent/internal/subnet"
@@ -19,20 +20,16 @@ import (
 type Options struct {
 	// Change is what to try. Its PKey also limits the report to one partition.
 	partitions.Change
-	// SMPort is what SELF means; by default, the port that ibnetdiscover ran on.
+	// SMPort is what SELF means; by default, the snapshot's master SM, or the
+	// port that ibnetdiscover ran on.
 	SMPort sa.GUID
-}
-
-// A Topology is a fabric, and the warnings about the file that it came from.
-type Topology struct {
-	Snapshot *subnet.Snapshot
-	Warnings []source.Remark
 }
 
 // A Plan is the outcome for every partition of a fabric.
 type Plan struct {
 	opts       Options
 	config     *partitions.Config // as it is now
+	fabric     *Topology          // nil if it is not known
 	partitions []*partition
 	warnings   []source.Remark
 	notes      []string
@@ -40,11 +37,6 @@ type Plan struct {
 	edit   *partitions.Edit // nil if no change is asked for, or if it is refused
 	noEdit error            // why it is refused
 
-	// Without a topology, these are not set.
-	fabric      *subnet.Index
-	byNodeGUID  map[sa.GUID]*subnet.Port
-	switchLinks []*subnet.Cable // slowest first
-	hasPlanes   bool            // some links between switches are single planes, and not in switchLinks
 }
 
 // A partition is the outcome for one P_Key. Its rates are 0 where there is none.
@@ -53,14 +45,16 @@ type partition struct {
 	before                *partitions.Partition // nil if the change makes the partition
 
 	members   subnet.PortSet
+	partial   bool // there may be more members than the topology shows
 	lockedOut []*subnet.Port
 
 	absent []sa.GUID // listed, but not in the topology
 	notes  []string
 
-	rate      rate.Rate // the rate to try, or else the group's
-	safe      rate.Rate // the highest that every member can join
-	suggested rate.Rate
+	rate    rate.Rate // the rate to try, or else the group's
+	mtu     sa.MTU    // likewise
+	safe    rate.Rate // the highest that every member can join
+	highest rate.Rate // of those that the report is about
 }
 
 // New plans the partitions of config on fabric, which is nil if it is not known.
@@ -94,69 +88,60 @@ func New(fabric *Topology, config *partitions.Config, opts Options) (*Plan, erro
 				return nil, err
 			}
 		}
-		part.judge(opts.Rate)
+		part.judge(opts.Change)
 		p.partitions = append(p.partitions, part)
 	}
 	p.refuseLockOut()
 	return p, nil
 }
 
-func (p *Plan) setFabric(topology *Topology) error {
-	fabric := subnet.NewIndex(topology.Snapshot)
-	p.fabric, p.warnings = fabric, slices.Concat(topology.Warnings, p.warnings)
-	isSwitch := func(end subnet.End) bool {
-		device := fabric.Device(end.NodeGUID)
-		return device != nil && device.Kind == subnet.Switch
-	}
-	for i, cable := range fabric.Cables {
-		switch {
-		case !isSwitch(cable.A) || !isSwitch(cable.B):
-		case cable.Link.IsPlane():
-			p.hasPlanes = true
-		default:
-			p.switchLinks = append(p.switchLinks, &fabric.Cables[i])
-		}
-	}
-	slices.SortStableFunc(p.switchLinks, func(a, b *subnet.Cable) int { return a.Link.Rate.Rank() - b.Link.Rate.Rank() })
-	p.byNodeGUID = make(map[sa.GUID]*subnet.Port, len(fabric.Ports))
-	for _, port := range fabric.Ports {
-		p.byNodeGUID[port.NodeGUID] = port
-	}
-	if sm := p.opts.SMPort; sm != 0 && fabric.Port(sm) == nil && fabric.Device(sm) == nil {
+func (p *Plan) setFabric(fabric *Topology) error {
+	p.fabric, p.warnings = fabric, slices.Concat(fabric.warnings, p.warnings)
+	switch sm, master := p.opts.SMPort, fabric.Master(); {
+	case sm == 0 && master != nil:
+		p.opts.SMPort = master.GUID
+	case sm != 0 && fabric.Port(sm) == nil && fabric.Device(sm) == nil:
 		return fmt.Errorf("the SM's port, %v, is not in the topology", sm)
 	}
 	return nil
 }
 
-// LockedOut reports whether any port is too slow for one of its partitions.
+// LockedOut reports whether any port cannot join the group of one of its partitions.
 func (p *Plan) LockedOut() bool {
 	return slices.ContainsFunc(p.partitions, func(part *partition) bool { return len(part.lockedOut) > 0 })
 }
 
 // Uncertain reports whether a port could be locked out although the plan shows
-// none: its rate is unknown, or the topology is incomplete.
-func (p *Plan) Uncertain() bool {
-	switch {
-	case p.fabric == nil:
-		return false
-	case p.opts.PKey != 0:
-		return p.fabric.Lacks(subnet.Incomplete) || len(p.partitions[0].members.Unrated()) > 0
-	}
-	return p.fabric.Lacks(subnet.Incomplete) || len(p.fabric.All().Unrated()) > 0
-}
+// none: its rate is unknown, or the topology may lack it.
+func (p *Plan) Uncertain() bool { return slices.ContainsFunc(p.partitions, (*partition).isUncertain) }
+
+func (part *partition) isUncertain() bool { return part.partial || len(part.members.Unrated()) > 0 }
 
 // judge sets the rates, and who is locked out.
-func (part *partition) judge(try rate.Rate) {
-	part.rate = cmp.Or(try, groupRate(part.Partition))
-	part.lockedOut = part.members.LockedOut(subnet.Group{Rate: part.rate})
-
-	if part.safe = part.members.SafeRate(); part.safe != 0 {
-		part.suggested = part.safe
-		if try != 0 && len(part.lockedOut) == 0 {
-			part.suggested = try
-		}
+func (part *partition) judge(try partitions.Change) {
+	part.rate, part.mtu = cmp.Or(try.Rate, groupRate(part.Partition)), cmp.Or(try.MTU, groupMTU(part.Partition))
+	part.lockedOut = part.members.LockedOut(subnet.Group{Rate: part.rate, MTU: part.mtu})
+	if !part.partial {
+		part.safe = part.members.SafeRate()
+	}
+	part.highest = part.rate
+	if try.Rate == 0 && part.rate.Rank() < part.safe.Rank() {
+		part.highest = part.safe
 	}
 	part.notes = append(part.notes, part.caveats()...)
+}
+
+// safeMTU returns the largest MTU at which every member can join, or 0 if that is not known.
+func (part *partition) safeMTU() sa.MTU {
+	if part.partial {
+		return 0
+	}
+	return part.members.SafeMTU()
+}
+
+// mayLackMTU reports whether the group may refuse a port whose MTU is not known.
+func (part *partition) mayLackMTU() bool {
+	return part.mtu > ipoib.DefaultMTU && part.members.SafeMTU() == 0
 }
 
 // configuredGroup returns the group that the file gives now, or nil.
@@ -174,28 +159,28 @@ func groupRate(p *partitions.Partition) rate.Rate {
 	return p.Group.Rate
 }
 
+func groupMTU(p *partitions.Partition) sa.MTU {
+	if p == nil || p.Group == nil {
+		return 0
+	}
+	return p.Group.MTU
+}
+
 func (part *partition) size() int { return len(part.members.Ports) }
 
 func (part *partition) title() string { return fmt.Sprintf("%s (P_Key %v)", part.Name, part.PKey) }
 
-// switchLinksBelow returns the links between switches that are slower than r,
-// after those whose rate is unknown.
-func (p *Plan) switchLinksBelow(r rate.Rate) []*subnet.Cable {
-	return p.switchLinks[:sort.Search(len(p.switchLinks), func(i int) bool {
-		link := p.switchLinks[i].Link.Rate
-		return link.Known() && !link.Below(r)
-	})]
-}
-
-// fastest returns the highest rate that any group has or is advised to have.
-func (p *Plan) fastest() rate.Rate {
-	var top rate.Rate
+// slowSwitchLinks returns the highest rate of any partition, and the links between
+// switches that are slower. Those whose rate is unknown come first.
+func (p *Plan) slowSwitchLinks() (top rate.Rate, links []*subnet.Cable) {
+	if p.fabric == nil {
+		return 0, nil
+	}
 	for _, part := range p.partitions {
-		for _, r := range []rate.Rate{part.rate, part.suggested} {
-			if r.Rank() > top.Rank() {
-				top = r
-			}
+		if part.highest.Rank() > top.Rank() {
+			top = part.highest
 		}
 	}
-	return top
+	links = p.fabric.switchLinks
+	return top, links[:sort.Search(len(links), func(i int) bool { return links[i].Link.Rate.Known() && !links[i].Link.Rate.Below(top) })]
 }

@@ -13,18 +13,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"ipoib-agent/config"
 	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/subnet/ibnetdiscover"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"
-	"ipoib-agent/sa"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
 func makePlan(topo, conf string, opts Options) (*Plan, error) {
-	fabric, warnings, err := ibnetdiscover.Parse("cluster.topo", strings.NewReader(topo))
+	fabric, err := ReadTopology("cluster.topo", strings.NewReader(topo))
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +31,7 @@ func makePlan(topo, conf string, opts Options) (*Plan, error) {
 			return nil, err
 		}
 	}
-	return New(&Topology{fabric, warnings}, rules, opts)
+	return New(fabric, rules, opts)
 }
 
 func mustPlan(tb testing.TB, topo, conf string, opts Options) *Plan {
@@ -70,6 +67,17 @@ func wantText(t *testing.T, p *Plan, phrases ...string) {
 	for _, phrase := range phrases {
 		if !strings.Contains(strings.Join(strings.Fields(out), " "), phrase) {
 			t.Errorf("no %q in:\n%s", phrase, out)
+		}
+	}
+}
+
+// wantNoText is the opposite of wantText.
+func wantNoText(t *testing.T, p *Plan, phrases ...string) {
+	t.Helper()
+	out := render(t, p.WriteText)
+	for _, phrase := range phrases {
+		if strings.Contains(strings.Join(strings.Fields(out), " "), phrase) {
+			t.Errorf("%q is in:\n%s", phrase, out)
 		}
 	}
 }
@@ -169,6 +177,9 @@ func TestUnknownRateIsNeverFine(t *testing.T) {
 		if !p.Uncertain() || p.LockedOut() || part.SafeRate != 0 || *part.Members != 2 || len(part.UnknownRate) != 1 {
 			t.Errorf("%q: got %+v", link, part)
 		}
+		if part.LockedOut != nil {
+			t.Errorf("%q: an empty locked_out says that there is none", link)
+		}
 		wantText(t, p, "1 of unknown rate", "safe rate unknown")
 		if out := render(t, p.WriteText); strings.Contains(out, "min_group_rate") {
 			t.Errorf("%q: a rate is advised:\n%s", link, out)
@@ -179,7 +190,7 @@ func TestUnknownRateIsNeverFine(t *testing.T) {
 func TestSinglePlanesAreNeitherSlowNorBroken(t *testing.T) {
 	p := mustPlan(t, fatTree("1xXDR", "1xXDR", "4xXDR"), "", atRate(800))
 	r := decode(t, p)
-	if unknown := r.Partitions[0].UnknownRate; p.LockedOut() || !p.Uncertain() || len(r.SlowSwitchLinks) > 0 || len(unknown) != 1 || unknown[0].LostLanes {
+	if unknown := r.Partitions[0].UnknownRate; p.LockedOut() || !p.Uncertain() || r.SlowSwitchLinks != nil || len(unknown) != 1 || unknown[0].LostLanes {
 		t.Errorf("got %s", render(t, p.WriteJSON))
 	}
 	wantText(t, p, "does not show all four of them, so their rate is not known", "those links are not checked")
@@ -212,12 +223,6 @@ func TestSwitchLinksAreNotedButLockNobodyOut(t *testing.T) {
 	}
 }
 
-func TestRateOptionIsAdvisedOnlyIfSafe(t *testing.T) {
-	topo := star("4xFDR", "4xEDR")
-	wantText(t, mustPlan(t, topo, "", atRate(40)), "+Default=0x7fff,ipoib,rate=7 : ALL=full;", "min_group_rate = 40")
-	wantText(t, mustPlan(t, topo, "", atRate(100)), "No edit", "--pkey 0xffff --rate 56 --diff", "min_group_rate = 56")
-}
-
 func TestSelf(t *testing.T) {
 	const conf, origin = "a=1,ipoib,rate=7 : SELF;", "# Initiated from node e09d730300000000 port e09d730300000001\n"
 	topo := star("4xSDR", "4xEDR")
@@ -246,6 +251,7 @@ func TestNotes(t *testing.T) {
 		"Default=0x7fff,ipoib: ALL;":    "no rule makes a host a full member",
 		"a: ALL;":                       "no rule gives a P_Key",
 		"a=1,ipoib,mtu=5: ALL;":         "the group's MTU is 4096",
+		"b=1,ipoib,mtu=5: ALL;":         "none too slow for 10 Gb/s; their MTUs are not known",
 		"a=1,ipoib,sl=3: ALL;":          "OpenSM uses sl=3 only if QoS is on",
 		"a=1,ipoib,rate=23: ALL;":       "rate=23 needs a recent SM",
 		"Default=0x7fff,rate=10,ipoib:": "Warning: partitions.conf:1: rate=10 is a code, and means 120 Gb/s: for 10 Gb/s write rate=3",
@@ -260,23 +266,6 @@ func TestAssumptionsAreStated(t *testing.T) {
 	wantText(t, mustPlan(t, star("4xHDR", "2xNDR"), conf, Options{}), "assumes an SM that knows NDR")
 	if notes := decode(t, mustPlan(t, star("8xHDR"), conf, Options{})).Notes; len(notes) > 0 {
 		t.Errorf("nothing is assumed, but got %q", notes)
-	}
-}
-
-func TestAgentAcceptsThePastedTOML(t *testing.T) {
-	conf := fmt.Sprintf("Default=0x7fff:ALL=full; [fast] \"one\"=0x10 : %#x; clients=0x20 : ALL=full, %#x=limited;", hostGUID(1), hostGUID(0))
-	out := render(t, mustPlan(t, star("1xSDR", "12xNDR"), conf, Options{}).WriteText)
-	pasted, err := config.Parse("pasted", strings.NewReader(out[strings.Index(out, "[[group]]"):]))
-	if err != nil || len(pasted.Warnings) > 0 {
-		t.Fatalf("got %+v, %v from:\n%s", pasted, err, out)
-	}
-	got := map[sa.PKey]string{}
-	for _, group := range pasted.Groups {
-		got[group.PKey] = fmt.Sprint(group.Policy.MinRate, ", optional: ", group.Optional)
-	}
-	want := map[sa.PKey]string{0xffff: "2.5 Gb/s, optional: false", 0x8010: "1200 Gb/s, optional: true", 0x8020: "2.5 Gb/s, optional: true"}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
 	}
 }
 

@@ -34,6 +34,9 @@ type gain struct {
 func (part *partition) gains() []gain {
 	const steps = 3
 
+	if part.partial {
+		return nil
+	}
 	var gains []gain
 	slowest := 0
 	for _, b := range part.histogram() {

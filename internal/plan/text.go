@@ -13,12 +13,14 @@ import (
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/rate"
+	"ipoib-agent/sa"
 )
 
 const (
 	columns   = 80
 	barWidth  = 30
 	maxListed = 25 // rows of a list; the JSON has them all
+	maxGUIDs  = 4  // in a sentence
 )
 
 // WriteText writes the plan for a person to read.
@@ -31,7 +33,7 @@ func (p *Plan) WriteText(w io.Writer) error {
 	for _, part := range p.partitions {
 		t.partition(part)
 	}
-	t.slowSwitchLinks()
+	t.switchLinks()
 	if !p.opts.IsEmpty() {
 		t.change()
 	}
@@ -75,6 +77,9 @@ func (t textWriter) census() {
 		others = append(others, text.Count(n, "router", "routers"))
 	}
 	census := fmt.Sprintf("%s (not counting %s)", text.Count(len(f.Ports), "adapter port", "adapter ports"), strings.Join(others, ", "))
+	if f.isFromSA() {
+		census += ", in a snapshot of " + f.Taken.UTC().Format("2006-01-02 15:04 MST")
+	}
 	fmt.Fprint(t.out, text.Wrap(census, "", "", columns))
 }
 
@@ -95,24 +100,27 @@ func (t textWriter) partition(part *partition) {
 	switch {
 	case part.safe != 0:
 		t.linef("  safe rate   %s", withCode(part.safe))
-	case len(part.members.Unrated()) > 0:
+	case part.isUncertain():
 		t.linef("  safe rate   unknown")
+	}
+	if mtu := part.safeMTU(); mtu != 0 {
+		t.linef("  safe MTU    %d", mtu.Bytes())
 	}
 	t.histogram(part)
 
 	if len(part.members.Unrated()) > 0 {
-		t.portList("The rate of these ports is not known, so they may be locked out:", part.members.Unrated())
+		t.portList("The rate of these ports is not known, so they may be locked out:", part.members.Unrated(), part.mtu)
 	}
 	gains := part.gains()
 	if len(part.lockedOut) > 0 {
-		t.portList(fmt.Sprintf("Locked out at %v:", part.rate), part.lockedOut)
+		t.portList(fmt.Sprintf("Locked out at %s:", part.demands()), part.lockedOut, part.mtu)
 	} else if len(gains) > 0 {
-		t.portList("Slowest:", part.members.Rated()[:gains[0].slowest])
+		t.portList("Slowest:", part.members.Rated()[:gains[0].slowest], part.mtu)
 	}
 	t.gains(part, gains)
 
 	if n := len(part.absent); n > 0 {
-		list := text.List(part.absentGUIDs(), 4)
+		list := text.List(part.absentGUIDs(), maxGUIDs)
 		t.paragraphf("  ", "Note: %s not in the topology, and so not checked: %s", text.Count(n, "listed GUID is", "listed GUIDs are"), list)
 	}
 	for _, note := range part.notes {
@@ -141,13 +149,28 @@ func withCode(r rate.Rate) string { return fmt.Sprintf("%v (rate=%d)", r, uint8(
 func verdict(part *partition) string {
 	switch {
 	case len(part.lockedOut) > 0:
-		return fmt.Sprintf(", %s locked out at %v", text.Thousands(len(part.lockedOut)), part.rate)
+		return fmt.Sprintf(", %s locked out at %s", text.Thousands(len(part.lockedOut)), part.demands())
 	case len(part.members.Unrated()) > 0:
 		return fmt.Sprintf(", %s of unknown rate", text.Thousands(len(part.members.Unrated())))
-	case part.rate != 0 && part.size() > 0:
-		return fmt.Sprintf(", none locked out at %v", part.rate)
+	case part.partial:
+		return " in view; others may be locked out"
+	case part.rate == 0 || part.size() == 0:
+		return ""
+	case part.mayLackMTU():
+		return fmt.Sprintf(", none too slow for %v; their MTUs are not known", part.rate)
 	}
-	return ""
+	return fmt.Sprintf(", none locked out at %v", part.rate)
+}
+
+// demands words the group's rate, and its MTU if that locks a port out.
+func (part *partition) demands() string {
+	switch {
+	case !slices.ContainsFunc(part.lockedOut, func(port *subnet.Port) bool { return port.MTU.Below(part.mtu) }):
+		return part.rate.String()
+	case part.rate == 0:
+		return fmt.Sprintf("MTU %d", part.mtu.Bytes())
+	}
+	return fmt.Sprintf("%v and MTU %d", part.rate, part.mtu.Bytes())
 }
 
 func (t textWriter) histogram(part *partition) {
@@ -170,14 +193,18 @@ func (t textWriter) histogram(part *partition) {
 	}
 }
 
-func (t textWriter) portList(title string, ports []*subnet.Port) {
+func (t textWriter) portList(title string, ports []*subnet.Port, mtu sa.MTU) {
 	t.paragraphf("  ", "%s", title)
 	for _, port := range ports[:min(len(ports), maxListed)] {
 		guid := "no GUID"
 		if port.GUID != 0 {
 			guid = port.GUID.String()
 		}
-		t.linef("    %-18s  %-7v  %s", guid, port.Link, endName(port.End)+t.lanesMark(port.Link))
+		marks := t.linkMark(port.Link, port.Possible)
+		if port.MTU.Below(mtu) {
+			marks += fmt.Sprintf("  (MTU %d)", port.MTU.Bytes())
+		}
+		t.linef("    %-18s  %-7v  %s", guid, port.Link, endName(port.End)+marks)
 	}
 	t.unlisted("    ", len(ports))
 }
@@ -188,8 +215,11 @@ func (t textWriter) unlisted(indent string, n int) {
 	}
 }
 
-func (t textWriter) lanesMark(link subnet.Link) string {
-	if t.fabric.LostLanes(link) {
+func (t textWriter) linkMark(link, possible subnet.Link) string {
+	switch {
+	case link.Below(possible):
+		return fmt.Sprintf("  (can do %v)", possible)
+	case t.fabric.lostLanes(link, possible):
 		return "  (lost lanes?)"
 	}
 	return ""
@@ -211,9 +241,8 @@ func (t textWriter) gains(part *partition, gains []gain) {
 	}
 }
 
-func (t textWriter) slowSwitchLinks() {
-	fastest := t.fastest()
-	links := t.switchLinksBelow(fastest)
+func (t textWriter) switchLinks() {
+	fastest, links := t.slowSwitchLinks()
 	if len(links) == 0 {
 		return
 	}
@@ -227,7 +256,7 @@ func (t textWriter) slowSwitchLinks() {
 	t.paragraphf("", "%s %s. Such a link locks nobody out, but multicast traffic may overload it:",
 		text.Count(len(links), "link between switches is", "links between switches are"), strings.Join(kinds, " or "))
 	for _, l := range links[:min(len(links), maxListed)] {
-		t.linef("  %-7v  %s", l.Link, endName(l.A)+t.lanesMark(l.Link))
+		t.linef("  %-7v  %s", l.Link, endName(l.A)+t.linkMark(l.Link, l.Possible))
 		t.linef("  %7s  %s", "to", endName(l.B))
 	}
 	t.unlisted("  ", len(links))
