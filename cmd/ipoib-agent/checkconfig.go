@@ -24,8 +24,8 @@ problem, and exits 3.`,
 				if file != "" {
 					return errors.New("name the file once: as an argument, or with --config")
 				}
-				if err := (*pathValue)(&file).Set(args[0]); err != nil {
-					return err
+				if file = configFile(args[0]); file == "" { // as from an unset shell variable
+					return errors.New("the file's name is empty")
 				}
 			}
 			cfg, err := loadStrictly(file)

@@ -14,11 +14,13 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
-	"ipoib-agent/internal/fabric"
+	"ipoib-agent/internal/audit"
 	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/plan"
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/screen"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
@@ -121,11 +123,20 @@ func (d *demo) show(h demoHost, want mcast.Action) {
 }
 
 func (d *demo) survey(h demoHost) error {
-	from, err := fabric.Choose(h.machine, config.Default(), mcast.PortID{}, 0)
+	from, err := query.Choose(h.machine, config.Default(), mcast.PortID{}, 0)
 	if err != nil {
 		return err
 	}
-	report, err := fabric.Look(d.ctx, from, config.Default(), fabric.Options{})
+	conn, err := query.Dial(from, config.Default())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	snapshot, err := live.Read(d.ctx, conn, live.Options{})
+	if err != nil {
+		return err
+	}
+	report, err := audit.Judge(snapshot, audit.Options{})
 	if err != nil {
 		return err
 	}

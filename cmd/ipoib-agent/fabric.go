@@ -6,16 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
-	"sync"
+	"path/filepath"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
-	"ipoib-agent/internal/fabric"
+	"ipoib-agent/internal/audit"
+	"ipoib-agent/internal/hostlist"
 	"ipoib-agent/internal/partitions"
+	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/source"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
@@ -25,8 +33,10 @@ type fabricFlags struct {
 	host hostFlags
 	port mcast.PortID
 
-	pkey, node, rate, mtu, partitions string
-	hostlist, json                    bool
+	nodes                       []string
+	pkey, rate, mtu, partitions string
+	expect, since, save, load   string
+	hostlist, json              bool
 }
 
 func fabricCommand() *cobra.Command {
@@ -39,48 +49,63 @@ partition that this host is in. It names those that are out, with the cause and
 the switch port. It changes nothing, and needs nothing on the other hosts. Run
 it as root.
 
+A host that is off cannot be seen. To find those too, name the hosts that you
+expect, or compare with a snapshot that you saved earlier.
+
 Exit codes:
   0  nothing was found
   1  something else was found, or this port sees only a part of the fabric
-  2  a port cannot join, or could not with --rate or --mtu; or the partition of
-     --pkey has no group
-  3  the subnet manager did not give every answer, or bad usage`,
+  2  a host cannot join, or could not with --rate or --mtu; or the partition of
+     --pkey has no group. With --expect-hosts: one of those has no IPoIB
+  3  the subnet manager did not give every answer, an expected host cannot be
+     judged, or bad usage`,
 		Example: `  ipoib-agent fabric
+  ipoib-agent fabric --expect-hosts "$(sinfo -ho %N)" --hostlist
+  ipoib-agent fabric --since yesterday.json --save today.json
   ipoib-agent fabric --pkey 0x8010 --rate 100 --mtu 4096
-  ipoib-agent fabric --partitions /etc/opensm/partitions.conf
-  ipoib-agent fabric --hostlist`,
+  ipoib-agent fabric --partitions /etc/opensm/partitions.conf`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.port.Device, "device", "", "ask through this `DEVICE`, such as mlx5_0")
-	flags.IntVar(&f.port.Number, "port", 0, "ask through the port of this `NUMBER`")
 	flags.StringVar(&f.pkey, "pkey", "", "show only the partition of this `P_KEY`")
-	flags.StringVar(&f.node, "node", "", "show only the hosts that match `GLOB`")
+	flags.StringArrayVar(&f.nodes, "node", nil, "show only the hosts that match `GLOB`; repeatable")
+	flags.StringVar(&f.expect, "expect-hosts", "", "these `HOSTS` must have IPoIB: n[1-9], or @FILE")
+	flags.StringVar(&f.since, "since", "", "say what has changed since the snapshot in `FILE`")
+	flags.StringVar(&f.save, "save", "", "also write a snapshot to `FILE`")
+	flags.StringVar(&f.load, "load", "", "ask no subnet manager; read the snapshot in `FILE`")
 	flags.StringVar(&f.rate, "rate", "", "show who a group of this `RATE` would lock out")
 	flags.StringVar(&f.mtu, "mtu", "", "the same for an MTU of so many `BYTES`")
 	flags.StringVar(&f.partitions, "partitions", "", "compare the fabric with this partitions `FILE`")
 	flags.BoolVar(&f.hostlist, "hostlist", false, "print only the hosts that are out, as n[3,7-9]")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
+	flags.StringVar(&f.port.Device, "device", "", "ask through this `DEVICE`, such as mlx5_0")
+	flags.IntVar(&f.port.Number, "port", 0, "ask through the port of this `NUMBER`")
 	f.file.addFlag(cmd)
 	f.host.addFlags(cmd)
 	return cmd
 }
 
 func (f *fabricFlags) run(cmd *cobra.Command) error {
-	report, err := f.look(cmd)
-	switch problem, explained := errors.AsType[*mcast.Problem](err); {
-	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted")
-	case explained && problem.Hint != "":
-		return fmt.Errorf("%w\nhint: %s", err, problem.Hint)
-	case err != nil:
+	o, err := f.options(cmd)
+	if err != nil {
 		return err
+	}
+	snapshot, err := f.snapshot(cmd, o)
+	if err != nil {
+		return withHint(err)
+	}
+	if err := f.keep(cmd, snapshot); err != nil {
+		return err
+	}
+	report, err := audit.Judge(snapshot, o)
+	switch {
+	case err != nil:
 	case f.json:
 		err = report.WriteJSON(cmd.OutOrStdout())
 	case f.hostlist:
-		err = writeHostList(cmd.OutOrStdout(), cmd.ErrOrStderr(), report)
+		err = writeHostList(cmd, report)
 	default:
 		err = report.WriteText(cmd.OutOrStdout())
 	}
@@ -90,11 +115,94 @@ func (f *fabricFlags) run(cmd *cobra.Command) error {
 	return exitCode(report.Severity)
 }
 
-func (f *fabricFlags) look(cmd *cobra.Command) (*fabric.Report, error) {
-	o, err := f.options(cmd)
+// withHint words an error that came of asking the SA.
+func withHint(err error) error {
+	if problem, explained := errors.AsType[*mcast.Problem](err); explained && problem.Hint != "" {
+		return fmt.Errorf("%w\nhint: %s", err, problem.Hint)
+	} else if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+func (f *fabricFlags) options(cmd *cobra.Command) (o audit.Options, err error) {
+	fromStdin := 0
+	for _, path := range []string{f.partitions, f.since, f.load, strings.TrimPrefix(f.expect, "@")} {
+		if path == "-" {
+			fromStdin++
+		}
+	}
+	switch {
+	case cmd.Flag("port").Changed && f.port.Number < 1:
+		return o, errors.New("--port: ports are numbered from 1")
+	case fromStdin > 1:
+		return o, errors.New("only one of the files can be standard input")
+	case f.save == "-":
+		return o, errors.New("--save needs the name of a file")
+	}
+	stdin := cmd.InOrStdin()
+	o.Nodes = make(audit.Patterns, len(f.nodes))
+	for i, pattern := range f.nodes {
+		err = cmp.Or(err, parseFlag("node", pattern, audit.ParsePattern, &o.Nodes[i]))
+	}
+	err = cmp.Or(err,
+		parseFlag("pkey", f.pkey, parsePKey, &o.PKey),
+		parseFlag("rate", f.rate, parseRateOrCode, &o.Try.Rate),
+		parseFlag("mtu", f.mtu, parseMTU, &o.Try.MTU),
+		parseFlag("expect-hosts", f.expect, func(list string) ([]string, error) { return parseHosts(list, stdin) }, &o.Expect),
+	)
+	if err == nil && f.partitions != "" {
+		o.File, err = parseFile(f.partitions, stdin, partitions.Parse)
+	}
+	if err == nil && f.since != "" {
+		if o.Since, err = parseFile(f.since, stdin, subnet.Load); errors.Is(err, fs.ErrNotExist) && f.savesOverSince() {
+			remark(cmd, f.since+" does not exist yet, so there is nothing to compare with")
+			err = nil
+		}
+	}
+	return o, err
+}
+
+// parseHosts reads a host list, or the file of @FILE.
+func parseHosts(list string, stdin io.Reader) ([]string, error) {
+	const limitMiB = 16
+	path, isFile := strings.CutPrefix(list, "@")
+	if !isFile {
+		return hostlist.Expand(list)
+	}
+	content, err := parseFile(path, stdin, func(_ string, r io.Reader) (*[]byte, error) {
+		content, err := io.ReadAll(transform.NewReader(source.Limit(r, limitMiB), unicode.BOMOverride(transform.Nop)))
+		return &content, err
+	})
 	if err != nil {
 		return nil, err
 	}
+	return hostlist.Expand(string(*content))
+}
+
+// savesOverSince reports whether each run compares with the one before.
+func (f *fabricFlags) savesOverSince() bool {
+	return f.save != "" && filepath.Clean(f.save) == filepath.Clean(f.since)
+}
+
+func (f *fabricFlags) snapshot(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot, error) {
+	if f.load == "" {
+		return f.ask(cmd, o)
+	}
+	s, err := parseFile(f.load, cmd.InOrStdin(), subnet.Load)
+	if err != nil {
+		return nil, err
+	}
+	if from := s.From; !strings.EqualFold(cmp.Or(f.port.Device, from.Device), from.Device) || cmp.Or(f.port.Number, from.Number) != from.Number {
+		return nil, fmt.Errorf("%s was saved through %s/%d, and shows no other port's view", f.load, from.Device, from.Number)
+	}
+	if isTerminal(cmd.ErrOrStderr()) {
+		remark(cmd, "this is the fabric as it was at "+s.Taken.Local().Format("2006-01-02 15:04:05 MST"))
+	}
+	return s, nil
+}
+
+func (f *fabricFlags) ask(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot, error) {
 	cfg, err := f.file.load()
 	if err != nil {
 		return nil, err
@@ -104,74 +212,64 @@ func (f *fabricFlags) look(cmd *cobra.Command) (*fabric.Report, error) {
 		return nil, err
 	}
 	defer closeHost()
-	from, err := fabric.Choose(surroundings.Host, cfg, f.port, o.PKey)
+	from, err := query.Choose(surroundings.Host, cfg, f.port, o.PKey)
 	if err != nil {
 		return nil, err
 	}
+	conn, err := query.Dial(from, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+
+	needs := o.Needs()
+	if f.save != "" {
+		needs = live.Everything()
+	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	eraseProgress := func() {}
 	if isTerminal(cmd.ErrOrStderr()) && os.Getenv("TERM") != "dumb" {
-		o.Progress = new(fabric.Progress)
-		defer showProgress(cmd.ErrOrStderr(), o.Progress)()
+		needs.Progress = new(live.Progress)
+		eraseProgress = showProgress(cmd.ErrOrStderr(), needs.Progress)
 	}
-	return fabric.Look(ctx, from, cfg, o)
+	s, err := live.Read(ctx, conn, needs)
+	eraseProgress()
+
+	const manyLines, bytesPerLine = 1000, 200
+	if lines := s.From.Logged; err == nil && lines >= manyLines {
+		remark(cmd, fmt.Sprintf("this run made OpenSM log about %s harmless lines (ERR 1F1A, %.1f MB). --pkey makes that less, and with sa.key_file it logs none",
+			text.Thousands(lines), float64(lines)*bytesPerLine/1e6))
+	}
+	return s, err
 }
 
-func (f *fabricFlags) options(cmd *cobra.Command) (o fabric.Options, err error) {
-	if cmd.Flag("port").Changed && f.port.Number < 1 {
-		return o, errors.New("--port: ports are numbered from 1")
+// keep writes the snapshot for --save.
+func (f *fabricFlags) keep(cmd *cobra.Command, s *subnet.Snapshot) error {
+	switch {
+	case f.save == "":
+		return nil
+	case f.savesOverSince() && !s.KnowsPorts():
+		remark(cmd, "the SA showed no ports, so "+f.save+" stays as it is, for the next comparison")
+		return nil
 	}
-	err = cmp.Or(
-		refuseEmpty(cmd, "device", "pkey", "node", "rate", "mtu", "partitions"),
-		parseFlag("pkey", f.pkey, parsePKey, &o.PKey),
-		parseFlag("node", f.node, fabric.ParsePattern, &o.Nodes),
-		parseFlag("rate", f.rate, parseRateOrCode, &o.Try.Rate),
-		parseFlag("mtu", f.mtu, parseMTU, &o.Try.MTU),
-	)
-	if err == nil && f.partitions != "" {
-		o.File, err = parseFile(f.partitions, cmd.InOrStdin(), partitions.Parse)
-	}
-	return o, err
+	return s.Save(f.save, buildVersion())
 }
 
 // writeHostList keeps standard output for the list. Why that may mislead goes to standard error.
-func writeHostList(stdout, stderr io.Writer, report *fabric.Report) error {
+func writeHostList(cmd *cobra.Command, report *audit.Report) error {
 	list, caveats := report.HostList()
 	for _, caveat := range caveats {
-		fmt.Fprintln(stderr, "ipoib-agent:", caveat)
+		remark(cmd, caveat)
 	}
 	if list == "" {
 		return nil
 	}
-	_, err := fmt.Fprintln(stdout, list)
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), list)
 	return err
 }
 
-// showProgress keeps one line up to date once a run has taken a second. The
-// function that it returns removes the line.
-func showProgress(w io.Writer, p *fabric.Progress) (stop func()) {
-	const eraseLine = "\r\x1b[K"
-	done := make(chan struct{})
-	var drawing sync.WaitGroup
-	drawing.Go(func() {
-		erase := ""
-		for pause := time.Second; ; pause = time.Second / 5 {
-			select {
-			case <-done:
-				fmt.Fprint(w, erase)
-				return
-			case <-time.After(pause):
-			}
-			line := "waiting for the subnet manager's tables"
-			if total := p.Total.Load(); total > 0 {
-				line = fmt.Sprintf("asked about %s of %s ports", text.Thousands(int(p.Done.Load())), text.Thousands(int(total)))
-			}
-			erase = eraseLine
-			fmt.Fprint(w, erase, line)
-		}
-	})
-	return func() {
-		close(done)
-		drawing.Wait()
-	}
+// remark says something beside a command's result.
+func remark(cmd *cobra.Command, words string) {
+	fmt.Fprintln(cmd.ErrOrStderr(), "ipoib-agent:", text.Clean(words))
 }

@@ -89,8 +89,11 @@ func TestFabricOfTwoGenerationsIsCleanUntilALinkLosesLanes(t *testing.T) {
 		last = r.look()
 		return last.code == 2
 	})
-	last.want(2, "1 port is too slow for the group: n3", "--pkey 0xffff --rate 10 --diff",
+	last.want(2, "1 port is too slow for the group: n3", "hint: plug the cable",
 		"1 link runs at 1xQDR, though both ends can do 4xQDR: n3 mlx5_0 port 1 to leaf0 port 5")
+	if strings.Contains(last.stdout, "--diff") {
+		t.Errorf("one bad cable gets a command that slows every host:\n%s", last.stdout)
+	}
 }
 
 func TestFabricSaysWhatItCannotSee(t *testing.T) {

@@ -15,47 +15,11 @@ import (
 	"ipoib-agent/internal/sim/ibsim"
 )
 
-// refuseRivalFlags refuses two flags that exclude each other.
-func refuseRivalFlags(cmd *cobra.Command, _ []string) error {
-	for _, pair := range [][2]string{{"root", "ibsim"}, {"diff", "json"}, {"hostlist", "json"}, {"quiet", "json"}} {
-		if cmd.Flags().Changed(pair[0]) && cmd.Flags().Changed(pair[1]) {
-			return fmt.Errorf("use --%s or --%s, not both", pair[0], pair[1])
-		}
-	}
-	return nil
-}
-
-// refuseEmpty keeps an unset shell variable from meaning "all", or from turning a check off.
-func refuseEmpty(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
-	return nil
-}
-
-// A pathValue is a flag that names a file or folder. It refuses an empty name, as
-// from an unset shell variable, which would otherwise mean the default.
-type pathValue string
-
-func (p *pathValue) String() string { return string(*p) }
-
-func (*pathValue) Type() string { return "path" }
-
-func (p *pathValue) Set(path string) error {
-	if path == "" {
-		return errors.New("the name is empty")
-	}
-	*p = pathValue(path)
-	return nil
-}
-
 // A configFile is the value of --config.
 type configFile string
 
 func (f *configFile) addFlag(cmd *cobra.Command) {
-	cmd.Flags().Var((*pathValue)(f), "config", "read `FILE`, not "+config.DefaultPath)
+	cmd.Flags().StringVar((*string)(f), "config", "", "read `FILE`, not "+config.DefaultPath)
 }
 
 func (f configFile) path() string { return cmp.Or(string(f), config.DefaultPath) }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ipoib-agent/agent"
+	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/text"
 )
 
@@ -37,13 +37,16 @@ says why when a port cannot join.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 
-		PersistentPreRunE: refuseRivalFlags,
+		PersistentPreRunE: checkFlags,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(runCommand(), checkCommand(), reachCommand(), fabricCommand(), statusCommand(), releaseCommand(),
 		checkConfigCommand(), ratesCommand(), planCommand(), demoCommand(), versionCommand())
+	for _, cmd := range root.Commands() {
+		refuseRepeats(cmd)
+	}
 	return root
 }
 
@@ -60,9 +63,9 @@ func versionCommand() *cobra.Command {
 }
 
 // An exitCode ends a command that has said all it had to say.
-type exitCode agent.Severity
+type exitCode finding.Severity
 
-func (c exitCode) Error() string { return agent.Severity(c).String() }
+func (c exitCode) Error() string { return finding.Severity(c).String() }
 
 // execute runs a command line. Any error is UNKNOWN to a monitoring system, so
 // that a mistake in a script never drains a node.
@@ -84,7 +87,7 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 			fmt.Fprintln(stderr, "ipoib-agent:", text.Clean(line))
 		}
 	}
-	return int(agent.Unknown)
+	return int(finding.Unknown)
 }
 
 func buildVersion() string {

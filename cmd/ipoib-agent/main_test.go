@@ -101,7 +101,7 @@ func TestBadUsageIsUnknown(t *testing.T) {
 		"--json needs --once":      {"run", "--json"},
 		"is not a folder":          {"check", "--root", "/no/such/folder"},
 		"no such file":             {"check", "--config", "/no/such/file"},
-		"a node's name has 1 to":   {"run", "--once", "--ibsim", ""},
+		"--ibsim is empty":         {"run", "--once", "--ibsim", ""},
 		"or --ibsim, not both":     {"check", "--root", "/", "--ibsim", "a"},
 		"name the file once":       {"check-config", "a", "--config", "b"},
 		`\x1b[2J: no such file`:    {"check-config", "\x1b[2J"},

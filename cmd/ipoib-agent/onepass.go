@@ -19,7 +19,7 @@ type onePass struct {
 func (p *onePass) addFlags(cmd *cobra.Command) {
 	p.file.addFlag(cmd)
 	p.host.addFlags(cmd)
-	cmd.Flags().Var((*pathValue)(&p.host.stateDir), "state-dir", "use the state file in `DIR`, not in /var/lib/ipoib-agent")
+	cmd.Flags().StringVar(&p.host.stateDir, "state-dir", "", "use the state file in `DIR`, not in /var/lib/ipoib-agent")
 	cmd.Flags().BoolVar(&p.json, "json", false, "print JSON")
 }
 

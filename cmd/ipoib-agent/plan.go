@@ -144,7 +144,6 @@ func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*part
 
 func (f *planFlags) options(cmd *cobra.Command) (o plan.Options, err error) {
 	err = cmp.Or(
-		refuseEmpty(cmd, "topology", "partitions", "sm-port", "pkey", "rate", "mtu", "qkey", "sl"),
 		parseFlag("sm-port", f.smPort, parseGUID, &o.SMPort),
 		parseFlag("pkey", f.pkey, parsePKey, &o.PKey),
 		parseFlag("rate", f.rate, parseRateOrCode, &o.Rate),

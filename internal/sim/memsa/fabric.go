@@ -24,6 +24,7 @@ const (
 type Fabric struct {
 	mu        sync.Mutex // guards the hosts and ports too
 	smLID     uint16     // 0 while no SM runs
+	activity  uint32     // counts the joins since the SM started
 	permanent map[sa.PKey]sa.Member
 	groups    map[sa.GID]*group
 	ports     []*Port
@@ -62,7 +63,7 @@ func (f *Fabric) ConfigureGroup(pkey sa.PKey, values sa.Member) {
 func (f *Fabric) StartSM(lid uint16) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.smLID = lid
+	f.smLID, f.activity = lid, 0
 	clear(f.groups)
 	for _, pkey := range slices.Sorted(maps.Keys(f.permanent)) {
 		f.create(f.permanent[pkey]).permanent = true

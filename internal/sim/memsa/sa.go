@@ -19,6 +19,9 @@ func (f *Fabric) serve(request sa.Message) sa.Message {
 	case get && request.Attribute == sa.AttrPortInfo:
 		answer.Data, answer.Status = f.portInfo(binary.BigEndian.Uint16(request.Data[:]))
 		return answer
+	case get && request.Attribute == attrPath:
+		answer.Data, answer.Status = f.path(request)
+		return answer
 	case get && request.Attribute == sa.AttrMember:
 		record, answer.Status = f.get(request.Data.Member(), request.Mask)
 	case request.Method == sa.MethodSet && request.Attribute == sa.AttrMember:
@@ -60,6 +63,7 @@ func (f *Fabric) set(r sa.Member, mask sa.Mask) (sa.Member, sa.Status) {
 		return sa.Member{}, sa.StatusInvalid
 	}
 	g.members[p] = true
+	f.activity++
 	record := g.record
 	record.PortGID, record.JoinState = r.PortGID, r.JoinState
 	return record, 0

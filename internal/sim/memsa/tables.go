@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	attrNode   sa.Attribute = 0x11
-	attrSwitch sa.Attribute = 0x14
-	attrLink   sa.Attribute = 0x20
-	attrPath   sa.Attribute = 0x35
+	attrNode    sa.Attribute = 0x11
+	attrSwitch  sa.Attribute = 0x14
+	attrManager sa.Attribute = 0x18
+	attrLink    sa.Attribute = 0x20
+	attrPath    sa.Attribute = 0x35
 )
 
 // strides has the tables that the SA serves, with the size of their records.
-var strides = map[sa.Attribute]int{sa.AttrMember: 56, sa.AttrPortInfo: 72, attrNode: 112, attrSwitch: 24, attrLink: 8, attrPath: 64}
+var strides = map[sa.Attribute]int{sa.AttrMember: 56, sa.AttrPortInfo: 72, attrNode: 112, attrSwitch: 24, attrManager: 32, attrLink: 8, attrPath: 64}
 
 // answerTable serves a GetTable that may match many records.
 func (x Exchange) answerTable() {
@@ -47,6 +48,8 @@ func (f *Fabric) table(asker *Port, request sa.Message) (records []sa.Data) {
 			}
 		}
 		slices.SortFunc(records, func(a, b sa.Data) int { return bytes.Compare(a[:], b[:]) })
+	case attrManager:
+		records = append(records, f.managerRecord())
 	case attrPath:
 		pkey := sa.PKey(binary.BigEndian.Uint16(request.Data[50:]))
 		for _, p := range f.ports {
@@ -100,6 +103,16 @@ func nodeRecord(lid uint16, number, kind byte, description string) (d sa.Data) {
 	return d
 }
 
+// managerRecord describes the master, which has no port of its own in the model.
+func (f *Fabric) managerRecord() (d sa.Data) {
+	const master = 3
+	binary.BigEndian.PutUint16(d[0:], f.smLID)
+	binary.BigEndian.PutUint64(d[4:], firstGUID+uint64(f.smLID))
+	binary.BigEndian.PutUint32(d[20:], f.activity)
+	d[24] = master
+	return d
+}
+
 func switchRecord(lid uint16) (d sa.Data) {
 	const multicastLIDs = 1024
 	binary.BigEndian.PutUint16(d[0:], lid)
@@ -112,6 +125,15 @@ func linkRecord(from uint16, fromNumber byte, to uint16, toNumber byte) (d sa.Da
 	binary.BigEndian.PutUint16(d[4:], to)
 	d[2], d[3] = fromNumber, toNumber
 	return d
+}
+
+// path answers a Get of the PathRecord between two ports. The caller holds mu.
+func (f *Fabric) path(request sa.Message) (sa.Data, sa.Status) {
+	to, from := f.portOf(sa.GID(request.Data[8:24])), f.portOf(sa.GID(request.Data[24:40]))
+	if to == nil || from == nil || !from.talksIn(sa.PKey(binary.BigEndian.Uint16(request.Data[50:])), to) {
+		return sa.Data{}, sa.StatusNoRecords
+	}
+	return pathRecord(to), 0
 }
 
 func pathRecord(to *Port) (d sa.Data) {

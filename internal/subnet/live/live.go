@@ -30,6 +30,9 @@ type Options struct {
 	Progress *Progress
 }
 
+// Everything returns the Options for a snapshot that can answer any later question.
+func Everything() Options { return Options{Fullness: func(sa.PKey) bool { return true }} }
+
 // Progress counts the questions about single ports. It may be read at any time.
 type Progress struct{ Done, Total atomic.Int64 }
 

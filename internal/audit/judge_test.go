@@ -1,12 +1,12 @@
-package fabric
+package audit
 
 import (
 	"strings"
 	"testing"
 
-	"ipoib-agent/agent"
+	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan/admission"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -16,21 +16,21 @@ func TestMissingGroupCountsOnlyIfThisHostWantsIt(t *testing.T) {
 		r.Configure(storage, 0)
 		r.StartSM(1)
 		own := r.add(both, edr)
-		want(r.T, r.look(Options{}), agent.OK, "0xffff 1/1 0x8001")
+		want(r.T, r.look(Options{}), finding.OK, "0xffff 1/1 0x8001")
 		own.AddInterface("ib0.8001", storage)
-		want(r.T, r.look(Options{}), agent.Warning, "0xffff 1/1 0x8001", "WARNING: 0x8001 has no broadcast group")
+		want(r.T, r.look(Options{}), finding.Warning, "0xffff 1/1 0x8001", "WARNING: 0x8001 has no broadcast group")
 	})
 }
 
 func TestNodeFilterPromisesNothingAboutOtherPorts(t *testing.T) {
 	withRig(t, 2, func(r *rig) {
 		r.add(both, rate.Link{Width: 4, Speed: rate.QDR})
-		want(r.T, r.look(Options{PKey: storage, Nodes: "node1", Try: admission.Group{Rate: edr.Rate()}}), agent.OK, "0x8001 1/1",
+		want(r.T, r.look(Options{PKey: storage, Nodes: Patterns{"node1"}, Try: subnet.Group{Rate: edr.Rate()}}), finding.OK, "0x8001 1/1",
 			`OK: no host that matches "node1" is out`, `With 100 Gb/s, 1 port that does not match "node1" would be locked out`)
 
 		file, err := partitions.Parse("standby.conf", strings.NewReader("s=0x0001,ipoib,rate=7: "+r.ports[0].GUID().String()+"=full;"))
 		r.must(err)
-		want(r.T, r.look(Options{PKey: storage, Nodes: "node1", File: file}), agent.OK, "", `was seen for the ports that match "node1".`)
+		want(r.T, r.look(Options{PKey: storage, Nodes: Patterns{"node1"}, File: file}), finding.OK, "", `was seen for the ports that match "node1".`)
 	})
 }
 
@@ -40,8 +40,8 @@ func TestRateTriedOnAPartialViewIsNotOK(t *testing.T) {
 		r.StartSM(1)
 		r.add(joined, edr).SetPKeys(sa.DefaultPKey, storage.Base())
 		r.add(joined, edr).SetPKeys(sa.DefaultPKey, storage)
-		want(r.T, r.look(Options{}), agent.OK, "")
-		want(r.T, r.look(Options{Try: admission.Group{Rate: edr.Rate()}}), agent.Warning, "", "not known whether a port would be locked out")
+		want(r.T, r.look(Options{}), finding.OK, "")
+		want(r.T, r.look(Options{Try: subnet.Group{Rate: edr.Rate()}}), finding.Warning, "", "not known whether a port would be locked out")
 	})
 }
 
@@ -57,13 +57,11 @@ func TestHostListWarnsOfAnSMThatHasJustRestarted(t *testing.T) {
 
 // Hosts that were cloned from one image, and never named, all have its description.
 func TestClonesDoNotExcuseEachOther(t *testing.T) {
-	p := &partition{pkey: sa.DefaultPKey, knowsGroup: true, knowsMembers: true, group: &sa.Member{}, in: map[sa.GUID]bool{}}
-	var nodes []node
+	p := &subnet.Partition{PKey: sa.DefaultPKey, Group: &subnet.Group{}}
+	s := &subnet.Snapshot{From: subnet.Viewpoint{PKeys: joined}, Partitions: []*subnet.Partition{p}}
 	for guid := sa.GUID(1); guid <= 3; guid++ {
-		nodes = append(nodes, node{socket: socket{uint16(guid), 1}, kind: typeAdapter, guid: guid, portGUID: guid, description: "ubuntu mlx5_0"})
-		p.in[guid] = guid == 1
+		s.Ports = append(s.Ports, &subnet.Port{End: subnet.End{Node: "ubuntu mlx5_0", NodeGUID: guid, Number: 1}, GUID: guid})
+		p.Members = append(p.Members, subnet.Member{GUID: guid, Joined: subnet.AnswerOf(guid == 1)})
 	}
-	s := &survey{from: &Viewpoint{}, subnet: newSubnet(nodes, nil, nil, false), partitions: []*partition{p}}
-	p.members = s.subnet.All()
-	want(t, s.report(), agent.Warning, "", "WARNING: 2 ports have not joined")
+	want(t, judge(t, s, Options{}), finding.Warning, "", "WARNING: 2 ports have not joined")
 }

@@ -1,4 +1,4 @@
-package fabric
+package audit
 
 import (
 	"flag"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"ipoib-agent/internal/plan/admission"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -33,7 +33,7 @@ func TestJSON(t *testing.T) {
 	withRig(t, 2, func(r *rig) {
 		r.add(joined, oneLane)
 		r.add(joined, edr, edr)
-		wantGolden(r.T, "report.json", r.look(Options{Try: admission.Group{Rate: 16}}).WriteJSON)
+		wantGolden(r.T, "report.json", r.look(Options{Try: subnet.Group{Rate: 16}}).WriteJSON)
 	})
 }
 

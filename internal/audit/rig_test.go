@@ -1,4 +1,4 @@
-package fabric
+package audit
 
 import (
 	"fmt"
@@ -7,7 +7,11 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -82,11 +86,30 @@ func (r *rig) look(o Options) *Report {
 
 func look(t *testing.T, host agent.Host, cfg *config.Config, o Options) *Report {
 	t.Helper()
-	from, err := Choose(host, cfg, mcast.PortID{}, o.PKey)
+	return judge(t, read(t, host, cfg, o.Needs()), o)
+}
+
+func read(t *testing.T, host agent.Host, cfg *config.Config, needs live.Options) *subnet.Snapshot {
+	t.Helper()
+	from, err := query.Choose(host, cfg, mcast.PortID{}, needs.PKey)
 	if err != nil {
 		t.Fatal(err)
 	}
-	report, err := Look(t.Context(), from, cfg, o)
+	conn, err := query.Dial(from, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	s, err := live.Read(t.Context(), conn, needs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func judge(t *testing.T, s *subnet.Snapshot, o Options) *Report {
+	t.Helper()
+	report, err := Judge(s, o)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -117,7 +140,7 @@ func outline(r *Report) string {
 }
 
 // want requires a severity, an outline unless it is empty, and phrases of the text.
-func want(t *testing.T, r *Report, severity agent.Severity, verdicts string, phrases ...string) {
+func want(t *testing.T, r *Report, severity finding.Severity, verdicts string, phrases ...string) {
 	t.Helper()
 	var b strings.Builder
 	if err := r.WriteText(&b); err != nil {

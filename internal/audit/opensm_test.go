@@ -1,4 +1,4 @@
-package fabric
+package audit
 
 import (
 	"encoding/binary"
@@ -9,6 +9,8 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
@@ -75,7 +77,7 @@ func TestOtherDriversAndSAs(t *testing.T) {
 		var dropped atomic.Int32
 		want(t, behind(t, relay{send: func(mad *sa.MAD) bool {
 			return sa.Method(mad[3]) != sa.MethodGet || dropped.Add(1) == 0
-		}}), agent.Critical, truth)
+		}}), finding.Critical, truth)
 		if dropped.Load() != 1 {
 			t.Errorf("the driver had to log %d requests", dropped.Load())
 		}
@@ -83,7 +85,7 @@ func TestOtherDriversAndSAs(t *testing.T) {
 	// With its key, 1 by default, OpenSM does trust the client, and names each member.
 	trust := func(mad *sa.MAD) bool { mad[43] = 1; return true }
 	t.Run("an SA that trusts all", func(t *testing.T) {
-		want(t, behind(t, relay{send: trust}), agent.Critical, truth, "1 group (1 broadcast)", "does not give the true MTU")
+		want(t, behind(t, relay{send: trust}), finding.Critical, truth, "1 group (1 broadcast)", "does not give the true MTU")
 	})
 	t.Run("the same, without its list of groups", func(t *testing.T) {
 		want(t, behind(t, relay{send: trust, receive: func(mad *sa.MAD) bool {
@@ -91,18 +93,18 @@ func TestOtherDriversAndSAs(t *testing.T) {
 				binary.BigEndian.PutUint16(mad[4:], uint16(sa.StatusNoResources))
 			}
 			return true
-		}}), agent.Critical, truth, "no list of multicast groups")
+		}}), finding.Critical, truth, "no list of multicast groups")
 	})
 	t.Run("an SA that drops all tables", func(t *testing.T) {
 		t.Parallel()
 		report := behind(t, relay{send: func(mad *sa.MAD) bool { return sa.Method(mad[3]) == sa.MethodGet && attributeOf(mad) == sa.AttrMember }})
-		want(t, report, agent.Unknown, "0xffff", "it is not known who is in the group group 40 Gb/s", "enhanced trust")
+		want(t, report, finding.Unknown, "0xffff", "it is not known who is in the group group 40 Gb/s", "enhanced trust")
 		if report.Partitions[0].Members != nil || report.DegradedLinks != nil || report.Multicast != nil {
 			t.Errorf("what is not known is in %+v", report)
 		}
 	})
 	t.Run("a table with a gap", func(t *testing.T) {
-		want(t, behind(t, relay{receive: func(mad *sa.MAD) bool { return attributeOf(mad) != nodeTable.Attribute || mad[31] != 3 }}),
-			agent.Unknown, "0xffff", "segment 4 came when the next was 3")
+		want(t, behind(t, relay{receive: func(mad *sa.MAD) bool { return attributeOf(mad) != query.NodeTable.Attribute || mad[31] != 3 }}),
+			finding.Unknown, "0xffff", "segment 4 came when the next was 3")
 	})
 }

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+// These keep every command from dropping a part of its command line in silence.
+
+// checkFlags refuses two flags that exclude each other, and an empty value. That
+// is what an unset shell variable gives, and it must not mean "all" or "none".
+func checkFlags(cmd *cobra.Command, _ []string) (err error) {
+	for _, pair := range [][2]string{{"root", "ibsim"}, {"diff", "json"}, {"hostlist", "json"}, {"quiet", "json"}} {
+		if cmd.Flags().Changed(pair[0]) && cmd.Flags().Changed(pair[1]) {
+			return fmt.Errorf("use --%s or --%s, not both", pair[0], pair[1])
+		}
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, isList := flag.Value.(pflag.SliceValue); isList {
+			values = list.GetSlice()
+		}
+		if len(values) == 0 || slices.ContainsFunc(values, func(v string) bool { return strings.TrimSpace(v) == "" }) {
+			err = fmt.Errorf("--%s is empty", flag.Name)
+		}
+	})
+	return err
+}
+
+// refuseRepeats makes each flag that takes one word or number refuse a second one.
+func refuseRepeats(cmd *cobra.Command) {
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if kind := flag.Value.Type(); kind == "string" || kind == "int" {
+			flag.Value = &singleValue{Value: flag.Value}
+		}
+	})
+}
+
+type singleValue struct {
+	pflag.Value
+	first *string
+}
+
+func (v *singleValue) Set(value string) error {
+	if v.first != nil && *v.first != value {
+		return fmt.Errorf("it takes one value, and has %q already", *v.first)
+	}
+	v.first = &value
+	return v.Value.Set(value)
+}

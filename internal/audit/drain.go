@@ -1,0 +1,54 @@
+package audit
+
+import (
+	"maps"
+	"slices"
+
+	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/hostlist"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/text"
+)
+
+// HostList returns the hosts that are out or would be, in Slurm's form, and the
+// reasons why the list may mislead.
+func (r *Report) HostList() (list string, caveats []string) {
+	byGUID := map[string]string{}
+	for _, p := range r.Partitions {
+		for _, port := range slices.Concat(keep(p.Out, r.isListed), p.LockedOut) {
+			byGUID[port.GUID] = port.Host
+		}
+	}
+	hosts := slices.Collect(maps.Values(byGUID))
+	if unnamed := len(keep(hosts, func(host string) bool { return host == "" })); unnamed > 0 {
+		caveats = append(caveats, text.Count(unnamed, "port that is out has", "ports that are out have")+
+			" no host name in the node description; --json gives the GUIDs")
+	}
+	for _, m := range r.Missing {
+		hosts = append(hosts, m.Host)
+	}
+	for _, alike := range groupBy(r.Uncertain, (*MissingHost).words) {
+		caveats = append(caveats, "not listed: "+namesOf(alike)+", because "+alike[0].words())
+	}
+	if r.hasNoGroup() {
+		caveats = append(caveats, "there is no broadcast group, so no host is in it")
+	}
+	for _, p := range r.Partitions {
+		waiting := len(keep(p.Out, func(port Port) bool { return r.isListed(port) && port.Reason == subnet.NotJoined }))
+		if waiting > 0 && waiting > *p.In && len(r.options.Nodes) == 0 {
+			caveats = append(caveats, "most ports have not joined the group of "+p.PKey+". If the subnet manager has just restarted, "+
+				"the hosts are still joining: try again in a minute")
+		}
+	}
+	for _, c := range r.Caveats {
+		if c.Severity != finding.OK {
+			caveats = append(caveats, c.Message)
+		}
+	}
+	return hostlist.Fold(hosts), caveats
+}
+
+// isListed reports whether a port that is out puts its host on the list.
+func (r *Report) isListed(out Port) bool {
+	return r.options.Expect == nil && !out.HostIsIn && (out.Reason != subnet.NotJoined || !r.unconfirmed)
+}

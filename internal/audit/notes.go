@@ -1,0 +1,186 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/hostlist"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/text"
+	"ipoib-agent/sa"
+)
+
+// notef says what limits the report.
+func (a *auditor) notef(code string, severity finding.Severity, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	a.report.Notes, a.report.Caveats = append(a.report.Notes, message), append(a.report.Caveats, Finding{code, severity, message})
+}
+
+// noteGaps words the gaps that concern what was asked for.
+func (a *auditor) noteGaps() {
+	for _, gap := range a.Gaps {
+		if a.PKey != 0 && gap.PKey != 0 && gap.PKey != a.PKey {
+			continue
+		}
+		if severity, message := a.explain(gap); message != "" {
+			a.notef(string(gap.Kind), severity, "%s", message)
+		}
+	}
+	a.report.unconfirmed = a.Lacks(subnet.NoSecondLook)
+}
+
+func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
+	noList := func(of, effect string) (finding.Severity, string) {
+		return finding.Unknown, fmt.Sprintf("the SA gave no list of %s (%s), so %s", of, gap.Cause, effect)
+	}
+	switch gap.Kind {
+	case subnet.NoAnswer:
+		return finding.Unknown, fmt.Sprintf("nothing is known, because %s. The subnet manager, at LID %d, may be in a long sweep, "+
+			"or may have stopped: try again, and look at it with `sminfo`", gap.Cause, a.From.SMLID)
+	case subnet.KeyIgnored:
+		return finding.Unknown, fmt.Sprintf("the SA answers, but not with the key in %s, so this was read without it. "+
+			"Compare that file with sa_key in the settings of the master subnet manager", gap.Cause)
+	case subnet.NoGroupTable:
+		return noList("multicast groups", "they are not counted")
+	case subnet.NoGroupAnswer:
+		return finding.Unknown, fmt.Sprintf("it is not known whether %v has a group: %s", gap.PKey, gap.Cause)
+	case subnet.NoNodeTable:
+		return noList("nodes", "it is not known who is out. An SA can be set to keep its tables from hosts, as NVIDIA's is with "+
+			"enhanced trust. Then give its key in `sa.key_file`, or run `ipoib-agent check` on each host")
+	case subnet.NoMemberTable:
+		if gap.PKey == 0 {
+			return noList("P_Keys", "it is not known who is out")
+		}
+		return noList("the ports in "+gap.PKey.String(), "it is not known who is out there")
+	case subnet.NoPortTable:
+		return noList("ports", "their rates and MTUs are not known")
+	case subnet.NoLinkTable:
+		return noList("links", "they are not checked")
+	case subnet.NoSwitchTable:
+		return noList("switches", "it is not known how many multicast groups they can hold")
+	case subnet.NoManagerTable:
+		_, message := noList("subnet managers", "they are not shown")
+		return finding.OK, message
+	case subnet.NoJoinAnswers:
+		return finding.Unknown, about(a.unansweredJoins(gap.PKey), "for %s it is not known whether it is in its group: %s. Try again", gap.Cause)
+	case subnet.NoFullnessAnswers:
+		if a.File == nil && a.Since == nil && len(a.Nodes) == 0 {
+			return finding.OK, ""
+		}
+		return finding.Unknown, "for some ports it is not known whether they are full or limited members: " + gap.Cause
+	case subnet.NoSecondLook:
+		return finding.Unknown, "it is not known whether hosts or groups came or went during the run: " + gap.Cause
+	case subnet.ManagerRestarted:
+		return finding.Unknown, "the subnet manager restarted or moved during the run, and every host has to join again. Try again in a minute"
+	case subnet.GroupChanged:
+		return finding.Unknown, fmt.Sprintf("the group of %v was made, changed or removed during the run. Try again", gap.PKey)
+	case subnet.PortsLeft:
+		hosts := a.shownHosts(gap.Nodes)
+		return finding.Warning, about(len(hosts), "%s left the fabric during the run, so neither in a group nor out: %s. Try again", hostlist.Describe(hosts))
+	case subnet.PortsCame:
+		hosts := a.shownHosts(gap.Nodes)
+		return finding.Warning, about(len(hosts), "%s came up during the run, too late to be counted: %s. Try again", hostlist.Describe(hosts))
+	case subnet.HiddenSwitches:
+		return finding.OK, "the SA does not show this port the switches, so their names, the links between them and " +
+			"their room for multicast groups are left out. To see them, run this on a full member of 0xffff"
+	case subnet.HiddenCables:
+		return finding.OK, fmt.Sprintf("the SA does not show the cable at %s, so those links are not checked. It hides the cable of a port "+
+			"that is a full member of no partition; `ibnetdiscover` shows them all", text.Count(gap.Count, "switch port", "switch ports"))
+	case subnet.JoinsNotAsked:
+		return finding.Warning, fmt.Sprintf("to spare the subnet manager, it was not asked who is in the group of %v. "+
+			"With `sa.key_file`, that takes one request", gap.PKey)
+	default:
+		return finding.Warning, "a part of the fabric is missing"
+	}
+}
+
+// about words something about some ports, or nothing if there are none.
+func about(ports int, format, detail string) string {
+	if ports == 0 {
+		return ""
+	}
+	return fmt.Sprintf(format, text.Count(ports, "port", "ports"), detail)
+}
+
+func (a *auditor) shownHosts(descriptions []string) (hosts []string) {
+	for _, description := range keep(descriptions, a.Nodes.Match) {
+		hosts = append(hosts, subnet.HostOf(description))
+	}
+	return hosts
+}
+
+// unansweredJoins counts them in one partition or, if pkey is 0, in all.
+func (a *auditor) unansweredJoins(pkey sa.PKey) (n int) {
+	for _, v := range a.views {
+		if v.Group == nil || pkey != 0 && pkey != v.PKey {
+			continue
+		}
+		if v.Members == nil {
+			n += len(a.shown(a.Ports))
+		}
+		n += len(keep(a.shown(v.ports.Ports), func(port *subnet.Port) bool { return v.members[port.GUID].Joined == "" }))
+	}
+	return n
+}
+
+// notePartialView says that some members are not seen. That is normal, and no finding,
+// where there is no group, and neither the partition nor a change was asked about.
+func (a *auditor) notePartialView(v *view) {
+	severity := warningIf(v.Group != nil || a.PKey != 0 || a.Try != (subnet.Group{}))
+	if v.OnlyJoined {
+		a.notef("only_joined", severity, "of %v, only the ports that are in its group were looked for, because OpenSM logs "+
+			"a line for each port outside a partition. With `sa.key_file` it logs nothing", v.PKey)
+		return
+	} else if !v.limited {
+		return
+	}
+	where := "a full member, such as the subnet manager's host"
+	if v.PKey != sa.DefaultPKey { // there, each other port that is seen is a full member
+		where = "a full member"
+		if n := slices.IndexFunc(v.ports.Ports, func(p *subnet.Port) bool { return subnet.HostOf(p.Node) != "" && p.GUID != a.From.GUID }); n >= 0 {
+			where += ", such as " + subnet.HostOf(v.ports.Ports[n].Node)
+		}
+	}
+	a.notef("limited_view", severity, "this port is a limited member of %v, so the SA hides the other limited members. "+
+		"To see them all, run this on %s", v.PKey, where)
+}
+
+// noteBlindSpots says what the SA's tables, though whole, do not show.
+func (a *auditor) noteBlindSpots() {
+	ports := a.shown(a.All().Ports)
+	lacking := func(fact string, tried bool, lacks func(*subnet.Port) bool) {
+		if unknown := keep(ports, lacks); len(unknown) > 0 {
+			a.notef("unknown_"+strings.ToLower(fact), warningIf(tried), "the SA does not give the true %s of %s, so a group may refuse them "+
+				"though this report does not say so: %s", fact, text.Count(len(unknown), "port", "ports"), subnet.HostsOf(unknown))
+		}
+	}
+	lacking("rate", a.Try.Rate != 0, func(port *subnet.Port) bool { return !port.Link.Rate.Known() })
+	lacking("MTU", a.Try.MTU != 0, func(port *subnet.Port) bool { return port.MTU == 0 })
+	if len(a.From.Elsewhere) > 0 {
+		a.notef("other_subnet", finding.OK, "this host has ports that are not in this view, perhaps on another subnet: %s. "+
+			"To look from one of them, give --device and --port", strings.Join(a.From.Elsewhere, ", "))
+	}
+}
+
+// outsiders words each pattern of --node that has no port in the partition of --pkey.
+func (a *auditor) outsiders() (findings []Finding) {
+	v := a.views[0]
+	for _, pattern := range a.Nodes {
+		matches := func(port *subnet.Port) bool { return pattern.matches(port.Node) }
+		ports := keep(a.All().Ports, matches)
+		if a.PKey == 0 || v.Members == nil || len(ports) == 0 || slices.ContainsFunc(v.ports.Ports, matches) {
+			continue
+		}
+		hosts, words := subnet.HostsOf(ports), "is not a member of"
+		if !v.whole() {
+			words = "is not a full member of"
+		}
+		if strings.ContainsAny(hosts, ",[") {
+			hosts = "each of " + hosts
+		}
+		findings = append(findings, Finding{string(notInPartition), finding.Warning, fmt.Sprintf("%s %s %v", hosts, words, a.PKey)})
+	}
+	return findings
+}

@@ -1,0 +1,101 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/text"
+)
+
+// conclude sets the findings, the severity, and the one line that sums the report up.
+func (a *auditor) conclude() {
+	r := a.report
+	r.Findings = []Finding{}
+	say := func(code string, severity finding.Severity, found bool, words string) {
+		if found {
+			r.Findings = append(r.Findings, Finding{code, severity, words})
+		}
+	}
+	count := func(code string, severity finding.Severity, n int, one, many string) {
+		say(code, severity, n > 0, text.Count(n, one, many))
+	}
+	out := func(p *Partition) []Port { return p.Out }
+	refusal := finding.Critical
+	if a.Expect != nil { // then only the expected hosts may drain a node
+		refusal = finding.Warning
+	}
+	count("hosts_missing", finding.Critical, len(r.Missing), "expected host has no IPoIB", "expected hosts have no IPoIB")
+	count("cannot_join", refusal, r.count(out, tooSlow, mtuTooSmall), "port cannot join", "ports cannot join")
+	count("locked_out", finding.Critical, r.count(func(p *Partition) []Port { return p.LockedOut }, tooSlow, mtuTooSmall),
+		"port would be locked out", "ports would be locked out")
+	r.Findings = slices.Concat(r.Findings, a.missingGroups(), a.outsiders())
+	count("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
+	say("key_ignored", finding.Unknown, a.Lacks(subnet.KeyIgnored), "the SA does not accept the key")
+	say("sm_restarted", finding.Unknown, a.Lacks(subnet.ManagerRestarted), "the subnet manager restarted during the run")
+	say("answers_missing", finding.Unknown, r.hasCaveat(finding.Unknown, subnet.KeyIgnored, subnet.ManagerRestarted), "answers from the SA are missing")
+	count("not_joined", finding.Warning, r.count(out, notJoined), "port has not joined", "ports have not joined")
+	count("spare_cannot_join", finding.Warning, r.count(out, refusedSpare), "spare port cannot join", "spare ports cannot join")
+	count("at_risk", finding.Warning, r.count(func(p *Partition) []Port { return p.AtRisk }, tooSlow, mtuTooSmall),
+		"port could not join again", "ports could not join again")
+	count("links_degraded", finding.Warning, len(r.DegradedLinks), "link is degraded", "links are degraded")
+	say("multicast_nearly_full", finding.Warning, r.Multicast != nil && r.Multicast.NearlyFull, "multicast LIDs are running out")
+	count("file_differs", finding.Warning, len(r.Differences), "difference from the file", "differences from the file")
+	say("partial_view", finding.Warning, r.hasCaveat(finding.Warning), "the view is partial")
+
+	var words []string
+	for _, f := range r.Findings {
+		words = append(words, f.Message)
+		if f.Severity.Outranks(r.Severity) {
+			r.Severity = f.Severity
+		}
+	}
+	if words == nil {
+		words = []string{"no host" + a.Nodes.clause(" that matches") + " is out of its group"}
+	}
+	r.Summary = fmt.Sprintf("%v: %s", r.Severity, strings.Join(words, "; "))
+}
+
+// missingGroups passes over a partition that this host does not use for IP. It
+// may be meant only for RDMA.
+func (a *auditor) missingGroups() (findings []Finding) {
+	const code = string(subnet.NoGroup)
+	switch {
+	case a.report.hasNoGroup() && a.PKey != 0:
+		return []Finding{{code, finding.Critical, fmt.Sprintf("%v has no broadcast group", a.PKey)}}
+	case a.report.hasNoGroup():
+		return []Finding{{code, finding.Warning, "no partition of this port has a broadcast group"}}
+	}
+	for _, v := range a.views {
+		if v.NoGroup && !v.limited && slices.Contains(a.From.UsesIP, v.PKey) {
+			findings = append(findings, Finding{code, finding.Warning, fmt.Sprintf("%v has no broadcast group", v.PKey)})
+		}
+	}
+	return findings
+}
+
+func (r *Report) hasNoGroup() bool {
+	return !slices.ContainsFunc(r.Partitions, func(p *Partition) bool { return !p.NoGroup })
+}
+
+func (r *Report) hasCaveat(severity finding.Severity, except ...subnet.GapKind) bool {
+	return slices.ContainsFunc(r.Caveats, func(f Finding) bool {
+		return f.Severity == severity && !slices.Contains(except, subnet.GapKind(f.Code))
+	})
+}
+
+// count returns how many ports of one list have one of some causes. A port
+// counts once, in however many partitions it is listed.
+func (r *Report) count(list func(*Partition) []Port, causes ...cause) int {
+	guids := map[string]bool{}
+	for _, p := range r.Partitions {
+		for _, port := range list(p) {
+			if slices.Contains(causes, port.cause()) {
+				guids[port.GUID] = true
+			}
+		}
+	}
+	return len(guids)
+}
