@@ -1,14 +1,24 @@
 package deploy_test
 
 import (
+	"encoding/json"
+	"flag"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
 	"ipoib-agent/internal/test/conda"
 	"ipoib-agent/internal/test/lab"
+)
+
+// These modules have the schemas of the kinds that are not Kubernetes' own.
+const (
+	prometheusOperator   = "github.com/prometheus-operator/prometheus-operator@v0.94.2"
+	nodeFeatureDiscovery = "sigs.k8s.io/node-feature-discovery@v0.18.3"
 )
 
 // A cluster is a real API server with no nodes. It checks what it is given, and runs nothing.
@@ -33,7 +43,23 @@ func startCluster(t *testing.T) cluster {
 		"--allow-privileged", "--endpoint-reconciler-type", "none", "--cert-dir", c.dir, "--token-auth-file", c.dir+"/tokens",
 		"--service-account-issuer", "test", "--service-account-key-file", key, "--service-account-signing-key-file", key))
 	lab.Eventually(t, "the API server", func() bool { return c.kubectl("get", "--raw", "/readyz").Run() == nil })
+
+	operator := moduleDir(t, prometheusOperator) + "/example/prometheus-operator-crd/monitoring.coreos.com_"
+	lab.Output(t, c.kubectl("create", "--filename", operator+"podmonitors.yaml", "--filename", operator+"prometheusrules.yaml",
+		"--filename", moduleDir(t, nodeFeatureDiscovery)+"/deployment/base/nfd-crds/nfd-api-crds.yaml"))
+	lab.Eventually(t, "the schemas", func() bool { return c.kubectl("get", "podmonitors,prometheusrules,nodefeaturerules").Run() == nil })
 	return c
+}
+
+// moduleDir fetches a Go module for its files. It does so outside our module, which stays as it is.
+func moduleDir(t *testing.T, module string) string {
+	download := exec.Command("go", "mod", "download", "-json", module)
+	download.Dir = t.TempDir()
+	var result struct{ Dir string }
+	if err := json.Unmarshal([]byte(lab.Output(t, download)), &result); err != nil {
+		t.Fatal(err)
+	}
+	return result.Dir
 }
 
 func (c cluster) kubectl(args ...string) *exec.Cmd {
@@ -43,17 +69,19 @@ func (c cluster) kubectl(args ...string) *exec.Cmd {
 	}, args...)...)
 }
 
-// apply applies the manifests, with one edit in one of their files. It leaves
-// out the PodMonitor, whose schema is not Kubernetes' own.
+// apply applies the manifests, with one edit in one of their files.
 func (c cluster) apply(file, old, edit string) (string, error) {
 	dir := c.TempDir()
 	if err := os.CopyFS(dir, os.DirFS("kubernetes")); err != nil {
 		c.Fatal(err)
 	}
-	c.replace(dir+"/kustomization.yaml", "- podmonitor.yaml", "")
 	c.replace(dir+"/"+file, old, edit)
 	out, err := c.kubectl("apply", "--validate=strict", "--warnings-as-errors", "--kustomize", dir).CombinedOutput()
 	return string(out), err
+}
+
+func (c cluster) get(kind, output string) string {
+	return lab.Output(c, c.kubectl("get", "--namespace", "ipoib-agent", kind+"/ipoib-agent", "--output", output))
 }
 
 func (c cluster) replace(path, old, edit string) {
@@ -69,6 +97,9 @@ func TestKubernetesAcceptsTheManifests(t *testing.T) {
 	for _, mistake := range []struct{ file, old, edit, want string }{
 		{"daemonset.yaml", "hostNetwork", "hostNetworks", "unknown field"},
 		{"daemonset.yaml", "{name: state,", "{name: states,", "Not found"},
+		{"podmonitor.yaml", "interval: 30s", "interval: often", "should match"},
+		{"prometheusrule.yaml", "annotations:", "annotation:", "unknown field"},
+		{"nodefeaturerule.yaml", "op: In", "op: Within", "Unsupported value"},
 	} {
 		if out, err := c.apply(mistake.file, mistake.old, mistake.edit); err == nil || !strings.Contains(out, mistake.want) {
 			t.Errorf("with %s, want %q; got %v:\n%s", mistake.edit, mistake.want, err, out)
@@ -83,7 +114,46 @@ func TestKubernetesAcceptsTheManifests(t *testing.T) {
 		if out, err := c.apply("kustomization.yaml", variant.old, variant.edit); err != nil {
 			t.Fatalf("with %s: %v\n%s", variant.edit, err, out)
 		}
-		wantIn(t, lab.Output(t, c.kubectl("get", "--namespace", "ipoib-agent", "daemonset/ipoib-agent", "--output", "json")), variant.want)
+		wantIn(t, c.get("daemonset", "json"), variant.want)
+	}
+
+	for _, kind := range []string{"podmonitor", "prometheusrule"} {
+		wantIn(t, c.get(kind, "jsonpath={.metadata.labels}"), `"release":"kube-prometheus-stack"`)
+	}
+	if given, sought := c.get("nodefeaturerule", "jsonpath={..rules[0].labels}"), c.get("daemonset", "jsonpath={.spec.template.spec.nodeSelector}"); given != sought {
+		t.Errorf("the nodes get %s, and the pods look for %s", given, sought)
+	}
+	// The operator hands the spec to Prometheus as a file of rules.
+	stored := t.TempDir() + "/rules.yml"
+	lab.WriteFile(t, stored, c.get("prometheusrule", "jsonpath={.spec}"))
+	count := len(regexp.MustCompile(`- (alert|record): `).FindAllString(lab.ReadFile(t, "prometheus/rules.yml"), -1))
+	wantIn(t, lab.Output(t, prometheus(t).Command("promtool", "check", "rules", stored)), fmt.Sprintf("SUCCESS: %d rules", count))
+}
+
+var update = flag.Bool("update", false, "make prometheusrule.yaml anew")
+
+const prometheusRuleHead = `# Made from ../prometheus/rules.yml by: go test ./deploy -run PrometheusRule -update
+# kustomization.yaml adds the label ` + "`release`" + `, which kube-prometheus-stack needs.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: ipoib-agent
+spec:
+`
+
+func TestPrometheusRuleIsMadeFromTheRules(t *testing.T) {
+	const path = "kubernetes/prometheusrule.yaml"
+	want := prometheusRuleHead
+	for line := range strings.Lines(lab.ReadFile(t, "prometheus/rules.yml")) {
+		if text := strings.TrimSpace(line); text != "" && text[0] != '#' {
+			want += "  " + line
+		}
+	}
+	if *update {
+		lab.WriteFile(t, path, want)
+	}
+	if lab.ReadFile(t, path) != want {
+		t.Errorf("%s is out of date; run this test with -update", path)
 	}
 }
 

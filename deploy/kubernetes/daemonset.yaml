@@ -16,8 +16,8 @@ spec:
         app.kubernetes.io/name: ipoib-agent
     spec:
       nodeSelector:
-        # Node Feature Discovery sets this on nodes that have an RDMA adapter.
-        feature.node.kubernetes.io/rdma.capable: "true"
+        # From nodefeaturerule.yaml. Without Node Feature Discovery, set it with kubectl label.
+        feature.node.kubernetes.io/infiniband.present: "true"
       # The IPoIB interfaces are in the node's network namespace.
       hostNetwork: true
       # A node may be tainted, or not ready, because its IPoIB is down.
@@ -48,9 +48,10 @@ spec:
               cpu: 10m
               memory: 32Mi
             limits:
-              memory: 128Mi
+              memory: 256Mi # for a watcher of a large fabric
               # The RDMA shared device plugin passes in the umad devices. Use the
               # name that your plugin gives to all InfiniBand adapters of a node.
+              # It offers none until the node has loaded ib_umad, ib_uverbs and rdma_ucm.
               rdma/hca_shared_devices_a: 1
           securityContext:
             # The umad devices and the node's folders belong to root.
@@ -72,6 +73,6 @@ spec:
         # The status socket, and the interfaces that `enforce` holds down.
         - name: run
           hostPath: {path: /run/ipoib-agent, type: DirectoryOrCreate}
-        # The memory of groups.
+        # The memory of groups, and a watcher's last snapshot and its key.
         - name: state
           hostPath: {path: /var/lib/ipoib-agent, type: DirectoryOrCreate}

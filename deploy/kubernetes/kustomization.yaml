@@ -9,11 +9,21 @@ images:
     newName: registry.example.org/ipoib-agent # where you copied the image
     newTag: latest
 
+labels:
+  # kube-prometheus-stack ignores a PodMonitor or PrometheusRule, without a word,
+  # unless this label has the name of its Helm release. `helm list -A` shows that.
+  - pairs:
+      release: kube-prometheus-stack
+
 resources:
   - namespace.yaml
   - configmap.yaml
   - daemonset.yaml
-  - podmonitor.yaml # leave this out if you have no Prometheus Operator
+  # Leave this out if you have no Node Feature Discovery:
+  - nodefeaturerule.yaml
+  # Leave these out if you have no Prometheus Operator:
+  - podmonitor.yaml
+  - prometheusrule.yaml
 
 patches:
   # If the cluster has no RDMA device plugin:

@@ -1,3 +1,4 @@
+# kustomization.yaml adds the label `release`, which kube-prometheus-stack needs.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
