@@ -5,7 +5,7 @@
   become: true
   vars:
     ipoib_agent_config: |
-      min_group_rate = 10
+      # The defaults suit most clusters. configuration.md lists the settings.
   tasks:
     - name: Copy the package
       ansible.builtin.copy:
