@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"ipoib-agent/internal/text"
 )
 
 // A checker walks a decoded file and collects every problem in it. The library
@@ -124,39 +126,12 @@ func (k *checker) unknown(key string, allowed setters) string {
 	}
 }
 
-// nearest returns the name that key was most likely meant to be, if any is close.
-func nearest(key string, names []string) (best string) {
-	if len(key) > 64 {
-		return ""
-	}
-	if first, last, ok := strings.Cut(key, "_"); ok && !slices.Contains(names, key) { // a word in the middle may be missing
+// nearest is text.Nearest for keys, of which a word in the middle may be missing.
+func nearest(key string, names []string) string {
+	if first, last, ok := strings.Cut(key, "_"); ok && !slices.Contains(names, key) {
 		if n := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, first+"_") && strings.HasSuffix(name, "_"+last) }); n >= 0 {
 			return names[n]
 		}
 	}
-	least := max(len(key)*2/3, 2) + 1
-	for _, name := range names {
-		if d := editDistance(key, name); d < least && d <= max(len(key), len(name))/2 {
-			best, least = name, d
-		}
-	}
-	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return text.Nearest(key, names)
 }
