@@ -3,9 +3,12 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
@@ -49,8 +52,13 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 		incomplete = incomplete || len(g.interfaces) == 0 && (g.facts.Port.LinkLayer == "" || g.facts.Port.Unreadable != "")
 		for _, i := range g.interfaces {
 			if e.Concerns(i.Name, cmp.Or(i.PKey, e.PKey)) {
-				note(g.judge(e, i))
+				note(r.judgeInterface(e, g, i))
 			}
+		}
+	}
+	for _, bond := range r.scan.Network.Bonds {
+		if r.namesBond(e, &bond) {
+			note(r.judgeBond(e, &bond))
 		}
 	}
 
@@ -72,31 +80,77 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 	return v
 }
 
-// judge returns the first thing that is known to be wrong with an interface, or
+// namesBond reports whether an expectation is about a bond. If it fits the
+// members too, it counts those instead.
+func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
+	concerns := len(bond.Members) == 0 && e.Concerns(bond.Name, e.PKey)
+	for _, i := range r.scan.Interfaces {
+		if slices.Contains(bond.Members, i.Name) {
+			if e.Concerns(i.Name, i.PKey) {
+				return false
+			}
+			concerns = concerns || e.Concerns(bond.Name, i.PKey)
+		}
+	}
+	return concerns && e.Interface != ""
+}
+
+// judgeBond judges a bond by the member that it sends through, or else by its best one.
+func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) assessment {
+	n := slices.IndexFunc(r.bonds, func(s host.BondState) bool { return s.Name == bond.Name })
+	switch {
+	case n < 0:
+		return assessment{notMet, bond.Name + " has no IPoIB member", "Linux takes IPoIB members only into a bond of mode active-backup; `dmesg` says why one was refused"}
+	case !bond.Up:
+		return adminDown(bond.Name)
+	case !r.bonds[n].Works():
+		w := r.bonds[n].Warning()
+		return assessment{notMet, cmp.Or(w.Message, bond.Name+" has no carrier"), w.Hint}
+	}
+	var all []assessment
+	for g := range r.groups() {
+		for _, i := range g.interfaces {
+			if i.Name == bond.Active {
+				return r.judgeInterface(e, g, i)
+			} else if slices.Contains(r.bonds[n].Sound, i.Name) {
+				all = append(all, r.judgeInterface(e, g, i))
+			}
+		}
+	}
+	if all == nil {
+		return assessment{standing: unjudged, message: bond.Name + " works through a port that is not watched"}
+	}
+	return slices.MinFunc(all, byStanding)
+}
+
+func byStanding(a, b assessment) int { return cmp.Compare(a.standing, b.standing) }
+
+// judgeInterface returns the first thing that is known to be wrong with an interface, or
 // else the first that is not known.
-func (g *groupReport) judge(e config.Expectation, i Interface) assessment {
+func (r *hostReport) judgeInterface(e config.Expectation, g *groupReport, i Interface) assessment {
 	if i.Unreadable != "" {
 		return assessment{standing: unjudged, message: i.Name + " cannot be read"}
 	}
-	worst := assessment{}
-	for _, f := range []assessment{g.judgeMembership(i), judgeRate(e, i, &g.facts.Port), judgeMode(e, i), judgeMTU(e, i, g)} {
-		if f.standing > worst.standing {
-			worst = f
-		}
-	}
-	return worst
+	return slices.MaxFunc([]assessment{
+		g.judgeJoined(i), judgeRate(e, i, &g.facts.Port), judgeMode(e, i), judgeMTU(e, i, g),
+		judgeMembership(e, i, &g.facts), judgeAddress(e, i, &r.scan.Inventory),
+	}, byStanding)
 }
 
-func (g *groupReport) judgeMembership(i Interface) assessment {
+func adminDown(name string) assessment {
+	return assessment{notMet, name + " is administratively down", fmt.Sprintf("run `ip link set %s up`", name)}
+}
+
+func (g *groupReport) judgeJoined(i Interface) assessment {
 	switch {
 	case i.Held:
 		return assessment{notMet, i.Name + " is held down by enforce", g.Hint}
 	case !i.Up:
-		return assessment{notMet, i.Name + " is administratively down", fmt.Sprintf("run `ip link set %s up`", i.Name)}
+		return adminDown(i.Name)
 	case g.Out():
-		return assessment{notMet, fmt.Sprintf("%s is not in its group (%s)", i.Name, g.cause()), fmt.Sprintf("`ipoib-agent check %s` says why", i.Name)}
+		return assessment{notMet, fmt.Sprintf("%s is not in its group (%s)", i.Name, g.state()), fmt.Sprintf("`ipoib-agent check %s` says why", i.Name)}
 	case !g.In():
-		return assessment{standing: unjudged, message: fmt.Sprintf("whether %s is in its group is not known (%s)", i.Name, g.cause())}
+		return assessment{standing: unjudged, message: fmt.Sprintf("whether %s is in its group is not known (%s)", i.Name, g.state())}
 	case i.NoCarrier && g.facts.KernelMayRetry:
 		return assessment{standing: unjudged, message: i.Name + " has only just joined, and has no carrier yet"}
 	case i.NoCarrier:
@@ -106,7 +160,7 @@ func (g *groupReport) judgeMembership(i Interface) assessment {
 	}
 }
 
-func (g *groupReport) cause() string { return (&Entry{Decision: g.Decision}).State() }
+func (g *groupReport) state() string { return (&Entry{Decision: g.Decision}).State() }
 
 func judgeRate(e config.Expectation, i Interface, port *mcast.Port) assessment {
 	slow := port.Rate().Below(e.MinPortRate) || !port.Rate().Known() && port.Gbps < e.MinPortRate.Gbps()
@@ -130,6 +184,40 @@ func judgeMode(e config.Expectation, i Interface) assessment {
 	default:
 		return assessment{notMet, fmt.Sprintf("%s is in %s mode", i.Name, i.Mode),
 			"set the mode in the interface's network configuration; mlx5 adapters have connected mode only with enhanced IPoIB off"}
+	}
+}
+
+func judgeMembership(e config.Expectation, i Interface, f *mcast.Facts) assessment {
+	switch is := f.Membership(); {
+	case e.Membership == "" || is == e.Membership:
+		return assessment{}
+	case is == "":
+		return assessment{standing: unjudged, message: fmt.Sprintf("whether the port of %s is a full member is not known", i.Name)}
+	case is == mcast.Full:
+		return assessment{notMet, fmt.Sprintf("the port of %s is a full member of %s", i.Name, f.PKey), "make it a limited one in the subnet manager's rules"}
+	default:
+		return assessment{notMet, fmt.Sprintf("the port of %s is only a limited member of %s", i.Name, f.PKey), f.FullMemberHint()}
+	}
+}
+
+func judgeAddress(e config.Expectation, i Interface, inv *Inventory) assessment {
+	if e.Address == "" {
+		return assessment{}
+	}
+	subnet, _ := netip.ParsePrefix(e.Address) // package config has checked it
+	name := i.Name
+	if bond := inv.Network.BondOf(name); bond != nil {
+		name = bond.Name
+	}
+	switch has, known := inv.Network.AddressesOf(i.Name); {
+	case !known:
+		return assessment{standing: unjudged, message: fmt.Sprintf("the addresses of %s are not known", name)}
+	case slices.ContainsFunc(has, func(p netip.Prefix) bool { return subnet.Contains(p.Addr()) }):
+		return assessment{}
+	case len(has) == 0:
+		return assessment{notMet, name + " has no IP address", host.AddressHint(inv, i.Name)}
+	default:
+		return assessment{notMet, fmt.Sprintf("%s has the address %s", name, has[0]), "correct the address in the host's network settings, or the [[expect]]"}
 	}
 }
 
@@ -165,6 +253,12 @@ func describeExpectation(e config.Expectation) string {
 	}
 	if e.Mode != "" {
 		needs = append(needs, e.Mode+" mode")
+	}
+	if e.Membership != "" {
+		needs = append(needs, e.Membership+" member")
+	}
+	if e.Address != "" {
+		needs = append(needs, "address in "+e.Address)
 	}
 	return fmt.Sprintf("%s (%s)", words, strings.Join(needs, ", "))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -13,21 +14,33 @@ import (
 
 // A journal logs what is new in each of a port's reports.
 type journal struct {
-	last map[sa.PKey]groupReport // never a pending one
+	groups map[sa.PKey]*logged
+}
+
+// logged is what the journal has of one group.
+type logged struct {
+	last   groupReport // never a pending one
+	outage outage
 }
 
 // write reports whether there was anything new.
-func (j *journal) write(log *slog.Logger, r *portReport) (news bool) {
-	before := j.last
-	j.last = make(map[sa.PKey]groupReport, len(r.groups))
+func (j *journal) write(log *slog.Logger, r *portReport, now time.Time) (news bool) {
+	before := j.groups
+	j.groups = make(map[sa.PKey]*logged, len(r.groups))
 	for _, g := range r.groups {
-		last := before[g.facts.PKey]
-		delete(before, g.facts.PKey)
-		if g.Reason != mcast.Pending {
-			news = logGroup(log, &last, &g) || news
-			last = g
+		had := before[g.facts.PKey]
+		if had == nil {
+			had = new(logged)
 		}
-		j.last[g.facts.PKey] = last
+		delete(before, g.facts.PKey)
+		j.groups[g.facts.PKey] = had
+		if end, over := had.outage.follow(&g, now); over {
+			g.log(log, slog.LevelWarn, end.message, "", "lasted", end.lasted, "cause", end.cause)
+		}
+		if g.Reason != mcast.Pending {
+			news = logGroup(log, &had.last, &g) || news
+			had.last = g
+		}
 	}
 	for pkey := range before {
 		news = true
@@ -39,9 +52,6 @@ func (j *journal) write(log *slog.Logger, r *portReport) (news bool) {
 }
 
 func logGroup(log *slog.Logger, last, g *groupReport) (news bool) {
-	if g.In() && g.counts.losses > last.counts.losses {
-		g.log(log, slog.LevelWarn, "the port had dropped out of the group, and has joined it again", "")
-	}
 	news = g.Action != last.Action || g.Reason != last.Reason || g.Message != last.Message || g.In() != last.In()
 	if news {
 		level := slog.LevelWarn
@@ -88,19 +98,29 @@ func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
 	if r.problem != nil {
 		problem = *r.problem
 	}
-	news = problem != j.problem || !slices.Equal(r.warnings, j.warnings)
+	warnings := slices.Concat(r.warnings, r.acrossPorts)
+	news = problem != j.problem || !slices.Equal(warnings, j.warnings)
 	if r.problem != nil && problem != j.problem {
 		log.Warn(problem.Message, "reason", problem.Reason, "hint", problem.Hint)
 	}
-	for _, w := range r.warnings {
-		if !slices.Contains(j.warnings, w) {
+	for _, w := range warnings {
+		// The count of neighbours differs at every scan.
+		same := func(old mcast.Warning) bool {
+			return old == w || old.Code == w.Code && w.Code == mcast.NeighbourTableFull
+		}
+		if !slices.ContainsFunc(j.warnings, same) {
 			log.Warn(w.Message, "warning", w.Code, "hint", w.Hint)
+		}
+	}
+	for _, old := range j.warnings {
+		if !slices.ContainsFunc(warnings, func(w mcast.Warning) bool { return w.Code == old.Code }) {
+			log.Info("a warning has ended", "ended", old.Code)
 		}
 	}
 	if r.unplaced != nil {
 		news = logGroup(log, &j.unplaced, r.unplaced) || news
 	}
-	j.problem, j.warnings, j.unplaced = problem, r.warnings, *cmp.Or(r.unplaced, new(groupReport))
+	j.problem, j.warnings, j.unplaced = problem, warnings, *cmp.Or(r.unplaced, new(groupReport))
 	j.writeVerdicts(log, r.verdicts)
 	return news
 }

@@ -45,6 +45,8 @@ var (
 	decisions    = ofGroup("decisions_total", "Times that the decision changed to this one.", "decision", "reason")
 	losses       = ofGroup("membership_losses_total", "Times that the port was found out of a group that it had been in.")
 	member       = ofGroup("group_member", "Whether the port is in the group; absent while that is not known.")
+	excused      = ofGroup("group_excused", "The port is out of the group, but the host's IP does not depend on it; always 1.", "code")
+	fullMember   = ofGroup("partition_full_member", "Whether the port is a full member of the partition, or a limited one; absent if it is not known to be either.")
 	groupRate    = ofGroup("group_rate_bytes_per_second", "The group's nominal rate.")
 	minRate      = ofGroup("min_group_rate_bytes_per_second", "The configured min_group_rate.")
 	warning      = ofGroup("warning", "A warning that stands beside the decision; always 1.", "code")
@@ -201,6 +203,12 @@ func (s series) group(g *groupReport) {
 	}
 	if g.Member != nil {
 		s.gauge(member, truth(*g.Member))
+	}
+	if g.excused != "" {
+		s.gauge(excused, 1, string(g.excused))
+	}
+	if is := g.facts.Membership(); is != "" {
+		s.gauge(fullMember, truth(is == mcast.Full))
 	}
 	s.counter(losses, g.counts.losses)
 	s.counter(creates, g.counts.creates)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
@@ -29,7 +30,7 @@ func (a *Agent) Check(ctx context.Context) *Snapshot { return a.once(ctx, checki
 // RunOnce makes one pass that joins and creates, but changes no interface.
 func (a *Agent) RunOnce(ctx context.Context) *Snapshot { return a.once(ctx, joining, nil).snapshot() }
 
-// CheckInterfaces is Check, but tells only of the named interfaces, or with no
+// CheckInterfaces is Check, but tells only of the named interfaces or bonds, or with no
 // names of everything. It fails if the host has ports, and no such interface.
 func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot, error) {
 	r := a.once(ctx, checking, names)
@@ -42,12 +43,17 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 			known = append(known, i.Name)
 		}
 	}
+	for _, bond := range r.bonds {
+		if slices.ContainsFunc(bond.Members, func(name string) bool { return slices.Contains(known, name) }) {
+			known = append(known, bond.Name)
+		}
+	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("%q is not an IPoIB interface of a watched port; the host has %s", name, cmp.Or(text.List(known, 12), "none"))
 		}
 	}
-	r.narrow(names)
+	r.narrow(r.scan.named)
 	return r.snapshot(), nil
 }
 
@@ -59,8 +65,15 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	} else {
 		a.loadMemory()
 	}
-	s := a.scanHost()
-	s.named = named
+	s := a.scanHost(new(host.History))
+	for _, name := range named {
+		n := slices.IndexFunc(s.Network.Bonds, func(b host.Bond) bool { return b.Name == name && len(b.Members) > 0 })
+		if n >= 0 {
+			s.named = append(s.named, s.Network.Bonds[n].Members...)
+		} else {
+			s.named = append(s.named, name)
+		}
+	}
 	if s.holdsErr != nil {
 		a.log.Warn("cannot tell which interfaces are held down", "error", s.holdsErr)
 	}
@@ -84,7 +97,7 @@ func (r *hostReport) narrow(names []string) {
 	var named []Interface
 	for n := range r.ports {
 		port := &r.ports[n]
-		port.groups = slices.DeleteFunc(slices.Clone(port.groups), func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) })
+		port.groups = slices.DeleteFunc(port.groups, func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) })
 		for _, g := range port.groups {
 			named = append(named, g.interfaces...)
 		}
@@ -92,10 +105,12 @@ func (r *hostReport) narrow(names []string) {
 	if r.unplaced != nil && !slices.ContainsFunc(r.unplaced.interfaces, isNamed) {
 		r.unplaced = nil
 	}
-	r.warnings = nil
+	// These two stop IP on every interface.
+	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), func(w mcast.Warning) bool { return w.Code != mcast.NoAddress && w.Code != mcast.NeighbourTableFull })
 	r.verdicts = slices.DeleteFunc(r.verdicts, func(v verdict) bool {
 		return !slices.ContainsFunc(named, func(i Interface) bool {
-			return isNamed(i) && (v.Concerns(i.Name, i.PKey) || strings.EqualFold(v.Interface, i.Name))
+			bond := r.scan.Network.BondOf(i.Name)
+			return isNamed(i) && (v.Concerns(i.Name, i.PKey) || bond != nil && v.Concerns(bond.Name, i.PKey) || strings.EqualFold(v.Interface, i.Name))
 		})
 	})
 }

@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
 	"time"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/host"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -17,10 +19,14 @@ const staleAfter = 15 * time.Second
 // A hostReport is all that the agent knows at one moment. The JSON, the table,
 // the metrics and the log show this, and nothing else.
 type hostReport struct {
+	scan        *scan // empty before the first
+	version     string
 	config      *config.Config
 	reloadError string         // why the last reload failed
 	problem     *mcast.Problem // why there is no port
 	warnings    []mcast.Warning
+	acrossPorts []mcast.Warning // those that groups got from a look at the whole host
+	bonds       []host.BondState
 	ports       []portReport
 	unplaced    *groupReport // the interfaces whose port could not be read, if any
 	verdicts    []verdict    // one for each [[expect]]
@@ -28,11 +34,12 @@ type hostReport struct {
 
 // A portReport is a worker's view of its port. It is never changed once published.
 type portReport struct {
-	port     mcast.Port
-	pcie     []Hop
-	groups   []groupReport
-	lastPass time.Time
-	traffic  sa.Counts // filled in when a hostReport is made
+	port      mcast.Port
+	pcie      []Hop
+	groups    []groupReport
+	lastPass  time.Time
+	remembers bool      // a group; known only while the port is down
+	traffic   sa.Counts // filled in when a hostReport is made
 }
 
 // A groupReport is the decision about one group, with what it rests on.
@@ -42,7 +49,9 @@ type groupReport struct {
 	policy     mcast.Policy
 	interfaces []Interface
 	since      time.Time // only the daemon knows
+	askedAt    time.Time
 	counts     counts
+	excused    mcast.WarningCode // why being out is not critical, if it is not
 }
 
 func decide(f mcast.Facts, p mcast.Policy) groupReport {
@@ -67,8 +76,11 @@ func (v *view) report(now time.Time, daemon bool) *portReport {
 			facts.KernelMayRetry, facts.Past.Replaced = facts.Answer.Joined, mcast.Memory{}
 		}
 		r.groups[n] = decide(facts, g.policy)
-		r.groups[n].interfaces, r.groups[n].counts = g.interfaces, g.past.counts
+		report := &r.groups[n]
+		report.interfaces, report.askedAt, report.counts = g.interfaces, g.askedAt, g.past.counts
+		report.Notes = append(report.Notes, v.notes(g)...)
 	}
+	r.remembers = v.port.State <= mcast.Down && len(v.memory.Partitions(v.port.GID.GUID(), now)) > 0
 	return r
 }
 
@@ -85,9 +97,10 @@ func (a *Agent) report() *hostReport { return a.reportOf(a.roster.Load()) }
 
 func (a *Agent) reportOf(roster *roster) *hostReport {
 	settings := a.settings.Load()
-	r := &hostReport{config: settings.config, reloadError: settings.reloadError, ports: make([]portReport, len(roster.workers))}
+	r := &hostReport{version: a.version, scan: cmp.Or(roster.scan, new(scan)), config: settings.config, reloadError: settings.reloadError, ports: make([]portReport, len(roster.workers))}
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
+		r.ports[n].groups = slices.Clone(r.ports[n].groups) // they may be excused or narrowed
 		if max(w.busy.elapsed(), a.scanning.elapsed()) > staleAfter {
 			r.ports[n] = r.ports[n].stale()
 		}
@@ -98,9 +111,12 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 	} else {
 		r.problem = &mcast.Problem{Reason: mcast.Pending, Message: "the host is about to be read"}
 	}
+	r.judgeBonds()
 	for _, e := range r.config.Expectations {
 		r.verdicts = append(r.verdicts, r.judge(e))
 	}
+	r.excuseBondMembers()
+	r.excuseUnusedPorts()
 	return r
 }
 

@@ -19,6 +19,7 @@ type Snapshot struct {
 	Warnings    []mcast.Warning `json:"warnings,omitempty"` // those that are about no one group
 	Problem     *mcast.Problem  `json:"problem,omitempty"`  // why the host has no port
 	ReloadError string          `json:"reload_error,omitempty"`
+	Version     string          `json:"version,omitempty"` // of the agent
 }
 
 // An Entry is the decision about one group of one port, or about a port that has none.
@@ -40,8 +41,13 @@ type Entry struct {
 	InterfaceMTU  int       `json:"interface_mtu,omitempty"`
 	InterfaceMode string    `json:"interface_mode,omitempty"`
 	Held          bool      `json:"held,omitempty"`
-	Since         time.Time `json:"since,omitzero"` // only the daemon knows
-	GUID          string    `json:"guid,omitempty"` // the port's
+	Since         time.Time `json:"since,omitzero"`       // only the daemon knows
+	GUID          string    `json:"guid,omitempty"`       // the port's
+	Membership    string    `json:"membership,omitempty"` // "full" or "limited"
+	Bond          string    `json:"bond,omitempty"`       // of which the interface is a member
+	Addresses     []string  `json:"addresses,omitzero"`   // of the interface and its bond; nil if not known
+	// Excused says why the host's IP works although the port is out, even if that warning is ignored.
+	Excused mcast.WarningCode `json:"excused,omitempty"`
 	// PolicyID is the same for two agents that would decide alike about the group.
 	PolicyID string `json:"policy_id,omitempty"`
 }
@@ -57,9 +63,9 @@ type Finding struct {
 func (a *Agent) Snapshot() *Snapshot { return a.report().snapshot() }
 
 func (r *hostReport) snapshot() *Snapshot {
-	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.reloadError}
+	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.reloadError, Version: r.version}
 	for g := range r.groups() {
-		s.Groups = append(s.Groups, g.entry())
+		s.Groups = append(s.Groups, g.entry(r.scan))
 	}
 	for _, v := range r.verdicts {
 		switch f := (Finding{v.String(), v.message, v.hint}); v.standing {
@@ -72,12 +78,21 @@ func (r *hostReport) snapshot() *Snapshot {
 	return s
 }
 
-func (g *groupReport) entry() Entry {
+func (g *groupReport) entry(s *scan) Entry {
 	f, i := &g.facts, &g.facts.Interface
 	e := Entry{
 		Device: f.Port.Device, Port: f.Port.Number, PortGbps: f.Port.Gbps,
 		Interface: i.Name, InterfaceMTU: i.MTU, InterfaceMode: i.Mode, Held: i.Held,
-		Decision: g.Decision, Since: g.since.UTC().Truncate(time.Millisecond),
+		Decision: g.Decision, Since: g.since.UTC().Truncate(time.Millisecond), Membership: f.Membership(), Excused: g.excused,
+	}
+	if bond := s.Network.BondOf(i.Name); bond != nil {
+		e.Bond = bond.Name
+	}
+	if addresses, known := s.Network.AddressesOf(i.Name); known {
+		e.Addresses = make([]string, len(addresses))
+		for n, address := range addresses {
+			e.Addresses[n] = address.String()
+		}
 	}
 	if f.PKey != 0 {
 		e.PKey, e.MGID, e.MinGbps = f.PKey.String(), f.MGID.String(), g.policy.MinRate.Gbps()

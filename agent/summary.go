@@ -29,6 +29,10 @@ func (s Severity) outranks(other Severity) bool {
 // Severity says how much an entry matters.
 func (e *Entry) Severity() Severity {
 	switch {
+	case e.Excused != "" && len(e.Warnings) == 0:
+		return OK
+	case e.Excused != "":
+		return Warning
 	case e.Out():
 		return Critical
 	case e.Action == mcast.Wait:
@@ -100,7 +104,7 @@ func (s *Snapshot) worst() (severity Severity, cause string) {
 // for which a node is drained, so it names the partition too.
 func (e *Entry) headline() string {
 	words := e.Name() + ": " + e.brief()
-	if e.Out() && e.PKey != "" {
+	if e.Severity() == Critical && e.PKey != "" {
 		words += ", P_Key " + e.PKey
 	}
 	return words
@@ -110,6 +114,8 @@ func (e *Entry) headline() string {
 func (e *Entry) brief() string {
 	below := func(a, b float64) string { return fmt.Sprintf("%s (%g vs %g Gb/s)", e.Reason, a, b) }
 	switch {
+	case e.Excused != "" && len(e.Warnings) > 0:
+		return string(e.Warnings[0].Code)
 	case e.Reason == mcast.PortTooSlow && e.GroupGbps != 0:
 		return below(e.PortGbps, e.GroupGbps)
 	case e.Reason == mcast.PortBelowMinimum:

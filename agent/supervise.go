@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/host"
 	"ipoib-agent/mcast"
 )
 
@@ -21,9 +22,10 @@ const secondScanAfter = 500 * time.Millisecond
 // stops it when the port goes.
 type supervisor struct {
 	*Agent
-	running sync.WaitGroup
-	tasks   map[mcast.PortID]*task
-	journal hostJournal
+	running  sync.WaitGroup
+	tasks    map[mcast.PortID]*task
+	journal  hostJournal
+	counters host.History
 }
 
 // A task is a worker in its goroutine.
@@ -73,12 +75,15 @@ func (a *Agent) Run(ctx context.Context) {
 		if event {
 			wait = min(wait, secondScanAfter)
 		}
+		if end := found.recent.Until; !end.IsZero() {
+			wait = min(wait, time.Until(end))
+		}
 		timer.Reset(wait)
 	}
 }
 
 func (s *supervisor) rescanHost(ctx context.Context) *scan {
-	found := s.scanHost()
+	found := s.scanHost(&s.counters)
 	r := &roster{scan: found}
 	present := make(map[mcast.PortID]bool, len(found.Ports))
 	for _, id := range found.Ports {
@@ -95,9 +100,11 @@ func (s *supervisor) rescanHost(ctx context.Context) *scan {
 			s.stopWorker(t)
 		}
 	}
-	if old := s.roster.Swap(r); !slices.Equal(old.workers, r.workers) {
+	old := s.roster.Swap(r)
+	if !slices.Equal(old.workers, r.workers) {
 		s.changed.raise()
 	}
+	logUnseenLosses(s.log, old.scan, found)
 	s.journal.noteHolds(s.log, s.releaseOrphans(found))
 	s.news.raise()
 	return found

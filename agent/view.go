@@ -199,7 +199,7 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 
 // noticed returns the warnings that do not follow from a group's facts.
 func (v *view) noticed(g *group) []mcast.Warning {
-	var noIPoIB, sharedSubnet mcast.Warning
+	var noIPoIB, sharedSubnet, flapping mcast.Warning
 	if v.port.State >= mcast.Active && v.port.LinkLayer == mcast.InfiniBand {
 		noIPoIB = v.scan.noIPoIB
 	}
@@ -208,9 +208,23 @@ func (v *view) noticed(g *group) []mcast.Warning {
 			noIPoIB = namedButDown(i.Name)
 		}
 		sharedSubnet = cmp.Or(sharedSubnet, i.SharedSubnet)
+		flapping = cmp.Or(flapping, v.scan.recent.Flapping[i.Name])
 	}
 	pcie, _ := host.JudgePCIe(v.detail.PCIe, v.port.Link)
-	return []mcast.Warning{noIPoIB, pcie, sharedSubnet, g.enforcement.contested(g.lead().Name), g.enforcement.failed()}
+	return []mcast.Warning{noIPoIB, pcie, sharedSubnet, flapping, g.enforcement.contested(g.lead().Name), g.enforcement.failed()}
+}
+
+// notes tells of an interface that has no address, which may well be meant.
+func (v *view) notes(g *group) []string {
+	name := g.lead().Name
+	switch bond := v.scan.Network.BondOf(name); {
+	case slices.Contains(v.scan.unaddressed, name):
+		return []string{"carrier, but no IP address"}
+	case bond != nil && slices.Contains(v.scan.unaddressed, bond.Name):
+		return []string{"carrier, but no IP address on " + bond.Name}
+	default:
+		return nil
+	}
 }
 
 // hear takes in the answer to a question that was asked at askedAt.

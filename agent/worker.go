@@ -217,7 +217,7 @@ func (w *worker) publish(now time.Time) *portReport {
 		w.view.record(report, now)
 	}
 	old := w.published.Swap(report)
-	if w.mode == asDaemon && (w.journal.write(w.log, report) || !sameInterfaces(old, report)) {
+	if w.mode == asDaemon && (w.journal.write(w.log, report, now) || !sameInterfaces(old, report)) {
 		w.agent.changed.raise()
 		w.agent.news.raise()
 	}

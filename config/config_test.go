@@ -96,7 +96,9 @@ func TestSpellings(t *testing.T) {
 		`devices = ["*", "!a/2"]`:  {`devices = "!a/2"`, `devices = [" ! a/2 "]`},
 		"[[group]]\npkey = 0x9f41": {"[[group]]\npkey = 0x1f41"}, // 8001, but not written so
 
-		"ignore_warnings = ['pkey_limited']": {"Ignore_Warnings = ' PKEY_LIMITED '", "ignore_warnings = ['pkey_limited', 'pkey_limited']"},
+		"ignore_warnings = ['pkey_limited']":                       {"Ignore_Warnings = ' PKEY_LIMITED '", "ignore_warnings = ['pkey_limited', 'pkey_limited']"},
+		"[[expect]]\naddress = '10.1.0.0/16'\nmembership = 'full'": {"[[expect]]\nAddress = ' 10.1.2.3 / 16'\nmembership = 'Full'"},
+		"[[expect]]\naddress = 'fd00:a::/64'":                      {"[[expect]]\naddress = 'FD00:A:0::1/64'"},
 		"[[expect]]\nmin_port_rate = 200\nmode = 'datagram'": {
 			"[[Expect]]\nMin_Port_Rate = 'hdr'\nMODE = 'Datagram'\ncount = 1",
 			"expect = [{min_port_rate = '200G', mode = 'datagram'}, {min_port_rate = 200, mode = 'datagram'}]",
@@ -161,6 +163,9 @@ func TestErrors(t *testing.T) {
 		"optional = true":                    "optional belongs in a [[group]]",
 		"min_mtu = 4092":                     "min_mtu belongs in an [[expect]]",
 		"[expect]\ncount = 1":                "must be written [[expect]]",
+		"[[expect]]\naddress = '10.1.0.0'":   "is not a subnet with its length",
+		"[[expect]]\naddress = 'fe80::/64'":  "is link-local",
+		"[[expect]]\nmembership = true":      `true is not "full" or "limited"`,
 		"[[expect]]\ncount = 0":              "[[expect]] 1: count: 0 is not a whole number from 1",
 		"[[expect]]\nmode = 'cm'":            `"cm" is not "datagram" or "connected"`,
 		"[[expect]]\nmin_port_rate = 7":      "7 is not a rate",

@@ -2,10 +2,12 @@ package config
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"ipoib-agent/internal/glob"
+	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -18,12 +20,14 @@ const smallestIPMTU, largestDatagramMTU, largestIPoIBMTU = 68, 4092, 65520
 // An Expectation is an [[expect]]: interfaces that the host must have, up and in
 // their group. A zero field asks for nothing.
 type Expectation struct {
-	Interface   string  // a glob
+	Interface   string  // a glob; it may name a bond
 	PKey        sa.PKey // with the membership bit
 	Count       int     // at least so many
 	MinPortRate rate.Rate
 	MinMTU      int    // of the interface, in bytes
 	Mode        string // "datagram" or "connected"
+	Address     string // a subnet, such as "10.1.0.0/16", in which the interface or its bond has an address
+	Membership  string // "full" or "limited"
 }
 
 // Concerns reports whether an interface has the name and the P_Key that e asks for.
@@ -45,6 +49,8 @@ func (e Expectation) String() string {
 	add(e.MinPortRate != 0, "min_port_rate", e.MinPortRate.Gbps())
 	add(e.MinMTU != 0, "min_mtu", e.MinMTU)
 	add(e.Mode != "", "mode", e.Mode)
+	add(e.Address != "", "address", e.Address)
+	add(e.Membership != "", "membership", e.Membership)
 	return strings.Join(words, " ")
 }
 
@@ -55,7 +61,9 @@ func (k *checker) expectationKeys(e *Expectation) setters {
 		"count":         into(&e.Count, integer[int](1, 4096)),
 		"min_port_rate": into(&e.MinPortRate, portRate),
 		"min_mtu":       into(&e.MinMTU, integer[int](smallestIPMTU, largestIPoIBMTU)),
-		"mode":          into(&e.Mode, mode),
+		"mode":          into(&e.Mode, either("datagram", "connected")),
+		"address":       into(&e.Address, subnet),
+		"membership":    into(&e.Membership, either(mcast.Full, mcast.Limited)),
 	}
 }
 
@@ -93,9 +101,24 @@ func portRate(value any) (rate.Rate, error) {
 	return r, nil
 }
 
-func mode(value any) (string, error) {
-	if s := scalar(value); s == "datagram" || s == "connected" {
-		return s, nil
+func either(a, b string) func(any) (string, error) {
+	return func(value any) (string, error) {
+		if s := scalar(value); s == a || s == b {
+			return s, nil
+		}
+		return "", fmt.Errorf("%s is not %q or %q", show(value), a, b)
 	}
-	return "", fmt.Errorf(`%s is not "datagram" or "connected"`, show(value))
+}
+
+// subnet demands the prefix length. Without it, "10.1.0.0" would be one address
+// that no host has, and the whole cluster would be drained.
+func subnet(value any) (string, error) {
+	p, err := netip.ParsePrefix(strings.ReplaceAll(scalar(value), " ", ""))
+	switch {
+	case err != nil || p.Addr().Is4In6():
+		return "", fmt.Errorf(`%s is not a subnet with its length, such as "10.1.0.0/16"; for one address, write "10.1.2.3/32"`, show(value))
+	case p.Addr().IsLinkLocalUnicast():
+		return "", fmt.Errorf("%s is link-local, and such addresses do not count", show(value))
+	}
+	return p.Masked().String(), nil
 }

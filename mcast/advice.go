@@ -18,18 +18,19 @@ import (
 const slowsEveryone = "which slows the whole partition's multicast"
 
 // edit adds to a change the way to make it.
-func (s *situation) edit(change, flags string) string {
-	if s.Port.OmniPath {
+func (f *Facts) edit(change, flags string) string {
+	if f.Port.OmniPath {
 		return change + ". On Omni-Path, that is set in opafm.xml"
 	}
-	return finding.Edit(change, s.PKey, flags)
+	return finding.Edit(change, f.PKey, flags)
 }
 
 func rateFlag(r rate.Rate) string { return fmt.Sprintf("--rate %g", r.Gbps()) }
 
-func (s *situation) addPortHint() string {
-	guid := s.Port.GID.GUID()
-	return s.edit(fmt.Sprintf("make port %s a full member of partition %s", guid, s.PKey), fmt.Sprint("--add ", guid))
+// FullMemberHint says how the port becomes a full member of the partition.
+func (f *Facts) FullMemberHint() string {
+	guid := f.Port.GID.GUID()
+	return f.edit(fmt.Sprintf("make port %s a full member of partition %s", guid, f.PKey), fmt.Sprint("--add ", guid))
 }
 
 // groupRuleHint says how the subnet manager comes to create the group. It names

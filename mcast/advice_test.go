@@ -28,6 +28,7 @@ func TestHintNamesOneChange(t *testing.T) {
 	}{
 		{"--add 0x0000000000a1b2c3", "UFM", after(changes{func(s *situation) { s.PKeys = s.PKeys[:1] }})},
 		{"--add 0x0000000000a1b2c3", "ignore_warnings", after(changes{func(s *situation) { s.PKeys[1] = 1 }})},
+		{"--add 0x0000000000a1b2c3", "server may have lost its full membership: `ipoib-agent reach PEER`", after(changes{func(s *situation) { s.PKeys[1] = 1 }})},
 		{"--ipoib", "ipoib flag", after(changes{absent})}, // so what the rule says of rate and SL stays
 		{"--ipoib --rate 25 --qkey 0x1234 --sl 3", "", after(changes{absent, own})},
 		{"--ipoib --rate 40 --mtu 1024 --qkey 0x1234 --sl 1", "", lost(seen)},

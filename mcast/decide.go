@@ -3,7 +3,6 @@ package mcast
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -113,15 +112,6 @@ func (s *situation) unreadable() string {
 		return s.PKeysUnreadable
 	}
 	return ""
-}
-
-// Unused slots read 0x0000 or 0x8000, so a P_Key of base 0 is in no table.
-func (s *situation) fullMember() bool {
-	return s.PKey.Base() != 0 && slices.Contains(s.PKeys, s.PKey.Full())
-}
-
-func (s *situation) limitedMember() bool {
-	return s.PKey.Base() != 0 && slices.Contains(s.PKeys, s.PKey.Base())
 }
 
 // portBelow reports whether the port is known to be slower than r.

@@ -46,7 +46,7 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 				fmt.Sprintf("put port %s in a partition; on an mlx4 virtual function, map pkey_idx/0 on the hypervisor", port.GID.GUID())
 		}
 		return fmt.Sprintf("P_Key %s is not in the port's table, which has %s", s.PKey, s.tableInWords()),
-			s.unlessWrongPKey(s.addPortHint())
+			s.unlessWrongPKey(s.FullMemberHint())
 	case NoUmad:
 		if p, ok := errors.AsType[*Problem](s.Answer.Err); ok {
 			return p.Message, p.Hint + s.belowMinimumToo()

@@ -5,6 +5,7 @@ package mcast
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -128,6 +129,35 @@ type Facts struct {
 // MemberGID returns the address under which the interface is in its group.
 func (f *Facts) MemberGID() sa.GID {
 	return sa.NewGID(f.Port.GID.Prefix(), cmp.Or(f.Alias, f.Port.GID.GUID()))
+}
+
+// The two kinds of member of a partition. Two limited members cannot talk to each other.
+const (
+	Full    = "full"
+	Limited = "limited"
+)
+
+// Membership returns Full or Limited, or "" if the port is not known to be either.
+func (f *Facts) Membership() string {
+	switch {
+	case f.Port.State < Active:
+		return ""
+	case f.fullMember():
+		return Full
+	case f.limitedMember() && f.PKeysUnreadable == "": // a table that was cut short may have the full key further on
+		return Limited
+	default:
+		return ""
+	}
+}
+
+// Unused slots read 0x0000 or 0x8000, so a P_Key of base 0 is in no table.
+func (f *Facts) fullMember() bool {
+	return f.PKey.Base() != 0 && slices.Contains(f.PKeys, f.PKey.Full())
+}
+
+func (f *Facts) limitedMember() bool {
+	return f.PKey.Base() != 0 && slices.Contains(f.PKeys, f.PKey.Base())
 }
 
 // A Problem is an error that knows its remedy.

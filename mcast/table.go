@@ -72,7 +72,7 @@ var warnings = []warningRow{
 	{code: BondDegraded},
 	{code: UnusedPort},
 	{code: Flapping, needsPast: true},
-	{code: NeighbourTableFull},
+	{code: NeighbourTableFull, needsPast: true},
 }
 
 // WarningCodes returns the code of every warning.

@@ -57,12 +57,13 @@ func (s *situation) rateLeftToSA() (message, hint string) {
 }
 
 func (s *situation) onlyLimited() (message, hint string) {
-	// A table that was cut short may have the full key further on.
-	if s.Port.State < Active || !s.limitedMember() || s.fullMember() || s.PKeysUnreadable != "" {
+	if s.Membership() != Limited {
 		return "", ""
 	}
 	return fmt.Sprintf("the port's table has %s, not %s: a limited member cannot talk to other limited members", s.PKey.Base(), s.PKey),
-		s.unlessWrongPKey("to accept limited membership, set `ignore_warnings = [\"pkey_limited\"]`. Otherwise, " + s.addPortHint())
+		s.unlessWrongPKey("for a client that talks only to servers this is meant: set `ignore_warnings = [\"pkey_limited\"]`. " +
+			"If it cannot reach one, that server may have lost its full membership: `ipoib-agent reach PEER` shows both ends. " +
+			"Only if every host of the partition may reach this one, " + s.FullMemberHint())
 }
 
 func (s *situation) unknownRate() (message, hint string) {

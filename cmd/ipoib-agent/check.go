@@ -78,6 +78,6 @@ func checkUntilSettled(ctx context.Context, wait time.Duration, check func() (*a
 }
 
 func isSettled(s *agent.Snapshot) bool {
-	awaitsCarrier := func(e agent.Entry) bool { return hasWarning(&e, mcast.NoCarrier) }
+	awaitsCarrier := func(e agent.Entry) bool { return hasWarning(e.Warnings, mcast.NoCarrier) }
 	return s.Severity() <= agent.Warning && !slices.ContainsFunc(s.Groups, awaitsCarrier)
 }

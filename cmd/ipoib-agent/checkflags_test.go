@@ -151,3 +151,21 @@ func TestCheckShowsWhatOnlyTheDaemonKnows(t *testing.T) {
 		t.Errorf("without a daemon: %+v", e)
 	}
 }
+
+func TestUnmatchedDevice(t *testing.T) {
+	tree := sysfs.New(t)
+	tree.Adapter("mlx5_0").Port(hdr).Unplugged()
+	tree.Adapter("mlx5_1").Port(hdr).Set("link_layer", "Ethernet")
+	tree.Adapter("mlx5_4").Port(hdr).Unplugged().Interface("ib0", 0xffff)
+	tree.Adapter("mlx5_5").Port(hdr).Set("link_layer", "Ethernet")
+	checkTree(t, tree, "devices = ['mlx5_0', 'mxl5_4']").want(1, "WARNING: unmatched_device", `matches "mxl5_4"`, "nothing watches mlx5_4/1 hint")
+	checkTree(t, tree, "devices = ['mlx5_[1-11]']").want(1, "nothing watches mlx5_0/1, mlx5_4/1 hint")
+	for _, meant := range []string{
+		"devices = ['mlx5_0']",
+		"devices = ['mlx5_0', 'hfi1_*', '!mlx5_4']",
+		"devices = ['mlx5_0', 'hfi1_*', '!mlx5_4/1']",
+		"devices = ['mlx5_0', 'mxl5_4']\nignore_warnings = ['unmatched_device']",
+	} {
+		checkTree(t, tree, meant).want(0)
+	}
+}

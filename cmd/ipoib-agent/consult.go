@@ -22,12 +22,14 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, thisMachine bool) {
 	if thisMachine || cfg.StatusSocket != config.Default().StatusSocket {
 		daemon, err = readStatus(cfg.StatusSocket, consultTimeout)
 	}
+	sameHost := false
 	for n := range s.Groups {
 		e := &s.Groups[n]
 		theirs := counterpart(daemon, e)
 		if theirs != nil {
+			sameHost = true
 			pkey, _ := parsePKey(e.PKey) // a port without a group has none
-			addHistory(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
+			addPast(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
 		}
 		if e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed) {
 			next := whoWillJoin(e, theirs, err)
@@ -36,6 +38,9 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, thisMachine bool) {
 			}
 			e.Hint = next
 		}
+	}
+	if sameHost {
+		s.Warnings = withPastWarnings(s.Warnings, daemon.Warnings, cfg.Policy.Ignored)
 	}
 }
 
@@ -54,20 +59,25 @@ func counterpart(daemon *agent.Snapshot, e *agent.Entry) *agent.Entry {
 	return &daemon.Groups[n]
 }
 
-// addHistory takes over since when the decision has stood, and the warnings that need a past.
-func addHistory(e, daemon *agent.Entry, ignored mcast.WarningSet) {
+// addPast takes over since when the decision has stood, and the warnings that need a past.
+func addPast(e, daemon *agent.Entry, ignored mcast.WarningSet) {
 	if daemon.State() == e.State() {
 		e.Since = daemon.Since
 	}
-	for _, w := range daemon.Warnings {
-		if w.Code.NeedsPast() && !ignored.Has(w.Code) && !hasWarning(e, w.Code) {
-			e.Warnings = append(e.Warnings, w)
-		}
-	}
+	e.Warnings = withPastWarnings(e.Warnings, daemon.Warnings, ignored)
 }
 
-func hasWarning(e *agent.Entry, code mcast.WarningCode) bool {
-	return slices.ContainsFunc(e.Warnings, func(w mcast.Warning) bool { return w.Code == code })
+func withPastWarnings(own, daemon []mcast.Warning, ignored mcast.WarningSet) []mcast.Warning {
+	for _, w := range daemon {
+		if w.Code.NeedsPast() && !ignored.Has(w.Code) && !hasWarning(own, w.Code) {
+			own = append(own, w)
+		}
+	}
+	return own
+}
+
+func hasWarning(warnings []mcast.Warning, code mcast.WarningCode) bool {
+	return slices.ContainsFunc(warnings, func(w mcast.Warning) bool { return w.Code == code })
 }
 
 // whoWillJoin is the hint for a port that could be in its group, and is not. It

@@ -90,7 +90,7 @@ func faults(entries []agent.Entry) []*fault {
 	}
 	for _, severity := range []agent.Severity{agent.Critical, agent.Unknown, agent.Warning, agent.OK} {
 		for _, e := range entries {
-			if e.Severity() == severity && e.Action != mcast.Skip && (e.Action != mcast.Join || !e.In()) {
+			if e.Severity() == severity && e.Action != mcast.Skip && e.Excused != mcast.UnusedPort && (e.Action != mcast.Join || !e.In()) {
 				add(groupName(&e), fault{code: e.State(), message: e.Message, hint: e.Hint, severity: severity, since: e.Since})
 			}
 		}

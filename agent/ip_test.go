@@ -1,0 +1,283 @@
+package agent_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/screen"
+	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// An ipRig is a rig whose host has an IP layer, and a second port with ib1.
+type ipRig struct {
+	*rig
+	*memsa.IPHost
+	second *memsa.Port
+}
+
+const address = "10.1.0.1/16"
+
+func withIP(t *testing.T, secondLink rate.Link, test func(r ipRig)) {
+	withRig(t, func(r *rig) {
+		second := r.host.AddPort(secondLink)
+		second.AddInterface("ib1", sa.DefaultPKey)
+		test(ipRig{r, r.host.WithIP(), second})
+	})
+}
+
+func (r ipRig) run(source string) {
+	r.daemon = start(r.T, parse(r, atOnce+source), agent.Options{Host: r.IPHost, Seed: *firstSeed})
+	time.Sleep(time.Second)
+}
+
+func (r ipRig) addBond() {
+	r.AddBond("bond0", "ib0", "ib1")
+	r.SetAddresses("bond0", address)
+}
+
+// wantScreen requires the start of the first line, and some phrases.
+func (r ipRig) wantScreen(s *agent.Snapshot, first string, phrases ...string) {
+	r.Helper()
+	got := screen.Render(s, time.Now(), false)
+	for _, phrase := range append(phrases, "") {
+		if !strings.HasPrefix(got, first) || !strings.Contains(strings.Join(strings.Fields(got), " "), phrase) {
+			r.Fatalf("want %q and %q in:\n%s", first, phrase, got)
+		}
+	}
+}
+
+func TestVerdictReachesUpToIP(t *testing.T) {
+	addressed := func(r ipRig) { r.SetAddresses("ib0", address) }
+	bonded, unplug, unplugFirst := ipRig.addBond, func(r ipRig) { r.second.Train(noCable) }, func(r ipRig) { r.port.Train(noCable) }
+	childrenBonded := func(r ipRig) {
+		for n, port := range []*memsa.Port{r.port, r.second} {
+			port.SetPKeys(sa.DefaultPKey, storage)
+			port.AddInterface(fmt.Sprintf("ib%d.8001", n), storage)
+		}
+		r.AddBond("bond0", "ib0.8001", "ib1.8001")
+		r.SetAddresses("bond0", address)
+	}
+	silent := func(r ipRig) { r.tap(lose) }
+	type steps = []func(ipRig)
+	const ok, expect = "OK", "[[expect]]\n"
+	for name, c := range map[string]struct {
+		noCable       bool  // in the second port, since boot
+		before, later steps // than the start of the daemon
+		config        string
+		first, says   string
+		excused       string // the codes of group_excused
+	}{
+		"no address":           {first: "WARNING: no_address", says: "ib0, ib1 have carrier, but IPoIB has no IP address"},
+		"it is meant":          {config: "ignore_warnings = ['no_address']", first: ok},
+		"also for a partition": {config: "[[group]]\npkey = 0xffff\nignore_warnings = ['no_address']", first: ok},
+		"one rail has one":     {before: steps{addressed}, first: ok, says: "note ib1: carrier, but no IP address"},
+		"it comes late":        {later: steps{addressed}, first: ok},
+		"a container": {before: steps{func(r ipRig) { r.port.SetPKeys(sa.DefaultPKey, storage) }},
+			config: "[[group]]\npkey = 1\ndevice = 'mlx5_0'", first: ok},
+		"an empty bond has it": {before: steps{func(r ipRig) { r.AddBond("bond0"); r.SetAddresses("bond0", address) }},
+			first: "WARNING: no_address", says: "the bond is empty"},
+
+		"a sound bond":         {before: steps{bonded}, first: ok},
+		"it loses its reserve": {before: steps{bonded}, later: steps{unplug}, first: "WARNING: ib1: bond_degraded; in 1 of 2", says: "check the cable", excused: "bond_degraded"},
+		"it fails over":        {before: steps{bonded}, later: steps{unplugFirst}, first: "WARNING: ib0: bond_degraded", says: "works through ib1", excused: "bond_degraded"},
+		"ignoring that drains nobody": {before: steps{bonded}, later: steps{unplug}, config: "ignore_warnings = ['bond_degraded']",
+			first: ok, excused: "bond_degraded"},
+		"nor does a silent SA":    {before: steps{bonded}, later: steps{unplug, silent}, first: "UNKNOWN", excused: "bond_degraded"},
+		"a member is taken down":  {before: steps{bonded}, later: steps{func(r ipRig) { _ = r.SetUp(ib1, 0, false) }}, first: "WARNING: ib1: bond_degraded"},
+		"no member is left":       {before: steps{bonded}, later: steps{unplug, unplugFirst}, first: "CRITICAL: ib0: link_down", says: "lost all its members"},
+		"it keeps a useless one":  {before: steps{bonded}, later: steps{func(r ipRig) { r.port.Train(oneLane) }}, first: "CRITICAL: ib0: port_too_slow", says: "active_slave ib1"},
+		"a bond of children":      {before: steps{childrenBonded}, later: steps{unplug}, first: "WARNING: ib1: bond_degraded", excused: "bond_degraded bond_degraded"},
+		"whose parent is in use":  {before: steps{childrenBonded, addressed}, later: steps{unplugFirst}, first: "CRITICAL: ib0: link_down", excused: "bond_degraded"},
+		"an expected bond":        {before: steps{bonded}, later: steps{unplugFirst}, config: expect + "interface = 'bond0'\npkey = 0xffff\naddress = '10.1.0.0/16'\nmin_mtu = 2044", first: "WARNING", excused: "bond_degraded"},
+		"both members expected":   {before: steps{bonded}, later: steps{unplug}, config: expect + "interface = 'ib*'\ncount = 2", first: "CRITICAL: expected 2", excused: "bond_degraded"},
+		"a bond counts only once": {before: steps{bonded}, config: expect + "interface = '*'\ncount = 3", first: "CRITICAL", says: "but found 2"},
+		"an expected bond is empty": {before: steps{addressed, func(r ipRig) { r.AddBond("bond0") }}, config: expect + "interface = 'bond0'",
+			first: "CRITICAL", says: "bond0 has no IPoIB member"},
+
+		"an unused port":          {noCable: true, before: steps{addressed}, first: "WARNING: ib1: unused_port", says: `"!mlx5_1/1"`, excused: "unused_port"},
+		"ignored":                 {noCable: true, before: steps{addressed}, config: "ignore_warnings = ['unused_port']", first: ok, excused: "unused_port"},
+		"while the SA is silent":  {noCable: true, before: steps{addressed, silent}, first: "UNKNOWN", excused: "unused_port"},
+		"others meet the expect":  {noCable: true, before: steps{addressed}, config: expect + "pkey = 0xffff", first: "WARNING", excused: "unused_port"},
+		"it is expected":          {noCable: true, before: steps{addressed}, config: expect + "interface = 'ib1'", first: "CRITICAL: ib1: link_down"},
+		"a [[group]] asks for it": {noCable: true, before: steps{addressed}, config: "[[group]]\npkey = 0xffff", first: "CRITICAL: ib1: link_down"},
+		"it has an address":       {noCable: true, before: steps{func(r ipRig) { r.SetAddresses("ib1", address) }}, first: "CRITICAL: ib1: link_down"},
+		"no other port works":     {noCable: true, before: steps{unplugFirst}, first: "CRITICAL"},
+		"a used port loses its cable and its address": {before: steps{addressed, func(r ipRig) { r.SetAddresses("ib1", "10.2.0.1/16") }},
+			later: steps{unplug, func(r ipRig) { r.SetAddresses("ib1") }}, first: "CRITICAL: ib1: link_down"},
+
+		"the expected address": {before: steps{addressed}, config: expect + "address = '10.1.0.0/16'\nmembership = 'full'", first: ok},
+		"none":                 {before: steps{addressed}, config: expect + "interface = 'ib1'\naddress = '10.1.0.0/16'", first: "CRITICAL", says: "ib1 has no IP address"},
+		"in another subnet":    {before: steps{addressed}, config: expect + "interface = 'ib0'\naddress = '10.2.0.0/16'", first: "CRITICAL", says: "ib0 has the address 10.1.0.1/16"},
+		"a server is demoted": {before: steps{addressed}, later: steps{func(r ipRig) { r.port.SetPKeys(0x7fff) }},
+			config: "ignore_warnings = ['pkey_limited']\n" + expect + "interface = 'ib0'\nmembership = 'full'", first: "CRITICAL", says: "only a limited member of 0xffff"},
+		"a client is promoted": {before: steps{addressed}, config: expect + "membership = 'limited'", first: "CRITICAL", says: "is a full member"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withIP(t, map[bool]rate.Link{false: edr, true: noCable}[c.noCable], func(r ipRig) {
+				for _, step := range c.before {
+					step(r)
+				}
+				r.run(c.config)
+				for _, step := range c.later {
+					step(r)
+				}
+				time.Sleep(2 * interval)
+				r.wantScreen(r.Snapshot(), c.first, c.says)
+				r.wantScreen(agent.New(parse(r, c.config), agent.Options{Host: r.IPHost}).Check(r.Context()), c.first, c.says)
+
+				var excused []string
+				for _, e := range r.Snapshot().Groups {
+					if labels := fmt.Sprintf(`{code=%q,device=%q,pkey=%q,port="1"}`, e.Excused, e.Device, e.PKey); e.Excused != "" {
+						excused = append(excused, string(e.Excused))
+						r.wantMetric("1", "group_excused", labels)
+						r.wantMetric(map[bool]string{false: "1"}[c.first == ok], "warning", labels)
+					}
+				}
+				if got := strings.Join(excused, " "); got != c.excused {
+					r.Errorf("the excuses are %q, want %q", got, c.excused)
+				}
+			})
+		})
+	}
+}
+
+func TestPortThatHadAGroupBeforeTheRebootIsNotUnused(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		state := r.TempDir()
+		r.daemon = start(r.T, parse(r, atOnce), agent.Options{Host: r.IPHost, StateDir: state})
+		r.after(time.Second, joined+"; "+joined)
+		r.stop()
+		r.second.Train(noCable)
+		rebooted := r.host.WithIP()
+		rebooted.SetAddresses("ib0", address)
+		for dir, want := range map[string]string{state: "CRITICAL: ib1: link_down", "": "WARNING: ib1: unused_port"} {
+			r.wantScreen(agent.New(parse(r, ""), agent.Options{Host: rebooted, StateDir: dir}).Check(r.Context()), want)
+		}
+	})
+}
+
+func TestAddressThatIsNotKnownIsNotJudged(t *testing.T) {
+	withRig(t, func(r *rig) {
+		s := agent.New(parse(r, "[[expect]]\naddress = '10.1.0.0/16'"), r.options()).RunOnce(r.Context())
+		if s.Severity() != agent.Unknown || s.Warnings != nil || s.Groups[0].Addresses != nil {
+			r.Errorf("got %+v", s)
+		}
+	})
+}
+
+func TestCheckOfABondOrItsMember(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		r.AddBond("bond0", "ib0", "ib1")
+		r.run("[[expect]]\ninterface = 'bond0'\nmin_port_rate = 100")
+		check := func(name string) *agent.Snapshot {
+			s, err := r.CheckInterfaces(r.Context(), name)
+			if err != nil {
+				r.Fatal(err)
+			}
+			return s
+		}
+		r.wantScreen(check("ib0"), "WARNING: no_address", "give bond0 an address")
+		r.SetAddresses("bond0", address)
+		r.second.Train(noCable)
+		r.wantScreen(check("bond0"), "WARNING: ib1: bond_degraded; in 1 of 2")
+		r.wantScreen(check("ib0"), "OK")
+		r.port.Train(qdr)
+		time.Sleep(time.Second)
+		r.wantScreen(check("bond0"), "CRITICAL: expected", "the port of ib0 runs at 40 Gb/s")
+	})
+}
+
+func TestFullMembershipIsAMetricOfItsOwn(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.run(atOnce + "ignore_warnings = ['pkey_limited']")
+		for key, want := range map[sa.PKey]string{0xffff: "1", 0x7fff: "0", storage: ""} {
+			r.port.SetPKeys(key)
+			time.Sleep(interval)
+			r.wantMetric(want, "partition_full_member", `pkey="0xffff"`)
+		}
+	})
+}
+
+func TestFlappingEndsByItself(t *testing.T) {
+	const steady, flapping = joined + "; " + joined, joined + " flapping; " + joined
+	withIP(t, edr, func(r ipRig) {
+		r.addBond()
+		r.run("interval = '47m'")
+		for range 3 { // being taken down does not count
+			_ = r.SetUp(ib0, 0, false)
+			time.Sleep(time.Second)
+			_ = r.SetUp(ib0, 0, true)
+			r.after(time.Second, steady)
+		}
+		r.wantLogged(0, "lasted=")
+		r.Flap("ib0")
+		r.after(10*time.Minute, steady)
+		r.port.Train(noCable)
+		time.Sleep(time.Minute)
+		r.port.Train(edr)
+		r.after(9*time.Minute, steady)
+		r.Flap("ib0")
+		r.after(40*time.Minute-time.Second, flapping)
+		r.wantMetric("1", "warning", `code="flapping",device="mlx5_0"`)
+		r.after(time.Second, steady)
+		r.wantLogged(1, "warning=flapping")
+		r.wantLogged(2, "cause=no_carrier times=1")
+	})
+}
+
+func TestLineThatEndsAnOutageHasItsLengthAndCause(t *testing.T) {
+	withIP(t, noCable, func(r ipRig) {
+		r.addBond()
+		r.run("")
+		r.port.Train(noCable)
+		time.Sleep(time.Minute)
+		r.fabric.StopSM()
+		r.port.Train(edr)
+		time.Sleep(30 * time.Second)
+		r.restartSM(gbps40)
+		r.port.Train(edr)
+		time.Sleep(time.Second)
+		r.wantLogged(1, `interface=ib0 lasted=1m30s cause="link_down, then no_sm"`)
+
+		r.restartSM(gbps40) // between two passes
+		time.Sleep(interval)
+		r.wantLogged(1, `lasted="at most `)
+		r.wantLogged(1, `cause="the subnet manager had lost the membership"`)
+
+		r.second.Train(edr)
+		time.Sleep(time.Second)
+		r.wantLogged(1, `interface=ib1 lasted="at least 2m3s" cause=link_down`)
+		r.wantLogged(3, "lasted=")
+	})
+}
+
+func TestNeighbourTableFull(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		r.addBond()
+		r.run("")
+		table := host.NeighbourTable{Thresholds: [3]int{128, 512, 1024}}
+		for table.Entries = 1000; table.Entries < 1005; table.Entries++ {
+			r.SetNeighbours(table)
+			time.Sleep(interval)
+		}
+		r.wantScreen(r.Snapshot(), "WARNING: neighbour_table_full", "net.ipv4.neigh.default.gc_thresh3=")
+		r.wantMetric("1", "warning", `code="neighbour_table_full",device=""`)
+		r.wantLogged(1, "warning=neighbour_table_full")
+
+		table.Entries, table.Overflows = 10, 1
+		r.SetNeighbours(table)
+		time.Sleep(5 * time.Minute)
+		r.wantScreen(r.Snapshot(), "WARNING: neighbour_table_full", "has overflowed")
+		s, _ := r.CheckInterfaces(r.Context())
+		r.wantScreen(s, "OK") // one pass cannot know when
+		time.Sleep(6 * time.Minute)
+		r.wantScreen(r.Snapshot(), "OK")
+		r.wantLogged(1, "ended=neighbour_table_full")
+	})
+}
