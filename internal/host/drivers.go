@@ -109,8 +109,7 @@ var firstKernelWith = map[rate.Speed][]int{rate.HDR: {4, 12}, rate.NDR: {5, 11},
 
 // kernelVersion returns the major and minor number, or zeros if they are not known.
 func (h *Linux) kernelVersion() []int {
-	release, _ := read(h, filepath.Join(h.root, "proc/sys/kernel/osrelease"), parseText)
 	var major, minor int
-	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
+	_, _ = fmt.Sscanf(h.kernelRelease(), "%d.%d", &major, &minor)
 	return []int{major, minor}
 }

@@ -23,6 +23,9 @@ type Inventory struct {
 	Problem    *mcast.Problem // why there are no ports
 	Unwatched  []mcast.PortID // the ports of the other devices, of any link layer
 	Network    Network
+
+	Kernel   string            // its release; empty if not known
+	Firmware map[string]string // of each watched adapter that tells
 }
 
 // Detail is the part of a port that is slow to read and seldom changes.
@@ -71,7 +74,7 @@ type device struct {
 // interfaces. An interface that cannot be read stays in the list, with what was
 // last known of it and the cause in Unreadable.
 func (h *Linux) Scan(watches func(device string) bool) Inventory {
-	inv := Inventory{Virtual: make(map[string]bool)}
+	inv := Inventory{Virtual: make(map[string]bool), Kernel: h.kernelRelease(), Firmware: make(map[string]string)}
 	entries, err := h.kernel.ReadDir(h.class("infiniband"))
 	devices := make([]device, len(entries))
 	for n, name := range entries {
@@ -84,6 +87,10 @@ func (h *Linux) Scan(watches func(device string) bool) Inventory {
 		}
 		if h.isVirtual(name) {
 			inv.Virtual[name] = true
+		} else if d.watched {
+			if version, err := read(h, h.class("infiniband", name, "fw_ver"), parseText); err == nil {
+				inv.Firmware[name] = version
+			}
 		}
 	}
 	slices.SortFunc(inv.Ports, mcast.PortID.Compare)

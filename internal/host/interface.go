@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -54,9 +55,12 @@ func (h *Linux) netdevs(ports *locator) []*netdev {
 
 	entries, err := h.kernel.ReadDir(h.class("net"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if len(lastSeen) == 0 { // not to know of any is not to have none
+			lastSeen = []Interface{{Interface: mcast.Interface{Name: "ib*"}}}
+		}
 		var all []*netdev
 		for _, i := range lastSeen {
-			i.Unreadable = err.Error()
+			i.Unreadable, i.UnreadableHint = err.Error(), h.hintFor(err)
 			all = append(all, &netdev{Interface: i})
 		}
 		return all
@@ -101,16 +105,17 @@ func (h *Linux) readInterface(name string, lastSeen []Interface) *netdev {
 
 	d := &netdev{parent: h.parentOf(dir)}
 	if err := cmp.Or(kindErr, indexErr, pkeyErr, addressErr, broadcastErr, flagsErr); err != nil {
-		if _, err := h.kernel.ReadDir(dir); errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
-			return nil // it has just gone, or is a file such as bonding_masters
-		}
 		last, seen := findSeen(lastSeen, name, int(index))
-		// Only IPoIB has addresses of 20 bytes.
-		if kindErr != nil && !seen && addressErr != nil && broadcastErr != nil {
-			return nil
+		switch _, dirErr := h.kernel.ReadDir(dir); {
+		case errors.Is(dirErr, fs.ErrNotExist) && !h.live && strings.HasPrefix(name, "ib") && h.exists(dir):
+			// A copy has the link without its target. The name is all that is left.
+		case errors.Is(dirErr, fs.ErrNotExist), errors.Is(dirErr, unix.ENOTDIR):
+			return nil // it has just gone, or is a file such as bonding_masters
+		case kindErr != nil && !seen && addressErr != nil && broadcastErr != nil:
+			return nil // only IPoIB has addresses of 20 bytes
 		}
 		d.Index, d.GUID, d.MGID, d.PKey, d.Up, d.Port = last.Index, last.GUID, last.MGID, last.PKey, last.Up, last.Port
-		d.Unreadable = err.Error()
+		d.Unreadable, d.UnreadableHint = err.Error(), h.hintFor(err)
 	}
 	d.Name, d.Index = name, cmp.Or(int(index), d.Index)
 	if addressErr == nil {

@@ -129,6 +129,7 @@ func (l *locator) locateByGUID(d, lower *netdev) {
 func (d *netdev) markForeignGUID() {
 	if d.Up && d.Unreadable == "" {
 		d.Unreadable = fmt.Sprintf("the address of %s has the GUID %s, which is not in the GID table of its port %s", d.Name, d.GUID, d.Port)
+		d.UnreadableHint = "correct the hardware address in the interface's network settings, or give the port that GUID as an alias"
 	}
 }
 

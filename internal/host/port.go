@@ -19,7 +19,7 @@ func (h *Linux) Port(id mcast.PortID) mcast.Port {
 	f := h.portFolder(id)
 	p := mcast.Port{PortID: id, LinkLayer: value(f, "link_layer", parseText)}
 	if p.LinkLayer != mcast.InfiniBand {
-		p.Unreadable = errorText(f.err)
+		p.Unreadable, p.UnreadableHint = errorText(f.err), h.hintFor(f.err)
 		return p
 	}
 	p.OmniPath = h.isOmniPath(id.Device)
@@ -32,7 +32,7 @@ func (h *Linux) Port(id mcast.PortID) mcast.Port {
 		p.SMSL = value(f, "sm_sl", parseNumber[uint8])
 	}
 	if f.err != nil {
-		p.Unreadable = errorText(f.err)
+		p.Unreadable, p.UnreadableHint = errorText(f.err), h.hintFor(f.err)
 		return p
 	}
 
@@ -44,7 +44,7 @@ func (h *Linux) Port(id mcast.PortID) mcast.Port {
 	}
 	r := value(f, "rate", parseRate)
 	p.Gbps, p.Link, p.RateUnreadable = r.gbps, r.link, errorText(f.err)
-	p.RateDoubt = h.rateDoubt(&p)
+	p.UnreadableHint, p.RateDoubt = h.hintFor(f.err), h.rateDoubt(&p)
 	return p
 }
 

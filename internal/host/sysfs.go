@@ -44,6 +44,19 @@ func value[T any](f *folder, name string, parse func(string) (T, error)) (v T) {
 	return v
 }
 
+// hintFor returns the remedy for a read that failed, or nothing if the adapter may be at fault.
+func (h *Linux) hintFor(err error) string {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return "run as a user who may read /sys; a security module or a container may also forbid it"
+	case errors.Is(err, fs.ErrNotExist) && !h.live:
+		return "the copy of sysfs is not whole: the entries of sys/class are links, which need their targets in sys/devices. " +
+			"Or run `ipoib-agent check --save FILE` on the host itself, and `ipoib-agent check --load FILE` here"
+	default:
+		return ""
+	}
+}
+
 // errorText returns an error's text, or nothing if there is no error.
 func errorText(err error) string {
 	if err == nil {
