@@ -23,6 +23,7 @@ const exitCodes = `Exit codes, as for a monitoring plugin:
 func checkCommand() *cobra.Command {
 	var p onePass
 	var wait time.Duration
+	var save, load string
 	cmd := &cobra.Command{
 		Use:   "check [INTERFACE...]",
 		Short: "Say whether each port is in its groups, and if not, why",
@@ -34,6 +35,10 @@ knows, such as since when, and whether a link is flapping.
 After the subnet manager restarts, a host is out of its groups for a short time.
 With --wait, check tries again until that is over, or the time is up.
 
+For a bug report, use --save. The file has what was read from sysfs, the host's
+IP addresses, the SA's answers, the settings and the versions, but no key.
+With it, --load gives the same verdict on any machine, and needs no root.
+
 ` + exitCodes,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if wait < 0 {
@@ -42,12 +47,19 @@ With --wait, check tries again until that is over, or the time is up.
 			if slices.Contains(names, "") {
 				return errors.New("the name of an interface is empty")
 			}
+			switch {
+			case load != "":
+				return p.loadCheck(cmd, load, names)
+			case save != "":
+				return p.saveCheck(cmd, save, wait, names)
+			}
 			return p.run(cmd, func(cfg *config.Config, o agent.Options) (*agent.Snapshot, error) {
 				snapshot, err := checkUntilSettled(cmd.Context(), wait, func() (*agent.Snapshot, error) {
 					return agent.New(cfg, o).CheckInterfaces(cmd.Context(), names...)
 				})
 				if err == nil {
-					consultDaemon(snapshot, cfg, p.host.isThisMachine())
+					daemon, err := hearDaemon(cfg, p.host.isThisMachine())
+					consultDaemon(snapshot, cfg, daemon, err)
 				}
 				return snapshot, err
 			})
@@ -55,6 +67,8 @@ With --wait, check tries again until that is over, or the time is up.
 	}
 	p.addFlags(cmd)
 	cmd.Flags().DurationVar(&wait, "wait", 0, "try again for up to `DURATION`, such as 60s")
+	cmd.Flags().StringVar(&save, "save", "", "also write all that was read to `FILE`")
+	cmd.Flags().StringVar(&load, "load", "", "judge the host that was saved in `FILE`, not this one")
 	cmd.Flags().BoolVarP(&p.quiet, "quiet", "q", false, "print no result; only set the exit code")
 	return cmd
 }

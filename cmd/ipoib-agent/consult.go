@@ -15,13 +15,18 @@ import (
 // consultTimeout is how long a daemon that hangs may delay check.
 const consultTimeout = 2 * time.Second
 
-// consultDaemon adds to the result of check what only a running daemon can tell.
-func consultDaemon(s *agent.Snapshot, cfg *config.Config, thisMachine bool) {
-	daemon, err := (*agent.Snapshot)(nil), fs.ErrNotExist
+// hearDaemon returns the status of this host's daemon.
+func hearDaemon(cfg *config.Config, thisMachine bool) (*agent.Snapshot, error) {
 	// The daemon at the default socket knows nothing of a copied or simulated host.
-	if thisMachine || cfg.StatusSocket != config.Default().StatusSocket {
-		daemon, err = readStatus(cfg.StatusSocket, consultTimeout)
+	if !thisMachine && cfg.StatusSocket == config.Default().StatusSocket {
+		return nil, fs.ErrNotExist
 	}
+	return readStatus(cfg.StatusSocket, consultTimeout)
+}
+
+// consultDaemon adds to the result of check what only a running daemon can tell.
+// It is given the daemon's status, or why that was not heard.
+func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot, err error) {
 	sameHost := false
 	for n := range s.Groups {
 		e := &s.Groups[n]

@@ -16,6 +16,8 @@ type onePass struct {
 	json, quiet bool
 }
 
+type passFunc func(*config.Config, agent.Options) (*agent.Snapshot, error)
+
 func (p *onePass) addFlags(cmd *cobra.Command) {
 	p.file.addFlag(cmd)
 	p.host.addFlags(cmd)
@@ -29,7 +31,7 @@ func (p *onePass) runOnce(cmd *cobra.Command) error {
 	})
 }
 
-func (p *onePass) run(cmd *cobra.Command, pass func(*config.Config, agent.Options) (*agent.Snapshot, error)) error {
+func (p *onePass) run(cmd *cobra.Command, pass passFunc) error {
 	cfg, err := p.file.load()
 	if err != nil {
 		return err
@@ -39,6 +41,11 @@ func (p *onePass) run(cmd *cobra.Command, pass func(*config.Config, agent.Option
 		return err
 	}
 	defer closeHost()
+	return p.report(cmd, cfg, options, pass)
+}
+
+// report makes a pass, prints its result, and returns its exit code.
+func (p *onePass) report(cmd *cobra.Command, cfg *config.Config, options agent.Options, pass passFunc) error {
 	if p.quiet {
 		options.Log = slog.New(slog.DiscardHandler)
 	}

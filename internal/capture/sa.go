@@ -1,0 +1,216 @@
+package capture
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// A conversation is all that went between one port and the SA.
+type conversation struct {
+	Problem   *mcast.Problem `json:"problem,omitempty"` // why it could not begin
+	Failure   string         `json:"failure,omitempty"` // why it broke off
+	Exchanges []exchange     `json:"exchanges,omitempty"`
+}
+
+// An exchange is one try of a request. Silence has no answers, and a table has several.
+type exchange struct {
+	LID     uint16     `json:"lid"`
+	Request datagram   `json:"request"`
+	Answers []datagram `json:"answers,omitempty"`
+}
+
+// A datagram is a MAD without its transaction ID, and without any key.
+type datagram []byte
+
+// Places in a MAD (IBA volume 1, 15.2.1).
+const (
+	tidAt       = 8
+	attributeAt = 16
+	smKeyAt     = 36
+	mKeyAt      = 60 // in a PortInfoRecord
+)
+
+func newDatagram(b []byte) datagram {
+	var mad sa.MAD
+	copy(mad[:], b)
+	clear(mad[tidAt:][:8])
+	clear(mad[smKeyAt:][:8])
+	if sa.Attribute(binary.BigEndian.Uint16(mad[attributeAt:])) == sa.AttrPortInfo {
+		clear(mad[mKeyAt:][:8]) // an SA that trusts every request gives it away
+	}
+	return mad[:len(b)]
+}
+
+func (d datagram) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, d), nil }
+
+func (d *datagram) UnmarshalText(text []byte) (err error) {
+	if *d, err = hex.AppendDecode(nil, text); err == nil && len(*d) > len(sa.MAD{}) {
+		return fmt.Errorf("a datagram has %d bytes", len(*d))
+	}
+	return err
+}
+
+// transactionID is the half of the ID that the kernel leaves as it is.
+func transactionID(mad *sa.MAD) uint32 { return binary.BigEndian.Uint32(mad[tidAt+4:]) }
+
+// recordedSA is a host whose conversations go into a Capture.
+type recordedSA struct {
+	agent.Host
+	capture *Capture
+}
+
+func (h recordedSA) Dial(id mcast.PortID) (sa.Transport, error) {
+	transport, err := h.Host.Dial(id)
+	r := &recorder{Transport: transport, mu: &h.capture.mu, heard: new(conversation), sent: make(map[uint32]request)}
+	if err != nil && !errors.As(err, &r.heard.Problem) {
+		r.heard.Failure = err.Error()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h.capture.SA[id.String()] = r.heard
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+type recorder struct {
+	sa.Transport
+
+	mu     *sync.Mutex
+	heard  *conversation
+	sent   map[uint32]request
+	closed bool
+}
+
+type request struct {
+	exchange int
+	deadline time.Time // the check takes a later answer for silence
+}
+
+func (r *recorder) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) error {
+	r.mu.Lock()
+	r.sent[transactionID(mad)] = request{len(r.heard.Exchanges), time.Now().Add(timeout)}
+	r.heard.Exchanges = append(r.heard.Exchanges, exchange{LID: to.LID, Request: newDatagram(mad[:])})
+	r.mu.Unlock()
+	return r.noteFailure(r.Transport.Send(to, mad, timeout))
+}
+
+func (r *recorder) Receive(mad *sa.MAD) (int, error) {
+	n, err := r.Transport.Receive(mad)
+	if err != nil {
+		return n, r.noteFailure(err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if request := r.sent[transactionID(mad)]; time.Now().Before(request.deadline) {
+		e := &r.heard.Exchanges[request.exchange]
+		e.Answers = append(e.Answers, newDatagram(mad[:n]))
+	}
+	return n, nil
+}
+
+func (r *recorder) noteFailure(err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil && !errors.Is(err, sa.ErrUndelivered) && !r.closed {
+		r.heard.Failure = err.Error()
+	}
+	return err
+}
+
+func (r *recorder) Close() error {
+	r.mu.Lock()
+	r.closed = true
+	r.mu.Unlock()
+	return r.Transport.Close()
+}
+
+// replayedSA is a host whose SA is a Capture.
+type replayedSA struct {
+	agent.Host
+	capture *Capture
+}
+
+func (h replayedSA) Dial(id mcast.PortID) (sa.Transport, error) {
+	saved := h.capture.SA[id.String()]
+	switch {
+	case saved == nil:
+		return nil, errNotAsked
+	case saved.Problem != nil:
+		return nil, saved.Problem
+	}
+	p := &player{failure: saved.Failure, tries: make(map[string][]exchange), deliveries: make(chan delivery), closed: make(chan struct{})}
+	for _, e := range saved.Exchanges {
+		p.tries[string(e.Request)] = append(p.tries[string(e.Request)], e)
+	}
+	return p, nil
+}
+
+// A player answers each request as the SA did, in whatever order they come.
+type player struct {
+	failure    string
+	deliveries chan delivery
+	closed     chan struct{}
+
+	mu    sync.Mutex
+	tries map[string][]exchange // those that are left of each request
+}
+
+type delivery struct {
+	mad    sa.MAD
+	length int
+	err    error
+}
+
+func (p *player) Send(_ sa.Address, request *sa.MAD, _ time.Duration) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var answers []datagram
+	if key := string(newDatagram(request[:])); len(p.tries[key]) > 0 {
+		answers, p.tries[key] = p.tries[key][0].Answers, p.tries[key][1:]
+	}
+	if len(answers) == 0 && p.failure != "" {
+		return errors.New(p.failure)
+	}
+	for _, answer := range answers {
+		var mad sa.MAD
+		copy(mad[:], answer)
+		copy(mad[tidAt:], request[tidAt:][:8])
+		p.deliver(delivery{mad, len(answer), nil})
+	}
+	// If that was not a whole answer, none will come. Nobody need wait for it again.
+	p.deliver(delivery{*request, len(request), sa.ErrUndelivered})
+	return nil
+}
+
+func (p *player) deliver(d delivery) {
+	select {
+	case p.deliveries <- d:
+	case <-p.closed:
+	}
+}
+
+func (p *player) Receive(mad *sa.MAD) (int, error) {
+	select {
+	case d := <-p.deliveries:
+		*mad = d.mad
+		return d.length, d.err
+	case <-p.closed:
+		return 0, net.ErrClosed
+	}
+}
+
+func (p *player) Close() error {
+	close(p.closed)
+	return nil
+}
