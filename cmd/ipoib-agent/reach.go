@@ -1,10 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"ipoib-agent/internal/reach"
+	"ipoib-agent/internal/reach/probe"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/mcast"
 )
 
@@ -38,7 +46,7 @@ Exit codes:
   ipoib-agent reach 192.0.2.7
   ipoib-agent reach gpu017 oss01 --pkey 0x8010
   ipoib-agent reach oss01 --since yesterday.json`,
-		RunE: func(*cobra.Command, []string) error { return errors.New("reach is not built yet") },
+		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -50,4 +58,61 @@ Exit codes:
 	f.file.addFlag(cmd)
 	f.host.addFlags(cmd)
 	return cmd
+}
+
+func (f *reachFlags) run(cmd *cobra.Command, args []string) error {
+	question, err := f.question(cmd, args)
+	if err != nil {
+		return err
+	}
+	cfg, err := f.file.load()
+	if err != nil {
+		return err
+	}
+	surroundings, closeHost, err := f.host.open(cmd)
+	if err != nil {
+		return err
+	}
+	defer closeHost()
+	machine := reach.Machine{Host: surroundings.Host, Config: cfg}
+	if !cmd.Flags().Changed("ibsim") && filepath.Clean(f.host.root) == "/" {
+		machine.Network = probe.Linux{}
+	}
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	facts, err := machine.Gather(ctx, question)
+	if err != nil {
+		return withHint(err)
+	}
+	report := reach.Judge(facts)
+	write := report.WriteText
+	if f.json {
+		write = report.WriteJSON
+	}
+	return cmp.Or(write(cmd.OutOrStdout()), error(exitCode(report.Severity)))
+}
+
+func (f *reachFlags) question(cmd *cobra.Command, args []string) (q reach.Question, err error) {
+	if len(args) != 1 && len(args) != 2 {
+		return q, errors.New("reach takes TO, or FROM and TO; see ipoib-agent reach --help")
+	}
+	if q.Port = f.port; cmd.Flag("port").Changed && f.port.Number < 1 {
+		return q, errors.New("--port: ports are numbered from 1")
+	}
+	if len(args) == 2 {
+		if q.From, err = reach.ParseName(args[0]); err != nil {
+			return q, err
+		}
+	}
+	if q.To, err = reach.ParseName(args[len(args)-1]); err != nil {
+		return q, err
+	}
+	if f.since != "" {
+		before, err := parseFile(f.since, cmd.InOrStdin(), subnet.Load)
+		if err != nil {
+			return q, err
+		}
+		q.Since = subnet.NewIndex(before)
+	}
+	return q, parseFlag("pkey", f.pkey, parsePKey, &q.PKey)
 }

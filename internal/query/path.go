@@ -1,0 +1,31 @@
+package query
+
+import (
+	"context"
+	"encoding/binary"
+
+	"ipoib-agent/sa"
+)
+
+// An Endpoint is a port, with its first LID if that is known.
+type Endpoint struct {
+	GUID sa.GUID
+	LID  uint16
+}
+
+// PathBetween is Path for one pair of LIDs. Where ports have several, OpenSM would
+// try each pair, and log each one that fails: 16 lines with an LMC of 2.
+func (c *Conn) PathBetween(ctx context.Context, from, to Endpoint, pkey sa.PKey) (*Path, error) {
+	const destinationLID, sourceLID = 1 << 4, 1 << 5
+	q := PathTable(c.GID(from.GUID), c.GID(to.GUID), pkey)
+	if from.LID != 0 && to.LID != 0 {
+		q.Mask |= destinationLID | sourceLID
+		binary.BigEndian.PutUint16(q.Data[40:], to.LID)
+		binary.BigEndian.PutUint16(q.Data[42:], from.LID)
+	}
+	record, err := c.asker.Client.Record(ctx, c.call, q)
+	if err != nil {
+		return found(Path{}, err)
+	}
+	return new(DecodePath(record)), nil
+}

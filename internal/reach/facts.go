@@ -1,0 +1,130 @@
+// Package reach tells why one host cannot talk to another over IPoIB. Gather asks
+// the subnet administrator (SA) and this host's kernel. Judge is a pure function of
+// what they said.
+package reach
+
+import (
+	"net/netip"
+	"slices"
+
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/reach/probe"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// A Question is what the user asked. All but To may be left zero.
+type Question struct {
+	From, To Name
+	PKey     sa.PKey
+	Port     mcast.PortID  // through which to ask
+	Since    *subnet.Index // the fabric as it was
+}
+
+// Facts is all that a verdict rests on.
+type Facts struct {
+	Question
+	ip *ipFacts // nil if the question is not one from this host to an address
+
+	down    []mcast.Port // this host's, if it is an end and none of them is Active
+	failure error        // why the SA could not be asked, or stopped answering
+
+	fabric     *subnet.Index // never nil, but it may know no ports
+	omniPath   bool
+	from, to   end
+	partitions []*partition
+	own        *partition // the route's, with this end alone, if the other was not found
+}
+
+// ipFacts are those of this host's way to an address.
+type ipFacts struct {
+	address netip.Addr
+	host    host.Inventory
+	route   probe.Route
+	sender  *host.Interface // by which the route leaves; nil if that is not IPoIB
+	failure error           // why the rest is not known
+
+	small probe.Contact
+	large probe.Echo
+	// claimants are the ports that answered for the address, the kernel's choice
+	// first. owners are those of the host that has its name.
+	claimants, owners []*subnet.Port
+}
+
+// An end is one of the two hosts.
+type end struct {
+	hosts []string // the names that it may have on the fabric
+	guid  sa.GUID  // if one port is meant
+	ports []*port  // those that were found
+}
+
+// A port is one that is known to be on the fabric. Without tables, little but its GUID is known.
+type port struct {
+	subnet.Port
+	alias  sa.GUID // what its interface uses, if that is known not to be its own GUID
+	own    bool    // it is the one that asks
+	hidden bool    // the SA shows only its joins
+}
+
+func (e *end) asks() bool { return slices.ContainsFunc(e.ports, func(p *port) bool { return p.own }) }
+
+// A partition is what is known of both ends in one P_Key.
+type partition struct {
+	pkey     sa.PKey
+	hasGroup subnet.Answer
+	group    subnet.Group
+
+	// from and to have all ports of an end. The first is the nearest to working, and is judged.
+	from, to []*standing
+
+	hasPath  subnet.Answer // both ways
+	path     query.Path    // out; zero if there is none
+	unrouted bool          // the SA shows one of the ports, but has no path to it at all
+
+	way, wayBack []subnet.Hop // nil if not known
+}
+
+// A standing is what one port is in one partition.
+type standing struct {
+	*port
+	member, full, joined subnet.Answer
+	joinedAs             sa.GUID
+}
+
+// pair returns the two ports that are judged.
+func (p *partition) pair() (from, to *standing) { return p.from[0], p.to[0] }
+
+// joins counts the ends that are in the group.
+func (p *partition) joins() (n int) {
+	for _, side := range [][]*standing{p.from, p.to} {
+		if slices.ContainsFunc(side, func(s *standing) bool { return s.joined == subnet.Yes }) {
+			n++
+		}
+	}
+	return n
+}
+
+// isIn reports whether a port is in the group, and fit to stay. The SM may still
+// list one whose link came back too slow before it looked.
+func (p *partition) isIn(s *standing) bool {
+	return s.joined == subnet.Yes && p.group.Refuses(&s.Port) == ""
+}
+
+func (p *partition) works() bool {
+	from, to := p.pair()
+	return p.hasPath == subnet.Yes && p.isIn(from) && p.isIn(to)
+}
+
+func (f *Facts) works() bool { return slices.ContainsFunc(f.partitions, (*partition).works) }
+
+// manager returns the port of the SM, or nil if that is not a host's or cannot be seen.
+func (f *Facts) manager() *subnet.Port { return f.portAtLID(f.fabric.From.SMLID) }
+
+func (f *Facts) portAtLID(lid uint16) *subnet.Port {
+	if n := slices.IndexFunc(f.fabric.Ports, func(p *subnet.Port) bool { return p.LID == lid }); n >= 0 {
+		return f.fabric.Ports[n]
+	}
+	return nil
+}

@@ -1,0 +1,210 @@
+package reach
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/text"
+	"ipoib-agent/mcast"
+)
+
+// withIP shows all layers from this host to an address, and returns the step that decides.
+func (j *judge) withIP() Step {
+	ip := j.ip
+	j.r.To.Address, j.r.Pinged = ip.address.String(), ip.small.Sent > 0
+	if route := j.show(j.route()); route.Reason != mcast.OK {
+		return route
+	}
+	neighbour := j.show(j.neighbour())
+	if neighbour.Reason == WrongNeighbour {
+		return neighbour
+	}
+	fabric := j.fabricOrOwnEnd()
+	switch {
+	case fabric.failed() && !ip.small.Answered:
+		return fabric
+	case neighbour.failed() && fabric.Reason == Unknown:
+		neighbour.Message += ", and " + fabric.Message
+		return neighbour.advise("%s", joinSentences(neighbour.hint, fabric.hint))
+	case neighbour.Reason != mcast.OK:
+		return neighbour
+	}
+	if small := j.show(j.smallPing()); small.Reason != mcast.OK {
+		return small
+	}
+	large := j.show(j.largePing())
+	if large.Reason == mcast.OK && fabric.failed() {
+		// The kernel goes on with the neighbours that it knows, until it has to ask again.
+		j.r.Findings = slices.Insert(j.r.Findings, 0, Finding{string(fabric.Reason), fabric.Message + ", so that may not last", fabric.hint})
+	}
+	return large
+}
+
+func joinSentences(first, second string) string {
+	if second == "" {
+		return first
+	}
+	return first + ". To learn more, " + second
+}
+
+// fabricOrOwnEnd is onFabric. But if the peer cannot be found, a fault at this end is still a cause.
+func (j *judge) fabricOrOwnEnd() Step {
+	p := j.own
+	if p == nil {
+		return j.onFabric()
+	}
+	if own := p.from[0]; own.member == subnet.No {
+		return j.show(j.notAMember(p, own, new(standing)))
+	} else if step, broken := j.groupFault(p, own); broken {
+		return j.show(step)
+	}
+	return j.onFabric()
+}
+
+func (j *judge) route() Step {
+	ip, device := j.ip, text.Clean(j.ip.route.Device)
+	switch {
+	case j.isRouted():
+		step := passed(LayerRoute, "%v is reached by %s, in partition %v", ip.address, j.senderName(), ip.sender.PKey)
+		if ip.route.Gateway.IsValid() {
+			step.Message += fmt.Sprintf(", through the router %v. The fabric's layers end there", ip.route.Gateway)
+		}
+		return step
+	case ip.failure != nil:
+		return undecided(LayerRoute, "cannot read the route: %s", text.Clean(ip.failure.Error()))
+	case ip.sender != nil:
+		return failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is in partition %v, not %v", ip.address, device, ip.sender.PKey, j.PKey).
+			advise("leave out --pkey, or give the peer's address in %v", j.PKey)
+	case device == "":
+		return failed(LayerRoute, NoRoute, "there is no route to %v", ip.address).advise("%s", j.routeHint())
+	}
+	return failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is not IPoIB", ip.address, device).advise("%s", j.routeHint())
+}
+
+func (j *judge) routeHint() string {
+	const other = "give the peer's IPoIB address or its name"
+	inv := &j.ip.host
+	switch owner, lacking := j.ip.subnetOwner(), host.WithoutAddress(inv, func(host.Interface) bool { return true }); {
+	case owner != nil && !owner.Up:
+		return fmt.Sprintf("%s is in that subnet, but is down. `ipoib-agent check` says why", text.Clean(owner.Name))
+	case owner != nil:
+		return fmt.Sprintf("%s is in that subnet, but its route is missing or overruled: see `ip route get %v` and `ip rule`", text.Clean(owner.Name), j.ip.address)
+	case len(lacking) > 0:
+		return fmt.Sprintf("no IPoIB interface of this host is in that subnet. If the address is not meant for IPoIB, %s. Otherwise: %s", other, text.Clean(host.AddressHint(inv, lacking...)))
+	}
+	return "no IPoIB interface of this host is in that subnet: `ip address` shows whether one is missing here. Or " + other
+}
+
+func (j *judge) senderName() string {
+	if device, sender := j.ip.route.Device, j.ip.sender.Name; device != sender {
+		return text.Clean(fmt.Sprintf("%s (now on %s)", device, sender))
+	}
+	return text.Clean(j.ip.route.Device)
+}
+
+func (j *judge) neighbour() Step {
+	ip, next := j.ip, j.ip.address
+	if ip.route.Gateway.IsValid() {
+		next = ip.route.Gateway
+	}
+	switch guid := ip.small.Neighbour.GUID; {
+	case ip.sender.NoCarrier:
+		return failed(LayerNeighbour, NoNeighbour, "%s has no carrier", j.senderName()).advise("`ipoib-agent check` says why")
+	case ip.failure != nil && !ip.small.Answered:
+		return j.cannotPing(LayerNeighbour)
+	case guid == 0 && ip.small.Answered:
+		return passed(LayerNeighbour, "%v has answered, but the kernel has kept no entry", next)
+	case guid == 0 && ip.small.Refusal != nil:
+		return j.refused(LayerNeighbour, NoNeighbour, ip.small.Refusal)
+	case guid == 0:
+		return failed(LayerNeighbour, NoNeighbour, "no neighbour answers for %v", next).
+			advise("run `ipoib-agent check` and `ip address` on the peer: it must have %v on an interface in partition %v, and ARP settings that let it answer there", next, j.PKey)
+	case len(ip.claimants) == 0:
+		return passed(LayerNeighbour, "%v is at port %v", next, guid)
+	}
+	const twice = "remove the address from the host that should not have it. Then `ip neighbour flush %v` makes this host ask again"
+	chosen := ip.claimants[0]
+	for _, other := range ip.claimants[1:] {
+		message := fmt.Sprintf("both %s and %s answer for %v", j.label(chosen), j.label(other), next)
+		if j.areOfTwoHosts(chosen, other) {
+			return failed(LayerNeighbour, WrongNeighbour, "%s", message).advise(twice, next)
+		} else if !j.areOfOneHost(chosen, other) {
+			j.find(secondClaim, message, fmt.Sprintf("unless they are in one host, "+twice, next))
+		}
+	}
+	if len(ip.owners) > 0 && !slices.ContainsFunc(ip.owners, func(owner *subnet.Port) bool { return !j.areOfTwoHosts(chosen, owner) }) {
+		return failed(LayerNeighbour, WrongNeighbour, "%v is %s's address, but %s answers for it", next, subnet.HostOf(ip.owners[0].Node), j.label(chosen)).
+			advise("unless the address was meant to move, "+twice, next)
+	}
+	return passed(LayerNeighbour, "%v is at %s", next, j.label(chosen))
+}
+
+// areOfOneHost reports whether that is known: by their adapter, their name, or the names of the address.
+func (j *judge) areOfOneHost(a, b *subnet.Port) bool {
+	owns := func(p *subnet.Port) bool {
+		return slices.ContainsFunc(j.ip.owners, func(owner *subnet.Port) bool { return owner.GUID == p.GUID })
+	}
+	return a.GUID == b.GUID || a.NodeGUID != 0 && a.NodeGUID == b.NodeGUID || owns(a) && owns(b) ||
+		subnet.HostOf(a.Node) != "" && bare(subnet.HostOf(a.Node)) == bare(subnet.HostOf(b.Node))
+}
+
+// areOfTwoHosts reports whether that is known. A port that names no host may be anyone's.
+func (j *judge) areOfTwoHosts(a, b *subnet.Port) bool {
+	return subnet.HostOf(a.Node) != "" && subnet.HostOf(b.Node) != "" && !j.areOfOneHost(a, b)
+}
+
+func (j *judge) cannotPing(layer Layer) Step {
+	step := undecided(layer, "cannot send pings: %s", text.Clean(j.ip.failure.Error()))
+	if errors.Is(j.ip.failure, os.ErrPermission) {
+		return step.advise("run as root")
+	}
+	return step
+}
+
+// refused is for a ping that this host's own kernel did not send.
+func (j *judge) refused(layer Layer, reason mcast.Reason, refusal error) Step {
+	step := failed(layer, reason, "this host's kernel does not send the ping: %s", text.Clean(refusal.Error()))
+	if full := host.NeighbourTableFull(&j.ip.host); full.Code != "" {
+		return step.advise("%s: %s", full.Message, full.Hint)
+	}
+	return step.advise("look at this host's firewall, and run `ipoib-agent check`")
+}
+
+func (j *judge) smallPing() Step {
+	switch echo := j.ip.small.Echo; {
+	case echo.Answered:
+		return passed(LayerPing, "a ping of %d bytes returns in %v", echo.Size, echo.Took.Round(time.Microsecond))
+	case echo.Refusal != nil:
+		return j.refused(LayerPing, NoReply, echo.Refusal)
+	case j.ip.route.Gateway.IsValid():
+		return failed(LayerPing, NoReply, "the router %v is there, but none of %d pings returns", j.ip.route.Gateway, echo.Sent).
+			advise("the fault is at the router or beyond it, or is a firewall's")
+	default:
+		return failed(LayerPing, NoReply, "the peer is a neighbour, but none of %d pings returns", echo.Sent).
+			advise("look for a firewall that drops ICMP, there and here, and at the peer's route back to this host. Other traffic may pass")
+	}
+}
+
+func (j *judge) largePing() Step {
+	switch echo := j.ip.large; {
+	case j.ip.failure != nil:
+		return j.cannotPing(LayerLargePing)
+	case echo.Refusal != nil:
+		return j.refused(LayerLargePing, LargePacketsLost, echo.Refusal)
+	case !echo.Answered:
+		return failed(LayerLargePing, LargePacketsLost, "small pings return, but none of %d bytes", echo.Size).
+			advise("the peer, or something on the way, takes less than %s sends. Compare `ip link` and `ipoib-agent check` on the peer with this host's, and give both one MTU", j.senderName())
+	}
+	echo := j.ip.large
+	if echo.Fragment != 0 && !j.ip.route.Gateway.IsValid() {
+		// Pieces are cut at multiples of 8 bytes.
+		j.find(peerMTU, fmt.Sprintf("the peer's MTU is only about %d, where %s has %d", echo.Fragment, j.senderName(), echo.Size),
+			fmt.Sprintf("the peer cannot send packets of full size, and splits them. Give both one MTU: on the peer, `ip link set INTERFACE mtu %d`", echo.Size))
+	}
+	return passed(LayerLargePing, "a ping of %d bytes, which may not be split, returns in %v", echo.Size, echo.Took.Round(time.Microsecond))
+}
