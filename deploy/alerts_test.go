@@ -9,6 +9,7 @@ import (
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
@@ -64,8 +65,20 @@ func cannotTell(instance, reason string) alert {
 }
 
 func stalled(instance string) alert {
-	return alert{"IPoIBAgentStalled", warning + "instance=" + instance, "the agent on " + instance + " is stuck or does not answer", "", "stalled-agent"}
+	return alert{"IPoIBAgentStalled", warning + "instance=" + instance, "the agent on " + instance + " is stuck or does not answer", "hosts (1): " + instance, "stalled-agent"}
 }
+
+func severalStalled(hosts string) alert {
+	return alert{"IPoIBAgentStalled", warning + "cause=silence", "the agent on several hosts is stuck or does not answer", hosts, "stalled-agent"}
+}
+
+func bondDegraded(instance string) alert {
+	return alert{"IPoIBBondDegraded", warning + "code=bond_degraded instance=" + instance,
+		"a bond works, but has lost a member, on " + instance, "hosts (1): " + instance, "bond_degraded"}
+}
+
+var noFullMember = alert{"IPoIBNoFullMember", warning + partition,
+	"every host with an agent is only a limited member of 0xffff, so they cannot reach each other", "", "pkey_limited"}
 
 func each(nodes []*node, do func(*node)) {
 	for _, n := range nodes {
@@ -86,6 +99,8 @@ const (
 	storageLabel  = " expect=pkey=0x8010·count=1 "
 )
 
+var fullTable = host.NeighbourTable{Entries: 1020, Thresholds: [3]int{128, 512, 1024}}
+
 var healthy = []situation{
 	{"every generation of adapter", func(f *fleet, _ []*node) {
 		for _, link := range []string{"4xQDR", "4xFDR", "2xHDR", "4xNDR", "4xNDR", "4xNDR", "4xNDR"} {
@@ -96,6 +111,12 @@ var healthy = []situation{
 		n[1].AddPort(f.link("4xHDR"))
 		f.boot("4xEDR", "", (*node).lowerIB0, (*node).unplug)
 		f.boot("4xEDR", "", func(n *node) { n.hook(hooks{port: func(p *mcast.Port) { p.LinkLayer = "Ethernet" }}) })
+	}, nil},
+	{"second ports that never had a cable", func(f *fleet, _ []*node) {
+		f.bootMany(3, "4xEDR", "", func(n *node) { n.addIB1(rate.Link{}) })
+	}, nil},
+	{"a bond that has lost a member, and ignores that", func(f *fleet, _ []*node) {
+		f.boot("4xEDR", "ignore_warnings = ['bond_degraded']", (*node).bond, (*node).unplug)
 	}, nil},
 	{"limited hosts beside a full one", func(_ *fleet, n []*node) { each(n[2:], (*node).limit) }, nil},
 	{"a host that says that it uses only RDMA", func(f *fleet, _ []*node) {
@@ -139,6 +160,43 @@ var faultsOfAHost = []situation{
 		f.bootMany(26, "4xEDR", "")
 		each(n[1:4], stuckInInit)
 	}, []alert{notMember("n1", "no_sm"), notMember("n2", "no_sm"), notMember("n3", "no_sm")}},
+	{"a pulled cable, as hosts with unused ports boot", func(f *fleet, n []*node) {
+		f.bootMany(3, "4xEDR", "", func(n *node) { n.addIB1(rate.Link{}) })
+		n[2].unplug()
+	}, []alert{notMember("n2", "link_down")}},
+	{"a bond that loses a cable", func(f *fleet, _ []*node) {
+		n := f.boot("4xEDR", "", (*node).bond)
+		f.wait(2)
+		n.unplug()
+	}, []alert{bondDegraded("n6")}},
+	{"a bond whose reserve loses lanes", func(f *fleet, _ []*node) {
+		f.boot("4xEDR", "", func(n *node) {
+			n.addIB1(f.link("1xEDR"))
+			n.AddBond("bond0", "ib0", "ib1")
+		})
+	}, []alert{bondDegraded("n6")}},
+	{"a bond that loses both cables", func(f *fleet, _ []*node) {
+		f.boot("4xEDR", "", func(n *node) {
+			n.addIB1(rate.Link{})
+			n.AddBond("bond0", "ib0", "ib1")
+		}, (*node).unplug)
+	}, []alert{{"IPoIBNotMember", critical + "instance=n6 decision=wait reason=link_down",
+		"n6 is out of several groups: link_down", "groups: mlx5_0/1:0xffff mlx5_1/1:0xffff", "link_down"}}},
+	{"no address", func(_ *fleet, n []*node) { n[2].loseAddress() },
+		[]alert{{"IPoIBNoAddress", warning + "instance=n2 code=no_address", "IPoIB has carrier but no address on n2", "hosts (1): n2", "no_address"}}},
+	{"no address, where one is expected", func(_ *fleet, n []*node) {
+		reload("[[expect]]\naddress = '10.1.0.0/16'")(n[2])
+		n[2].loseAddress()
+	}, []alert{{"IPoIBExpectationUnmet", critical + "instance=n2 expect=count=1·address=10.1.0.0/16",
+		"[[expect]] is not met on n2: count=1 address=10.1.0.0/16", "hosts (1): n2", "unmet-expectation"}}},
+	{"a link under two partitions that flaps between passes", func(f *fleet, _ []*node) {
+		n := f.boot("4xEDR", "", (*node).addStorage)
+		for range 3 {
+			f.wait(1)
+			n.Flap("ib0")
+			n.Flap("ib0.8010")
+		}
+	}, []alert{{"IPoIBFlapping", warning + port + "instance=n6", "memberships are lost again and again on n6", "hosts (1): n6", "flapping"}}},
 	{"a port stuck in Init", func(_ *fleet, n []*node) { stuckInInit(n[2]) }, []alert{notMember("n2", "no_sm")}},
 	{"a port left out of the partition", func(_ *fleet, n []*node) { n[2].port.SetPKeys(0x8001) }, []alert{notMember("n2", "pkey_missing")}},
 	{"an old adapter", func(f *fleet, _ []*node) { f.boot("4xDDR", "") }, []alert{refused(critical, "n6", "port_too_slow")}},
@@ -219,8 +277,28 @@ var sharedFaults = []situation{
 	}, []alert{{"IPoIBGroupRecreated", warning + partition + "cause=group code=group_recreated",
 		"the subnet manager has lost its rule for the group of 0xffff, and a host has created the group again", "hosts (1): n1", "group_recreated"}}},
 	{"only limited members", func(_ *fleet, n []*node) { each(n[1:], (*node).limit) },
-		[]alert{{"IPoIBNoFullMember", warning + partition,
-			"every host with an agent is only a limited member of 0xffff, so they cannot reach each other", "", "pkey_limited"}}},
+		[]alert{noFullMember}},
+	{"the only server is demoted, and all ignore pkey_limited", func(f *fleet, n []*node) {
+		each(n[1:], reload("ignore_warnings = ['pkey_limited']"))
+		each(n[2:], (*node).limit)
+		f.wait(3)
+		n[1].limit()
+	}, []alert{noFullMember}},
+	{"hosts that are powered off", func(_ *fleet, n []*node) { each(n[2:], (*node).powerOff) },
+		[]alert{severalStalled("hosts (4): n2 n3 n4 n5")}},
+	{"a dead DHCP server", func(_ *fleet, n []*node) { each(n[1:], (*node).loseAddress) },
+		[]alert{{"IPoIBNoAddress", warning + "cause=warning code=no_address",
+			"IPoIB has carrier but no address on several hosts", "hosts (5): n1 n2 n3 n4 n5", "no_address"}}},
+	{"a subnet that has outgrown the neighbour tables", func(_ *fleet, n []*node) {
+		each(n[1:], func(n *node) { n.SetNeighbours(fullTable) })
+	}, []alert{{"IPoIBNeighbourTableFull", warning + "cause=warning code=neighbour_table_full",
+		"the neighbour table is full on several hosts", "hosts (5): n1 n2 n3 n4 n5", "neighbour_table_full"}}},
+	{"a dead switch under bonds", func(f *fleet, _ []*node) {
+		bonded := f.bootMany(3, "4xEDR", "", (*node).bond)
+		f.wait(2)
+		each(bonded, (*node).unplug)
+	}, []alert{{"IPoIBBondDegraded", warning + "cause=warning code=bond_degraded",
+		"a bond works, but has lost a member, on several hosts", "hosts (3): n6 n7 n8", "bond_degraded"}}},
 	{"an expectation that no host meets", func(_ *fleet, n []*node) { each(n[1:], reload(expectStorage)) },
 		[]alert{{"IPoIBExpectationUnmet", critical + storageLabel + "cause=expectation",
 			"[[expect]] is not met on several hosts: pkey=0x8010 count=1", "hosts (5): n1 n2 n3 n4 n5", "unmet-expectation"}}},

@@ -36,7 +36,7 @@ type fleet struct {
 
 // A node is a host with an agent. Its hooks add the faults that memsa does not have.
 type node struct {
-	*memsa.Host
+	*memsa.IPHost
 	fleet  *fleet
 	name   string
 	port   *memsa.Port // the first, which has ib0
@@ -99,10 +99,11 @@ func (f *fleet) restartSM(gbps float64) {
 
 // boot adds a host whose ib0 is up. The hosts are called n1, n2 and so on.
 func (f *fleet) boot(link, config string, prepare ...func(*node)) *node {
-	n := &node{Host: f.AddHost(), fleet: f, name: fmt.Sprintf("n%d", len(f.nodes)+1)}
+	n := &node{IPHost: f.AddHost().WithIP(), fleet: f, name: fmt.Sprintf("n%d", len(f.nodes)+1)}
 	n.labels = fmt.Sprintf(`job="ipoib-agent",instance=%q`, n.name)
 	n.port = n.AddPort(f.link(link))
 	n.port.AddInterface("ib0", sa.DefaultPKey)
+	n.SetAddresses("ib0", fmt.Sprintf("10.1.0.%d/16", len(f.nodes)+1))
 	for _, step := range prepare {
 		step(n)
 	}
@@ -195,7 +196,7 @@ func (n *node) Port(id mcast.PortID) mcast.Port {
 }
 
 func (n *node) Scan(watches func(string) bool) host.Inventory {
-	inventory := n.Host.Scan(watches)
+	inventory := n.IPHost.Scan(watches)
 	if edit := n.hooked().inventory; edit != nil {
 		edit(&inventory)
 	}
@@ -227,6 +228,25 @@ func (n *node) lowerIB0() {
 func (n *node) addStorage() {
 	n.port.SetPKeys(sa.DefaultPKey, 0x8010)
 	n.port.AddInterface("ib0.8010", 0x8010)
+}
+
+// addIB1 gives the host a second adapter, whose interface is up.
+func (n *node) addIB1(link rate.Link) { n.AddPort(link).AddInterface("ib1", sa.DefaultPKey) }
+
+// bond moves the host's address to a bond of ib0 and a new ib1.
+func (n *node) bond() {
+	n.addIB1(n.fleet.link("4xEDR"))
+	n.AddBond("bond0", "ib0", "ib1")
+	n.loseAddress()
+	n.SetAddresses("bond0", "10.1.1.1/16")
+}
+
+func (n *node) loseAddress() { n.SetAddresses("ib0") }
+
+// powerOff ends the host's link and its scrapes.
+func (n *node) powerOff() {
+	n.unplug()
+	n.hook(hooks{dead: true})
 }
 
 func (n *node) limit() { n.port.SetPKeys(sa.DefaultPKey.Base()) }

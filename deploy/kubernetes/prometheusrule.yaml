@@ -25,11 +25,14 @@ spec:
           expr: max by (fabric, subnet_prefix, sm_lid, pkey) (partition:ipoib_agent_slowest_port:bytes_per_second)
         - record: group:ipoib_agent_fault:ip_works
           expr: |
-            ipoib_agent_decision * ignoring (decision, reason) group_left () (ipoib_agent_group_member == 0)
-            or on (job, instance, device, port, pkey)
-            label_replace(ipoib_agent_warning{code="no_carrier"} * 0, "reason", "no_carrier", "", "")
-            or on (job, instance, device, port, pkey)
-            ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
+            (
+              ipoib_agent_decision * ignoring (decision, reason) group_left () (ipoib_agent_group_member == 0)
+              or on (job, instance, device, port, pkey)
+              label_replace(ipoib_agent_warning{code="no_carrier"} * 0, "reason", "no_carrier", "", "")
+              or on (job, instance, device, port, pkey)
+              ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
+            )
+            unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
         - record: group:ipoib_agent_unanswered:info
           expr: |
             ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
@@ -46,13 +49,82 @@ spec:
           expr: |
             max without (device, port, pkey) (timestamp(ipoib_agent_group_member == 1))
             or (host:ipoib_agent_last_member:timestamp_seconds and on (job, instance) up)
+        - record: group:ipoib_agent_flapping:losses30m
+          expr: |
+            increase(ipoib_agent_membership_losses_total[30m]) > 2.5
+            or increase(ipoib_agent_membership_losses_total[30m]) and ignoring (code) ipoib_agent_warning{code="flapping"}
+        - record: group:ipoib_agent_newly_cut_off:info
+          expr: |
+            ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}
+              unless last_over_time(ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}[10m] offset 2m)
+        - record: group:ipoib_agent_newly_down:info
+          expr: group:ipoib_agent_newly_cut_off:info{reason="link_down"} and group:ipoib_agent_fault:ip_works
+        - record: host:ipoib_agent_newly_unmet:info
+          expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
+        - record: watcher:ipoib_agent_known:info
+          expr: |
+            group without () (
+              ipoib_agent_fabric_interval_seconds
+              or last_over_time(ipoib_agent_fabric_interval_seconds[1d]) and on (job, instance) up == 0
+            )
+        - record: watcher:ipoib_agent_sees:info
+          expr: |
+            max without (state) (ipoib_agent_fabric_audit{state=~"complete|limited"}) == 1
+              and time() - ipoib_agent_fabric_last_audit_timestamp_seconds < 3 * ipoib_agent_fabric_interval_seconds + 300
+        - record: switch:ipoib_agent_gone:ports
+          expr: max by (fabric, switch) (ipoib_agent_fabric_switch_gone)
+        - record: fabric:ipoib_agent_sm_unstable:restarts1h
+          expr: max by (fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
+        - record: host:ipoib_agent_missing:info
+          expr: |
+            label_replace(group without () (ipoib_agent_ports), "host", "$1", "instance", "([^.:]+).*")
+              and on (fabric, host) ipoib_agent_fabric_missing_host
+        - record: host:ipoib_agent_newly_silent:info
+          expr: up{job="ipoib-agent"} == 0 and time() - host:ipoib_agent_last_member:timestamp_seconds < 23 * 3600
+        - record: host:ipoib_agent_silent:info
+          expr: |
+            up{job="ipoib-agent"} == 0 unless on (fabric) watcher:ipoib_agent_known:info
+            or host:ipoib_agent_newly_silent:info and on (fabric) (
+              count by (fabric) (host:ipoib_agent_newly_silent:info) > max by (fabric) (
+                sum without (switch) (ipoib_agent_fabric_ports_gone) and watcher:ipoib_agent_sees:info
+                or watcher:ipoib_agent_sees:info * 0
+              )
+            )
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: switch}
+          expr: |
+            ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"} and on (job, instance, device, port) (
+              last_over_time(group:ipoib_agent_shared_cause:info{cause="switch"}[10m])
+              or group:ipoib_agent_newly_cut_off:info and on (fabric)
+                (switch:ipoib_agent_gone:ports > 0 unless last_over_time(switch:ipoib_agent_gone:ports[10m] offset 2m))
+            ) and on (fabric) switch:ipoib_agent_gone:ports > 0
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: links}
+          expr: |
+            group:ipoib_agent_fault:ip_works{reason="link_down"} and on (job, instance, device, port) (
+              last_over_time(group:ipoib_agent_shared_cause:info{cause=~"links|switch"}[10m])
+              or group:ipoib_agent_newly_down:info
+                and on (fabric) count by (fabric) (count by (fabric, instance) (group:ipoib_agent_newly_down:info)) >= 3
+            ) unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: expectation}
+          expr: |
+            host:ipoib_agent_unmet:info and on (job, instance, expect) (
+              last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
+              or host:ipoib_agent_newly_unmet:info
+                and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
+            )
+        - record: group:ipoib_agent_no_manager:info
+          expr: |
+            group:ipoib_agent_unanswered:info
+              unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
         - record: group:ipoib_agent_shared_cause:info
           labels: {cause: subnet_manager}
           expr: |
-            group:ipoib_agent_unanswered:info and on (fabric) (
-              count by (fabric) (count by (fabric, instance) (group:ipoib_agent_unanswered:info))
+            group:ipoib_agent_no_manager:info and on (fabric) (
+              count by (fabric) (count by (fabric, instance) (group:ipoib_agent_no_manager:info))
                 >= clamp_min(count by (fabric) (ipoib_agent_ports > 0) / 10, 3)
-              or count by (fabric) (group:ipoib_agent_unanswered:info)
+              or count by (fabric) (group:ipoib_agent_no_manager:info)
                 unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
             )
         - record: group:ipoib_agent_partition_fault:ip_works
@@ -69,40 +141,29 @@ spec:
             count by (fabric, subnet_prefix, sm_lid, pkey, reason) (
               count by (fabric, subnet_prefix, sm_lid, pkey, reason, instance) (group:ipoib_agent_partition_fault:ip_works)
             ) >= 2
-        - record: group:ipoib_agent_newly_down:info
-          expr: |
-            ipoib_agent_decision{reason="link_down"}
-              unless last_over_time(ipoib_agent_decision{reason="link_down"}[10m] offset 2m)
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: links}
-          expr: |
-            group:ipoib_agent_fault:ip_works{reason="link_down"} and on (job, instance, device, port) (
-              last_over_time(group:ipoib_agent_shared_cause:info{cause="links"}[10m])
-              or group:ipoib_agent_newly_down:info
-                and on (fabric) count by (fabric) (count by (fabric, instance) (group:ipoib_agent_newly_down:info)) >= 3
-            )
-        - record: host:ipoib_agent_newly_unmet:info
-          expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: expectation}
-          expr: |
-            host:ipoib_agent_unmet:info and on (job, instance, expect) (
-              last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
-              or host:ipoib_agent_newly_unmet:info
-                and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
-            )
         - record: group:ipoib_agent_shared_cause:info
           labels: {cause: group}
           expr: |
             ipoib_agent_warning{code=~"group_recreated|group_changed"}
               * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
-        - record: group:ipoib_agent_flapping:losses30m
-          expr: increase(ipoib_agent_membership_losses_total[30m]) > 2.5
         - record: group:ipoib_agent_shared_cause:info
           labels: {cause: flapping}
           expr: |
             group:ipoib_agent_flapping:losses30m and on (fabric)
             count by (fabric) (count by (fabric, instance) (group:ipoib_agent_flapping:losses30m)) >= 3
+        - record: host:ipoib_agent_warning:info
+          expr: |
+            max without (device, port, pkey) (
+              ipoib_agent_warning{code="neighbour_table_full"}
+              or ipoib_agent_warning{code="no_address"} unless on (job, instance) host:ipoib_agent_unmet:info
+              or ipoib_agent_warning{code="bond_degraded"} unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
+            )
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: warning}
+          expr: host:ipoib_agent_warning:info and on (fabric, code) count by (fabric, code) (host:ipoib_agent_warning:info) >= 3
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: silence}
+          expr: host:ipoib_agent_silent:info + 1 and on (fabric) count by (fabric) (host:ipoib_agent_silent:info) >= 2
         - record: group:ipoib_agent_own_fault:ip_works
           expr: |
             group:ipoib_agent_fault:ip_works
@@ -112,6 +173,10 @@ spec:
             group:ipoib_agent_own_fault:ip_works
               and on (job, instance, reason) count by (job, instance, reason) (group:ipoib_agent_own_fault:ip_works) == 1
             or on (job, instance, reason) min without (device, port, pkey) (group:ipoib_agent_own_fault:ip_works)
+        - record: cause:ipoib_agent_warning:hosts
+          expr: |
+            host:ipoib_agent_warning:info unless on (job, instance, code) group:ipoib_agent_shared_cause:info
+            or count by (fabric, code, cause) (group:ipoib_agent_shared_cause:info{cause="warning"})
         - alert: IPoIBNoSubnetManager
           expr: |
             count by (fabric, subnet_prefix, cause) (
@@ -119,14 +184,13 @@ spec:
               or on (fabric) group:ipoib_agent_shared_cause:info{cause="subnet_manager"}
             )
           for: 2m
-          labels:
-            severity: critical
+          labels: {severity: critical}
           annotations:
             summary: "the subnet manager of {{ $labels.subnet_prefix }} does not answer"
             description: &hosts >-
               {{ if $labels.instance }}hosts (1): {{ $labels.instance }}{{ else }}
               {{- $match := "" }}
-              {{- range $name, $text := $labels }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}
+              {{- range $name, $text := $labels }}{{ if ne $name "__name__" }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}{{ end }}
               {{- $hosts := printf "count by (instance) (group:ipoib_agent_shared_cause:info{%s})" $match | query | sortByLabel "instance" -}}
               hosts ({{ len $hosts }}):
               {{- range $n, $host := $hosts }}{{ if lt $n 10 }} {{ label "instance" $host }}{{ else if eq $n 10 }} ...{{ end }}{{ end }}
@@ -135,12 +199,72 @@ spec:
         - alert: IPoIBLinksDown
           expr: count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="links"})
           for: 2m
-          labels:
-            severity: critical
+          labels: {severity: critical}
           annotations:
             summary: "several hosts lost their links at the same time: look at their switch"
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_down"
+        - alert: IPoIBSwitchGone
+          expr: switch:ipoib_agent_gone:ports
+          for: 2m
+          labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
+          annotations:
+            summary: "the switch {{ $labels.switch }} is gone; host ports that went with it: {{ $value }}"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
+        - alert: IPoIBHostsMissing
+          expr: |
+            max by (fabric) (ipoib_agent_fabric_hosts_missing) and on (fabric) (
+              ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"} unless on (fabric, host) (
+                host:ipoib_agent_missing:info
+                  and on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0)
+              )
+              or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
+                > on (fabric) group_left () clamp_min(count by (fabric) (count by (fabric, instance) (group:ipoib_agent_fault:ip_works == 0)), 20)
+            )
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "expected hosts that have no IPoIB: {{ $value }}"
+            description: >-
+              hosts:
+              {{- $query := printf "max by (host, reason) (ipoib_agent_fabric_missing_host{fabric=%q})" $labels.fabric }}
+              {{- range query $query | sortByLabel "host" }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
+        - alert: IPoIBMulticastLIDsRunningOut
+          expr: max by (fabric) (ipoib_agent_fabric_multicast_lids / ipoib_agent_fabric_multicast_lid_capacity) > 0.8
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ humanizePercentage $value }} of the multicast LIDs are in use"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#multicast-lids"
+        - alert: IPoIBStandbyLost
+          expr: |
+            max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
+              and max by (fabric) (ipoib_agent_fabric_subnet_managers{state="standby"}) == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "no subnet manager stands by any longer"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#standby-lost"
+        - alert: IPoIBSubnetManagerUnstable
+          expr: fabric:ipoib_agent_sm_unstable:restarts1h
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "the subnet manager has restarted or moved three times or more within an hour"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
+        - alert: IPoIBWatchBlind
+          expr: |
+            count by (fabric) (
+              watcher:ipoib_agent_known:info unless on (job, instance)
+                (ipoib_agent_decision{decision="wait"} unless on (job, instance) ipoib_agent_decision{decision=~"join|create|refuse"})
+            )
+            unless on (fabric) (watcher:ipoib_agent_sees:info or group:ipoib_agent_shared_cause:info{cause="subnet_manager"})
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "no watcher sees the whole fabric"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
         - alert: IPoIBPartitionFault
           expr: min by (fabric, subnet_prefix, sm_lid, pkey, reason, cause) (group:ipoib_agent_shared_cause:info{cause="partition"})
           for: 2m
@@ -150,11 +274,24 @@ spec:
             summary: "several hosts have the same fault in partition {{ $labels.pkey }}: {{ $labels.reason }}"
             description: *hosts
             runbook_url: &runbookOfReason "file:///usr/share/doc/ipoib-agent/troubleshooting.md#{{ $labels.reason }}"
+        - alert: IPoIBPortsCannotJoin
+          expr: |
+            max by (fabric, pkey, reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}) > 0
+              unless on (fabric, pkey, reason) group:ipoib_agent_shared_cause:info{cause="partition"}
+              unless on (fabric, pkey) (
+                max by (fabric, pkey) (sum without (reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}))
+                  <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
+              )
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "ports that cannot join the group of {{ $labels.pkey }} ({{ $labels.reason }}): {{ $value }}"
+            description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
+            runbook_url: *runbookOfReason
         - alert: IPoIBGroupRecreated
           expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_recreated"})
           for: 2m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "the subnet manager has lost its rule for the group of {{ $labels.pkey }}, and a host has created the group again"
             description: *hosts
@@ -162,8 +299,7 @@ spec:
         - alert: IPoIBGroupChanged
           expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_changed"})
           for: 2m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "the rate, MTU, Q_Key or SL of the group of {{ $labels.pkey }} has changed"
             description: *hosts
@@ -172,11 +308,10 @@ spec:
           expr: |
             count by (fabric, subnet_prefix, sm_lid, pkey) (group:ipoib_agent_partition:info) >= 2
             unless count by (fabric, subnet_prefix, sm_lid, pkey) (
-              group:ipoib_agent_partition:info unless on (job, instance, device, port, pkey) ipoib_agent_warning{code="pkey_limited"}
+              group:ipoib_agent_partition:info unless on (job, instance, device, port, pkey) ipoib_agent_partition_full_member == 0
             )
           for: 15m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "every host with an agent is only a limited member of {{ $labels.pkey }}, so they cannot reach each other"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#pkey_limited"
@@ -188,8 +323,7 @@ spec:
               )
             ) > 1
           for: 30m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "the hosts of partition {{ $labels.pkey }} have {{ $value }} different values of min_group_rate"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-disagree-on-the-minimum"
@@ -198,28 +332,66 @@ spec:
             host:ipoib_agent_unmet:info unless on (job, instance, expect) group:ipoib_agent_shared_cause:info
             or count by (fabric, expect, cause) (group:ipoib_agent_shared_cause:info{cause="expectation"})
           for: 2m
-          labels:
-            severity: critical
+          labels: {severity: critical}
           annotations:
             summary: '[[expect]] is not met on {{ or $labels.instance "several hosts" }}: {{ $labels.expect }}'
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unmet-expectation"
         - alert: IPoIBFlapping
           expr: |
-            group:ipoib_agent_flapping:losses30m unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="flapping"}
-            or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="flapping"})
+            (
+              (
+                group:ipoib_agent_flapping:losses30m and ignoring (pkey) count without (pkey) (group:ipoib_agent_flapping:losses30m) == 1
+                or ignoring (pkey) max without (pkey) (group:ipoib_agent_flapping:losses30m)
+              ) unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="flapping"}
+              or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="flapping"})
+            )
+            unless on (fabric) fabric:ipoib_agent_sm_unstable:restarts1h
           for: 2m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: 'memberships are lost again and again on {{ or $labels.instance "several hosts" }}'
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#flapping"
+        - alert: IPoIBBondDegraded
+          expr: cause:ipoib_agent_warning:hosts{code="bond_degraded"}
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'a bond works, but has lost a member, on {{ or $labels.instance "several hosts" }}'
+            description: *hosts
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#bond_degraded"
+        - alert: IPoIBNoAddress
+          expr: cause:ipoib_agent_warning:hosts{code="no_address"}
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: 'IPoIB has carrier but no address on {{ or $labels.instance "several hosts" }}'
+            description: *hosts
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_address"
+        - alert: IPoIBNeighbourTableFull
+          expr: cause:ipoib_agent_warning:hosts{code="neighbour_table_full"}
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: 'the neighbour table is full on {{ or $labels.instance "several hosts" }}'
+            description: *hosts
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#neighbour_table_full"
+        - alert: IPoIBAgentStalled
+          expr: |
+            min by (job, instance, fabric) (port:ipoib_agent_stalled:seconds)
+            or host:ipoib_agent_silent:info unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="silence"}
+            or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="silence"})
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: 'the agent on {{ or $labels.instance "several hosts" }} is stuck or does not answer'
+            description: *hosts
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
         - alert: IPoIBNotMember
           expr: host:ipoib_agent_own_fault:ip_works{decision!="refuse", reason!="no_carrier"}
           for: 2m
-          labels:
-            severity: critical
+          labels: {severity: critical}
           annotations:
             summary: >-
               {{ $labels.instance }} {{ if $labels.pkey }}{{ $labels.device }}/{{ $labels.port }} is out of the group of {{ $labels.pkey }}
@@ -241,8 +413,7 @@ spec:
         - alert: IPoIBNoCarrier
           expr: host:ipoib_agent_own_fault:ip_works{reason="no_carrier"}
           for: 2m
-          labels:
-            severity: critical
+          labels: {severity: critical}
           annotations:
             summary: "{{ $labels.instance }} is in its group, but has no carrier"
             description: *groups
@@ -250,8 +421,7 @@ spec:
         - alert: IPoIBNoDevice
           expr: ipoib_agent_ports == 0
           for: 5m
-          labels:
-            severity: critical
+          labels: {severity: critical}
           annotations:
             summary: "{{ $labels.instance }} has no RDMA port"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_device"
@@ -267,10 +437,9 @@ spec:
                 and on (job, instance) ipoib_agent_decision{decision="skip"}
                 unless on (job, instance) ipoib_agent_decision{decision!="skip"}
             )
-            unless on (job, instance) host:ipoib_agent_unmet:info
+            unless on (job, instance) (host:ipoib_agent_unmet:info or host:ipoib_agent_missing:info)
           for: 15m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "{{ $labels.instance }} has no IPoIB interface that is up"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_ipoib"
@@ -282,50 +451,37 @@ spec:
                 unless on (job, instance, device, port) port:ipoib_agent_stalled:seconds
             )
           for: 5m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "{{ $labels.instance }} cannot watch {{ with $labels.device }}{{ . }}/{{ $labels.port }}{{ else }}an interface{{ end }}: {{ $labels.reason }}"
             runbook_url: *runbookOfReason
         - alert: IPoIBPortSlowerThanPeers
           expr: |
             max without (pkey) (ipoib_agent_warning{code="link_degraded"})
-              unless on (job, instance, device, port) group:ipoib_agent_own_fault:ip_works == 0
+              unless on (job, instance, device, port) (group:ipoib_agent_own_fault:ip_works == 0 or ipoib_agent_group_excused)
           for: 15m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "the link of {{ $labels.instance }} {{ $labels.device }}/{{ $labels.port }} has lost lanes or speed"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_degraded"
         - alert: IPoIBSharedSubnet
           expr: max without (device, port, pkey) (ipoib_agent_warning{code="shared_subnet"})
           for: 15m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "{{ $labels.instance }} has an IPoIB interface that will not answer, because it shares an IP subnet with another"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#shared_subnet"
         - alert: IPoIBPCIeDegraded
           expr: max without (pkey, port) (ipoib_agent_warning{code="pcie_degraded"})
           for: 15m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "PCIe slows down {{ $labels.device }} of {{ $labels.instance }}"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#pcie_degraded"
         - alert: IPoIBReloadFailed
           expr: ipoib_agent_config_last_reload_successful == 0
           for: 5m
-          labels:
-            severity: warning
+          labels: {severity: warning}
           annotations:
             summary: "{{ $labels.instance }} runs on its old configuration"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#failed-reload"
-        - alert: IPoIBAgentStalled
-          expr: min by (job, instance, fabric) (port:ipoib_agent_stalled:seconds) or up{job="ipoib-agent"} == 0
-          for: 5m
-          labels:
-            severity: warning
-          annotations:
-            summary: "the agent on {{ $labels.instance }} is stuck or does not answer"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
