@@ -57,12 +57,15 @@ func (a *asker) pkeys() (pkeys []sa.PKey) {
 // findOtherPartition lets the SA choose one, which may be one that the asking port is not in.
 func (a *asker) findOtherPartition() {
 	const mostPairs = 16
-	for n := range min(len(a.from.ports)*len(a.to.ports), mostPairs) {
+	pairs := len(a.from.ports) * len(a.to.ports)
+	a.mayShareMore = pairs > mostPairs
+	for n := range min(pairs, mostPairs) {
 		from, to := a.from.ports[n%len(a.from.ports)], a.to.ports[n/len(a.from.ports)]
 		if from.own || to.own || n > 0 && a.works() {
 			continue
 		}
-		path, _ := a.path(from.GUID, to.GUID, 0)
+		path, found := a.path(from.GUID, to.GUID, 0)
+		a.mayShareMore = a.mayShareMore || found != subnet.No && (from.PKeys == nil || to.PKeys == nil)
 		if path != nil && !slices.ContainsFunc(a.partitions, func(p *partition) bool { return p.pkey == path.PKey.Full() }) {
 			a.askPath(a.addPartition(path.PKey.Full()))
 			return

@@ -36,6 +36,10 @@ type Facts struct {
 	from, to   end
 	partitions []*partition
 	own        *partition // the route's, with this end alone, if the other was not found
+
+	// mayShareMore says that the ends may be in a partition that was not asked about.
+	// The SA names just one of those that the asking port is not in.
+	mayShareMore bool
 }
 
 // ipFacts are those of this host's way to an address.

@@ -81,7 +81,7 @@ func (j *judge) withinView(verdict Step) Step {
 		return verdict
 	}
 	view, ports := &j.fabric.From, slices.Concat(j.from.ports, j.to.ports)
-	if j.PKey == 0 && slices.ContainsFunc(ports, func(p *port) bool { return p.PKeys == nil }) && verdict.failed() {
+	if j.mayShareMore && verdict.failed() {
 		j.notef("this host sees only its own partitions. If the two share another, ask on one of them")
 	}
 	mayHide := j.from.guid == 0 || j.to.guid == 0 || slices.ContainsFunc(ports, func(p *port) bool { return p.hidden })
