@@ -4,22 +4,20 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
 	"ipoib-agent/internal/audit"
-	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan"
 	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/reach"
 	"ipoib-agent/internal/screen"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
@@ -30,9 +28,10 @@ import (
 func demoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Watch the agent at work on a fabric inside this process",
-		Long: `Demo runs the real agent on three simulated hosts. It needs no hardware and no
-privileges, opens no socket, and ends by itself.`,
+		Short: "See check, reach and fabric at work on a simulated fabric",
+		Long: `Demo runs the real agent on four simulated hosts, breaks a few things, and finds
+them. It needs no hardware and no privileges, opens no socket, and ends by
+itself.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
@@ -46,73 +45,77 @@ privileges, opens no socket, and ends by itself.`,
 
 const demoMinimum rate.Rate = 7 // 40 Gb/s
 
+var (
+	demoLink    = rate.Link{Width: 4, Speed: rate.QDR}
+	demoBadLink = rate.Link{Width: 1, Speed: rate.QDR}
+)
+
 type demo struct {
 	ctx     context.Context
 	out     io.Writer
 	fabric  *memsa.Fabric
+	hosts   int
 	running sync.WaitGroup
 }
 
 type demoHost struct {
 	name    string
-	machine *memsa.Host
+	machine *memsa.IPHost
 	port    *memsa.Port
 	agent   *agent.Agent
 }
 
 func (d *demo) tell() error {
-	edr, qdr := rate.Link{Width: 4, Speed: rate.EDR}, rate.Link{Width: 4, Speed: rate.QDR}
 	d.fabric.StartSM(1)
-	fmt.Fprintln(d.out, text.Wrap("Three simulated hosts run the agent with min_group_rate = 40. The subnet manager "+
-		"made no broadcast group, and Linux cannot, so without the agent none has carrier.", "", "", 80))
-
-	d.say("1. node1 starts. It creates the group at the minimum, not at its own 100 Gb/s.")
-	node1 := d.boot("node1", edr)
-	d.show(node1, mcast.Create)
-
-	d.say("2. node2 is slower, yet fast enough. It joins.")
-	d.show(d.boot("node2", qdr), mcast.Join)
-
-	d.say("3. node3 has a bad cable. Linux would only log \"status -22\".")
-	node3 := d.boot("node3", rate.Link{Width: 1, Speed: rate.QDR})
-	d.show(node3, mcast.Refuse)
-
-	d.say("4. From any one host, `fabric` shows who is out on the whole fabric, and where the cable is.")
-	if err := d.survey(node1); err != nil {
+	d.say("", "Four simulated hosts run the agent. The subnet manager made no broadcast group, and Linux cannot, so the first agent creates it.")
+	node1, node2, node3, node4 := d.boot(), d.boot(), d.boot(), d.boot()
+	before, err := d.snapshot(node1)
+	if err != nil {
 		return err
 	}
 
-	d.say("5. The cable is replaced, and node3 recovers by itself.")
-	node3.port.Train(qdr)
-	d.show(node3, mcast.Join)
+	d.say("1. ", "Does IP work here? On node2 it does. Then its cable goes bad, of which Linux would only log \"status -22\".")
+	d.check(node2)
+	node2.port.Train(demoBadLink)
+	d.await(node2, mcast.PortTooSlow)
+	d.check(node2)
 
-	d.say("6. The first hint said how to make the group permanent. `plan` works out that edit, and keeps the rest of the file.")
-	if err := d.edit(); err != nil {
+	d.say("2. ", "Why can A not reach B? A change of the partition has left node3 and node4 limited members. Any host can ask.")
+	node3.port.SetPKeys(sa.DefaultPKey.Base())
+	node4.port.SetPKeys(sa.DefaultPKey.Base())
+	if err := d.reach(node1, node3, node4); err != nil {
 		return err
 	}
+	node3.port.SetPKeys(sa.DefaultPKey)
 
-	d.say("7. Prometheus has seen all of it.")
-	return d.scrape(node3)
+	d.say("3. ", "Who is out, and what has vanished? The change is undone, but now node4 has lost power.")
+	node4.port.Train(rate.Link{})
+	return d.compare(node1, before)
 }
 
-func (d *demo) say(words string) { fmt.Fprintln(d.out, text.Wrap(words, "", "   ", 80)) }
+func (d *demo) say(number, words string) {
+	fmt.Fprintln(d.out, text.Wrap(words, number, strings.Repeat(" ", len(number)), 80))
+}
 
-func (d *demo) boot(name string, link rate.Link) demoHost {
+// boot starts a host, and waits until it is in the group.
+func (d *demo) boot() demoHost {
 	cfg := config.Default()
 	cfg.Policy.MinRate = demoMinimum
 	cfg.Spread = 0
-	machine := d.fabric.AddHost()
-	h := demoHost{name, machine, machine.AddPort(link), agent.New(cfg, agent.Options{Host: machine, Version: buildVersion()})}
+	d.hosts++
+	machine := d.fabric.AddHost().WithIP()
+	h := demoHost{fmt.Sprint("node", d.hosts), machine, machine.AddPort(demoLink), agent.New(cfg, agent.Options{Host: machine, Version: buildVersion()})}
 	h.port.AddInterface("ib0", sa.DefaultPKey)
+	machine.SetAddresses("ib0", fmt.Sprintf("192.0.2.%d/24", d.hosts))
 	d.running.Go(func() { h.agent.Run(d.ctx) })
+	d.await(h, mcast.OK)
 	return h
 }
 
-// show waits for a host to come to a decision, and prints its status.
-func (d *demo) show(h demoHost, want mcast.Action) {
+// await waits for a host's daemon to come to a decision.
+func (d *demo) await(h demoHost, want mcast.Reason) {
 	for d.ctx.Err() == nil {
-		if s := h.agent.Snapshot(); len(s.Groups) == 1 && s.Groups[0].Action == want {
-			fmt.Fprintf(d.out, "%s$ ipoib-agent status\n%s\n", h.name, screen.Render(s, time.Now(), wantsColour(d.out)))
+		if s := h.agent.Snapshot(); len(s.Groups) == 1 && s.Groups[0].Reason == want {
 			return
 		}
 		select {
@@ -122,60 +125,43 @@ func (d *demo) show(h demoHost, want mcast.Action) {
 	}
 }
 
-func (d *demo) survey(h demoHost) error {
-	from, err := query.Choose(h.machine, config.Default(), mcast.PortID{}, 0)
+func (d *demo) check(h demoHost) {
+	fmt.Fprintf(d.out, "%s$ ipoib-agent check\n%s\n", h.name, screen.Render(h.agent.Check(d.ctx), time.Now(), wantsColour(d.out)))
+}
+
+func (d *demo) reach(h, from, to demoHost) error {
+	machine := reach.Machine{Host: h.machine, Config: config.Default()}
+	facts, err := machine.Gather(d.ctx, reach.Question{From: reach.Name{Host: from.name}, To: reach.Name{Host: to.name}})
 	if err != nil {
 		return err
 	}
-	conn, err := query.Dial(from, config.Default())
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	snapshot, err := live.Read(d.ctx, conn, live.Options{})
-	if err != nil {
-		return err
-	}
-	report, err := audit.Judge(snapshot, audit.Options{})
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(d.out, "%s$ ipoib-agent fabric\n", h.name)
+	fmt.Fprintf(d.out, "%s$ ipoib-agent reach %s %s\n", h.name, from.name, to.name)
 	defer fmt.Fprintln(d.out)
+	return reach.Judge(facts).WriteText(d.out)
+}
+
+func (d *demo) compare(h demoHost, before *subnet.Snapshot) error {
+	now, err := d.snapshot(h)
+	if err != nil {
+		return err
+	}
+	report, err := audit.Judge(now, audit.Options{Since: before})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(d.out, "%s$ ipoib-agent fabric --since yesterday.json\n", h.name)
 	return report.WriteText(d.out)
 }
 
-// edit runs the command of the first hint on the simulated subnet manager's file.
-func (d *demo) edit() error {
-	const path, rules = "/etc/opensm/partitions.conf", "# All hosts\nDefault=0x7fff,indx0 : ALL=full;\n"
-	file, err := partitions.Parse(path, strings.NewReader(rules))
+func (d *demo) snapshot(h demoHost) (*subnet.Snapshot, error) {
+	from, err := query.Choose(h.machine, config.Default(), mcast.PortID{}, 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	change := partitions.Change{PKey: sa.DefaultPKey, IPoIB: true, Rate: demoMinimum}
-	p, err := plan.New(nil, file, plan.Options{Change: change})
+	conn, err := query.Dial(from, config.Default())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	fmt.Fprintf(d.out, "sm$ ipoib-agent plan --partitions %s --pkey %v --ipoib --rate %g --diff\n", path, change.PKey, change.Rate.Gbps())
-	diff, err := p.Diff(d.out)
-	fmt.Fprintln(d.out, diff)
-	return err
-}
-
-func (d *demo) scrape(h demoHost) error {
-	families, err := h.agent.Metrics().Gather()
-	if err != nil {
-		return err
-	}
-	telling := []string{"decision", "decisions_total", "group_member", "group_rate_bytes_per_second", "port_rate_bytes_per_second"}
-	fmt.Fprintf(d.out, "%s$ curl localhost:19315/metrics    # some of them\n", h.name)
-	for _, family := range families {
-		if family.Help = nil; slices.Contains(telling, strings.TrimPrefix(family.GetName(), "ipoib_agent_")) {
-			if _, err := expfmt.MetricFamilyToText(d.out, family); err != nil {
-				return err
-			}
-		}
-	}
-	return d.ctx.Err()
+	defer conn.Close()
+	return live.Read(d.ctx, conn, live.Options{})
 }

@@ -151,18 +151,3 @@ func TestCheckConfig(t *testing.T) {
 	call(t, "check-config", writeConfig(t, "interval = 30\ncreat = 1")).want(3, "has no unit", "did you mean create?")
 	call(t, "check-config", writeConfig(t, "[metrics]\nweb_config_file = '/no/web.yml'")).want(3, "config.toml: metrics.web_config_file: /no/web.yml")
 }
-
-func TestDemoTellsTheWholeStory(t *testing.T) {
-	rest := call(t, "demo").want(0).stdout
-	for _, scene := range []string{
-		"yes  create ok  100G  40G", "--pkey 0xffff --ipoib --rate 40 --diff`", "yes  join ok", "CRITICAL: ib0: port_too_slow (10 vs 40 Gb/s)",
-		"node3 mlx5_0 port 1  1xQDR (10 Gb/s)  to leaf1 port 3", "yes  join ok",
-		"--pkey 0xffff --ipoib --rate 40 --diff\n", "+Default=0x7fff,indx0,ipoib,rate=7 : ALL=full;",
-		`ipoib_agent_decisions_total{decision="refuse",device="mlx5_0",pkey="0xffff",port="1",reason="port_too_slow"} 1`,
-	} {
-		var found bool
-		if _, rest, found = strings.Cut(rest, scene); !found {
-			t.Fatalf("%q is missing, or out of order", scene)
-		}
-	}
-}

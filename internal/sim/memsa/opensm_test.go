@@ -1,11 +1,14 @@
 package memsa_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
@@ -28,7 +31,10 @@ const (
 	insufficient = "insufficient components (status 0x0600)"
 )
 
-var hosts = []lab.Host{{Name: "fast", Link: "4xEDR"}, {Name: "slow", Link: "1xQDR"}, {Name: "limited", Link: "4xQDR"}}
+var hosts = []lab.Host{
+	{Name: "fast", Link: "4xEDR"}, {Name: "slow", Link: "1xQDR"}, {Name: "limited", Link: "4xQDR"},
+	{Name: "hidden", Link: "4xQDR"}, {Name: "hidden2", Link: "4xQDR"},
+}
 
 // One conversation, in order. A mask with a JoinState makes a Set.
 var table = []struct {
@@ -101,12 +107,77 @@ func converse(t *testing.T, clients map[string]client) {
 	if _, err := c.PortMTU(t.Context(), c.call, 999); !errors.Is(err, sa.StatusNoRecords) {
 		t.Errorf("the MTU of no port: %v", err)
 	}
+	askPaths(t, clients)
+	askRoutes(t, clients)
+}
+
+// A P_Key of 0 is any. Then the SA may choose, so only its having a path counts.
+var paths = []struct {
+	asker, from, to string
+	pkey            sa.PKey
+	want            string
+}{
+	{"fast", "fast", "slow", made, "10 Gb/s, 2048 bytes"},
+	{"fast", "fast", "fast", private, "100 Gb/s, 2048 bytes"},
+	{"slow", "fast", "fast", private, "100 Gb/s, 2048 bytes"},
+	{"slow", "limited", "fast", unmade, "40 Gb/s, 2048 bytes"},
+	{"slow", "limited", "fast", 0, "40 Gb/s, 2048 bytes"},
+	{"slow", "limited", "limited", unmade, noRecords},
+	{"fast", "fast", "slow", private, noRecords},
+	{"fast", "fast", "nobody", 0, noRecords},
+	{"fast", "fast", "hidden", 0, "40 Gb/s, 2048 bytes"},
+	{"hidden", "hidden", "fast", made, "40 Gb/s, 2048 bytes"},
+	{"hidden", "fast", "hidden2", made, noRecords},
+}
+
+func askPaths(t *testing.T, clients map[string]client) {
+	clients["nobody"] = client{gid: sa.NewGID(0xfe80<<48, 0xdead)}
+	for _, row := range paths {
+		c, from, to := clients[row.asker], clients[row.from], clients[row.to]
+		record, err := c.Record(t.Context(), c.call, query.PathTable(from.gid, to.gid, row.pkey))
+		got := fmt.Sprint(err)
+		if err == nil {
+			p := query.DecodePath(record)
+			if got = fmt.Sprint(p.Rate, ", ", p.MTU); p.FromLID != from.lid || p.ToLID != to.lid || p.To != to.gid.GUID() || p.PKey.Base() == 0 || row.pkey != 0 && p.PKey != row.pkey {
+				t.Errorf("%+v: got the path %+v", row, p)
+			}
+		}
+		if got != row.want {
+			t.Errorf("%+v: got %s", row, got)
+		}
+	}
+}
+
+// askRoutes requires that the one switch sends each LID out by the cable of its port.
+func askRoutes(t *testing.T, clients map[string]client) {
+	table := func(asker string, q sa.Query) [][]byte {
+		records, err := clients[asker].Table(t.Context(), clients[asker].call, q)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return records
+	}
+	firstBlock := sa.Query{Attribute: 0x15, Stride: 72, Mask: 1 << 1}
+	for _, h := range hosts {
+		lid, routed := clients[h.Name].lid, false
+		for _, link := range table("fast", query.LinkTable) {
+			for _, block := range table("fast", firstBlock) {
+				routed = routed || binary.BigEndian.Uint16(link[4:]) == lid && [2]byte(block) == [2]byte(link) && block[8+lid] == link[2]
+			}
+		}
+		if !routed && !strings.HasPrefix(h.Name, "hidden") { // the SA hides the cables of the hidden ones
+			t.Errorf("no switch sends to %s by its cable", h.Name)
+		}
+	}
+	if blocks := table("hidden", firstBlock); blocks != nil {
+		t.Errorf("a limited member of the default partition got %d blocks", len(blocks))
+	}
 }
 
 func TestTableOnOpenSM(t *testing.T) {
 	f := lab.Start(t, lab.Spec{Hosts: hosts, NoSM: true})
-	f.SetPartitions(fmt.Sprintf(`Default=0x7fff,ipoib,rate=7 : ALL=full;
-		Unmade=0x0001 : %s=full, %s=full, %s=limited;
+	f.SetPartitions(fmt.Sprintf(`Default=0x7fff,ipoib,rate=7 : ALL=limited, SELF=full, %[1]s=full, %[2]s=full, %[3]s=full;
+		Unmade=0x0001 : %[1]s=full, %[2]s=full, %[3]s=limited;
 		Private=0x0002 : %[1]s=full;
 		Other=0x0003 : %[3]s=limited;`, f.Port("fast").GID.GUID(), f.Port("slow").GID.GUID(), f.Port("limited").GID.GUID()))
 	f.StartSM()
@@ -123,7 +194,10 @@ func TestTableOnMemsa(t *testing.T) {
 	f := memsa.New()
 	f.Configure(made, 7)
 	f.StartSM(1)
-	tables := map[string][]sa.PKey{"fast": {made, unmade, private}, "slow": {made, unmade}, "limited": {made, unmade.Base(), other.Base()}}
+	tables := map[string][]sa.PKey{
+		"fast": {made, unmade, private}, "slow": {made, unmade}, "limited": {made, unmade.Base(), other.Base()},
+		"hidden": {made.Base()}, "hidden2": {made.Base()},
+	}
 	clients := map[string]client{}
 	for _, h := range hosts {
 		link, _ := rate.ParseLink(h.Link)

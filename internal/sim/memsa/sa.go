@@ -12,7 +12,7 @@ const (
 )
 
 // serve answers one request. The caller holds mu.
-func (f *Fabric) serve(request sa.Message) sa.Message {
+func (f *Fabric) serve(asker *Port, request sa.Message) sa.Message {
 	answer := sa.Message{Method: sa.MethodResponse, TID: request.TID, Attribute: request.Attribute, Mask: request.Mask}
 	var record sa.Member
 	switch get := request.Method == sa.MethodGet; {
@@ -20,7 +20,7 @@ func (f *Fabric) serve(request sa.Message) sa.Message {
 		answer.Data, answer.Status = f.portInfo(binary.BigEndian.Uint16(request.Data[:]))
 		return answer
 	case get && request.Attribute == attrPath:
-		answer.Data, answer.Status = f.path(request)
+		answer.Data, answer.Status = f.path(asker, request)
 		return answer
 	case get && request.Attribute == sa.AttrMember:
 		record, answer.Status = f.get(request.Data.Member(), request.Mask)

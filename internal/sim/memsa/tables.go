@@ -15,13 +15,14 @@ import (
 const (
 	attrNode    sa.Attribute = 0x11
 	attrSwitch  sa.Attribute = 0x14
+	attrRoutes  sa.Attribute = 0x15
 	attrManager sa.Attribute = 0x18
 	attrLink    sa.Attribute = 0x20
 	attrPath    sa.Attribute = 0x35
 )
 
 // strides has the tables that the SA serves, with the size of their records.
-var strides = map[sa.Attribute]int{sa.AttrMember: 56, sa.AttrPortInfo: 72, attrNode: 112, attrSwitch: 24, attrManager: 32, attrLink: 8, attrPath: 64}
+var strides = map[sa.Attribute]int{sa.AttrMember: 56, sa.AttrPortInfo: 72, attrNode: 112, attrSwitch: 24, attrRoutes: 72, attrManager: 32, attrLink: 8, attrPath: 64}
 
 // answerTable serves a GetTable that may match many records.
 func (x Exchange) answerTable() {
@@ -50,11 +51,13 @@ func (f *Fabric) table(asker *Port, request sa.Message) (records []sa.Data) {
 		slices.SortFunc(records, func(a, b sa.Data) int { return bytes.Compare(a[:], b[:]) })
 	case attrManager:
 		records = append(records, f.managerRecord())
+	case attrRoutes:
+		return f.routes(asker, binary.BigEndian.Uint16(request.Data[2:]))
 	case attrPath:
 		pkey := sa.PKey(binary.BigEndian.Uint16(request.Data[50:]))
 		for _, p := range f.ports {
 			if p.active() && asker.talksIn(pkey, p) {
-				records = append(records, pathRecord(p))
+				records = append(records, pathRecord(asker, p, pkey))
 			}
 		}
 	default:
@@ -68,11 +71,24 @@ func (p *Port) talksIn(pkey sa.PKey, other *Port) bool {
 	return p.inPartition(pkey) && other.inPartition(pkey) && (slices.Contains(p.pkeys, pkey.Full()) || slices.Contains(other.pkeys, pkey.Full()))
 }
 
+// sees reports whether the SA shows a port another.
+func (p *Port) sees(other *Port) bool {
+	return other.active() && (p == other || slices.ContainsFunc(p.pkeys, func(key sa.PKey) bool { return p.talksIn(key, other) }))
+}
+
+const perSwitch = 32
+
+// cabledTo returns the LID of the switch, and its port, for the fabric's port of an index.
+func cabledTo(i int) (leaf uint16, number byte) {
+	const firstSwitchLID = 0xb000
+	return uint16(firstSwitchLID + i/perSwitch), byte(i%perSwitch + 1)
+}
+
 // subnetTables makes up what the model does not hold. Hosts are named node1,
 // node2 and so on, and are cabled in order to the switches leaf1, leaf2 and so on.
 // Only a full member of the default partition sees the switches.
 func (f *Fabric) subnetTables(asker *Port) map[sa.Attribute][]sa.Data {
-	const perSwitch, firstSwitchLID, typeAdapter, typeSwitch = 32, 0xb000, 1, 2
+	const typeAdapter, typeSwitch = 1, 2
 
 	tables, hosts := map[sa.Attribute][]sa.Data{}, map[*Host]int{}
 	add := func(attribute sa.Attribute, records ...sa.Data) {
@@ -80,12 +96,12 @@ func (f *Fabric) subnetTables(asker *Port) map[sa.Attribute][]sa.Data {
 	}
 	for i, p := range f.ports {
 		hosts[p.host] = cmp.Or(hosts[p.host], len(hosts)+1)
-		leaf, number := uint16(firstSwitchLID+i/perSwitch), byte(i%perSwitch+1)
+		leaf, number := cabledTo(i)
 		if number == 1 && slices.Contains(asker.pkeys, sa.DefaultPKey) {
 			add(attrNode, nodeRecord(leaf, 0, typeSwitch, fmt.Sprint("leaf", i/perSwitch+1)))
 			add(attrSwitch, switchRecord(leaf))
 		}
-		if p.active() && (p == asker || slices.ContainsFunc(asker.pkeys, func(key sa.PKey) bool { return asker.talksIn(key, p) })) {
+		if asker.sees(p) {
 			add(attrNode, nodeRecord(p.lid, 1, typeAdapter, fmt.Sprintf("node%d %s", hosts[p.host], p.id.Device)))
 			add(sa.AttrPortInfo, portRecord(p.lid, 1, p), portRecord(leaf, number, p))
 			add(attrLink, linkRecord(p.lid, 1, leaf, number), linkRecord(leaf, number, p.lid, 1))
@@ -124,21 +140,6 @@ func linkRecord(from uint16, fromNumber byte, to uint16, toNumber byte) (d sa.Da
 	binary.BigEndian.PutUint16(d[0:], from)
 	binary.BigEndian.PutUint16(d[4:], to)
 	d[2], d[3] = fromNumber, toNumber
-	return d
-}
-
-// path answers a Get of the PathRecord between two ports. The caller holds mu.
-func (f *Fabric) path(request sa.Message) (sa.Data, sa.Status) {
-	to, from := f.portOf(sa.GID(request.Data[8:24])), f.portOf(sa.GID(request.Data[24:40]))
-	if to == nil || from == nil || !from.talksIn(sa.PKey(binary.BigEndian.Uint16(request.Data[50:])), to) {
-		return sa.Data{}, sa.StatusNoRecords
-	}
-	return pathRecord(to), 0
-}
-
-func pathRecord(to *Port) (d sa.Data) {
-	gid := sa.NewGID(subnetPrefix, to.GUID())
-	copy(d[8:], gid[:])
 	return d
 }
 

@@ -48,7 +48,7 @@ func (x Exchange) Serve() (answer sa.Message, heard bool) {
 	if x.Request.Method == sa.MethodGetTable && namesGroup(x.Request) {
 		x.Request.Method = sa.MethodGet
 	}
-	answer = f.serve(x.Request)
+	answer = f.serve(x.From, x.Request)
 	// A port is told nothing of a partition that it is not in.
 	if x.Request.Attribute == sa.AttrMember && x.Request.Method == sa.MethodGet && answer.Status == 0 &&
 		!x.From.inPartition(answer.Data.Member().PKey) {
