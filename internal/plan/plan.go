@@ -54,7 +54,7 @@ type partition struct {
 	rate    rate.Rate // the rate to try, or else the group's
 	mtu     sa.MTU    // likewise
 	safe    rate.Rate // the highest that every member can join
-	highest rate.Rate // of those that the report is about
+	highest rate.Rate // rate, or safe if that is higher and no rate is tried; links between switches are held to it
 }
 
 // New plans the partitions of config on fabric, which is nil if it is not known.
