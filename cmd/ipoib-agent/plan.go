@@ -72,7 +72,7 @@ a file; otherwise 0.`,
 }
 
 func (f *planFlags) run(cmd *cobra.Command) error {
-	options, err := f.options(cmd)
+	options, err := f.options()
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*part
 	return config, err
 }
 
-func (f *planFlags) options(cmd *cobra.Command) (o plan.Options, err error) {
+func (f *planFlags) options() (o plan.Options, err error) {
 	err = cmp.Or(
 		parseFlag("sm-port", f.smPort, parseGUID, &o.SMPort),
 		parseFlag("pkey", f.pkey, parsePKey, &o.PKey),

@@ -2,9 +2,12 @@ package main
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"ipoib-agent/internal/test/lab"
 )
 
 // topologyOf has a node for each description. Node n has the GUID 0xn0, and its
@@ -76,4 +79,16 @@ func TestPlanAddsHosts(t *testing.T) {
 			t.Errorf("%q: got a diff:\n%s", lists, r.stdout)
 		}
 	}
+}
+
+func TestPlanAddsHostsOfASavedFabric(t *testing.T) {
+	const rules = "Default=0x7fff,ipoib : ALL=full;\nfast=0x10,ipoib,rate=16 : SELF=full;\n"
+	fabric := lab.Start(t, lab.Spec{Hosts: []lab.Host{{Name: "n1", Link: "4xEDR"}, {Name: "n2", Link: "4xQDR"}}, Partitions: rules})
+	snapshot := filepath.Join(t.TempDir(), "fabric.json")
+	finish(t, fabric.Agent("n1", "fabric", "--save", snapshot))
+	add := func(hosts string) result {
+		return call(t, "plan", "--topology", snapshot, "--partitions", writeConfig(t, rules), "--pkey", "0x10", "--add", hosts, "--diff")
+	}
+	add("n1").want(0, fabric.Port("n1").GID.GUID().String()+"=full", "SELF is "+fabric.Port("sm").GID.GUID().String())
+	add("n[1-2]").want(2, "No diff", "n2, port 1")
 }

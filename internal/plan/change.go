@@ -224,6 +224,6 @@ func (p *Plan) howToApply(diff string) string {
 		then += " If a host has already created the group, it keeps its values until the SM restarts."
 	}
 	return fmt.Sprintf("A saved edit goes live without SIGHUP: OpenSM reads the file at every heavy sweep, as when any host reboots. "+
-		"So apply %s with `patch` to %s %s, and move that into place only when it should take effect, on each standby SM too. %s "+
+		"So apply %s with `patch` to %s %s, and give it that name only when it should take effect, on each standby SM too. %s "+
 		"If UFM writes the file, make the change there instead.", diff, target, cmp.Or(p.config.Name, "partitions.conf"), then)
 }
