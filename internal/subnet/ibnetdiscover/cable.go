@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"ipoib-agent/internal/subnet"
+	"ipoib-agent/sa"
 )
 
 // ibnetdiscover writes every cable twice, once from each end. Pairing the ends
@@ -11,7 +12,8 @@ import (
 
 // A socket names a port.
 type socket struct {
-	node   nodeID
+	guid   sa.GUID // of the node
+	kind   byte
 	number uint8
 }
 
@@ -19,13 +21,13 @@ type socket struct {
 type plug struct {
 	node   *node
 	number uint8
+	line   int32
 	link   *subnet.Link
-	line   int
 	port   *subnet.Port // nil unless the node is a host
 	peer   socket
 }
 
-func (p plug) socket() socket { return socket{p.node.id, p.number} }
+func (p plug) socket() socket { return socket{p.node.id.guid, p.node.id.kind, p.number} }
 
 func (p plug) end() subnet.End {
 	return subnet.End{Node: p.node.description, NodeGUID: p.node.id.guid, Number: int(p.number)}
@@ -45,7 +47,7 @@ func (p *parser) connect(b plug, peer socket) error {
 	delete(p.loose, peer)
 
 	if a.link.Name != b.link.Name {
-		p.in.Warnf(b.line, "%q port %d reports %v, but the other end of its cable (line %d) reports %v",
+		p.in.Warnf(int(b.line), "%q port %d reports %v, but the other end of its cable (line %d) reports %v",
 			b.node.description, b.number, b.link, a.line, a.link)
 	}
 	if a.port != nil {
@@ -72,9 +74,9 @@ func (p *parser) checkComplete() error {
 	for _, end := range p.loose {
 		first := &loose
 		switch {
-		case p.chassis && end.peer.node.kind == kindRouter:
+		case p.chassis && end.peer.kind == kindRouter:
 			continue // --grouping leaves out the record of a router that is in a chassis
-		case p.listing && end.peer.node.kind == kindSwitch:
+		case p.listing && end.peer.kind == kindSwitch:
 			first = &toSwitch // people filter such lists, as with "grep ^CA"
 		}
 		if first.line == 0 || end.line < first.line {
@@ -83,10 +85,10 @@ func (p *parser) checkComplete() error {
 	}
 	const unpaired = "this cable leads to port %d of node %v, which has no line of its own: %s"
 	if loose.line != 0 {
-		return p.in.Errorf(loose.line, unpaired, loose.peer.number, loose.peer.node.guid, cause)
+		return p.in.Errorf(int(loose.line), unpaired, loose.peer.number, loose.peer.guid, cause)
 	}
 	if toSwitch.line != 0 {
-		p.in.Warnf(toSwitch.line, unpaired+" Hosts may be missing too", toSwitch.peer.number, toSwitch.peer.node.guid, cause)
+		p.in.Warnf(int(toSwitch.line), unpaired+" Hosts may be missing too", toSwitch.peer.number, toSwitch.peer.guid, cause)
 		p.fabric.Gaps = []subnet.Gap{{Kind: subnet.Incomplete}}
 	}
 

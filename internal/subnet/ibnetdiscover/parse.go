@@ -215,7 +215,7 @@ func (p *parser) addPort(n *node, l portLine) error {
 	if p.ports++; p.ports > limitPorts {
 		return source.TooMany("ports", limitPorts)
 	}
-	end := plug{node: n, number: l.number, link: p.link(l.link), line: p.in.Line()}
+	end := plug{node: n, number: l.number, link: p.link(l.link), line: int32(p.in.Line())}
 	switch first := p.byGUID[l.guid]; {
 	case first == nil:
 		if n.device == "" {
@@ -230,7 +230,7 @@ func (p *parser) addPort(n *node, l portLine) error {
 	case !first.addPlane(end):
 		return fmt.Errorf("the port on line %d has the GUID %v too", first.line, l.guid)
 	}
-	return p.connect(end, socket{l.peer, l.peerNumber})
+	return p.connect(end, socket{l.peer.guid, l.peer.kind, l.peerNumber})
 }
 
 // link reads a word such as "4xQDR". A fabric has only a few, so each is read once.
