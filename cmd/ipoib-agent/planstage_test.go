@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/test/debian"
 	"ipoib-agent/internal/test/lab"
 )
@@ -28,25 +27,10 @@ func TestAStagedEditWaitsAndASavedOneGoesLive(t *testing.T) {
 		lab.Output(t, sh)
 	}
 	rebootAnotherHost := func() {
-		for _, step := range []func(string){fabric.Unplug, fabric.Replug} {
-			sweeps := func() int { return strings.Count(fabric.SM.Log(), "SUBNET UP") }
-			before := sweeps()
-			step("other")
-			lab.Eventually(t, "a heavy sweep", func() bool { return sweeps() > before })
-		}
+		fabric.SM.AwaitSweep(func() { fabric.Unplug("other") })
+		fabric.SM.AwaitSweep(func() { fabric.Replug("other") })
 	}
-	isMember := func(host string) bool {
-		node, err := ibsim.Attach(fabric.Socket, host)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer node.Close()
-		table, err := node.PKeys()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return slices.Contains(table, 0x8010)
-	}
+	isMember := func(host string) bool { return slices.Contains(fabric.PKeyTable(host), 0x8010) }
 
 	_, example, _ := strings.Cut(planCommand().Example, "conf=/etc/opensm/partitions.conf\n")
 	stage, goLive, _ := strings.Cut(example, "# Let it go live.")

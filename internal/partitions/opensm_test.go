@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"testing"
 
-	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/sa"
 )
@@ -33,15 +32,12 @@ func TestOpenSMGivesTheTablesThatWereForetold(t *testing.T) {
 				if round%2 == 0 {
 					fabric.RestartSM()
 				} else {
-					sweeps := func() int { return strings.Count(fabric.SM.Log(), "SUBNET UP") }
-					before := sweeps()
-					fabric.SM.Signal(syscall.SIGHUP)
-					lab.Eventually(t, "a sweep", func() bool { return sweeps() > before })
+					fabric.SM.AwaitSweep(func() { fabric.SM.Signal(syscall.SIGHUP) })
 				}
 				tables := mustParse(t, conf).Tables(guids[0])
 				for i, node := range nodes {
 					want := tables.Of(guids[i])
-					if got := liveTable(t, fabric, node); !slices.Equal(got, want) {
+					if got := liveTable(fabric, node); !slices.Equal(got, want) {
 						t.Errorf("round %d: %s (%v) has %v, want %v:\n%s", round, node, guids[i], got, want, conf)
 					}
 					if want[0].Full() != sa.DefaultPKey {
@@ -71,16 +67,8 @@ func randomMemberships(random *rand.Rand, guids []sa.GUID) string {
 }
 
 // liveTable returns a port's P_Keys in the order of Tables.Of.
-func liveTable(t *testing.T, fabric *lab.Fabric, name string) []sa.PKey {
-	node, err := ibsim.Attach(fabric.Socket, name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer node.Close()
-	table, err := node.PKeys()
-	if err != nil {
-		t.Fatal(err)
-	}
+func liveTable(fabric *lab.Fabric, name string) []sa.PKey {
+	table := fabric.PKeyTable(name)
 	rest := slices.DeleteFunc(table[1:], func(key sa.PKey) bool { return key.Base() == 0 })
 	slices.SortFunc(rest, func(a, b sa.PKey) int { return cmp.Compare(a.Base(), b.Base()) })
 	return table[:1+len(rest)]
@@ -91,7 +79,7 @@ func TestOpenSMSurvivesSomeCarriageReturns(t *testing.T) {
 	if _, err := parse(conf); err == nil || errors.Is(err, ErrDiscarded) {
 		t.Errorf("got %v, want a refusal that does not say that the file is discarded", err)
 	}
-	if got := liveTable(t, lab.Start(t, lab.Spec{Partitions: conf}), "standby"); !slices.Equal(got, []sa.PKey{0x7fff, 1}) {
+	if got := liveTable(lab.Start(t, lab.Spec{Partitions: conf}), "standby"); !slices.Equal(got, []sa.PKey{0x7fff, 1}) {
 		t.Errorf("got %v, want a limited member", got)
 	}
 }
