@@ -36,12 +36,16 @@ func (s *scan) findNoIPoIB() mcast.Warning {
 			Message: "the host has an Active InfiniBand port, but no IPoIB interface",
 			Hint:    "load the driver with `modprobe ib_ipoib`; for an interface that lives in a container, add a [[group]] with its pkey. " + ifMeant,
 		}
-	default:
-		return mcast.Warning{
-			Code:    mcast.NoIPoIB,
-			Message: "the host has an Active InfiniBand port, but every IPoIB interface is administratively down",
-			Hint:    fmt.Sprintf("bring one up, for example with `ip link set %s up`. %s", watched[0].Name, ifMeant),
-		}
+	}
+	hint := fmt.Sprintf("bring one up, for example with `ip link set %s up`", watched[0].Name)
+	// The kernel leaves an interface down that a bond has refused. Raising it would not help.
+	if slices.ContainsFunc(s.Network.Bonds, func(b host.Bond) bool { return len(b.Members) == 0 && len(b.Addresses) > 0 }) {
+		hint = host.AddressHint(&s.Inventory, watched[0].Name) + ". If that bond is not for IPoIB, " + hint
+	}
+	return mcast.Warning{
+		Code:    mcast.NoIPoIB,
+		Message: "the host has an Active InfiniBand port, but every IPoIB interface is administratively down",
+		Hint:    hint + ". " + ifMeant,
 	}
 }
 
@@ -59,6 +63,7 @@ func (s *scan) findNoAddress() mcast.Warning {
 // findUnmatchedDevices finds a mistyped entry of devices. One file may name the
 // adapters of many kinds of host, so that is a fault only if a port goes unwatched.
 func (s *scan) findUnmatchedDevices(h Host, all []mcast.PortID) mcast.Warning {
+	// With "*" added, only what is left out on purpose is not watched.
 	allButExcluded := scan{Inventory: s.Inventory, config: &config.Config{
 		Devices: slices.Concat(s.config.Devices, []string{"*"}), SkipVirtualFunctions: s.config.SkipVirtualFunctions,
 	}}

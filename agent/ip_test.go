@@ -82,6 +82,11 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 			config: "[[group]]\npkey = 1\ndevice = 'mlx5_0'", first: ok},
 		"an empty bond has it": {before: steps{func(r ipRig) { r.AddBond("bond0"); r.SetAddresses("bond0", address) }},
 			first: "WARNING: no_address", says: "the bond is empty"},
+		"and has refused them": {before: steps{func(r ipRig) {
+			r.AddBond("bond0")
+			r.SetAddresses("bond0", address)
+			_, _ = r.SetUp(ib0, 0, false), r.SetUp(ib1, 0, false)
+		}}, first: "WARNING: ib0: no_ipoib", says: "the bond is empty"},
 
 		"a sound bond":         {before: steps{bonded}, first: ok},
 		"it loses its reserve": {before: steps{bonded}, later: steps{unplug}, first: "WARNING: ib1: bond_degraded; in 1 of 2", says: "check the cable", excused: "bond_degraded"},

@@ -20,6 +20,7 @@ type Snapshot struct {
 	Problem     *mcast.Problem  `json:"problem,omitempty"`  // why the host has no port
 	ReloadError string          `json:"reload_error,omitempty"`
 	Version     string          `json:"version,omitempty"` // of the agent
+	Kernel      string          `json:"kernel,omitempty"`
 }
 
 // An Entry is the decision about one group of one port, or about a port that has none.
@@ -43,6 +44,7 @@ type Entry struct {
 	Held          bool      `json:"held,omitempty"`
 	Since         time.Time `json:"since,omitzero"`       // only the daemon knows
 	GUID          string    `json:"guid,omitempty"`       // the port's
+	Firmware      string    `json:"firmware,omitempty"`   // the adapter's
 	Membership    string    `json:"membership,omitempty"` // "full" or "limited"
 	Bond          string    `json:"bond,omitempty"`       // of which the interface is a member
 	Addresses     []string  `json:"addresses,omitzero"`   // of the interface and its bond; nil if not known
@@ -63,7 +65,7 @@ type Finding struct {
 func (a *Agent) Snapshot() *Snapshot { return a.report().snapshot() }
 
 func (r *hostReport) snapshot() *Snapshot {
-	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.reloadError, Version: r.version}
+	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.reloadError, Version: r.version, Kernel: r.scan.Kernel}
 	for g := range r.groups() {
 		s.Groups = append(s.Groups, g.entry(r.scan))
 	}
@@ -83,7 +85,8 @@ func (g *groupReport) entry(s *scan) Entry {
 	e := Entry{
 		Device: f.Port.Device, Port: f.Port.Number, PortGbps: f.Port.Gbps,
 		Interface: i.Name, InterfaceMTU: i.MTU, InterfaceMode: i.Mode, Held: i.Held,
-		Decision: g.Decision, Since: g.since.UTC().Truncate(time.Millisecond), Membership: f.Membership(), Excused: g.excused,
+		Decision: g.Decision, Since: g.since.UTC().Truncate(time.Millisecond),
+		Firmware: s.Firmware[f.Port.Device], Membership: f.Membership(), Excused: g.excused,
 	}
 	if bond := s.Network.BondOf(i.Name); bond != nil {
 		e.Bond = bond.Name

@@ -17,7 +17,7 @@ import (
 const exitCodes = `Exit codes, as for a monitoring plugin:
   0  in every group
   1  a warning
-  2  known to be out of a group, an [[expect]] is not met, or no RDMA port
+  2  out of a group that IP needs, an [[expect]] is not met, or no RDMA port
   3  cannot tell, or bad usage or configuration`
 
 func checkCommand() *cobra.Command {
@@ -29,8 +29,8 @@ func checkCommand() *cobra.Command {
 		Short: "Say whether each port is in its groups, and if not, why",
 		Long: `Check reads the host, asks the subnet manager, and says whether IP over
 InfiniBand can work here. It changes nothing. Run it as root. If you name
-interfaces, it tells only of those. If the daemon runs, check adds what only that
-knows, such as since when, and whether a link is flapping.
+interfaces, it tells only of those. If the daemon runs, check adds what only
+that knows, such as since when, and whether a link is flapping.
 
 After the subnet manager restarts, a host is out of its groups for a short time.
 With --wait, check tries again until that is over, or the time is up.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/config"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/internal/test/sysfs"
 	"ipoib-agent/mcast"
@@ -77,7 +78,7 @@ func TestCheckWaitsOutAnSMRestart(t *testing.T) {
 	d.start(f.Agent("edr", "run"))
 	d.await(inDefault)
 	f.RestartSM()
-	if r := check().want(2, "P_Key 0xffff", "the running agent will mend this"); strings.Contains(r.stdout, "start") {
+	if r := check().want(2, "P_Key 0xffff", "the running agent will mend this", "--wait 3605s"); strings.Contains(r.stdout, "start") {
 		t.Error(r.stdout)
 	}
 	d.Signal(syscall.SIGHUP)
@@ -126,7 +127,7 @@ func TestCheckPromisesOnlyWhatTheDaemonWillDo(t *testing.T) {
 
 	// An older daemon does not tell its settings.
 	refusal := &agent.Entry{Decision: mcast.Decision{Action: mcast.Refuse, Reason: mcast.GroupBelowMinimum, Message: "too slow"}}
-	wantIn(t, whoWillJoin(&agent.Entry{PolicyID: "1"}, refusal, nil), "has not been able to mend this: too slow")
+	wantIn(t, whoWillJoin(&agent.Entry{PolicyID: "1"}, refusal, nil, config.Default()), "has not been able to mend this: too slow")
 }
 
 func TestCheckShowsWhatOnlyTheDaemonKnows(t *testing.T) {
@@ -168,4 +169,13 @@ func TestUnmatchedDevice(t *testing.T) {
 	} {
 		checkTree(t, tree, meant).want(0)
 	}
+}
+
+func TestJSONSaysWhatAMaintainerAsksFirst(t *testing.T) {
+	tree := sysfs.New(t)
+	tree.Adapter("mlx5_0").Port(hdr).Interface("ib0", 0xffff)
+	tree.Write("sys/class/infiniband/mlx5_0/fw_ver", "20.39.1002")
+	tree.Write("proc/sys/kernel/osrelease", "6.1.0-test")
+	checkTree(t, tree, "", "--json").want(3, `"guid": "0x0002c90300a10001"`, `"firmware": "20.39.1002"`, `"kernel": "6.1.0-test"`,
+		fmt.Sprintf(`"version": %q`, buildVersion()))
 }

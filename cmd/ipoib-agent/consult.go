@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"syscall"
@@ -37,7 +38,7 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot
 			addPast(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
 		}
 		if e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed) {
-			next := whoWillJoin(e, theirs, err)
+			next := whoWillJoin(e, theirs, err, cfg)
 			if e.Hint != "" {
 				next += ". Or, " + e.Hint
 			}
@@ -87,7 +88,7 @@ func hasWarning(warnings []mcast.Warning, code mcast.WarningCode) bool {
 
 // whoWillJoin is the hint for a port that could be in its group, and is not. It
 // is given the daemon's entry about the group, or why the daemon was not heard.
-func whoWillJoin(e, daemon *agent.Entry, err error) string {
+func whoWillJoin(e, daemon *agent.Entry, err error, cfg *config.Config) string {
 	const once = "join once with `ipoib-agent run --once`"
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
@@ -101,6 +102,7 @@ func whoWillJoin(e, daemon *agent.Entry, err error) string {
 	case daemon.Reason.Traits().Stuck:
 		return "the running agent has not been able to mend this: " + daemon.Message + " (see `ipoib-agent status`)"
 	default:
-		return "the running agent will mend this at its next pass, and `ipoib-agent check --wait 60s` waits for that"
+		wait := max(time.Minute, cfg.Interval+3*cfg.Spread+5*time.Second) // a pass, the head start for a new group, and jitter
+		return fmt.Sprintf("the running agent will mend this at its next pass, and `ipoib-agent check --wait %.0fs` waits for that", wait.Seconds())
 	}
 }
