@@ -17,6 +17,7 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/memory"
+	"ipoib-agent/mcast"
 )
 
 // Options are an Agent's surroundings. Only Host is required.
@@ -72,7 +73,7 @@ func newSettings(cfg *config.Config) *settings {
 
 // A roster is the outcome of a scan, with the worker of each port.
 type roster struct {
-	scan    *scan     // nil before the first scan
+	scan    *scan
 	workers []*worker // in the order of their ports
 }
 
@@ -84,7 +85,8 @@ func New(cfg *config.Config, o Options) *Agent {
 		rescan: newSignal(), news: newSignal(), changed: newSignal(),
 	}
 	a.settings.Store(newSettings(cfg))
-	a.roster.Store(new(roster))
+	unread := Inventory{Problem: &mcast.Problem{Reason: mcast.Pending, Message: "the host is about to be read"}}
+	a.roster.Store(&roster{scan: &scan{Inventory: unread}})
 	return a
 }
 

@@ -13,7 +13,7 @@ import (
 
 // groupOf returns the report on an interface's group, or nil if its port is not watched.
 func (r *hostReport) groupOf(name string) *groupReport {
-	for g := range r.groups() {
+	for g := range r.groups {
 		if slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Name == name }) {
 			return g
 		}
@@ -35,7 +35,7 @@ func (r *hostReport) excuseBondMembers() {
 	}
 	covered := host.CoveredByBonds(&r.scan.Inventory, r.bonds)
 	needed := func(i Interface) bool { return inUse(i) && covered[i.Name] == nil }
-	for g := range r.groups() {
+	for g := range r.groups {
 		for _, i := range g.interfaces {
 			if bond := covered[i.Name]; bond != nil && (g.Out() || slices.Contains(bond.Lost, i.Name)) {
 				r.warn(g, bond.Warning())
@@ -83,7 +83,7 @@ func (r *hostReport) asksFor(g *groupReport) bool {
 
 // anyGroupWorks goes by carrier while the SA is silent, so that silence drains no node.
 func (r *hostReport) anyGroupWorks() bool {
-	for g := range r.groups() {
+	for g := range r.groups {
 		if g.In() || !g.Out() && slices.ContainsFunc(g.interfaces, hasCarrier) {
 			return true
 		}
@@ -93,7 +93,7 @@ func (r *hostReport) anyGroupWorks() bool {
 
 // warn puts a warning before a group's own. Ignoring it hides the warning, but the excuse stays.
 func (r *hostReport) warn(g *groupReport, w mcast.Warning) {
-	if g.policy.Ignored.Has(w.Code) || slices.ContainsFunc(g.Warnings, func(had mcast.Warning) bool { return had.Code == w.Code }) {
+	if g.policy.Ignored.Has(w.Code) || w.Code.In(g.Warnings) {
 		return
 	}
 	g.Warnings = slices.Concat([]mcast.Warning{w}, g.Warnings)

@@ -39,16 +39,14 @@ type assessment struct {
 // if they are too few even when all doubtful interfaces are counted too.
 func (r *hostReport) judge(e config.Expectation) verdict {
 	const mostFaults = 5
-	var count [notMet + 1]int
-	var faults [notMet + 1][]string
+	var found [notMet + 1][]string // the message about each, by its standing
 	var hints [notMet + 1]string
 	note := func(f assessment) {
-		count[f.standing]++
-		faults[f.standing], hints[f.standing] = append(faults[f.standing], f.message), cmp.Or(hints[f.standing], f.hint)
+		found[f.standing], hints[f.standing] = append(found[f.standing], f.message), cmp.Or(hints[f.standing], f.hint)
 	}
 	// A port that could not be read may have any number of interfaces.
 	incomplete := !r.portsAreKnown()
-	for g := range r.groups() {
+	for g := range r.groups {
 		incomplete = incomplete || len(g.interfaces) == 0 && (g.facts.Port.LinkLayer == "" || g.facts.Port.Unreadable != "")
 		for _, i := range g.interfaces {
 			if e.Concerns(i.Name, cmp.Or(i.PKey, e.PKey)) {
@@ -62,17 +60,17 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 		}
 	}
 
-	v := verdict{Expectation: e}
+	v, possible := verdict{Expectation: e}, len(found[met])+len(found[unjudged])
 	switch {
-	case count[met] >= e.Count:
+	case len(found[met]) >= e.Count:
 		return v
-	case count[met]+count[unjudged] >= e.Count || incomplete:
+	case possible >= e.Count || incomplete:
 		v.assessment = assessment{unjudged, fmt.Sprintf("cannot tell whether the host has %s: %s",
-			describeExpectation(e), cmp.Or(text.List(faults[unjudged], mostFaults), "its ports have not been read")), hints[unjudged]}
+			describeExpectation(e), cmp.Or(text.List(found[unjudged], mostFaults), "its ports have not been read")), hints[unjudged]}
 	default:
-		v.assessment = assessment{notMet, fmt.Sprintf("expected %s, but found %d", describeExpectation(e), count[met]+count[unjudged]), hints[notMet]}
-		if count[notMet] > 0 {
-			v.message += ": " + text.List(faults[notMet], mostFaults)
+		v.assessment = assessment{notMet, fmt.Sprintf("expected %s, but found %d", describeExpectation(e), possible), hints[notMet]}
+		if found[notMet] != nil {
+			v.message += ": " + text.List(found[notMet], mostFaults)
 		} else {
 			v.hint = "make the missing interface, or correct the [[expect]]. " + r.interfacesInWords()
 		}
@@ -108,7 +106,7 @@ func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) assessment
 		return assessment{notMet, cmp.Or(w.Message, bond.Name+" has no carrier"), w.Hint}
 	}
 	var all []assessment
-	for g := range r.groups() {
+	for g := range r.groups {
 		for _, i := range g.interfaces {
 			if i.Name == bond.Active {
 				return r.judgeInterface(e, g, i)
@@ -265,7 +263,7 @@ func describeExpectation(e config.Expectation) string {
 
 func (r *hostReport) interfacesInWords() string {
 	var names []string
-	for g := range r.groups() {
+	for g := range r.groups {
 		for _, i := range g.interfaces {
 			names = append(names, fmt.Sprintf("%s (%s)", i.Name, i.PKey))
 		}

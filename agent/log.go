@@ -94,26 +94,20 @@ type hostJournal struct {
 
 // write reports whether there was anything new.
 func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
-	var problem mcast.Problem
-	if r.problem != nil {
-		problem = *r.problem
-	}
+	problem := *cmp.Or(r.scan.Problem, new(mcast.Problem))
 	warnings := slices.Concat(r.warnings, r.acrossPorts)
 	news = problem != j.problem || !slices.Equal(warnings, j.warnings)
-	if r.problem != nil && problem != j.problem {
+	if r.scan.Problem != nil && problem != j.problem {
 		log.Warn(problem.Message, "reason", problem.Reason, "hint", problem.Hint)
 	}
 	for _, w := range warnings {
-		// The count of neighbours differs at every scan.
-		same := func(old mcast.Warning) bool {
-			return old == w || old.Code == w.Code && w.Code == mcast.NeighbourTableFull
-		}
-		if !slices.ContainsFunc(j.warnings, same) {
+		// The count of neighbours differs at every scan, and is no news.
+		if !slices.Contains(j.warnings, w) && (w.Code != mcast.NeighbourTableFull || !w.Code.In(j.warnings)) {
 			log.Warn(w.Message, "warning", w.Code, "hint", w.Hint)
 		}
 	}
 	for _, old := range j.warnings {
-		if !slices.ContainsFunc(warnings, func(w mcast.Warning) bool { return w.Code == old.Code }) {
+		if !old.Code.In(warnings) {
 			log.Info("a warning has ended", "ended", old.Code)
 		}
 	}

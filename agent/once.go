@@ -34,11 +34,11 @@ func (a *Agent) RunOnce(ctx context.Context) *Snapshot { return a.once(ctx, join
 // names of everything. It fails if the host has ports, and no such interface.
 func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot, error) {
 	r := a.once(ctx, checking, names)
-	if len(names) == 0 || r.problem != nil {
+	if len(names) == 0 || r.scan.Problem != nil {
 		return r.snapshot(), nil
 	}
 	var known []string
-	for g := range r.groups() {
+	for g := range r.groups {
 		for _, i := range g.interfaces {
 			known = append(known, i.Name)
 		}
@@ -74,9 +74,6 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 			s.named = append(s.named, name)
 		}
 	}
-	if s.holdsErr != nil {
-		a.log.Warn("cannot tell which interfaces are held down", "error", s.holdsErr)
-	}
 	r := &roster{scan: s}
 	var wg sync.WaitGroup
 	for _, id := range s.Ports {
@@ -94,13 +91,8 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 // narrow keeps what concerns the named interfaces.
 func (r *hostReport) narrow(names []string) {
 	isNamed := func(i Interface) bool { return slices.Contains(names, i.Name) }
-	var named []Interface
 	for n := range r.ports {
-		port := &r.ports[n]
-		port.groups = slices.DeleteFunc(port.groups, func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) })
-		for _, g := range port.groups {
-			named = append(named, g.interfaces...)
-		}
+		r.ports[n].groups = slices.DeleteFunc(r.ports[n].groups, func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) })
 	}
 	if r.unplaced != nil && !slices.ContainsFunc(r.unplaced.interfaces, isNamed) {
 		r.unplaced = nil
@@ -108,7 +100,7 @@ func (r *hostReport) narrow(names []string) {
 	// These two stop IP on every interface.
 	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), func(w mcast.Warning) bool { return w.Code != mcast.NoAddress && w.Code != mcast.NeighbourTableFull })
 	r.verdicts = slices.DeleteFunc(r.verdicts, func(v verdict) bool {
-		return !slices.ContainsFunc(named, func(i Interface) bool {
+		return !slices.ContainsFunc(r.scan.Interfaces, func(i Interface) bool {
 			bond := r.scan.Network.BondOf(i.Name)
 			return isNamed(i) && (v.Concerns(i.Name, i.PKey) || bond != nil && v.Concerns(bond.Name, i.PKey) || strings.EqualFold(v.Interface, i.Name))
 		})

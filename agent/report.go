@@ -1,13 +1,10 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
-	"ipoib-agent/config"
 	"ipoib-agent/internal/host"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -19,11 +16,9 @@ const staleAfter = 15 * time.Second
 // A hostReport is all that the agent knows at one moment. The JSON, the table,
 // the metrics and the log show this, and nothing else.
 type hostReport struct {
-	scan        *scan // empty before the first
+	*settings
+	scan        *scan
 	version     string
-	config      *config.Config
-	reloadError string         // why the last reload failed
-	problem     *mcast.Problem // why there is no port
 	warnings    []mcast.Warning
 	acrossPorts []mcast.Warning // those that groups got from a look at the whole host
 	bonds       []host.BondState
@@ -96,8 +91,9 @@ func (v *view) record(r *portReport, now time.Time) {
 func (a *Agent) report() *hostReport { return a.reportOf(a.roster.Load()) }
 
 func (a *Agent) reportOf(roster *roster) *hostReport {
-	settings := a.settings.Load()
-	r := &hostReport{version: a.version, scan: cmp.Or(roster.scan, new(scan)), config: settings.config, reloadError: settings.reloadError, ports: make([]portReport, len(roster.workers))}
+	s := roster.scan
+	r := &hostReport{settings: a.settings.Load(), scan: s, version: a.version, warnings: s.warnings, unplaced: unplacedReport(s.Interfaces)}
+	r.ports = make([]portReport, len(roster.workers))
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
 		r.ports[n].groups = slices.Clone(r.ports[n].groups) // they may be excused or narrowed
@@ -105,11 +101,6 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 			r.ports[n] = r.ports[n].stale()
 		}
 		r.ports[n].traffic = w.session.meter.Read()
-	}
-	if s := roster.scan; s != nil {
-		r.problem, r.warnings, r.unplaced = s.Problem, s.warnings, unplacedReport(s.Interfaces)
-	} else {
-		r.problem = &mcast.Problem{Reason: mcast.Pending, Message: "the host is about to be read"}
 	}
 	r.judgeBonds()
 	for _, e := range r.config.Expectations {
@@ -122,18 +113,13 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 
 // portsAreKnown tells a host with no port from one whose ports have not been listed.
 func (r *hostReport) portsAreKnown() bool {
-	return r.problem == nil || r.problem.Reason == mcast.NoDevice
+	return r.scan.Problem == nil || r.scan.Problem.Reason == mcast.NoDevice
 }
 
 // unplacedReport is for the interfaces that no worker will claim, and that would otherwise vanish.
 func unplacedReport(all []Interface) *groupReport {
-	var unplaced []Interface
-	for _, i := range all {
-		if i.Unreadable != "" && i.Port == (mcast.PortID{}) && i.GUID == 0 {
-			unplaced = append(unplaced, i)
-		}
-	}
-	if unplaced == nil {
+	unplaced := slices.DeleteFunc(slices.Clone(all), func(i Interface) bool { return i.Unreadable == "" || i.Port != mcast.PortID{} || i.GUID != 0 })
+	if len(unplaced) == 0 {
 		return nil
 	}
 	g := decide(mcast.Facts{Interface: unplaced[0].Interface}, mcast.DefaultPolicy())
@@ -154,18 +140,17 @@ func (r *portReport) stale() portReport {
 	return portReport{port: port, groups: groups, lastPass: r.lastPass}
 }
 
-func (r *hostReport) groups() iter.Seq[*groupReport] {
-	return func(yield func(*groupReport) bool) {
-		for p := range r.ports {
-			for n := range r.ports[p].groups {
-				if !yield(&r.ports[p].groups[n]) {
-					return
-				}
+// groups yields the report on each group of the host.
+func (r *hostReport) groups(yield func(*groupReport) bool) {
+	for p := range r.ports {
+		for n := range r.ports[p].groups {
+			if !yield(&r.ports[p].groups[n]) {
+				return
 			}
 		}
-		if r.unplaced != nil {
-			yield(r.unplaced)
-		}
+	}
+	if r.unplaced != nil {
+		yield(r.unplaced)
 	}
 }
 

@@ -65,8 +65,8 @@ type Finding struct {
 func (a *Agent) Snapshot() *Snapshot { return a.report().snapshot() }
 
 func (r *hostReport) snapshot() *Snapshot {
-	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.problem, ReloadError: r.reloadError, Version: r.version, Kernel: r.scan.Kernel}
-	for g := range r.groups() {
+	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.scan.Problem, ReloadError: r.reloadError, Version: r.version, Kernel: r.scan.Kernel}
+	for g := range r.groups {
 		s.Groups = append(s.Groups, g.entry(r.scan))
 	}
 	for _, v := range r.verdicts {

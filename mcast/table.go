@@ -86,6 +86,11 @@ func WarningCodes() (codes []WarningCode) {
 // NeedsPast reports whether a running daemon can find the warning where one pass cannot.
 func (c WarningCode) NeedsPast() bool { return c.row() >= 0 && warnings[c.row()].needsPast }
 
+// In reports whether any of the warnings has the code.
+func (c WarningCode) In(all []Warning) bool {
+	return slices.ContainsFunc(all, func(w Warning) bool { return w.Code == c })
+}
+
 func (c WarningCode) row() int {
 	return slices.IndexFunc(warnings, func(row warningRow) bool { return row.code == c })
 }

@@ -92,6 +92,6 @@ func checkUntilSettled(ctx context.Context, wait time.Duration, check func() (*a
 }
 
 func isSettled(s *agent.Snapshot) bool {
-	awaitsCarrier := func(e agent.Entry) bool { return hasWarning(e.Warnings, mcast.NoCarrier) }
+	awaitsCarrier := func(e agent.Entry) bool { return mcast.NoCarrier.In(e.Warnings) }
 	return s.Severity() <= agent.Warning && !slices.ContainsFunc(s.Groups, awaitsCarrier)
 }

@@ -75,15 +75,11 @@ func addPast(e, daemon *agent.Entry, ignored mcast.WarningSet) {
 
 func withPastWarnings(own, daemon []mcast.Warning, ignored mcast.WarningSet) []mcast.Warning {
 	for _, w := range daemon {
-		if w.Code.NeedsPast() && !ignored.Has(w.Code) && !hasWarning(own, w.Code) {
+		if w.Code.NeedsPast() && !ignored.Has(w.Code) && !w.Code.In(own) {
 			own = append(own, w)
 		}
 	}
 	return own
-}
-
-func hasWarning(warnings []mcast.Warning, code mcast.WarningCode) bool {
-	return slices.ContainsFunc(warnings, func(w mcast.Warning) bool { return w.Code == code })
 }
 
 // whoWillJoin is the hint for a port that could be in its group, and is not. It

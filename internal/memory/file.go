@@ -110,14 +110,6 @@ func readFile(dir string) (map[Key]entry, error) {
 	return entries, nil
 }
 
-func moveAside(dir string) error {
-	path := filepath.Join(dir, fileName)
-	if err := os.Rename(path, path+".damaged"); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
 // writeFile makes a file that anyone may read, as `check` does.
 func writeFile(dir string, entries map[Key]entry) error {
 	content := file{formatVersion, []record{}}

@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -160,7 +162,8 @@ func (s *Store) Save(now time.Time) error {
 		err = s.Load()
 	}
 	if errors.Is(err, errDamaged) {
-		err = cmp.Or(moveAside(s.dir), s.Load())
+		path := filepath.Join(s.dir, fileName)
+		err = cmp.Or(os.Rename(path, path+".damaged"), s.Load())
 	}
 	if err != nil {
 		return err

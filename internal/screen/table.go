@@ -28,10 +28,10 @@ func (p *page) columns(withSince bool) []column {
 		{title: "PKEY", cell: func(e *agent.Entry) string { return e.PKey }},
 		{title: "IN", cell: membership},
 		{title: "STATE", cell: (*agent.Entry).State},
-		{title: "LINK", cell: func(e *agent.Entry) string { return gbps(e.PortGbps) }},
-		{title: "GROUP", cell: func(e *agent.Entry) string { return gbps(e.GroupGbps) }},
-		{title: "MTU", cell: func(e *agent.Entry) string { return blankIfZero(e.GroupMTU) }},
-		{title: "MIN", cell: func(e *agent.Entry) string { return gbps(e.MinGbps) }},
+		{title: "LINK", cell: func(e *agent.Entry) string { return figure(e.PortGbps, "G") }},
+		{title: "GROUP", cell: func(e *agent.Entry) string { return figure(e.GroupGbps, "G") }},
+		{title: "MTU", cell: func(e *agent.Entry) string { return figure(e.GroupMTU, "") }},
+		{title: "MIN", cell: func(e *agent.Entry) string { return figure(e.MinGbps, "G") }},
 	}
 	if withSince {
 		columns = append(columns, column{title: "SINCE", cell: func(e *agent.Entry) string { return age(e.Since, p.now) }})
@@ -111,11 +111,12 @@ func membership(e *agent.Entry) string {
 	}
 }
 
-func gbps(n float64) string {
+// figure leaves out a zero, which stands for "not known".
+func figure[T int | float64](n T, unit string) string {
 	if n == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%gG", n)
+	return fmt.Sprint(n) + unit
 }
 
 func age(since, now time.Time) string {
@@ -132,11 +133,4 @@ func age(since, now time.Time) string {
 	default:
 		return fmt.Sprintf("%dd", d/day)
 	}
-}
-
-func blankIfZero(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return fmt.Sprint(n)
 }
