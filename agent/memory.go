@@ -2,7 +2,11 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"time"
+
+	"ipoib-agent/internal/memory"
+	"ipoib-agent/sa"
 )
 
 // How soon the state file is tried again, after it could not be read or written.
@@ -42,6 +46,29 @@ func (a *Agent) saveMemory(ctx context.Context, upToDate bool) {
 				save()
 			}
 			return
+		}
+	}
+}
+
+func (v *view) memoryKey(g *group) memory.Key {
+	return memory.Key{GUID: v.port.GID.GUID(), PKey: g.pkey}
+}
+
+// forgetRetired forgets the group of a partition that the port has left for good,
+// so that the next user of its P_Key does not inherit it. One bad sweep of the SM
+// also takes keys away, so this waits long.
+func (v *view) forgetRetired(remembered []sa.PKey, now time.Time) {
+	const intervals = 100
+	before := v.keyMissingSince
+	v.keyMissingSince = make(map[sa.PKey]time.Time)
+	for _, pkey := range remembered {
+		inTable := slices.Contains(v.detail.PKeys, pkey) || slices.Contains(v.detail.PKeys, pkey.Base())
+		switch since := earliest(before[pkey], now); {
+		case inTable, v.detail.Unreadable != "":
+		case now.Sub(since) >= intervals*v.scan.config.Interval:
+			v.memory.Forget(memory.Key{GUID: v.port.GID.GUID(), PKey: pkey})
+		default:
+			v.keyMissingSince[pkey] = since
 		}
 	}
 }

@@ -154,29 +154,6 @@ func (v *view) inspect() bool {
 	return !slices.Equal(old.PKeys, v.detail.PKeys)
 }
 
-// forgetRetired forgets the group of a partition that the port has left for good,
-// so that the next user of its P_Key does not inherit it. One bad sweep of the SM
-// also takes keys away, so this waits long.
-func (v *view) forgetRetired(remembered []sa.PKey, now time.Time) {
-	const intervals = 100
-	before := v.keyMissingSince
-	v.keyMissingSince = make(map[sa.PKey]time.Time)
-	for _, pkey := range remembered {
-		inTable := slices.Contains(v.detail.PKeys, pkey) || slices.Contains(v.detail.PKeys, pkey.Base())
-		switch since := earliest(before[pkey], now); {
-		case inTable, v.detail.Unreadable != "":
-		case now.Sub(since) >= intervals*v.scan.config.Interval:
-			v.memory.Forget(memory.Key{GUID: v.port.GID.GUID(), PKey: pkey})
-		default:
-			v.keyMissingSince[pkey] = since
-		}
-	}
-}
-
-func (v *view) memoryKey(g *group) memory.Key {
-	return memory.Key{GUID: v.port.GID.GUID(), PKey: g.pkey}
-}
-
 // facts gathers all that a decision about a group rests on.
 func (v *view) facts(g *group, now time.Time) mcast.Facts {
 	i := g.lead()
