@@ -37,7 +37,15 @@ func (f *Fabric) StopSM() { f.SM.Stop(syscall.SIGTERM) }
 // StartStandby starts a second subnet manager, of lower priority.
 func (f *Fabric) StartStandby() *SM {
 	f.tb.Helper()
+	// ibsim loses a packet for an SM that is still starting, and never times it
+	// out. The master would wait for that answer for ever, so it sleeps meanwhile.
+	f.SM.Signal(syscall.SIGSTOP)
 	sm := f.startSM("standby", 1)
+	Eventually(f.tb, "the standby to answer", func() bool {
+		probe := f.Command("standby", "smpquery", "--Direct", "portinfo", "0")
+		return strings.Contains(Output(f.tb, probe), "IsSM\n")
+	})
+	f.SM.Signal(syscall.SIGCONT)
 	sm.Await("Entering STANDBY state")
 	return sm
 }
