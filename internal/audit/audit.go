@@ -97,6 +97,11 @@ func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 	if o.Expect != nil {
 		a.findMissing()
 	}
+	if o.Since != nil {
+		if err := a.compareWithEarlier(); err != nil {
+			return nil, err
+		}
+	}
 	a.conclude()
 	return r, nil
 }

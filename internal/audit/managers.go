@@ -43,7 +43,8 @@ func (t *textWriter) managers() {
 		}
 		t.wrapf("  ", "%s: %s, LID %d, priority %d", strings.ReplaceAll(string(m.State), "_", " "), place, m.LID, m.Priority)
 	}
-	if !slices.ContainsFunc(t.Managers, func(m Manager) bool { return m.State == subnet.Standby }) {
+	// A new standby stays "discovering" in the master's list until the next sweep.
+	if !slices.ContainsFunc(t.Managers[1:], func(m Manager) bool { return m.State != subnet.NotActive }) {
 		t.linef("  no standby")
 	}
 	if t.Managers[0].InSwitch && len(t.Managers) > 1 {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 
+	"ipoib-agent/internal/changes"
 	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/mcast"
@@ -20,8 +21,9 @@ type Report struct {
 	Device   string           `json:"device"`
 	Port     int              `json:"port"`
 
-	Missing   []MissingHost `json:"missing,omitzero"`    // the expected hosts that have no IPoIB
-	Uncertain []MissingHost `json:"uncertain,omitempty"` // and those of which that cannot be told
+	Missing   []MissingHost    `json:"missing,omitzero"`    // the expected hosts that have no IPoIB
+	Uncertain []MissingHost    `json:"uncertain,omitempty"` // and those of which that cannot be told
+	Changes   []changes.Change `json:"changes,omitzero"`
 
 	Partitions    []*Partition   `json:"partitions"`
 	DegradedLinks []DegradedLink `json:"degraded_links,omitzero"`

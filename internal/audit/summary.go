@@ -31,11 +31,12 @@ func (a *auditor) conclude() {
 	count("cannot_join", refusal, r.count(out, tooSlow, mtuTooSmall), "port cannot join", "ports cannot join")
 	count("locked_out", finding.Critical, r.count(func(p *Partition) []Port { return p.LockedOut }, tooSlow, mtuTooSmall),
 		"port would be locked out", "ports would be locked out")
-	r.Findings = slices.Concat(r.Findings, a.missingGroups(), a.outsiders())
+	r.Findings = append(append(r.Findings, a.missingGroups()...), a.outsiders()...)
 	count("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
 	say("key_ignored", finding.Unknown, a.Lacks(subnet.KeyIgnored), "the SA does not accept the key")
 	say("sm_restarted", finding.Unknown, a.Lacks(subnet.ManagerRestarted), "the subnet manager restarted during the run")
 	say("answers_missing", finding.Unknown, r.hasCaveat(finding.Unknown, subnet.KeyIgnored, subnet.ManagerRestarted), "answers from the SA are missing")
+	r.Findings = append(r.Findings, r.changeFindings()...)
 	count("not_joined", finding.Warning, r.count(out, notJoined), "port has not joined", "ports have not joined")
 	count("spare_cannot_join", finding.Warning, r.count(out, refusedSpare), "spare port cannot join", "spare ports cannot join")
 	count("at_risk", finding.Warning, r.count(func(p *Partition) []Port { return p.AtRisk }, tooSlow, mtuTooSmall),

@@ -24,6 +24,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	if r.adapters > 0 {
 		t.census()
 	}
+	t.changes()
 	t.expected()
 	for _, p := range r.Partitions {
 		t.partition(p)
