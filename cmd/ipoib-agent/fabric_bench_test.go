@@ -15,36 +15,60 @@ import (
 )
 
 // BenchmarkFabric runs the built command against a real OpenSM, on a fabric where
-// one host in a hundred is too slow, and all others have joined. "pace-ratio" is
-// its time over what one request for each port takes at 4,000 a second.
+// one host in a hundred is too slow, and all others have joined four groups. Each
+// figure is the median of three runs.
 func BenchmarkFabric(b *testing.B) {
 	for _, hosts := range []int{1000, 10000} {
 		b.Run(fmt.Sprint(hosts), func(b *testing.B) {
 			f := largeFabric(b, hosts)
 			lab.Binary(b)
+			key, saved := writeConfig(b, lab.KeyConfig(b, 1)), filepath.Join(b.TempDir(), "saved")
 			figures := map[string][]float64{}
-			measure := func(name string, run func()) {
-				began, cpu := time.Now(), cpuSeconds(f.SM.PID())
-				run()
-				figures["s-"+name] = append(figures["s-"+name], time.Since(began).Seconds())
-				figures["s-SM-CPU-"+name] = append(figures["s-SM-CPU-"+name], cpuSeconds(f.SM.PID())-cpu)
+			measure := func(name string, run func() (mb float64)) {
+				began, cpu, logged := time.Now(), cpuSeconds(f.SM.PID()), len(f.SM.Log())
+				mb := run()
+				for unit, value := range map[string]float64{
+					"s": time.Since(began).Seconds(), "MB": mb, "s-SM-CPU": cpuSeconds(f.SM.PID()) - cpu, "kB-SM-log": float64(len(f.SM.Log())-logged) / 1e3,
+				} {
+					figures[name+":"+unit] = append(figures[name+":"+unit], value)
+				}
+			}
+			fabric := func(name string, flags ...string) {
+				measure(name, func() float64 { return runFabric(b, f, hosts, flags...) })
 			}
 			for b.Loop() {
 				for range 3 {
-					measure("fabric", func() { figures["MB"] = append(figures["MB"], runFabric(b, f, hosts)) })
-					measure("ibnetdiscover", func() { f.Run("n0", "ibnetdiscover") })
+					fabric("one-partition", "--pkey", "0xffff")
+					fabric("all")
+					fabric("key", "--config", key)
+					fabric("key+save", "--config", key, "--save", saved)
+					fabric("load", "--load", saved)
+					measure("ibnetdiscover", func() float64 { f.Run("n0", "ibnetdiscover"); return 0 })
 				}
 			}
 			median := func(name string) float64 { return slices.Sorted(slices.Values(figures[name]))[len(figures[name])/2] }
 			for name := range figures {
-				b.ReportMetric(median(name), name)
+				if median(name) > 0 {
+					b.ReportMetric(median(name), name)
+				}
 			}
-			b.ReportMetric(median("s-fabric")/(float64(hosts)/4000), "pace-ratio")
 			b.ReportMetric(0, "ns/op")
+			for what, met := range map[string]bool{
+				"one partition in 5 s":                       median("one-partition:s") < 5,
+				"with the key, half of ibnetdiscover's time": hosts < 10000 || median("key:s") <= median("ibnetdiscover:s")/2,
+				"saving in 0.5 s":                            median("key+save:s")-median("key:s") < 0.5,
+				"loading in 0.5 s":                           median("load:s") < 0.5,
+				"100 MB":                                     max(median("all:MB"), median("key+save:MB"), median("load:MB")) < 100,
+			} {
+				if !met {
+					b.Errorf("missed the target: %s, with %v", what, figures)
+				}
+			}
 		})
 	}
 }
 
+// largeFabric has the hosts n0, n1 and so on, all in four partitions.
 func largeFabric(b *testing.B, n int) *lab.Fabric {
 	hosts := make([]lab.Host, n)
 	for i := range hosts {
@@ -53,25 +77,31 @@ func largeFabric(b *testing.B, n int) *lab.Fabric {
 			hosts[i].Link = "1xQDR"
 		}
 	}
-	f := lab.Start(b, lab.Spec{Hosts: hosts, Partitions: "Default=0x7fff,ipoib,rate=7 : ALL=full;"})
+	pkeys, conf := []sa.PKey{sa.DefaultPKey, 0x8001, 0x8002, 0x8003}, ""
+	for _, pkey := range pkeys {
+		conf += fmt.Sprintf("p%x=%v,ipoib,rate=7 : ALL=full;\n", uint16(pkey), pkey.Base())
+	}
+	f := lab.Start(b, lab.Spec{Hosts: hosts, Partitions: conf})
 	c := f.Dial("sm")
 	defer c.Close()
 	c.Call.Timeout = time.Minute // a join makes the SM route the group again
-	var joins sync.WaitGroup
-	for _, h := range hosts {
-		joins.Go(func() {
-			_, _ = c.Set(b.Context(), c.Call, c.JoinRecord(h.GUID+1, sa.DefaultPKey), lab.JoinMask) // runFabric counts them
-		})
+	for _, pkey := range pkeys {
+		var joins sync.WaitGroup
+		for _, h := range hosts {
+			joins.Go(func() {
+				_, _ = c.Set(b.Context(), c.Call, c.JoinRecord(h.GUID+1, pkey), lab.JoinMask) // runFabric counts them
+			})
+		}
+		joins.Wait()
 	}
-	joins.Wait()
 	return f
 }
 
 // runFabric checks the command's answer, and returns its peak memory in MB. That
 // is read while it runs, because a child's rusage includes its parent's peak.
-func runFabric(b *testing.B, f *lab.Fabric, hosts int) (peak float64) {
+func runFabric(b *testing.B, f *lab.Fabric, hosts int, flags ...string) (peak float64) {
 	var out strings.Builder
-	cmd := f.Agent("n0", "fabric")
+	cmd := f.Agent("n0", append([]string{"fabric"}, flags...)...)
 	cmd.Stdout = &out
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)
@@ -80,7 +110,7 @@ func runFabric(b *testing.B, f *lab.Fabric, hosts int) (peak float64) {
 	go func() { ended <- cmd.Wait() }()
 	for {
 		select {
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(5 * time.Millisecond):
 			peak = max(peak, procNumber(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid), "VmHWM:")*1024/1e6)
 		case <-ended:
 			if want := fmt.Sprintf("CRITICAL: %d ports cannot join; 2 ports have not joined\n", hosts/100); !strings.HasPrefix(out.String(), want) {

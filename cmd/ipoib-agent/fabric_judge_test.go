@@ -34,6 +34,7 @@ func TestFabricAgreesWithOpenSMAndWithPlan(t *testing.T) {
 			for _, from := range c.ports[:3] {
 				if from.number == 1 { // ibsim lets a client be only a first port
 					c.checkView(from, seen)
+					c.checkSources(from)
 				}
 			}
 			c.checkAgainstPlan()
@@ -169,6 +170,19 @@ func (p *clusterPartition) connects(a, b *clusterPort) bool {
 	return hasA && hasB && (fullA || fullB || a == b)
 }
 
+// hostIsIn reports whether another port of the same adapter is seen in the group.
+func (c *cluster) hostIsIn(p *clusterPartition, from, port *clusterPort) bool {
+	return slices.ContainsFunc(c.ports, func(other *clusterPort) bool {
+		return other.node == port.node && p.outcome[other] == "in" && c.shows(p, from, other)
+	})
+}
+
+// shows reports whether one port sees another as a member of a partition.
+func (c *cluster) shows(p *clusterPartition, from, port *clusterPort) bool {
+	connects := func(in *clusterPartition) bool { return in.connects(from, port) }
+	return connects(p) || p.pkey == sa.DefaultPKey && slices.ContainsFunc(c.partitions, connects)
+}
+
 // checkView requires the report from one port to be exactly what that port may know.
 func (c *cluster) checkView(from *clusterPort, seen map[string]int) {
 	type view struct {
@@ -184,8 +198,7 @@ func (c *cluster) checkView(from *clusterPort, seen map[string]int) {
 		}
 		v := view{Limited: !p.isFull[from], HasGroup: p.group != nil}
 		for _, port := range c.ports {
-			connects := func(in *clusterPartition) bool { return in.connects(from, port) }
-			if !connects(p) && (p.pkey != sa.DefaultPKey || !slices.ContainsFunc(c.partitions, connects)) {
+			if !c.shows(p, from, port) {
 				continue
 			}
 			v.Members++
@@ -195,7 +208,9 @@ func (c *cluster) checkView(from *clusterPort, seen map[string]int) {
 			case "in":
 				v.In++
 			case "port_too_slow", "mtu_too_small":
-				code = 2
+				if !c.hostIsIn(p, from, port) {
+					code = 2
+				}
 				fallthrough
 			default:
 				hasFullKey := slices.ContainsFunc(c.partitions, func(in *clusterPartition) bool { return in.isFull[port] })
@@ -264,12 +279,20 @@ type fabricJSON struct {
 		Limited     bool
 		SafeRate    float64 `json:"safe_rate_gbps"`
 		Group       map[string]any
-		Out         []portJSON
+		Out, Ports  []portJSON
 		LockedOut   []portJSON `json:"locked_out"`
 	}
 	DegradedLinks []any `json:"degraded_links"`
 	Multicast     struct{ Groups, Capacity int }
-	Differences   []struct{ PKey, Kind string }
+	Differences   []differenceJSON
+	NotCompared   []differenceJSON `json:"not_compared"`
+
+	Missing, Uncertain []struct{ Host, Reason string }
+}
+
+type differenceJSON struct {
+	PKey, Kind string
+	GUIDs      []string
 }
 
 type portJSON struct {

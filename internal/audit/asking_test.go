@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -11,6 +13,7 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/subnet"
@@ -253,5 +256,71 @@ func TestNoGroupAtAllIsNotOK(t *testing.T) {
 		r.Configure(storage, 0)
 		r.StartSM(1)
 		want(r.T, r.look(Options{}), finding.Warning, "0xffff 0x8001", "no partition of this port has a broadcast group")
+	})
+}
+
+// Each sign of a restart must be enough alone.
+func TestRestartIsNoticedByTheCountOrByLostJoins(t *testing.T) {
+	for name, after := range map[string]func(r *rig){
+		"the first hosts are back": func(r *rig) { r.join(r.ports[:20], sa.DefaultPKey) },
+		"the count is as high":     func(r *rig) { r.join(slices.Repeat(r.ports[30:31], 200), sa.DefaultPKey) },
+	} {
+		withRig(t, 40, func(r *rig) {
+			var once sync.Once
+			r.Tap(func(x memsa.Exchange) {
+				if asksAbout(x, r.ports[20]) {
+					once.Do(func() { r.StartSM(1); after(r) })
+				}
+				x.Answer()
+			})
+			cfg := config.Default()
+			cfg.MaxOutstanding = 1
+			report := look(r.T, r.first, cfg, Options{PKey: sa.DefaultPKey})
+			if list, _ := report.HostList(); list != "" || report.Summary != "UNKNOWN: the subnet manager restarted during the run" {
+				r.Errorf("%s: listed %q, with %s", name, list, report.Summary)
+			}
+		})
+	}
+}
+
+func TestNobodyIsListedAsNotJoinedWithoutASecondLook(t *testing.T) {
+	withRig(t, 3, func(r *rig) {
+		r.add(nil, edr)
+		looks := 0
+		r.tap(func(x memsa.Exchange) {
+			if isTable(x, query.NodeTable) {
+				looks++
+			}
+			if looks%2 == 0 && isTable(x, query.NodeTable) {
+				refuse(x)
+			} else {
+				x.Answer()
+			}
+		})
+		for _, o := range []Options{{}, {Expect: []string{"node1", "node2", "node3", "node4", "node5"}}} {
+			if list, _ := r.look(o).HostList(); list != "" {
+				r.Errorf("listed %s", list)
+			}
+		}
+	})
+}
+
+func TestFullnessIsAskedOnlyWhereItIsNeeded(t *testing.T) {
+	withRig(t, 10, func(r *rig) {
+		file, err := partitions.Parse("standby.conf", strings.NewReader("Default=0x7fff,ipoib,rate=7 : ALL=full;"))
+		r.must(err)
+		paths := 0
+		r.tap(func(x memsa.Exchange) {
+			if isGet(x) && x.Request.Attribute != sa.AttrMember {
+				paths++
+			}
+			x.Answer()
+		})
+		for want, o := range map[int]Options{0: {Expect: []string{"node1"}}, 2: {Nodes: Patterns{"node5"}}, 9: {File: file}} {
+			paths = 0
+			if r.look(o); paths != want {
+				r.Errorf("%+v took %d paths, want %d", o, paths, want)
+			}
+		}
 	})
 }

@@ -3,6 +3,8 @@ package audit
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +14,8 @@ import (
 	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/sim/ibsim"
+	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -47,13 +51,17 @@ func (r relay) Receive(mad *sa.MAD) (int, error) {
 
 func attributeOf(mad *sa.MAD) sa.Attribute { return sa.Attribute(binary.BigEndian.Uint16(mad[16:])) }
 
-func TestOtherDriversAndSAs(t *testing.T) {
-	t.Parallel()
+// A site is a real OpenSM with 24 ports, of which two are out.
+type site struct{ *lab.Fabric }
+
+const truth = "0xffff 22/24 slow:port_too_slow idle:not_joined"
+
+func newSite(t *testing.T, moreRules string) site {
 	hosts := []lab.Host{{Name: "slow", Link: "1xQDR"}, {Name: "idle", Link: "4xEDR"}}
 	for i := range 20 {
 		hosts = append(hosts, lab.Host{Name: fmt.Sprint("n", i), Link: "4xEDR"})
 	}
-	f := lab.Start(t, lab.Spec{Hosts: hosts, Partitions: "Default=0x7fff,ipoib,rate=7 : ALL=full;"})
+	f := lab.Start(t, lab.Spec{Hosts: hosts, Partitions: "Default=0x7fff,ipoib,rate=7 : ALL=full;" + moreRules})
 	for _, h := range append(hosts[2:], lab.Host{Name: "sm"}, lab.Host{Name: "standby"}) {
 		c := f.Dial(h.Name)
 		if _, err := c.Set(t.Context(), c.Call, c.JoinRecord(c.Port.GID.GUID(), sa.DefaultPKey), lab.JoinMask); err != nil {
@@ -61,16 +69,91 @@ func TestOtherDriversAndSAs(t *testing.T) {
 		}
 		c.Close()
 	}
-	behind := func(t *testing.T, r relay) *Report {
-		node, err := ibsim.Attach(f.Socket, "n0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer node.Close()
-		r.Host = ibsim.Host{Node: node}
-		return look(t, r, config.Default(), Options{})
+	return site{f}
+}
+
+func (s site) readBehind(t *testing.T, r relay, settings string) *subnet.Snapshot {
+	cfg, err := config.Parse("config.toml", strings.NewReader(settings))
+	if err != nil {
+		t.Fatal(err)
 	}
-	const truth = "0xffff 22/24 slow:port_too_slow idle:not_joined"
+	node, err := ibsim.Attach(s.Socket, "n0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer node.Close()
+	r.Host = ibsim.Host{Node: node}
+	return read(t, r, cfg, live.Options{})
+}
+
+func hasKey(mad *sa.MAD) bool { return binary.BigEndian.Uint64(mad[36:]) != 0 }
+
+func TestRestartOfTheSMDuringTheRunListsNobody(t *testing.T) {
+	t.Parallel()
+	s, gets := newSite(t, ""), 0
+	// The timeout is long, so that no request is given up while the SM starts.
+	snapshot := s.readBehind(t, relay{send: func(mad *sa.MAD) bool {
+		if sa.Method(mad[3]) == sa.MethodGet {
+			if gets++; gets == 10 {
+				s.RestartSM()
+			}
+		}
+		return true
+	}}, "[sa]\nmax_outstanding = 1\ntimeout = '1m'")
+	for _, o := range []Options{{}, {Expect: []string{"n18", "n19", "slow", "off"}}} {
+		report := judge(t, snapshot, o)
+		want(t, report, finding.Unknown, "", "the subnet manager restarted during the run")
+		if list, caveats := report.HostList(); list != "" || !strings.Contains(fmt.Sprint(caveats), "restarted") {
+			t.Errorf("listed %q, with %q", list, caveats)
+		}
+	}
+}
+
+func TestKeyGetsPastEnhancedTrustWithNoRequestForEachPort(t *testing.T) {
+	t.Parallel()
+	s, requests := newSite(t, "\nempty=1,ipoib : ALL=full;"), 0
+	open := judge(t, s.readBehind(t, relay{}, ""), Options{})
+	snapshot := s.readBehind(t, relay{send: func(mad *sa.MAD) bool {
+		requests++
+		return hasKey(mad) || sa.Method(mad[3]) == sa.MethodGet && attributeOf(mad) == sa.AttrMember
+	}}, lab.KeyConfig(t, 1)+"retries = 0")
+	closed := judge(t, snapshot, Options{})
+	want(t, closed, finding.Critical, outline(open), "2 groups (2 broadcast)", "MTU 2048 (mtu=4)")
+	if !snapshot.From.NeedsKey || requests > 23 || len(closed.Notes) > 0 {
+		t.Errorf("sent %d requests, and got %+v and %q", requests, snapshot.From, closed.Notes)
+	}
+}
+
+func TestKeyFollowsNoRedirect(t *testing.T) {
+	t.Parallel()
+	s, keyed := newSite(t, ""), 0
+	ids := map[uint32]bool{}
+	var mu sync.Mutex
+	snapshot := s.readBehind(t, relay{send: func(mad *sa.MAD) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if hasKey(mad) {
+			keyed, ids[binary.BigEndian.Uint32(mad[12:])] = keyed+1, true
+		}
+		return true
+	}, receive: func(mad *sa.MAD) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if ids[binary.BigEndian.Uint32(mad[12:])] {
+			binary.BigEndian.PutUint16(mad[4:], uint16(sa.StatusRedirect))
+			mad[56+29], mad[56+35] = 1, 1 // to the SA's own LID and queue pair, where it would be answered
+		}
+		return true
+	}}, lab.KeyConfig(t, 1))
+	if want(t, judge(t, snapshot, Options{}), finding.Critical, truth, "not with the key"); keyed != 1 {
+		t.Errorf("the key was sent %d times", keyed)
+	}
+}
+
+func TestOtherDriversAndSAs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	behind := func(t *testing.T, r relay) *Report { return judge(t, s.readBehind(t, r, ""), Options{}) }
 
 	t.Run("a driver that drops Get", func(t *testing.T) {
 		t.Parallel()

@@ -54,17 +54,19 @@ func (r *rig) add(groups []sa.PKey, links ...rate.Link) *memsa.Port {
 	}
 	port := r.ports[len(r.ports)-len(links)]
 	port.SetPKeys(append([]sa.PKey{sa.DefaultPKey}, groups...)...)
-
-	transport, err := h.Dial(mcast.PortID{Device: "mlx5_0", Number: 1})
-	r.must(err)
-	client := sa.NewClient(transport, 1, new(sa.Meter))
-	defer client.Close()
-	for _, pkey := range groups {
-		record := sa.Member{MGID: mcast.BroadcastMGID(pkey), PortGID: sa.NewGID(0xfe80<<48, port.GUID()), JoinState: sa.FullMember}
-		call := sa.Call{To: sa.Address{LID: 1}, Timeout: config.Default().SATimeout, Retries: 9}
-		_, _ = client.Set(r.Context(), call, record, sa.MaskMGID|sa.MaskPortGID|sa.MaskJoinState) // the report tells what came of it
-	}
+	r.join([]*memsa.Port{port}, groups...)
 	return port
+}
+
+// join has ports try to join groups, as their kernels would.
+func (r *rig) join(ports []*memsa.Port, groups ...sa.PKey) {
+	for _, port := range ports {
+		for _, pkey := range groups {
+			record := sa.Member{MGID: mcast.BroadcastMGID(pkey), PortGID: sa.NewGID(0xfe80<<48, port.GUID()), JoinState: sa.FullMember}
+			request := sa.Message{Method: sa.MethodSet, Attribute: sa.AttrMember, Mask: sa.MaskMGID | sa.MaskPortGID | sa.MaskJoinState, Data: record.Encode()}
+			memsa.Exchange{From: port, To: sa.Address{LID: 1}, Request: request}.Serve() // the report tells what came of it
+		}
+	}
 }
 
 var (

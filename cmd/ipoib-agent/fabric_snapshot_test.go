@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"ipoib-agent/internal/test/lab"
+	"ipoib-agent/sa"
+)
+
+// checkSources requires the same answers live, from a saved file, and with the SA's key.
+func (c *cluster) checkSources(from *clusterPort) {
+	dir := c.TempDir()
+	saved, keyedFile, key := filepath.Join(dir, "saved"), filepath.Join(dir, "keyed"), writeConfig(c.T, lab.KeyConfig(c.T, 1))
+	live := func(flags ...string) result {
+		return call(c.T, append([]string{"fabric", "--ibsim", from.node}, flags...)...)
+	}
+	same := func(what string, flags []string, want, got result) {
+		if diff := cmp.Diff(fmt.Sprintln(want.code, want.stdout, want.stderr), fmt.Sprintln(got.code, got.stdout, got.stderr)); diff != "" {
+			c.Errorf("from %s, %s with %q (-live +other):\n%s", from.node, what, flags, diff)
+		}
+	}
+	// A file has every partition, whatever the flags were.
+	narrow := []string{"--pkey", "0xffff", "--node", "sm"}
+	same("saving", narrow, live(narrow...), live(append(narrow, "--save", saved)...))
+	live("--save", keyedFile, "--config", key)
+
+	other := writePartitions(c.T, "Default=0x7fff,ipoib,rate=7 : ALL=full;\np=0x10,ipoib,indx0 : ALL=limited;")
+	choices := [][]string{
+		{"--pkey", oneOf(c.random, c.partitions...).pkey.String()}, {"--node", "h[1-5]", "--node", "s*"}, {"--rate", "40", "--mtu", "2048"},
+		{"--expect-hosts", "h[0-40],sm"}, {"--since", saved}, {"--partitions", oneOf(c.random, c.file, other)},
+	}
+	for range 4 {
+		flags := oneOf(c.random, nil, []string{"--json"}, []string{"--hostlist"})
+		for _, choice := range choices {
+			if c.random.IntN(3) == 0 {
+				flags = append(flags, choice...)
+			}
+		}
+		plain, keyed := live(flags...), live(append(flags, "--config", key)...)
+		same("loaded", flags, plain, call(c.T, append([]string{"fabric", "--load", saved}, flags...)...))
+		same("loaded from a run with the key", flags, keyed, call(c.T, append([]string{"fabric", "--load", keyedFile}, flags...)...))
+		if !strings.Contains(strings.Join(flags, " "), "--partitions") { // the key compares more
+			same("with the key", flags, plain, keyed)
+		}
+	}
+}
+
+func TestFabricComparesEachRunWithTheOneBefore(t *testing.T) {
+	r := newRack(t, lab.Spec{}, "4xEDR", "4xEDR", "4xEDR")
+	r.joinAll(sa.DefaultPKey)
+	file := filepath.Join(t.TempDir(), "last.json")
+	again := func(flags ...string) result { return r.look(append(flags, "--since", file, "--save", file)...) }
+	r.look("--since", file).want(3, "no such file")
+	again().want(0, "does not exist yet")
+	again().want(0, "Nothing has changed since")
+
+	r.Unplug("n3")
+	lab.Eventually(t, "the SM to miss n3", func() bool { return strings.Contains(r.look().stdout, "4 of 4 ports") })
+	r.look("--since", file, "--node", "n3").want(1, "n3", "leaf0 port 5")
+	r.look("--since", file, "--node", "n2").want(0, "Nothing has changed")
+	r.look("--since", file, "--expect-hosts", "n[1-3]").want(2, "n3: last seen at leaf0 port 5")
+
+	before := lab.ReadFile(t, file)
+	r.StopSM()
+	again("--config", writeConfig(t, "[sa]\ntimeout = '50ms'")).want(3, "stays as it is", "No change since")
+	if lab.ReadFile(t, file) != before {
+		t.Error("a silent SA cost the earlier snapshot")
+	}
+}
+
+func TestFabricRefusesFilesThatItCannotUse(t *testing.T) {
+	const fixture = "../../internal/subnet/testdata/format1.json"
+	call(t, "fabric", "--load", fixture, "--device", "mlx5_9").want(3, "shows no other port's view")
+	call(t, "fabric", "--load", fixture, "--pkey", "0x8077").want(3, "is not in partition 0x8077")
+	call(t, "fabric", "--load", fixture, "--save", "/no/such/folder/file").want(3, "cannot write /no/such/folder/file")
+	call(t, "fabric", "--load", fixture, "--save", "-").want(3, "needs the name of a file")
+	call(t, "fabric", "--load", "-", "--partitions", "-").want(3, "only one of the files")
+	call(t, "fabric", "--load", exampleTopology).want(3, "is not a file from `ipoib-agent fabric --save`")
+	call(t, "fabric", "--load", fixture, "--expect-hosts", "n[1-999999999]").want(3, "--expect-hosts:", "limit")
+	call(t, "fabric", "--load", fixture, "--expect-hosts", "@"+os.DevNull).want(3, "--expect-hosts:")
+}
