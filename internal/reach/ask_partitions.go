@@ -84,7 +84,16 @@ func (a *asker) addPartition(pkey sa.PKey) *partition {
 	}
 	a.askJoins(p, p.from, false)
 	a.askJoins(p, p.to, false)
+	a.from.prefer(p.from[0].port)
+	a.to.prefer(p.to[0].port)
 	return p
+}
+
+// prefer has a port asked about first from now on. Of a host's eight rails, the one
+// that has joined one group has most likely joined the next.
+func (e *end) prefer(p *port) {
+	n := slices.Index(e.ports, p)
+	e.ports[0], e.ports[n] = p, e.ports[0]
 }
 
 // standings has what is known without a question.

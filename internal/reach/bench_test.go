@@ -16,10 +16,13 @@ func BenchmarkReach(b *testing.B) {
 	for i := range hosts {
 		hosts[i] = lab.Host{Name: fmt.Sprint("n", i), Link: "4xEDR", GUID: sa.GUID(i+1) << 32}
 	}
+	for rail := range 8 {
+		hosts[10+rail].Description, hosts[9980+rail].Description = fmt.Sprint("gpu1 mlx5_", rail), fmt.Sprint("gpu2 mlx5_", rail)
+	}
 	partitions := everyone + "a=0x1,ipoib : ALL=full;\nb=0x2,ipoib : ALL=full;\nc=0x3,ipoib : ALL=limited, SELF=full;"
 	s := site{b, lab.Start(b, lab.Spec{Hosts: hosts, Partitions: partitions, Options: fmt.Sprintf("sa_key %#x", saKey)})}
 	for _, pkey := range []sa.PKey{sa.DefaultPKey, 0x8001, 0x8002, 0x8003} {
-		s.join(pkey, "n1", "n9999")
+		s.join(pkey, "n1", "n9999", "n17", "n9987")
 	}
 	for _, c := range []struct {
 		name, ends string
@@ -29,6 +32,7 @@ func BenchmarkReach(b *testing.B) {
 		{"from an end", "n9999", view{node: "n1"}, mcast.OK},
 		{"from a third host", "n1 n9999-ib", view{node: "sm"}, mcast.OK},
 		{"with the key", "n1 n9999", view{node: "sm", keyed: true}, mcast.OK},
+		{"by the last of eight rails", "gpu1 gpu2", view{node: "sm"}, mcast.OK},
 		{"not joined", "n1 n5000", view{node: "sm"}, "not_joined"},
 		{"mistyped", "n1 m5000", view{node: "sm"}, "absent"},
 	} {
