@@ -164,7 +164,8 @@ func TestBondAndRoCEAreNoNoise(t *testing.T) {
 	h.run(`modprobe bonding max_bonds=0; modprobe -a dummy crc32_generic rdma_rxe
 		ip link add eth0 up type dummy; rdma link add rxe0 type rxe netdev eth0
 		ip link add bond0 type bond mode active-backup
-		ip link set ib0 down; ip link set ib0 master bond0; ip link set bond0 up`)
+		ip link set ib0 down; ip link set ib0 master bond0; ip link set bond0 up
+		ip address flush dev ib0; ip address add 192.0.2.1/24 dev bond0`)
 	h.awaitCarrier("ib0")
 	h.wantOutput("ipoib-agent check", 0, "OK: in 1 of 1 groups", "ib0 sim0/1", "skip not_infiniband: rxe0/1")
 }

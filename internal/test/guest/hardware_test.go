@@ -115,7 +115,7 @@ func TestDriversCanBeReloadedUnderTheDaemon(t *testing.T) {
 	h.awaitCarrier("ib0")
 	h.run("rmmod ib_ipoib")
 	h.await("the group to end", func() bool { return h.fabric.GroupRate("b", sa.DefaultPKey) == 0 })
-	h.run("modprobe -a ib_umad ib_ipoib; ip link set ib0 up")
+	h.run("modprobe -a ib_umad ib_ipoib; " + raiseIB0)
 	h.awaitCarrier("ib0")
 	h.awaitOutput(status, "OK: in 1 of 1 groups")
 }

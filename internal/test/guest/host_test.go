@@ -57,13 +57,15 @@ type host struct {
 	node    string // the node that the adapter is cabled to
 	since   int    // where on the console this test began
 
+	second *host // the same host, by its second adapter, if a test has added one
+
 	agentPID string
 
 	namespace string // a peer's network namespace
 	enter     string // the command that enters all of a peer's namespaces
 }
 
-// newHost returns a host whose ib0 is up, on a 40 Gb/s port.
+// newHost returns a host whose ib0 is up and has an address, on a 40 Gb/s port.
 func newHost(t *testing.T, partitions string) *host {
 	t.Helper()
 	h := newBareHost(t, lab.Spec{Partitions: partitions})
@@ -101,10 +103,12 @@ func newBareHost(t *testing.T, spec lab.Spec) *host {
 	return h
 }
 
+const raiseIB0 = "ip address add " + addressA + "/24 dev ib0; ip link set ib0 up"
+
 func (h *host) plug() {
 	h.Helper()
 	h.adapter.Plug()
-	h.run("ip link set ib0 up")
+	h.run(raiseIB0)
 }
 
 func (h *host) run(script string) string {

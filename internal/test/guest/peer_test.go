@@ -38,7 +38,7 @@ func (h *host) addAdapter(node, link string) *guest.Adapter {
 // addAddress gives an interface an address, such as "192.0.2.1/24".
 func (h *host) addAddress(link, address string) {
 	h.Helper()
-	h.run(fmt.Sprintf("ip address add %s dev %s", address, link))
+	h.run(fmt.Sprintf("ip address replace %s dev %s", address, link))
 }
 
 // pings reports whether a peer answers within a second. The arguments are for

@@ -17,7 +17,6 @@ func newPair(t *testing.T, partitions string) (a, b *host) {
 	t.Helper()
 	a = newHost(t, partitions)
 	b = a.newPeer("b")
-	a.addAddress("ib0", addressA+"/24")
 	b.addAddress("ib0", addressB+"/24")
 	return a, b
 }

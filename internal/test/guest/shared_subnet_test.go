@@ -33,7 +33,6 @@ const (
 // Real pings decide which settings fail, and check has to agree with them.
 func TestSharedSubnet(t *testing.T) {
 	a := newHost(t, groupAt10+"\nOther=0x8001,ipoib : ALL=full;")
-	a.addAddress("ib0", addressA+"/24")
 	b := a.newPeer("b", "c")
 	b.addChild("8001")
 	b.addChild("8002") // of no partition, so it never has carrier
