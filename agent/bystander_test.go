@@ -175,6 +175,19 @@ func TestHostsWhoseSettingsDifferLockNobodyOut(t *testing.T) {
 	}
 }
 
+// The fast host comes from a fabric of 100 Gb/s, and is the first to find no group.
+func TestHostFromAFasterFabricLocksNobodyOut(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, noGroup, false)
+	fast := c.Dial("fast")
+	guid := fast.Port.GID.GUID()
+	fast.Close()
+	state := stateFolder(t, guid, map[sa.PKey]values{sa.DefaultPKey: {gbps100, 3, 0x0b1b, 0}})
+	c.options = []agent.Options{{Host: attach(t, c.Fabric, "fast"), StateDir: state}}
+	c.reconfigure("min_group_rate = 40")
+	c.awaitGroup(values{gbps40, 3, 0x0b1b, 0})
+}
+
 func TestNoMulticastLIDLeft(t *testing.T) {
 	t.Parallel()
 	f := lab.Start(t, lab.Spec{Hosts: clusterHosts, Partitions: noGroup})

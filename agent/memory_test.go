@@ -24,8 +24,18 @@ const recreated = " group_recreated"
 // special is a group that no default would make.
 var special = values{gbps100, 3, 0x1234, 1}
 
-func configure(f *memsa.Fabric, g values) {
-	f.ConfigureGroup(sa.DefaultPKey, sa.Member{Rate: g.rate, MTU: g.mtu, QKey: g.qkey, SL: g.sl})
+func configure(f *memsa.Fabric, g values) { f.ConfigureGroup(sa.DefaultPKey, g.member()) }
+
+// stateFolder returns that of a port which has just seen some groups.
+func stateFolder(t *testing.T, port sa.GUID, groups map[sa.PKey]values) string {
+	var records []string
+	for pkey, g := range groups {
+		records = append(records, fmt.Sprintf(`{"guid": "%d", "pkey": %d, "asked": %q, "rate": %d, "mtu": %d, "qkey": %d, "sl": %d}`,
+			port, pkey, time.Now().Format(time.RFC3339), g.rate, g.mtu, g.qkey, g.sl))
+	}
+	dir := t.TempDir()
+	lab.WriteFile(t, filepath.Join(dir, "groups.json"), `{"version": 1, "groups": [`+strings.Join(records, ",")+"]}")
+	return dir
 }
 
 func (r *rig) wantGroup(want values) {

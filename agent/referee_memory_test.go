@@ -23,6 +23,10 @@ type values struct {
 
 func valuesOf(m sa.Member) values { return values{m.Rate, m.MTU, m.QKey, m.SL} }
 
+func (g values) member() sa.Member {
+	return sa.Member{Rate: g.rate, MTU: g.mtu, QKey: g.qkey, SL: g.sl}
+}
+
 // A memory is what an agent may remember of one partition. The agent drops an
 // answer if its port changes meanwhile, so the wire alone leaves several choices.
 // What the agent then reports narrows them down.

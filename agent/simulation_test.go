@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -152,15 +153,35 @@ func (w *world) reload(p *player) {
 	p.Reload(p.config)
 }
 
-// boot starts an agent that remembers nothing.
+// boot starts an agent that remembers nothing, or else the groups of another fabric.
 func (w *world) boot(p *player) {
+	options, elsewhere := agent.Options{Host: refereedHost{p.host, w.T, p}, Seed: w.random.Uint64()}, map[sa.PKey]values{}
+	if w.oneIn(2) {
+		for _, pkey := range simKeys {
+			elsewhere[pkey] = w.anyGroup()
+		}
+		options.StateDir = stateFolder(w.T, p.port.GUID(), elsewhere)
+	}
 	p.change(func() {
 		p.memory = map[sa.PKey]*memory{}
 		for _, pkey := range simKeys {
 			p.memory[pkey] = newMemory()
 		}
+		for pkey, group := range elsewhere {
+			p.memory[pkey].seen[group], p.memory[pkey].certain = time.Now(), true
+		}
 	})
-	p.daemon = start(w.T, p.config, agent.Options{Host: refereedHost{p.host, w.T, p}, Seed: w.random.Uint64()})
+	p.daemon = start(w.T, p.config, options)
+	if synctest.Wait(); options.StateDir != "" {
+		// It has been read. A file in the folder's place spares the disk thousands of saves.
+		if err := errors.Join(os.RemoveAll(options.StateDir), os.WriteFile(options.StateDir, nil, 0o644)); err != nil {
+			w.Fatal(err)
+		}
+	}
+}
+
+func (w *world) anyGroup() values {
+	return values{pick(w, smOrder...), pick[sa.MTU](w, 3, 4, 4), pick[uint32](w, 0x0b1b, 0x1234), pick[uint8](w, 0, 1)}
 }
 
 // dice depend only on the seed, the time and the key, so that it does not matter
@@ -213,7 +234,7 @@ func (w *world) setTable(p *player) {
 func (w *world) startSM() {
 	for _, pkey := range simKeys {
 		if w.made[pkey] = w.oneIn(2); w.made[pkey] {
-			w.fabric.ConfigureGroup(pkey, sa.Member{Rate: pick(w, smOrder...), MTU: pick[sa.MTU](w, 3, 4, 4), QKey: pick[uint32](w, 0x0b1b, 0x1234), SL: pick[uint8](w, 0, 1)})
+			w.fabric.ConfigureGroup(pkey, w.anyGroup().member())
 		} else {
 			w.fabric.Configure(pkey, 0)
 		}
