@@ -11,7 +11,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// This file holds one interface to each key of an [[expect]].
+// This file compares one interface with each key of an [[expect]].
 
 // judgeInterface returns the first thing that is known to be wrong with an interface, or
 // else the first that is not known.
@@ -93,14 +93,17 @@ func judgeAddress(e config.Expectation, i Interface, inv *Inventory) assessment 
 		return assessment{}
 	}
 	subnet, _ := netip.ParsePrefix(e.Address) // package config has checked it
-	name := i.Name
-	if bond := inv.Network.BondOf(name); bond != nil {
+	inSubnet := func(p netip.Prefix) bool { return subnet.Contains(p.Addr()) }
+	name, bond := i.Name, inv.Network.BondOf(i.Name)
+	if bond != nil {
 		name = bond.Name
 	}
 	switch has, known := inv.Network.AddressesOf(i.Name); {
 	case !known:
 		return assessment{standing: unjudged, message: fmt.Sprintf("the addresses of %s are not known", name)}
-	case slices.ContainsFunc(has, func(p netip.Prefix) bool { return subnet.Contains(p.Addr()) }):
+	case bond != nil && !bond.Up && slices.ContainsFunc(bond.Addresses, inSubnet):
+		return adminDown(name)
+	case slices.ContainsFunc(has, inSubnet):
 		return assessment{}
 	case len(has) == 0:
 		return assessment{notMet, name + " has no IP address", host.AddressHint(inv, i.Name)}

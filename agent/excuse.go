@@ -74,10 +74,12 @@ func (r *hostReport) excuseUnusedPorts() {
 	}
 }
 
-// asksFor reports whether the configuration needs a group. An [[expect]] that other interfaces meet does not.
+// asksFor reports whether the command line or the configuration needs a group.
+// An [[expect]] that other interfaces meet does not.
 func (r *hostReport) asksFor(g *groupReport) bool {
 	f := &g.facts
-	return slices.ContainsFunc(r.config.Groups, func(c config.Group) bool { return !c.Optional && c.Claims(f.Port.PortID) }) ||
+	return slices.Contains(r.scan.named, f.Interface.Name) ||
+		slices.ContainsFunc(r.config.Groups, func(c config.Group) bool { return !c.Optional && c.Claims(f.Port.PortID) }) ||
 		slices.ContainsFunc(r.verdicts, func(v verdict) bool { return v.standing == notMet && v.Concerns(f.Interface.Name, f.PKey) })
 }
 

@@ -113,7 +113,7 @@ func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) assessment
 		}
 	}
 	if all == nil {
-		return assessment{standing: unjudged, message: bond.Name + " works through a port that is not watched"}
+		return assessment{standing: unjudged, message: bond.Name + " works through a port that is not watched, or has not been read"}
 	}
 	return slices.MinFunc(all, byStanding)
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,11 +17,12 @@ import (
 // This file has the rules of the warnings that follow from a scan alone. Each
 // returns the zero Warning if all is well.
 
-// hasContainer reports whether a [[group]] has no interface here. It then stands for one in a container.
+// hasContainer reports whether a [[group]] has no interface on any of its ports.
+// It then stands for one in a container.
 func (s *scan) hasContainer() bool {
 	return slices.ContainsFunc(s.config.Groups, func(g config.Group) bool {
-		return !g.Optional && slices.ContainsFunc(s.Ports, g.Claims) &&
-			!slices.ContainsFunc(s.Interfaces, func(i Interface) bool { return i.PKey == g.PKey && s.watchesInterface(i) })
+		isIts := func(i Interface) bool { return i.PKey == g.PKey && s.watchesInterface(i) && g.Claims(i.Port) }
+		return !g.Optional && slices.ContainsFunc(s.Ports, g.Claims) && !slices.ContainsFunc(s.Interfaces, isIts)
 	})
 }
 
@@ -60,6 +62,9 @@ func (s *scan) findNoAddress() mcast.Warning {
 	return mcast.Warning{}
 }
 
+// In a glob, [0-11] is not the numbers from 0 to 11, but the one digit 0 or 1.
+var rangeOfNumbers = regexp.MustCompile(`\[\d+-\d\d+\]`)
+
 // findUnmatchedDevices finds a mistyped entry of devices. One file may name the
 // adapters of many kinds of host, so that is a fault only if a port goes unwatched.
 func (s *scan) findUnmatchedDevices(h Host, all []mcast.PortID) mcast.Warning {
@@ -81,17 +86,21 @@ func (s *scan) findUnmatchedDevices(h Host, all []mcast.PortID) mcast.Warning {
 		}
 		return "management only"
 	}
-	var entries, ports []string
+	var faults, ports []string
 	for _, entry := range s.config.Devices {
 		mayMatch := func(id mcast.PortID) bool {
 			return glob.Match(entry, id.Device) && (!s.watches(id) || cmp.Or(linkLayer(id), mcast.InfiniBand) == mcast.InfiniBand)
 		}
-		if !strings.HasPrefix(entry, "!") && !slices.ContainsFunc(all, mayMatch) {
-			entries = append(entries, fmt.Sprintf("%q", entry))
+		switch numbers := rangeOfNumbers.FindString(entry); {
+		case strings.HasPrefix(entry, "!"):
+		case numbers != "":
+			faults = append(faults, fmt.Sprintf("the %s of %q stands for one character, not for a range of numbers", numbers, entry))
+		case !slices.ContainsFunc(all, mayMatch):
+			faults = append(faults, fmt.Sprintf("no InfiniBand port matches %q", entry))
 		}
 	}
 	for _, id := range missed {
-		if entries != nil && linkLayer(id) == mcast.InfiniBand {
+		if faults != nil && linkLayer(id) == mcast.InfiniBand {
 			ports = append(ports, id.String())
 		}
 	}
@@ -100,9 +109,8 @@ func (s *scan) findUnmatchedDevices(h Host, all []mcast.PortID) mcast.Warning {
 	}
 	return mcast.Warning{
 		Code:    mcast.UnmatchedDevice,
-		Message: fmt.Sprintf("no InfiniBand port matches %s in `devices`, and nothing watches %s", text.List(entries, 6), text.List(ports, 6)),
-		Hint: "correct the entry: `ibstat -l` lists the names, and [0-11] stands for one character, not for a range of numbers. " +
-			fmt.Sprintf("To leave a port out on purpose, add %q", "!"+ports[0]),
+		Message: fmt.Sprintf("in `devices`, %s, and nothing watches %s", text.List(faults, 4), text.List(ports, 6)),
+		Hint:    fmt.Sprintf("correct the entry: `ibstat -l` lists the names. To leave a port out on purpose, add %q", "!"+ports[0]),
 	}
 }
 

@@ -17,8 +17,25 @@ import (
 // An ipRig is a rig whose host has an IP layer, and a second port with ib1.
 type ipRig struct {
 	*rig
-	*memsa.IPHost
+	*editedHost
 	second *memsa.Port
+}
+
+// An editedHost shows what the simulator has no means for.
+type editedHost struct {
+	*memsa.IPHost
+	edit func(*host.Inventory)
+}
+
+// Edit changes every scan. It must come before the daemon starts.
+func (h *editedHost) Edit(edit func(*host.Inventory)) { h.edit = edit }
+
+func (h *editedHost) Scan(watches func(string) bool) host.Inventory {
+	inv := h.IPHost.Scan(watches)
+	if h.edit != nil {
+		h.edit(&inv)
+	}
+	return inv
 }
 
 const address = "10.1.0.1/16"
@@ -27,18 +44,28 @@ func withIP(t *testing.T, secondLink rate.Link, test func(r ipRig)) {
 	withRig(t, func(r *rig) {
 		second := r.host.AddPort(secondLink)
 		second.AddInterface("ib1", sa.DefaultPKey)
-		test(ipRig{r, r.host.WithIP(), second})
+		test(ipRig{r, &editedHost{IPHost: r.host.WithIP()}, second})
 	})
 }
 
 func (r ipRig) run(source string) {
-	r.daemon = start(r.T, parse(r, atOnce+source), agent.Options{Host: r.IPHost, Seed: *firstSeed})
+	r.daemon = start(r.T, parse(r, atOnce+source), agent.Options{Host: r.editedHost, Seed: *firstSeed})
 	time.Sleep(time.Second)
 }
 
 func (r ipRig) addBond() {
 	r.AddBond("bond0", "ib0", "ib1")
 	r.SetAddresses("bond0", address)
+}
+
+// check makes one pass beside the daemon.
+func (r ipRig) check(names ...string) *agent.Snapshot {
+	r.Helper()
+	s, err := r.CheckInterfaces(r.Context(), names...)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return s
 }
 
 // wantScreen requires the start of the first line, and some phrases.
@@ -63,6 +90,7 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		r.AddBond("bond0", "ib0.8001", "ib1.8001")
 		r.SetAddresses("bond0", address)
 	}
+	bondDown := func(r ipRig) { r.Edit(func(inv *host.Inventory) { inv.Network.Bonds[0].Up = false }) }
 	silent := func(r ipRig) { r.tap(lose) }
 	type steps = []func(ipRig)
 	const ok, expect = "OK", "[[expect]]\n"
@@ -80,6 +108,10 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"it comes late":        {later: steps{addressed}, first: ok},
 		"a container": {before: steps{func(r ipRig) { r.port.SetPKeys(sa.DefaultPKey, storage) }},
 			config: "[[group]]\npkey = 1\ndevice = 'mlx5_0'", first: ok},
+		"that has the second port": {before: steps{func(r ipRig) { r.Edit(func(inv *host.Inventory) { inv.Interfaces = inv.Interfaces[:1] }) }},
+			config: "[[group]]\npkey = 0xffff\ndevice = 'mlx5_1'", first: ok},
+		"addresses cannot be read": {before: steps{func(r ipRig) { r.Edit(func(inv *host.Inventory) { inv.Network.AddressesKnown = false }) }},
+			first: ok, says: "note ib0, ib1: its IP addresses could not be read"},
 		"an empty bond has it": {before: steps{func(r ipRig) { r.AddBond("bond0"); r.SetAddresses("bond0", address) }},
 			first: "WARNING: no_address", says: "the bond is empty"},
 		"and has refused them": {before: steps{func(r ipRig) {
@@ -102,6 +134,9 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"an expected bond":        {before: steps{bonded}, later: steps{unplugFirst}, config: expect + "interface = 'bond0'\npkey = 0xffff\naddress = '10.1.0.0/16'\nmin_mtu = 2044", first: "WARNING", excused: "bond_degraded"},
 		"both members expected":   {before: steps{bonded}, later: steps{unplug}, config: expect + "interface = 'ib*'\ncount = 2", first: "CRITICAL: expected 2", excused: "bond_degraded"},
 		"a bond counts only once": {before: steps{bonded}, config: expect + "interface = '*'\ncount = 3", first: "CRITICAL", says: "but found 2"},
+		"the bond is down": {before: steps{bonded, bondDown, func(r ipRig) { r.SetAddresses("ib1", "10.2.0.1/16") }},
+			first: ok, says: "note ib0, ib1: bond0 is administratively down"},
+		"and has the expected address": {before: steps{bonded, bondDown}, config: expect + "address = '10.1.0.0/16'", first: "CRITICAL", says: "ip link set bond0 up"},
 		"an expected bond is empty": {before: steps{addressed, func(r ipRig) { r.AddBond("bond0") }}, config: expect + "interface = 'bond0'",
 			first: "CRITICAL", says: "bond0 has no IPoIB member"},
 
@@ -134,7 +169,7 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 				}
 				time.Sleep(2 * interval)
 				r.wantScreen(r.Snapshot(), c.first, c.says)
-				r.wantScreen(agent.New(parse(r, c.config), agent.Options{Host: r.IPHost}).Check(r.Context()), c.first, c.says)
+				r.wantScreen(agent.New(parse(r, c.config), agent.Options{Host: r.editedHost}).Check(r.Context()), c.first, c.says)
 
 				var excused []string
 				for _, e := range r.Snapshot().Groups {
@@ -155,7 +190,7 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 func TestPortThatHadAGroupBeforeTheRebootIsNotUnused(t *testing.T) {
 	withIP(t, edr, func(r ipRig) {
 		state := r.TempDir()
-		r.daemon = start(r.T, parse(r, atOnce), agent.Options{Host: r.IPHost, StateDir: state})
+		r.daemon = start(r.T, parse(r, atOnce), agent.Options{Host: r.editedHost, StateDir: state})
 		r.after(time.Second, joined+"; "+joined)
 		r.stop()
 		r.second.Train(noCable)
@@ -163,6 +198,35 @@ func TestPortThatHadAGroupBeforeTheRebootIsNotUnused(t *testing.T) {
 		rebooted.SetAddresses("ib0", address)
 		for dir, want := range map[string]string{state: "CRITICAL: ib1: link_down", "": "WARNING: ib1: unused_port"} {
 			r.wantScreen(agent.New(parse(r, ""), agent.Options{Host: rebooted, StateDir: dir}).Check(r.Context()), want)
+		}
+	})
+}
+
+func TestPortThatIsAskedAboutIsNotUnused(t *testing.T) {
+	withIP(t, noCable, func(r ipRig) {
+		r.SetAddresses("ib0", address)
+		r.run("")
+		r.wantScreen(r.check(), "WARNING: ib1: unused_port")
+		r.wantScreen(r.check("ib1"), "CRITICAL: ib1: link_down")
+	})
+}
+
+func TestHealthyHostWithAnEmptyFileIsQuiet(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		r.addBond()
+		r.SetNeighbours(host.NeighbourTable{Entries: 600, Thresholds: [3]int{128, 512, 1024}, Overflows: 7})
+		r.daemon = start(r.T, parse(r, ""), agent.Options{Host: r.editedHost, StateDir: r.TempDir()})
+		time.Sleep(2 * interval)
+		r.drain()
+		const passes = 300
+		time.Sleep(passes * 30 * time.Second)
+		if sent := r.drain(); len(sent) > 2*(passes+5) || countSets(sent) > 0 {
+			r.Errorf("two ports sent %d requests in %d intervals, %d of them Sets", len(sent), passes, countSets(sent))
+		}
+		r.wantLogged(2, "\n") // one line for each port
+		r.wantMetric("", "warning")
+		if got := screen.Render(r.check(), time.Now(), false); !strings.HasPrefix(got, "OK: in 2 of 2 groups") || strings.Contains(got, "note") {
+			r.Error(got)
 		}
 	})
 }
@@ -180,21 +244,14 @@ func TestCheckOfABondOrItsMember(t *testing.T) {
 	withIP(t, edr, func(r ipRig) {
 		r.AddBond("bond0", "ib0", "ib1")
 		r.run("[[expect]]\ninterface = 'bond0'\nmin_port_rate = 100")
-		check := func(name string) *agent.Snapshot {
-			s, err := r.CheckInterfaces(r.Context(), name)
-			if err != nil {
-				r.Fatal(err)
-			}
-			return s
-		}
-		r.wantScreen(check("ib0"), "WARNING: no_address", "give bond0 an address")
+		r.wantScreen(r.check("ib0"), "WARNING: no_address", "give bond0 an address")
 		r.SetAddresses("bond0", address)
 		r.second.Train(noCable)
-		r.wantScreen(check("bond0"), "WARNING: ib1: bond_degraded; in 1 of 2")
-		r.wantScreen(check("ib0"), "OK")
+		r.wantScreen(r.check("bond0"), "WARNING: ib1: bond_degraded; in 1 of 2")
+		r.wantScreen(r.check("ib0"), "OK")
 		r.port.Train(qdr)
 		time.Sleep(time.Second)
-		r.wantScreen(check("bond0"), "CRITICAL: expected", "the port of ib0 runs at 40 Gb/s")
+		r.wantScreen(r.check("bond0"), "CRITICAL: expected", "the port of ib0 runs at 40 Gb/s")
 	})
 }
 
@@ -232,6 +289,7 @@ func TestFlappingEndsByItself(t *testing.T) {
 		r.wantMetric("1", "warning", `code="flapping",device="mlx5_0"`)
 		r.after(time.Second, steady)
 		r.wantLogged(1, "warning=flapping")
+		r.wantLogged(1, "interface=ib0 ended=flapping")
 		r.wantLogged(2, "cause=no_carrier times=1")
 	})
 }
@@ -279,8 +337,7 @@ func TestNeighbourTableFull(t *testing.T) {
 		r.SetNeighbours(table)
 		time.Sleep(5 * time.Minute)
 		r.wantScreen(r.Snapshot(), "WARNING: neighbour_table_full", "has overflowed")
-		s, _ := r.CheckInterfaces(r.Context())
-		r.wantScreen(s, "OK") // one pass cannot know when
+		r.wantScreen(r.check(), "OK") // one pass cannot know when
 		time.Sleep(6 * time.Minute)
 		r.wantScreen(r.Snapshot(), "OK")
 		r.wantLogged(1, "ended=neighbour_table_full")

@@ -65,8 +65,16 @@ func logGroup(log *slog.Logger, last, g *groupReport) (news bool) {
 			g.log(log, slog.LevelWarn, w.Message, w.Hint, "warning", w.Code)
 		}
 	}
+	for _, w := range last.Warnings {
+		// Most warnings also go while the port is out or the SA is silent. That is not their end.
+		if last.In() && g.In() && !w.Code.In(g.Warnings) {
+			g.log(log, slog.LevelInfo, warningEnded, "", "ended", w.Code)
+		}
+	}
 	return news || !slices.Equal(last.Warnings, g.Warnings)
 }
+
+const warningEnded = "a warning has ended"
 
 func (g *groupReport) log(log *slog.Logger, level slog.Level, message, hint string, what ...any) {
 	var args []any
@@ -108,7 +116,7 @@ func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
 	}
 	for _, old := range j.warnings {
 		if !old.Code.In(warnings) {
-			log.Info("a warning has ended", "ended", old.Code)
+			log.Info(warningEnded, "ended", old.Code)
 		}
 	}
 	if r.unplaced != nil {

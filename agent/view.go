@@ -191,10 +191,15 @@ func (v *view) noticed(g *group) []mcast.Warning {
 	return []mcast.Warning{noIPoIB, pcie, sharedSubnet, flapping, g.enforcement.contested(g.lead().Name), g.enforcement.failed()}
 }
 
-// notes tells of an interface that has no address, which may well be meant.
+// notes tells why IP may not work on an interface, where that is not known to be a fault.
 func (v *view) notes(g *group) []string {
 	name := g.lead().Name
+	_, wasRead := v.scan.Network.Links[name]
 	switch bond := v.scan.Network.BondOf(name); {
+	case wasRead && !v.scan.Network.AddressesKnown && g.answer.Member:
+		return []string{"its IP addresses could not be read"}
+	case bond != nil && !bond.Up:
+		return []string{bond.Name + " is administratively down"}
 	case slices.Contains(v.scan.unaddressed, name):
 		return []string{"carrier, but no IP address"}
 	case bond != nil && slices.Contains(v.scan.unaddressed, bond.Name):

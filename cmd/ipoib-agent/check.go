@@ -30,7 +30,8 @@ func checkCommand() *cobra.Command {
 		Long: `Check reads the host, asks the subnet manager, and says whether IP over
 InfiniBand can work here. It changes nothing. Run it as root. If you name
 interfaces, it tells only of those. If the daemon runs, check adds what only
-that knows, such as since when, and whether a link is flapping.
+that knows, such as since when, and whether a link is flapping. If all is well
+here and a peer does not answer, use "ipoib-agent reach PEER".
 
 After the subnet manager restarts, a host is out of its groups for a short time.
 With --wait, check tries again until that is over, or the time is up.
@@ -91,7 +92,9 @@ func checkUntilSettled(ctx context.Context, wait time.Duration, check func() (*a
 	}
 }
 
+// isSettled is false also for the warnings that usually end within seconds: carrier
+// follows a join, an address follows carrier, and a bond's member joins again.
 func isSettled(s *agent.Snapshot) bool {
-	awaitsCarrier := func(e agent.Entry) bool { return mcast.NoCarrier.In(e.Warnings) }
-	return s.Severity() <= agent.Warning && !slices.ContainsFunc(s.Groups, awaitsCarrier)
+	awaits := func(e agent.Entry) bool { return mcast.NoCarrier.In(e.Warnings) || couldJoin(&e) }
+	return s.Severity() <= agent.Warning && !mcast.NoAddress.In(s.Warnings) && !slices.ContainsFunc(s.Groups, awaits)
 }

@@ -40,14 +40,19 @@ func TestWaitEndsWhenNothingWouldImprove(t *testing.T) {
 		return &agent.Snapshot{Groups: []agent.Entry{{Decision: mcast.Decision{Action: mcast.Join, Member: &member, Warnings: warnings}}}}
 	}
 	out, noCarrier, limited := entry(false), entry(true, mcast.Warning{Code: mcast.NoCarrier}), entry(true, mcast.Warning{Code: mcast.PKeyLimited})
+	noAddress, rejoining, noCable := entry(true), entry(false), entry(false)
+	noAddress.Warnings = []mcast.Warning{{Code: mcast.NoAddress}}
+	rejoining.Groups[0].Excused, rejoining.Groups[0].Reason = mcast.BondDegraded, mcast.OK
+	noCable.Groups[0].Excused, noCable.Groups[0].Reason = mcast.BondDegraded, mcast.LinkDown
 	for name, c := range map[string]struct {
 		wait    time.Duration
 		results []*agent.Snapshot // nil is an interface that is not there yet; the last repeats
 		most    int
 	}{
-		"without --wait": {0, []*agent.Snapshot{out}, 1},
-		"it recovers":    {time.Minute, []*agent.Snapshot{nil, out, noCarrier, limited}, 4},
-		"it does not":    {time.Minute, []*agent.Snapshot{out}, 33},
+		"without --wait":  {0, []*agent.Snapshot{out}, 1},
+		"it recovers":     {time.Minute, []*agent.Snapshot{nil, out, noCarrier, limited}, 4},
+		"DHCP and a bond": {time.Minute, []*agent.Snapshot{noAddress, rejoining, noCable}, 3},
+		"it does not":     {time.Minute, []*agent.Snapshot{out}, 33},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began, checks := time.Now(), 0
@@ -160,9 +165,11 @@ func TestUnmatchedDevice(t *testing.T) {
 	tree.Adapter("mlx5_4").Port(hdr).Unplugged().Interface("ib0", 0xffff)
 	tree.Adapter("mlx5_5").Port(hdr).Set("link_layer", "Ethernet")
 	checkTree(t, tree, "devices = ['mlx5_0', 'mxl5_4']").want(1, "WARNING: unmatched_device", `matches "mxl5_4"`, "nothing watches mlx5_4/1 hint")
-	checkTree(t, tree, "devices = ['mlx5_[1-11]']").want(1, "nothing watches mlx5_0/1, mlx5_4/1 hint")
+	checkTree(t, tree, "devices = ['mlx5_[1-3]']").want(1, "nothing watches mlx5_0/1, mlx5_4/1 hint")
+	checkTree(t, tree, "devices = ['mlx5_[0-11]']").want(1, `"mlx5_[0-11]"`, "one character", "nothing watches mlx5_4/1 hint")
 	for _, meant := range []string{
 		"devices = ['mlx5_0']",
+		"devices = ['mlx5_[0-3]']",
 		"devices = ['mlx5_0', 'hfi1_*', '!mlx5_4']",
 		"devices = ['mlx5_0', 'hfi1_*', '!mlx5_4/1']",
 		"devices = ['mlx5_0', 'mxl5_4']\nignore_warnings = ['unmatched_device']",

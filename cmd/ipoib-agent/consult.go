@@ -37,7 +37,7 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot
 			pkey, _ := parsePKey(e.PKey) // a port without a group has none
 			addPast(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
 		}
-		if e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed) {
+		if couldJoin(e) {
 			next := whoWillJoin(e, theirs, err, cfg)
 			if e.Hint != "" {
 				next += ". Or, " + e.Hint
@@ -48,6 +48,11 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot
 	if sameHost {
 		s.Warnings = withPastWarnings(s.Warnings, daemon.Warnings, cfg.Policy.Ignored)
 	}
+}
+
+// couldJoin reports whether a port is out of a group only because nobody has joined it yet.
+func couldJoin(e *agent.Entry) bool {
+	return e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed)
 }
 
 // counterpart returns the daemon's entry about the same group, or nil.
@@ -82,8 +87,8 @@ func withPastWarnings(own, daemon []mcast.Warning, ignored mcast.WarningSet) []m
 	return own
 }
 
-// whoWillJoin is the hint for a port that could be in its group, and is not. It
-// is given the daemon's entry about the group, or why the daemon was not heard.
+// whoWillJoin is the hint for a port that could join. It is given the daemon's
+// entry about the group, or why the daemon was not heard.
 func whoWillJoin(e, daemon *agent.Entry, err error, cfg *config.Config) string {
 	const once = "join once with `ipoib-agent run --once`"
 	switch {
