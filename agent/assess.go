@@ -119,9 +119,9 @@ func judgeMTU(e config.Expectation, i Interface, g *groupReport) assessment {
 	case i.MTU == 0:
 		return assessment{standing: unjudged, message: fmt.Sprintf("the MTU of %s is not known", i.Name)}
 	}
-	f := assessment{notMet, fmt.Sprintf("%s has an MTU of %d", i.Name, i.MTU), "set the MTU in the interface's network configuration"}
+	a := assessment{notMet, fmt.Sprintf("%s has an MTU of %d", i.Name, i.MTU), "set the MTU in the interface's network configuration"}
 	if group := g.facts.Answer.Group; group != nil && i.Mode != "connected" && group.MTU.Bytes()-ipoib.HeaderSize < e.MinMTU {
-		f.hint = fmt.Sprintf("in datagram mode the MTU is at most the group's %s less %d, so the partition's MTU is what limits it", group.MTU, ipoib.HeaderSize)
+		a.hint = fmt.Sprintf("in datagram mode the MTU is at most the group's %s less %d, so the partition's MTU is what limits it", group.MTU, ipoib.HeaderSize)
 	}
-	return f
+	return a
 }

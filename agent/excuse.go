@@ -50,7 +50,7 @@ func (r *hostReport) excuseBondMembers() {
 		for _, name := range bond.Lost {
 			switch g := r.groupOf(name); {
 			case g == nil, bond.Works(), w.Code == "":
-			case g.Out(): // critical, so the bond is more than degraded
+			case g.Out(): // the entry is critical already, so a note is enough
 				g.Notes = append(slices.Clip(g.Notes), w.Message+": "+w.Hint)
 			default:
 				r.warn(g, w)

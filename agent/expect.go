@@ -38,8 +38,8 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 	const mostFaults = 5
 	var found [notMet + 1][]string // the message about each, by its standing
 	var hints [notMet + 1]string
-	note := func(f assessment) {
-		found[f.standing], hints[f.standing] = append(found[f.standing], f.message), cmp.Or(hints[f.standing], f.hint)
+	count := func(a assessment) {
+		found[a.standing], hints[a.standing] = append(found[a.standing], a.message), cmp.Or(hints[a.standing], a.hint)
 	}
 	// A port that could not be read may have any number of interfaces.
 	incomplete := !r.portsAreKnown()
@@ -47,13 +47,13 @@ func (r *hostReport) judge(e config.Expectation) verdict {
 		incomplete = incomplete || len(g.interfaces) == 0 && (g.facts.Port.LinkLayer == "" || g.facts.Port.Unreadable != "")
 		for _, i := range g.interfaces {
 			if e.Concerns(i.Name, cmp.Or(i.PKey, e.PKey)) {
-				note(r.judgeInterface(e, g, i))
+				count(r.judgeInterface(e, g, i))
 			}
 		}
 	}
 	for _, bond := range r.scan.Network.Bonds {
 		if r.namesBond(e, &bond) {
-			note(r.judgeBond(e, &bond))
+			count(r.judgeBond(e, &bond))
 		}
 	}
 

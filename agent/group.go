@@ -22,9 +22,9 @@ type group struct {
 
 	// While the SA says that the group is absent, hosts that can bring it back as it
 	// was have a head start.
-	createAt time.Time // when that ends
+	createAt time.Time // when the head start ends
 	putOff   bool      // a create is waiting for it
-	overdue  bool      // the answer was asked for a whole interval later still
+	overdue  bool      // the answer was asked for at least one interval after createAt
 
 	past        past
 	enforcement enforcement

@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -217,7 +218,7 @@ func (s series) group(g *groupReport) {
 	if group := g.facts.Answer.Group; group != nil {
 		s.known(groupRate, group.Rate.Gbps()*bytesPerGbit)
 		s.known(groupMTU, float64(group.MTU.Bytes()))
-		s.gauge(groupInfo, 1, hex(group.QKey), strconv.Itoa(int(group.SL)), hex(uint32(group.MLID)))
+		s.gauge(groupInfo, 1, ipoib.FormatQKey(group.QKey), strconv.Itoa(int(group.SL)), formatMLID(group.MLID))
 	}
 	i := &g.facts.Interface
 	s.gauge(held, truth(i.Held))

@@ -58,7 +58,7 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 }
 
 func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
-	// Beside the daemon, a pass keeps to itself what it learns.
+	// While the daemon runs, this pass must change neither its memory nor its ports.
 	before, store, beside := a.roster.Load(), a.memory, a.running.Load()
 	if beside {
 		store = store.Copy(time.Now())

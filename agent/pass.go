@@ -38,7 +38,7 @@ type pass struct {
 type question struct {
 	mcast.Facts
 	policy    mcast.Policy
-	mayCreate bool // a group that is not the remembered one
+	mayCreate bool // the head start is over, so it may create another group than it remembers
 	putOff    bool // a create is needed, but must wait for the head start
 
 	// Only for the worker to touch.
@@ -93,7 +93,7 @@ func (p *pass) run(ctx context.Context) {
 		switch q := &p.questions[n]; {
 		case query.Unanswered(first.Err), p.probe && n == 0 && first.Member:
 			q.Answer = first
-		case p.probe: // the whole cluster is finding the SA now, so the rest must wait
+		case p.probe: // all hosts are probing the SA now, so the other groups wait
 			q.Answer = mcast.Answer{}
 		case n == 0:
 			wg.Go(func() { p.settle(ctx, q, first) })
@@ -141,7 +141,7 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 		// All refusals look alike, a lost race among them: read again, and decide again.
 		refused, refusal, wantMTU = request, err, true
 		if q.Answer = p.complete(ctx, q, p.membership(ctx, q)); creates && q.Answer.Absent {
-			q.Answer.Rejected = refusal // no race was lost, so other values may be due
+			q.Answer.Rejected = refusal // no other host was quicker, so the SA may have refused the values
 		}
 	}
 }

@@ -41,7 +41,7 @@ type counts struct {
 
 // heard notes a fresh answer, and the past that follows from it.
 func (p *past) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
-	if answer.Joined { // a member that had to join had been thrown out
+	if answer.Joined { // if the port was a member, the SA had dropped it
 		p.setMember(false)
 		p.noCarrierSince = time.Time{}
 	}
@@ -77,7 +77,7 @@ func (p *past) decided(d *groupReport, now time.Time) time.Time {
 		return time.Time{}
 	}
 	if d.Action == mcast.Skip {
-		p.member = false // leaving on the administrator's word is no loss
+		p.member = false // an interface that was taken down has lost nothing
 	} else if d.Member != nil {
 		p.setMember(*d.Member)
 	}

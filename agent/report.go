@@ -33,7 +33,7 @@ type portReport struct {
 	pcie      []Hop
 	groups    []groupReport
 	lastPass  time.Time
-	remembers bool      // a group; known only while the port is down
+	remembers bool      // the port is down, and has a group in the memory
 	traffic   sa.Counts // filled in when a hostReport is made
 }
 

@@ -20,8 +20,9 @@ type schedule struct {
 	passAt  time.Time // zero unless a group is waiting
 	running bool      // a pass is under way
 	silent  bool      // the last pass got no answer, so the next is one probe
-	outage  bool      // the SA was silent, or the port changed, since the last whole pass
 	backoff backoff
+
+	recovering bool // the SA was silent, or the port changed, since the last whole pass
 
 	regularAt time.Time
 	halveNext bool // the next gap between regular passes
@@ -88,7 +89,7 @@ func (s *schedule) askAt(at time.Time, pkey sa.PKey) {
 // portChanged drops all plans, since they were made for the port as it was.
 func (s *schedule) portChanged() {
 	clear(s.groups)
-	s.passAt, s.running, s.silent, s.outage, s.backoff = time.Time{}, false, false, true, backoff{}
+	s.passAt, s.running, s.silent, s.recovering, s.backoff = time.Time{}, false, false, true, backoff{}
 	s.portPoll, s.tablePoll = poll{}, poll{}
 }
 
@@ -133,7 +134,7 @@ func (s *schedule) start(now time.Time) (keys []sa.PKey, probe bool) {
 			keys, t.waiting = append(keys, pkey), false
 		}
 	}
-	// Were the same group always first, an SA that ignores it would hide the rest.
+	// Only the first group is asked about until the SA answers. Vary it, in case the SA ignores one.
 	slices.Sort(keys)
 	first := s.random(now, time.Duration(len(keys)))
 	keys[0], keys[first] = keys[first], keys[0]
@@ -149,7 +150,7 @@ func (s *schedule) finish(now time.Time, unreachable bool) {
 	} else if !s.silent {
 		s.backoff = backoff{}
 	}
-	s.running, s.silent, s.outage = false, unreachable, unreachable || s.silent
+	s.running, s.silent, s.recovering = false, unreachable, unreachable || s.silent
 }
 
 func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Second) }
@@ -158,9 +159,9 @@ func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Secon
 func (s *schedule) longestGap() time.Duration { return s.interval + s.jitter() }
 
 // headStart is how long a missing group is left to the hosts that would bring it
-// back as it was. After an outage, those may still be backing off.
+// back as it was. While the SM is only just back, those may still be backing off.
 func (s *schedule) headStart() time.Duration {
-	if s.outage {
+	if s.recovering {
 		return longestBackoff(s.spread) + s.spread
 	}
 	return s.spread

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"ipoib-agent/internal/ipoib"
 	"ipoib-agent/mcast"
 )
 
@@ -106,7 +107,7 @@ func (g *groupReport) entry(s *scan) Entry {
 	}
 	if group := f.Answer.Group; group != nil {
 		e.GroupGbps, e.GroupRateCode, e.GroupMTU = group.Rate.Gbps(), uint8(group.Rate), group.MTU.Bytes()
-		e.GroupQKey, e.GroupSL, e.GroupMLID = hex(group.QKey), new(group.SL), hex(uint32(group.MLID))
+		e.GroupQKey, e.GroupSL, e.GroupMLID = ipoib.FormatQKey(group.QKey), new(group.SL), formatMLID(group.MLID)
 	}
 	return e
 }
@@ -116,7 +117,7 @@ func policyID(p mcast.Policy) string {
 	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, p)))
 }
 
-func hex(n uint32) string { return fmt.Sprintf("0x%04x", n) }
+func formatMLID(mlid uint16) string { return fmt.Sprintf("0x%04x", mlid) }
 
 // WriteJSON writes the object that every command and /status print.
 func (s *Snapshot) WriteJSON(w io.Writer) error {

@@ -15,17 +15,17 @@ import (
 )
 
 // The kernel announces an interface before its sysfs files are complete, and
-// its end before its device has gone, so each event earns a second scan.
+// its end before its device has gone, so a second scan follows each event.
 const secondScanAfter = 500 * time.Millisecond
 
 // A supervisor scans the host. It starts a worker for each port that comes, and
 // stops it when the port goes.
 type supervisor struct {
 	*Agent
-	running  sync.WaitGroup
-	tasks    map[mcast.PortID]*task
-	journal  hostJournal
-	counters host.History
+	goroutines sync.WaitGroup
+	tasks      map[mcast.PortID]*task
+	journal    hostJournal
+	counters   host.History
 }
 
 // A task is a worker in its goroutine.
@@ -42,10 +42,10 @@ func (a *Agent) Run(ctx context.Context) {
 	s := &supervisor{Agent: a, tasks: make(map[mcast.PortID]*task)}
 	a.running.Store(true)
 	defer a.running.Store(false)
-	defer s.running.Wait()
+	defer s.goroutines.Wait()
 	loaded := a.loadMemory()
-	s.running.Go(func() { a.saveMemory(ctx, loaded) })
-	s.running.Go(func() { a.watchLinks(ctx) })
+	s.goroutines.Go(func() { a.saveMemory(ctx, loaded) })
+	s.goroutines.Go(func() { a.watchLinks(ctx) })
 
 	var retry backoff
 	random := seededRandom(a.seed, "scan")
@@ -123,7 +123,7 @@ func (s *supervisor) startWorker(ctx context.Context, id mcast.PortID, first *sc
 	t := &task{worker: newWorker(s.Agent, s.memory, id, asDaemon), stop: stop}
 	t.tell(first)
 	s.tasks[id] = t
-	s.running.Go(func() {
+	s.goroutines.Go(func() {
 		t.run(ctx)
 		t.ended.Store(true)
 		s.rescan.raise() // the port may have come back meanwhile

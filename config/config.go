@@ -79,6 +79,16 @@ func (c *Config) Policies(port mcast.PortID) map[sa.PKey]mcast.Policy {
 	return policies
 }
 
+// PolicyOf returns the policy of one group of a port.
+func (c *Config) PolicyOf(port mcast.PortID, pkey sa.PKey) mcast.Policy {
+	for n := range c.Groups {
+		if g := &c.Groups[n]; g.PKey == pkey && g.Claims(port) {
+			return g.Policy
+		}
+	}
+	return c.Policy
+}
+
 // Claims reports whether g applies to a port.
 func (g *Group) Claims(port mcast.PortID) bool { return g.overlaps(port.Device, port.Number) }
 

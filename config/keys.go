@@ -38,7 +38,7 @@ func (k *checker) config(document map[string]any) *Config {
 	// Groups inherit the policy, so they are read once it is complete.
 	keys["group"] = func(v any) error { groups = v; return nil } //nolint:unparam // every setter has this type
 	k.learn("at the top of the file, above every [table]", keys)
-	keys["fabric"] = k.subtable("fabric", fabricKeys(&c.Fabric)) // after that, so that interval belongs at the top
+	keys["fabric"] = k.subtable("fabric", fabricKeys(&c.Fabric)) // after learn, so that a stray interval is sent to the top
 	k.learn("in a [[group]]", k.groupKeys("", new(Group)))
 	k.learn("in an [[expect]]", k.expectationKeys(new(Expectation)))
 	k.table("", document, keys)

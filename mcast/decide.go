@@ -121,7 +121,7 @@ func (s *situation) portBelow(r rate.Rate) bool { return s.Port.Rate().Below(r) 
 func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU.Below(mtu) }
 
 // rateInDoubt reports whether the port may be faster than it says. A kernel
-// shows a speed that it does not know as SDR, so the SA's word counts for more.
+// shows a speed that it does not know as SDR, so a port that the SA has let in is fast enough.
 func (s *situation) rateInDoubt() bool {
 	port, answer := &s.Port, &s.Answer
 	return port.RateDoubt != "" || port.Link.Speed == rate.SDR && answer.Member && port.Rate().Below(s.target().Rate)

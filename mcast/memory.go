@@ -59,7 +59,7 @@ func Remember(f Facts, p Policy) (Memory, Past) {
 	if changed {
 		past.Replaced = old
 	}
-	// The SA does not say who made a group. But if one of these is new, so is the group.
+	// The SA does not say when a group was made. Any of these signs means that it is a new one.
 	if changed || f.Answer.Joined || old.SMLID != next.SMLID || old.Group.MLID != group.MLID {
 		past.Recreated = f.Answer.Created && !changed && !(&situation{f, p}).settingsWouldMake(group)
 		past.RateLeftToSA = f.Answer.Created && p.Bypass && group.Rate != old.Group.Rate

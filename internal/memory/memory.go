@@ -6,10 +6,8 @@ package memory
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -72,11 +70,15 @@ func (s *Store) Recall(key Key, now time.Time) mcast.Memory {
 }
 
 // Partitions returns those in which a port remembers a group.
-func (s *Store) Partitions(port sa.GUID, now time.Time) []sa.PKey {
+func (s *Store) Partitions(port sa.GUID, now time.Time) (keys []sa.PKey) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.ports[port], func(_ sa.PKey, e entry) bool { return e.expired(now) })
-	return slices.Collect(maps.Keys(s.ports[port]))
+	for pkey, e := range s.ports[port] {
+		if !e.expired(now) {
+			keys = append(keys, pkey)
+		}
+	}
+	return keys
 }
 
 // Keep notes that a group has just been seen.
