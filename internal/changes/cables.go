@@ -44,7 +44,7 @@ func (c *comparison) compareCables() {
 	was, is := wiringOf(before), wiringOf(after)
 	fresh := slices.DeleteFunc(after, func(cable subnet.Cable) bool {
 		_, found := was.find(cable)
-		return found || !c.before.allCables
+		return found
 	})
 	unexplained := wiringOf(fresh)
 	for _, old := range before {
@@ -52,12 +52,12 @@ func (c *comparison) compareCables() {
 			if diff, worse := compareLinks(old.Link, now.Link); diff != nil {
 				c.add(LinkChanged, worse, nil, "%s changed its %v", c.cable(old), diff)
 			}
-		} else if c.after.allCables && !c.addMove(old, unexplained) {
+		} else if !c.addMove(old, unexplained) && c.after.allCables {
 			c.add(LinkChanged, true, nil, "%s is gone", c.cable(old))
 		}
 	}
 	for _, cable := range fresh {
-		if _, found := unexplained.find(cable); found {
+		if _, found := unexplained.find(cable); found && c.before.allCables {
 			c.add(LinkChanged, false, nil, "%s is new", c.cable(cable))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/sa"
@@ -42,8 +43,8 @@ type Change struct {
 	Switch  string   `json:"switch,omitzero"` // the one that went or came
 	Ports   []Port   `json:"ports,omitempty"` // of the hosts
 
-	// Switches has the one that went or came, and then those behind it.
-	Switches []subnet.End `json:"-"`
+	// Time is when a History saw the change.
+	Time time.Time `json:"time,omitzero"`
 	// NewMaster says that the master subnet manager has restarted or moved.
 	NewMaster bool `json:"-"`
 }
@@ -54,11 +55,6 @@ type Port struct {
 	Node       string `json:"node"`
 	Switch     string `json:"switch,omitzero"`
 	SwitchPort int    `json:"switch_port,omitzero"`
-}
-
-// AnyWorse reports whether some change is for the worse.
-func AnyWorse(changes []Change) bool {
-	return slices.ContainsFunc(changes, func(c Change) bool { return c.Worse })
 }
 
 // A Filter narrows a comparison. The zero Filter leaves out nothing.

@@ -18,6 +18,7 @@ const mostNamed = 8
 type draft struct {
 	Change
 	ports        []*subnet.Port // those that the message is about
+	switches     []subnet.End   // the one that went or came, and then those behind it
 	pkeys        []sa.PKey
 	left, joined effect
 }
@@ -111,12 +112,14 @@ func (c *comparison) socket(e subnet.End) string {
 	return fmt.Sprintf("%s port %d", c.label(e), e.Number)
 }
 
-// name names a host's port. Most adapters have only port 1.
-func (c *comparison) name(port *subnet.Port) string {
+func (c *comparison) name(port *subnet.Port) string { return portName(c.label(port.End), port) }
+
+// portName leaves out the number 1, since most adapters have only that port.
+func portName(node string, port *subnet.Port) string {
 	if port.Number == 1 {
-		return c.label(port.End)
+		return node
 	}
-	return c.socket(port.End)
+	return fmt.Sprintf("%s port %d", node, port.Number)
 }
 
 func groupsOf(pkeys []sa.PKey) string {

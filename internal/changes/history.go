@@ -5,27 +5,35 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/subnet"
-	"ipoib-agent/sa"
 )
 
 // A History compares each snapshot of a series with the last that was known of
 // every fact. So a change behind a gap is told once, when the gap closes. The
 // zero History is ready.
-type History struct{ known *sight }
+type History struct {
+	Losses []Loss // the oldest first
+	known  *sight
+}
 
 // Next returns what has changed. After ErrOtherFabric, the series goes on from this snapshot.
 func (h *History) Next(now *subnet.Index) ([]Change, error) {
 	before, after := h.known, newSight(now)
 	h.known = after
 	if before == nil {
+		h.Losses = stillLost(h.Losses, now)
 		return nil, nil
 	}
 	c, err := compare(before, after, Filter{})
 	if err != nil {
+		h.Losses = nil
 		return nil, err
 	}
-	h.known = c.carry()
-	return c.changes(), nil
+	h.known, h.Losses = c.carry(), stillLost(slices.Concat(h.Losses, c.losses()), now)
+	changes := c.changes()
+	for i := range changes {
+		changes[i].Time = now.Taken
+	}
+	return changes, nil
 }
 
 // carry returns the later sight, completed with what only the earlier one has.
@@ -96,9 +104,12 @@ func (c *comparison) carryCables() (cables []subnet.Cable) {
 		}
 	}
 	is := wiringOf(cables)
-	isGone := func(node sa.GUID) bool { return c.after.allDevices && c.after.Device(node) == nil }
+	mayHide := func(e subnet.End) bool {
+		_, taken := is[socketOf(e)]
+		return !c.after.allCables && !taken && (!c.after.allDevices || c.after.Device(e.NodeGUID) != nil)
+	}
 	for _, old := range c.before.Cables {
-		if _, found := is.find(old); !found && !c.after.allCables && !isGone(old.A.NodeGUID) && !isGone(old.B.NodeGUID) {
+		if mayHide(old.A) && mayHide(old.B) {
 			cables = append(cables, old)
 		}
 	}

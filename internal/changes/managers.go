@@ -20,7 +20,7 @@ func (c *comparison) compareManagers() {
 	// What became of the two masters is part of the move.
 	onlyIn := func(a, b *sight) []subnet.Manager {
 		return slices.DeleteFunc(slices.Clone(a.Managers), func(m subnet.Manager) bool {
-			return !Works(m) || b.hasWorking(m.GUID) || b.mayHide(m) || m.GUID == was.GUID || m.GUID == is.GUID
+			return !m.Works() || b.hasWorking(m.GUID) || b.mayHide(m) || m.GUID == was.GUID || m.GUID == is.GUID
 		})
 	}
 	for _, m := range onlyIn(c.before, c.after) {
@@ -31,11 +31,8 @@ func (c *comparison) compareManagers() {
 	}
 }
 
-// Works reports whether a subnet manager is in charge, or could take over.
-func Works(m subnet.Manager) bool { return m.State != subnet.NotActive }
-
 func (s *sight) hasWorking(guid sa.GUID) bool {
-	return slices.ContainsFunc(s.Managers, func(m subnet.Manager) bool { return m.GUID == guid && Works(m) })
+	return slices.ContainsFunc(s.Managers, func(m subnet.Manager) bool { return m.GUID == guid && m.Works() })
 }
 
 func (c *comparison) newMaster(format string, args ...any) {

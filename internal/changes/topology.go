@@ -75,11 +75,11 @@ func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*s
 	d := c.add(dir.ofSwitch, worse, ports, "%s is %s", c.label(first.End), dir.state)
 	d.Switch = c.label(first.End)
 	for _, device := range island {
-		d.Switches = append(d.Switches, device.End)
+		d.switches = append(d.switches, device.End)
 	}
 	with := ", with "
 	if len(island) > 1 {
-		d.Message, with = d.Message+with+list(d.Switches[1:], c.label), " and "
+		d.Message, with = d.Message+with+list(d.switches[1:], c.label), " and "
 	}
 	if len(ports) > 0 {
 		d.Message += with + c.hostsOf(ports)

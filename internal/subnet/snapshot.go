@@ -191,6 +191,10 @@ const (
 	NotActive   ManagerState = "not_active"
 )
 
+// Works reports whether m is in charge, or could take over. A new standby stays
+// Discovering in the master's list until the next sweep.
+func (m *Manager) Works() bool { return m.State != NotActive }
+
 // Follows reports whether m can be the same run of the same SM as earlier.
 func (m *Manager) Follows(earlier *Manager) bool {
 	const mostBetweenLooks = 1 << 28 // the count wraps around
@@ -203,6 +207,11 @@ func (s *Snapshot) Master() *Manager {
 		return nil
 	}
 	return &s.Managers[0]
+}
+
+// HasStandby reports whether a subnet manager is known that could take over.
+func (s *Snapshot) HasStandby() bool {
+	return slices.ContainsFunc(s.Managers, func(m Manager) bool { return m.State != Master && m.Works() })
 }
 
 // Partition returns what is known of a P_Key, or nil.

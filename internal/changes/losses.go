@@ -1,0 +1,129 @@
+package changes
+
+import (
+	"slices"
+	"time"
+
+	"ipoib-agent/internal/subnet"
+)
+
+// RecentFor is how long a loss or a change is news.
+const RecentFor = 24 * time.Hour
+
+const maxLosses = 50_000 // a subnet has fewer LIDs
+
+// A Loss is something that a History saw go, and that has not come back. Its JSON
+// is a stored format.
+type Loss struct {
+	Kind  LossKind  `json:"kind"`
+	GUID  string    `json:"guid"`
+	Name  string    `json:"name"`
+	Since time.Time `json:"since"`
+	With  string    `json:"with,omitzero"` // the switch that went first, and took the rest along
+
+	// A port has these: its host, unless the name is in doubt, and where it was cabled.
+	Host       string `json:"host,omitzero"`
+	Switch     string `json:"switch,omitzero"`
+	SwitchGUID string `json:"switch_guid,omitzero"`
+	SwitchPort int    `json:"switch_port,omitzero"`
+}
+
+// A LossKind says what was lost.
+type LossKind string
+
+// The kinds of Loss.
+const (
+	LostPort    LossKind = "port"
+	LostSwitch  LossKind = "switch"
+	LostManager LossKind = "subnet_manager"
+)
+
+// Recent returns the losses of one kind from the last day. Older ones are no
+// longer findings, since they may be meant. They still tell where a host was.
+func Recent(losses []Loss, kind LossKind, now time.Time) []Loss {
+	return slices.DeleteFunc(slices.Clone(losses), func(l Loss) bool { return l.Kind != kind || now.Sub(l.Since) >= RecentFor })
+}
+
+// An Outage is a switch that is gone, with the hosts' ports that are gone with it.
+type Outage struct {
+	Switch string
+	Ports  []Loss
+}
+
+// Outages returns one for all the switches that went together in the last day.
+func Outages(losses []Loss, now time.Time) (outages []Outage) {
+	ports := map[string][]Loss{}
+	for _, port := range Recent(losses, LostPort, now) {
+		ports[port.With] = append(ports[port.With], port)
+	}
+	told := map[string]bool{}
+	for _, lost := range Recent(losses, LostSwitch, now) {
+		if !told[lost.With] {
+			told[lost.With], outages = true, append(outages, Outage{lost.Name, ports[lost.With]})
+		}
+	}
+	return outages
+}
+
+// losses returns what is gone in the later snapshot.
+func (c *comparison) losses() (losses []Loss) {
+	for _, d := range c.drafts {
+		if d.Kind != SwitchGone && d.Kind != PortGone {
+			continue
+		}
+		for _, end := range d.switches {
+			losses = append(losses, Loss{Kind: LostSwitch, GUID: end.NodeGUID.String(), Name: c.label(end), With: d.Switch})
+		}
+		for _, port := range d.ports {
+			losses = append(losses, c.lossOf(port, d.Switch))
+		}
+	}
+	for _, m := range c.before.Managers {
+		if c.after.Master() != nil && m.Works() && !c.after.hasWorking(m.GUID) && !c.after.mayHide(m) {
+			losses = append(losses, Loss{Kind: LostManager, GUID: m.GUID.String(), Name: c.nodeOf(m)})
+		}
+	}
+	for i := range losses {
+		losses[i].Since = c.after.Taken
+	}
+	return losses
+}
+
+func (c *comparison) lossOf(port *subnet.Port, with string) Loss {
+	l := Loss{Kind: LostPort, GUID: port.GUID.String(), Name: c.name(port), With: with}
+	if !c.before.IsShared(port.Node) {
+		l.Host = subnet.HostOf(port.Node)
+	}
+	if peer := port.Peer; peer.NodeGUID != 0 {
+		l.Switch, l.SwitchGUID, l.SwitchPort = c.label(peer), peer.NodeGUID.String(), peer.Number
+	}
+	return l
+}
+
+// stillLost drops the repeats, and what a snapshot has. An adapter or a switch that
+// was replaced has another GUID, so it is also known by its name.
+func stillLost(losses []Loss, now *subnet.Index) []Loss {
+	if len(losses) == 0 {
+		return nil
+	}
+	type key struct {
+		kind LossKind
+		word string
+	}
+	skip := map[key]bool{}
+	for _, port := range now.Ports {
+		skip[key{LostPort, port.GUID.String()}], skip[key{LostPort, portName(now.Label(port.Node, port.NodeGUID), port)}] = true, true
+	}
+	for _, d := range now.Devices {
+		skip[key{LostSwitch, d.NodeGUID.String()}], skip[key{LostSwitch, now.Label(d.Node, d.NodeGUID)}] = true, true
+	}
+	for _, m := range now.Managers {
+		skip[key{LostManager, m.GUID.String()}] = m.Works()
+	}
+	losses = slices.DeleteFunc(losses, func(l Loss) bool {
+		drop := skip[key{l.Kind, l.GUID}] || skip[key{l.Kind, l.Name}]
+		skip[key{l.Kind, l.GUID}] = true
+		return drop
+	})
+	return losses[max(0, len(losses)-maxLosses):]
+}
