@@ -19,7 +19,7 @@ const (
 )
 
 // A Conn reads the whole fabric from one port, at a pace, and with the SA's key if
-// there is one. It sends no Set. Joined and Path are safe for concurrent use.
+// there is one. It sends no Set. Joined and PathBetween are safe for concurrent use.
 type Conn struct {
 	From    *Origin
 	Workers int    // how many questions may be open at once
@@ -140,17 +140,6 @@ func (c *Conn) Group(ctx context.Context, pkey sa.PKey) (*sa.Member, error) {
 func (c *Conn) Joined(ctx context.Context, pkey sa.PKey, port sa.GUID) (bool, error) {
 	record, err := found(c.asker.Membership(ctx, c.call, mcast.BroadcastMGID(pkey), c.GID(port)))
 	return record != nil, err
-}
-
-// Path returns a path between two ports, or nil if there is none. A pkey of 0 is
-// any partition. OpenSM logs each pair that does not share the P_Key.
-func (c *Conn) Path(ctx context.Context, from, to sa.GUID, pkey sa.PKey) (*Path, error) {
-	q := PathTable(c.GID(from), c.GID(to), pkey)
-	record, err := c.asker.Client.Record(ctx, c.call, q)
-	if err != nil {
-		return found(Path{}, err)
-	}
-	return new(DecodePath(record)), nil
 }
 
 // GID returns the address of a port of this subnet.

@@ -13,8 +13,9 @@ type Endpoint struct {
 	LID  uint16
 }
 
-// PathBetween is Path for one pair of LIDs. Where ports have several, OpenSM would
-// try each pair, and log each one that fails: 16 lines with an LMC of 2.
+// PathBetween returns a path between two ports, or nil if there is none. A pkey of 0
+// is any partition. OpenSM logs each pair of LIDs that does not share the P_Key, which
+// is 16 lines with an LMC of 2. So the question names one pair, if it can.
 func (c *Conn) PathBetween(ctx context.Context, from, to Endpoint, pkey sa.PKey) (*Path, error) {
 	const destinationLID, sourceLID = 1 << 4, 1 << 5
 	q := PathTable(c.GID(from.GUID), c.GID(to.GUID), pkey)

@@ -88,6 +88,7 @@ func (r *reader) compareManager(ctx context.Context) error {
 		var now []subnet.Manager
 		now, err = r.managerTable(ctx)
 		restarted = err == nil && (len(now) == 0 || !now[0].Follows(before))
+		r.wakeManagers(now)
 	}
 	if restarted {
 		r.Gaps = append(r.Gaps, subnet.Gap{Kind: subnet.ManagerRestarted})
@@ -96,6 +97,16 @@ func (r *reader) compareManager(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// wakeManagers takes the later state of a manager that seemed not to be active.
+// OpenSM lists a working standby as such for a moment in each heavy sweep.
+func (r *reader) wakeManagers(later []subnet.Manager) {
+	for i, m := range r.Managers {
+		if n := slices.IndexFunc(later, func(l subnet.Manager) bool { return l.GUID == m.GUID }); n > 0 && !m.Works() {
+			r.Managers[i] = later[n]
+		}
+	}
 }
 
 // joinsAreLost asks again about the first few ports that were in a group, and

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/sa"
 )
@@ -19,7 +20,8 @@ type question struct {
 // askMembers puts the questions that take one request for each port.
 func (r *reader) askMembers(ctx context.Context) {
 	var joins, fullness []question
-	wanted := r.wantedPorts()
+	index := subnet.NewIndex(r.Snapshot)
+	wanted := r.wantedPorts(index)
 	for _, p := range r.Partitions {
 		asksJoins := p.Group != nil
 		if asksJoins && r.MaxQuestions > 0 && len(joins)+len(p.Members) > r.MaxQuestions {
@@ -46,7 +48,8 @@ func (r *reader) askMembers(ctx context.Context) {
 	}), subnet.NoJoinAnswers, 0)
 	// Only a full member has a path to itself.
 	r.got(r.askAll(fullness, func(q question) error {
-		path, err := r.sa.Path(ctx, q.member.GUID, q.member.GUID, q.pkey)
+		port := query.Endpoint{GUID: q.member.GUID, LID: index.Port(q.member.GUID).LID}
+		path, err := r.sa.PathBetween(ctx, port, port, q.pkey)
 		if err == nil {
 			q.member.Full = subnet.AnswerOf(path != nil)
 		}
@@ -76,8 +79,8 @@ func (r *reader) keepJoined(p *subnet.Partition) {
 
 // wantedPorts has all ports of each host that is looked at, because one that is
 // in the group excuses the others.
-func (r *reader) wantedPorts() map[sa.GUID]bool {
-	index, machines, wanted := subnet.NewIndex(r.Snapshot), map[subnet.Machine]bool{}, make(map[sa.GUID]bool, len(r.Ports))
+func (r *reader) wantedPorts(index *subnet.Index) map[sa.GUID]bool {
+	machines, wanted := map[subnet.Machine]bool{}, make(map[sa.GUID]bool, len(r.Ports))
 	for _, port := range r.Ports {
 		if r.Nodes(port.Node) {
 			machines[index.MachineOf(port)] = true
