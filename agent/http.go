@@ -49,7 +49,7 @@ func (a *Agent) HandlerFor(metrics prometheus.Gatherer) http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "ipoib-agent serves /metrics, /status and /healthz")
+		fmt.Fprintln(w, "ipoib-agent serves /metrics, /status and /healthz; a watcher also serves /fabric")
 	})
 	return mux
 }

@@ -52,6 +52,12 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 
 func (f *hostFlags) isThisMachine() bool { return f.node == "" && filepath.Clean(f.root) == "/" }
 
+// names returns what the host is called. A simulated one also goes by its node.
+func (f *hostFlags) names() []string {
+	name, _ := os.Hostname() // a host with no name is in no list
+	return []string{name, f.node}
+}
+
 // checkRoot refuses a --root in which nothing would be found.
 func checkRoot(root string) error {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
 	"sync"
@@ -16,16 +17,20 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/watch"
 )
 
 func runCommand() *cobra.Command {
 	var p onePass
-	var once, watch bool
+	var once, watchConfig bool
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Join or create the groups, and keep watching them",
 		Long: `Run is the daemon. SIGHUP reloads the configuration; a bad file leaves the old
 one in force. Stopping it leaves every membership as it is.
+
+On a host that is one of fabric.watchers, it also audits the whole fabric.
 
 With --watch-config it also reloads a few seconds after the file's content has
 changed. It waits while the file is missing or is still being written.
@@ -34,35 +39,36 @@ With --once it makes one pass, prints the outcome, and exits as check does.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
-			case once && watch:
+			case once && watchConfig:
 				return errors.New("--watch-config is for the daemon; leave it out with --once")
 			case once:
 				return p.runOnce(cmd)
 			case p.json:
 				return errors.New("--json needs --once; for the daemon's view, use status --json")
 			default:
-				return runDaemon(cmd, p.file, &p.host, watch)
+				return runDaemon(cmd, p.file, &p.host, watchConfig)
 			}
 		},
 	}
 	p.addFlags(cmd)
 	cmd.Flags().BoolVar(&once, "once", false, "make one pass and exit")
-	cmd.Flags().BoolVar(&watch, "watch-config", false, "reload when the file's content changes")
+	cmd.Flags().BoolVar(&watchConfig, "watch-config", false, "reload when the file's content changes")
 	cmd.Flags().Var(&p.host.logLevel, "log-level", "`LEVEL` is debug, info, warn or error")
 	return cmd
 }
 
 // A service is the agent with its ways in: HTTP, the status socket and signals.
 type service struct {
-	file    configFile
-	log     *slog.Logger
-	agent   *agent.Agent
-	web     *webServer
-	status  statusServer
-	watcher *configWatcher // nil without --watch-config
+	file   configFile
+	log    *slog.Logger
+	agent  *agent.Agent
+	web    *webServer
+	status statusServer
+	fabric *watch.Watcher
+	edits  *configWatcher // nil without --watch-config
 }
 
-func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watch bool) error {
+func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig bool) error {
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
@@ -75,9 +81,9 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watch bool)
 	queue := newLogQueue(cmd.ErrOrStderr(), format)
 	defer queue.close()
 	s := &service{file: file, log: format(queue, slog.Level(host.logLevel))}
-	if watch {
-		s.watcher = &configWatcher{path: file.path(), log: s.log}
-		s.watcher.markHandled()
+	if watchConfig {
+		s.edits = &configWatcher{path: file.path(), log: s.log}
+		s.edits.markHandled()
 	}
 
 	cfg, err := file.load()
@@ -92,7 +98,17 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watch bool)
 	options.Log = s.log
 
 	s.agent = agent.New(cfg, options)
-	s.web = newWebServer(s.agent.HandlerFor(prometheus.Gatherers{s.agent.Metrics(), queue.metrics()}), s.log)
+	s.fabric = watch.New(cfg, watch.Options{
+		Log: s.log, StateDir: options.StateDir, Version: options.Version, Names: host.names,
+		Open: func() (query.Host, func(), error) {
+			o, done, err := host.open(cmd)
+			return o.Host, done, err
+		},
+	})
+	routes := http.NewServeMux()
+	routes.Handle("/", s.agent.HandlerFor(prometheus.Gatherers{s.agent.Metrics(), s.fabric.Metrics(), queue.metrics()}))
+	routes.Handle("GET /fabric", s.fabric.Handler(isAuthenticated))
+	s.web = newWebServer(routes, s.log)
 	s.status = statusServer{agent: s.agent, log: s.log}
 	defer func() { s.web.close() }()
 	defer s.status.close()
@@ -111,20 +127,21 @@ func (s *service) run(ctx context.Context, hangups <-chan os.Signal) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { s.agent.Run(ctx) })
+	wg.Go(func() { s.fabric.Run(ctx) })
 	wg.Go(func() { informSystemd(ctx, s.agent, s.log) })
 	var looks <-chan time.Time
-	if s.watcher != nil {
+	if s.edits != nil {
 		looks = time.Tick(watchInterval)
 	}
 	for {
 		select {
 		case <-hangups:
-			if s.watcher != nil {
-				s.watcher.markHandled()
+			if s.edits != nil {
+				s.edits.markHandled()
 			}
-			s.reload(s.file.load())
+			s.reload(s.file.reload())
 		case <-looks:
-			if content, changed := s.watcher.look(); changed {
+			if content, changed := s.edits.look(); changed {
 				s.reload(config.Parse(s.file.path(), bytes.NewReader(content)))
 			}
 		case <-ctx.Done():
@@ -156,5 +173,6 @@ func (s *service) reload(cfg *config.Config, err error) {
 		return
 	}
 	s.agent.Reload(cfg)
+	s.fabric.Reload(cfg)
 	s.log.Info("reloaded the configuration", "min_group_rate", cfg.Policy.MinRate, "interval", cfg.Interval)
 }

@@ -9,7 +9,9 @@ import (
 func TestNoFlagDropsAValueInSilence(t *testing.T) {
 	for _, cmd := range rootCommand().Commands() {
 		args := map[string][]string{"reach": {"peer"}}[cmd.Name()]
-		with := func(flags ...string) result { return call(t, append(append([]string{cmd.Name()}, args...), flags...)...) }
+		with := func(flags ...string) result {
+			return call(t, append(append([]string{cmd.Name()}, args...), flags...)...)
+		}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			name := "--" + flag.Name
 			switch flag.Value.Type() {

@@ -1,15 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/exporter-toolkit/web"
+	"go.yaml.in/yaml/v2"
 	"golang.org/x/net/netutil"
 )
 
@@ -62,7 +65,10 @@ func (s *webServer) start(address, webConfig string) error {
 		return fmt.Errorf("metrics.listen: %w", err)
 	}
 	server := &http.Server{
-		Handler:        s.handler,
+		Handler: s.handler,
+		BaseContext: func(net.Listener) context.Context {
+			return context.WithValue(context.Background(), webConfigKey{}, webConfig)
+		},
 		ReadTimeout:    10 * time.Second,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    2 * time.Minute,
@@ -83,6 +89,23 @@ func (s *webServer) start(address, webConfig string) error {
 		<-done
 	}
 	return nil
+}
+
+// webConfigKey finds, in a request's context, the file that it is served under.
+type webConfigKey struct{}
+
+// isAuthenticated reports whether the client has proved who it is. The toolkit has
+// already refused a wrong password, but only if its file names users.
+func isAuthenticated(r *http.Request) bool {
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		return true
+	}
+	var settings struct {
+		Users map[string]string `yaml:"basic_auth_users"`
+	}
+	path, _ := r.Context().Value(webConfigKey{}).(string)
+	content, err := os.ReadFile(path)
+	return err == nil && yaml.Unmarshal(content, &settings) == nil && len(settings.Users) > 0
 }
 
 func checkWebConfig(path string) error {

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"slices"
 
+	"ipoib-agent/internal/changes"
 	"ipoib-agent/internal/finding"
 	"ipoib-agent/internal/partitions"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/subnet/live"
+	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -24,6 +26,7 @@ type Options struct {
 	File   *partitions.Config // to compare the fabric with
 	Expect []string           // hosts that must have IPoIB
 	Since  *subnet.Snapshot   // to say what has changed
+	Losses []changes.Loss     // what a watcher has seen go
 }
 
 // Needs returns the least that must be asked of the SA to judge with these options.
@@ -70,7 +73,7 @@ func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 	}
 	r := &Report{
 		Device: s.From.Device, Port: s.From.Number, Notes: []string{}, Differences: []Difference{},
-		options: o, adapters: len(s.Ports), switches: s.Count(subnet.Switch),
+		options: o, adapters: len(s.Ports), switches: s.Count(subnet.Switch), standsBy: s.HasStandby(),
 	}
 	a := &auditor{Options: o, Index: subnet.NewIndex(s), report: r}
 	if o.Since != nil {
@@ -104,6 +107,15 @@ func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 	}
 	a.conclude()
 	return r, nil
+}
+
+// Failed is the report of an audit that could not ask the SA.
+func Failed(err error) *Report {
+	words := text.Clean(err.Error())
+	return &Report{
+		Summary: fmt.Sprintf("%v: %s", finding.Unknown, words), Severity: finding.Unknown,
+		Findings: []Finding{{"cannot_ask", finding.Unknown, words}}, Notes: []string{},
+	}
 }
 
 // checkPatterns refuses a pattern that matches nothing, since it may be mistyped.

@@ -27,9 +27,6 @@ func (r *Report) HostList() (list string, caveats []string) {
 	for _, m := range r.Missing {
 		hosts = append(hosts, m.Host)
 	}
-	for _, alike := range groupBy(r.Uncertain, (*MissingHost).words) {
-		caveats = append(caveats, "not listed: "+namesOf(alike)+", because "+alike[0].words())
-	}
 	if r.hasNoGroup() {
 		caveats = append(caveats, "there is no broadcast group, so no host is in it")
 	}
@@ -40,12 +37,20 @@ func (r *Report) HostList() (list string, caveats []string) {
 				"the hosts are still joining: try again in a minute")
 		}
 	}
+	return hostlist.Fold(hosts), append(caveats, r.Doubts()...)
+}
+
+// Doubts words what the report has not seen, where that may hide a fault.
+func (r *Report) Doubts() (doubts []string) {
+	for _, alike := range groupBy(r.Uncertain, (*MissingHost).words) {
+		doubts = append(doubts, "not listed: "+namesOf(alike)+", because "+alike[0].words())
+	}
 	for _, c := range r.Caveats {
 		if c.Severity != finding.OK {
-			caveats = append(caveats, c.Message)
+			doubts = append(doubts, c.Message)
 		}
 	}
-	return hostlist.Fold(hosts), caveats
+	return doubts
 }
 
 // isListed reports whether a port that is out puts its host on the list.

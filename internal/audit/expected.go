@@ -54,13 +54,13 @@ func namesOf(hosts []MissingHost) string {
 func (a *auditor) findMissing() {
 	var out []MissingHost
 	seen, waiting, ifNotFound := map[string]bool{}, 0, a.notFoundReason()
-	came := a.hostsThatCame()
+	came, lastSeen := a.hostsThatCame(), a.lastSeen()
 	for _, host := range a.Expect {
 		if seen[hostlist.Key(host)] {
 			continue
 		}
 		seen[hostlist.Key(host)] = true
-		m := a.judgeHost(host, ifNotFound)
+		m := a.judgeHost(host, ifNotFound, lastSeen)
 		if m.Reason == subnet.Absent && came[hostlist.Key(host)] {
 			m.Reason = answerMissing
 		}
@@ -125,31 +125,46 @@ func (a *auditor) isUnnamed(port *subnet.Port) bool {
 }
 
 // judgeHost leaves the Reason empty for a host that has IPoIB.
-func (a *auditor) judgeHost(host string, ifNotFound mcast.Reason) MissingHost {
+func (a *auditor) judgeHost(host string, ifNotFound mcast.Reason, lastSeen map[string][]End) MissingHost {
 	ports := a.PortsOf(host)
-	var earlier []*subnet.Port
-	if a.before != nil {
-		earlier = keep(a.before.PortsOf(host), func(port *subnet.Port) bool { return !a.before.IsShared(port.Node) })
-	}
 	// A host that has lost its name is still known by its GUID.
-	for _, was := range earlier {
-		if port := a.Port(was.GUID); port != nil && a.isUnnamed(port) {
-			ports = append(slices.Clip(ports), port)
+	if a.before != nil {
+		for _, was := range a.before.PortsOf(host) {
+			if port := a.Port(was.GUID); port != nil && a.isUnnamed(port) && !a.before.IsShared(was.Node) {
+				ports = append(slices.Clip(ports), port)
+			}
 		}
 	}
-	if len(ports) > 0 {
+	switch places, wasSeen := lastSeen[hostlist.Key(host)]; {
+	case len(ports) > 0:
 		return MissingHost{Host: host, Reason: a.judgePorts(ports)}
+	case ifNotFound == subnet.Absent || ifNotFound == mayBeUnnamed && wasSeen:
+		return MissingHost{host, subnet.Absent, keep(places, func(e End) bool { return e.GUID != "" })}
 	}
-	m := MissingHost{Host: host, Reason: ifNotFound}
-	if m.Reason == mayBeUnnamed && len(earlier) > 0 {
-		m.Reason = subnet.Absent
+	return MissingHost{Host: host, Reason: ifNotFound}
+}
+
+// lastSeen returns the switch ports of the hosts that were on the fabric earlier,
+// by the key of their name. One that was hidden is the zero End.
+func (a *auditor) lastSeen() map[string][]End {
+	places := map[string][]End{}
+	add := func(host string, place End) { places[hostlist.Key(host)] = append(places[hostlist.Key(host)], place) }
+	for _, l := range a.Losses {
+		add(l.Host, End{Node: l.Switch, GUID: l.SwitchGUID, Number: l.SwitchPort, label: l.Switch})
 	}
-	for _, was := range earlier {
-		if peer := was.Peer; peer.NodeGUID != 0 && m.Reason == subnet.Absent {
-			m.LastSeen = append(m.LastSeen, End{Node: peer.Node, GUID: peer.NodeGUID.String(), Number: peer.Number, label: a.before.Label(peer.Node, peer.NodeGUID)})
+	if a.before == nil {
+		return places
+	}
+	for _, port := range a.before.All().Ports {
+		var place End
+		if peer := port.Peer; peer.NodeGUID != 0 {
+			place = End{Node: peer.Node, GUID: peer.NodeGUID.String(), Number: peer.Number, label: a.before.Label(peer.Node, peer.NodeGUID)}
+		}
+		if !a.before.IsShared(port.Node) {
+			add(subnet.HostOf(port.Node), place)
 		}
 	}
-	return m
+	return places
 }
 
 // judgePorts returns why none of a host's ports is in a group, or "" if one is.

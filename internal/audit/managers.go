@@ -2,7 +2,6 @@ package audit
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"ipoib-agent/internal/subnet"
@@ -43,8 +42,7 @@ func (t *textWriter) managers() {
 		}
 		t.wrapf("  ", "%s: %s, LID %d, priority %d", strings.ReplaceAll(string(m.State), "_", " "), place, m.LID, m.Priority)
 	}
-	// A new standby stays "discovering" in the master's list until the next sweep.
-	if !slices.ContainsFunc(t.Managers[1:], func(m Manager) bool { return m.State != subnet.NotActive }) {
+	if !t.standsBy {
 		t.linef("  no standby")
 	}
 	if t.Managers[0].InSwitch && len(t.Managers) > 1 {

@@ -90,7 +90,7 @@ func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
 			"that is a full member of no partition; `ibnetdiscover` shows them all", text.Count(gap.Count, "switch port", "switch ports"))
 	case subnet.JoinsNotAsked:
 		return finding.Warning, fmt.Sprintf("to spare the subnet manager, it was not asked who is in the group of %v. "+
-			"With `sa.key_file`, that takes one request", gap.PKey)
+			"Give `sa.key_file`, with which that takes one request, or a longer `fabric.interval`", gap.PKey)
 	default:
 		return finding.Warning, "a part of the fabric is missing"
 	}

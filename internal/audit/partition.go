@@ -65,7 +65,8 @@ func (a *auditor) sortOut(v *view, ports []*subnet.Port, p *Partition) {
 		}
 	}
 	slices.SortStableFunc(p.Out, func(a, b Port) int { return int(a.cause() - b.cause()) })
-	p.Out = ifKnown(p.Out, v.whole() && p.Unknown == nil)
+	p.allOut = v.whole() && p.Unknown == nil
+	p.Out = ifKnown(p.Out, p.allOut)
 }
 
 // whyOut explains the SA's answer that a port is not in the group.
@@ -93,7 +94,7 @@ func (a *auditor) repairedRate(members subnet.PortSet) (slowest rate.Rate) {
 	}
 	for _, port := range members.Ports {
 		best := port.Link.Rate
-		if a.isDegraded(port) {
+		if a.Degraded(port.Link, port.Possible) {
 			best = port.Possible.Rate
 		}
 		if slowest == 0 || best.Below(slowest) {
@@ -101,11 +102,6 @@ func (a *auditor) repairedRate(members subnet.PortSet) (slowest rate.Rate) {
 		}
 	}
 	return slowest
-}
-
-// isDegraded goes by the link's width if the SA hides what its ends can do.
-func (a *auditor) isDegraded(port *subnet.Port) bool {
-	return port.Link.Below(port.Possible) || port.Possible.Width == 0 && a.LostLanes(port.Link)
 }
 
 // A cause is what some ports have in common. The worst is first.
@@ -135,7 +131,7 @@ func (p *Port) cause() cause {
 }
 
 func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) Port {
-	p := Port{End: a.portEnd(port), Reason: reason, Rate: port.Link.Rate.Gbps(), Link: port.Link.Name, MTU: port.MTU.Bytes(), degraded: a.isDegraded(port)}
+	p := Port{End: a.portEnd(port), Reason: reason, Rate: port.Link.Rate.Gbps(), Link: port.Link.Name, MTU: port.MTU.Bytes(), degraded: a.Degraded(port.Link, port.Possible)}
 	if peer := port.Peer; peer.NodeGUID != 0 {
 		p.Peer, p.PeerGUID, p.PeerPort, p.peerLabel = peer.Node, peer.NodeGUID.String(), peer.Number, a.Label(peer.Node, peer.NodeGUID)
 	}

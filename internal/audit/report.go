@@ -25,7 +25,7 @@ type Report struct {
 	Uncertain []MissingHost    `json:"uncertain,omitempty"` // and those of which that cannot be told
 	Changes   []changes.Change `json:"changes,omitzero"`
 
-	Partitions    []*Partition   `json:"partitions"`
+	Partitions    []*Partition   `json:"partitions,omitzero"`
 	DegradedLinks []DegradedLink `json:"degraded_links,omitzero"`
 	Multicast     *Multicast     `json:"multicast,omitempty"`
 	Managers      []Manager      `json:"subnet_managers,omitempty"`
@@ -37,6 +37,7 @@ type Report struct {
 
 	options            Options
 	adapters, switches int
+	standsBy           bool // a subnet manager could take over
 	unconfirmed        bool // the SM may have restarted during the run
 }
 
@@ -65,10 +66,14 @@ type Partition struct {
 	Ports     []Port  `json:"ports,omitempty"` // all that --node names
 
 	pkey            sa.PKey
+	allOut          bool
 	safe            subnet.Group
 	repairedRate    rate.Rate // the safe rate, were every degraded link repaired
 	othersLockedOut int       // of the ports that --node leaves out
 }
+
+// KnowsAllOut reports whether Out has every member that is not in the group.
+func (p *Partition) KnowsAllOut() bool { return p.allOut }
 
 // A Group is a broadcast group as the SA has it.
 type Group struct {

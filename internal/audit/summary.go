@@ -36,7 +36,7 @@ func (a *auditor) conclude() {
 	say("key_ignored", finding.Unknown, a.Lacks(subnet.KeyIgnored), "the SA does not accept the key")
 	say("sm_restarted", finding.Unknown, a.Lacks(subnet.ManagerRestarted), "the subnet manager restarted during the run")
 	say("answers_missing", finding.Unknown, r.hasCaveat(finding.Unknown, subnet.KeyIgnored, subnet.ManagerRestarted), "answers from the SA are missing")
-	r.Findings = append(r.Findings, r.changeFindings()...)
+	r.Findings = append(append(r.Findings, r.changeFindings()...), a.lossFindings()...)
 	count("not_joined", finding.Warning, r.count(out, notJoined), "port has not joined", "ports have not joined")
 	count("spare_cannot_join", finding.Warning, r.count(out, refusedSpare), "spare port cannot join", "spare ports cannot join")
 	count("at_risk", finding.Warning, r.count(func(p *Partition) []Port { return p.AtRisk }, tooSlow, mtuTooSmall),

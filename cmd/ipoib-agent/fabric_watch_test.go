@@ -1,0 +1,130 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/crypto/bcrypt"
+
+	"ipoib-agent/internal/test/lab"
+	"ipoib-agent/sa"
+)
+
+// startWatcher runs the daemon on n1. The settings may hold tables.
+func (r rack) startWatcher(d *running, settings string) {
+	d.configure("", "[fabric]", "watchers = ['n1']", "interval = '1s'", "expect_hosts = 'n[1-2,31-32]'", settings)
+	d.start(r.Agent("n1", "run", "--state-dir", d.dir))
+}
+
+func (d *running) awaitSeries(series ...string) {
+	d.Helper()
+	for _, one := range series {
+		lab.Eventually(d.T, one, func() bool { return strings.Contains(d.get("/metrics"), "\nipoib_agent_fabric_"+one+"\n") })
+	}
+}
+
+// awaitAudits returns once some more have ended.
+func (d *running) awaitAudits(n int) {
+	d.Helper()
+	seen := map[string]bool{}
+	lab.Eventually(d.T, "more audits", func() bool {
+		_, rest, _ := strings.Cut(d.get("/metrics"), "\nipoib_agent_fabric_last_audit_timestamp_seconds ")
+		time, _, _ := strings.Cut(rest, "\n")
+		seen[time] = true
+		return len(seen) > n
+	})
+}
+
+func TestWatcherUnderOpenSM(t *testing.T) {
+	const saKey = 0x5a5a1234abcd0001
+	for _, keyed := range []bool{false, true} {
+		t.Run(fmt.Sprint("key=", keyed), func(t *testing.T) {
+			r, d := newRack(t, lab.Spec{
+				Partitions: "Default=0x7fff,ipoib : ALL=full;\na=1,ipoib : 0x1001=full, 0x2001=limited;",
+				Options:    fmt.Sprintf("sa_key %#x\nm_key %#x", saKey, saKey+1),
+			}, strings.Fields(strings.Repeat("4xEDR ", 33))...), newRunning(t)
+			r.joinAll(sa.DefaultPKey)
+			r.joinAll(0x8001)
+			settings, state := "", "limited"
+			if keyed {
+				settings, state = lab.KeyConfig(t, saKey), "complete"
+			}
+			r.startWatcher(d, settings)
+			d.awaitSeries(`audit{state="`+state+`"} 1`, "ports 35", `group_members{pkey="0x8001"} 2`, "hosts_missing 0")
+			d.await(inDefault)
+
+			logged := len(r.SM.Log())
+			if d.awaitAudits(2); len(r.SM.Log()) > logged {
+				t.Errorf("OpenSM logged:\n%s", r.SM.Log()[logged:])
+			}
+			if keyed {
+				wantSameAsFabric(t, d.get("/fabric"), r.look("--json", "--expect-hosts", "n[1-2,31-32]").stdout)
+			}
+
+			// The leaf dies while the daemon is stopped.
+			if code := d.Stop(syscall.SIGTERM); code != 0 {
+				t.Errorf("exit code %d", code)
+			}
+			r.Console(`Unlink "leaf1"`)
+			r.SM.Sweep()
+			kept := filepath.Join(d.dir, "fabric.json")
+			r.look("--since", kept).want(1, "leaf1 is gone, with n[31-33]")
+			r.startWatcher(d, settings)
+			d.awaitSeries(`switch_gone{switch="leaf1"} 3`, `ports_gone{switch="leaf1"} 3`, `hosts_missing_by_reason{reason="switch_gone"} 2`)
+			wantIn(t, d.get("/fabric"), "2 expected hosts have no IPoIB; 1 switch is gone (leaf1)")
+
+			r.RestartSM()
+			d.awaitSeries("sm_restarts_total 1")
+			if log := d.Log(); strings.Count(log, "leaf1 is gone, with n[31-33]") != 1 {
+				t.Error(log)
+			}
+			if all := d.Log() + d.get("/fabric") + d.get("/metrics") + d.get("/status") + lab.ReadFile(t, kept); strings.Contains(all, "5a5a1234") || strings.Contains(all, fmt.Sprint(saKey/100)) {
+				t.Errorf("a key is in:\n%s", all)
+			}
+		})
+	}
+}
+
+func wantSameAsFabric(t *testing.T, response, command string) {
+	t.Helper()
+	var served, printed map[string]any
+	if json.Unmarshal([]byte(strings.TrimPrefix(response, "200 OK\n")), &served) != nil || json.Unmarshal([]byte(command), &printed) != nil {
+		t.Fatal(response, command)
+	}
+	for _, watchersOwn := range []string{"audit", "time", "changes"} {
+		delete(served, watchersOwn)
+	}
+	if diff := cmp.Diff(printed, served); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestOnlyAPasswordThatIsCheckedAuthenticates(t *testing.T) {
+	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for content, want := range map[string]string{
+		"":                                   "200 OK\nfalse",
+		"http_server_config: {http2: false}": "200 OK\nfalse",
+		fmt.Sprintf("basic_auth_users: {admin: '%s'}", hash): "200 OK\ntrue",
+	} {
+		address, file := lab.FreeAddress(t), ""
+		if content != "" {
+			file = filepath.Join(t.TempDir(), "web.yml")
+			lab.WriteFile(t, file, content)
+		}
+		server := newWebServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, isAuthenticated(r)) }), textLogger(t.Output(), 0))
+		if err := server.listen(address, file); err != nil {
+			t.Fatal(err)
+		}
+		wantIn(t, get(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, "http://admin:secret@"+address), want)
+		server.close()
+	}
+}
