@@ -36,11 +36,11 @@ func (r result) reachJSON() (report reachJSON) {
 	return report
 }
 
-func startThreeHosts(t *testing.T, partitions string) *lab.Fabric {
+func startThreeHosts(t *testing.T, partitions string, options ...string) *lab.Fabric {
 	if testing.Short() {
 		t.Skip("needs OpenSM")
 	}
-	return startFabric(t, lab.Spec{Partitions: partitions, Hosts: []lab.Host{
+	return startFabric(t, lab.Spec{Partitions: partitions, Options: strings.Join(options, "\n"), Hosts: []lab.Host{
 		{Name: "mgmt", Link: "4xEDR", GUID: 0x1000}, {Name: "gpu017", Link: "4xQDR", GUID: 0x2000}, {Name: "oss01", Link: "4xEDR", GUID: 0x3000},
 	}})
 }
@@ -89,6 +89,25 @@ func TestReachExitCodesAndJSON(t *testing.T) {
 	if r.reachJSON().Reason != "unknown" || strings.Contains(r.stdout, `"reachable"`) || strings.Contains(r.stdout, `"hops"`) {
 		t.Errorf("without an SA: %s", r.stdout)
 	}
+}
+
+func TestReachWithTheSAKey(t *testing.T) {
+	const key = 0x5eed0fca11ab1e
+	f := startThreeHosts(t, "Default=0x7fff,ipoib : ALL=full;\nst=0x10,ipoib : ALL=limited;", fmt.Sprintf("sa_key %#x", key))
+	reach := func(config string, flags ...string) result {
+		return call(t, append([]string{"reach", "gpu017", "oss01", "--pkey", "0x8010", "--ibsim", "mgmt", "--config", writeConfig(t, config)}, flags...)...)
+	}
+	right, logged := lab.KeyConfig(t, key), f.SM.Log()
+	for _, format := range [][]string{nil, {"--json"}} {
+		if r := reach(right, format...).want(2, "both_limited"); strings.Contains(r.stdout+r.stderr, fmt.Sprintf("%x", key)) {
+			t.Errorf("the key is in:\n%s", r.stdout)
+		}
+	}
+	if added := strings.TrimPrefix(f.SM.Log(), logged); strings.Contains(added, "ERR") {
+		t.Errorf("with the key, OpenSM logged:\n%s", added)
+	}
+	reach(lab.KeyConfig(t, key+1)+"timeout = '500ms'").want(2, "cannot see whether both are in it", "the SA ignores the key in", "sa.key")
+	reach("[sa]\nkey_file = '/no/such/sa.key'").want(3, "/no/such/sa.key")
 }
 
 // Each plan command of a hint ends its fault on the real OpenSM, by itself.

@@ -20,14 +20,17 @@ type asker struct {
 	ctx context.Context
 	sa  *query.Conn
 
-	logged int
-	paths  map[pathQuestion]*query.Path
-	lids   map[sa.GUID]uint16 // as paths gave them
-	guids  map[*port][]sa.GUID
+	logged  int // about how many lines OpenSM has logged
+	paths   map[pathQuestion]*query.Path
+	lids    map[sa.GUID]uint16 // as paths gave them
+	aliases map[*port][]sa.GUID
 }
 
 func newAsker(ctx context.Context, conn *query.Conn, f *Facts) *asker {
-	return &asker{Facts: f, ctx: ctx, sa: conn, paths: map[pathQuestion]*query.Path{}, lids: map[sa.GUID]uint16{}, guids: map[*port][]sa.GUID{}}
+	return &asker{
+		Facts: f, ctx: ctx, sa: conn,
+		paths: map[pathQuestion]*query.Path{}, lids: map[sa.GUID]uint16{}, aliases: map[*port][]sa.GUID{},
+	}
 }
 
 type pathQuestion struct {

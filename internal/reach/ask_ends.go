@@ -10,7 +10,7 @@ import (
 
 // findEnds finds the ports of both hosts.
 func (a *asker) findEnds() {
-	if a.From == (Name{}) {
+	if a.From.isThisHost() {
 		a.from.ports = a.ownPorts()
 	} else {
 		a.from.ports = a.find(a.from)
@@ -128,15 +128,18 @@ func (a *asker) newPort(p subnet.Port) *port {
 	return &port{Port: p, own: own}
 }
 
-// guidsOf returns those under which a port may have joined. A hypervisor has many
-// aliases, but those are its guests'.
-func (a *asker) guidsOf(p *port) []sa.GUID {
-	const most = 4
-	if _, asked := a.guids[p]; !asked && p.LID != 0 && a.failure == nil {
-		guids, _ := live.ReadGUIDs(a.ctx, a.sa, p.LID) // few SAs but OpenSM know aliases
-		if a.guids[p] = nil; len(guids) <= most {
-			a.guids[p] = guids
-		}
+// aliasesOf returns the other GUIDs under which a port may have joined. A hypervisor
+// has many, but those are its guests'.
+func (a *asker) aliasesOf(p *port) []sa.GUID {
+	const most = 3
+	aliases, asked := a.aliases[p]
+	if asked || p.LID == 0 || a.failure != nil {
+		return aliases
 	}
-	return a.guids[p]
+	guids, _ := live.ReadGUIDs(a.ctx, a.sa, p.LID) // few SAs but OpenSM know aliases
+	if aliases = slices.DeleteFunc(guids, func(guid sa.GUID) bool { return guid == p.GUID }); len(aliases) > most {
+		aliases = nil
+	}
+	a.aliases[p] = aliases
+	return aliases
 }

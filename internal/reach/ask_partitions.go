@@ -23,16 +23,28 @@ func (a *asker) askPartitions() {
 	if a.PKey == 0 {
 		a.findOtherPartition()
 	}
-	if n := slices.IndexFunc(a.partitions, (*partition).works); n >= 0 {
+	if n := slices.IndexFunc(a.partitions, a.isUsable); n >= 0 {
 		a.askWay(a.partitions[n])
+	} else if a.ip != nil && a.partitions[0].to[0].joined == subnet.No {
+		a.ip.peerUses = a.otherGroupOf(a.partitions[0].to[0].port)
 	}
+}
+
+// otherGroupOf returns a partition, beside the one asked about, whose group a port is in, or 0.
+func (a *asker) otherGroupOf(p *port) sa.PKey {
+	for _, other := range a.fabric.Partitions {
+		if other.PKey != a.PKey && a.joined(other.PKey, p.GUID) == subnet.Yes {
+			return other.PKey
+		}
+	}
+	return 0
 }
 
 // askOwnPartition is for a peer that was not found. The fault may be at this end.
 func (a *asker) askOwnPartition() {
 	a.own = &partition{pkey: a.PKey, from: standings(a.from.ports, a.PKey)}
 	a.askGroup(a.own)
-	a.askJoins(a.own, a.own.from, false)
+	a.askJoins(a.own, a.own.from)
 }
 
 // pkeys returns the asking port's partitions, and any others that both ends are known to have.
@@ -82,8 +94,8 @@ func (a *asker) addPartition(pkey sa.PKey) *partition {
 			port.MTU = 0
 		}
 	}
-	a.askJoins(p, p.from, false)
-	a.askJoins(p, p.to, false)
+	a.askJoins(p, p.from)
+	a.askJoins(p, p.to)
 	a.from.prefer(p.from[0].port)
 	a.to.prefer(p.to[0].port)
 	return p
@@ -111,48 +123,49 @@ func standings(ports []*port, pkey sa.PKey) (all []*standing) {
 	return all
 }
 
-// askJoins ends at the first port that is in the group, unless it is to ask about all.
-func (a *asker) askJoins(p *partition, side []*standing, all bool) {
+// askJoins looks for one port of an end that is in the group: under its own GUID, or
+// else under an alias.
+func (a *asker) askJoins(p *partition, side []*standing) {
 	defer p.rank(side)
 	for _, s := range side {
-		switch {
-		case s.joined != "" || p.hasGroup == "":
-		case s.member == subnet.No || p.hasGroup == subnet.No:
-			s.joined = subnet.No
-		default:
-			s.joinedAs = cmp.Or(s.alias, s.GUID)
-			s.joined = a.joined(p.pkey, s.joinedAs)
-		}
-		if p.isIn(s) && !all {
+		if a.askJoin(p, s); p.isIn(s) {
 			return
 		}
 	}
-	if p.hasGroup != subnet.Yes || slices.ContainsFunc(side, p.isIn) {
-		return
-	}
 	for _, s := range side {
-		if s.member == subnet.No || s.alias != 0 {
+		if p.hasGroup != subnet.Yes || s.member == subnet.No || s.alias != 0 {
 			continue
 		}
-		for _, guid := range a.guidsOf(s.port) {
-			if s.joined == subnet.No && guid != s.GUID && !all {
-				s.joinedAs, s.joined = guid, a.joined(p.pkey, guid)
+		for _, alias := range a.aliasesOf(s.port) {
+			if s.joined == subnet.No {
+				s.joinedAs, s.joined = alias, a.joined(p.pkey, alias)
 			}
 		}
 	}
 }
 
+func (a *asker) askJoin(p *partition, s *standing) {
+	switch {
+	case s.joined != "" || p.hasGroup == "":
+	case s.member == subnet.No || p.hasGroup == subnet.No:
+		s.joined = subnet.No
+	default:
+		s.joinedAs = cmp.Or(s.alias, s.GUID)
+		s.joined = a.joined(p.pkey, s.joinedAs)
+	}
+}
+
 // rank puts first the port of an end that is nearest to working.
 func (p *partition) rank(side []*standing) {
-	score := func(s *standing) (n int) {
-		for _, good := range []bool{s.member != subnet.No, p.isIn(s), s.member == subnet.Yes, s.full == subnet.Yes, p.group.Refuses(&s.Port) == ""} {
-			if n *= 2; good {
-				n++
-			}
-		}
-		return n
-	}
-	slices.SortStableFunc(side, func(s, t *standing) int { return score(t) - score(s) })
+	slices.SortStableFunc(side, func(s, t *standing) int {
+		return cmp.Or(
+			firstIfTrue(s.member != subnet.No, t.member != subnet.No),
+			firstIfTrue(p.isIn(s), p.isIn(t)),
+			firstIfTrue(s.member == subnet.Yes, t.member == subnet.Yes),
+			firstIfTrue(s.full == subnet.Yes, t.full == subnet.Yes),
+			firstIfTrue(p.admits(s), p.admits(t)),
+		)
+	})
 }
 
 // askPath tries the likeliest ports. Only if they have no path does it learn why,
@@ -161,8 +174,11 @@ func (a *asker) askPath(p *partition) {
 	if a.tryPath(p); p.hasPath == subnet.Yes {
 		return
 	}
-	a.askJoins(p, p.from, true)
-	a.askJoins(p, p.to, true)
+	for _, s := range slices.Concat(p.from, p.to) {
+		a.askJoin(p, s)
+	}
+	p.rank(p.from)
+	p.rank(p.to)
 	a.askMemberships(p)
 	p.rank(p.from)
 	p.rank(p.to)

@@ -4,13 +4,16 @@
 package reach
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/reach/probe"
 	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -23,10 +26,17 @@ type Question struct {
 	Since    *subnet.Index // the fabric as it was
 }
 
+// isAbout reports whether the question covers a partition.
+func (q *Question) isAbout(pkey sa.PKey) bool { return q.PKey == 0 || q.PKey == pkey.Full() }
+
 // Facts is all that a verdict rests on.
 type Facts struct {
 	Question
-	ip *ipFacts // nil if the question is not one from this host to an address
+	host host.Inventory // of the machine that asks; zero if its IP side is not known
+	ip   *ipFacts       // nil if the question is not one from this host to an address
+
+	// offIPoIB has the addresses of TO's name, if this host has none of them on an IPoIB link.
+	offIPoIB []netip.Addr
 
 	down    []mcast.Port // this host's, if it is an end and none of them is Active
 	failure error        // why the SA could not be asked, or stopped answering
@@ -45,7 +55,6 @@ type Facts struct {
 // ipFacts are those of this host's way to an address.
 type ipFacts struct {
 	address netip.Addr
-	host    host.Inventory
 	route   probe.Route
 	sender  *host.Interface // by which the route leaves; nil if that is not IPoIB
 	failure error           // why the rest is not known
@@ -55,7 +64,15 @@ type ipFacts struct {
 	// claimants are the ports that answered for the address, the kernel's choice
 	// first. owners are those of the host that has its name.
 	claimants, owners []*subnet.Port
+
+	// peerUses is another partition than the route's, which a peer has joined instead.
+	peerUses sa.PKey
 }
+
+// nextHop is the address that must be a neighbour.
+func (ip *ipFacts) nextHop() netip.Addr { return cmp.Or(ip.route.Gateway, ip.address) }
+
+func (ip *ipFacts) viaRouter() bool { return ip.route.Gateway.IsValid() }
 
 // An end is one of the two hosts.
 type end struct {
@@ -64,6 +81,20 @@ type end struct {
 	ports []*port  // those that were found
 }
 
+// host returns the first of its names, or "".
+func (e *end) host() string {
+	if len(e.hosts) == 0 {
+		return ""
+	}
+	return text.Clean(strings.TrimSuffix(e.hosts[0], "."))
+}
+
+func (e *end) has(guid sa.GUID) bool {
+	return slices.ContainsFunc(e.ports, func(p *port) bool { return p.GUID == guid })
+}
+
+func (e *end) asks() bool { return slices.ContainsFunc(e.ports, func(p *port) bool { return p.own }) }
+
 // A port is one that is known to be on the fabric. Without tables, little but its GUID is known.
 type port struct {
 	subnet.Port
@@ -71,8 +102,6 @@ type port struct {
 	own    bool    // it is the one that asks
 	hidden bool    // the SA shows only its joins
 }
-
-func (e *end) asks() bool { return slices.ContainsFunc(e.ports, func(p *port) bool { return p.own }) }
 
 // A partition is what is known of both ends in one P_Key.
 type partition struct {
@@ -110,18 +139,43 @@ func (p *partition) joins() (n int) {
 	return n
 }
 
+// firstIfTrue orders two things by something that is good to have.
+func firstIfTrue(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
 // isIn reports whether a port is in the group, and fit to stay. The SM may still
 // list one whose link came back too slow before it looked.
-func (p *partition) isIn(s *standing) bool {
-	return s.joined == subnet.Yes && p.group.Refuses(&s.Port) == ""
-}
+func (p *partition) isIn(s *standing) bool { return s.joined == subnet.Yes && p.admits(s) }
+
+func (p *partition) admits(s *standing) bool { return p.group.Refuses(&s.Port) == "" }
 
 func (p *partition) works() bool {
 	from, to := p.pair()
 	return p.hasPath == subnet.Yes && p.isIn(from) && p.isIn(to)
 }
 
-func (f *Facts) works() bool { return slices.ContainsFunc(f.partitions, (*partition).works) }
+func (f *Facts) isUsable(p *partition) bool { return p.works() && !f.lacksAddress(p.pkey) }
+
+func (f *Facts) works() bool { return slices.ContainsFunc(f.partitions, f.isUsable) }
+
+// askerIsEnd reports whether this host is one of the two.
+func (f *Facts) askerIsEnd() bool { return f.from.asks() || f.to.asks() }
+
+// lacksAddress reports whether this host is an end, and known to have no address in a partition.
+func (f *Facts) lacksAddress(pkey sa.PKey) bool {
+	mayHaveOne := func(i host.Interface) bool {
+		addresses, known := f.host.Network.AddressesOf(i.Name)
+		return !known || i.PKey == pkey && len(addresses) > 0
+	}
+	return f.ip == nil && f.askerIsEnd() && f.host.Network.AddressesKnown && !slices.ContainsFunc(f.host.Interfaces, mayHaveOne)
+}
 
 // manager returns the port of the SM, or nil if that is not a host's or cannot be seen.
 func (f *Facts) manager() *subnet.Port { return f.portAtLID(f.fabric.From.SMLID) }

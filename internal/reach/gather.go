@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/query"
@@ -45,7 +46,10 @@ func (m Machine) Gather(ctx context.Context, q Question) (*Facts, error) {
 	}
 	f := &Facts{Question: q, fabric: subnet.NewIndex(&subnet.Snapshot{Gaps: []subnet.Gap{{Kind: subnet.NoAnswer}}})}
 	f.from, f.to = m.endOf(ctx, q.From), m.endOf(ctx, q.To)
-	if m.Network != nil && q.From == (Name{}) {
+	if m.Network != nil {
+		f.host = m.Host.Scan(everyDevice)
+	}
+	if m.Network != nil && q.From.isThisHost() {
 		if err := m.contact(ctx, f); err != nil {
 			return nil, err
 		}
@@ -57,11 +61,13 @@ func (m Machine) Gather(ctx context.Context, q Question) (*Facts, error) {
 	if f.ip != nil && f.ip.small.Answered {
 		m.pingFullSize(ctx, f)
 	}
-	if len(f.from.ports) > 0 && slices.ContainsFunc(f.to.ports, func(p *port) bool { return p.GUID == f.from.ports[0].GUID }) && f.ip == nil {
+	if f.ip == nil && len(f.from.ports) > 0 && f.to.has(f.from.ports[0].GUID) {
 		return nil, fmt.Errorf("%v and %v are one and the same", q.From, q.To)
 	}
 	return f, ctx.Err()
 }
+
+func everyDevice(string) bool { return true }
 
 func (m Machine) endOf(ctx context.Context, name Name) end {
 	switch {
@@ -85,7 +91,7 @@ func (m Machine) askFabric(ctx context.Context, known *Facts) *Facts {
 		origin, err = query.Choose(m.Host, m.Config, want, 0)
 	}
 	if err != nil {
-		if known.failure = err; known.From == (Name{}) {
+		if known.failure = err; known.From.isThisHost() {
 			known.down = m.portsIfAllDown(want)
 		}
 		return known
@@ -110,11 +116,12 @@ func (f *Facts) mayLearnFrom(other *query.Origin) bool {
 		return true
 	}
 	return slices.ContainsFunc(other.PKeys, func(key sa.PKey) bool {
-		matters := key == sa.DefaultPKey || key.Base() != 0 && (f.PKey == 0 || f.PKey == key.Full())
+		matters := key == sa.DefaultPKey || key.Base() != 0 && f.isAbout(key)
 		return matters && (!f.fabric.From.IsIn(key) || key == key.Full() && !f.fabric.From.IsFull(key))
 	})
 }
 
+// knowsMoreThan reports whether f has found both ends, or come to a verdict, where other has not.
 func (f *Facts) knowsMoreThan(other *Facts) bool {
 	ours, theirs := Judge(f), Judge(other)
 	return f.failure == nil && len(f.partitions) > 0 && (len(other.partitions) == 0 || ours.Reachable != nil && theirs.Reachable == nil)
@@ -122,8 +129,8 @@ func (f *Facts) knowsMoreThan(other *Facts) bool {
 
 // portsIfAllDown returns the InfiniBand ports that fit want, unless one may be Active.
 func (m Machine) portsIfAllDown(want mcast.PortID) (down []mcast.Port) {
-	for _, id := range m.Host.Scan(func(string) bool { return true }).Ports {
-		if cmp.Or(want.Device, id.Device) != id.Device || cmp.Or(want.Number, id.Number) != id.Number {
+	for _, id := range m.Host.Scan(everyDevice).Ports {
+		if !strings.EqualFold(cmp.Or(want.Device, id.Device), id.Device) || cmp.Or(want.Number, id.Number) != id.Number {
 			continue
 		}
 		switch p := m.Host.Port(id); {

@@ -30,7 +30,7 @@ func (m Machine) contact(ctx context.Context, f *Facts) error {
 	if !f.ip.sender.NoCarrier {
 		f.ip.small, f.ip.failure = m.Network.Contact(ctx, f.ip.address, f.ip.route)
 	}
-	if f.to.guid = f.ip.small.Neighbour.GUID; f.ip.route.Gateway.IsValid() { // the fabric ends there
+	if f.to.guid = f.ip.small.Neighbour.GUID; f.ip.viaRouter() { // the fabric ends there
 		f.to.hosts = m.Network.Names(ctx, f.ip.route.Gateway)
 	}
 	return nil
@@ -39,11 +39,10 @@ func (m Machine) contact(ctx context.Context, f *Facts) error {
 // routeTo takes an address as it is given. Of those of a name, it takes the first
 // that is on IPoIB, and in the partition that was asked about.
 func (m Machine) routeTo(ctx context.Context, f *Facts) *ipFacts {
-	inventory := m.Host.Scan(func(string) bool { return true })
 	look := func(address netip.Addr) *ipFacts {
-		ip := &ipFacts{address: address, host: inventory}
+		ip := &ipFacts{address: address}
 		ip.route, ip.failure = m.Network.Route(address)
-		ip.sender = senderOf(&inventory, ip.route.Index)
+		ip.sender = senderOf(&f.host, ip.route.Index)
 		return ip
 	}
 	if f.To.Address.IsValid() {
@@ -52,12 +51,14 @@ func (m Machine) routeTo(ctx context.Context, f *Facts) *ipFacts {
 	if f.To.Host == "" {
 		return nil
 	}
-	for _, address := range m.Network.Addresses(ctx, f.To.Host) {
+	addresses := m.Network.Addresses(ctx, f.To.Host)
+	for _, address := range addresses {
 		ip := look(address)
-		if on := cmp.Or(ip.sender, ip.subnetOwner()); on != nil && !ip.route.Gateway.IsValid() && cmp.Or(f.PKey, on.PKey) == on.PKey {
+		if on := cmp.Or(ip.sender, subnetOwner(&f.host, address)); on != nil && !ip.viaRouter() && f.isAbout(on.PKey) {
 			return ip
 		}
 	}
+	f.offIPoIB = addresses
 	return nil
 }
 
@@ -78,10 +79,11 @@ func senderOf(inv *host.Inventory, index int) *host.Interface {
 }
 
 // subnetOwner returns the IPoIB interface whose subnet, or whose bond's, has the address.
-func (ip *ipFacts) subnetOwner() *host.Interface {
-	for n, i := range ip.host.Interfaces {
-		if prefixes, _ := ip.host.Network.AddressesOf(i.Name); slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(ip.address) }) {
-			return &ip.host.Interfaces[n]
+func subnetOwner(inv *host.Inventory, address netip.Addr) *host.Interface {
+	for n, i := range inv.Interfaces {
+		prefixes, _ := inv.Network.AddressesOf(i.Name)
+		if slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(address) }) {
+			return &inv.Interfaces[n]
 		}
 	}
 	return nil
@@ -89,13 +91,13 @@ func (ip *ipFacts) subnetOwner() *host.Interface {
 
 // isRouted reports whether the route leaves by IPoIB, in the partition that was asked about.
 func (f *Facts) isRouted() bool {
-	return f.ip.sender != nil && cmp.Or(f.PKey, f.ip.sender.PKey) == f.ip.sender.PKey
+	return f.ip.sender != nil && f.isAbout(f.ip.sender.PKey)
 }
 
 func (m Machine) pingFullSize(ctx context.Context, f *Facts) {
 	ip := f.ip
 	ip.large, ip.failure = m.Network.Ping(ctx, ip.address, f.fullSize())
-	if ip.large.Answered || !ip.route.Gateway.IsValid() {
+	if ip.large.Answered || !ip.viaRouter() {
 		return
 	}
 	// A router may just have told the kernel that the rest of the way is narrower.

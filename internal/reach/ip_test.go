@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/host"
@@ -55,21 +54,15 @@ func newRig(t *testing.T) *rig {
 func (r *rig) plug(h *memsa.Host, pkeys ...sa.PKey) *memsa.Port {
 	port := h.AddPort(edr)
 	port.SetPKeys(pkeys...)
-	ids := h.Scan(func(string) bool { return true }).Ports
-	transport, err := h.Dial(ids[len(ids)-1])
-	must(r, err)
-	client := sa.NewClient(transport, 1, new(sa.Meter))
-	defer client.Close()
-	record := sa.Member{MGID: mcast.BroadcastMGID(pkeys[len(pkeys)-1]), PortGID: sa.NewGID(0xfe80<<48, port.GUID()), JoinState: sa.FullMember}
-	_, err = client.Set(r.Context(), sa.Call{To: sa.Address{LID: 1}, Timeout: time.Minute}, record, sa.MaskMGID|sa.MaskPortGID|sa.MaskJoinState)
-	must(r, err)
+	port.Join(pkeys[len(pkeys)-1])
 	return port
 }
 
 func (*rig) Hostname() string { return "node1.example.org" }
 
 func (*rig) Addresses(_ context.Context, name string) []netip.Addr {
-	return map[string][]netip.Addr{"node2-ib": {netip.MustParseAddr("203.0.113.2"), netip.MustParseAddr("192.0.2.2")}}[name]
+	ethernet := netip.MustParseAddr("203.0.113.2")
+	return map[string][]netip.Addr{"node2.eth": {ethernet}, "node2-ib": {ethernet, netip.MustParseAddr("192.0.2.2")}}[name]
 }
 
 func (*rig) Names(_ context.Context, address netip.Addr) []string {
@@ -170,6 +163,42 @@ func TestTwoAnswersFromOneHostAreNoDuplicate(t *testing.T) {
 	want(t, r.reach("192.0.2.4"), "CRITICAL wrong_neighbour", "both node3 mlx5_0 port 1 and node2 mlx5_0 port 1 answer")
 }
 
+// Hosts that boot one image may all have its name.
+func TestSharedDescriptionsProveNothing(t *testing.T) {
+	r := newRig(t)
+	var clones []sa.GUID
+	for range 2 {
+		h := r.fabric.AddHost()
+		h.SetName("image")
+		clones = append(clones, r.plug(h, sa.DefaultPKey).GUID())
+	}
+	r.neighbour.GUID = clones[0]
+	want(t, r.reach("192.0.2.2"), "OK ok")
+	r.claims = clones
+	want(t, r.reach("192.0.2.4"), "WARNING ok", "answer for 192.0.2.4", "unless they are in one host")
+}
+
+func TestThisHostNeedsAnAddressAlsoWithoutAPing(t *testing.T) {
+	r := newRig(t)
+	want(t, r.reach("node2.eth"), "OK ok", "no ping was sent", "node2.eth has the address 203.0.113.2")
+	r.host.SetAddresses("ib0")
+	for _, ends := range []string{"node2", "node2 node1"} {
+		want(t, r.reach(ends), "CRITICAL no_route", "this host has no IP address in partition 0xffff", "dev ib0")
+	}
+	r.plug(r.fabric.AddHost(), sa.DefaultPKey)
+	want(t, r.reach("node2 node3"), "OK ok")
+
+	// Now ib0 is only the parent of the interface that is used.
+	r.own.AddInterface("ib0.8010", storage)
+	r.host.SetAddresses("ib0.8010", "198.51.100.1/24")
+	r.own.SetPKeys(sa.DefaultPKey, storage)
+	r.own.Join(storage)
+	want(t, r.reach("node2"), "CRITICAL no_shared_partition", "node2 is not a member of partition 0x8010")
+	r.peer.SetPKeys(sa.DefaultPKey, storage)
+	r.peer.Join(storage)
+	want(t, r.reach("node2"), "OK ok", "in partition 0x8010", "through 1 switch")
+}
+
 func TestPingsThatCannotBeSentAreNoVerdict(t *testing.T) {
 	r := newRig(t)
 	r.failure, r.neighbour = fs.ErrPermission, probe.Neighbour{}
@@ -194,6 +223,7 @@ func TestAnotherPortOfThisHostMayKnow(t *testing.T) {
 	r.own.SetPKeys(sa.DefaultPKey.Base())
 	r.plug(r.fabric.AddHost(), sa.DefaultPKey.Base(), storage)
 	want(t, r.reach("node3"), "UNKNOWN unknown", "hidden or absent")
-	r.plug(r.host.Host, sa.DefaultPKey.Base(), storage.Base())
+	r.plug(r.host.Host, sa.DefaultPKey.Base(), storage.Base()).AddInterface("ib1", storage)
+	r.host.SetAddresses("ib1", "198.51.100.1/24")
 	want(t, r.reach("node3"), "OK ok", "in partition 0x8010", "node1 mlx5_1 port 1")
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/hostlist"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
@@ -32,6 +32,10 @@ func Judge(f *Facts) *Report {
 		j.conclude(j.withIP())
 	} else {
 		j.conclude(j.onFabric())
+	}
+	if j.r.Reason == mcast.OK && len(f.offIPoIB) > 0 {
+		j.notef("%v has the address %v, which is in no subnet that this host has in partition %s. To try IP too, give the peer's address there",
+			f.To, f.offIPoIB[0], j.r.PKey)
 	}
 	return j.r
 }
@@ -88,12 +92,13 @@ func (j *judge) conclude(verdict Step) {
 		r.Severity, r.Summary = finding.Unknown, fmt.Sprintf("cannot tell whether %s can reach %s: %s", from, to, verdict.Message)
 	default:
 		r.Summary = fmt.Sprintf("%s can reach %s in partition %s", from, to, r.PKey)
-		if len(j.alsoFails) > 0 {
+		if len(r.Findings) > 0 {
 			r.Severity, r.Hint = finding.Warning, r.Findings[0].Hint
-			r.Summary += fmt.Sprintf(", but not in %s: %s", text.List(j.alsoFails, 4), r.Findings[0].Message)
-		} else if len(r.Findings) > 0 {
-			r.Severity, r.Hint = finding.Warning, r.Findings[0].Hint
-			r.Summary += ", but " + r.Findings[0].Message
+			r.Summary += ", but "
+			if len(j.alsoFails) > 0 {
+				r.Summary += fmt.Sprintf("not in %s: ", text.List(j.alsoFails, 4))
+			}
+			r.Summary += r.Findings[0].Message
 		}
 		if !r.Pinged {
 			r.Summary += "; no ping was sent"
@@ -106,9 +111,9 @@ func (j *judge) conclude(verdict Step) {
 func (j *judge) nameOf(name Name, e end) string {
 	known := ""
 	switch {
-	case name.Host != "" || name == Name{} || j.ip != nil && j.ip.route.Gateway.IsValid():
+	case name.Host != "" || name.isThisHost() || j.ip != nil && j.ip.viaRouter():
 	case len(e.hosts) > 0:
-		known = text.Clean(strings.TrimSuffix(e.hosts[0], "."))
+		known = e.host()
 	case len(e.ports) > 0:
 		known = subnet.HostOf(e.ports[0].Node)
 	}
@@ -120,20 +125,14 @@ func (j *judge) nameOf(name Name, e end) string {
 
 // who names the host of a port within a sentence.
 func (j *judge) who(p *port) string {
-	isFrom := slices.Contains(j.from.ports, p)
 	name, e := j.To, j.to
-	if isFrom {
+	if slices.Contains(j.from.ports, p) {
 		name, e = j.From, j.from
 	}
-	switch {
-	case name == Name{}, name.Host != "" && j.ip == nil:
+	if name.isThisHost() || name.Host != "" && j.ip == nil {
 		return name.String()
-	case subnet.HostOf(p.Node) != "":
-		return subnet.HostOf(p.Node)
-	case len(e.hosts) > 0:
-		return text.Clean(strings.TrimSuffix(e.hosts[0], "."))
 	}
-	return "port " + p.GUID.String()
+	return cmp.Or(subnet.HostOf(p.Node), e.host(), "port "+p.GUID.String())
 }
 
 // place names a port of a node.
@@ -166,17 +165,22 @@ func (j *judge) askElsewhere() string {
 	if sm := j.manager(); sm != nil {
 		example = cmp.Or(subnet.HostOf(sm.Node), example)
 	}
-	return fmt.Sprintf("ask on a full member of the default partition, such as %s: `ipoib-agent reach %s %s`",
-		example, j.argument(j.From, j.from), j.argument(j.To, j.to))
+	arguments := j.argument(j.From, j.from) + " " + j.argument(j.To, j.to)
+	if j.PKey != 0 {
+		arguments += " --pkey " + j.PKey.String()
+	}
+	return fmt.Sprintf("ask on a full member of the default partition, such as %s: `ipoib-agent reach %s`", example, arguments)
 }
 
-// argument is how another host would name an end.
+// argument is how another host would name an end. That host may not know an address's name.
 func (j *judge) argument(name Name, e end) string {
 	switch {
-	case name == Name{}:
+	case name.isThisHost():
 		return j.fabric.From.GUID.String()
-	case name.Address.IsValid() && e.guid != 0:
+	case e.guid != 0:
 		return e.guid.String()
+	case hostlist.IsName(e.host()):
+		return e.host()
 	}
 	return name.String()
 }

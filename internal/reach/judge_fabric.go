@@ -15,9 +15,10 @@ import (
 // An outcome is the layers of one partition, as far as the first that fails.
 type outcome struct {
 	*partition
-	steps   []Step
-	verdict Step
-	inUse   bool // an end has joined, or has an interface up that waits to
+	steps        []Step
+	verdict      Step
+	inUse        bool // an end has joined, or has an interface up that waits to
+	lacksAddress bool // this host is an end, and has none there
 }
 
 // onFabric shows the fabric's layers, and returns the step that decides.
@@ -32,17 +33,21 @@ func (j *judge) onFabric() Step {
 	for _, p := range j.partitions {
 		o := j.outcomeOf(p)
 		outcomes = append(outcomes, o)
-		j.r.Partitions = append(j.r.Partitions, Partition{p.pkey.String(), reachable(o.verdict.Reason), o.verdict.Reason, o.verdict.Message, !o.inUse && p.hasGroup != ""})
+		j.r.Partitions = append(j.r.Partitions, Partition{
+			PKey: p.pkey.String(), Reachable: reachable(o.verdict.Reason), Reason: o.verdict.Reason, Message: o.verdict.Message,
+			idle: !o.inUse && p.hasGroup != "" || o.verdict.Reason == NoRoute && j.works(),
+		})
 	}
-	slices.SortStableFunc(outcomes, func(a, b outcome) int { return slices.Compare(b.weight(), a.weight()) })
+	slices.SortStableFunc(outcomes, tellsMore)
 	best := outcomes[0]
 	j.r.PKey = best.pkey.String()
 	j.show(j.bothPresent(best.partition))
 	j.r.Steps = append(j.r.Steps, best.steps...)
 
-	if best.works() {
+	if j.isUsable(best.partition) {
 		for _, o := range outcomes[1:] {
-			if o.verdict.failed() && o.joins() > 0 {
+			// A parent interface joins its group, but needs no address.
+			if o.verdict.failed() && o.joins() > 0 && o.verdict.Reason != NoRoute {
 				j.alsoFails = append(j.alsoFails, o.pkey.String())
 				j.find(partitionFails, o.verdict.Message, o.verdict.hint)
 			}
@@ -52,22 +57,42 @@ func (j *judge) onFabric() Step {
 	return j.withinView(best.verdict)
 }
 
-// weight orders the outcomes. Only if no partition works, or may work, is a failure
+// tellsMore orders the outcomes. Only if no partition works, or may work, is a failure
 // the verdict. Then the one that tells most is in use, and came furthest.
-func (o outcome) weight() []int {
-	one := func(yes bool) int { return map[bool]int{true: 1}[yes] }
-	if o.works() {
-		return []int{2}
+func tellsMore(a, b outcome) int {
+	if a.verdict.Reason == mcast.OK || b.verdict.Reason == mcast.OK {
+		return firstIfTrue(a.verdict.Reason == mcast.OK, b.verdict.Reason == mcast.OK)
 	}
-	layersPassed := len(slices.DeleteFunc(slices.Clone(o.steps), func(s Step) bool { return s.Reason != mcast.OK }))
-	return []int{one(!o.verdict.failed()), one(o.inUse), layersPassed, o.joins(), one(o.hasGroup == subnet.Yes), one(o.verdict.Reason == BothLimited)}
+	return cmp.Or(
+		firstIfTrue(!a.verdict.failed(), !b.verdict.failed()),
+		firstIfTrue(!a.lacksAddress, !b.lacksAddress),
+		firstIfTrue(a.inUse, b.inUse),
+		b.layersPassed()-a.layersPassed(),
+		b.joins()-a.joins(),
+		firstIfTrue(a.hasGroup == subnet.Yes, b.hasGroup == subnet.Yes),
+		firstIfTrue(a.verdict.Reason == BothLimited, b.verdict.Reason == BothLimited),
+	)
+}
+
+func (o outcome) layersPassed() (n int) {
+	for _, s := range o.steps {
+		if s.Reason == mcast.OK {
+			n++
+		}
+	}
+	return n
 }
 
 func (j *judge) outcomeOf(p *partition) outcome {
-	usesIP := (j.from.asks() || j.to.asks()) && slices.Contains(j.fabric.From.UsesIP, p.pkey)
-	o := outcome{partition: p, inUse: p.joins() > 0 || usesIP}
-	for _, layer := range []func(*partition) Step{j.membership, j.group, j.path} {
-		if o.steps = append(o.steps, layer(p)); o.steps[len(o.steps)-1].failed() {
+	usesIP := j.askerIsEnd() && slices.Contains(j.fabric.From.UsesIP, p.pkey)
+	o := outcome{partition: p, inUse: p.joins() > 0 || usesIP, lacksAddress: j.lacksAddress(p.pkey)}
+	layers := []func(*partition) Step{j.membership, j.group, j.path}
+	if o.lacksAddress {
+		layers = append(layers, j.noAddress)
+	}
+	for _, layer := range layers {
+		step := layer(p)
+		if o.steps = append(o.steps, step); step.failed() {
 			break
 		}
 	}
@@ -77,7 +102,7 @@ func (j *judge) outcomeOf(p *partition) outcome {
 
 // withinView weakens a verdict about two other hosts by what the asking port cannot see.
 func (j *judge) withinView(verdict Step) Step {
-	if j.from.asks() || j.to.asks() {
+	if j.askerIsEnd() {
 		return verdict
 	}
 	view, ports := &j.fabric.From, slices.Concat(j.from.ports, j.to.ports)
@@ -104,13 +129,15 @@ func (j *judge) membership(p *partition) Step {
 	case to.member == subnet.No:
 		return j.notAMember(p, to, from)
 	case neitherFull && bothIn:
-		second := fmt.Sprintf("Or make %s one", b)
 		return failed(LayerPartition, BothLimited, "%s and %s are both limited members of partition %v", a, b, p.pkey).
 			advise("if they are meant to talk, one must be a full member, and can then talk to all members. %s. %s",
-				j.edit(p, fmt.Sprintf("Make %s one", a), fmt.Sprint("--add ", from.GUID)), j.edit(p, second, fmt.Sprint("--add ", to.GUID)))
+				j.edit(p, "Either make "+a+" a full member", fmt.Sprint("--add ", from.GUID)),
+				j.edit(p, "Or make "+b+" a full member", fmt.Sprint("--add ", to.GUID)))
 	case neitherFull:
 		return failed(LayerPartition, NoSharedPartition, "neither %s nor %s is a full member of partition %v, and this host cannot see whether both are in it", a, b, p.pkey).
 			advise("ask on a full member of %v", p.pkey)
+	case from.full == subnet.Yes && to.full == subnet.Yes:
+		return passed(LayerPartition, "both are full members of %v", p.pkey)
 	case bothIn && from.full != "" && to.full != "":
 		kinds := map[subnet.Answer]string{subnet.Yes: "full", subnet.No: "limited"}
 		return passed(LayerPartition, "in %v, %s is a %s member and %s a %s one", p.pkey, a, kinds[from.full], b, kinds[to.full])
@@ -162,7 +189,6 @@ func (j *judge) groupFault(p *partition, ports ...*standing) (_ Step, broken boo
 		return failed(LayerGroup, subnet.NoGroup, "partition %v has no broadcast group, and Linux cannot create one", p.pkey).
 			advise("%s", j.edit(p, "give the partition the ipoib flag", "--ipoib")), true
 	}
-	var out []string
 	for _, s := range slices.SortedStableFunc(slices.Values(ports), func(a, b *standing) int { return a.Link.Rate.Rank() - b.Link.Rate.Rank() }) {
 		switch p.group.Refuses(&s.Port) {
 		case mcast.PortTooSlow:
@@ -172,19 +198,24 @@ func (j *judge) groupFault(p *partition, ports ...*standing) (_ Step, broken boo
 				advise("if its adapter and switch port cannot do more, %s", j.edit(p, fmt.Sprintf("lower the partition's MTU to %d, for all its members", s.MTU.Bytes()), fmt.Sprint("--mtu ", s.MTU.Bytes()))), true
 		}
 	}
-	for _, s := range ports {
-		if s.joined == subnet.No {
-			out = append(out, j.who(s.port))
-		}
-	}
-	const causes = "its interface may be down, missing or on another P_Key, or the SM may just have restarted"
-	switch len(out) {
-	case 0:
+	out := slices.DeleteFunc(slices.Clone(ports), func(s *standing) bool { return s.joined != subnet.No })
+	if len(out) == 0 {
 		return Step{}, false
-	case 1:
-		return failed(LayerGroup, subnet.NotJoined, "%s has not joined the broadcast group of %v", out[0], p.pkey).advise("run `ipoib-agent check` on %s: %s", out[0], causes), true
 	}
-	return failed(LayerGroup, subnet.NotJoined, "neither %s nor %s has joined the broadcast group of %v", out[0], out[1], p.pkey).advise("run `ipoib-agent check` on each: %s", causes), true
+	return j.notJoined(p, out), true
+}
+
+// notJoined is for one port or two.
+func (j *judge) notJoined(p *partition, out []*standing) Step {
+	who, where := j.who(out[0].port)+" has not", j.who(out[0].port)
+	if len(out) > 1 {
+		who, where = fmt.Sprintf("neither %s nor %s has", where, j.who(out[1].port)), "each"
+	}
+	step := failed(LayerGroup, subnet.NotJoined, "%s joined the broadcast group of %v", who, p.pkey)
+	if slices.ContainsFunc(out, func(s *standing) bool { return s.member == "" }) {
+		step.Message += "; whether both are in that partition is not known"
+	}
+	return step.advise("run `ipoib-agent check` on %s: its interface may be down, missing or on another P_Key, or the SM may just have restarted", where)
 }
 
 // tooSlow does not offer to slow a whole partition for one bad cable.

@@ -25,12 +25,18 @@ func (j *judge) withIP() Step {
 		return neighbour
 	}
 	fabric := j.fabricOrOwnEnd()
+	if ip.peerUses != 0 && !ip.small.Answered {
+		j.notef("the peer has joined the group of %v. If it has %v there, one of the two interfaces is on the wrong P_Key", ip.peerUses, ip.nextHop())
+	}
 	switch {
 	case fabric.failed() && !ip.small.Answered:
 		return fabric
 	case neighbour.failed() && fabric.Reason == Unknown:
 		neighbour.Message += ", and " + fabric.Message
-		return neighbour.advise("%s", joinSentences(neighbour.hint, fabric.hint))
+		if fabric.hint != "" {
+			neighbour.hint += ". To learn more, " + fabric.hint
+		}
+		return neighbour
 	case neighbour.Reason != mcast.OK:
 		return neighbour
 	}
@@ -43,13 +49,6 @@ func (j *judge) withIP() Step {
 		j.r.Findings = slices.Insert(j.r.Findings, 0, Finding{string(fabric.Reason), fabric.Message + ", so that may not last", fabric.hint})
 	}
 	return large
-}
-
-func joinSentences(first, second string) string {
-	if second == "" {
-		return first
-	}
-	return first + ". To learn more, " + second
 }
 
 // fabricOrOwnEnd is onFabric. But if the peer cannot be found, a fault at this end is still a cause.
@@ -71,7 +70,7 @@ func (j *judge) route() Step {
 	switch {
 	case j.isRouted():
 		step := passed(LayerRoute, "%v is reached by %s, in partition %v", ip.address, j.senderName(), ip.sender.PKey)
-		if ip.route.Gateway.IsValid() {
+		if ip.viaRouter() {
 			step.Message += fmt.Sprintf(", through the router %v. The fabric's layers end there", ip.route.Gateway)
 		}
 		return step
@@ -88,8 +87,8 @@ func (j *judge) route() Step {
 
 func (j *judge) routeHint() string {
 	const other = "give the peer's IPoIB address or its name"
-	inv := &j.ip.host
-	switch owner, lacking := j.ip.subnetOwner(), host.WithoutAddress(inv, func(host.Interface) bool { return true }); {
+	inv := &j.host
+	switch owner, lacking := subnetOwner(inv, j.ip.address), host.WithoutAddress(inv, func(host.Interface) bool { return true }); {
 	case owner != nil && !owner.Up:
 		return fmt.Sprintf("%s is in that subnet, but is down. `ipoib-agent check` says why", text.Clean(owner.Name))
 	case owner != nil:
@@ -100,6 +99,21 @@ func (j *judge) routeHint() string {
 	return "no IPoIB interface of this host is in that subnet: `ip address` shows whether one is missing here. Or " + other
 }
 
+// noAddress is for a peer that was given without an address. This host still knows its own.
+func (j *judge) noAddress(p *partition) Step {
+	step := failed(LayerRoute, NoRoute, "this host has no IP address in partition %v", p.pkey)
+	var names []string
+	for _, i := range j.host.Interfaces {
+		if i.PKey == p.pkey && i.Up {
+			names = append(names, i.Name)
+		}
+	}
+	if names == nil {
+		return step.advise("it has no interface up there either. If that is in a container, ask inside it")
+	}
+	return step.advise("%s", text.Clean(host.AddressHint(&j.host, names...)))
+}
+
 func (j *judge) senderName() string {
 	if device, sender := j.ip.route.Device, j.ip.sender.Name; device != sender {
 		return text.Clean(fmt.Sprintf("%s (now on %s)", device, sender))
@@ -108,10 +122,7 @@ func (j *judge) senderName() string {
 }
 
 func (j *judge) neighbour() Step {
-	ip, next := j.ip, j.ip.address
-	if ip.route.Gateway.IsValid() {
-		next = ip.route.Gateway
-	}
+	ip, next := j.ip, j.ip.nextHop()
 	switch guid := ip.small.Neighbour.GUID; {
 	case ip.sender.NoCarrier:
 		return failed(LayerNeighbour, NoNeighbour, "%s has no carrier", j.senderName()).advise("`ipoib-agent check` says why")
@@ -127,6 +138,12 @@ func (j *judge) neighbour() Step {
 	case len(ip.claimants) == 0:
 		return passed(LayerNeighbour, "%v is at port %v", next, guid)
 	}
+	return j.rightNeighbour()
+}
+
+// rightNeighbour sees that only one host answers, and that it is the one with the address's name.
+func (j *judge) rightNeighbour() Step {
+	ip, next := j.ip, j.ip.nextHop()
 	const twice = "remove the address from the host that should not have it. Then `ip neighbour flush %v` makes this host ask again"
 	chosen := ip.claimants[0]
 	for _, other := range ip.claimants[1:] {
@@ -144,18 +161,29 @@ func (j *judge) neighbour() Step {
 	return passed(LayerNeighbour, "%v is at %s", next, j.label(chosen))
 }
 
+// hostOf returns the host of a port, or "". It trusts no description that several
+// adapters share, as the clones of one image do.
+func (j *judge) hostOf(p *subnet.Port) string {
+	if j.fabric.IsShared(p.Node) {
+		return ""
+	}
+	return bare(subnet.HostOf(p.Node))
+}
+
 // areOfOneHost reports whether that is known: by their adapter, their name, or the names of the address.
 func (j *judge) areOfOneHost(a, b *subnet.Port) bool {
 	owns := func(p *subnet.Port) bool {
 		return slices.ContainsFunc(j.ip.owners, func(owner *subnet.Port) bool { return owner.GUID == p.GUID })
 	}
-	return a.GUID == b.GUID || a.NodeGUID != 0 && a.NodeGUID == b.NodeGUID || owns(a) && owns(b) ||
-		subnet.HostOf(a.Node) != "" && bare(subnet.HostOf(a.Node)) == bare(subnet.HostOf(b.Node))
+	if a.GUID == b.GUID || a.NodeGUID != 0 && a.NodeGUID == b.NodeGUID {
+		return true
+	}
+	return j.hostOf(a) != "" && j.hostOf(b) != "" && (j.hostOf(a) == j.hostOf(b) || owns(a) && owns(b))
 }
 
 // areOfTwoHosts reports whether that is known. A port that names no host may be anyone's.
 func (j *judge) areOfTwoHosts(a, b *subnet.Port) bool {
-	return subnet.HostOf(a.Node) != "" && subnet.HostOf(b.Node) != "" && !j.areOfOneHost(a, b)
+	return j.hostOf(a) != "" && j.hostOf(b) != "" && !j.areOfOneHost(a, b)
 }
 
 func (j *judge) cannotPing(layer Layer) Step {
@@ -169,25 +197,29 @@ func (j *judge) cannotPing(layer Layer) Step {
 // refused is for a ping that this host's own kernel did not send.
 func (j *judge) refused(layer Layer, reason mcast.Reason, refusal error) Step {
 	step := failed(layer, reason, "this host's kernel does not send the ping: %s", text.Clean(refusal.Error()))
-	if full := host.NeighbourTableFull(&j.ip.host); full.Code != "" {
+	if full := host.NeighbourTableFull(&j.host); full.Code != "" {
 		return step.advise("%s: %s", full.Message, full.Hint)
 	}
 	return step.advise("look at this host's firewall, and run `ipoib-agent check`")
 }
 
 func (j *judge) smallPing() Step {
-	switch echo := j.ip.small.Echo; {
-	case echo.Answered:
+	ip, echo := j.ip, j.ip.small.Echo
+	if echo.Answered {
 		return passed(LayerPing, "a ping of %d bytes returns in %v", echo.Size, echo.Took.Round(time.Microsecond))
-	case echo.Refusal != nil:
-		return j.refused(LayerPing, NoReply, echo.Refusal)
-	case j.ip.route.Gateway.IsValid():
-		return failed(LayerPing, NoReply, "the router %v is there, but none of %d pings returns", j.ip.route.Gateway, echo.Sent).
-			advise("the fault is at the router or beyond it, or is a firewall's")
-	default:
-		return failed(LayerPing, NoReply, "the peer is a neighbour, but none of %d pings returns", echo.Sent).
-			advise("look for a firewall that drops ICMP, there and here, and at the peer's route back to this host. Other traffic may pass")
 	}
+	if echo.Refusal != nil {
+		return j.refused(LayerPing, NoReply, echo.Refusal)
+	}
+	who, hint := "the peer", "look for a firewall that drops ICMP, there and here, and at the peer's route back to this host. Other traffic may pass"
+	if ip.viaRouter() {
+		who, hint = fmt.Sprint("the router ", ip.route.Gateway), "the fault is at the router or beyond it, or is a firewall's"
+	}
+	if ip.small.Remembered {
+		hint += fmt.Sprintf(". Or the address has just gone or moved, and the kernel only remembers it: run `ip neighbour del %v dev %s`, and ask again",
+			ip.nextHop().WithZone(""), text.Clean(ip.route.Device))
+	}
+	return failed(LayerPing, NoReply, "%s is a neighbour, but none of %d pings returns", who, echo.Sent).advise("%s", hint)
 }
 
 func (j *judge) largePing() Step {
@@ -201,7 +233,7 @@ func (j *judge) largePing() Step {
 			advise("the peer, or something on the way, takes less than %s sends. Compare `ip link` and `ipoib-agent check` on the peer with this host's, and give both one MTU", j.senderName())
 	}
 	echo := j.ip.large
-	if echo.Fragment != 0 && !j.ip.route.Gateway.IsValid() {
+	if echo.Fragment != 0 && !j.ip.viaRouter() {
 		// Pieces are cut at multiples of 8 bytes.
 		j.find(peerMTU, fmt.Sprintf("the peer's MTU is only about %d, where %s has %d", echo.Fragment, j.senderName(), echo.Size),
 			fmt.Sprintf("the peer cannot send packets of full size, and splits them. Give both one MTU: on the peer, `ip link set INTERFACE mtu %d`", echo.Size))

@@ -51,12 +51,14 @@ func (j *judge) unanswered(layer Layer) Step {
 func (j *judge) notFound(name Name, e end) Step {
 	what, before := name.String(), j.formerPorts(e)
 	if len(e.hosts) > 0 {
-		what = text.Clean(strings.TrimSuffix(e.hosts[0], "."))
+		what = e.host()
 	} else if e.guid != 0 {
 		what = "port " + e.guid.String()
 	}
 	byGUID := e.guid != 0 || len(before) > 0
 	switch device := j.deviceOf(e); {
+	case name.isThisHost():
+		return undecided(LayerPorts, "the port that asks does not see the one by which the route leaves").advise("leave out --device and --port")
 	case !byGUID && len(e.hosts) == 0:
 		return undecided(LayerPorts, "no host name is known for %s, and the SA knows no addresses", what).advise("give the peer's host name or port GUID")
 	case device != nil:

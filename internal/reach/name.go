@@ -50,6 +50,8 @@ func ParseName(word string) (Name, error) {
 	return Name{Address: address}, nil
 }
 
+func (n Name) isThisHost() bool { return n == Name{} }
+
 func (n Name) String() string {
 	switch {
 	case n.Host != "":

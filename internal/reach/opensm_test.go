@@ -159,7 +159,7 @@ func TestOnePartitionWorksAndAnotherDoesNot(t *testing.T) {
 	s.join(sa.DefaultPKey, "gpu017", "oss01")
 	s.join(storage, "oss01")
 	r := s.reach("mgmt", "gpu017 oss01")
-	want(t, r, "WARNING ok", "neither uses IP in 0x8020", "--add 0x0000000000002001=limited")
+	want(t, r, "WARNING ok", "not used for IP between the two: 0x8020", "--add 0x0000000000002001=limited")
 	if want := "WARNING: gpu017 can reach oss01 in partition 0xffff, but not in 0x8010: gpu017 is not a member of partition 0x8010; no ping was sent"; r.Summary != want {
 		t.Errorf("the first line is %q", r.Summary)
 	}
@@ -303,7 +303,23 @@ func TestManyPartitionsAddFewLinesToTheLog(t *testing.T) {
 	for i := range 60 {
 		s.join(sa.PKey(0x8100+i), "oss01")
 	}
-	if n := logged("WARNING ok", "and 57 more"); n == 0 || n > mostLogLines {
+	if n := logged("WARNING ok", "and 57 more", "--pkey or --json shows 0x8108"); n == 0 || n > mostLogLines {
 		t.Errorf("60 partitions that fail added %d lines", n)
 	}
+	if last := s.reach("mgmt", "gpu017 oss01").Partitions[60]; !strings.Contains(last.Message, "whether both are in that partition is not known") {
+		t.Errorf("of a partition that was not asked about, it says %+v", last)
+	}
+}
+
+func TestTwoPortsOfOneAdapter(t *testing.T) {
+	s := newSite(t, everyone, "", lab.Host{Name: "nfs", Link: "4xEDR", SecondLink: "4xEDR", GUID: 0x9000})
+	s.join(sa.DefaultPKey, "gpu017")
+	c := s.Dial("nfs")
+	defer c.Close()
+	_, err := c.Set(t.Context(), c.Call, c.JoinRecord(0x9002, sa.DefaultPKey), lab.JoinMask)
+	must(t, err)
+	for _, to := range []string{"nfs", "0x9000", "0x9002"} {
+		want(t, s.reach("gpu017", to), "OK ok", "nfs port 2", "leaf1 in 33 out 3")
+	}
+	want(t, s.reach("gpu017", "0x9001"), "CRITICAL not_joined", "nfs port 1")
 }

@@ -109,7 +109,7 @@ type Partition struct {
 	Reason    mcast.Reason `json:"reason"`
 	Message   string       `json:"message"`
 
-	idle bool // neither end uses it
+	idle bool // no IP is meant to go between the two in it
 }
 
 // A Finding is a fault that does not keep the two apart.

@@ -44,10 +44,11 @@ func (r *Report) WriteText(w io.Writer) error {
 		paragraph("Hint", r.Hint)
 	}
 	for n, f := range r.Findings {
-		if n > 0 || r.Severity != finding.Warning { // the summary has that one
+		switch {
+		case n == 0 && r.Severity == finding.Warning: // the summary has its message
+			paragraph("Hint", f.Hint)
+		case f.Code != partitionFails: // those have their rows, and --pkey gives their hints
 			paragraph("Also", f.Message)
-		}
-		if n == 0 || f.Code != partitionFails { // --pkey gives the hints of the others
 			paragraph("Hint", f.Hint)
 		}
 	}
@@ -111,17 +112,25 @@ func (r *Report) writeOtherPartitions(b *strings.Builder) {
 		return
 	}
 	b.WriteString("\nOther partitions:\n")
-	var idle []string
+	const mostRows = 8
+	var rows int
+	var more, idle []string
 	for _, p := range r.Partitions {
 		switch {
 		case p.PKey == r.PKey:
 		case p.idle:
 			idle = append(idle, p.PKey)
+		case rows == mostRows:
+			more = append(more, p.PKey)
 		default:
 			row(b, p.Reason, p.PKey, p.Message)
+			rows++
 		}
 	}
+	if more != nil {
+		b.WriteString(text.Wrap("--pkey or --json shows "+text.List(more, 4), "  ", "  ", columns))
+	}
 	if idle != nil {
-		b.WriteString(text.Wrap("neither uses IP in "+text.List(idle, 8), "  ", "  ", columns))
+		b.WriteString(text.Wrap("not used for IP between the two: "+text.List(idle, 8), "  ", "  ", columns))
 	}
 }

@@ -35,6 +35,9 @@ type Contact struct {
 	Echo
 	Neighbour Neighbour // to which the kernel sends
 	Claims    []sa.GUID // all who answered ARP for it meanwhile
+
+	// Remembered says that only the kernel's entry, from before the pings, names the Neighbour.
+	Remembered bool
 }
 
 // Contact pings an address, and sees which neighbour that takes. It only listens to
@@ -47,32 +50,36 @@ func (l Linux) Contact(ctx context.Context, to netip.Addr, route Route) (c Conta
 		return c, err
 	}
 	defer arp.Close()
+	start := time.Now()
 	if c.Echo, err = l.Ping(ctx, to, small); err != nil {
 		return c, err
 	}
 	c.Claims = claimsOn(arp, next)
-	c.Neighbour, err = neighbour(ctx, route.Index, next, !c.Answered)
+	entry, err := neighbourEntry(ctx, route.Index, next, !c.Answered)
+	const tick = 10 * time.Millisecond // in which the kernel gives an entry's ages
+	c.Neighbour = neighbourAt(entry.HardwareAddr)
+	c.Remembered = entry.State == netlink.NUD_PERMANENT || time.Duration(entry.Confirmed)*tick > time.Since(start)+tick
 	return c, err
 }
 
-// neighbour reads the kernel's table. An old entry may be of a host that has gone.
+// neighbourEntry reads the kernel's table. An old entry may be of a host that has gone.
 // The kernel finds that out within 8 s of its use, and a doubt waits for it.
-func neighbour(ctx context.Context, index int, address netip.Addr, doubt bool) (Neighbour, error) {
+func neighbourEntry(ctx context.Context, index int, address netip.Addr, doubt bool) (none netlink.Neigh, _ error) {
 	const inDoubt = netlink.NUD_DELAY | netlink.NUD_PROBE
 	for deadline := time.Now().Add(6 * time.Second); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		table, err := netlink.NeighList(index, netlink.FAMILY_ALL)
 		if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-			return Neighbour{}, err
+			return none, err
 		}
 		n := slices.IndexFunc(table, func(entry netlink.Neigh) bool { return entry.IP.Equal(address.AsSlice()) })
 		if n < 0 {
-			return Neighbour{}, nil
+			return none, nil
 		}
 		if !doubt || table[n].State&inDoubt == 0 || time.Now().After(deadline) {
-			return neighbourAt(table[n].HardwareAddr), nil
+			return table[n], nil
 		}
 	}
-	return Neighbour{}, ctx.Err()
+	return none, ctx.Err()
 }
 
 func listenToARP(index int) (*os.File, error) {

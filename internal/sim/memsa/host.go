@@ -17,12 +17,19 @@ type Host struct {
 	ports      []*Port
 	byID       map[mcast.PortID]*Port
 	interfaces []host.Interface // the one of index n is at n-1
+	name       string           // by default node1, node2 and so on
 	changed    func()
 	disturb    func(Read) error
 }
 
 // AddHost returns a machine with no adapter yet.
 func (f *Fabric) AddHost() *Host { return &Host{fabric: f, byID: make(map[mcast.PortID]*Port)} }
+
+// SetName changes the name that the host's adapters give in their descriptions.
+func (h *Host) SetName(name string) {
+	defer h.lock()()
+	h.name = name
+}
 
 // AddPort plugs in an adapter, which is a full member of the default partition.
 func (h *Host) AddPort(link rate.Link) *Port {

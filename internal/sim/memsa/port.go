@@ -46,6 +46,12 @@ func (p *Port) SetMTU(mtu sa.MTU) {
 	p.mtu = mtu
 }
 
+// Join puts the port in a partition's broadcast group, which must exist, as Linux would.
+func (p *Port) Join(pkey sa.PKey) {
+	defer p.host.lock()()
+	p.host.fabric.groups[mcast.BroadcastMGID(pkey)].members[p] = true
+}
+
 // In reports whether the SA has the port in a partition's broadcast group.
 func (p *Port) In(pkey sa.PKey) bool {
 	defer p.host.lock()()

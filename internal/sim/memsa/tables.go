@@ -102,7 +102,8 @@ func (f *Fabric) subnetTables(asker *Port) map[sa.Attribute][]sa.Data {
 			add(attrSwitch, switchRecord(leaf))
 		}
 		if asker.sees(p) {
-			add(attrNode, nodeRecord(p.lid, 1, typeAdapter, fmt.Sprintf("node%d %s", hosts[p.host], p.id.Device)))
+			name := cmp.Or(p.host.name, fmt.Sprint("node", hosts[p.host]))
+			add(attrNode, nodeRecord(p.lid, 1, typeAdapter, name+" "+p.id.Device))
 			add(sa.AttrPortInfo, portRecord(p.lid, 1, p), portRecord(leaf, number, p))
 			add(attrLink, linkRecord(p.lid, 1, leaf, number), linkRecord(leaf, number, p.lid, 1))
 		}
