@@ -30,7 +30,8 @@ func planCommand() *cobra.Command {
 output of ibnetdiscover, or a snapshot from "ipoib-agent fabric --save". Plan
 shows mistakes in the file, the ports that cannot join their group, and the
 highest rate at which all can. With --diff it prints a change as a patch.
-It never writes a file, and sends nothing to the fabric.
+It never writes a file, and sends nothing to the fabric. PORTS is GUIDs or
+hosts, such as gpu[01-08], or gpu[01-08]:mlx5_1 for one adapter of each.
 
 OpenSM reads partitions.conf at every heavy sweep, as when any host reboots, so
 a saved edit goes live without SIGHUP. Stage it in a copy, as below.
@@ -56,7 +57,7 @@ a file; otherwise 0.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.topology, "topology", "", "ibnetdiscover's output, or a snapshot, in `FILE`; - for standard input")
+	flags.StringVar(&f.topology, "topology", "", "`FILE` from ibnetdiscover or fabric --save, or -")
 	flags.StringVar(&f.partitions, "partitions", "", "OpenSM's partitions.conf `FILE`")
 	flags.StringVar(&f.smPort, "sm-port", "", "the `GUID` of the SM's port, which SELF stands for")
 	flags.StringVar(&f.pkey, "pkey", "", "show or change only the partition of this `P_KEY`")
@@ -65,7 +66,7 @@ a file; otherwise 0.`,
 	flags.StringVar(&f.qkey, "qkey", "", "give the group this `Q_KEY`")
 	flags.StringVar(&f.sl, "sl", "", "give the group this service `LEVEL`; needs QoS in OpenSM")
 	flags.BoolVar(&f.ipoib, "ipoib", false, "let the SM create the group")
-	flags.StringArrayVar(&f.add, "add", nil, "make `PORTS` full members: GUIDs, hosts, or HOSTS:ADAPTER; or PORTS=limited")
+	flags.StringArrayVar(&f.add, "add", nil, "make `PORTS` full members, or PORTS=limited")
 	flags.BoolVar(&f.diff, "diff", false, "print only the change, as a diff for patch")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	return cmd

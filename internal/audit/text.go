@@ -84,7 +84,7 @@ func (t *textWriter) links() {
 			t.linef("  %s", hostlist.Describe(hosts))
 		}
 		if rest := len(alike) - rows - len(hosts); rest > 0 {
-			t.linef("  and %s more, which --json lists", text.Thousands(rest))
+			t.linef("  %s", text.Unlisted(rest))
 		}
 	}
 	if len(t.DegradedLinks) > 0 {

@@ -37,7 +37,7 @@ func (t textWriter) adviseOnRate(part *partition) {
 	slow := part.members.LockedOut(subnet.Group{Rate: now})
 	var degraded, sound []*subnet.Port
 	for _, port := range slow {
-		if t.fabric.isDegraded(port.Link, port.Possible) {
+		if t.fabric.Degraded(port.Link, port.Possible) {
 			degraded = append(degraded, port)
 		} else {
 			sound = append(sound, port)

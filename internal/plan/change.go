@@ -136,7 +136,7 @@ func (s *summary) addValues(part *partition, old partitions.Group) {
 	if old.MTU != 0 && group.MTU != old.MTU {
 		s.changef(part, "the MTU goes from %v to %v", old.MTU, group.MTU)
 	}
-	if group.MTU < old.MTU {
+	if group.MTU.Below(old.MTU) {
 		s.warnf("this lowers the MTU of %s from %v to %v, for every interface in datagram mode", part.Name, old.MTU, group.MTU)
 	}
 	if old.QKey != 0 && group.QKey != old.QKey {

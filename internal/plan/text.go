@@ -211,7 +211,7 @@ func (t textWriter) portList(title string, ports []*subnet.Port, mtu sa.MTU) {
 
 func (t textWriter) unlisted(indent string, n int) {
 	if n > maxListed {
-		t.linef("%sand %s more, which --json lists", indent, text.Thousands(n-maxListed))
+		t.linef("%s%s", indent, text.Unlisted(n-maxListed))
 	}
 }
 

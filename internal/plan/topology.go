@@ -80,11 +80,6 @@ func (t *Topology) hidesSwitchLinks() bool {
 	return t.IsPartial() || !t.KnowsLinks() || t.Lacks(subnet.HiddenSwitches, subnet.HiddenCables)
 }
 
-// isDegraded reports whether a repair should make a link faster.
-func (t *Topology) isDegraded(link, possible subnet.Link) bool {
-	return link.Below(possible) || t.lostLanes(link, possible)
-}
-
 func (t *Topology) lostLanes(link, possible subnet.Link) bool {
 	if possible.Width == 0 {
 		return t.LostLanes(link)

@@ -28,7 +28,7 @@ func newPortSet(ports []*Port) PortSet {
 		}
 		if port.MTU == 0 {
 			s.unknownMTU = true
-		} else if s.smallestMTU == 0 || port.MTU < s.smallestMTU {
+		} else if s.smallestMTU == 0 || port.MTU.Below(s.smallestMTU) {
 			s.smallestMTU = port.MTU
 		}
 	}

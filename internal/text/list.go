@@ -8,7 +8,10 @@ import (
 // List joins names with commas. Of more than most, it shows the first few.
 func List(names []string, most int) string {
 	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+		return fmt.Sprintf("%s and %s more", strings.Join(names[:most-1], ", "), Thousands(len(names)-most+1))
 	}
 	return strings.Join(names, ", ")
 }
+
+// Unlisted ends a list whose last rows only the JSON has.
+func Unlisted(n int) string { return "and " + Thousands(n) + " more, which --json lists" }
