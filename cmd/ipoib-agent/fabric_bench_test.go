@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -68,6 +69,38 @@ func BenchmarkFabric(b *testing.B) {
 	}
 }
 
+// BenchmarkWatcher runs the daemon as its unit does, with the default [fabric]
+// settings. A reload starts an audit, so there is no need to wait a minute for each.
+func BenchmarkWatcher(b *testing.B) {
+	const hosts, audits = 10000, 10
+	f := largeFabric(b, hosts)
+	for name, settings := range map[string]string{"plain": "", "key": lab.KeyConfig(b, 1)} {
+		b.Run(name, func(b *testing.B) {
+			watcher := watcherAt(lab.FreeAddress(b))
+			config := writeConfig(b, fmt.Sprintf("status_socket = ''\nmetrics.listen = %q\n%s\n[fabric]\nwatchers = ['n0']\nexpect_hosts = 'n[0-%d]'", watcher, settings, hosts-1))
+			cmd := f.Agent("n0", "run", "--config", config, "--state-dir", b.TempDir())
+			cmd.Env = append(cmd.Env, "GOMAXPROCS=1", "GOGC=50")
+			d := lab.Spawn(b, cmd)
+			watcher.await(b, fmt.Sprint("hosts_missing ", hosts/100))
+			smCPU, ownCPU, logged := cpuSeconds(f.SM.PID()), cpuSeconds(d.PID()), len(f.SM.Log())
+			for b.Loop() {
+				for range audits {
+					watcher.awaitAudit(b, func() { d.Signal(syscall.SIGHUP) })
+				}
+			}
+			percent := 100 / (time.Minute.Seconds() * audits * float64(b.N))
+			share, mb := (cpuSeconds(f.SM.PID())-smCPU)*percent, peakMB(d.PID())
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(share, "%-of-SM-core")
+			b.ReportMetric((cpuSeconds(d.PID())-ownCPU)*percent, "%-of-own-core")
+			b.ReportMetric(mb, "MB")
+			if grown := f.SM.Log()[logged:]; share > 2 || mb > 100 || grown != "" {
+				b.Errorf("missed a target: %.1f%% of the SM's core, %.0f MB, and in its log %.200q", share, mb, grown)
+			}
+		})
+	}
+}
+
 // largeFabric has the hosts n0, n1 and so on, all in four partitions.
 func largeFabric(b *testing.B, n int) *lab.Fabric {
 	hosts := make([]lab.Host, n)
@@ -111,7 +144,7 @@ func runFabric(b *testing.B, f *lab.Fabric, hosts int, flags ...string) (peak fl
 	for {
 		select {
 		case <-time.After(5 * time.Millisecond):
-			peak = max(peak, procNumber(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid), "VmHWM:")*1024/1e6)
+			peak = max(peak, peakMB(cmd.Process.Pid))
 		case <-ended:
 			if want := fmt.Sprintf("CRITICAL: %d ports cannot join; 2 ports have not joined\n", hosts/100); !strings.HasPrefix(out.String(), want) {
 				b.Fatal(out.String())
@@ -119,6 +152,10 @@ func runFabric(b *testing.B, f *lab.Fabric, hosts int, flags ...string) (peak fl
 			return peak
 		}
 	}
+}
+
+func peakMB(pid int) float64 {
+	return procNumber(fmt.Sprintf("/proc/%d/status", pid), "VmHWM:") * 1024 / 1e6
 }
 
 func cpuSeconds(pid int) (total float64) {

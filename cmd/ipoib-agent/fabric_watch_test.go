@@ -22,23 +22,31 @@ func (r rack) startWatcher(d *running, settings string) {
 	d.start(r.Agent("n1", "run", "--state-dir", d.dir))
 }
 
-func (d *running) awaitSeries(series ...string) {
-	d.Helper()
-	for _, one := range series {
-		lab.Eventually(d.T, one, func() bool { return strings.Contains(d.get("/metrics"), "\nipoib_agent_fabric_"+one+"\n") })
+// A watcherAt is the address of a daemon's metrics.
+type watcherAt string
+
+// value returns that of one series of the fabric, or "".
+func (address watcherAt) value(series string) string {
+	_, rest, _ := strings.Cut(get(http.DefaultClient, "http://"+string(address)+"/metrics"), "\nipoib_agent_fabric_"+series+" ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return value
+}
+
+func (address watcherAt) await(tb testing.TB, lines ...string) {
+	tb.Helper()
+	for _, line := range lines {
+		series, value, _ := strings.Cut(line, " ")
+		lab.Eventually(tb, line, func() bool { return address.value(series) == value })
 	}
 }
 
-// awaitAudits returns once some more have ended.
-func (d *running) awaitAudits(n int) {
-	d.Helper()
-	seen := map[string]bool{}
-	lab.Eventually(d.T, "more audits", func() bool {
-		_, rest, _ := strings.Cut(d.get("/metrics"), "\nipoib_agent_fabric_last_audit_timestamp_seconds ")
-		time, _, _ := strings.Cut(rest, "\n")
-		seen[time] = true
-		return len(seen) > n
-	})
+// awaitAudit waits for the next one to end.
+func (address watcherAt) awaitAudit(tb testing.TB, start func()) {
+	tb.Helper()
+	const series = "last_audit_timestamp_seconds"
+	last := address.value(series)
+	start()
+	lab.Eventually(tb, "an audit", func() bool { return address.value(series) != last })
 }
 
 func TestWatcherUnderOpenSM(t *testing.T) {
@@ -56,11 +64,15 @@ func TestWatcherUnderOpenSM(t *testing.T) {
 				settings, state = lab.KeyConfig(t, saKey), "complete"
 			}
 			r.startWatcher(d, settings)
-			d.awaitSeries(`audit{state="`+state+`"} 1`, "ports 35", `group_members{pkey="0x8001"} 2`, "hosts_missing 0")
+			watcher := watcherAt(d.address)
+			watcher.await(t, `audit{state="`+state+`"} 1`, "ports 35", `group_members{pkey="0x8001"} 2`, "hosts_missing 0")
 			d.await(inDefault)
 
 			logged := len(r.SM.Log())
-			if d.awaitAudits(2); len(r.SM.Log()) > logged {
+			for range 2 {
+				watcher.awaitAudit(t, func() {})
+			}
+			if len(r.SM.Log()) > logged {
 				t.Errorf("OpenSM logged:\n%s", r.SM.Log()[logged:])
 			}
 			if keyed {
@@ -76,11 +88,11 @@ func TestWatcherUnderOpenSM(t *testing.T) {
 			kept := filepath.Join(d.dir, "fabric.json")
 			r.look("--since", kept).want(1, "leaf1 is gone, with n[31-33]")
 			r.startWatcher(d, settings)
-			d.awaitSeries(`switch_gone{switch="leaf1"} 3`, `ports_gone{switch="leaf1"} 3`, `hosts_missing_by_reason{reason="switch_gone"} 2`)
+			watcher.await(t, `switch_gone{switch="leaf1"} 3`, `ports_gone{switch="leaf1"} 3`, `hosts_missing_by_reason{reason="switch_gone"} 2`)
 			wantIn(t, d.get("/fabric"), "2 expected hosts have no IPoIB; 1 switch is gone (leaf1)")
 
 			r.RestartSM()
-			d.awaitSeries("sm_restarts_total 1")
+			watcher.await(t, "sm_restarts_total 1")
 			if log := d.Log(); strings.Count(log, "leaf1 is gone, with n[31-33]") != 1 {
 				t.Error(log)
 			}

@@ -26,7 +26,7 @@ type Options struct {
 	File   *partitions.Config // to compare the fabric with
 	Expect []string           // hosts that must have IPoIB
 	Since  *subnet.Snapshot   // to say what has changed
-	Losses []changes.Loss     // what a watcher has seen go
+	Watch  *changes.History   // what a watcher has seen, up to this snapshot
 }
 
 // Needs returns the least that must be asked of the SA to judge with these options.
@@ -59,6 +59,9 @@ type view struct {
 
 func (a *auditor) newView(p *subnet.Partition, limited bool) *view {
 	ports, members := a.MembersOf(p)
+	for _, m := range p.Spot {
+		members[m.GUID] = m
+	}
 	return &view{p, ports, members, limited}
 }
 

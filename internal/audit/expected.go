@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 
 	"ipoib-agent/internal/hostlist"
@@ -8,7 +9,10 @@ import (
 	"ipoib-agent/mcast"
 )
 
-const notInPartition mcast.Reason = "not_in_partition"
+const (
+	notInPartition mcast.Reason = "not_in_partition"
+	notFoundJoined mcast.Reason = "not_found_joined" // and perhaps no member; reported as NotJoined
+)
 
 // Why a host cannot be judged. A drain list is never a guess.
 const (
@@ -149,7 +153,7 @@ func (a *auditor) judgeHost(host string, ifNotFound mcast.Reason, lastSeen map[s
 func (a *auditor) lastSeen() map[string][]End {
 	places := map[string][]End{}
 	add := func(host string, place End) { places[hostlist.Key(host)] = append(places[hostlist.Key(host)], place) }
-	for _, l := range a.Losses {
+	for _, l := range a.losses() {
 		add(l.Host, End{Node: l.Switch, GUID: l.SwitchGUID, Number: l.SwitchPort, label: l.Switch})
 	}
 	if a.before == nil {
@@ -170,18 +174,21 @@ func (a *auditor) lastSeen() map[string][]End {
 // judgePorts returns why none of a host's ports is in a group, or "" if one is.
 func (a *auditor) judgePorts(ports []*subnet.Port) mcast.Reason {
 	// Doubt comes first. Then comes the port that is nearest to joining.
-	order := []mcast.Reason{"", answerMissing, mayBeHidden, subnet.NotJoined, mcast.MTUTooSmall, mcast.PortTooSlow, subnet.NoGroup, notInPartition}
+	order := []mcast.Reason{"", answerMissing, mayBeHidden, subnet.NotJoined, mcast.MTUTooSmall, mcast.PortTooSlow, notFoundJoined, subnet.NoGroup, notInPartition}
 	best := len(order) - 1
 	for _, v := range a.views {
 		for _, port := range ports {
 			best = min(best, slices.Index(order, v.standing(port)))
 		}
 	}
-	// Such a host may well have IPoIB, in a partition that this port is not in.
-	if reason := order[best]; a.PKey == 0 && (reason == subnet.NoGroup || reason == notInPartition) {
-		return mayBeHidden
+	switch reason := order[best]; {
+	case reason == notFoundJoined:
+		return subnet.NotJoined
+	case a.PKey == 0 && (reason == subnet.NoGroup || reason == notInPartition):
+		return mayBeHidden // it may well have IPoIB, in a partition that this port is not in
+	default:
+		return reason
 	}
-	return order[best]
 }
 
 // standing returns why a port is not in the view's group, or "" if it is.
@@ -190,16 +197,16 @@ func (v *view) standing(port *subnet.Port) mcast.Reason {
 	switch {
 	case v.NoGroup && (isMember || !v.whole()):
 		return subnet.NoGroup
-	case v.Members == nil || v.Group == nil && !v.NoGroup:
+	case m.Joined == subnet.Yes:
+		return ""
+	case v.Members == nil && m.Joined == "" || v.Group == nil && !v.NoGroup:
 		return answerMissing
-	case !isMember && v.OnlyJoined:
-		return v.whyOut(port)
+	case v.Members == nil || !isMember && v.OnlyJoined:
+		return cmp.Or(v.Group.Refuses(port), notFoundJoined)
 	case !isMember && v.limited:
 		return mayBeHidden
 	case !isMember:
 		return notInPartition
-	case m.Joined == subnet.Yes:
-		return ""
 	case m.Joined == subnet.No:
 		return v.whyOut(port)
 	default:

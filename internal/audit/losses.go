@@ -11,17 +11,24 @@ func (a *auditor) lossFindings() (findings []Finding) {
 	const mostNamed = 3
 	say := func(code, words string) { findings = append(findings, Finding{code, finding.Warning, words}) }
 	var switches []string
-	for _, outage := range changes.Outages(a.Losses, a.Taken) {
+	for _, outage := range changes.Outages(a.losses(), a.Taken) {
 		switches = append(switches, outage.Switch)
 	}
 	if len(switches) > 0 {
 		say("switches_gone", text.Count(len(switches), "switch is gone", "switches are gone")+" ("+text.List(switches, mostNamed)+")")
 	}
-	if ports := changes.Recent(a.Losses, changes.LostPort, a.Taken); len(ports) > 0 {
+	if ports := changes.Recent(a.losses(), changes.LostPort, a.Taken); len(ports) > 0 {
 		say("ports_gone", text.Count(len(ports), "port is gone", "ports are gone"))
 	}
-	if len(changes.Recent(a.Losses, changes.LostManager, a.Taken)) > 0 && !a.HasStandby() {
+	if len(changes.Recent(a.losses(), changes.LostManager, a.Taken)) > 0 && !a.HasStandby() {
 		say("standby_lost", "no subnet manager stands by any longer")
 	}
 	return findings
+}
+
+func (a *auditor) losses() []changes.Loss {
+	if a.Watch == nil {
+		return nil
+	}
+	return a.Watch.Losses
 }

@@ -28,7 +28,29 @@ func (a *auditor) noteGaps() {
 			a.notef(string(gap.Kind), severity, "%s", message)
 		}
 	}
+	a.noteSparing()
 	a.report.unconfirmed = a.Lacks(subnet.NoSecondLook)
+}
+
+// noteSparing says what a watcher has left out, to spare the subnet manager.
+func (a *auditor) noteSparing() {
+	const mostNamed = 8
+	var notAsked, onlyJoined []string
+	for _, v := range a.views {
+		if slices.ContainsFunc(a.Gaps, func(g subnet.Gap) bool { return g.Kind == subnet.JoinsNotAsked && g.PKey == v.PKey }) {
+			notAsked = append(notAsked, v.PKey.String())
+		} else if v.OnlyJoined && (v.Group != nil || a.PKey != 0 || a.Try != (subnet.Group{})) {
+			onlyJoined = append(onlyJoined, v.PKey.String())
+		}
+	}
+	if notAsked != nil {
+		a.notef(string(subnet.JoinsNotAsked), finding.Warning, "to spare the subnet manager, it was not asked who is in the group of %s. "+
+			"Give `sa.key_file`, with which that takes one request, or a longer `fabric.interval`", text.List(notAsked, mostNamed))
+	}
+	if onlyJoined != nil {
+		a.notef("only_joined", finding.Warning, "of %s, only the ports that are in its group were looked for, because OpenSM logs "+
+			"a line for each port outside a partition. With `sa.key_file` it logs nothing", text.List(onlyJoined, mostNamed))
+	}
 }
 
 func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
@@ -89,8 +111,7 @@ func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
 		return finding.OK, fmt.Sprintf("the SA does not show the cable at %s, so those links are not checked. It hides the cable of a port "+
 			"that is a full member of no partition; `ibnetdiscover` shows them all", text.Count(gap.Count, "switch port", "switch ports"))
 	case subnet.JoinsNotAsked:
-		return finding.Warning, fmt.Sprintf("to spare the subnet manager, it was not asked who is in the group of %v. "+
-			"Give `sa.key_file`, with which that takes one request, or a longer `fabric.interval`", gap.PKey)
+		return finding.OK, "" // noteSparing words them together
 	default:
 		return finding.Warning, "a part of the fabric is missing"
 	}
@@ -128,14 +149,10 @@ func (a *auditor) unansweredJoins(pkey sa.PKey) (n int) {
 // notePartialView says that some members are not seen. That is normal, and no finding,
 // where there is no group, and neither the partition nor a change was asked about.
 func (a *auditor) notePartialView(v *view) {
-	severity := warningIf(v.Group != nil || a.PKey != 0 || a.Try != (subnet.Group{}))
-	if v.OnlyJoined {
-		a.notef("only_joined", severity, "of %v, only the ports that are in its group were looked for, because OpenSM logs "+
-			"a line for each port outside a partition. With `sa.key_file` it logs nothing", v.PKey)
-		return
-	} else if !v.limited {
+	if !v.limited || v.OnlyJoined {
 		return
 	}
+	severity := warningIf(v.Group != nil || a.PKey != 0 || a.Try != (subnet.Group{}))
 	where := "a full member, such as the subnet manager's host"
 	if v.PKey != sa.DefaultPKey { // there, each other port that is seen is a full member
 		where = "a full member"
@@ -158,6 +175,10 @@ func (a *auditor) noteBlindSpots() {
 	}
 	lacking("rate", a.Try.Rate != 0, func(port *subnet.Port) bool { return !port.Link.Rate.Known() })
 	lacking("MTU", a.Try.MTU != 0, func(port *subnet.Port) bool { return port.MTU == 0 })
+	if a.Watch != nil && !a.From.IsFull(sa.DefaultPKey) {
+		a.notef("limited_watcher", finding.Warning, "a port or a switch may go unseen, because the watcher is not a full member of %v. "+
+			"Name one that is in `fabric.watchers`, such as the subnet manager's host", sa.DefaultPKey)
+	}
 	if len(a.From.Elsewhere) > 0 {
 		a.notef("other_subnet", finding.OK, "this host has ports that are not in this view, perhaps on another subnet: %s. "+
 			"To look from one of them, give --device and --port", strings.Join(a.From.Elsewhere, ", "))

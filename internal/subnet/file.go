@@ -94,7 +94,7 @@ func (s *Snapshot) check() error {
 	}
 	answers := []Answer{"", Yes, No}
 	for _, p := range s.Partitions {
-		for _, m := range p.Members {
+		for _, m := range slices.Concat(p.Members, p.Spot) {
 			if !ports[m.GUID] || !slices.Contains(answers, m.Full) || !slices.Contains(answers, m.Joined) {
 				return fmt.Errorf("the member %v of %v makes no sense", m.GUID, p.PKey)
 			}

@@ -116,6 +116,8 @@ type Partition struct {
 	Members []Member `json:"members"`
 	// OnlyJoined says that Members lacks those that are not in the group.
 	OnlyJoined bool `json:"only_joined,omitzero"`
+	// Spot has what was asked about a few ports, members or not, if Members is nil.
+	Spot []Member `json:"spot,omitempty"`
 }
 
 // A Group is an IPoIB broadcast group.

@@ -110,7 +110,7 @@ func (d *duty) judge(s *subnet.Snapshot, cfg *config.Config) (_ *audit.Report, e
 	if s.KnowsPorts() {
 		d.remember(s)
 	}
-	o := audit.Options{Losses: d.history.Losses}
+	o := audit.Options{Watch: &d.history}
 	if cfg.Fabric.ExpectHosts != "" {
 		if o.Expect, err = hostlist.Expand(cfg.Fabric.ExpectHosts); err != nil {
 			return nil, err

@@ -100,7 +100,7 @@ func TestAFailedOrPartialAuditIsNeitherHostsGoneNorHealthy(t *testing.T) {
 		"a limited member": {func(r *rig) {
 			r.ports[0].SetPKeys(sa.DefaultPKey.Base())
 			r.ports[1].SetPKeys(sa.DefaultPKey.Base())
-		}, "partial", "limited member of 0xffff"},
+		}, "partial", "not a full member of 0xffff"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, 3, func(r *rig) {
@@ -174,10 +174,16 @@ func TestWithoutTheKeyItAsksOnlySoMuchAndSaysSo(t *testing.T) {
 		table := []sa.PKey{sa.DefaultPKey}
 		for n := range sa.PKey(partitions) {
 			table = append(table, 0x8001+n)
-			r.Configure(0x8001+n, 7)
+			r.Configure(0x8001+n, 3)
 		}
 		r.ports[0].SetPKeys(table...)
 		r.StartSM(1)
+		r.ports[1].SetPKeys(table...)
+		r.join(r.ports[1], 0x8028)
+		for _, port := range r.ports[3:] {
+			r.join(port, sa.DefaultPKey)
+		}
+		r.add(rate.Link{Width: 4, Speed: rate.DDR})
 		var requests atomic.Int64
 		r.Tap(func(x memsa.Exchange) {
 			if requests.Add(1); x.Request.Method == sa.MethodSet || x.Request.Attribute == 0x35 {
@@ -185,16 +191,17 @@ func TestWithoutTheKeyItAsksOnlySoMuchAndSaysSo(t *testing.T) {
 			}
 			x.Answer()
 		})
-		r.run(named)
+		r.run(named + "expect_hosts = 'node[2-401]'")
 		if n := requests.Load(); n > questionsPerMinute+20 {
 			r.Errorf("%d requests", n)
 		}
 		r.want(r.news(), "audit=limited", "to spare the subnet manager", "only the ports that are in its group")
 		r.want(r.series(), `group_members{pkey="0x8001"} 0`, `!group_members{pkey="0x8028"}`, `!pkey="0x8001",reason="port_too_slow"`)
+		r.want(r.series(), "\nhosts_missing 2", `{host="node3",reason="not_joined"}`, `{host="node401",reason="port_too_slow"}`)
 
 		r.Reload(r.config(named + "interval = '2m'"))
 		r.pass(time.Minute)
-		r.want(r.series(), `group_members{pkey="0x8028"} 0`)
+		r.want(r.series(), `group_members{pkey="0x8028"} 1`)
 	})
 }
 

@@ -27,6 +27,7 @@ func forget(p *subnet.Partition, spoilt func(sa.GUID) bool) {
 			p.Members[i] = subnet.Member{GUID: m.GUID}
 		}
 	}
+	p.Spot = slices.DeleteFunc(p.Spot, func(m subnet.Member) bool { return spoilt(m.GUID) })
 }
 
 func everyPort(sa.GUID) bool { return true }

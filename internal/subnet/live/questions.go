@@ -39,13 +39,7 @@ func (r *reader) askMembers(ctx context.Context) {
 	}
 	r.Progress.Total.Store(int64(len(joins) + len(fullness)))
 
-	r.got(r.askAll(joins, func(q question) error {
-		joined, err := r.sa.Joined(ctx, q.pkey, q.member.GUID)
-		if err == nil {
-			q.member.Joined = subnet.AnswerOf(joined)
-		}
-		return err
-	}), subnet.NoJoinAnswers, 0)
+	r.askJoins(ctx, joins)
 	// Only a full member has a path to itself.
 	r.got(r.askAll(fullness, func(q question) error {
 		port := query.Endpoint{GUID: q.member.GUID, LID: index.Port(q.member.GUID).LID}
@@ -66,6 +60,45 @@ func (r *reader) askMembers(ctx context.Context) {
 			r.keepJoined(p)
 		}
 	}
+	r.askSpot(ctx, index, r.MaxQuestions-len(joins))
+}
+
+func (r *reader) askJoins(ctx context.Context, questions []question) {
+	r.got(r.askAll(questions, func(q question) error {
+		joined, err := r.sa.Joined(ctx, q.pkey, q.member.GUID)
+		if err == nil {
+			q.member.Joined = subnet.AnswerOf(joined)
+		}
+		return err
+	}), subnet.NoJoinAnswers, 0)
+}
+
+// askSpot looks in the partitions that were left out for the hosts that are in no
+// group so far, if they are few. Only then is it known that they have no IPoIB.
+func (r *reader) askSpot(ctx context.Context, index *subnet.Index, most int) {
+	if !r.Lacks(subnet.JoinsNotAsked) || r.Lacks(subnet.NoJoinAnswers) {
+		return
+	}
+	found := map[subnet.Machine]bool{}
+	for _, p := range r.Partitions {
+		for _, m := range p.Members {
+			if m.Joined == subnet.Yes {
+				found[index.MachineOf(index.Port(m.GUID))] = true
+			}
+		}
+	}
+	sought := slices.DeleteFunc(slices.Clone(r.Ports), func(port *subnet.Port) bool { return found[index.MachineOf(port)] })
+	var questions []question
+	for _, p := range r.Partitions {
+		if p.Group == nil || p.Members != nil || len(questions)+len(sought) > most {
+			continue
+		}
+		p.Spot = make([]subnet.Member, len(sought))
+		for i, port := range sought {
+			p.Spot[i].GUID, questions = port.GUID, append(questions, question{p.PKey, &p.Spot[i]})
+		}
+	}
+	r.askJoins(ctx, questions)
 }
 
 // keepJoined drops the ports that were only guessed to be members.
