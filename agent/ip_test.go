@@ -147,6 +147,7 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"it is expected":          {noCable: true, before: steps{addressed}, config: expect + "interface = 'ib1'", first: "CRITICAL: ib1: link_down"},
 		"a [[group]] asks for it": {noCable: true, before: steps{addressed}, config: "[[group]]\npkey = 0xffff", first: "CRITICAL: ib1: link_down"},
 		"it has an address":       {noCable: true, before: steps{func(r ipRig) { r.SetAddresses("ib1", address) }}, first: "CRITICAL: ib1: link_down"},
+		"it has a child":          {noCable: true, before: steps{addressed, func(r ipRig) { r.second.AddInterface("ib1.8001", storage) }}, first: "CRITICAL: ib1: link_down"},
 		"no other port works":     {noCable: true, before: steps{unplugFirst}, first: "CRITICAL"},
 		"a used port loses its cable and its address": {before: steps{addressed, func(r ipRig) { r.SetAddresses("ib1", "10.2.0.1/16") }},
 			later: steps{unplug, func(r ipRig) { r.SetAddresses("ib1") }}, first: "CRITICAL: ib1: link_down"},

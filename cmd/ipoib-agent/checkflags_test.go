@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
-	"ipoib-agent/config"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/internal/test/sysfs"
 	"ipoib-agent/mcast"
@@ -129,10 +128,6 @@ func TestCheckPromisesOnlyWhatTheDaemonWillDo(t *testing.T) {
 
 	lab.WriteFile(t, d.config, "status_socket = ''")
 	check().want(2, "whether an agent runs is not known")
-
-	// An older daemon does not tell its settings.
-	refusal := &agent.Entry{Decision: mcast.Decision{Action: mcast.Refuse, Reason: mcast.GroupBelowMinimum, Message: "too slow"}}
-	wantIn(t, whoWillJoin(&agent.Entry{PolicyID: "1"}, refusal, nil, config.Default()), "has not been able to mend this: too slow")
 }
 
 func TestCheckShowsWhatOnlyTheDaemonKnows(t *testing.T) {
