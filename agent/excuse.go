@@ -63,8 +63,8 @@ func (r *hostReport) excuseBondMembers() {
 func (r *hostReport) excuseUnusedPorts() {
 	for n := range r.ports {
 		port := &r.ports[n]
-		g := &port.groups[0]
-		if g.Reason != mcast.LinkDown || len(port.groups) > 1 || port.remembers || r.asksFor(g) || !r.anyGroupWorks() {
+		g := &port.groups[0] // an unused port has no other
+		if g.Reason != mcast.LinkDown || port.remembers || r.asksFor(g) || !r.anyGroupWorks() {
 			continue
 		}
 		if w := host.UnusedPort(&r.scan.Inventory, &port.port); w.Code != "" {

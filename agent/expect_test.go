@@ -108,6 +108,17 @@ func TestWaysToSayThatItIsMeant(t *testing.T) {
 	}
 }
 
+func TestPolicyIDChangesOnlyWithWhatDecides(t *testing.T) {
+	withRig(t, func(r *rig) {
+		id := func(source string) string {
+			return agent.New(parse(r, source), r.options()).Check(r.Context()).Groups[0].PolicyID
+		}
+		if plain := id(""); plain != id("ignore_warnings = ['flapping']") || plain == id("create = false") {
+			r.Error("policy_id does not follow the policy")
+		}
+	})
+}
+
 func TestOptionalGroupIsStillAPolicy(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.addPartitions(1)

@@ -2,7 +2,9 @@ package agent_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -106,6 +108,9 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"also for a partition": {config: "[[group]]\npkey = 0xffff\nignore_warnings = ['no_address']", first: ok},
 		"one rail has one":     {before: steps{addressed}, first: ok, says: "note ib1: carrier, but no IP address"},
 		"it comes late":        {later: steps{addressed}, first: ok},
+		"no container":         {config: "[[group]]\npkey = 1\noptional = true", first: "WARNING: no_address"},
+		"only an unwatched port has carrier": {later: steps{func(r ipRig) { _ = r.SetUp(ib0, 0, false) }},
+			config: "devices = ['*', '!mlx5_1/1']\nignore_warnings = ['no_ipoib']", first: ok},
 		"a container": {before: steps{func(r ipRig) { r.port.SetPKeys(sa.DefaultPKey, storage) }},
 			config: "[[group]]\npkey = 1\ndevice = 'mlx5_0'", first: ok},
 		"that has the second port": {before: steps{func(r ipRig) { r.Edit(func(inv *host.Inventory) { inv.Interfaces = inv.Interfaces[:1] }) }},
@@ -125,9 +130,13 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"it fails over":        {before: steps{bonded}, later: steps{unplugFirst}, first: "WARNING: ib0: bond_degraded", says: "works through ib1", excused: "bond_degraded"},
 		"ignoring that drains nobody": {before: steps{bonded}, later: steps{unplug}, config: "ignore_warnings = ['bond_degraded']",
 			first: ok, excused: "bond_degraded"},
-		"nor does a silent SA":    {before: steps{bonded}, later: steps{unplug, silent}, first: "UNKNOWN", excused: "bond_degraded"},
-		"a member is taken down":  {before: steps{bonded}, later: steps{func(r ipRig) { _ = r.SetUp(ib1, 0, false) }}, first: "WARNING: ib1: bond_degraded"},
-		"no member is left":       {before: steps{bonded}, later: steps{unplug, unplugFirst}, first: "CRITICAL: ib0: link_down", says: "lost all its members"},
+		"nor does a silent SA":   {before: steps{bonded}, later: steps{unplug, silent}, first: "UNKNOWN", excused: "bond_degraded"},
+		"a member is taken down": {before: steps{bonded}, later: steps{func(r ipRig) { _ = r.SetUp(ib1, 0, false) }}, first: "WARNING: ib1: bond_degraded"},
+		"no member is left":      {before: steps{bonded}, later: steps{unplug, unplugFirst}, first: "CRITICAL: ib0: link_down", says: "lost all its members"},
+		"both are taken down": {before: steps{bonded}, later: steps{func(r ipRig) { _, _ = r.SetUp(ib0, 0, false), r.SetUp(ib1, 0, false) }},
+			first: "WARNING: ib0: bond_degraded", says: "lost all its members"},
+		"a member shares its group": {before: steps{bonded, func(r ipRig) { r.second.AddInterface("ib1.clone", sa.DefaultPKey) }},
+			later: steps{unplug}, first: "CRITICAL: ib1: link_down"},
 		"it keeps a useless one":  {before: steps{bonded}, later: steps{func(r ipRig) { r.port.Train(oneLane) }}, first: "CRITICAL: ib0: port_too_slow", says: "active_slave ib1"},
 		"a bond of children":      {before: steps{childrenBonded}, later: steps{unplug}, first: "WARNING: ib1: bond_degraded", excused: "bond_degraded bond_degraded"},
 		"whose parent is in use":  {before: steps{childrenBonded, addressed}, later: steps{unplugFirst}, first: "CRITICAL: ib0: link_down", excused: "bond_degraded"},
@@ -140,15 +149,16 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"an expected bond is empty": {before: steps{addressed, func(r ipRig) { r.AddBond("bond0") }}, config: expect + "interface = 'bond0'",
 			first: "CRITICAL", says: "bond0 has no IPoIB member"},
 
-		"an unused port":          {noCable: true, before: steps{addressed}, first: "WARNING: ib1: unused_port", says: `"!mlx5_1/1"`, excused: "unused_port"},
-		"ignored":                 {noCable: true, before: steps{addressed}, config: "ignore_warnings = ['unused_port']", first: ok, excused: "unused_port"},
-		"while the SA is silent":  {noCable: true, before: steps{addressed, silent}, first: "UNKNOWN", excused: "unused_port"},
-		"others meet the expect":  {noCable: true, before: steps{addressed}, config: expect + "pkey = 0xffff", first: "WARNING", excused: "unused_port"},
-		"it is expected":          {noCable: true, before: steps{addressed}, config: expect + "interface = 'ib1'", first: "CRITICAL: ib1: link_down"},
-		"a [[group]] asks for it": {noCable: true, before: steps{addressed}, config: "[[group]]\npkey = 0xffff", first: "CRITICAL: ib1: link_down"},
-		"it has an address":       {noCable: true, before: steps{func(r ipRig) { r.SetAddresses("ib1", address) }}, first: "CRITICAL: ib1: link_down"},
-		"it has a child":          {noCable: true, before: steps{addressed, func(r ipRig) { r.second.AddInterface("ib1.8001", storage) }}, first: "CRITICAL: ib1: link_down"},
-		"no other port works":     {noCable: true, before: steps{unplugFirst}, first: "CRITICAL"},
+		"an unused port":           {noCable: true, before: steps{addressed}, first: "WARNING: ib1: unused_port", says: `"!mlx5_1/1"`, excused: "unused_port"},
+		"ignored":                  {noCable: true, before: steps{addressed}, config: "ignore_warnings = ['unused_port']", first: ok, excused: "unused_port"},
+		"while the SA is silent":   {noCable: true, before: steps{addressed, silent}, first: "UNKNOWN", excused: "unused_port"},
+		"others meet the expect":   {noCable: true, before: steps{addressed}, config: expect + "pkey = 0xffff", first: "WARNING", excused: "unused_port"},
+		"it is expected":           {noCable: true, before: steps{addressed}, config: expect + "interface = 'ib1'", first: "CRITICAL: ib1: link_down"},
+		"a [[group]] asks for it":  {noCable: true, before: steps{addressed}, config: "[[group]]\npkey = 0xffff", first: "CRITICAL: ib1: link_down"},
+		"an optional one does not": {noCable: true, before: steps{addressed}, config: "[[group]]\npkey = 0xffff\noptional = true", first: "WARNING", excused: "unused_port"},
+		"it has an address":        {noCable: true, before: steps{func(r ipRig) { r.SetAddresses("ib1", address) }}, first: "CRITICAL: ib1: link_down"},
+		"it has a child":           {noCable: true, before: steps{addressed, func(r ipRig) { r.second.AddInterface("ib1.8001", storage) }}, first: "CRITICAL: ib1: link_down"},
+		"no other port works":      {noCable: true, before: steps{unplugFirst}, first: "CRITICAL"},
 		"a used port loses its cable and its address": {before: steps{addressed, func(r ipRig) { r.SetAddresses("ib1", "10.2.0.1/16") }},
 			later: steps{unplug, func(r ipRig) { r.SetAddresses("ib1") }}, first: "CRITICAL: ib1: link_down"},
 
@@ -176,6 +186,9 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 				for _, e := range r.Snapshot().Groups {
 					if labels := fmt.Sprintf(`{code=%q,device=%q,pkey=%q,port="1"}`, e.Excused, e.Device, e.PKey); e.Excused != "" {
 						excused = append(excused, string(e.Excused))
+						if logged := strings.Contains(r.logged(), "warning="+string(e.Excused)); logged == (c.first == ok) {
+							r.Errorf("the journal is:\n%s", r.logged())
+						}
 						r.wantMetric("1", "group_excused", labels)
 						r.wantMetric(map[bool]string{false: "1"}[c.first == ok], "warning", labels)
 					}
@@ -250,6 +263,9 @@ func TestCheckOfABondOrItsMember(t *testing.T) {
 		r.second.Train(noCable)
 		r.wantScreen(r.check("bond0"), "WARNING: ib1: bond_degraded; in 1 of 2")
 		r.wantScreen(r.check("ib0"), "OK")
+		if e := r.check("ib0").Groups[0]; e.Bond != "bond0" || !slices.Equal(e.Addresses, []string{address}) || e.Membership != "full" {
+			r.Errorf("the JSON has %+v", e)
+		}
 		r.port.Train(qdr)
 		time.Sleep(time.Second)
 		r.wantScreen(r.check("bond0"), "CRITICAL: expected", "the port of ib0 runs at 40 Gb/s")
@@ -321,6 +337,33 @@ func TestLineThatEndsAnOutageHasItsLengthAndCause(t *testing.T) {
 	})
 }
 
+func TestOutageOfCarrierAloneGetsALine(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		var noCarrier atomic.Bool
+		r.Edit(func(inv *host.Inventory) { inv.Interfaces[0].NoCarrier = noCarrier.Load() })
+		setCarrier := func(has bool, lasts time.Duration) {
+			noCarrier.Store(!has)
+			r.SetAddresses("ib0", address) // for its event
+			time.Sleep(lasts)
+		}
+		r.run("interval = '1h'\ndevices = ['*', '!mlx5_1/1']")
+		r.Flap("ib1") // which is not watched
+		setCarrier(false, 5*time.Second)
+		setCarrier(true, time.Second)
+		r.wantLogged(1, "lasted=5s cause=no_carrier")
+
+		// It ends with the carrier, however late the SA then answers.
+		r.tap(lose)
+		setCarrier(false, 7*time.Second)
+		r.restartSM(gbps40)
+		setCarrier(true, time.Minute)
+		r.tap(memsa.Exchange.Answer)
+		time.Sleep(time.Minute)
+		r.wantLogged(1, `lasted=7s cause="the subnet manager had lost the membership"`)
+		r.wantLogged(2, "lasted=")
+	})
+}
+
 func TestNeighbourTableFull(t *testing.T) {
 	withIP(t, edr, func(r ipRig) {
 		r.addBond()
@@ -333,6 +376,7 @@ func TestNeighbourTableFull(t *testing.T) {
 		r.wantScreen(r.Snapshot(), "WARNING: neighbour_table_full", "net.ipv4.neigh.default.gc_thresh3=")
 		r.wantMetric("1", "warning", `code="neighbour_table_full",device=""`)
 		r.wantLogged(1, "warning=neighbour_table_full")
+		r.wantScreen(r.check("ib0"), "WARNING: neighbour_table_full")
 
 		table.Entries, table.Overflows = 10, 1
 		r.SetNeighbours(table)

@@ -15,6 +15,7 @@ import (
 	"ipoib-agent/agent"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/test/lab"
+	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -275,6 +276,36 @@ func TestRetiredPKeyLeavesNothingToItsNextUser(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A lazyHost reads no more of a P_Key table than it is asked for, as Linux's does.
+type lazyHost struct{ agent.Host }
+
+func (h lazyHost) Inspect(id mcast.PortID, wanted []sa.PKey) agent.Detail {
+	detail := h.Host.Inspect(id, wanted)
+	detail.PKeys = slices.DeleteFunc(slices.Clone(detail.PKeys), func(key sa.PKey) bool { return !slices.Contains(wanted, key.Full()) })
+	return detail
+}
+
+func TestInterfaceThatIsDownRetiresNoPKey(t *testing.T) {
+	withSpecialGroup(t, func(r *rig, o agent.Options) {
+		r.stop()
+		_ = r.host.SetUp(ib0, 0, false)
+		o.Host = lazyHost{r.host}
+		r.daemon = start(r.T, parse(r, onlyEvents), o)
+		r.restartSM(0)
+		time.Sleep(103 * time.Hour)
+		_ = r.host.SetUp(ib0, 0, true)
+		r.after(time.Second, created+recreated)
+	})
+}
+
+func TestCheckBesideTheDaemonTeachesItNothing(t *testing.T) {
+	withSpecialGroup(t, func(r *rig, _ agent.Options) {
+		r.restartSM(gbps40)
+		r.Check(r.Context())
+		r.after(time.Hour, joined+changed)
+	})
 }
 
 func TestWaitsForHostsThatCanBringTheGroupBack(t *testing.T) {
