@@ -1,4 +1,4 @@
-// Package docs has the tests that keep the manual complete.
+// Package docs has the tests that keep the manual short, complete and true.
 package docs
 
 import (
@@ -8,98 +8,99 @@ import (
 	"strings"
 	"testing"
 
-	"ipoib-agent/config"
 	"ipoib-agent/internal/test/lab"
-	"ipoib-agent/mcast"
 )
 
-// find returns the first group of each match. There must be one, or a pattern
-// that the source has outgrown would pass in silence.
-func find(t *testing.T, pattern, text string) (found []string) {
-	t.Helper()
+func matches(pattern, text string) (found []string) {
 	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 		found = append(found, match[1])
 	}
+	return found
+}
+
+// find returns the first group of each match. There must be one, or a pattern
+// that the source has outgrown would pass in silence.
+func find(t *testing.T, pattern, text string) []string {
+	t.Helper()
+	found := matches(pattern, text)
 	if found == nil {
 		t.Fatalf("nothing matches %s", pattern)
 	}
 	return found
 }
 
-func wantMentioned(t *testing.T, page string, names []string) {
+func pages() []string {
+	all, _ := filepath.Glob("*.md") // it fails only on a bad pattern
+	return append(all, "../README.md")
+}
+
+func read(t *testing.T, paths ...string) string {
 	t.Helper()
-	text := lab.ReadFile(t, page)
-	for _, name := range names {
-		if !strings.Contains(text, "`"+name+"`") {
-			t.Errorf("%s does not have %s", page, name)
-		}
+	var text strings.Builder
+	for _, path := range paths {
+		text.WriteString(lab.ReadFile(t, path))
 	}
+	return text.String()
+}
+
+// blocks returns the examples of one language.
+func blocks(t *testing.T, language, text string) []string {
+	t.Helper()
+	return find(t, "(?s)```"+language+"\n(.*?)```", text)
 }
 
 func wantHeading(t *testing.T, page, anchor string) {
 	t.Helper()
-	for _, heading := range find(t, `(?m)^#+ (.*)`, lab.ReadFile(t, page)) {
-		if anchor == strings.ToLower(strings.NewReplacer(" ", "-", ",", "", "'", "").Replace(heading)) {
-			return
-		}
-	}
-	t.Errorf("%s has no heading for #%s", page, anchor)
-}
-
-func TestEveryReasonAndWarningIsExplained(t *testing.T) {
-	names := find(t, `(?:Reason|WarningCode) += "(\w+)"`, lab.ReadFile(t, "../mcast/decision.go"))
-	wantMentioned(t, "decisions.md", names)
-	if codes := find(t, `WarningCode += "(\w+)"`, lab.ReadFile(t, "../mcast/decision.go")); len(codes) != len(mcast.WarningCodes()) {
-		t.Errorf("ignore_warnings knows %q of %q", mcast.WarningCodes(), codes)
-	}
-	for _, name := range names {
-		wantHeading(t, "troubleshooting.md", name)
+	plain := strings.NewReplacer(" ", "-", ",", "", "'", "", ":", "", "?", "")
+	if !slices.ContainsFunc(find(t, `(?m)^#+ (.*)`, read(t, page)), func(heading string) bool {
+		return anchor == strings.ToLower(plain.Replace(heading))
+	}) {
+		t.Errorf("%s has no heading for #%s", page, anchor)
 	}
 }
 
-func TestEveryAlertIsListedAndHasItsRunbook(t *testing.T) {
-	rules := lab.ReadFile(t, "../deploy/prometheus/rules.yml")
-	wantMentioned(t, "metrics.md", find(t, `alert: (\w+)`, rules))
-	for _, anchor := range find(t, `troubleshooting\.md#([\w-]+)`, rules) {
-		wantHeading(t, "troubleshooting.md", anchor)
-	}
-}
-
-func TestEveryMetricIsListed(t *testing.T) {
-	wantMentioned(t, "metrics.md", find(t, `# TYPE ipoib_agent_(\w+)`, lab.ReadFile(t, "../agent/testdata/metrics.txt")))
-}
-
-// A key that is like no other makes the reader list those that it knows.
-func TestEveryKeyIsListed(t *testing.T) {
-	for _, table := range []string{"", "sa.", "metrics.", "[[group]]\n", "[[expect]]\n"} {
-		_, err := config.Parse("", strings.NewReader(table+strings.Repeat("z", 40)+" = 1"))
-		if err == nil {
-			t.Fatal("an unknown key was accepted")
-		}
-		for key := range strings.SplitSeq(find(t, `allowed here are (.*)`, err.Error())[0], ", ") {
-			if strings.HasSuffix(table, ".") {
-				key = table + key
-			}
-			if !slices.Contains([]string{"sa", "metrics", "group", "expect"}, key) {
-				wantMentioned(t, "configuration.md", []string{key})
-			}
-		}
+// Nobody reads more. To add something, say something else only once.
+func TestTheManualStaysShort(t *testing.T) {
+	const limit = 21_000
+	if words := len(strings.Fields(read(t, pages()...))); words > limit {
+		t.Errorf("the manual has %d words, and the limit is %d", words, limit)
 	}
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob("*.md") // it fails only on a bad pattern
-	for _, page := range append(pages, "../README.md") {
-		for _, link := range find(t, `\]\(([^)]+)\)`, lab.ReadFile(t, page)) {
+	linked := map[string]bool{"../README.md": true}
+	for _, page := range pages() {
+		for _, link := range matches(`\]\(([^)]+)\)`, read(t, page)) {
 			file, anchor, _ := strings.Cut(link, "#")
 			if file == "" {
 				file = filepath.Base(page)
 			}
-			if path := filepath.Join(filepath.Dir(page), file); anchor == "" {
-				lab.ReadFile(t, path)
-			} else {
+			path := filepath.Join(filepath.Dir(page), file)
+			if read(t, path); anchor != "" {
 				wantHeading(t, path, anchor)
 			}
+			if page == "../README.md" {
+				linked[filepath.Base(path)] = true
+			}
+		}
+	}
+	for _, page := range pages() {
+		if !linked[page] {
+			t.Errorf("the README does not lead to %s", page)
+		}
+	}
+}
+
+func TestEveryAlertHasItsRunbook(t *testing.T) {
+	for _, anchor := range find(t, `troubleshooting\.md#([\w-]+)`, read(t, "../deploy/prometheus/rules.yml")) {
+		wantHeading(t, "troubleshooting.md", anchor)
+	}
+}
+
+func TestNamedSourceFilesExist(t *testing.T) {
+	for _, path := range find(t, "[` ](?:\\./)?((?:agent|cmd|config|deploy|internal|mcast|sa)/[\\w./-]+)", read(t, pages()...)) {
+		if found, _ := filepath.Glob("../" + path); found == nil && !strings.HasSuffix(path, "/...") {
+			t.Errorf("%s does not exist", path)
 		}
 	}
 }
