@@ -29,7 +29,7 @@ func TestConfigurationsAreValid(t *testing.T) {
 func TestCommandsAndFlagsExist(t *testing.T) {
 	const flag = `(--[a-z][a-z-]+)`
 	commands := find(t, `(?m)^  ([a-z][a-z-]+) +[A-Z]`, output(t, "--help"))
-	flagsOf, all := map[string][]string{}, []string{"--force-confold", "--grouping", "--full", "--ports"} // of dpkg and ibnetdiscover
+	flagsOf, all := map[string][]string{}, []string{"--force-confold", "--grouping", "--full", "--ports", "--list"} // of dpkg and ibnetdiscover
 	for _, command := range commands {
 		flagsOf[command] = find(t, `(?m)^ +(?:-\w, )?`+flag, output(t, command, "--help"))
 		all = append(all, flagsOf[command]...)

@@ -130,13 +130,20 @@ func TestKeys(t *testing.T) {
 	wantSame(t, column(t, 0, read(t, "configuration.md")), keys)
 }
 
-func TestListedJSONFieldsExist(t *testing.T) {
-	code := ""
+func TestJSONFields(t *testing.T) {
+	code := read(t, "../internal/changes/changes.go")
 	for _, dir := range []string{"agent", "mcast", "internal/reach", "internal/audit", "internal/plan"} {
 		code += source(t, dir)
 	}
-	fields := find(t, `json:"(\w+)`, code)
-	for _, field := range find(t, `(\w+)`, strings.Join(column(t, 0, section(t, "formats.md", "JSON")), " ")) {
+	fields, text := find(t, `json:"(\w+)`, code), section(t, "formats.md", "JSON")
+	words := func(quoted []string) []string { return find(t, `(\w+)`, strings.Join(quoted, " ")) }
+	mentioned := words(find(t, "`([^`]+)`", text))
+	for _, field := range fields {
+		if !slices.Contains(mentioned, field) {
+			t.Errorf("formats.md does not have the field %s", field)
+		}
+	}
+	for _, field := range words(column(t, 0, text)) {
 		if !slices.Contains(fields, field) {
 			t.Errorf("no JSON has the field %s", field)
 		}
