@@ -17,10 +17,10 @@ func (a *asker) findEnds() {
 	}
 	a.to.ports = a.find(a.to)
 	if ip := a.ip; ip != nil && a.to.guid != 0 {
-		ip.owners, ip.claimants = portsNamed(a.fabric, a.to.hosts), nil
+		ip.owners, ip.claimants = portsNamed(a.fabric, a.to.hosts), map[sa.GUID]*subnet.Port{}
 		for _, guid := range slices.Concat([]sa.GUID{a.to.guid}, ip.small.Claims) {
 			for _, p := range a.locate(guid) {
-				ip.claimants = append(ip.claimants, &p.Port)
+				ip.claimants[guid] = &p.Port
 			}
 		}
 	}

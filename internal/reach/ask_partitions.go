@@ -3,6 +3,7 @@ package reach
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/subnet/live"
@@ -20,7 +21,7 @@ func (a *asker) askPartitions() {
 			a.askPath(p)
 		}
 	}
-	if a.PKey == 0 {
+	if a.PKey == 0 && !a.works() {
 		a.findOtherPartition()
 	}
 	if n := slices.IndexFunc(a.partitions, a.isUsable); n >= 0 {
@@ -73,7 +74,7 @@ func (a *asker) findOtherPartition() {
 	a.mayShareMore = pairs > mostPairs
 	for n := range min(pairs, mostPairs) {
 		from, to := a.from.ports[n%len(a.from.ports)], a.to.ports[n/len(a.from.ports)]
-		if from.own || to.own || n > 0 && a.works() {
+		if from.own || to.own {
 			continue
 		}
 		path, found := a.path(from.GUID, to.GUID, 0)
@@ -86,7 +87,7 @@ func (a *asker) findOtherPartition() {
 }
 
 func (a *asker) addPartition(pkey sa.PKey) *partition {
-	p := &partition{pkey: pkey, from: standings(a.from.ports, pkey), to: standings(a.to.ports, pkey)}
+	p := &partition{pkey: pkey}
 	a.partitions = append(a.partitions, p)
 	a.askGroup(p)
 	if a.sa.Trusting() { // it has just shown that, and makes up the MTUs of ports
@@ -94,18 +95,29 @@ func (a *asker) addPartition(pkey sa.PKey) *partition {
 			port.MTU = 0
 		}
 	}
+	// Of a host's eight rails, the one that has joined a group has most likely joined
+	// the next one too, and so has that rail of the other host.
+	p.from = standings(a.from.ports, pkey)
 	a.askJoins(p, p.from)
+	a.from.prefer(func(other *port) bool { return other == p.from[0].port })
+	if len(a.partitions) == 1 {
+		a.to.prefer(p.from[0].isSameRail)
+	}
+	p.to = standings(a.to.ports, pkey)
 	a.askJoins(p, p.to)
-	a.from.prefer(p.from[0].port)
-	a.to.prefer(p.to[0].port)
+	a.to.prefer(func(other *port) bool { return other == p.to[0].port })
 	return p
 }
 
-// prefer has a port asked about first from now on. Of a host's eight rails, the one
-// that has joined one group has most likely joined the next.
-func (e *end) prefer(p *port) {
-	n := slices.Index(e.ports, p)
-	e.ports[0], e.ports[n] = p, e.ports[0]
+// prefer has some ports asked about first from now on.
+func (e *end) prefer(fits func(*port) bool) {
+	slices.SortStableFunc(e.ports, func(a, b *port) int { return firstIfTrue(fits(a), fits(b)) })
+}
+
+// isSameRail is true of "gpu1 mlx5_3" and "gpu2 mlx5_3".
+func (p *port) isSameRail(other *port) bool {
+	_, device, _ := strings.Cut(p.Node, " ")
+	return strings.HasSuffix(other.Node, " "+device) && other.Number == p.Number
 }
 
 // standings has what is known without a question.
@@ -177,8 +189,6 @@ func (a *asker) askPath(p *partition) {
 	for _, s := range slices.Concat(p.from, p.to) {
 		a.askJoin(p, s)
 	}
-	p.rank(p.from)
-	p.rank(p.to)
 	a.askMemberships(p)
 	p.rank(p.from)
 	p.rank(p.to)
@@ -198,63 +208,6 @@ func (a *asker) tryPath(p *partition) {
 			_, p.hasPath = a.path(to.GUID, from.GUID, p.pkey)
 		}
 	}
-}
-
-// askMemberships does without P_Key tables. Only a full member has a path to itself,
-// and it is a witness for the others: it has a path to every member.
-func (a *asker) askMemberships(p *partition) {
-	var ports []*standing
-	for _, side := range [][]*standing{p.from, p.to} {
-		ports = append(ports, slices.DeleteFunc(slices.Clone(side), func(s *standing) bool { return p.isIn(side[0]) && !p.isIn(s) })...)
-	}
-	var witness sa.GUID
-	if a.fabric.From.IsFull(p.pkey) {
-		witness = a.fabric.From.GUID
-	}
-	for _, s := range ports {
-		a.askWitness(p, witness, s)
-		switch {
-		case s.full != "":
-		case s.member == subnet.No, s.hidden && a.fabric.From.IsIn(p.pkey): // a full one would be visible
-			s.full = subnet.No
-		case !s.hidden:
-			_, s.full = a.path(s.GUID, s.GUID, p.pkey)
-		}
-		if s.full == subnet.Yes {
-			s.member, witness = subnet.Yes, cmp.Or(witness, s.GUID)
-		}
-	}
-	for _, s := range ports {
-		if s.member == "" && witness == 0 {
-			witness = a.managerIfFull(p.pkey)
-		}
-		if a.askWitness(p, witness, s); s.member == "" && s.joined == subnet.Yes {
-			s.member = subnet.Yes
-		}
-	}
-}
-
-func (a *asker) askWitness(p *partition, witness sa.GUID, s *standing) {
-	if s.member != "" || witness == 0 || s.hidden {
-		return
-	}
-	// The asking port sees only ports with which it shares a partition. So if
-	// it has no path in any, what is missing is a route.
-	if _, s.member = a.path(witness, s.GUID, p.pkey); s.member == subnet.No && witness == a.fabric.From.GUID {
-		if _, routed := a.path(witness, s.GUID, 0); routed != subnet.Yes {
-			s.member, p.unrouted = "", routed == subnet.No
-		}
-	}
-}
-
-// managerIfFull returns the SM's port, which many rules make a full member, or 0.
-func (a *asker) managerIfFull(pkey sa.PKey) sa.GUID {
-	if sm := a.manager(); sm != nil {
-		if _, full := a.path(sm.GUID, sm.GUID, pkey); full == subnet.Yes {
-			return sm.GUID
-		}
-	}
-	return 0
 }
 
 // askWay reads how the SM routes both ways. A way that cannot be read changes no verdict.

@@ -61,9 +61,9 @@ type ipFacts struct {
 
 	small probe.Contact
 	large probe.Echo
-	// claimants are the ports that answered for the address, the kernel's choice
-	// first. owners are those of the host that has its name.
-	claimants, owners []*subnet.Port
+	// claimants are the ports that answered for the address, as far as the SA knows them.
+	claimants map[sa.GUID]*subnet.Port
+	owners    []*subnet.Port // of the host that has the address's name
 
 	// peerUses is another partition than the route's, which a peer has joined instead.
 	peerUses sa.PKey
@@ -71,6 +71,10 @@ type ipFacts struct {
 
 // nextHop is the address that must be a neighbour.
 func (ip *ipFacts) nextHop() netip.Addr { return cmp.Or(ip.route.Gateway, ip.address) }
+
+func (ip *ipFacts) claimant(guid sa.GUID) *subnet.Port {
+	return cmp.Or(ip.claimants[guid], &subnet.Port{GUID: guid})
+}
 
 func (ip *ipFacts) viaRouter() bool { return ip.route.Gateway.IsValid() }
 

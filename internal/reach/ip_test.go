@@ -161,6 +161,8 @@ func TestTwoAnswersFromOneHostAreNoDuplicate(t *testing.T) {
 	want(t, r.reach("192.0.2.2"), "CRITICAL wrong_neighbour", "is node2's address, but node3 mlx5_0 port 1 answers")
 	r.claims = append(r.claims, r.peer.GUID())
 	want(t, r.reach("192.0.2.4"), "CRITICAL wrong_neighbour", "both node3 mlx5_0 port 1 and node2 mlx5_0 port 1 answer")
+	r.claims = []sa.GUID{0xdead}
+	want(t, r.reach("192.0.2.4"), "WARNING ok", "both node3 mlx5_0 port 1 and port 0x000000000000dead answer")
 }
 
 // Hosts that boot one image may all have its name.

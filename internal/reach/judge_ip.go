@@ -135,8 +135,6 @@ func (j *judge) neighbour() Step {
 	case guid == 0:
 		return failed(LayerNeighbour, NoNeighbour, "no neighbour answers for %v", next).
 			advise("run `ipoib-agent check` and `ip address` on the peer: it must have %v on an interface in partition %v, and ARP settings that let it answer there", next, j.PKey)
-	case len(ip.claimants) == 0:
-		return passed(LayerNeighbour, "%v is at port %v", next, guid)
 	}
 	return j.rightNeighbour()
 }
@@ -145,8 +143,9 @@ func (j *judge) neighbour() Step {
 func (j *judge) rightNeighbour() Step {
 	ip, next := j.ip, j.ip.nextHop()
 	const twice = "remove the address from the host that should not have it. Then `ip neighbour flush %v` makes this host ask again"
-	chosen := ip.claimants[0]
-	for _, other := range ip.claimants[1:] {
+	chosen := ip.claimant(ip.small.Neighbour.GUID)
+	for _, guid := range ip.small.Claims {
+		other := ip.claimant(guid)
 		message := fmt.Sprintf("both %s and %s answer for %v", j.label(chosen), j.label(other), next)
 		if j.areOfTwoHosts(chosen, other) {
 			return failed(LayerNeighbour, WrongNeighbour, "%s", message).advise(twice, next)

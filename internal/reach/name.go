@@ -85,7 +85,7 @@ func portsNamed(x *subnet.Index, hosts []string) (ports []*subnet.Port) {
 		}
 		wanted := bare(host)
 		for _, port := range x.Ports {
-			if named := subnet.HostOf(port.Node); named != "" && bare(named) == wanted {
+			if named, _, _ := strings.Cut(port.Node, " "); bare(named) == wanted && subnet.HostOf(port.Node) != "" {
 				ports = append(ports, port)
 			}
 		}
