@@ -2,21 +2,22 @@
 // "gpu[001-064],login1".
 package hostlist
 
-import (
-	"regexp"
-	"strings"
-)
+import "strings"
 
 // maxName is the length of the longest name in the DNS.
 const maxName = 253
-
-var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // IsName reports whether name is safe in a host list. Lists are pasted into
 // shells, so a name has no character that a shell acts on, and does not look
 // like a flag. To scontrol, ALL is every node of the cluster.
 func IsName(name string) bool {
-	return len(name) <= maxName && plainName.MatchString(name) && !strings.EqualFold(name, "all")
+	for i, c := range name {
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		if !alphanumeric && (i == 0 || !strings.ContainsRune("._-", c)) {
+			return false
+		}
+	}
+	return name != "" && len(name) <= maxName && !strings.EqualFold(name, "all")
 }
 
 // Key returns what two names of one host have in common: the part before the

@@ -32,8 +32,8 @@ type Origin struct {
 	host Host
 }
 
-// Choose returns the first Active port that fits want, whose zero fields fit
-// any. If pkey is not 0 the port must be in that partition, best as a full member.
+// Choose returns the first Active port that Fits want.
+// If pkey is not 0 the port must be in that partition, best as a full member.
 func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origin, error) {
 	watches := cfg.Watches
 	if want.Device != "" {
@@ -67,6 +67,11 @@ func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origi
 	return best, nil
 }
 
+// Fits reports whether a port is one that was asked for. A zero field of want fits any.
+func Fits(id, want mcast.PortID) bool {
+	return strings.EqualFold(cmp.Or(want.Device, id.Device), id.Device) && cmp.Or(want.Number, id.Number) == id.Number
+}
+
 // NotInPartition is the error for a port that is asked about another's partition.
 func NotInPartition(port mcast.PortID, pkey sa.PKey) error {
 	return fmt.Errorf("%v is not in partition %v, and the SA shows a port only its own partitions; run this on a full member of %[2]v", port, pkey)
@@ -77,7 +82,7 @@ func usablePorts(h Host, inventory host.Inventory, cfg *config.Config, want mcas
 	var physical, virtual []mcast.Port
 	var unusable []string
 	for _, id := range inventory.Ports {
-		if !strings.EqualFold(cmp.Or(want.Device, id.Device), id.Device) || cmp.Or(want.Number, id.Number) != id.Number {
+		if !Fits(id, want) {
 			continue
 		}
 		if want.Device == "" && (!cfg.WatchesPort(id) || cfg.SkipVirtualFunctions && inventory.Virtual[id.Device]) {

@@ -34,7 +34,7 @@ type Viewpoint struct {
 	Number int       `json:"port"`
 	GUID   sa.GUID   `json:"guid,string"`
 	SMLID  uint16    `json:"sm_lid"`
-	PKeys  []sa.PKey `json:"pkeys"`   // its table, without the empty slots at the end
+	PKeys  PKeyTable `json:"pkeys"`   // its table, without the empty slots at the end
 	UsesIP []sa.PKey `json:"uses_ip"` // the partitions in which it has an interface up
 
 	// Elsewhere names the host's other ports that this one cannot see.
@@ -47,12 +47,19 @@ type Viewpoint struct {
 }
 
 // IsFull reports whether the port is a full member of a partition.
-func (v *Viewpoint) IsFull(pkey sa.PKey) bool { return slices.Contains(v.PKeys, pkey.Full()) }
+func (v *Viewpoint) IsFull(pkey sa.PKey) bool { return v.PKeys.IsFull(pkey) }
 
 // IsIn reports whether the port is a member of either kind.
-func (v *Viewpoint) IsIn(pkey sa.PKey) bool {
-	return v.IsFull(pkey) || slices.Contains(v.PKeys, pkey.Base())
-}
+func (v *Viewpoint) IsIn(pkey sa.PKey) bool { return v.PKeys.IsIn(pkey) }
+
+// A PKeyTable is the P_Keys of one port, in the order of their slots.
+type PKeyTable []sa.PKey
+
+// IsFull reports whether it makes the port a full member of a partition.
+func (t PKeyTable) IsFull(pkey sa.PKey) bool { return slices.Contains(t, pkey.Full()) }
+
+// IsIn reports whether it makes the port a member of either kind.
+func (t PKeyTable) IsIn(pkey sa.PKey) bool { return t.IsFull(pkey) || slices.Contains(t, pkey.Base()) }
 
 // An End is one end of a cable. The zero End is one that cannot be seen.
 type End struct {
@@ -72,7 +79,7 @@ type Port struct {
 	Peer     End     `json:"peer,omitzero"`
 
 	// PKeys is the port's whole table, which only the SA's key shows.
-	PKeys []sa.PKey `json:"pkeys,omitempty"`
+	PKeys PKeyTable `json:"pkeys,omitempty"`
 }
 
 // A DeviceKind says what a Device is.

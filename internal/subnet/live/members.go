@@ -38,8 +38,8 @@ func (r *reader) readWithKey(ctx context.Context) {
 	for _, p := range r.Partitions {
 		p.Members = []subnet.Member{}
 		for _, port := range r.Ports {
-			full := slices.Contains(port.PKeys, p.PKey)
-			seenAsLimited := slices.Contains(port.PKeys, p.PKey.Base()) && (r.From.IsFull(p.PKey) || port.GUID == r.From.GUID)
+			full := port.PKeys.IsFull(p.PKey)
+			seenAsLimited := port.PKeys.IsIn(p.PKey) && (r.From.IsFull(p.PKey) || port.GUID == r.From.GUID)
 			if full || seenAsLimited || p.PKey == sa.DefaultPKey {
 				p.Members = append(p.Members, subnet.Member{GUID: port.GUID, Full: subnet.AnswerOf(full)})
 			}
