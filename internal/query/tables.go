@@ -76,6 +76,7 @@ type Path struct {
 	PKey           sa.PKey
 	MTU            sa.MTU
 	Rate           rate.Rate
+	Reversible     bool // the SA has the path back too
 }
 
 // DecodePath reads a record of PathTable.
@@ -83,5 +84,6 @@ func DecodePath(b []byte) Path {
 	return Path{
 		To: sa.GID(b[8:24]).GUID(), ToLID: binary.BigEndian.Uint16(b[40:]), FromLID: binary.BigEndian.Uint16(b[42:]),
 		PKey: sa.PKey(binary.BigEndian.Uint16(b[50:])), MTU: sa.MTU(b[54] & 0x3f), Rate: rate.Rate(b[55] & 0x3f),
+		Reversible: b[49]&0x80 != 0,
 	}
 }

@@ -58,8 +58,8 @@ func (a *asker) pkeys() (pkeys []sa.PKey) {
 	}
 	for _, from := range a.from.ports {
 		for _, key := range from.PKeys {
-			isMember := func(s *standing) bool { return s.member == subnet.Yes }
-			if key.Base() != 0 && !slices.Contains(pkeys, key.Full()) && slices.ContainsFunc(standings(a.to.ports, key.Full()), isMember) {
+			shares := func(to *port) bool { return to.PKeys.IsIn(key) }
+			if key.Base() != 0 && !slices.Contains(pkeys, key.Full()) && slices.ContainsFunc(a.to.ports, shares) {
 				pkeys = append(pkeys, key.Full())
 			}
 		}
@@ -125,8 +125,7 @@ func standings(ports []*port, pkey sa.PKey) (all []*standing) {
 	for _, p := range ports {
 		s := &standing{port: p}
 		if p.PKeys != nil {
-			s.full = subnet.AnswerOf(slices.Contains(p.PKeys, pkey))
-			s.member = subnet.AnswerOf(s.full == subnet.Yes || slices.Contains(p.PKeys, pkey.Base()))
+			s.member, s.full = subnet.AnswerOf(p.PKeys.IsIn(pkey)), subnet.AnswerOf(p.PKeys.IsFull(pkey))
 		} else if pkey == sa.DefaultPKey {
 			s.member = subnet.Yes
 		}
@@ -205,6 +204,8 @@ func (a *asker) tryPath(p *partition) {
 		path, found := a.path(from.GUID, to.GUID, p.pkey)
 		if p.hasPath = found; path != nil {
 			p.path, from.member, to.member = *path, subnet.Yes, subnet.Yes
+		}
+		if path != nil && !path.Reversible {
 			_, p.hasPath = a.path(to.GUID, from.GUID, p.pkey)
 		}
 	}

@@ -19,9 +19,8 @@ func BenchmarkReach(b *testing.B) {
 	for rail := range 8 {
 		hosts[10+rail].Description, hosts[9980+rail].Description = fmt.Sprint("gpu1 mlx5_", rail), fmt.Sprint("gpu2 mlx5_", rail)
 	}
-	partitions := everyone + "a=0x1,ipoib : ALL=full;\nb=0x2,ipoib : ALL=full;\nc=0x3,ipoib : ALL=limited, SELF=full;"
-	s := site{b, lab.Start(b, lab.Spec{Hosts: hosts, Partitions: partitions, Options: fmt.Sprintf("sa_key %#x", saKey)})}
-	for _, pkey := range []sa.PKey{sa.DefaultPKey, 0x8001, 0x8002, 0x8003} {
+	s := site{b, lab.Start(b, lab.Spec{Hosts: hosts, Partitions: fourPartitions, Options: fmt.Sprintf("sa_key %#x", saKey)})}
+	for _, pkey := range fourPKeys {
 		s.join(pkey, "n1", "n9999", "n17", "n9987")
 	}
 	for _, c := range []struct {

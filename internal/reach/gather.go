@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/query"
@@ -121,16 +120,25 @@ func (f *Facts) mayLearnFrom(other *query.Origin) bool {
 	})
 }
 
-// knowsMoreThan reports whether f has found both ends, or come to a verdict, where other has not.
+// knowsMoreThan reports whether f has found both ends, come to a verdict, or found
+// a failure that tells more, where other has not.
 func (f *Facts) knowsMoreThan(other *Facts) bool {
-	ours, theirs := Judge(f), Judge(other)
-	return f.failure == nil && len(f.partitions) > 0 && (len(other.partitions) == 0 || ours.Reachable != nil && theirs.Reachable == nil)
+	switch {
+	case f.failure != nil || len(f.partitions) == 0:
+		return false
+	case len(other.partitions) == 0:
+		return true
+	}
+	if ours, theirs := Judge(f).Reason, Judge(other).Reason; ours == Unknown || theirs == Unknown {
+		return ours != Unknown
+	}
+	return tellsMore(f.bestOutcome(), other.bestOutcome()) < 0
 }
 
 // portsIfAllDown returns the InfiniBand ports that fit want, unless one may be Active.
 func (m Machine) portsIfAllDown(want mcast.PortID) (down []mcast.Port) {
 	for _, id := range m.Host.Scan(everyDevice).Ports {
-		if !strings.EqualFold(cmp.Or(want.Device, id.Device), id.Device) || cmp.Or(want.Number, id.Number) != id.Number {
+		if !query.Fits(id, want) {
 			continue
 		}
 		switch p := m.Host.Port(id); {

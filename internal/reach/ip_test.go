@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"ipoib-agent/config"
@@ -33,6 +34,7 @@ type rig struct {
 	claims    []sa.GUID
 	carries   int   // the largest packet that returns
 	narrows   bool  // a router tells the kernel so
+	refusal   error // of the kernel to send a ping
 	failure   error // of each attempt to ping
 	sizes     []int // of the pings that were sent
 }
@@ -82,8 +84,8 @@ func (r *rig) Contact(ctx context.Context, to netip.Addr, _ probe.Route) (probe.
 }
 
 func (r *rig) Ping(_ context.Context, _ netip.Addr, size int) (probe.Echo, error) {
-	if r.failure != nil {
-		return probe.Echo{}, r.failure
+	if r.failure != nil || r.refusal != nil {
+		return probe.Echo{Refusal: r.refusal}, r.failure
 	}
 	if r.sizes = append(r.sizes, size); r.narrows && size > r.carries {
 		r.route.MTU = r.carries
@@ -207,6 +209,22 @@ func TestPingsThatCannotBeSentAreNoVerdict(t *testing.T) {
 	want(t, r.reach("192.0.2.2"), "UNKNOWN unknown", "cannot send pings", "run as root")
 }
 
+func TestPingThatIsNotAnswered(t *testing.T) {
+	r := newRig(t)
+	r.carries, r.route.Gateway = 0, netip.MustParseAddr("192.0.2.2")
+	want(t, r.reach("203.0.113.2"), "CRITICAL no_reply", "the router 192.0.2.2 is a neighbour", "beyond it")
+	r.refusal = syscall.EPERM
+	want(t, r.reach("203.0.113.2"), "CRITICAL no_reply", "does not send the ping", "this host's firewall")
+}
+
+func TestPortWithoutASubnetManager(t *testing.T) {
+	r := newRig(t)
+	r.fabric.StopSM()
+	r.own.Train(edr)
+	want(t, r.reach("192.0.2.2"), "CRITICAL absent", "ib0 has no carrier", "no subnet manager has made it Active")
+	r.wantPings()
+}
+
 func TestBondSendsThroughItsActiveMember(t *testing.T) {
 	inv := host.Inventory{
 		Interfaces: []host.Interface{{Interface: mcast.Interface{Name: "ib0", NoCarrier: true}, Index: 1}, {Interface: mcast.Interface{Name: "ib1"}, Index: 2}, {Interface: mcast.Interface{Name: "ib2"}, Index: 3}},
@@ -228,4 +246,17 @@ func TestAnotherPortOfThisHostMayKnow(t *testing.T) {
 	r.plug(r.host.Host, sa.DefaultPKey.Base(), storage.Base()).AddInterface("ib1", storage)
 	r.host.SetAddresses("ib1", "198.51.100.1/24")
 	want(t, r.reach("node3"), "OK ok", "in partition 0x8010", "node1 mlx5_1 port 1")
+}
+
+// Both ports see the peer, but only the second is in the partition that it uses.
+func TestAnotherPortOfThisHostMayBeInThePartition(t *testing.T) {
+	r := newRig(t)
+	r.own.Train(edr)
+	r.plug(r.host.Host, sa.DefaultPKey, storage).AddInterface("ib1", storage)
+	r.host.SetAddresses("ib0")
+	r.host.SetAddresses("ib1", "198.51.100.1/24")
+	peer := r.plug(r.fabric.AddHost(), sa.DefaultPKey, storage)
+	want(t, r.reach("node3"), "OK ok", "in partition 0x8010", "node1 mlx5_1 port 1")
+	peer.Train(edr)
+	want(t, r.reach("node3"), "CRITICAL not_joined", "node3 has not joined the broadcast group of 0x8010")
 }

@@ -26,13 +26,11 @@ func (j *judge) onFabric() Step {
 	if len(j.partitions) == 0 {
 		return j.show(j.missingPort())
 	}
-	var outcomes []outcome
-	for _, p := range j.partitions {
-		o := j.outcomeOf(p)
-		outcomes = append(outcomes, o)
+	outcomes := j.outcomes()
+	for _, o := range outcomes {
 		j.r.Partitions = append(j.r.Partitions, Partition{
-			PKey: p.pkey.String(), Reachable: reachable(o.verdict.Reason), Reason: o.verdict.Reason, Message: o.verdict.Message,
-			idle: !o.inUse && p.hasGroup != "" || o.verdict.Reason == NoRoute && j.works(),
+			PKey: o.pkey.String(), Reachable: reachable(o.verdict.Reason), Reason: o.verdict.Reason, Message: o.verdict.Message,
+			idle: !o.inUse && o.hasGroup != "" || o.verdict.Reason == NoRoute && j.works(),
 		})
 	}
 	slices.SortStableFunc(outcomes, tellsMore)
@@ -52,6 +50,17 @@ func (j *judge) onFabric() Step {
 		j.showWay(best.partition)
 	}
 	return j.withinView(best.verdict)
+}
+
+func (j *judge) outcomes() (all []outcome) {
+	for _, p := range j.partitions {
+		all = append(all, j.outcomeOf(p))
+	}
+	return all
+}
+
+func (f *Facts) bestOutcome() outcome {
+	return slices.MinFunc((&judge{Facts: f}).outcomes(), tellsMore)
 }
 
 // tellsMore orders the outcomes. Only if no partition works, or may work, is a failure

@@ -29,7 +29,12 @@ const (
 	storage sa.PKey = 0x8010
 )
 
-const everyone = "Default=0x7fff,ipoib : ALL=full;\n"
+const (
+	everyone       = "Default=0x7fff,ipoib : ALL=full;\n"
+	fourPartitions = everyone + "a=0x1,ipoib : ALL=full;\nb=0x2,ipoib : ALL=full;\nc=0x3,ipoib : ALL=limited, SELF=full;"
+)
+
+var fourPKeys = []sa.PKey{sa.DefaultPKey, 0x8001, 0x8002, 0x8003}
 
 // A site is a small fabric under a real OpenSM. Its oss01 is on the second leaf.
 type site struct {
@@ -121,6 +126,7 @@ func TestPeerThatHasGone(t *testing.T) {
 	want(t, s.reach("gpu017", "oss01"), "CRITICAL absent", "oss01 is not on the fabric", "--since")
 	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL absent", "it was on leaf1 port 1", "look at its cable")
 	want(t, s.ask(view{node: "gpu017", dialect: "enhanced trust"}, q), "CRITICAL absent", "it was on leaf1 port 1")
+	want(t, s.ask(view{node: "gpu017"}, Question{To: Name{GUID: oss01}, Since: q.Since}), "CRITICAL absent", "it was on leaf1 port 1")
 	want(t, s.reach("oss01", "gpu017"), "CRITICAL absent", "this host's port ibsim0/1 is down")
 
 	s.Console(`Unlink "leaf1"[33]`)
@@ -137,6 +143,41 @@ func TestHostWithoutANameIsNotCalledAbsent(t *testing.T) {
 	q := question(t, "nas")
 	q.Since = subnet.NewIndex(&subnet.Snapshot{Ports: []*subnet.Port{{End: subnet.End{Node: "nas mlx5_0"}, GUID: 0x9001}}})
 	want(t, s.ask(view{node: "gpu017"}, q), "OK ok")
+}
+
+func TestNameThatSeveralAdaptersHave(t *testing.T) {
+	s := newSite(t, everyone, "", lab.Host{Name: "clone", Link: "4xEDR", Description: "gpu017 mlx5_0"})
+	s.join(sa.DefaultPKey, "clone", "oss01")
+	want(t, s.reach("oss01", "gpu017"), "OK ok", `several adapters call themselves "gpu017 mlx5_0"`)
+}
+
+// The asking port is no witness in a partition that it is not in, but the SM's may be.
+func TestThirdHostOutsideThePartition(t *testing.T) {
+	s := newSite(t, everyone+fmt.Sprintf("st=0x10,ipoib : SELF=full, %v=limited, %v=limited;", gpu017, oss01), "")
+	ask := func(ends string) *Report {
+		q := question(t, ends)
+		q.PKey = storage
+		return s.ask(view{node: "mgmt"}, q)
+	}
+	want(t, ask("gpu017 oss01"), "CRITICAL both_limited")
+	want(t, ask("gpu017 cpu0"), "CRITICAL no_shared_partition", "cpu0 is not a member")
+	want(t, ask("gpu017 sm"), "UNKNOWN unknown", "this host is not in partition 0x8010", "ask on gpu017")
+}
+
+// How many requests it takes does not depend on the size of the fabric.
+func TestHostsOfEightRailsTakeFewRequests(t *testing.T) {
+	var rails []lab.Host
+	for n := range 16 {
+		rails = append(rails, lab.Host{Name: fmt.Sprint("rail", n), Link: "4xEDR", Description: fmt.Sprintf("gpu%d mlx5_%d", n/8, n%8)})
+	}
+	s := newSite(t, fourPartitions, "", rails...)
+	for _, pkey := range fourPKeys {
+		s.join(pkey, "rail7", "rail15")
+	}
+	r, requests := ask(t, s.Fabric, view{node: "sm"}, question(t, "gpu0 gpu1"))
+	if want(t, r, "WARNING ok", "but not in 0x8003", "gpu0 mlx5_7 port 1 and gpu1 mlx5_7 port 1"); requests >= 50 {
+		t.Errorf("that took %d requests", requests)
+	}
 }
 
 func TestLimitedMemberCannotTellHiddenFromAbsent(t *testing.T) {
