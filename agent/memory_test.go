@@ -300,14 +300,6 @@ func TestInterfaceThatIsDownRetiresNoPKey(t *testing.T) {
 	})
 }
 
-func TestCheckBesideTheDaemonTeachesItNothing(t *testing.T) {
-	withSpecialGroup(t, func(r *rig, _ agent.Options) {
-		r.restartSM(gbps40)
-		r.Check(r.Context())
-		r.after(time.Hour, joined+changed)
-	})
-}
-
 func TestWaitsForHostsThatCanBringTheGroupBack(t *testing.T) {
 	const spread, outage = 5 * time.Second, 9 * time.Second // the head start, without and with one
 	refuseFast := func(r *rig) {

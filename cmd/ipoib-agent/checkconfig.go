@@ -55,10 +55,7 @@ func loadStrictly(file configFile) (*config.Config, error) {
 }
 
 func checkStrictly(cfg *config.Config, path string) (err error) {
-	if err = refuseSpecialFile(cfg.WebConfigFile); err == nil {
-		err = checkWebConfig(cfg.WebConfigFile)
-	}
-	if err != nil {
+	if err = checkWebConfig(cfg.WebConfigFile); err != nil {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	if len(cfg.Warnings) > 0 {

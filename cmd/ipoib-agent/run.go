@@ -69,9 +69,6 @@ type service struct {
 }
 
 func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig bool) error {
-	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal kills
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -90,6 +87,11 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig
 	if err != nil {
 		return err
 	}
+	// Only now, so that a signal still ends a daemon that waits for a pipe.
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+
 	options, closeHost, err := host.open(cmd)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -156,6 +157,37 @@ func TestFIFOAtTheConfigPathBlocksNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	lab.Eventually(t, "the watcher to look", func() bool { return strings.Contains(d.Log(), "cannot use the configuration file") })
-	d.Signal(syscall.SIGTERM)
-	lab.Eventually(t, "the daemon to stop", func() bool { return strings.Contains(d.Log(), "stopping") })
+	wantIn(t, d.reload(), "reload failed", "not a plain file")
+	d.wantEndBySIGTERM()
+}
+
+func TestFIFOAtTheStartBlocksNoSIGTERM(t *testing.T) {
+	t.Parallel()
+	d := newRunning(t)
+	pipe := d.dir + "/pipe"
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	d.configure("", fmt.Sprintf("web_config_file = %q", pipe))
+	d.start(onTree(t, sysfs.New(t)))
+	lab.Eventually(t, "the daemon to refuse the pipe", func() bool { return strings.Contains(d.Log(), "not a plain file") })
+
+	// The first configuration may come from a pipe, as in --config <(...).
+	d.config = pipe
+	d.start(onTree(t, sysfs.New(t), "--watch-config"))
+	writer, err := os.OpenFile(pipe, os.O_WRONLY, 0) // returns once the daemon reads
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	d.wantEndBySIGTERM()
+}
+
+func (d *running) wantEndBySIGTERM() {
+	var ended atomic.Bool
+	go func() {
+		d.Stop(syscall.SIGTERM)
+		ended.Store(true)
+	}()
+	lab.Eventually(d.T, "the daemon to end", ended.Load)
 }

@@ -109,6 +109,9 @@ func isAuthenticated(r *http.Request) bool {
 }
 
 func checkWebConfig(path string) error {
+	if err := refuseSpecialFile(path); err != nil {
+		return fmt.Errorf("metrics.web_config_file: %w", err)
+	}
 	if err := web.Validate(path); err != nil {
 		return fmt.Errorf("metrics.web_config_file: %s: %w", path, err)
 	}
