@@ -52,6 +52,7 @@ func (r *hostReport) excuseBondMembers() {
 			case g == nil, bond.Works(), w.Code == "":
 			case g.Out(): // the entry is critical already, so a note is enough
 				g.Notes = append(slices.Clip(g.Notes), w.Message+": "+w.Hint)
+				r.tellJournal(g, w)
 			default:
 				r.warn(g, w)
 			}
@@ -99,7 +100,12 @@ func (r *hostReport) warn(g *groupReport, w mcast.Warning) {
 		return
 	}
 	g.Warnings = slices.Concat([]mcast.Warning{w}, g.Warnings)
-	if !slices.Contains(r.acrossPorts, w) {
+	r.tellJournal(g, w)
+}
+
+// tellJournal hands the host's journal a warning that no port's journal has seen.
+func (r *hostReport) tellJournal(g *groupReport, w mcast.Warning) {
+	if !g.policy.Ignored.Has(w.Code) && !slices.Contains(r.acrossPorts, w) {
 		r.acrossPorts = append(r.acrossPorts, w)
 	}
 }

@@ -103,12 +103,13 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		first, says   string
 		excused       string // the codes of group_excused
 	}{
-		"no address":           {first: "WARNING: no_address", says: "ib0, ib1 have carrier, but IPoIB has no IP address"},
-		"it is meant":          {config: "ignore_warnings = ['no_address']", first: ok},
-		"also for a partition": {config: "[[group]]\npkey = 0xffff\nignore_warnings = ['no_address']", first: ok},
-		"one rail has one":     {before: steps{addressed}, first: ok, says: "note ib1: carrier, but no IP address"},
-		"it comes late":        {later: steps{addressed}, first: ok},
-		"no container":         {config: "[[group]]\npkey = 1\noptional = true", first: "WARNING: no_address"},
+		"no address":                          {first: "WARNING: no_address", says: "ib0, ib1 have carrier, but IPoIB has no IP address"},
+		"it is named before a lesser warning": {before: steps{func(r ipRig) { r.port.SetPKeys(0x7fff) }}, first: "WARNING: no_address", says: "pkey_limited"},
+		"it is meant":                         {config: "ignore_warnings = ['no_address']", first: ok},
+		"also for a partition":                {config: "[[group]]\npkey = 0xffff\nignore_warnings = ['no_address']", first: ok},
+		"one rail has one":                    {before: steps{addressed}, first: ok, says: "note ib1: carrier, but no IP address"},
+		"it comes late":                       {later: steps{addressed}, first: ok},
+		"no container":                        {config: "[[group]]\npkey = 1\noptional = true", first: "WARNING: no_address"},
 		"only an unwatched port has carrier": {later: steps{func(r ipRig) { _ = r.SetUp(ib0, 0, false) }},
 			config: "devices = ['*', '!mlx5_1/1']\nignore_warnings = ['no_ipoib']", first: ok},
 		"a container": {before: steps{func(r ipRig) { r.port.SetPKeys(sa.DefaultPKey, storage) }},
@@ -269,6 +270,24 @@ func TestCheckOfABondOrItsMember(t *testing.T) {
 		r.port.Train(qdr)
 		time.Sleep(time.Second)
 		r.wantScreen(r.check("bond0"), "CRITICAL: expected", "the port of ib0 runs at 40 Gb/s")
+	})
+}
+
+func TestJournalEndsABondsWarningOnlyWhenItIsWhole(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		r.addBond()
+		r.run("")
+		for _, port := range []*memsa.Port{r.second, r.port} {
+			port.Train(noCable)
+			time.Sleep(time.Minute)
+		}
+		r.wantLogged(1, "has lost all its members")
+		r.wantLogged(0, "ended=")
+		for _, port := range []*memsa.Port{r.second, r.port} {
+			port.Train(edr)
+			time.Sleep(time.Minute)
+		}
+		r.wantLogged(1, "ended=bond_degraded")
 	})
 }
 

@@ -18,7 +18,7 @@ var smOrder = []rate.Rate{3, 4, 15, 7, 16}
 func slower(a, b rate.Rate) bool { return slices.Index(smOrder, a) < slices.Index(smOrder, b) }
 
 // A referee stands between an agent and the wire, and holds every MAD to the
-// six rules of docs/architecture.md. It shares its player's lock.
+// six rules of docs/decisions.md. It shares its player's lock.
 type referee struct {
 	sa.Transport
 	t      *testing.T

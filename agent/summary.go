@@ -80,6 +80,9 @@ func (s *Snapshot) worst() (severity Severity, cause string) {
 	case len(s.Groups) == 0:
 		consider(Unknown, "the ports are being read")
 	}
+	if mcast.NoAddress.In(s.Warnings) { // no IP at all, so it comes before the other warnings
+		consider(Warning, string(mcast.NoAddress))
+	}
 	for n := range s.Groups {
 		if e := &s.Groups[n]; e.Severity().outranks(severity) {
 			consider(e.Severity(), e.headline())
