@@ -141,7 +141,7 @@ func TestFullSizeIsWhatThePathAllows(t *testing.T) {
 func TestWithoutANeighbourTheNameLeadsToTheCause(t *testing.T) {
 	r := newRig(t)
 	r.neighbour = probe.Neighbour{}
-	want(t, r.reach("192.0.2.2"), "CRITICAL no_neighbour", "both are in its broadcast group", "`ip address` on the peer")
+	want(t, r.reach("192.0.2.2"), "CRITICAL no_neighbour", "though both are in the group", "`ip address` on the peer")
 	want(t, r.reach("192.0.2.4"), "CRITICAL no_neighbour", "no host name is known")
 	r.peer.Train(edr)
 	want(t, r.reach("192.0.2.2"), "CRITICAL not_joined", "node2 has not joined")

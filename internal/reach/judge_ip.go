@@ -38,6 +38,9 @@ func (j *judge) withIP() Step {
 		}
 		return neighbour
 	case neighbour.Reason != mcast.OK:
+		if neighbour.failed() && ip.small.Refusal == nil && !ip.sender.NoCarrier {
+			neighbour.Message += ", though both are in the group and have a path"
+		}
 		return neighbour
 	}
 	if small := j.show(j.smallPing()); small.Reason != mcast.OK {
@@ -80,23 +83,28 @@ func (j *judge) route() Step {
 		return failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is in partition %v, not %v", ip.address, device, ip.sender.PKey, j.PKey).
 			advise("leave out --pkey, or give the peer's address in %v", j.PKey)
 	case device == "":
-		return failed(LayerRoute, NoRoute, "there is no route to %v", ip.address).advise("%s", j.routeHint())
+		return j.explainRoute(failed(LayerRoute, NoRoute, "there is no route to %v", ip.address))
 	}
-	return failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is not IPoIB", ip.address, device).advise("%s", j.routeHint())
+	return j.explainRoute(failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is not IPoIB", ip.address, device))
 }
 
-func (j *judge) routeHint() string {
+// explainRoute adds why IPoIB has no route to the address.
+func (j *judge) explainRoute(step Step) Step {
 	const other = "give the peer's IPoIB address or its name"
-	inv := &j.host
-	switch owner, lacking := subnetOwner(inv, j.ip.address), host.WithoutAddress(inv, func(host.Interface) bool { return true }); {
-	case owner != nil && !owner.Up:
-		return fmt.Sprintf("%s is in that subnet, but is down. `ipoib-agent check` says why", text.Clean(owner.Name))
-	case owner != nil:
-		return fmt.Sprintf("%s is in that subnet, but its route is missing or overruled: see `ip route get %v` and `ip rule`", text.Clean(owner.Name), j.ip.address)
-	case len(lacking) > 0:
-		return fmt.Sprintf("no IPoIB interface of this host is in that subnet. If the address is not meant for IPoIB, %s. Otherwise: %s", other, text.Clean(host.AddressHint(inv, lacking...)))
+	owner := subnetOwner(&j.host, j.ip.address)
+	if owner != nil && !owner.Up {
+		step.Message += fmt.Sprintf("; %s is in that subnet, but is down", text.Clean(owner.Name))
+		return step.advise("`ipoib-agent check` says why")
 	}
-	return "no IPoIB interface of this host is in that subnet: `ip address` shows whether one is missing here. Or " + other
+	if owner != nil {
+		step.Message += fmt.Sprintf(", though %s is in that subnet", text.Clean(owner.Name))
+		return step.advise("its route is missing or overruled: see `ip route get %v` and `ip rule`", j.ip.address)
+	}
+	step.Message += "; no IPoIB interface of this host has an address in that subnet"
+	if lacking := host.WithoutAddress(&j.host, func(host.Interface) bool { return true }); len(lacking) > 0 {
+		return step.advise("if the address is not meant for IPoIB, %s. Otherwise: %s", other, text.Clean(host.AddressHint(&j.host, lacking...)))
+	}
+	return step.advise("`ip address` shows whether one is missing here. Or %s", other)
 }
 
 // noAddress is for a peer that was given without an address. This host still knows its own.
@@ -210,7 +218,8 @@ func (j *judge) smallPing() Step {
 	if echo.Refusal != nil {
 		return j.refused(LayerPing, NoReply, echo.Refusal)
 	}
-	who, hint := "the peer", "look for a firewall that drops ICMP, there and here, and at the peer's route back to this host. Other traffic may pass"
+	who, hint := "the peer", "look for a firewall that drops ICMP, there and here: other traffic may then pass. "+
+		"Or the peer has no route back, which `ipoib-agent reach` shows there"
 	if ip.viaRouter() {
 		who, hint = fmt.Sprint("the router ", ip.route.Gateway), "the fault is at the router or beyond it, or is a firewall's"
 	}

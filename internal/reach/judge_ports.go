@@ -157,10 +157,22 @@ func (j *judge) bothPresent(p *partition) Step {
 	}{{from, &j.r.From}, {to, &j.r.To}} {
 		e.report.GUID, e.report.Node, e.report.Port, e.report.Link = e.GUID.String(), e.Node, e.Number, e.Link.Name
 	}
-	for _, e := range []end{j.from, j.to} {
-		if n := slices.IndexFunc(e.ports, func(p *port) bool { return j.fabric.IsShared(p.Node) }); n >= 0 && e.guid == 0 && len(e.hosts) > 0 {
-			j.notef("several adapters call themselves %q. If they are in several hosts, give a port GUID", e.ports[n].Node)
+	j.noteOtherPorts(j.from)
+	j.noteOtherPorts(j.to)
+	return passed(LayerPorts, "%s and %s are on the fabric", j.label(&from.Port), j.label(&to.Port))
+}
+
+// noteOtherPorts tells of the ports that share the name of a host that was found.
+func (j *judge) noteOtherPorts(e end) {
+	if e.guid != 0 || len(e.hosts) == 0 {
+		return
+	}
+	if n := slices.IndexFunc(e.ports, func(p *port) bool { return j.fabric.IsShared(p.Node) }); n >= 0 {
+		j.notef("several adapters call themselves %q. If they are in several hosts, give a port GUID", e.ports[n].Node)
+	}
+	for _, old := range j.formerPorts(e) {
+		if j.fabric.ShowsAllPorts() && j.fabric.Port(old.GUID) == nil && old.Peer != (subnet.End{}) {
+			j.notef("%s is gone from %s", place(j.Since, old.End), place(j.Since, old.Peer))
 		}
 	}
-	return passed(LayerPorts, "%s and %s are on the fabric", j.label(&from.Port), j.label(&to.Port))
 }

@@ -134,6 +134,16 @@ func TestPeerThatHasGone(t *testing.T) {
 	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL absent", "its switch leaf1 is gone too")
 }
 
+func TestPeerThatHasLostOneAdapter(t *testing.T) {
+	s := newSite(t, everyone, "", lab.Host{Name: "spare", Link: "4xEDR", Description: "oss01 HCA-2"})
+	s.join(sa.DefaultPKey, "gpu017", "oss01")
+	q := question(t, "oss01")
+	q.Since = s.saved()
+	s.Unplug("oss01")
+	s.awaitGone(oss01)
+	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL not_joined", "oss01.example.org HCA-1 port 1 is gone from leaf1 port 1")
+}
+
 func TestHostWithoutANameIsNotCalledAbsent(t *testing.T) {
 	s := newSite(t, everyone, "", lab.Host{Name: "nas", Link: "4xEDR", GUID: 0x9000, Description: "MT4123 ConnectX6 Mellanox Technologies"})
 	s.join(sa.DefaultPKey, "gpu017", "nas")
