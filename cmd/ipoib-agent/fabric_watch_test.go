@@ -103,6 +103,19 @@ func TestWatcherUnderOpenSM(t *testing.T) {
 	}
 }
 
+func TestAnAuditThatHangsDelaysNeitherTheHostsGroupsNorAStop(t *testing.T) {
+	r, d := newRack(t, lab.Spec{}, "4xEDR"), newRunning(t)
+	r.startWatcher(d, lab.KeyConfig(t, 2)+"timeout = '1m'\nmax_outstanding = 1") // a wrong key gets no answer
+	d.await(inDefault)
+	r.SM.Await("ERR 1A04")
+	r.RestartSM()
+	lab.Eventually(t, "the port to join again", func() bool { return r.IsMember("n1", sa.DefaultPKey) })
+	wantIn(t, d.get("/fabric"), "503", "has not ended yet")
+	if code := d.Stop(syscall.SIGTERM); code != 0 || strings.Contains(d.Log(), "fabric: ") {
+		t.Errorf("exit code %d, after:\n%s", code, d.Log())
+	}
+}
+
 func wantSameAsFabric(t *testing.T, response, command string) {
 	t.Helper()
 	var served, printed map[string]any
