@@ -22,4 +22,4 @@ test:
 	CGO_ENABLED=0 go test -trimpath -run 'Fleet|Simulation' ./agent
 
 bench:
-	go test -p 1 -run '^$$' -bench . -timeout 30m ./bench ./cmd/... ./internal/plan
+	go test -p 1 -run '^$$' -bench . -timeout 30m ./...

@@ -33,6 +33,7 @@ func TestFabricListsExactlyTheExpectedHostsThatHaveNoIPoIB(t *testing.T) {
 
 	r.wantMissing(2, "n3:port_too_slow n4:not_joined n5:absent", "--expect-hosts", "n[1-6]")
 	r.wantHostList(2, "n[3-5]\n", "--expect-hosts", "n[1-6]")
+	r.look("--expect-hosts", "n[1-3]").want(2, "CRITICAL: 1 expected host has no IPoIB; 1 port has not joined; 1 spare")
 	r.wantMissing(2, "n4:not_in_partition n5:absent", "--expect-hosts", "n[1-2,4-6]", "--pkey", "0x8001")
 	r.wantMissing(2, "n5:absent", "--expect-hosts", "n[1-6]", "--node", "n5")
 
@@ -81,6 +82,8 @@ func TestFabricMissesALeaf(t *testing.T) {
 	lab.Eventually(t, "the SM to miss the leaf", func() bool { return strings.Contains(r.look().stdout, "32 of 32 ports") })
 	r.look("--since", saved).want(1, "WARNING: leaf1 is gone, with n[31-40]")
 	r.wantHostList(2, "n[31-40]\n", "--expect-hosts", "n[1-40]")
+	r.Leave("n2", sa.DefaultPKey)
+	r.look("--since", saved).want(1, "WARNING: 2 changes for the worse (leaf1 is gone)")
 }
 
 func TestFabricShowsHealthyPortsAndTheSubnetManagers(t *testing.T) {

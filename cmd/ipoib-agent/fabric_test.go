@@ -70,7 +70,7 @@ func TestFabricOfTwoGenerationsIsCleanUntilALinkLosesLanes(t *testing.T) {
 	r.joinAll(sa.DefaultPKey)
 	r.look().want(0, "OK: no host is out", "7 of 8 ports in the group", "safe 40 Gb/s (rate=7), MTU 2048", "which is normal: n5", "of the switches' 1,024")
 	r.wantHostList(0, "")
-	r.look("--rate", "40").want(0, "With 40 Gb/s, no port would be locked out")
+	r.look("--rate", "40").want(0, "OK: no host is out of its group; with 40 Gb/s, no port would be locked out")
 	r.look("--rate", "HDR", "--node", "N2").want(2, "1 port would be locked out: n2 n2 mlx5_0 port 1 4xEDR (100 Gb/s) to leaf0 port 4")
 	r.wantHostList(2, "n[2-5],sm,standby\n", "--rate", "200")
 	r.look("--node", "n9").want(3, `matches "n9"`)

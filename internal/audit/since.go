@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 
 	"ipoib-agent/internal/changes"
 	"ipoib-agent/internal/finding"
@@ -34,17 +35,20 @@ func (a *auditor) compareWithEarlier() error {
 	return nil
 }
 
-// changeFindings names one change for the worse, or counts several.
+// changeFindings counts the changes for the worse. It names a single one, or a switch that is gone.
 func (r *Report) changeFindings() []Finding {
 	const longest = 60
 	worse := keep(r.Changes, func(c changes.Change) bool { return c.Worse })
-	switch {
+	words := text.Count(len(worse), "change", "changes") + " for the worse"
+	switch gone := slices.IndexFunc(worse, func(c changes.Change) bool { return c.Kind == changes.SwitchGone }); {
 	case len(worse) == 0:
 		return nil
 	case len(worse) == 1 && len(worse[0].Message) <= longest:
-		return []Finding{{"changed", finding.Warning, worse[0].Message}}
+		words = worse[0].Message
+	case gone >= 0:
+		words += " (" + worse[gone].Switch + " is gone)"
 	}
-	return []Finding{{"changed", finding.Warning, text.Count(len(worse), "change", "changes") + " for the worse"}}
+	return []Finding{{"changed", finding.Warning, words}}
 }
 
 func (t *textWriter) changes() {

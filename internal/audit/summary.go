@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/finding"
+	"ipoib-agent/internal/hostlist"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 )
@@ -22,7 +23,13 @@ func (a *auditor) conclude() {
 	count := func(code string, severity finding.Severity, n int, one, many string) {
 		say(code, severity, n > 0, text.Count(n, one, many))
 	}
-	out := func(p *Partition) []Port { return p.Out }
+	missing := map[string]bool{} // their ports are not counted a second time
+	for _, m := range r.Missing {
+		missing[hostlist.Key(m.Host)] = true
+	}
+	out := func(p *Partition) []Port {
+		return keep(p.Out, func(port Port) bool { return !missing[hostlist.Key(port.Host)] })
+	}
 	refusal := finding.Critical
 	if a.Expect != nil { // then only the expected hosts may drain a node
 		refusal = finding.Warning
@@ -56,7 +63,14 @@ func (a *auditor) conclude() {
 	if words == nil {
 		words = []string{"no host" + a.Nodes.clause(" that matches") + " is out of its group"}
 	}
+	if a.Try != (subnet.Group{}) && !slices.ContainsFunc(r.Partitions, (*Partition).mayLockOut) {
+		words = append(words, "with "+describeTry(a.Try)+", no port would be locked out")
+	}
 	r.Summary = fmt.Sprintf("%v: %s", r.Severity, strings.Join(words, "; "))
+}
+
+func (p *Partition) mayLockOut() bool {
+	return p.LockedOut == nil || len(p.LockedOut)+p.othersLockedOut > 0
 }
 
 // missingGroups passes over a partition that this host does not use for IP. It
