@@ -87,7 +87,7 @@ func (p *onePass) loadCheck(cmd *cobra.Command, path string, names []string) err
 		return err
 	}
 	defer done()
-	options.Log = newLogger(cmd.ErrOrStderr(), p.host.logLevel)
+	options.Log, p.savedAt = newLogger(cmd.ErrOrStderr(), p.host.logLevel), c.Saved.Local()
 
 	sameQuestion := len(names) == 0
 	if sameQuestion {

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +16,7 @@ type onePass struct {
 	file        configFile
 	host        hostFlags
 	json, quiet bool
+	savedAt     time.Time // under --load, ages are shown as they were then
 }
 
 type passFunc func(*config.Config, agent.Options) (*agent.Snapshot, error)
@@ -57,7 +60,7 @@ func (p *onePass) report(cmd *cobra.Command, cfg *config.Config, options agent.O
 		return err
 	}
 	if !p.quiet {
-		if err := printSnapshot(cmd.OutOrStdout(), snapshot, p.json); err != nil {
+		if err := printSnapshot(cmd.OutOrStdout(), snapshot, cmp.Or(p.savedAt, time.Now()), p.json); err != nil {
 			return err
 		}
 	}

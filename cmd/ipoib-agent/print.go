@@ -11,11 +11,11 @@ import (
 	"ipoib-agent/internal/screen"
 )
 
-func printSnapshot(w io.Writer, s *agent.Snapshot, asJSON bool) error {
+func printSnapshot(w io.Writer, s *agent.Snapshot, now time.Time, asJSON bool) error {
 	if asJSON {
 		return s.WriteJSON(w)
 	}
-	_, err := io.WriteString(w, screen.Render(s, time.Now(), wantsColour(w)))
+	_, err := io.WriteString(w, screen.Render(s, now, wantsColour(w)))
 	return err
 }
 

@@ -30,7 +30,7 @@ the SA nothing. It exits 0 if the daemon answered, whatever it said, or else 3.`
 			if err != nil {
 				return err
 			}
-			return printSnapshot(cmd.OutOrStdout(), snapshot, asJSON)
+			return printSnapshot(cmd.OutOrStdout(), snapshot, time.Now(), asJSON)
 		},
 	}
 	file.addFlag(cmd)

@@ -5,9 +5,11 @@ package capture
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,8 +22,8 @@ var format = stored.Header{Format: "ipoib-agent check", Version: 1}
 
 const (
 	limitMiB = 32 // a host with 1,000 virtual functions takes about 4
-	// Each entry of a folder may cost a goroutine.
-	maxFolderEntries = 1 << 16
+	// Each entry of a folder, and each simulated port, may cost a goroutine.
+	maxEntries = 1 << 16
 )
 
 // A Capture is one check of one host. While it records, each question is put to
@@ -50,7 +52,7 @@ type Capture struct {
 // root is that of o's Host, or empty for a simulated one.
 func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Options) {
 	c := &Capture{
-		Header: format, Saved: time.Now().UTC().Truncate(time.Second), Release: o.Version,
+		Header: format, Release: o.Version,
 		Settings: settings, State: readState(o.StateDir, root), Root: root,
 		SA: make(map[string]*conversation), recording: true,
 	}
@@ -69,6 +71,7 @@ func (c *Capture) Save(path string, watches func(device string) bool) error {
 		c.Versions = host.On(kernel{c, host.RunningKernel()}, c.Root).Versions(watches)
 	}
 	c.mu.Lock()
+	c.Saved = time.Now().UTC().Truncate(time.Millisecond)
 	content, err := json.MarshalIndent(c, "", " ")
 	c.mu.Unlock()
 	if err != nil {
@@ -86,15 +89,35 @@ func Read(name string, r io.Reader) (*Capture, error) {
 	if err := stored.Read(name, r, format, limitMiB, c); err != nil {
 		return nil, err
 	}
-	if len(c.Kernel.Folders) == 0 && len(c.Simulator.Scans) == 0 {
-		return nil, fmt.Errorf("%s is damaged: it has nothing of a host", name)
-	}
-	for path, folder := range c.Kernel.Folders {
-		if len(folder.Value) > maxFolderEntries {
-			return nil, fmt.Errorf("%s is damaged: %q has more than the limit of %d entries", name, path, maxFolderEntries)
-		}
+	if err := c.validate(); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", name, err)
 	}
 	return c, nil
+}
+
+// validate refuses what no host can have answered, and what would cost much more than its size.
+func (c *Capture) validate() error {
+	if c.Root != "" && len(c.Kernel.Folders) == 0 || c.Root == "" && len(c.Simulator.Scans) == 0 {
+		return errors.New("it has nothing of a host")
+	}
+	entries := 0
+	for _, scan := range c.Simulator.Scans {
+		entries += len(scan.Value.Ports) + len(scan.Value.Interfaces)
+	}
+	for path, folder := range c.Kernel.Folders {
+		entries += len(folder.Value)
+		seen := make(map[string]bool)
+		for _, name := range folder.Value {
+			if seen[name] || strings.Contains(name, "/") {
+				return fmt.Errorf("the folder %q cannot have such an entry as %q", path, name)
+			}
+			seen[name] = true
+		}
+	}
+	if entries > maxEntries {
+		return fmt.Errorf("it lists more than the limit of %d files and devices", maxEntries)
+	}
+	return nil
 }
 
 // Replay returns the options with which a check sees the saved host, and what to

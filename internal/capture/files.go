@@ -3,6 +3,7 @@ package capture
 import (
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -43,8 +44,7 @@ func (s Settings) Parse() (*config.Config, error) {
 	return config.Parse(s.Name, strings.NewReader(s.Text))
 }
 
-// state has the files that the daemon writes. The check goes on without one that
-// is absent or damaged, and so does a Capture.
+// state has the files that the daemon writes.
 type state struct {
 	Groups json.RawMessage `json:"groups.json,omitempty"`
 	Holds  json.RawMessage `json:"held.json,omitempty"`
@@ -60,10 +60,15 @@ func readJSON(dir, name string) json.RawMessage {
 	if dir == "" {
 		return nil
 	}
-	if content, err := os.ReadFile(filepath.Join(dir, name)); err == nil && json.Valid(content) {
+	switch content, err := os.ReadFile(filepath.Join(dir, name)); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil || !json.Valid(content):
+		// It may hold anything, so it is not kept. A replay cannot use this either.
+		return json.RawMessage(`"damaged or unreadable"`)
+	default:
 		return content
 	}
-	return nil
 }
 
 // restore writes the files into dir, as if they had been saved just now and not some time ago.
