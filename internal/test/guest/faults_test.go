@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"syscall"
 	"testing"
+
+	"ipoib-agent/sa"
 )
 
 // A fault is something that happens to two hosts that could ping each other.
@@ -21,6 +23,10 @@ type fault struct {
 	// No single host can know of some faults. Then check is OK on both, until
 	// b has these lines under [[expect]].
 	expect string
+	note   string // what check says on b while it is still OK
+
+	// If it is set, mend is given what check said. Pings and check must then be well again.
+	mend func(a, b *host, said string)
 }
 
 const (
@@ -132,6 +138,133 @@ var faults = []fault{
 		cause: onB("sysctl -w net.ipv4.conf.all.arp_filter=1"),
 		works: true, says: "shared_subnet", exit: 1,
 	},
+	{
+		name:    "limited, where full membership is expected",
+		prepare: configureB("ignore_warnings = ['pkey_limited']\n[[expect]]\nmembership = 'full'"),
+		cause:   newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full;"),
+		says:    "limited member", exit: 2,
+	},
+
+	{
+		name:  "no address, until a DHCP server answers",
+		cause: startDHCPClient,
+		says:  "a DHCP client is waiting on ib0", exit: 1,
+		mend: startDHCPServer,
+	},
+	{
+		name:    "no address, where one is expected",
+		prepare: configureB("[[expect]]\naddress = '192.0.2.0/24'"),
+		cause:   onB(dropAddress),
+		says:    "ib0 has no IP address", exit: 2,
+	},
+	{
+		name:  "address on a bond that Linux has left empty",
+		cause: onB(dropAddress + refusingBond + "; ip link set ib0 up"),
+		says:  "the bond is empty. Its mode is 802.3ad", exit: 1,
+		mend: func(_, b *host, _ string) {
+			b.run("ip link delete bond0")
+			b.addBond(watchesLinks, addressB, "ib0")
+		},
+	},
+	{
+		name:  "address on a bond whose refused member is still down",
+		cause: onB(dropAddress + refusingBond),
+		says:  "the bond is empty. Its mode is 802.3ad", exit: 1,
+	},
+	{
+		name:    "no address on one of two subnets",
+		prepare: addOtherSubnet,
+		cause:   onB(dropAddress),
+		note:    "note ib0: carrier, but no IP address",
+		expect:  "address = '192.0.2.0/24'",
+		says:    "ib0 has no IP address", exit: 2,
+	},
+	{
+		name: "address on one rail of three",
+		cause: func(_, b *host) {
+			b.addSecond()
+			b.addAdapter("d", "ib2")
+			b.awaitCarrier("ib1")
+			b.awaitCarrier("ib2")
+		},
+		works: true, says: "OK: in 3 of 3 groups", exit: 0,
+	},
+	{
+		name:  "port that never had a cable",
+		cause: func(_, b *host) { b.fabric.Unplug("c"); b.addSecond() },
+		works: true, says: "unused_port", exit: 1,
+	},
+	{
+		name:    "pulled cable, whose address a network manager takes away",
+		prepare: addOtherSubnet,
+		cause:   func(_, b *host) { b.pullCable(); b.run(dropAddress) },
+		says:    "CRITICAL: ib0: link_down", exit: 2,
+	},
+
+	{
+		name: "bond that has lost a cable",
+		prepare: func(a, b *host) {
+			bondPorts(watchesLinks)(a, b)
+			startAgentOnB(onlyEvents+"[[expect]]\ninterface = 'bond0'\naddress = '192.0.2.0/24'")(a, b)
+		},
+		cause: func(_, b *host) { b.pullCable() },
+		works: true, says: "bond0 works through ib1, but has lost ib0", exit: 1,
+	},
+	{
+		name:    "bond that has lost both cables",
+		prepare: bondPorts(watchesLinks),
+		cause:   pullBothCables,
+		says:    "bond0 has lost all its members", exit: 2,
+	},
+	{
+		name:    "bond that watches no link, and has lost a cable",
+		prepare: bondPorts("miimon 0"),
+		cause:   func(_, b *host) { b.pullCable() },
+		says:    "has not changed to ib1", exit: 2,
+	},
+	{
+		name:    "bond that stays with a member that has lost its group",
+		prepare: bondPorts(watchesLinks),
+		cause:   func(_, b *host) { b.fabric.Leave(b.node, sa.DefaultPKey) },
+		says:    "has not changed to ib1", exit: 2,
+		mend: func(_, b *host, said string) {
+			b.run(commandIn(b, said, "ip link"))
+			b.awaitPing(addressA)
+			b.awaitCheck("bond0 works through ib1", 1)
+			machine.Reregister(b)
+		},
+	},
+	{
+		name:    "bond of children that has lost a cable",
+		prepare: bondChildren, from: storageA, to: storageB,
+		cause: func(_, b *host) { b.pullCable() },
+		works: true, says: "bond0 works through ib1.8001, but has lost ib0.8001", exit: 1,
+	},
+	{
+		name:    "bond of children that has lost both cables",
+		prepare: bondChildren, from: storageA, to: storageB,
+		cause: pullBothCables,
+		says:  "bond0 has lost all its members", exit: 2,
+	},
+
+	{
+		name:    "link that drops again and again",
+		prepare: startAgentOnB(onlyEvents),
+		cause: func(_, b *host) {
+			for range 3 {
+				b.flap()
+			}
+		},
+		works: true, says: "flapping", exit: 1,
+	},
+	{
+		name:    "neighbour table that overflows",
+		prepare: startAgentOnB("interval = '1s'\nspread = '0s'"),
+		cause:   func(a, _ *host) { a.limitNeighbours(1) },
+		says:    "has overflowed", exit: 1,
+		// Only the first network namespace has these settings.
+		mend: func(a, _ *host, said string) { a.run(commandIn(a, said, "sysctl")) },
+	},
 }
 
 func newRules(partitions string) func(a, b *host) {
@@ -140,6 +273,17 @@ func newRules(partitions string) func(a, b *host) {
 
 func onB(script string) func(a, b *host) {
 	return func(_, b *host) { b.run(script) }
+}
+
+func configureB(config string) func(a, b *host) {
+	return func(_, b *host) { b.configure(config) }
+}
+
+func startAgentOnB(config string) func(a, b *host) {
+	return func(_, b *host) {
+		b.awaitCarrier("ib0")
+		b.decides("ib0", "ok", func() { b.startAgent(config) })
+	}
 }
 
 // retrainUnseen is a link that is back, with one lane, before the SM has looked.
@@ -163,13 +307,14 @@ func addStorage(a, b *host) {
 }
 
 func addSecondAdapter(_, b *host) {
-	b.addAdapter("c", "ib1")
+	b.addSecond()
 	b.addAddress("ib1", secondB+"/24")
 	b.awaitCarrier("ib1")
 }
 
 // Whenever a ping fails, check on one of the two hosts is not OK, and names the
-// cause. Whenever it works, check exits 2 on neither.
+// cause. Whenever it works, check exits 2 on neither. And each time, a saved
+// check gives the same result outside the guest.
 func TestOKMeansThatIPWorks(t *testing.T) {
 	for _, f := range faults {
 		t.Run(f.name, f.test)
@@ -189,24 +334,32 @@ func (f fault) test(t *testing.T) {
 		return a.pings(fullMTU+"-I "+from+" "+to) && b.pings(fullMTU+"-I "+to+" "+from)
 	}
 	a.await("the healthy hosts to ping", pings)
-	b.wantOutput("ipoib-agent check", 0)
+	b.wantSameCheckFromFile(0)
 
 	f.cause(a, b)
 	if f.works {
-		t.Log(b.awaitCheck(f.says, f.exit))
 		a.await("pings to work", pings)
-		a.awaitCheck("", 0, 1)
-		return
+	} else {
+		a.await("pings to fail", func() bool { return !pings() })
 	}
-
-	a.await("pings to fail", func() bool { return !pings() })
 	if f.expect != "" {
 		a.awaitCheck("OK", 0)
-		b.awaitCheck("OK", 0)
+		b.awaitCheck(cmp.Or(f.note, "OK"), 0)
 		b.configure("[[expect]]\n" + f.expect)
 	}
-	t.Log(b.awaitCheck(f.says, f.exit))
-	if pings() {
+	said := b.awaitCheck(f.says, f.exit)
+	t.Log(said)
+	b.wantSameCheckFromFile(f.exit)
+	if f.works {
+		a.await("pings to work still", pings)
+		a.awaitCheck("", 0, 1)
+	} else if pings() {
 		t.Error("pings failed only for a moment")
+	}
+
+	if f.mend != nil {
+		f.mend(a, b, said)
+		a.await("pings to work again", pings)
+		b.awaitCheck("OK", 0)
 	}
 }

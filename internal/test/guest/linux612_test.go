@@ -29,6 +29,9 @@ var onBothKernels = []func(*testing.T){
 	TestNoUmad,
 	TestBondAndRoCEAreNoNoise,
 	TestEnforceLetsGo,
+	TestDaemonFollowsAddressesAndCarrier,
+	TestInterfacesInContainersAreNoNoise,
+	TestNeighbourTableThatIsNearlyFull,
 
 	TestPlanesOfAnAdapterAreNoNoise,
 	TestSpeedThatTheKernelMayNotKnow,

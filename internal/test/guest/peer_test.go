@@ -35,6 +35,13 @@ func (h *host) addAdapter(node, link string) *guest.Adapter {
 	return adapter
 }
 
+// addSecond gives a peer an ib1, on an adapter that is cabled to node "c".
+func (h *host) addSecond() {
+	h.Helper()
+	h.second = new(*h)
+	h.second.node, h.second.adapter = "c", h.addAdapter("c", "ib1")
+}
+
 // addAddress gives an interface an address, such as "192.0.2.1/24".
 func (h *host) addAddress(link, address string) {
 	h.Helper()
