@@ -33,34 +33,10 @@ spec:
               ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
             )
             unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
-        - record: group:ipoib_agent_unanswered:info
-          expr: |
-            ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
-              * on (job, instance, device, port) group_left (subnet_prefix) ipoib_agent_port_info
-        - record: host:ipoib_agent_unmet:info
-          expr: |
-            (ipoib_agent_expectation_met == 0) + 1
-              unless on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_ports == 0)
-        - record: port:ipoib_agent_stalled:seconds
-          expr: |
-            timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
-              > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
         - record: host:ipoib_agent_last_member:timestamp_seconds
           expr: |
             max without (device, port, pkey) (timestamp(ipoib_agent_group_member == 1))
             or (host:ipoib_agent_last_member:timestamp_seconds and on (job, instance) up)
-        - record: group:ipoib_agent_flapping:losses30m
-          expr: |
-            increase(ipoib_agent_membership_losses_total[30m]) > 2.5
-            or increase(ipoib_agent_membership_losses_total[30m]) and ignoring (code) ipoib_agent_warning{code="flapping"}
-        - record: group:ipoib_agent_newly_cut_off:info
-          expr: |
-            ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}
-              unless last_over_time(ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}[10m] offset 2m)
-        - record: group:ipoib_agent_newly_down:info
-          expr: group:ipoib_agent_newly_cut_off:info{reason="link_down"} and group:ipoib_agent_fault:ip_works
-        - record: host:ipoib_agent_newly_unmet:info
-          expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
         - record: watcher:ipoib_agent_known:info
           expr: |
             group without () (
@@ -71,33 +47,28 @@ spec:
           expr: |
             max without (state) (ipoib_agent_fabric_audit{state=~"complete|limited"}) == 1
               and time() - ipoib_agent_fabric_last_audit_timestamp_seconds < 3 * ipoib_agent_fabric_interval_seconds + 300
-        - record: switch:ipoib_agent_gone:ports
-          expr: max by (fabric, switch) (ipoib_agent_fabric_switch_gone)
-        - record: fabric:ipoib_agent_sm_unstable:restarts1h
-          expr: max by (fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
-        - record: host:ipoib_agent_missing:info
+        - record: group:ipoib_agent_newly_cut_off:info
           expr: |
-            label_replace(group without () (ipoib_agent_ports), "host", "$1", "instance", "([^.:]+).*")
-              and on (fabric, host) ipoib_agent_fabric_missing_host
-        - record: host:ipoib_agent_newly_silent:info
-          expr: up{job="ipoib-agent"} == 0 and time() - host:ipoib_agent_last_member:timestamp_seconds < 23 * 3600
-        - record: host:ipoib_agent_silent:info
-          expr: |
-            up{job="ipoib-agent"} == 0 unless on (fabric) watcher:ipoib_agent_known:info
-            or host:ipoib_agent_newly_silent:info and on (fabric) (
-              count by (fabric) (host:ipoib_agent_newly_silent:info) > max by (fabric) (
-                sum without (switch) (ipoib_agent_fabric_ports_gone) and watcher:ipoib_agent_sees:info
-                or watcher:ipoib_agent_sees:info * 0
-              )
-            )
+            ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}
+              unless last_over_time(ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}[10m] offset 2m)
         - record: group:ipoib_agent_shared_cause:info
           labels: {cause: switch}
           expr: |
             ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"} and on (job, instance, device, port) (
               last_over_time(group:ipoib_agent_shared_cause:info{cause="switch"}[10m])
-              or group:ipoib_agent_newly_cut_off:info and on (fabric)
-                (switch:ipoib_agent_gone:ports > 0 unless last_over_time(switch:ipoib_agent_gone:ports[10m] offset 2m))
-            ) and on (fabric) switch:ipoib_agent_gone:ports > 0
+              or group:ipoib_agent_newly_cut_off:info and on (fabric) (
+                ipoib_agent_fabric_switch_gone > 0 unless on (fabric, switch) last_over_time(ipoib_agent_fabric_switch_gone[10m] offset 2m)
+              )
+            ) and on (fabric) ipoib_agent_fabric_switch_gone > 0
+        - alert: IPoIBSwitchGone
+          expr: max by (fabric, switch) (ipoib_agent_fabric_switch_gone)
+          for: 2m
+          labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
+          annotations:
+            summary: "the switch {{ $labels.switch }} is gone; host ports that went with it: {{ $value }}"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
+        - record: group:ipoib_agent_newly_down:info
+          expr: group:ipoib_agent_newly_cut_off:info{reason="link_down"} and group:ipoib_agent_fault:ip_works
         - record: group:ipoib_agent_shared_cause:info
           labels: {cause: links}
           expr: |
@@ -106,27 +77,54 @@ spec:
               or group:ipoib_agent_newly_down:info
                 and on (fabric) count by (fabric) (count by (fabric, instance) (group:ipoib_agent_newly_down:info)) >= 3
             ) unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: expectation}
+        - alert: IPoIBLinksDown
+          expr: count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="links"})
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "several hosts lost their links at the same time: look at their switch"
+            description: &hosts >-
+              {{ if $labels.instance }}hosts (1): {{ $labels.instance }}{{ else }}
+              {{- $match := "" }}
+              {{- range $name, $text := $labels }}{{ if ne $name "__name__" }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}{{ end }}
+              {{- $hosts := printf "count by (instance) (group:ipoib_agent_shared_cause:info{%s})" $match | query | sortByLabel "instance" -}}
+              hosts ({{ len $hosts }}):
+              {{- range $n, $host := $hosts }}{{ if lt $n 10 }} {{ label "instance" $host }}{{ else if eq $n 10 }} ...{{ end }}{{ end }}
+              {{- end }}
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_down"
+        - record: group:ipoib_agent_unanswered:info
           expr: |
-            host:ipoib_agent_unmet:info and on (job, instance, expect) (
-              last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
-              or host:ipoib_agent_newly_unmet:info
-                and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
-            )
-        - record: group:ipoib_agent_no_manager:info
-          expr: |
-            group:ipoib_agent_unanswered:info
+            ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
+              * on (job, instance, device, port) group_left (subnet_prefix) ipoib_agent_port_info
               unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
         - record: group:ipoib_agent_shared_cause:info
           labels: {cause: subnet_manager}
           expr: |
-            group:ipoib_agent_no_manager:info and on (fabric) (
-              count by (fabric) (count by (fabric, instance) (group:ipoib_agent_no_manager:info))
+            group:ipoib_agent_unanswered:info and on (fabric) (
+              count by (fabric) (count by (fabric, instance) (group:ipoib_agent_unanswered:info))
                 >= clamp_min(count by (fabric) (ipoib_agent_ports > 0) / 10, 3)
-              or count by (fabric) (group:ipoib_agent_no_manager:info)
+              or count by (fabric) (group:ipoib_agent_unanswered:info)
                 unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
             )
+        - alert: IPoIBNoSubnetManager
+          expr: |
+            count by (fabric, subnet_prefix, cause) (
+              group:ipoib_agent_shared_cause:info{cause="subnet_manager", subnet_prefix!="0xfe80000000000000"}
+              or on (fabric) group:ipoib_agent_shared_cause:info{cause="subnet_manager"}
+            )
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "the subnet manager of {{ $labels.subnet_prefix }} does not answer"
+            description: *hosts
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_sm"
+        - alert: IPoIBSubnetManagerUnstable
+          expr: max by (fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "the subnet manager has restarted or moved three times or more within an hour"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
         - record: group:ipoib_agent_partition_fault:ip_works
           expr: |
             group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm|no_carrier"}
@@ -141,130 +139,6 @@ spec:
             count by (fabric, subnet_prefix, sm_lid, pkey, reason) (
               count by (fabric, subnet_prefix, sm_lid, pkey, reason, instance) (group:ipoib_agent_partition_fault:ip_works)
             ) >= 2
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: group}
-          expr: |
-            ipoib_agent_warning{code=~"group_recreated|group_changed"}
-              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: flapping}
-          expr: |
-            group:ipoib_agent_flapping:losses30m and on (fabric)
-            count by (fabric) (count by (fabric, instance) (group:ipoib_agent_flapping:losses30m)) >= 3
-        - record: host:ipoib_agent_warning:info
-          expr: |
-            max without (device, port, pkey) (
-              ipoib_agent_warning{code="neighbour_table_full"}
-              or ipoib_agent_warning{code="no_address"} unless on (job, instance) host:ipoib_agent_unmet:info
-              or ipoib_agent_warning{code="bond_degraded"} unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-            )
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: warning}
-          expr: host:ipoib_agent_warning:info and on (fabric, code) count by (fabric, code) (host:ipoib_agent_warning:info) >= 3
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: silence}
-          expr: host:ipoib_agent_silent:info + 1 and on (fabric) count by (fabric) (host:ipoib_agent_silent:info) >= 2
-        - record: group:ipoib_agent_own_fault:ip_works
-          expr: |
-            group:ipoib_agent_fault:ip_works
-              unless on (job, instance, device, port, pkey, reason) group:ipoib_agent_shared_cause:info
-        - record: host:ipoib_agent_own_fault:ip_works
-          expr: |
-            group:ipoib_agent_own_fault:ip_works
-              and on (job, instance, reason) count by (job, instance, reason) (group:ipoib_agent_own_fault:ip_works) == 1
-            or on (job, instance, reason) min without (device, port, pkey) (group:ipoib_agent_own_fault:ip_works)
-        - record: cause:ipoib_agent_warning:hosts
-          expr: |
-            host:ipoib_agent_warning:info unless on (job, instance, code) group:ipoib_agent_shared_cause:info
-            or count by (fabric, code, cause) (group:ipoib_agent_shared_cause:info{cause="warning"})
-        - alert: IPoIBNoSubnetManager
-          expr: |
-            count by (fabric, subnet_prefix, cause) (
-              group:ipoib_agent_shared_cause:info{cause="subnet_manager", subnet_prefix!="0xfe80000000000000"}
-              or on (fabric) group:ipoib_agent_shared_cause:info{cause="subnet_manager"}
-            )
-          for: 2m
-          labels: {severity: critical}
-          annotations:
-            summary: "the subnet manager of {{ $labels.subnet_prefix }} does not answer"
-            description: &hosts >-
-              {{ if $labels.instance }}hosts (1): {{ $labels.instance }}{{ else }}
-              {{- $match := "" }}
-              {{- range $name, $text := $labels }}{{ if ne $name "__name__" }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}{{ end }}
-              {{- $hosts := printf "count by (instance) (group:ipoib_agent_shared_cause:info{%s})" $match | query | sortByLabel "instance" -}}
-              hosts ({{ len $hosts }}):
-              {{- range $n, $host := $hosts }}{{ if lt $n 10 }} {{ label "instance" $host }}{{ else if eq $n 10 }} ...{{ end }}{{ end }}
-              {{- end }}
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_sm"
-        - alert: IPoIBLinksDown
-          expr: count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="links"})
-          for: 2m
-          labels: {severity: critical}
-          annotations:
-            summary: "several hosts lost their links at the same time: look at their switch"
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_down"
-        - alert: IPoIBSwitchGone
-          expr: switch:ipoib_agent_gone:ports
-          for: 2m
-          labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
-          annotations:
-            summary: "the switch {{ $labels.switch }} is gone; host ports that went with it: {{ $value }}"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
-        - alert: IPoIBHostsMissing
-          expr: |
-            max by (fabric) (ipoib_agent_fabric_hosts_missing) and on (fabric) (
-              ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"} unless on (fabric, host) (
-                host:ipoib_agent_missing:info
-                  and on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0)
-              )
-              or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
-                > on (fabric) group_left () clamp_min(count by (fabric) (count by (fabric, instance) (group:ipoib_agent_fault:ip_works == 0)), 20)
-            )
-          for: 5m
-          labels: {severity: critical}
-          annotations:
-            summary: "expected hosts that have no IPoIB: {{ $value }}"
-            description: >-
-              hosts:
-              {{- $query := printf "max by (host, reason) (ipoib_agent_fabric_missing_host{fabric=%q})" $labels.fabric }}
-              {{- range query $query | sortByLabel "host" }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
-        - alert: IPoIBMulticastLIDsRunningOut
-          expr: max by (fabric) (ipoib_agent_fabric_multicast_lids / ipoib_agent_fabric_multicast_lid_capacity) > 0.8
-          for: 10m
-          labels: {severity: warning}
-          annotations:
-            summary: "{{ humanizePercentage $value }} of the multicast LIDs are in use"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#multicast-lids"
-        - alert: IPoIBStandbyLost
-          expr: |
-            max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
-              and max by (fabric) (ipoib_agent_fabric_subnet_managers{state="standby"}) == 0
-          for: 10m
-          labels: {severity: warning}
-          annotations:
-            summary: "no subnet manager stands by any longer"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#standby-lost"
-        - alert: IPoIBSubnetManagerUnstable
-          expr: fabric:ipoib_agent_sm_unstable:restarts1h
-          for: 1m
-          labels: {severity: warning}
-          annotations:
-            summary: "the subnet manager has restarted or moved three times or more within an hour"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
-        - alert: IPoIBWatchBlind
-          expr: |
-            count by (fabric) (
-              watcher:ipoib_agent_known:info unless on (job, instance)
-                (ipoib_agent_decision{decision="wait"} unless on (job, instance) ipoib_agent_decision{decision=~"join|create|refuse"})
-            )
-            unless on (fabric) (watcher:ipoib_agent_sees:info or group:ipoib_agent_shared_cause:info{cause="subnet_manager"})
-          for: 10m
-          labels: {severity: warning}
-          annotations:
-            summary: "no watcher sees the whole fabric"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
         - alert: IPoIBPartitionFault
           expr: min by (fabric, subnet_prefix, sm_lid, pkey, reason, cause) (group:ipoib_agent_shared_cause:info{cause="partition"})
           for: 2m
@@ -274,20 +148,11 @@ spec:
             summary: "several hosts have the same fault in partition {{ $labels.pkey }}: {{ $labels.reason }}"
             description: *hosts
             runbook_url: &runbookOfReason "file:///usr/share/doc/ipoib-agent/troubleshooting.md#{{ $labels.reason }}"
-        - alert: IPoIBPortsCannotJoin
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: group}
           expr: |
-            max by (fabric, pkey, reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}) > 0
-              unless on (fabric, pkey, reason) group:ipoib_agent_shared_cause:info{cause="partition"}
-              unless on (fabric, pkey) (
-                max by (fabric, pkey) (sum without (reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}))
-                  <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
-              )
-          for: 5m
-          labels: {severity: critical}
-          annotations:
-            summary: "ports that cannot join the group of {{ $labels.pkey }} ({{ $labels.reason }}): {{ $value }}"
-            description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
-            runbook_url: *runbookOfReason
+            ipoib_agent_warning{code=~"group_recreated|group_changed"}
+              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
         - alert: IPoIBGroupRecreated
           expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_recreated"})
           for: 2m
@@ -327,6 +192,20 @@ spec:
           annotations:
             summary: "the hosts of partition {{ $labels.pkey }} have {{ $value }} different values of min_group_rate"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-disagree-on-the-minimum"
+        - record: host:ipoib_agent_unmet:info
+          expr: |
+            (ipoib_agent_expectation_met == 0) + 1
+              unless on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_ports == 0)
+        - record: host:ipoib_agent_newly_unmet:info
+          expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: expectation}
+          expr: |
+            host:ipoib_agent_unmet:info and on (job, instance, expect) (
+              last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
+              or host:ipoib_agent_newly_unmet:info
+                and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
+            )
         - alert: IPoIBExpectationUnmet
           expr: |
             host:ipoib_agent_unmet:info unless on (job, instance, expect) group:ipoib_agent_shared_cause:info
@@ -337,6 +216,15 @@ spec:
             summary: '[[expect]] is not met on {{ or $labels.instance "several hosts" }}: {{ $labels.expect }}'
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unmet-expectation"
+        - record: group:ipoib_agent_flapping:losses30m
+          expr: |
+            increase(ipoib_agent_membership_losses_total[30m]) > 2.5
+            or increase(ipoib_agent_membership_losses_total[30m]) and ignoring (code) ipoib_agent_warning{code="flapping"}
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: flapping}
+          expr: |
+            group:ipoib_agent_flapping:losses30m and on (fabric)
+            count by (fabric) (count by (fabric, instance) (group:ipoib_agent_flapping:losses30m)) >= 3
         - alert: IPoIBFlapping
           expr: |
             (
@@ -346,13 +234,27 @@ spec:
               ) unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="flapping"}
               or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="flapping"})
             )
-            unless on (fabric) fabric:ipoib_agent_sm_unstable:restarts1h
+            unless on (fabric) ALERTS{alertname="IPoIBSubnetManagerUnstable"}
           for: 2m
           labels: {severity: warning}
           annotations:
             summary: 'memberships are lost again and again on {{ or $labels.instance "several hosts" }}'
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#flapping"
+        - record: host:ipoib_agent_warning:info
+          expr: |
+            max without (device, port, pkey) (
+              ipoib_agent_warning{code="neighbour_table_full"}
+              or ipoib_agent_warning{code="no_address"} unless on (job, instance) host:ipoib_agent_unmet:info
+              or ipoib_agent_warning{code="bond_degraded"} unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
+            )
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: warning}
+          expr: host:ipoib_agent_warning:info and on (fabric, code) count by (fabric, code) (host:ipoib_agent_warning:info) >= 3
+        - record: cause:ipoib_agent_warning:hosts
+          expr: |
+            host:ipoib_agent_warning:info unless on (job, instance, code) group:ipoib_agent_shared_cause:info
+            or count by (fabric, code, cause) (group:ipoib_agent_shared_cause:info{cause="warning"})
         - alert: IPoIBBondDegraded
           expr: cause:ipoib_agent_warning:hosts{code="bond_degraded"}
           for: 5m
@@ -377,6 +279,24 @@ spec:
             summary: 'the neighbour table is full on {{ or $labels.instance "several hosts" }}'
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#neighbour_table_full"
+        - record: port:ipoib_agent_stalled:seconds
+          expr: |
+            timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
+              > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
+        - record: host:ipoib_agent_newly_silent:info
+          expr: up{job="ipoib-agent"} == 0 and time() - host:ipoib_agent_last_member:timestamp_seconds < 23 * 3600
+        - record: host:ipoib_agent_silent:info
+          expr: |
+            up{job="ipoib-agent"} == 0 unless on (fabric) watcher:ipoib_agent_known:info
+            or host:ipoib_agent_newly_silent:info and on (fabric) (
+              count by (fabric) (host:ipoib_agent_newly_silent:info) > max by (fabric) (
+                sum without (switch) (ipoib_agent_fabric_ports_gone) and watcher:ipoib_agent_sees:info
+                or watcher:ipoib_agent_sees:info * 0
+              )
+            )
+        - record: group:ipoib_agent_shared_cause:info
+          labels: {cause: silence}
+          expr: host:ipoib_agent_silent:info + 1 and on (fabric) count by (fabric) (host:ipoib_agent_silent:info) >= 2
         - alert: IPoIBAgentStalled
           expr: |
             min by (job, instance, fabric) (port:ipoib_agent_stalled:seconds)
@@ -388,6 +308,80 @@ spec:
             summary: 'the agent on {{ or $labels.instance "several hosts" }} is stuck or does not answer'
             description: *hosts
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
+        - record: host:ipoib_agent_missing:info
+          expr: |
+            label_replace(group without () (ipoib_agent_ports), "host", "$1", "instance", "([^.:]+).*")
+              and on (fabric, host) ipoib_agent_fabric_missing_host
+        - alert: IPoIBHostsMissing
+          expr: |
+            max by (fabric) (ipoib_agent_fabric_hosts_missing) and on (fabric) (
+              ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"} unless on (fabric, host) (
+                host:ipoib_agent_missing:info
+                  and on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0)
+              )
+              or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
+                > on (fabric) group_left () clamp_min(count by (fabric) (count by (fabric, instance) (group:ipoib_agent_fault:ip_works == 0)), 20)
+            )
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "expected hosts that have no IPoIB: {{ $value }}"
+            description: >-
+              hosts:
+              {{- $query := printf "max by (host, reason) (ipoib_agent_fabric_missing_host{fabric=%q})" $labels.fabric }}
+              {{- range query $query | sortByLabel "host" }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
+        - alert: IPoIBPortsCannotJoin
+          expr: |
+            max by (fabric, pkey, reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}) > 0
+              unless on (fabric, pkey, reason) ALERTS{alertname="IPoIBPartitionFault"}
+              unless on (fabric, pkey) (
+                max by (fabric, pkey) (sum without (reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}))
+                  <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
+              )
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "ports that cannot join the group of {{ $labels.pkey }} ({{ $labels.reason }}): {{ $value }}"
+            description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
+            runbook_url: *runbookOfReason
+        - alert: IPoIBMulticastLIDsRunningOut
+          expr: max by (fabric) (ipoib_agent_fabric_multicast_lids / ipoib_agent_fabric_multicast_lid_capacity) > 0.8
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ humanizePercentage $value }} of the multicast LIDs are in use"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#multicast-lids"
+        - alert: IPoIBStandbyLost
+          expr: |
+            max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
+              and max by (fabric) (ipoib_agent_fabric_subnet_managers{state="standby"}) == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "no subnet manager stands by any longer"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#standby-lost"
+        - alert: IPoIBWatchBlind
+          expr: |
+            count by (fabric) (
+              watcher:ipoib_agent_known:info unless on (job, instance)
+                (ipoib_agent_decision{decision="wait"} unless on (job, instance) ipoib_agent_decision{decision=~"join|create|refuse"})
+            )
+            unless on (fabric) (watcher:ipoib_agent_sees:info or ALERTS{alertname="IPoIBNoSubnetManager"})
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "no watcher sees the whole fabric"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
+        - record: group:ipoib_agent_own_fault:ip_works
+          expr: |
+            group:ipoib_agent_fault:ip_works
+              unless on (job, instance, device, port, pkey, reason) group:ipoib_agent_shared_cause:info
+        - record: host:ipoib_agent_own_fault:ip_works
+          expr: |
+            group:ipoib_agent_own_fault:ip_works
+              and on (job, instance, reason) count by (job, instance, reason) (group:ipoib_agent_own_fault:ip_works) == 1
+            or on (job, instance, reason) min without (device, port, pkey) (group:ipoib_agent_own_fault:ip_works)
         - alert: IPoIBNotMember
           expr: host:ipoib_agent_own_fault:ip_works{decision!="refuse", reason!="no_carrier"}
           for: 2m

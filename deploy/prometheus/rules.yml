@@ -1,15 +1,16 @@
-# One cause gives one alert, at the level where it lies. The rules go in five steps:
+# One cause gives one alert, at the level where it lies.
 #
-#   1. what the hosts say         4. the faults that remain are their hosts' own
-#   2. what the watchers say      5. alerts: of the fabric, a partition, a host
-#   3. causes that hosts share
+# A paragraph is one subject: the series that it needs, and then its alerts. A cause
+# that hosts share adds them to group:ipoib_agent_shared_cause:info, which keeps them
+# out of the alerts below it. So keep the rules in one group, and in this order.
 #
-# Keep them in one group, and in this order: each uses those above it. They need no
-# watcher. To serve the runbooks from elsewhere, replace file:///usr/share/doc/ipoib-agent.
+# The series ipoib_agent_fabric_* come from watchers. Two of one fabric count as one,
+# and the other rules work without any.
+# To serve the runbooks from elsewhere, replace file:///usr/share/doc/ipoib-agent.
 groups:
   - name: ipoib-agent
     rules:
-      # ==== 1. What the hosts say
+      # ==== 1. Facts
 
       # A 1 for each group of each managed port, labelled with its partition:
       # fabric, subnet_prefix, sm_lid and pkey.
@@ -49,49 +50,11 @@ groups:
           )
           unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
 
-      # Each group about which no subnet manager answers.
-      - record: group:ipoib_agent_unanswered:info
-        expr: |
-          ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
-            * on (job, instance, device, port) group_left (subnet_prefix) ipoib_agent_port_info
-
-      # Each host with an unmet [[expect]] that no fault of that host explains.
-      - record: host:ipoib_agent_unmet:info
-        expr: |
-          (ipoib_agent_expectation_met == 0) + 1
-            unless on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_ports == 0)
-
-      # Each port whose loop is stuck, and for how long.
-      - record: port:ipoib_agent_stalled:seconds
-        expr: |
-          timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
-            > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
-
       # When each host was last in a group. The rule reads its own last result.
       - record: host:ipoib_agent_last_member:timestamp_seconds
         expr: |
           max without (device, port, pkey) (timestamp(ipoib_agent_group_member == 1))
           or (host:ipoib_agent_last_member:timestamp_seconds and on (job, instance) up)
-
-      # Each group that is lost again and again. 2.5, because increase() extrapolates
-      # two losses to a little over 2. Only the kernel counts those between two passes.
-      - record: group:ipoib_agent_flapping:losses30m
-        expr: |
-          increase(ipoib_agent_membership_losses_total[30m]) > 2.5
-          or increase(ipoib_agent_membership_losses_total[30m]) and ignoring (code) ipoib_agent_warning{code="flapping"}
-
-      # What began in the last two minutes. Looking further back keeps a failed scrape
-      # from making old faults look new.
-      - record: group:ipoib_agent_newly_cut_off:info
-        expr: |
-          ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}
-            unless last_over_time(ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}[10m] offset 2m)
-      - record: group:ipoib_agent_newly_down:info
-        expr: group:ipoib_agent_newly_cut_off:info{reason="link_down"} and group:ipoib_agent_fault:ip_works
-      - record: host:ipoib_agent_newly_unmet:info
-        expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
-
-      # ==== 2. What the watchers say. Two of one fabric count as one.
 
       # Each watcher, and for a day one that no longer answers scrapes.
       - record: watcher:ipoib_agent_known:info
@@ -107,46 +70,36 @@ groups:
           max without (state) (ipoib_agent_fabric_audit{state=~"complete|limited"}) == 1
             and time() - ipoib_agent_fabric_last_audit_timestamp_seconds < 3 * ipoib_agent_fabric_interval_seconds + 300
 
-      - record: switch:ipoib_agent_gone:ports
-        expr: max by (fabric, switch) (ipoib_agent_fabric_switch_gone)
+      # ==== 2. Causes that hosts share
 
-      - record: fabric:ipoib_agent_sm_unstable:restarts1h
-        expr: max by (fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
-
-      # Each agent whose host is expected and missing, if its instance begins with the host's name.
-      - record: host:ipoib_agent_missing:info
+      # Each port cut off in the last two minutes. Looking further back keeps a failed scrape
+      # from making old faults look new.
+      - record: group:ipoib_agent_newly_cut_off:info
         expr: |
-          label_replace(group without () (ipoib_agent_ports), "host", "$1", "instance", "([^.:]+).*")
-            and on (fabric, host) ipoib_agent_fabric_missing_host
-
-      # Each host that answers no scrape. A watcher knows that hosts get powered off: then
-      # they count only while more of them fell silent in the last day than ports have gone.
-      - record: host:ipoib_agent_newly_silent:info
-        expr: up{job="ipoib-agent"} == 0 and time() - host:ipoib_agent_last_member:timestamp_seconds < 23 * 3600
-      - record: host:ipoib_agent_silent:info
-        expr: |
-          up{job="ipoib-agent"} == 0 unless on (fabric) watcher:ipoib_agent_known:info
-          or host:ipoib_agent_newly_silent:info and on (fabric) (
-            count by (fabric) (host:ipoib_agent_newly_silent:info) > max by (fabric) (
-              sum without (switch) (ipoib_agent_fabric_ports_gone) and watcher:ipoib_agent_sees:info
-              or watcher:ipoib_agent_sees:info * 0
-            )
-          )
-
-      # ==== 3. Causes that hosts share. Their hosts get no alerts of their own.
-
-      # A port that is cut off within two minutes of a switch's loss counts while both last.
+          ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}
+            unless last_over_time(ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}[10m] offset 2m)
+      # It belongs to a switch that went at the same time, for as long as both last.
       - record: group:ipoib_agent_shared_cause:info
         labels: {cause: switch}
         expr: |
           ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"} and on (job, instance, device, port) (
             last_over_time(group:ipoib_agent_shared_cause:info{cause="switch"}[10m])
-            or group:ipoib_agent_newly_cut_off:info and on (fabric)
-              (switch:ipoib_agent_gone:ports > 0 unless last_over_time(switch:ipoib_agent_gone:ports[10m] offset 2m))
-          ) and on (fabric) switch:ipoib_agent_gone:ports > 0
+            or group:ipoib_agent_newly_cut_off:info and on (fabric) (
+              ipoib_agent_fabric_switch_gone > 0 unless on (fabric, switch) last_over_time(ipoib_agent_fabric_switch_gone[10m] offset 2m)
+            )
+          ) and on (fabric) ipoib_agent_fabric_switch_gone > 0
+      - alert: IPoIBSwitchGone
+        expr: max by (fabric, switch) (ipoib_agent_fabric_switch_gone)
+        for: 2m
+        labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
+        annotations:
+          summary: "the switch {{ $labels.switch }} is gone; host ports that went with it: {{ $value }}"
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
 
       # A large cluster always has some links down, so these count only if three
       # hosts lose theirs within two minutes. Each then counts until it is mended.
+      - record: group:ipoib_agent_newly_down:info
+        expr: group:ipoib_agent_newly_cut_off:info{reason="link_down"} and group:ipoib_agent_fault:ip_works
       - record: group:ipoib_agent_shared_cause:info
         labels: {cause: links}
         expr: |
@@ -155,31 +108,61 @@ groups:
             or group:ipoib_agent_newly_down:info
               and on (fabric) count by (fabric) (count by (fabric, instance) (group:ipoib_agent_newly_down:info)) >= 3
           ) unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-
-      # The same goes for an expectation.
-      - record: group:ipoib_agent_shared_cause:info
-        labels: {cause: expectation}
-        expr: |
-          host:ipoib_agent_unmet:info and on (job, instance, expect) (
-            last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
-            or host:ipoib_agent_newly_unmet:info
-              and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
-          )
+      - alert: IPoIBLinksDown
+        expr: count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="links"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "several hosts lost their links at the same time: look at their switch"
+          # Names the alert's own host, or the first ten whose shared cause has the alert's labels.
+          description: &hosts >-
+            {{ if $labels.instance }}hosts (1): {{ $labels.instance }}{{ else }}
+            {{- $match := "" }}
+            {{- range $name, $text := $labels }}{{ if ne $name "__name__" }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}{{ end }}
+            {{- $hosts := printf "count by (instance) (group:ipoib_agent_shared_cause:info{%s})" $match | query | sortByLabel "instance" -}}
+            hosts ({{ len $hosts }}):
+            {{- range $n, $host := $hosts }}{{ if lt $n 10 }} {{ label "instance" $host }}{{ else if eq $n 10 }} ...{{ end }}{{ end }}
+            {{- end }}
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_down"
 
       # A tenth of the hosts, and at least three, get no answer; or no host gets one.
-      - record: group:ipoib_agent_no_manager:info
+      - record: group:ipoib_agent_unanswered:info
         expr: |
-          group:ipoib_agent_unanswered:info
+          ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
+            * on (job, instance, device, port) group_left (subnet_prefix) ipoib_agent_port_info
             unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
       - record: group:ipoib_agent_shared_cause:info
         labels: {cause: subnet_manager}
         expr: |
-          group:ipoib_agent_no_manager:info and on (fabric) (
-            count by (fabric) (count by (fabric, instance) (group:ipoib_agent_no_manager:info))
+          group:ipoib_agent_unanswered:info and on (fabric) (
+            count by (fabric) (count by (fabric, instance) (group:ipoib_agent_unanswered:info))
               >= clamp_min(count by (fabric) (ipoib_agent_ports > 0) / 10, 3)
-            or count by (fabric) (group:ipoib_agent_no_manager:info)
+            or count by (fabric) (group:ipoib_agent_unanswered:info)
               unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
           )
+      # A host that has booted since has SM LID 0 and the default prefix. So the LID is
+      # left out, and the default prefix gives way to another.
+      - alert: IPoIBNoSubnetManager
+        expr: |
+          count by (fabric, subnet_prefix, cause) (
+            group:ipoib_agent_shared_cause:info{cause="subnet_manager", subnet_prefix!="0xfe80000000000000"}
+            or on (fabric) group:ipoib_agent_shared_cause:info{cause="subnet_manager"}
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "the subnet manager of {{ $labels.subnet_prefix }} does not answer"
+          description: *hosts
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_sm"
+
+      # 2.5, because increase() extrapolates a count of two to a little over 2.
+      - alert: IPoIBSubnetManagerUnstable
+        expr: max by (fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "the subnet manager has restarted or moved three times or more within an hour"
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
 
       # Two hosts have the same fault in one partition. A damaged link is not the partition's fault.
       - record: group:ipoib_agent_partition_fault:ip_works
@@ -196,164 +179,6 @@ groups:
           count by (fabric, subnet_prefix, sm_lid, pkey, reason) (
             count by (fabric, subnet_prefix, sm_lid, pkey, reason, instance) (group:ipoib_agent_partition_fault:ip_works)
           ) >= 2
-
-      # A group belongs to its partition, however few hosts report on it.
-      - record: group:ipoib_agent_shared_cause:info
-        labels: {cause: group}
-        expr: |
-          ipoib_agent_warning{code=~"group_recreated|group_changed"}
-            * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
-
-      # Three hosts flap.
-      - record: group:ipoib_agent_shared_cause:info
-        labels: {cause: flapping}
-        expr: |
-          group:ipoib_agent_flapping:losses30m and on (fabric)
-          count by (fabric) (count by (fabric, instance) (group:ipoib_agent_flapping:losses30m)) >= 3
-
-      # Three hosts have one of these warnings, as when DHCP fails.
-      - record: host:ipoib_agent_warning:info
-        expr: |
-          max without (device, port, pkey) (
-            ipoib_agent_warning{code="neighbour_table_full"}
-            or ipoib_agent_warning{code="no_address"} unless on (job, instance) host:ipoib_agent_unmet:info
-            or ipoib_agent_warning{code="bond_degraded"} unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-          )
-      - record: group:ipoib_agent_shared_cause:info
-        labels: {cause: warning}
-        expr: host:ipoib_agent_warning:info and on (fabric, code) count by (fabric, code) (host:ipoib_agent_warning:info) >= 3
-
-      # Two hosts answer no scrape.
-      - record: group:ipoib_agent_shared_cause:info
-        labels: {cause: silence}
-        expr: host:ipoib_agent_silent:info + 1 and on (fabric) count by (fabric) (host:ipoib_agent_silent:info) >= 2
-
-      # ==== 4. The faults that remain are their hosts' own
-
-      - record: group:ipoib_agent_own_fault:ip_works
-        expr: |
-          group:ipoib_agent_fault:ip_works
-            unless on (job, instance, device, port, pkey, reason) group:ipoib_agent_shared_cause:info
-
-      # One series for each host and reason. It names the group if there is only one.
-      - record: host:ipoib_agent_own_fault:ip_works
-        expr: |
-          group:ipoib_agent_own_fault:ip_works
-            and on (job, instance, reason) count by (job, instance, reason) (group:ipoib_agent_own_fault:ip_works) == 1
-          or on (job, instance, reason) min without (device, port, pkey) (group:ipoib_agent_own_fault:ip_works)
-
-      # One series for each host's own warning, and one for each that hosts share.
-      - record: cause:ipoib_agent_warning:hosts
-        expr: |
-          host:ipoib_agent_warning:info unless on (job, instance, code) group:ipoib_agent_shared_cause:info
-          or count by (fabric, code, cause) (group:ipoib_agent_shared_cause:info{cause="warning"})
-
-      # ==== 5a. Alerts of the fabric
-
-      # A host that has booted since has SM LID 0 and the default prefix. So the LID is
-      # left out, and the default prefix gives way to another.
-      - alert: IPoIBNoSubnetManager
-        expr: |
-          count by (fabric, subnet_prefix, cause) (
-            group:ipoib_agent_shared_cause:info{cause="subnet_manager", subnet_prefix!="0xfe80000000000000"}
-            or on (fabric) group:ipoib_agent_shared_cause:info{cause="subnet_manager"}
-          )
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: "the subnet manager of {{ $labels.subnet_prefix }} does not answer"
-          # Names the alert's own host, or the first ten whose shared cause has the alert's labels.
-          description: &hosts >-
-            {{ if $labels.instance }}hosts (1): {{ $labels.instance }}{{ else }}
-            {{- $match := "" }}
-            {{- range $name, $text := $labels }}{{ if ne $name "__name__" }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}{{ end }}
-            {{- $hosts := printf "count by (instance) (group:ipoib_agent_shared_cause:info{%s})" $match | query | sortByLabel "instance" -}}
-            hosts ({{ len $hosts }}):
-            {{- range $n, $host := $hosts }}{{ if lt $n 10 }} {{ label "instance" $host }}{{ else if eq $n 10 }} ...{{ end }}{{ end }}
-            {{- end }}
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_sm"
-
-      - alert: IPoIBLinksDown
-        expr: count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="links"})
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: "several hosts lost their links at the same time: look at their switch"
-          description: *hosts
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_down"
-
-      - alert: IPoIBSwitchGone
-        expr: switch:ipoib_agent_gone:ports
-        for: 2m
-        labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
-        annotations:
-          summary: "the switch {{ $labels.switch }} is gone; host ports that went with it: {{ $value }}"
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
-
-      # A host counts unless another alert has its cause, or its own agent has one. A
-      # watcher names only 20 hosts, so beyond that the numbers are compared.
-      - alert: IPoIBHostsMissing
-        expr: |
-          max by (fabric) (ipoib_agent_fabric_hosts_missing) and on (fabric) (
-            ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"} unless on (fabric, host) (
-              host:ipoib_agent_missing:info
-                and on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0)
-            )
-            or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
-              > on (fabric) group_left () clamp_min(count by (fabric) (count by (fabric, instance) (group:ipoib_agent_fault:ip_works == 0)), 20)
-          )
-        for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: "expected hosts that have no IPoIB: {{ $value }}"
-          description: >-
-            hosts:
-            {{- $query := printf "max by (host, reason) (ipoib_agent_fabric_missing_host{fabric=%q})" $labels.fabric }}
-            {{- range query $query | sortByLabel "host" }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
-
-      - alert: IPoIBMulticastLIDsRunningOut
-        expr: max by (fabric) (ipoib_agent_fabric_multicast_lids / ipoib_agent_fabric_multicast_lid_capacity) > 0.8
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ humanizePercentage $value }} of the multicast LIDs are in use"
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#multicast-lids"
-
-      - alert: IPoIBStandbyLost
-        expr: |
-          max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
-            and max by (fabric) (ipoib_agent_fabric_subnet_managers{state="standby"}) == 0
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "no subnet manager stands by any longer"
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#standby-lost"
-
-      - alert: IPoIBSubnetManagerUnstable
-        expr: fabric:ipoib_agent_sm_unstable:restarts1h
-        for: 1m
-        labels: {severity: warning}
-        annotations:
-          summary: "the subnet manager has restarted or moved three times or more within an hour"
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
-
-      # A watcher whose own host is cut off has an alert for that.
-      - alert: IPoIBWatchBlind
-        expr: |
-          count by (fabric) (
-            watcher:ipoib_agent_known:info unless on (job, instance)
-              (ipoib_agent_decision{decision="wait"} unless on (job, instance) ipoib_agent_decision{decision=~"join|create|refuse"})
-          )
-          unless on (fabric) (watcher:ipoib_agent_sees:info or group:ipoib_agent_shared_cause:info{cause="subnet_manager"})
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "no watcher sees the whole fabric"
-          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
-
-      # ==== 5b. Alerts of a partition
-
       - alert: IPoIBPartitionFault
         expr: min by (fabric, subnet_prefix, sm_lid, pkey, reason, cause) (group:ipoib_agent_shared_cause:info{cause="partition"})
         for: 2m
@@ -364,22 +189,12 @@ groups:
           description: *hosts
           runbook_url: &runbookOfReason "file:///usr/share/doc/ipoib-agent/troubleshooting.md#{{ $labels.reason }}"
 
-      # The watcher sees more such ports than have an agent to say so.
-      - alert: IPoIBPortsCannotJoin
+      # A group belongs to its partition, however few hosts report on it.
+      - record: group:ipoib_agent_shared_cause:info
+        labels: {cause: group}
         expr: |
-          max by (fabric, pkey, reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}) > 0
-            unless on (fabric, pkey, reason) group:ipoib_agent_shared_cause:info{cause="partition"}
-            unless on (fabric, pkey) (
-              max by (fabric, pkey) (sum without (reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}))
-                <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
-            )
-        for: 5m
-        labels: {severity: critical}
-        annotations:
-          summary: "ports that cannot join the group of {{ $labels.pkey }} ({{ $labels.reason }}): {{ $value }}"
-          description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
-          runbook_url: *runbookOfReason
-
+          ipoib_agent_warning{code=~"group_recreated|group_changed"}
+            * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
       - alert: IPoIBGroupRecreated
         expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_recreated"})
         for: 2m
@@ -388,7 +203,6 @@ groups:
           summary: "the subnet manager has lost its rule for the group of {{ $labels.pkey }}, and a host has created the group again"
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#group_recreated"
-
       - alert: IPoIBGroupChanged
         expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_changed"})
         for: 2m
@@ -424,8 +238,23 @@ groups:
           summary: "the hosts of partition {{ $labels.pkey }} have {{ $value }} different values of min_group_rate"
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-disagree-on-the-minimum"
 
-      # ==== 5c. Alerts of one host, or one alert for several
+      # ==== 3. Faults of one host that may also strike many
 
+      # An unmet [[expect]] that no fault of its host explains. It is shared as lost links are.
+      - record: host:ipoib_agent_unmet:info
+        expr: |
+          (ipoib_agent_expectation_met == 0) + 1
+            unless on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_ports == 0)
+      - record: host:ipoib_agent_newly_unmet:info
+        expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
+      - record: group:ipoib_agent_shared_cause:info
+        labels: {cause: expectation}
+        expr: |
+          host:ipoib_agent_unmet:info and on (job, instance, expect) (
+            last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
+            or host:ipoib_agent_newly_unmet:info
+              and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
+          )
       - alert: IPoIBExpectationUnmet
         expr: |
           host:ipoib_agent_unmet:info unless on (job, instance, expect) group:ipoib_agent_shared_cause:info
@@ -437,7 +266,17 @@ groups:
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unmet-expectation"
 
-      # One for each port. It names the group if there is only one.
+      # A group is lost three times. Only the kernel counts the losses between two passes.
+      - record: group:ipoib_agent_flapping:losses30m
+        expr: |
+          increase(ipoib_agent_membership_losses_total[30m]) > 2.5
+          or increase(ipoib_agent_membership_losses_total[30m]) and ignoring (code) ipoib_agent_warning{code="flapping"}
+      - record: group:ipoib_agent_shared_cause:info
+        labels: {cause: flapping}
+        expr: |
+          group:ipoib_agent_flapping:losses30m and on (fabric)
+          count by (fabric) (count by (fabric, instance) (group:ipoib_agent_flapping:losses30m)) >= 3
+      # One alert for each port, with the group if there is only one; or one for three hosts and more.
       - alert: IPoIBFlapping
         expr: |
           (
@@ -447,7 +286,7 @@ groups:
             ) unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="flapping"}
             or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="flapping"})
           )
-          unless on (fabric) fabric:ipoib_agent_sm_unstable:restarts1h
+          unless on (fabric) ALERTS{alertname="IPoIBSubnetManagerUnstable"}
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -455,6 +294,21 @@ groups:
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#flapping"
 
+      # Each of these warnings is one alert if three hosts have it, as when DHCP fails.
+      - record: host:ipoib_agent_warning:info
+        expr: |
+          max without (device, port, pkey) (
+            ipoib_agent_warning{code="neighbour_table_full"}
+            or ipoib_agent_warning{code="no_address"} unless on (job, instance) host:ipoib_agent_unmet:info
+            or ipoib_agent_warning{code="bond_degraded"} unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
+          )
+      - record: group:ipoib_agent_shared_cause:info
+        labels: {cause: warning}
+        expr: host:ipoib_agent_warning:info and on (fabric, code) count by (fabric, code) (host:ipoib_agent_warning:info) >= 3
+      - record: cause:ipoib_agent_warning:hosts
+        expr: |
+          host:ipoib_agent_warning:info unless on (job, instance, code) group:ipoib_agent_shared_cause:info
+          or count by (fabric, code, cause) (group:ipoib_agent_shared_cause:info{cause="warning"})
       - alert: IPoIBBondDegraded
         expr: cause:ipoib_agent_warning:hosts{code="bond_degraded"}
         for: 5m
@@ -463,7 +317,6 @@ groups:
           summary: 'a bond works, but has lost a member, on {{ or $labels.instance "several hosts" }}'
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#bond_degraded"
-
       - alert: IPoIBNoAddress
         expr: cause:ipoib_agent_warning:hosts{code="no_address"}
         for: 15m
@@ -472,7 +325,6 @@ groups:
           summary: 'IPoIB has carrier but no address on {{ or $labels.instance "several hosts" }}'
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_address"
-
       - alert: IPoIBNeighbourTableFull
         expr: cause:ipoib_agent_warning:hosts{code="neighbour_table_full"}
         for: 2m
@@ -482,6 +334,27 @@ groups:
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#neighbour_table_full"
 
+      # Each port whose loop is stuck, and for how long.
+      - record: port:ipoib_agent_stalled:seconds
+        expr: |
+          timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
+            > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
+      # Each host that answers no scrape. A watcher knows that hosts get powered off: then
+      # they count only while more of them fell silent in the last day than ports have gone.
+      - record: host:ipoib_agent_newly_silent:info
+        expr: up{job="ipoib-agent"} == 0 and time() - host:ipoib_agent_last_member:timestamp_seconds < 23 * 3600
+      - record: host:ipoib_agent_silent:info
+        expr: |
+          up{job="ipoib-agent"} == 0 unless on (fabric) watcher:ipoib_agent_known:info
+          or host:ipoib_agent_newly_silent:info and on (fabric) (
+            count by (fabric) (host:ipoib_agent_newly_silent:info) > max by (fabric) (
+              sum without (switch) (ipoib_agent_fabric_ports_gone) and watcher:ipoib_agent_sees:info
+              or watcher:ipoib_agent_sees:info * 0
+            )
+          )
+      - record: group:ipoib_agent_shared_cause:info
+        labels: {cause: silence}
+        expr: host:ipoib_agent_silent:info + 1 and on (fabric) count by (fabric) (host:ipoib_agent_silent:info) >= 2
       - alert: IPoIBAgentStalled
         expr: |
           min by (job, instance, fabric) (port:ipoib_agent_stalled:seconds)
@@ -494,8 +367,95 @@ groups:
           description: *hosts
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
 
-      # ==== 5d. Alerts of one host
+      # ==== 4. What only a watcher sees
 
+      # Each agent whose host is expected and missing, if its instance begins with the host's name.
+      - record: host:ipoib_agent_missing:info
+        expr: |
+          label_replace(group without () (ipoib_agent_ports), "host", "$1", "instance", "([^.:]+).*")
+            and on (fabric, host) ipoib_agent_fabric_missing_host
+      # A host counts unless another alert has its cause, or its own agent has one. A
+      # watcher names only 20 hosts, so beyond that the numbers are compared.
+      - alert: IPoIBHostsMissing
+        expr: |
+          max by (fabric) (ipoib_agent_fabric_hosts_missing) and on (fabric) (
+            ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"} unless on (fabric, host) (
+              host:ipoib_agent_missing:info
+                and on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0)
+            )
+            or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
+              > on (fabric) group_left () clamp_min(count by (fabric) (count by (fabric, instance) (group:ipoib_agent_fault:ip_works == 0)), 20)
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "expected hosts that have no IPoIB: {{ $value }}"
+          description: >-
+            hosts:
+            {{- $query := printf "max by (host, reason) (ipoib_agent_fabric_missing_host{fabric=%q})" $labels.fabric }}
+            {{- range query $query | sortByLabel "host" }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
+
+      # The watcher sees more such ports than have an agent to say so.
+      - alert: IPoIBPortsCannotJoin
+        expr: |
+          max by (fabric, pkey, reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}) > 0
+            unless on (fabric, pkey, reason) ALERTS{alertname="IPoIBPartitionFault"}
+            unless on (fabric, pkey) (
+              max by (fabric, pkey) (sum without (reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}))
+                <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
+            )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "ports that cannot join the group of {{ $labels.pkey }} ({{ $labels.reason }}): {{ $value }}"
+          description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
+          runbook_url: *runbookOfReason
+
+      - alert: IPoIBMulticastLIDsRunningOut
+        expr: max by (fabric) (ipoib_agent_fabric_multicast_lids / ipoib_agent_fabric_multicast_lid_capacity) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ humanizePercentage $value }} of the multicast LIDs are in use"
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#multicast-lids"
+
+      - alert: IPoIBStandbyLost
+        expr: |
+          max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
+            and max by (fabric) (ipoib_agent_fabric_subnet_managers{state="standby"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "no subnet manager stands by any longer"
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#standby-lost"
+
+      # A watcher whose own host is cut off has an alert for that.
+      - alert: IPoIBWatchBlind
+        expr: |
+          count by (fabric) (
+            watcher:ipoib_agent_known:info unless on (job, instance)
+              (ipoib_agent_decision{decision="wait"} unless on (job, instance) ipoib_agent_decision{decision=~"join|create|refuse"})
+          )
+          unless on (fabric) (watcher:ipoib_agent_sees:info or ALERTS{alertname="IPoIBNoSubnetManager"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "no watcher sees the whole fabric"
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
+
+      # ==== 5. The faults that remain are their hosts' own
+
+      - record: group:ipoib_agent_own_fault:ip_works
+        expr: |
+          group:ipoib_agent_fault:ip_works
+            unless on (job, instance, device, port, pkey, reason) group:ipoib_agent_shared_cause:info
+      # One series for each host and reason. It names the group if there is only one.
+      - record: host:ipoib_agent_own_fault:ip_works
+        expr: |
+          group:ipoib_agent_own_fault:ip_works
+            and on (job, instance, reason) count by (job, instance, reason) (group:ipoib_agent_own_fault:ip_works) == 1
+          or on (job, instance, reason) min without (device, port, pkey) (group:ipoib_agent_own_fault:ip_works)
       - alert: IPoIBNotMember
         expr: host:ipoib_agent_own_fault:ip_works{decision!="refuse", reason!="no_carrier"}
         for: 2m
@@ -509,7 +469,6 @@ groups:
             {{- $query := printf "group:ipoib_agent_own_fault:ip_works{instance=%q, reason=%q}" $labels.instance $labels.reason }}
             {{- range query $query | sortByLabel "pkey" | sortByLabel "device" }} {{ .Labels.device }}/{{ .Labels.port }}:{{ .Labels.pkey }}{{ end }}
           runbook_url: *runbookOfReason
-
       - alert: IPoIBRefused
         expr: host:ipoib_agent_own_fault:ip_works{decision="refuse"}
         for: 2m
@@ -519,7 +478,6 @@ groups:
           summary: "{{ $labels.instance }} does not fit its group: {{ $labels.reason }}"
           description: *groups
           runbook_url: *runbookOfReason
-
       - alert: IPoIBNoCarrier
         expr: host:ipoib_agent_own_fault:ip_works{reason="no_carrier"}
         for: 2m
