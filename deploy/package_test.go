@@ -2,6 +2,7 @@ package deploy_test
 
 import (
 	"debug/elf"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,6 +43,23 @@ func TestShippedConfigurationIsTheDefaults(t *testing.T) {
 	got, err := config.Parse("config.toml", strings.NewReader(examples))
 	if err != nil || len(got.Groups) != 1 || len(got.Expectations) != 1 {
 		t.Errorf("the examples give %+v, %v", got, err)
+	}
+}
+
+// A key that is like no other makes the reader list those that it knows.
+func TestShippedConfigurationShowsEveryKey(t *testing.T) {
+	shipped := lab.ReadFile(t, "config.toml")
+	for _, table := range []string{"", "[sa]", "[fabric]", "[metrics]", "[[group]]", "[[expect]]"} {
+		_, err := config.Parse("", strings.NewReader(table+"\n"+strings.Repeat("z", 40)+" = 1"))
+		known := regexp.MustCompile(`allowed here are (.*)`).FindStringSubmatch(fmt.Sprint(err))
+		if known == nil {
+			t.Fatalf("no list of keys in: %v", err)
+		}
+		for key := range strings.SplitSeq(known[1], ", ") {
+			if !regexp.MustCompile(`(?m)^#? ?(` + key + ` =|\[+` + key + `\])`).MatchString(shipped) {
+				t.Errorf("config.toml does not show %s %s", table, key)
+			}
+		}
 	}
 }
 
@@ -109,6 +127,7 @@ func TestPackages(t *testing.T) {
 		"/usr/lib/systemd/system/ipoib-agent-modprobe.service",
 		"/usr/share/man/man8/ipoib-agent.8.gz", "/completions/ipoib-agent", "/_ipoib-agent", "/ipoib-agent.fish",
 		"/usr/share/doc/ipoib-agent/troubleshooting.md", "/usr/share/ipoib-agent/rules.yml",
+		"/usr/share/ipoib-agent/slurm/health-check", "/usr/share/ipoib-agent/slurm/verdict", "/usr/share/ipoib-agent/slurm/ipoib.nhc",
 	}
 
 	deb, root := dist+"/ipoib-agent_1.2.3-1_amd64.deb", t.TempDir()
