@@ -16,7 +16,7 @@ var withAnsible = flag.Bool("ansible", false, "run the Ansible example in the gu
 
 const (
 	checkout    = "../../.."
-	lastRelease = "2555838"
+	lastRelease = "56dbde8"
 	configFile  = "/etc/ipoib-agent/config.toml"
 	groupsFile  = "/var/lib/ipoib-agent/groups.json"
 )
@@ -35,34 +35,40 @@ func makeDist(t *testing.T) string {
 	return dist
 }
 
-// lastReleaseDeb builds the last release as version 0.1.0, with its own script.
-func lastReleaseDeb(t *testing.T) string {
-	return debian.Cached(t, "deb-"+lastRelease, func(dir string) error {
-		const script = `git -C "$1" archive "$2" | tar -xC "$3" && cd "$3" &&
-			sed -i 's/amd64 arm64 ppc64le/amd64/' deploy/package/build.sh && make dist VERSION=0.1.0`
+// lastReleaseDist builds the last release as version 0.1.0, with its own script.
+func lastReleaseDist(t *testing.T) string {
+	return debian.Cached(t, "dist-"+lastRelease, func(dir string) error {
+		const script = `git -C "$1" archive "$2" | tar -xC "$3" && make -C "$3" dist VERSION=0.1.0 ARCH=amd64`
 		if out, err := exec.Command("sh", "-c", script, "sh", checkout, lastRelease, dir).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w (is this a full clone?)\n%s", err, out)
 		}
 		return nil
-	}) + "/dist/ipoib-agent_0.1.0-1_amd64.deb"
+	}) + "/dist"
 }
 
-// prepareForDpkg gives the guest dpkg and /tmp/new.deb, and takes away the lab's
-// own copy of the agent until the test ends.
-func (h *host) prepareForDpkg() {
+// makeRoom takes away the lab's own copy of the agent until the test ends. Then
+// a script removes the package.
+func (h *host) makeRoom(remove string) {
 	h.Helper()
-	machine.Install(h, "dpkg", "diffutils", "libc-bin")
-	machine.Put(h, "/tmp/new.deb", makeDist(h.T)+"/ipoib-agent_0.2.0-1_amd64.deb")
-	h.run(`mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates /var/log /var/cache /tmp/aside
+	h.run(`mkdir -p /var/log /var/cache /tmp/aside
 		mv /usr/bin/ipoib-agent /lib/systemd/system/ipoib-agent*.service /tmp/aside
 		systemctl daemon-reload`)
 	h.Cleanup(func() {
 		if h.Failed() {
 			h.Log(h.run(journal))
 		}
-		h.run(`dpkg --purge ipoib-agent; rm /tmp/*.deb
+		h.run(remove + `
 			mv /tmp/aside/ipoib-agent /usr/bin; mv /tmp/aside/* /lib/systemd/system; systemctl daemon-reload`)
 	})
+}
+
+// prepareForDpkg gives the guest dpkg and /tmp/new.deb.
+func (h *host) prepareForDpkg() {
+	h.Helper()
+	machine.Install(h, "dpkg", "diffutils", "libc-bin")
+	machine.Put(h, "/tmp/new.deb", makeDist(h.T)+"/ipoib-agent_0.2.0-1_amd64.deb")
+	h.run("mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates")
+	h.makeRoom("dpkg --purge ipoib-agent; rm /tmp/*.deb")
 }
 
 func (h *host) mainPID() string {
@@ -94,35 +100,40 @@ func TestDebFromInstallToPurge(t *testing.T) {
 	h.wantOutput("find /etc /var/lib /run /usr -name 'ipoib-agent*' | grep -v ^/run/systemd", 1)
 }
 
-func TestDebUpgradeKeepsTheConfigurationAndAHold(t *testing.T) {
-	h := newHost(t, groupAt10)
-	h.prepareForDpkg()
-	machine.Put(t, "/tmp/old.deb", lastReleaseDeb(t))
-	h.run("dpkg --install /tmp/old.deb")
+// wantUpgradeKeepsAll starts the last release, which is installed, with an edited
+// configuration that holds ib0 down. Then it upgrades and removes the package.
+func (h *host) wantUpgradeKeepsAll(upgrade, remove string) {
+	h.Helper()
 	h.configure(enforcing)
 	h.run("systemctl enable --now ipoib-agent")
 	h.awaitUpLinks("")
+	h.awaitOutput(metrics, `version="0.1.0"`)
+	h.awaitOutput("cat "+groupsFile, `"rate": 3`)
 	const carrierChanges = "cat /sys/class/net/ib0/carrier_changes"
 	before := h.run(carrierChanges)
 
-	h.run("dpkg --force-confold --install /tmp/new.deb")
+	h.run(upgrade)
 	h.awaitOutput(metrics, `version="0.2.0"`, `interface_held{device="sim0",pkey="0xffff",port="1"} 1`)
-	h.awaitOutput("ls "+groupsFile+" && echo saved", "saved")
+	h.wantOutput("ls "+groupsFile+".damaged || cat "+groupsFile, 0, `"rate": 3`)
 	h.wantOutput("systemctl is-enabled ipoib-agent", 0)
 	if got := h.run("cat " + configFile); got != strings.TrimSpace(enforcing) {
-		t.Errorf("the configuration became:\n%s", got)
+		h.Errorf("the configuration became:\n%s", got)
 	}
 	h.wantUpLinks("")
 	if after := h.run(carrierChanges); after != before {
-		t.Errorf("ib0 came up during the upgrade: its carrier changes went from %s to %s", before, after)
+		h.Errorf("ib0 came up during the upgrade: its carrier changes went from %s to %s", before, after)
 	}
 
-	// The next upgrade finds a memory of groups as well.
-	h.run("dpkg --install /tmp/new.deb; ls " + groupsFile)
-	h.wantUpLinks("")
-
-	h.wantOutput("dpkg --remove ipoib-agent", 0, "raised ib0")
+	h.wantOutput(remove, 0, "raised ib0")
 	h.awaitCarrier("ib0")
+}
+
+func TestDebUpgradeKeepsTheConfigurationAndAHold(t *testing.T) {
+	h := newHost(t, groupAt10)
+	h.prepareForDpkg()
+	machine.Put(t, "/tmp/old.deb", lastReleaseDist(t)+"/ipoib-agent_0.1.0-1_amd64.deb")
+	h.run("dpkg --install /tmp/old.deb")
+	h.wantUpgradeKeepsAll("dpkg --force-confold --install /tmp/new.deb", "dpkg --remove ipoib-agent")
 }
 
 func TestAnsibleExample(t *testing.T) {
