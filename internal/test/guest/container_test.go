@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -123,8 +124,12 @@ func (n node) runtimeSpec(pod podSpec) object {
 	}
 	process["capabilities"] = object{"bounding": granted, "effective": granted, "permitted": granted}
 
+	// With the node's network comes its host name.
 	if pod.HostNetwork {
-		linux["namespaces"] = slices.DeleteFunc(linux["namespaces"].([]any), func(ns any) bool { return ns.(object)["type"] == "network" })
+		delete(spec, "hostname")
+		linux["namespaces"] = slices.DeleteFunc(linux["namespaces"].([]any), func(ns any) bool {
+			return ns.(object)["type"] == "network" || ns.(object)["type"] == "uts"
+		})
 	}
 	spec["mounts"] = append(spec["mounts"].([]any), n.mounts(pod)...)
 	devices, rules := n.devices(c)
@@ -219,6 +224,13 @@ func TestDaemonSetUnderRunc(t *testing.T) {
 	h.wantOutput("cat /proc/$(pidof ipoib-agent)/status", 0, "CapBnd: 0000000000000000", "NoNewPrivs: 1")
 	h.awaitOutput(inPod+"ipoib-agent status", "OK")
 	h.wantOutput(inPod+"ipoib-agent check", 0, "OK")
+
+	t.Log("the ConfigMap's example makes it a watcher, with a key that only its node has")
+	name := h.run("hostname")
+	t.Cleanup(func() { h.run("hostname '" + name + "'") })
+	h.run("hostname mgmt1.example.org; umask 077; echo 0x0000000000000001 >/var/lib/ipoib-agent/sa.key")
+	n.writeConfigMap(regexp.MustCompile(`(?m)^# (\[\w+\]|watchers|key_file)`).ReplaceAllString(shipped, "$1"))
+	h.awaitOutput(metrics, `fabric_audit{state="complete"} 1`)
 
 	t.Log("it follows the ConfigMap, and its probes pass with no subnet manager")
 	n.writeConfigMap(prompt)
