@@ -55,6 +55,10 @@ func noSubnetManager(prefix, hosts string) alert {
 		"the subnet manager of " + prefix + " does not answer", hosts, "no_sm"}
 }
 
+func linksDown(hosts string) alert {
+	return alert{"IPoIBLinksDown", critical + "cause=links", "several hosts lost their links at the same time: look at their switch", hosts, "link_down"}
+}
+
 func noInterface(instance string) alert {
 	return alert{"IPoIBNoInterface", warning + "instance=" + instance, instance + " has no IPoIB interface that is up", "", "no_ipoib"}
 }
@@ -308,8 +312,7 @@ var sharedFaults = []situation{
 		each(n[1:4], (*node).unplug)
 		f.wait(5)
 		n[5].unplug()
-	}, []alert{notMember("n5", "link_down"), {"IPoIBLinksDown", critical + "cause=links",
-		"several hosts lost their links at the same time: look at their switch", "hosts (3): n1 n2 n3", "link_down"}}},
+	}, []alert{notMember("n5", "link_down"), linksDown("hosts (3): n1 n2 n3")}},
 	{"a dead SM, and hosts that boot since", func(f *fleet, _ []*node) {
 		f.StopSM()
 		f.bootMany(7, "4xEDR", "[[expect]]")
@@ -334,7 +337,7 @@ var sharedFaults = []situation{
 		"hosts (5): n1 n2 n3 n4 n5", "flapping"}}},
 }
 
-var situations = slices.Concat(healthy, faultsOfAHost, sharedFaults)
+var situations = slices.Concat(healthy, faultsOfAHost, sharedFaults, watchedFaults)
 
 func TestAlerts(t *testing.T) {
 	t.Parallel()
@@ -349,7 +352,8 @@ func TestAlerts(t *testing.T) {
 func TestEveryAlertHasASituation(t *testing.T) {
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(lab.ReadFile(t, "prometheus/rules.yml"), -1) {
 		named := func(a alert) bool { return a.name == match[1] }
-		if !slices.ContainsFunc(situations, func(s situation) bool { return slices.ContainsFunc(s.want, named) }) {
+		if !slices.ContainsFunc(situations, func(s situation) bool { return slices.ContainsFunc(s.want, named) }) &&
+			!slices.ContainsFunc(labFaults, func(s labFault) bool { return slices.ContainsFunc(s.want, named) }) {
 			t.Errorf("no test sees %s fire", match[1])
 		}
 	}

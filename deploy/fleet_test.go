@@ -6,18 +6,22 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	prom "github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
 	"ipoib-agent/internal/hold"
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/internal/watch"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -28,20 +32,21 @@ import (
 type fleet struct {
 	*testing.T
 	*memsa.Fabric
-	nodes   []*node
-	began   time.Time
-	minutes int
-	series  map[string][]string // the values of each, minute by minute
+	*recording
+	nodes       []*node
+	failAudits  atomic.Bool
+	minutesLeft int // after the event
 }
 
 // A node is a host with an agent. Its hooks add the faults that memsa does not have.
 type node struct {
 	*memsa.IPHost
-	fleet  *fleet
-	name   string
-	port   *memsa.Port // the first, which has ib0
-	agent  *agent.Agent
-	labels string // of the scrape target
+	fleet   *fleet
+	name    string
+	port    *memsa.Port // the first, which has ib0
+	agent   *agent.Agent
+	watcher *watch.Watcher // nil on most
+	labels  string         // of the scrape target
 
 	mu    sync.Mutex
 	hooks hooks
@@ -59,19 +64,19 @@ const ib0 = 1 // its index
 
 // simulate starts a healthy fleet: n1 to n3 are EDR hosts, n4 and n5 are HDR
 // hosts, and the SM makes a group of 40 Gb/s. The event gets n1 as n[1]. After
-// it, enough time passes for an alert that waits 15 minutes.
-func simulate(t *testing.T, event func(f *fleet, n []*node)) *fleet {
+// it, by default, enough time passes for an alert that waits 15 minutes.
+func simulate(t *testing.T, event func(f *fleet, n []*node)) *recording {
 	prometheus(t) // under -short, skip before the work
-	f := &fleet{series: map[string][]string{}}
+	f := &fleet{recording: newRecording(), minutesLeft: 18}
 	synctest.Test(t, func(t *testing.T) {
-		f.T, f.Fabric, f.began = t, memsa.New(), time.Now()
+		f.T, f.Fabric = t, memsa.New()
 		f.restartSM(40)
 		n := slices.Concat([]*node{nil}, f.bootMany(3, "4xEDR", ""), f.bootMany(2, "4xHDR", ""))
 		f.wait(3)
 		event(f, n)
-		f.wait(18)
+		f.wait(f.minutesLeft)
 	})
-	return f
+	return f.recording
 }
 
 func (f *fleet) link(name string) rate.Link {
@@ -108,15 +113,20 @@ func (f *fleet) boot(link, config string, prepare ...func(*node)) *node {
 		step(n)
 	}
 	n.agent = agent.New(f.config(config), agent.Options{Host: n, Holds: hold.New(f.TempDir(), n.Host), Seed: uint64(len(f.nodes) + 1)})
+	f.run(n.agent.Run)
+	f.nodes = append(f.nodes, n)
+	return n
+}
+
+// run runs a daemon's loop until the test ends.
+func (f *fleet) run(loop func(context.Context)) {
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { n.agent.Run(ctx) })
+	running.Go(func() { loop(ctx) })
 	f.Cleanup(func() {
 		stop()
 		running.Wait()
 	})
-	f.nodes = append(f.nodes, n)
-	return n
 }
 
 func (f *fleet) bootMany(count int, link, config string, prepare ...func(*node)) (all []*node) {
@@ -142,37 +152,13 @@ func (f *fleet) scrape(n *node) {
 		f.keep("up{"+n.labels+"}", "0")
 		return
 	}
-	f.keep("up{"+n.labels+"}", "1")
+	gatherers := prom.Gatherers{n.agent.Metrics()}
+	if n.watcher != nil {
+		gatherers = append(gatherers, n.watcher.Metrics())
+	}
 	page := httptest.NewRecorder()
-	n.agent.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	for line := range strings.Lines(page.Body.String()) {
-		if strings.HasPrefix(line, "#") {
-			continue
-		}
-		space := strings.LastIndex(line, " ")
-		name, labels, _ := strings.Cut(strings.TrimSuffix(line[:space], "}"), "{")
-		value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
-		if err != nil {
-			f.Fatal(err)
-		}
-		if strings.HasSuffix(name, "_timestamp_seconds") {
-			value -= float64(f.began.Add(time.Minute).Unix()) // promtool's clock is 0 at the first scrape
-		}
-		f.keep(name+"{"+n.labels+","+labels+"}", strconv.FormatFloat(value, 'f', -1, 64))
-	}
-}
-
-func (f *fleet) keep(series, value string) {
-	f.series[series] = append(f.padded(series), value)
-}
-
-// padded returns a series up to the present minute. It is stale where a scrape did not have it.
-func (f *fleet) padded(series string) []string {
-	values := f.series[series]
-	for len(values) < f.minutes {
-		values = append(values, "stale")
-	}
-	return values
+	promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	f.keepPage(f.T, n.labels, page.Body.String(), time.Now())
 }
 
 func (n *node) hook(h hooks) {

@@ -81,7 +81,9 @@ func TestRefusalFiresItsAlertInPrometheus(t *testing.T) {
 
 func TestEveryDashboardQueryHasData(t *testing.T) {
 	t.Parallel()
-	f := simulate(t, func(f *fleet, n []*node) {
+	metrics := simulate(t, func(f *fleet, n []*node) {
+		f.startWatchers("node[1-5]")
+		n[5].unplug()
 		n[1].port.Train(f.link("1xEDR"))
 		reload(expectStorage)(n[2])
 		n[3].SetInterface(ib0, 2044, "datagram")
@@ -101,5 +103,5 @@ func TestEveryDashboardQueryHasData(t *testing.T) {
 			queries = append(queries, object{"expr": "group((" + fill.Replace(target.Expr) + ") >= 0)", "exp_samples": []object{{"labels": "{}", "value": 1}}})
 		}
 	}
-	runPromtool(t, f, nil, queries)
+	runPromtool(t, metrics, nil, queries)
 }

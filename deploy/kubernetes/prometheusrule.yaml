@@ -310,35 +310,37 @@ spec:
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
         - record: host:ipoib_agent_missing:info
           expr: |
-            label_replace(group without () (ipoib_agent_ports), "host", "$1", "instance", "([^.:]+).*")
-              and on (fabric, host) ipoib_agent_fabric_missing_host
+            max by (fabric, host, reason) (last_over_time(ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"}[3m]))
+        - record: host:ipoib_agent_says_it_is_out:info
+          expr: |
+            group by (fabric, host) (label_replace(
+              group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0,
+              "host", "$1", "instance", "([^.:]+).*"))
         - alert: IPoIBHostsMissing
           expr: |
-            max by (fabric) (ipoib_agent_fabric_hosts_missing) and on (fabric) (
-              ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"} unless on (fabric, host) (
-                host:ipoib_agent_missing:info
-                  and on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0)
-              )
+            max by (fabric) (last_over_time(ipoib_agent_fabric_hosts_missing[3m])) > 0 and on (fabric) (
+              host:ipoib_agent_missing:info unless on (fabric, host) last_over_time(host:ipoib_agent_says_it_is_out:info[5m])
               or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
-                > on (fabric) group_left () clamp_min(count by (fabric) (count by (fabric, instance) (group:ipoib_agent_fault:ip_works == 0)), 20)
+                > on (fabric) group_left () sum by (fabric) (
+                  last_over_time(host:ipoib_agent_says_it_is_out:info[5m]) or watcher:ipoib_agent_known:info * 0)
             )
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: "expected hosts that have no IPoIB: {{ $value }}"
             description: >-
-              hosts:
-              {{- $query := printf "max by (host, reason) (ipoib_agent_fabric_missing_host{fabric=%q})" $labels.fabric }}
-              {{- range query $query | sortByLabel "host" }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
+              {{ with printf "host:ipoib_agent_missing:info{fabric=%q}" $labels.fabric | query | sortByLabel "host" }}hosts:
+              {{- range . }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
+              {{- else }}ipoib-agent fabric --expect-hosts names them{{ end }}
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
+        - record: partition:ipoib_agent_cannot_join:ports
+          expr: max by (fabric, pkey, reason) (last_over_time(ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}[3m])) > 0
         - alert: IPoIBPortsCannotJoin
           expr: |
-            max by (fabric, pkey, reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}) > 0
+            partition:ipoib_agent_cannot_join:ports
               unless on (fabric, pkey, reason) ALERTS{alertname="IPoIBPartitionFault"}
-              unless on (fabric, pkey) (
-                max by (fabric, pkey) (sum without (reason) (ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}))
-                  <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
-              )
+              unless on (fabric, pkey) sum by (fabric, pkey) (partition:ipoib_agent_cannot_join:ports)
+                <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
           for: 5m
           labels: {severity: critical}
           annotations:
@@ -346,7 +348,8 @@ spec:
             description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
             runbook_url: *runbookOfReason
         - alert: IPoIBMulticastLIDsRunningOut
-          expr: max by (fabric) (ipoib_agent_fabric_multicast_lids / ipoib_agent_fabric_multicast_lid_capacity) > 0.8
+          expr: |
+            max by (fabric) (last_over_time(ipoib_agent_fabric_multicast_lids[3m]) / last_over_time(ipoib_agent_fabric_multicast_lid_capacity[3m])) > 0.8
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -355,7 +358,7 @@ spec:
         - alert: IPoIBStandbyLost
           expr: |
             max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
-              and max by (fabric) (ipoib_agent_fabric_subnet_managers{state="standby"}) == 0
+              and max by (fabric) (last_over_time(ipoib_agent_fabric_subnet_managers{state=~"standby|discovering"}[3m])) == 0
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -431,7 +434,8 @@ spec:
                 and on (job, instance) ipoib_agent_decision{decision="skip"}
                 unless on (job, instance) ipoib_agent_decision{decision!="skip"}
             )
-            unless on (job, instance) (host:ipoib_agent_unmet:info or host:ipoib_agent_missing:info)
+            unless on (job, instance) host:ipoib_agent_unmet:info
+            unless on (job, instance) (label_replace(ipoib_agent_ports, "host", "$1", "instance", "([^.:]+).*") and on (fabric, host) host:ipoib_agent_missing:info)
           for: 15m
           labels: {severity: warning}
           annotations:
