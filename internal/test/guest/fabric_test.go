@@ -30,3 +30,19 @@ func TestFabricThroughTheKernel(t *testing.T) {
 	h.run("ip link set ib0 down")
 	h.awaitOutput(list, "a,slow,sm,standby")
 }
+
+// The watcher shares the port with the host's own groups, inside the unit's sandbox.
+func TestWatcherUnderTheUnit(t *testing.T) {
+	h := newHost(t, groupAt40)
+	t.Cleanup(func() { h.run("systemctl stop ipoib-agent; rm -f /var/lib/ipoib-agent/* /etc/ipoib-agent/sa.key") })
+	h.awaitCarrier("ib0")
+	h.configure(fmt.Sprintf("spread = '0s'\n[sa]\ntimeout = '10s'\nkey_file = '/etc/ipoib-agent/sa.key'\n[fabric]\nwatchers = [%q]\ninterval = '1s'", h.run("uname -n")))
+	h.run("echo 0x1 >/etc/ipoib-agent/sa.key; chmod 600 /etc/ipoib-agent/sa.key; systemctl start ipoib-agent")
+	h.awaitOutput(metrics, `fabric_audit{state="complete"} 1`, `fabric_group_members{pkey="0xffff"} 1`, `group_member{device="sim0",pkey="0xffff",port="1"} 1`)
+
+	h.run("systemctl stop ipoib-agent")
+	h.fabric.Unplug("b")
+	h.fabric.SM.Sweep()
+	h.run("systemctl start ipoib-agent")
+	h.awaitOutput(journal+" --priority=warning..warning", "fabric: b is gone from leaf0")
+}
