@@ -226,6 +226,32 @@ func TestPortThatIsAskedAboutIsNotUnused(t *testing.T) {
 	})
 }
 
+func TestOnlyAPortThatMayBeSpareIsOfferedToBeLeftOut(t *testing.T) {
+	for name, c := range map[string]struct {
+		link    rate.Link // before it is unplugged
+		setUp   func(ipRig)
+		config  string
+		offered bool
+	}{
+		"nothing shows a use": {offered: true},
+		"it had a group":      {link: edr},
+		"it has an address":   {setUp: func(r ipRig) { r.SetAddresses("ib1", address) }},
+		"it is in a bond":     {setUp: ipRig.addBond},
+		"it is the only one":  {config: "devices = ['mlx5_1']"},
+	} {
+		withIP(t, c.link, func(r ipRig) {
+			if c.setUp != nil {
+				c.setUp(r)
+			}
+			r.run(c.config)
+			r.second.Train(noCable)
+			if hint := r.check("ib1").Groups[0].Hint; !strings.HasPrefix(hint, "check the cable") || strings.Contains(hint, "leave it out") != c.offered {
+				r.Errorf("%s: %s", name, hint)
+			}
+		})
+	}
+}
+
 func TestHealthyHostWithAnEmptyFileIsQuiet(t *testing.T) {
 	withIP(t, edr, func(r ipRig) {
 		r.addBond()

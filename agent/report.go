@@ -66,6 +66,7 @@ func (v *view) report(now time.Time, daemon bool) *portReport {
 	for n, g := range v.groups {
 		facts := v.facts(g, now)
 		facts.Noticed, facts.KernelMayRetry = v.noticed(g), g.past.kernelMayRetry(now)
+		facts.Needed = v.scan.needs(g.lead())
 		if !daemon {
 			// One pass saves nothing, so it would report the same change for ever.
 			facts.KernelMayRetry, facts.Past.Replaced = facts.Answer.Joined, mcast.Memory{}

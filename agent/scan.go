@@ -78,6 +78,11 @@ func (s *scan) watchesInterface(i Interface) bool {
 	return i.Port == mcast.PortID{} || s.watches(i.Port)
 }
 
+// needs reports whether the host shows that an interface's port is no spare one.
+func (s *scan) needs(i Interface) bool {
+	return len(s.Ports) == 1 || len(s.Network.Links[i.Name].Addresses) > 0 || s.Network.BondOf(i.Name) != nil
+}
+
 // current reports whether the scan's configuration is still in force.
 func (s *scan) current() bool { return s.inForce.Err() == nil }
 

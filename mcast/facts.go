@@ -119,6 +119,7 @@ type Facts struct {
 	Answer          Answer
 	KernelMayRetry  bool // it is too soon after a join to expect carrier
 	Overdue         bool // the group is lost, and other hosts have had their time to bring it back
+	Needed          bool // the port is the host's only one, or the interface has an address or a bond
 
 	Alias   sa.GUID   // the interface's GUID, if it is not the port's own
 	Memory  Memory    // the group as it was last seen

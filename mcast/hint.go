@@ -25,6 +25,8 @@ func (s *situation) linkDownHint() string {
 		return "if the physical function is Active: " + virtualHint
 	case port.PhysState == "Disabled":
 		return fmt.Sprintf("the port is disabled: run `ibportstate -C %s -P %d -D 0 %[2]d enable`", port.Device, port.Number)
+	case s.Needed, s.Memory.Known():
+		return "check the cable and the switch port"
 	default:
 		return fmt.Sprintf("check the cable and the switch port. If this port is not used, leave it out in the configuration: `devices = [\"*\", %q]`",
 			"!"+port.String())
