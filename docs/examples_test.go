@@ -70,6 +70,16 @@ func TestTheREADMEShowsWhatTheDemoPrints(t *testing.T) {
 	}
 }
 
+// The shipped scripts say how to set them up, and have tests of their own.
+func TestSlurmIsSetUpAsItsScriptsSay(t *testing.T) {
+	scripts, page := read(t, "../deploy/slurm/health-check", "../deploy/slurm/ipoib.nhc"), read(t, "slurm.md")
+	for _, line := range find(t, `(?m)^#   (\S.*)`, scripts) {
+		if !strings.Contains(page, line) {
+			t.Errorf("slurm.md does not have %q", line)
+		}
+	}
+}
+
 // A site is the OpenSM host of a small cluster.
 type site struct {
 	*lab.Fabric
