@@ -26,7 +26,7 @@ func (a *asker) askPartitions() {
 	}
 	if n := slices.IndexFunc(a.partitions, a.isUsable); n >= 0 {
 		a.askWay(a.partitions[n])
-	} else if a.ip != nil && a.partitions[0].to[0].joined == subnet.No {
+	} else if a.ip != nil && len(a.partitions) == 1 && a.partitions[0].to[0].joined == subnet.No {
 		a.ip.peerUses = a.otherGroupOf(a.partitions[0].to[0].port)
 	}
 }

@@ -20,6 +20,10 @@ type fault struct {
 	says  string // what check must then say on b
 	exit  int    // and its exit status
 
+	// What reach must then say on a about b, and on b about a if that differs. Left
+	// out, it need only agree with a ping.
+	reach, reachBack string
+
 	// No single host can know of some faults. Then check is OK on both, until
 	// b has these lines under [[expect]].
 	expect string
@@ -40,60 +44,71 @@ var faults = []fault{
 		name:  "no group",
 		cause: newRules(noGroup),
 		says:  "broadcast group does not exist", exit: 2,
+		reach: "no_group",
 	},
 	{
 		name:       "slow port",
 		partitions: groupAt40,
 		cause:      func(_, b *host) { b.retrain(1) },
 		says:       "port_too_slow", exit: 2,
+		reach: "port_too_slow",
 	},
 	{
 		name:       "slow port that the SM still has in the group",
 		partitions: groupAt40,
 		cause:      retrainUnseen,
 		says:       "port_too_slow", exit: 1,
+		reach: "port_too_slow",
 	},
 	{
 		name:  "slow port that the group admits",
 		cause: func(_, b *host) { b.retrain(1) },
 		works: true, says: "link_degraded", exit: 1,
+		reach: "ok link_degraded",
 	},
 	{
 		name:  "group below the host's minimum",
 		cause: func(_, b *host) { b.configure("min_group_rate = 40") },
 		works: true, says: "group_below_minimum", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:  "pulled cable",
 		cause: func(_, b *host) { b.pullCable() },
 		says:  "link_down", exit: 2,
+		reach: "absent",
 	},
 	{
 		name:    "missing P_Key",
 		prepare: addStorage, from: storageA, to: storageB,
 		cause: newRules(groupAt10 + "\nStorage=0x0001,ipoib : " + guidA + "=full;"),
 		says:  "pkey_missing", exit: 2,
+		reach: "no_shared_partition",
 	},
 	{
 		name:  "both limited",
 		cause: newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full;"),
 		says:  "pkey_limited", exit: 1,
+		reach: "no_neighbour",
 	},
 	{
 		name:  "one limited",
 		cause: newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full, " + guidA + "=full;"),
 		works: true, says: "pkey_limited", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:   "two partitions",
 		cause:  newRules(groupAt10 + "\nOther=0x0002,ipoib,indx0 : " + guidB + "=full;"),
 		expect: "interface = 'ib0'\npkey = 0xffff",
 		says:   "have ib0 (0x8002)", exit: 2,
+		reach: "not_joined", reachBack: "no_shared_partition",
 	},
 	{
 		name:  "the only interface is down",
 		cause: onB("ip link set ib0 down"),
 		says:  "no_ipoib", exit: 1,
+		reach: "not_joined", reachBack: "no_route",
 	},
 	{
 		name:    "one of two interfaces is down",
@@ -101,6 +116,7 @@ var faults = []fault{
 		cause:  onB("ip link set ib0.8001 down"),
 		expect: "pkey = 0x8001",
 		says:   "ib0.8001 is administratively down", exit: 2,
+		reach: "not_joined", reachBack: "no_route",
 	},
 	{
 		name:    "one of two interfaces is missing",
@@ -108,47 +124,55 @@ var faults = []fault{
 		cause:  onB("ip link delete ib0.8001"),
 		expect: "pkey = 0x8001",
 		says:   "on P_Key 0x8001 (up, in the group), but found 0", exit: 2,
+		reach: "not_joined", reachBack: "no_route",
 	},
 	{
 		name:   "smaller MTU of the interface",
 		cause:  onB("ip link set ib0 mtu 1500"),
 		expect: "min_mtu = 2044",
 		says:   "ib0 has an MTU of 1500", exit: 2,
+		reach: "ok peer_mtu_smaller", reachBack: "ok",
 	},
 	{
 		name:   "smaller MTU of the group",
 		cause:  newRules("Default=0x7fff,ipoib,mtu=3 : ALL=full;"),
 		expect: "min_mtu = 2044",
 		says:   "ib0 has an MTU of 1020", exit: 2,
+		reach: "ok",
 	},
 	{
 		name:  "smaller MTU of the port",
 		cause: newRules("Default=0x7fff,ipoib,mtu=5 : ALL=full;"),
 		says:  "mtu_too_small", exit: 2,
+		reach: "mtu_too_small",
 	},
 	{
 		name:    "shared subnet where an interface does not answer",
 		prepare: addSecondAdapter, to: secondB,
 		cause: onB("sysctl -w net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.all.arp_ignore=1"),
 		says:  "shared_subnet", exit: 1,
+		reach: "no_neighbour", reachBack: "ok",
 	},
 	{
 		name:    "shared subnet where one interface answers for both",
 		prepare: addSecondAdapter, to: secondB,
 		cause: onB("sysctl -w net.ipv4.conf.all.arp_filter=1"),
 		works: true, says: "shared_subnet", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:    "limited, where full membership is expected",
 		prepare: configureB("ignore_warnings = ['pkey_limited']\n[[expect]]\nmembership = 'full'"),
 		cause:   newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full;"),
 		says:    "limited member", exit: 2,
+		reach: "no_neighbour",
 	},
 
 	{
 		name:  "no address, until a DHCP server answers",
 		cause: startDHCPClient,
 		says:  "a DHCP client is waiting on ib0", exit: 1,
+		reach: "no_neighbour", reachBack: "no_route",
 		mend: startDHCPServer,
 	},
 	{
@@ -156,11 +180,13 @@ var faults = []fault{
 		prepare: configureB("[[expect]]\naddress = '192.0.2.0/24'"),
 		cause:   onB(dropAddress),
 		says:    "ib0 has no IP address", exit: 2,
+		reach: "no_neighbour", reachBack: "no_route",
 	},
 	{
 		name:  "address on a bond that Linux has left empty",
 		cause: onB(dropAddress + refusingBond + "; ip link set ib0 up"),
 		says:  "the bond is empty. Its mode is 802.3ad", exit: 1,
+		reach: "no_reply", reachBack: "no_route",
 		mend: func(_, b *host, _ string) {
 			b.run("ip link delete bond0")
 			b.addBond(watchesLinks, addressB, "ib0")
@@ -178,6 +204,7 @@ var faults = []fault{
 		note:    "note ib0: carrier, but no IP address",
 		expect:  "address = '192.0.2.0/24'",
 		says:    "ib0 has no IP address", exit: 2,
+		reach: "no_neighbour", reachBack: "no_route",
 	},
 	{
 		name: "address on one rail of three",
@@ -188,17 +215,20 @@ var faults = []fault{
 			b.awaitCarrier("ib2")
 		},
 		works: true, says: "OK: in 3 of 3 groups", exit: 0,
+		reach: "ok",
 	},
 	{
 		name:  "port that never had a cable",
 		cause: func(_, b *host) { b.fabric.Unplug("c"); b.addSecond() },
 		works: true, says: "unused_port", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:    "pulled cable, whose address a network manager takes away",
 		prepare: addOtherSubnet,
 		cause:   func(_, b *host) { b.pullCable(); b.run(dropAddress) },
 		says:    "CRITICAL: ib0: link_down", exit: 2,
+		reach: "no_neighbour", reachBack: "no_route",
 	},
 
 	{
@@ -209,24 +239,28 @@ var faults = []fault{
 		},
 		cause: func(_, b *host) { b.pullCable() },
 		works: true, says: "bond0 works through ib1, but has lost ib0", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:    "bond that has lost both cables",
 		prepare: bondPorts(watchesLinks),
 		cause:   pullBothCables,
 		says:    "bond0 has lost all its members", exit: 2,
+		reach: "absent",
 	},
 	{
 		name:    "bond that watches no link, and has lost a cable",
 		prepare: bondPorts("miimon 0"),
 		cause:   func(_, b *host) { b.pullCable() },
 		says:    "has not changed to ib1", exit: 2,
+		reach: "no_neighbour", reachBack: "absent",
 	},
 	{
 		name:    "bond that stays with a member that has lost its group",
 		prepare: bondPorts(watchesLinks),
 		cause:   func(_, b *host) { b.fabric.Leave(b.node, sa.DefaultPKey) },
 		says:    "has not changed to ib1", exit: 2,
+		reach: "no_neighbour", reachBack: "ok not_joined",
 		mend: func(_, b *host, said string) {
 			b.run(commandIn(b, said, "ip link"))
 			b.awaitPing(addressA)
@@ -239,12 +273,14 @@ var faults = []fault{
 		prepare: bondChildren, from: storageA, to: storageB,
 		cause: func(_, b *host) { b.pullCable() },
 		works: true, says: "bond0 works through ib1.8001, but has lost ib0.8001", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:    "bond of children that has lost both cables",
 		prepare: bondChildren, from: storageA, to: storageB,
 		cause: pullBothCables,
 		says:  "bond0 has lost all its members", exit: 2,
+		reach: "absent",
 	},
 
 	{
@@ -256,6 +292,7 @@ var faults = []fault{
 			}
 		},
 		works: true, says: "flapping", exit: 1,
+		reach: "ok",
 	},
 	{
 		name:    "neighbour table that overflows",
@@ -356,6 +393,7 @@ func (f fault) test(t *testing.T) {
 	} else if pings() {
 		t.Error("pings failed only for a moment")
 	}
+	f.judgeReach(a, b, from, to)
 
 	if f.mend != nil {
 		f.mend(a, b, said)
