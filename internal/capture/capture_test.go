@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -151,6 +152,25 @@ func TestDaemonsErrorIsNotSaved(t *testing.T) {
 	status, _ := c.AskDaemon(func() (*agent.Snapshot, error) { return &agent.Snapshot{ReloadError: `line 3, "key = hunter2"`}, nil })
 	if status.ReloadError == "" || strings.Contains(c.Daemon["status"].Value.ReloadError, "hunter2") {
 		t.Errorf("got %q", status.ReloadError)
+	}
+}
+
+// Few of a fuzzer's files are JSON, so this puts odd values in each place of one that is.
+func TestOddValuesAreJudgedOrRefused(t *testing.T) {
+	good, judged := format1(t), 0
+	for _, at := range regexp.MustCompile(`(?m)(?:^ +|: )("(?:[^"\\]|\\.)*"|\d+),?$`).FindAllStringSubmatchIndex(good, -1) {
+		odd := []string{"0", "-1", "9223372036854775807"}
+		if good[at[2]] == '"' {
+			odd = []string{`""`, `"0"`, `"4294967295"`}
+		}
+		for _, value := range odd {
+			if c, err := Read("saved", strings.NewReader(good[:at[2]]+value+good[at[3]:])); err == nil && replay(t, c) != nil {
+				judged++
+			}
+		}
+	}
+	if judged < 300 {
+		t.Errorf("only %d files were judged", judged)
 	}
 }
 

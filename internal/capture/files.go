@@ -85,7 +85,7 @@ func (s state) restore(dir string, ago time.Duration) (agent.Options, error) {
 	return o, errors.Join(write(groupsFile, later(s.Groups, ago)), write(holdsFile, s.Holds))
 }
 
-var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`)
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)`)
 
 // later moves every time in a file, so that no remembered group expires in an old Capture.
 func later(content []byte, by time.Duration) []byte {

@@ -145,6 +145,21 @@ var fieldHosts = map[string]struct {
 		config:  "min_group_rate = 100",
 		reasons: map[string]int{"ok": 1}, omit: []string{"cable"},
 	},
+	"an NDR card in a QEMU guest, under bridges that claim 2.5 GT/s x1": {
+		build: func(s *site) {
+			const claimed, actual = "2.5 GT/s PCIe", "32.0 GT/s PCIe"
+			card := s.RootPort(claimed, 1).Child(claimed, 1).Child(claimed, 1).Child(actual, 16).Adapter("mlx5_0")
+			s.cable("mlx5_0", "4X NDR", card.Port("400 Gb/sec (4X NDR)")).Interface("ib0", sa.DefaultPKey)
+		},
+		reasons: map[string]int{"ok": 1}, says: []string{"OK: in 1 of 1 groups"},
+	},
+	"a copy of sysfs whose links lead nowhere": {
+		build: func(s *site) {
+			s.adapter("mlx5_0", hdr).Interface("ib0", sa.DefaultPKey)
+			s.Remove("sys/devices")
+		},
+		severity: agent.Unknown, reasons: map[string]int{"unreadable": 2}, says: []string{"the copy of sysfs is not whole"}, omit: []string{"firmware", "dmesg"},
+	},
 	"an interface whose address cannot be read": {
 		build:    func(s *site) { s.Break(s.adapter("mlx5_0", hdr).Interface("ib0", sa.DefaultPKey) + "/address") },
 		severity: agent.Unknown, reasons: map[string]int{"unreadable": 1}, says: []string{"ib0/address"},
