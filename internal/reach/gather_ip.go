@@ -30,6 +30,9 @@ func (m Machine) contact(ctx context.Context, f *Facts) error {
 	if !f.ip.sender.NoCarrier {
 		f.ip.small, f.ip.failure = m.Network.Contact(ctx, f.ip.address, f.ip.route)
 	}
+	if f.ip.small.Sent > 0 && !f.ip.small.Answered {
+		f.host = m.Host.Scan(everyDevice) // the pings may have filled the neighbour table
+	}
 	if f.to.guid = f.ip.small.Neighbour.GUID; f.ip.viaRouter() { // the fabric ends there
 		f.to.hosts = m.Network.Names(ctx, f.ip.route.Gateway)
 	}

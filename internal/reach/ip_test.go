@@ -217,6 +217,15 @@ func TestPingThatIsNotAnswered(t *testing.T) {
 	want(t, r.reach("203.0.113.2"), "CRITICAL no_reply", "does not send the ping", "this host's firewall")
 }
 
+func TestFullNeighbourTable(t *testing.T) {
+	r := newRig(t)
+	r.neighbour = probe.Neighbour{}
+	r.host.SetNeighbours(host.NeighbourTable{Entries: 1024, Thresholds: [3]int{128, 512, 1024}})
+	want(t, r.reach("192.0.2.2"), "CRITICAL no_neighbour", "1,024 of its 1,024 entries", "On both, raise its limits")
+	r.refusal = syscall.ENOBUFS
+	want(t, r.reach("192.0.2.2"), "CRITICAL no_neighbour", "does not send the ping", "sysctl -w")
+}
+
 func TestPortWithoutASubnetManager(t *testing.T) {
 	r := newRig(t)
 	r.fabric.StopSM()

@@ -141,10 +141,19 @@ func (j *judge) neighbour() Step {
 	case guid == 0 && ip.small.Refusal != nil:
 		return j.refused(LayerNeighbour, NoNeighbour, ip.small.Refusal)
 	case guid == 0:
-		return failed(LayerNeighbour, NoNeighbour, "no neighbour answers for %v", next).
-			advise("run `ipoib-agent check` and `ip address` on the peer: it must have %v on an interface in partition %v, and ARP settings that let it answer there", next, j.PKey)
+		return j.noAnswer()
 	}
 	return j.rightNeighbour()
+}
+
+func (j *judge) noAnswer() Step {
+	step := failed(LayerNeighbour, NoNeighbour, "no neighbour answers for %v", j.ip.nextHop()).
+		advise("run `ipoib-agent check` and `ip address` on the peer: it must have %v on an interface in partition %v, "+
+			"ARP settings that let it answer there, and room in its neighbour table", j.ip.nextHop(), j.PKey)
+	if full := host.NeighbourTableFull(&j.host); full.Code != "" {
+		step.hint += fmt.Sprintf(". It may well have none, for here %s. On both, %s", full.Message, full.Hint)
+	}
+	return step
 }
 
 // rightNeighbour sees that only one host answers, and that it is the one with the address's name.

@@ -299,6 +299,7 @@ var faults = []fault{
 		prepare: startAgentOnB("interval = '1s'\nspread = '0s'"),
 		cause:   func(a, _ *host) { a.limitNeighbours(1) },
 		says:    "has overflowed", exit: 1,
+		reach: "no_neighbour",
 		// Only the first network namespace has these settings.
 		mend: func(a, _ *host, said string) { a.run(commandIn(a, said, "sysctl")) },
 	},
