@@ -46,6 +46,6 @@ func UnusedPort(inv *Inventory, port *mcast.Port) mcast.Warning {
 		Code:    mcast.UnusedPort,
 		Message: name + " is up, but has no address and has not had carrier since boot, so its port seems to be unused",
 		Hint: fmt.Sprintf("if so, leave %s down, or add %q to `devices`. If the port should work, name it in an [[expect]]",
-			name, "!"+port.PortID.String()),
+			name, "!"+port.String()),
 	}
 }

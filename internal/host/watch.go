@@ -52,7 +52,7 @@ func (h *Linux) noteLink(event netlink.LinkUpdate) bool {
 	switch {
 	case event.Header.Type == unix.RTM_DELLINK:
 		delete(h.takenDown, index)
-	case isIPoIB && event.Change&unix.IFF_UP != 0 && event.IfInfomsg.Flags&unix.IFF_UP == 0:
+	case isIPoIB && event.Change&unix.IFF_UP != 0 && event.Flags&unix.IFF_UP == 0:
 		h.takenDown[index]++
 	}
 	_, known := h.lastAddresses[index] // a bond without members has Ethernet's type
