@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Process is a program that runs beside a test, and ends with it.
@@ -55,8 +57,13 @@ func (p *Process) Log() string {
 // PID returns the process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Signal sends a signal, unless the program has already ended.
-func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+// Signal sends a signal, unless the program has already ended. After SIGSTOP it
+// waits for every thread to stop: on a busy machine, some go on for a while.
+func (p *Process) Signal(sig syscall.Signal) {
+	if err := p.cmd.Process.Signal(sig); err == nil && sig == syscall.SIGSTOP {
+		_ = unix.Waitid(unix.P_PID, p.PID(), new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+	}
+}
 
 // Stop sends a signal and returns the exit code, which is -1 if the signal was fatal.
 func (p *Process) Stop(sig syscall.Signal) int {
