@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/watch"
 )
 
 func checkConfigCommand() *cobra.Command {
@@ -38,11 +40,27 @@ problem, and exits 3.`,
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s: min_group_rate %s, %d [[group]], %d [[expect]]\n",
 				text.Clean(file.path()), state, cfg.Policy.MinRate, len(cfg.Groups), len(cfg.Expectations))
+			describeWatch(cmd, cfg)
 			return err
 		},
 	}
 	file.addFlag(cmd)
 	return cmd
+}
+
+// describeWatch says whether this host would be a watcher. A key that cannot be used
+// stops no reload, since the host's own groups do without it.
+func describeWatch(cmd *cobra.Command, cfg *config.Config) {
+	switch {
+	case len(cfg.Fabric.Watchers) == 0:
+	case !watch.IsNamed(cfg, new(hostFlags).names()):
+		fmt.Fprintln(cmd.OutOrStdout(), "this host is not one of fabric.watchers")
+	default:
+		fmt.Fprintln(cmd.OutOrStdout(), "this host watches the whole fabric")
+		if _, err := query.ReadKey(cfg.SAKeyFile); err != nil && cfg.SAKeyFile != "" {
+			remark(cmd, "its audits will fail: "+err.Error())
+		}
+	}
 }
 
 // loadStrictly also refuses what a start only warns of.

@@ -158,10 +158,5 @@ func (d *demo) snapshot(h demoHost) (*subnet.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := query.Dial(from, config.Default())
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	return live.Read(d.ctx, conn, live.Options{})
+	return live.Read(d.ctx, from, config.Default(), live.Options{})
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -64,7 +63,7 @@ Exit codes:
   ipoib-agent fabric --since yesterday.json --save today.json
   ipoib-agent fabric --pkey 0x8010 --rate 100 --mtu 4096
   ipoib-agent fabric --partitions /etc/opensm/partitions.conf`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()
@@ -96,10 +95,14 @@ func (f *fabricFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return withHint(err)
 	}
-	if err := f.keep(cmd, snapshot); err != nil {
-		return err
-	}
 	report, err := audit.Judge(snapshot, o)
+	switch {
+	case f.save == "":
+	case f.savesOverSince() && (err != nil || !snapshot.Supersedes(o.Since)):
+		remark(cmd, "this run could not tell every change, so "+f.save+" stays as it is, for the next one")
+	default:
+		err = errors.Join(err, snapshot.Save(f.save, buildVersion()))
+	}
 	switch {
 	case err != nil:
 	case f.json:
@@ -115,16 +118,6 @@ func (f *fabricFlags) run(cmd *cobra.Command) error {
 	return exitCode(report.Severity)
 }
 
-// withHint words an error that came of asking the SA.
-func withHint(err error) error {
-	if problem, explained := errors.AsType[*mcast.Problem](err); explained && problem.Hint != "" {
-		return fmt.Errorf("%w\nhint: %s", err, problem.Hint)
-	} else if errors.Is(err, context.Canceled) {
-		return errors.New("interrupted")
-	}
-	return err
-}
-
 func (f *fabricFlags) options(cmd *cobra.Command) (o audit.Options, err error) {
 	fromStdin := 0
 	for _, path := range []string{f.partitions, f.since, f.load, strings.TrimPrefix(f.expect, "@")} {
@@ -137,8 +130,6 @@ func (f *fabricFlags) options(cmd *cobra.Command) (o audit.Options, err error) {
 		return o, errors.New("--port: ports are numbered from 1")
 	case fromStdin > 1:
 		return o, errors.New("only one of the files can be standard input")
-	case f.save == "-":
-		return o, errors.New("--save needs the name of a file")
 	}
 	stdin := cmd.InOrStdin()
 	o.Nodes = make(audit.Patterns, len(f.nodes))
@@ -193,8 +184,8 @@ func (f *fabricFlags) snapshot(cmd *cobra.Command, o audit.Options) (*subnet.Sna
 	if err != nil {
 		return nil, err
 	}
-	if from := s.From; !strings.EqualFold(cmp.Or(f.port.Device, from.Device), from.Device) || cmp.Or(f.port.Number, from.Number) != from.Number {
-		return nil, fmt.Errorf("%s was saved through %s/%d, and shows no other port's view", f.load, from.Device, from.Number)
+	if !query.Fits(s.From.PortID(), f.port) {
+		return nil, fmt.Errorf("%s was saved through %v, and shows no other port's view", f.load, s.From.PortID())
 	}
 	if isTerminal(cmd.ErrOrStderr()) {
 		remark(cmd, "this is the fabric as it was at "+s.Taken.Local().Format("2006-01-02 15:04:05 MST"))
@@ -207,6 +198,9 @@ func (f *fabricFlags) ask(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot
 	if err != nil {
 		return nil, err
 	}
+	if cfg.Fabric.ExpectHosts != "" && o.Expect == nil && isTerminal(cmd.ErrOrStderr()) {
+		remark(cmd, "fabric.expect_hosts is for the watcher; to look for those hosts now, give --expect-hosts")
+	}
 	surroundings, closeHost, err := f.host.open(cmd)
 	if err != nil {
 		return nil, err
@@ -216,11 +210,6 @@ func (f *fabricFlags) ask(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot
 	if err != nil {
 		return nil, err
 	}
-	conn, err := query.Dial(from, cfg)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
 
 	needs := o.Needs()
 	if f.save != "" {
@@ -233,27 +222,15 @@ func (f *fabricFlags) ask(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot
 		needs.Progress = new(live.Progress)
 		eraseProgress = showProgress(cmd.ErrOrStderr(), needs.Progress)
 	}
-	s, err := live.Read(ctx, conn, needs)
+	s, err := live.Read(ctx, from, cfg, needs)
 	eraseProgress()
 
 	const manyLines, bytesPerLine = 1000, 200
-	if lines := s.From.Logged; err == nil && lines >= manyLines {
+	if err == nil && s.From.Logged >= manyLines {
 		remark(cmd, fmt.Sprintf("this run made OpenSM log about %s harmless lines (ERR 1F1A, %.1f MB). --pkey makes that less, and with sa.key_file it logs none",
-			text.Thousands(lines), float64(lines)*bytesPerLine/1e6))
+			text.Thousands(s.From.Logged), float64(s.From.Logged)*bytesPerLine/1e6))
 	}
 	return s, err
-}
-
-// keep writes the snapshot for --save.
-func (f *fabricFlags) keep(cmd *cobra.Command, s *subnet.Snapshot) error {
-	switch {
-	case f.save == "":
-		return nil
-	case f.savesOverSince() && !s.KnowsPorts():
-		remark(cmd, "the SA showed no ports, so "+f.save+" stays as it is, for the next comparison")
-		return nil
-	}
-	return s.Save(f.save, buildVersion())
 }
 
 // writeHostList keeps standard output for the list. Why that may mislead goes to standard error.
@@ -267,9 +244,4 @@ func writeHostList(cmd *cobra.Command, report *audit.Report) error {
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), list)
 	return err
-}
-
-// remark says something beside a command's result.
-func remark(cmd *cobra.Command, words string) {
-	fmt.Fprintln(cmd.ErrOrStderr(), "ipoib-agent:", text.Clean(words))
 }

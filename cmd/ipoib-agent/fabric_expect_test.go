@@ -93,6 +93,7 @@ func TestFabricShowsHealthyPortsAndTheSubnetManagers(t *testing.T) {
 	r.look("--pkey", "0x8010", "--node", "n2").want(0, "n2 mlx5_0 port 1: limited member, in the group 0x0000000000002001 4xQDR (40 Gb/s) to leaf0 port 4",
 		"master: sm, LID 1, priority 10 no standby")
 	r.look("--pkey", "0x8010", "--node", "n3", "--node", "n2").want(1, "WARNING: n3 is not a member of 0x8010", "n2 mlx5_0")
+	r.look("--node", "n3.example.org").want(0, "n3 mlx5_0 port 1: full member", "Partition 0x8010: no port that matches is a member")
 	r.look("--node", "n2", "--node", "n9").want(3, `matches "n9"`)
 	if ports := r.look("--node", "n[!1]", "--json").fabricJSON().Partitions[0].Ports; len(ports) != 2 || ports[0].Node != "n2 mlx5_0" || ports[1].Node != "n3 mlx5_0" {
 		t.Errorf("n[!1] selects %+v", ports)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -46,6 +47,7 @@ func (c *cluster) checkSources(from *clusterPort) {
 		same("loaded", flags, plain, call(c.T, append([]string{"fabric", "--load", saved}, flags...)...))
 		same("loaded from a run with the key", flags, keyed, call(c.T, append([]string{"fabric", "--load", keyedFile}, flags...)...))
 		if !strings.Contains(strings.Join(flags, " "), "--partitions") { // the key compares more
+			keyed.stderr = regexp.MustCompile(`.*may have IPoIB there.*\n`).ReplaceAllString(keyed.stderr, "") // only the key knows
 			same("with the key", flags, plain, keyed)
 		}
 	}
@@ -84,4 +86,21 @@ func TestFabricRefusesFilesThatItCannotUse(t *testing.T) {
 	call(t, "fabric", "--load", exampleTopology).want(3, "is not a file from `ipoib-agent fabric --save`")
 	call(t, "fabric", "--load", fixture, "--expect-hosts", "n[1-999999999]").want(3, "--expect-hosts:", "limit")
 	call(t, "fabric", "--load", fixture, "--expect-hosts", "@"+os.DevNull).want(3, "--expect-hosts:")
+}
+
+func TestARunThatTellsNoChangeKeepsTheFileToCompareWith(t *testing.T) {
+	r, file := newRack(t, lab.Spec{}, "4xEDR", "4xEDR"), filepath.Join(t.TempDir(), "saved")
+	r.joinAll(sa.DefaultPKey)
+	rolling := []string{"--since", file, "--save", file}
+	r.look(rolling...).want(0, "does not exist yet")
+	r.Unplug("n2")
+	r.SetPartitions("Default=0x7fff,ipoib : ALL=limited, SELF=full;")
+	r.SM.Sweep()
+	r.look(rolling...).want(1, "stays as it is")
+
+	r.SetPartitions("Default=0x7fff,ipoib : ALL=full;")
+	r.SM.Sweep()
+	r.look(append(rolling, "--node", "mistyped")...).want(3)
+	r.look(rolling...).want(1, "n2 mlx5_0 is gone")
+	r.look(rolling...).want(0, "Nothing has changed")
 }

@@ -52,7 +52,7 @@ a file; otherwise 0.`,
 
   # Let it go live.
   mv $conf.new $conf`,
-		Args: cobra.NoArgs,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	flags := cmd.Flags()

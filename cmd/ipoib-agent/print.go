@@ -1,14 +1,20 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"ipoib-agent/agent"
 	"ipoib-agent/internal/screen"
+	"ipoib-agent/internal/text"
+	"ipoib-agent/mcast"
 )
 
 func printSnapshot(w io.Writer, s *agent.Snapshot, now time.Time, asJSON bool) error {
@@ -30,4 +36,19 @@ func isTerminal(w io.Writer) bool {
 	}
 	_, err := unix.IoctlGetTermios(int(f.Fd()), unix.TCGETS)
 	return err == nil
+}
+
+// withHint words an error that came of asking the SA.
+func withHint(err error) error {
+	if problem, explained := errors.AsType[*mcast.Problem](err); explained && problem.Hint != "" {
+		return fmt.Errorf("%w\nhint: %s", err, problem.Hint)
+	} else if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+// remark says something beside a command's result.
+func remark(cmd *cobra.Command, words string) {
+	fmt.Fprintln(cmd.ErrOrStderr(), "ipoib-agent:", text.Clean(words))
 }

@@ -153,7 +153,7 @@ func TestSAThatStopsIsLeftAlone(t *testing.T) {
 			}
 		})
 		report := r.look(Options{})
-		want(r.T, report, finding.Unknown, "", "for 909 ports it is not known")
+		want(r.T, report, finding.Unknown, "", "for 500 ports the SA did not say")
 		if list, _ := report.HostList(); list != "" || requests > 200 {
 			r.Errorf("sent %d requests, and lists %q", requests, list)
 		}
@@ -194,10 +194,7 @@ func TestCancelEndsAWaitAtOnce(t *testing.T) {
 		})
 		from, err := query.Choose(r.first, config.Default(), mcast.PortID{}, 0)
 		r.must(err)
-		conn, err := query.Dial(from, config.Default())
-		r.must(err)
-		defer conn.Close()
-		if _, err := live.Read(ctx, conn, live.Options{}); !errors.Is(err, context.Canceled) || time.Since(at) > 10*time.Millisecond {
+		if _, err := live.Read(ctx, from, config.Default(), live.Options{}); !errors.Is(err, context.Canceled) || time.Since(at) > 10*time.Millisecond {
 			r.Errorf("got %v after %v", err, time.Since(at))
 		}
 	})

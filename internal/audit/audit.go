@@ -14,7 +14,6 @@ import (
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/subnet/live"
 	"ipoib-agent/internal/text"
-	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
 
@@ -34,7 +33,7 @@ func (o Options) Needs() live.Options {
 	needs := live.Options{PKey: o.PKey, Fullness: func(pkey sa.PKey) bool {
 		return len(o.Nodes) > 0 || o.Since != nil || o.File != nil && o.File.Find(pkey) != nil
 	}}
-	if o.Expect == nil { // whether one of those is missing depends on the others
+	if o.Expect == nil { // otherwise a host's verdict depends on how many others have joined
 		needs.Nodes = o.Nodes.Match
 	}
 	return needs
@@ -72,7 +71,7 @@ func (v *view) whole() bool { return v.Members != nil && !v.limited && !v.OnlyJo
 // the snapshot cannot show.
 func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 	if o.PKey != 0 && s.Partition(o.PKey) == nil {
-		return nil, query.NotInPartition(mcast.PortID{Device: s.From.Device, Number: s.From.Number}, o.PKey)
+		return nil, query.NotInPartition(s.From.PortID(), o.PKey)
 	}
 	r := &Report{
 		Device: s.From.Device, Port: s.From.Number, Notes: []string{}, Differences: []Difference{},
@@ -128,7 +127,7 @@ func (a *auditor) checkPatterns() error {
 		known := slices.ContainsFunc(a.Ports, matches) || slices.ContainsFunc(a.Expect, pattern.matches) ||
 			a.Since != nil && slices.ContainsFunc(a.Since.Ports, matches)
 		if !known && a.KnowsPorts() {
-			return fmt.Errorf("no host or node description that this port can see matches %q; a host that is down is not on the fabric", pattern)
+			return fmt.Errorf("no host or node description that this port can see matches %q; a host that is down is not on the fabric, and each host needs a --node of its own", pattern)
 		}
 	}
 	return nil

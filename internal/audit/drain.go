@@ -14,10 +14,21 @@ import (
 // reasons why the list may mislead.
 func (r *Report) HostList() (list string, caveats []string) {
 	byGUID := map[string]string{}
+	var clones []string
 	for _, p := range r.Partitions {
 		for _, port := range slices.Concat(keep(p.Out, r.isListed), p.LockedOut) {
-			byGUID[port.GUID] = port.Host
+			if port.nameIsIn {
+				clones = append(clones, port.Host)
+			} else {
+				byGUID[port.GUID] = port.Host
+			}
 		}
+	}
+	if clones != nil {
+		caveats = append(caveats, "not listed: "+hostlist.Describe(clones)+", because a port that is out has the name of another that is in; --json gives the GUIDs")
+	}
+	if r.alsoElsewhere != nil {
+		caveats = append(caveats, "these are also in a partition that this port is not in, and may have IPoIB there: "+hostlist.Describe(r.alsoElsewhere))
 	}
 	hosts := slices.Collect(maps.Values(byGUID))
 	if unnamed := len(keep(hosts, func(host string) bool { return host == "" })); unnamed > 0 {

@@ -1,12 +1,12 @@
 package audit
 
 import (
-	"cmp"
 	"slices"
 
 	"ipoib-agent/internal/hostlist"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
 )
 
 const (
@@ -39,7 +39,7 @@ var missingWords = map[mcast.Reason]string{
 	subnet.NotJoined:  "the port has not joined",
 
 	mayBeHidden:   "this port sees only a part of the fabric and its partitions",
-	mayBeUnnamed:  "no port has that name, but some ports in the group name no host, or share one description",
+	mayBeUnnamed:  "no port has that name, but one has a name like it, or some ports in the group name no host or share one description",
 	mayBeJoining:  "most of the expected hosts have not joined, as after a restart of the subnet manager",
 	answerMissing: "the SA's answer is missing or out of date",
 }
@@ -57,29 +57,32 @@ func namesOf(hosts []MissingHost) string {
 // findMissing sorts the expected hosts that are not known to be in a group.
 func (a *auditor) findMissing() {
 	var out []MissingHost
-	seen, waiting, ifNotFound := map[string]bool{}, 0, a.notFoundReason()
-	came, lastSeen := a.hostsThatCame(), a.lastSeen()
+	search := a.newSearch()
+	seen, waiting, absent := map[string]bool{}, 0, 0
 	for _, host := range a.Expect {
 		if seen[hostlist.Key(host)] {
 			continue
 		}
 		seen[hostlist.Key(host)] = true
-		m := a.judgeHost(host, ifNotFound, lastSeen)
-		if m.Reason == subnet.Absent && came[hostlist.Key(host)] {
-			m.Reason = answerMissing
-		}
+		m := search.judgeHost(host)
 		if m.isWaiting() {
 			waiting++
+		} else if m.Reason == subnet.Absent {
+			absent++
 		}
 		if m.Reason != "" && (a.Nodes.Match(host) || len(a.shown(a.PortsOf(host))) > 0) {
 			out = append(out, m)
 		}
 	}
+	// A scheduler may have powered most hosts off. One or two are no sign of a restart, though.
+	const fewest = 3
+	mostAreWaiting := 2*waiting > len(seen) || waiting >= fewest && 2*waiting > len(seen)-absent
+	mayHaveRestarted := mostAreWaiting && !a.nearlyAllHaveJoined()
 
 	r := a.report
 	for _, m := range out {
 		switch {
-		case m.isWaiting() && 2*waiting > len(seen):
+		case m.isWaiting() && mayHaveRestarted:
 			m.Reason = mayBeJoining
 		case r.unconfirmed && m.Reason != mcast.PortTooSlow && m.Reason != mcast.MTUTooSmall:
 			m.Reason = answerMissing
@@ -88,9 +91,25 @@ func (a *auditor) findMissing() {
 			r.Uncertain = append(r.Uncertain, m)
 		} else {
 			r.Missing = append(r.Missing, m)
+			if a.PKey == 0 && slices.ContainsFunc(a.PortsOf(m.Host), a.hasUnseenPartition) {
+				r.alsoElsewhere = append(r.alsoElsewhere, m.Host)
+			}
 		}
 	}
 	r.Missing = ifKnown(r.Missing, r.Uncertain == nil)
+}
+
+// nearlyAllHaveJoined goes by all hosts, expected or not. It rules out that the SM has just restarted.
+func (a *auditor) nearlyAllHaveJoined() bool {
+	members, joined := map[subnet.Machine]bool{}, map[subnet.Machine]bool{}
+	for _, v := range keep(a.views, (*view).whole) {
+		for _, port := range v.ports.Ports {
+			if members[a.MachineOf(port)] = true; v.members[port.GUID].Joined == subnet.Yes {
+				joined[a.MachineOf(port)] = true
+			}
+		}
+	}
+	return 4*len(joined) > 3*len(members)
 }
 
 // isWaiting reports whether a restart of the SM would explain the reason.
@@ -98,118 +117,7 @@ func (m *MissingHost) isWaiting() bool {
 	return m.Reason == subnet.NotJoined || m.Reason == subnet.NoGroup
 }
 
-func (a *auditor) hostsThatCame() map[string]bool {
-	came := map[string]bool{}
-	for _, gap := range a.Gaps {
-		for _, description := range gap.Nodes {
-			came[hostlist.Key(subnet.HostOf(description))] = gap.Kind == subnet.PortsCame
-		}
-	}
-	return came
-}
-
-// notFoundReason says what it means that no port has a host's name.
-func (a *auditor) notFoundReason() mcast.Reason {
-	switch {
-	case !a.KnowsPorts() || a.Lacks(subnet.ManagerRestarted):
-		return answerMissing
-	case !a.ShowsAllPorts():
-		return mayBeHidden
-	}
-	for _, port := range keep(a.Ports, a.isUnnamed) {
-		if reason := a.judgePorts([]*subnet.Port{port}); reason == "" || reason == answerMissing || reason == mayBeHidden {
-			return mayBeUnnamed
-		}
-	}
-	return subnet.Absent
-}
-
-func (a *auditor) isUnnamed(port *subnet.Port) bool {
-	return subnet.HostOf(port.Node) == "" || a.IsShared(port.Node)
-}
-
-// judgeHost leaves the Reason empty for a host that has IPoIB.
-func (a *auditor) judgeHost(host string, ifNotFound mcast.Reason, lastSeen map[string][]End) MissingHost {
-	ports := a.PortsOf(host)
-	// A host that has lost its name is still known by its GUID.
-	if a.before != nil {
-		for _, was := range a.before.PortsOf(host) {
-			if port := a.Port(was.GUID); port != nil && a.isUnnamed(port) && !a.before.IsShared(was.Node) {
-				ports = append(slices.Clip(ports), port)
-			}
-		}
-	}
-	switch places, wasSeen := lastSeen[hostlist.Key(host)]; {
-	case len(ports) > 0:
-		return MissingHost{Host: host, Reason: a.judgePorts(ports)}
-	case ifNotFound == subnet.Absent || ifNotFound == mayBeUnnamed && wasSeen:
-		return MissingHost{host, subnet.Absent, keep(places, func(e End) bool { return e.GUID != "" })}
-	}
-	return MissingHost{Host: host, Reason: ifNotFound}
-}
-
-// lastSeen returns the switch ports of the hosts that were on the fabric earlier,
-// by the key of their name. One that was hidden is the zero End.
-func (a *auditor) lastSeen() map[string][]End {
-	places := map[string][]End{}
-	add := func(host string, place End) { places[hostlist.Key(host)] = append(places[hostlist.Key(host)], place) }
-	for _, l := range a.losses() {
-		add(l.Host, End{Node: l.Switch, GUID: l.SwitchGUID, Number: l.SwitchPort, label: l.Switch})
-	}
-	if a.before == nil {
-		return places
-	}
-	for _, port := range a.before.All().Ports {
-		var place End
-		if peer := port.Peer; peer.NodeGUID != 0 {
-			place = End{Node: peer.Node, GUID: peer.NodeGUID.String(), Number: peer.Number, label: a.before.Label(peer.Node, peer.NodeGUID)}
-		}
-		if !a.before.IsShared(port.Node) {
-			add(subnet.HostOf(port.Node), place)
-		}
-	}
-	return places
-}
-
-// judgePorts returns why none of a host's ports is in a group, or "" if one is.
-func (a *auditor) judgePorts(ports []*subnet.Port) mcast.Reason {
-	// Doubt comes first. Then comes the port that is nearest to joining.
-	order := []mcast.Reason{"", answerMissing, mayBeHidden, subnet.NotJoined, mcast.MTUTooSmall, mcast.PortTooSlow, notFoundJoined, subnet.NoGroup, notInPartition}
-	best := len(order) - 1
-	for _, v := range a.views {
-		for _, port := range ports {
-			best = min(best, slices.Index(order, v.standing(port)))
-		}
-	}
-	switch reason := order[best]; {
-	case reason == notFoundJoined:
-		return subnet.NotJoined
-	case a.PKey == 0 && (reason == subnet.NoGroup || reason == notInPartition):
-		return mayBeHidden // it may well have IPoIB, in a partition that this port is not in
-	default:
-		return reason
-	}
-}
-
-// standing returns why a port is not in the view's group, or "" if it is.
-func (v *view) standing(port *subnet.Port) mcast.Reason {
-	m, isMember := v.members[port.GUID]
-	switch {
-	case v.NoGroup && (isMember || !v.whole()):
-		return subnet.NoGroup
-	case m.Joined == subnet.Yes:
-		return ""
-	case v.Members == nil && m.Joined == "" || v.Group == nil && !v.NoGroup:
-		return answerMissing
-	case v.Members == nil || !isMember && v.OnlyJoined:
-		return cmp.Or(v.Group.Refuses(port), notFoundJoined)
-	case !isMember && v.limited:
-		return mayBeHidden
-	case !isMember:
-		return notInPartition
-	case m.Joined == subnet.No:
-		return v.whyOut(port)
-	default:
-		return answerMissing
-	}
+// hasUnseenPartition can tell only with the SA's key. So it changes no verdict.
+func (a *auditor) hasUnseenPartition(port *subnet.Port) bool {
+	return slices.ContainsFunc(port.PKeys, func(key sa.PKey) bool { return key.Base() != 0 && !a.From.IsIn(key) })
 }

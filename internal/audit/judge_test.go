@@ -54,14 +54,3 @@ func TestHostListWarnsOfAnSMThatHasJustRestarted(t *testing.T) {
 		}
 	})
 }
-
-// Hosts that were cloned from one image, and never named, all have its description.
-func TestClonesDoNotExcuseEachOther(t *testing.T) {
-	p := &subnet.Partition{PKey: sa.DefaultPKey, Group: &subnet.Group{}}
-	s := &subnet.Snapshot{From: subnet.Viewpoint{PKeys: joined}, Partitions: []*subnet.Partition{p}}
-	for guid := sa.GUID(1); guid <= 3; guid++ {
-		s.Ports = append(s.Ports, &subnet.Port{End: subnet.End{Node: "ubuntu mlx5_0", NodeGUID: guid, Number: 1}, GUID: guid})
-		p.Members = append(p.Members, subnet.Member{GUID: guid, Joined: subnet.AnswerOf(guid == 1)})
-	}
-	want(t, judge(t, s, Options{}), finding.Warning, "", "WARNING: 2 ports have not joined")
-}

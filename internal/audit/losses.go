@@ -20,8 +20,11 @@ func (a *auditor) lossFindings() (findings []Finding) {
 	if ports := changes.Recent(a.losses(), changes.LostPort, a.Taken); len(ports) > 0 {
 		say("ports_gone", text.Count(len(ports), "port is gone", "ports are gone"))
 	}
+	for _, group := range changes.Recent(a.losses(), changes.LostGroup, a.Taken) {
+		say("group_gone", "the group of "+group.Name+" is gone, or out of view")
+	}
 	if len(changes.Recent(a.losses(), changes.LostManager, a.Taken)) > 0 && !a.HasStandby() {
-		say("standby_lost", "no subnet manager stands by any longer")
+		say("standby_lost", "the standby subnet manager is lost")
 	}
 	return findings
 }

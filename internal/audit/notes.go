@@ -32,24 +32,27 @@ func (a *auditor) noteGaps() {
 	a.report.unconfirmed = a.Lacks(subnet.NoSecondLook)
 }
 
+// onlyJoined is the code of a note, as the kinds of gap are.
+const onlyJoined subnet.GapKind = "only_joined"
+
 // noteSparing says what a watcher has left out, to spare the subnet manager.
 func (a *auditor) noteSparing() {
 	const mostNamed = 8
-	var notAsked, onlyJoined []string
+	var notAsked, asked []string
 	for _, v := range a.views {
 		if slices.ContainsFunc(a.Gaps, func(g subnet.Gap) bool { return g.Kind == subnet.JoinsNotAsked && g.PKey == v.PKey }) {
 			notAsked = append(notAsked, v.PKey.String())
 		} else if v.OnlyJoined && (v.Group != nil || a.PKey != 0 || a.Try != (subnet.Group{})) {
-			onlyJoined = append(onlyJoined, v.PKey.String())
+			asked = append(asked, v.PKey.String())
 		}
 	}
 	if notAsked != nil {
 		a.notef(string(subnet.JoinsNotAsked), finding.Warning, "to spare the subnet manager, it was not asked who is in the group of %s. "+
 			"Give `sa.key_file`, with which that takes one request, or a longer `fabric.interval`", text.List(notAsked, mostNamed))
 	}
-	if onlyJoined != nil {
-		a.notef("only_joined", finding.Warning, "of %s, only the ports that are in its group were looked for, because OpenSM logs "+
-			"a line for each port outside a partition. With `sa.key_file` it logs nothing", text.List(onlyJoined, mostNamed))
+	if asked != nil {
+		a.notef(string(onlyJoined), finding.Warning, "in %s it was asked who has joined, but not who is a member, because OpenSM logs "+
+			"a line for each port outside a partition. With `sa.key_file` it logs nothing", text.List(asked, mostNamed))
 	}
 }
 
@@ -86,7 +89,7 @@ func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
 		_, message := noList("subnet managers", "they are not shown")
 		return finding.OK, message
 	case subnet.NoJoinAnswers:
-		return finding.Unknown, about(a.unansweredJoins(gap.PKey), "for %s it is not known whether it is in its group: %s. Try again", gap.Cause)
+		return finding.Unknown, about(a.unansweredJoins(gap.PKey), "for %s the SA did not say who has joined: %s. Try again", gap.Cause)
 	case subnet.NoFullnessAnswers:
 		if a.File == nil && a.Since == nil && len(a.Nodes) == 0 {
 			return finding.OK, ""
@@ -108,6 +111,9 @@ func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
 		return finding.OK, "the SA does not show this port the switches, so their names, the links between them and " +
 			"their room for multicast groups are left out. To see them, run this on a full member of 0xffff"
 	case subnet.HiddenCables:
+		if a.Lacks(subnet.PortsCame) { // theirs
+			return finding.OK, ""
+		}
 		return finding.OK, fmt.Sprintf("the SA does not show the cable at %s, so those links are not checked. It hides the cable of a port "+
 			"that is a full member of no partition; `ibnetdiscover` shows them all", text.Count(gap.Count, "switch port", "switch ports"))
 	case subnet.JoinsNotAsked:
@@ -132,18 +138,24 @@ func (a *auditor) shownHosts(descriptions []string) (hosts []string) {
 	return hosts
 }
 
-// unansweredJoins counts them in one partition or, if pkey is 0, in all.
-func (a *auditor) unansweredJoins(pkey sa.PKey) (n int) {
+// unansweredJoins counts the ports that lack an answer in one partition or, if pkey is 0, in all.
+func (a *auditor) unansweredJoins(pkey sa.PKey) int {
+	unanswered := map[*subnet.Port]bool{}
 	for _, v := range a.views {
 		if v.Group == nil || pkey != 0 && pkey != v.PKey {
 			continue
 		}
+		ports := v.ports.Ports
 		if v.Members == nil {
-			n += len(a.shown(a.Ports))
+			ports = a.Ports
 		}
-		n += len(keep(a.shown(v.ports.Ports), func(port *subnet.Port) bool { return v.members[port.GUID].Joined == "" }))
+		for _, port := range a.shown(ports) {
+			if v.members[port.GUID].Joined == "" {
+				unanswered[port] = true
+			}
+		}
 	}
-	return n
+	return len(unanswered)
 }
 
 // notePartialView says that some members are not seen. That is normal, and no finding,
@@ -180,28 +192,8 @@ func (a *auditor) noteBlindSpots() {
 			"Name one that is in `fabric.watchers`, such as the subnet manager's host", sa.DefaultPKey)
 	}
 	if len(a.From.Elsewhere) > 0 {
-		a.notef("other_subnet", finding.OK, "this host has ports that are not in this view, perhaps on another subnet: %s. "+
+		someNotFound := slices.ContainsFunc(a.Expect, func(host string) bool { return a.PortsOf(host) == nil })
+		a.notef("other_subnet", warningIf(someNotFound), "this host has ports that are not in this view, perhaps on another subnet: %s. "+
 			"To look from one of them, give --device and --port", strings.Join(a.From.Elsewhere, ", "))
 	}
-}
-
-// outsiders words each pattern of --node that has no port in the partition of --pkey.
-func (a *auditor) outsiders() (findings []Finding) {
-	v := a.views[0]
-	for _, pattern := range a.Nodes {
-		matches := func(port *subnet.Port) bool { return pattern.matches(port.Node) }
-		ports := keep(a.All().Ports, matches)
-		if a.PKey == 0 || v.Members == nil || len(ports) == 0 || slices.ContainsFunc(v.ports.Ports, matches) {
-			continue
-		}
-		hosts, words := subnet.HostsOf(ports), "is not a member of"
-		if !v.whole() {
-			words = "is not a full member of"
-		}
-		if strings.ContainsAny(hosts, ",[") {
-			hosts = "each of " + hosts
-		}
-		findings = append(findings, Finding{string(notInPartition), finding.Warning, fmt.Sprintf("%s %s %v", hosts, words, a.PKey)})
-	}
-	return findings
 }

@@ -191,3 +191,36 @@ func TestOtherDriversAndSAs(t *testing.T) {
 			finding.Unknown, "0xffff", "segment 4 came when the next was 3")
 	})
 }
+
+func TestATableThatFailsSpoilsNoMoreThanItMust(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	noManagers := relay{send: func(mad *sa.MAD) bool { return attributeOf(mad) != query.ManagerTable.Attribute }}
+	want(t, judge(t, s.readBehind(t, noManagers, "sa.retries = 0"), Options{}), finding.Critical, truth, "no list of subnet managers")
+
+	// An SA that takes the question for port 0 at its word lists no adapter.
+	switchLID := s.readBehind(t, relay{}, "").Devices[0].LID
+	noAdapters := relay{send: func(mad *sa.MAD) bool {
+		if attributeOf(mad) == query.PKeyTable.Attribute {
+			mad[55] |= 1 // only this LID, that of a switch
+			binary.BigEndian.PutUint16(mad[56:], switchLID)
+		}
+		return true
+	}}
+	want(t, judge(t, s.readBehind(t, noAdapters, lab.KeyConfig(t, 1)), Options{}), finding.Unknown, "0xffff", "no list of P_Keys")
+
+	var refused sync.Map // the IDs of the requests with a key
+	refusesKey := relay{
+		send: func(mad *sa.MAD) bool {
+			refused.Store([4]byte(mad[12:]), hasKey(mad))
+			return true
+		},
+		receive: func(mad *sa.MAD) bool {
+			if keyed, _ := refused.Load([4]byte(mad[12:])); keyed == true {
+				binary.BigEndian.PutUint16(mad[4:], uint16(sa.StatusInvalid))
+			}
+			return true
+		},
+	}
+	want(t, judge(t, s.readBehind(t, refusesKey, lab.KeyConfig(t, 1)), Options{}), finding.Critical, truth, "does not accept the key")
+}

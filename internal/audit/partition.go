@@ -27,7 +27,7 @@ func (a *auditor) partition(v *view) *Partition {
 	ports := a.shown(v.ports.Ports)
 	p.Members = new(len(ports))
 	if v.Group != nil {
-		a.sortOut(v, ports, p)
+		a.classify(v, ports, p)
 	}
 	if len(a.Nodes) > 0 {
 		for _, port := range ports {
@@ -40,12 +40,12 @@ func (a *auditor) partition(v *view) *Partition {
 	return p
 }
 
-// sortOut divides ports into in, out and unknown.
-func (a *auditor) sortOut(v *view, ports []*subnet.Port, p *Partition) {
-	joined := map[subnet.Machine]bool{}
+// classify divides ports into in, out and unknown.
+func (a *auditor) classify(v *view, ports []*subnet.Port, p *Partition) {
+	joined, joinedNames := map[subnet.Machine]bool{}, map[string]bool{}
 	for _, port := range v.ports.Ports {
 		if v.members[port.GUID].Joined == subnet.Yes {
-			joined[a.MachineOf(port)] = true
+			joined[a.MachineOf(port)], joinedNames[subnet.HostOf(port.Node)] = true, true
 		}
 	}
 	p.In = new(0)
@@ -58,15 +58,15 @@ func (a *auditor) sortOut(v *view, ports []*subnet.Port, p *Partition) {
 			}
 		case subnet.No:
 			out := a.describe(port, v.whyOut(port))
-			out.HostIsIn = joined[a.MachineOf(port)]
+			out.HostIsIn, out.nameIsIn = joined[a.MachineOf(port)], out.Host != "" && joinedNames[out.Host]
 			p.Out = append(p.Out, out)
 		default:
 			p.Unknown = append(p.Unknown, a.describe(port, ""))
 		}
 	}
 	slices.SortStableFunc(p.Out, func(a, b Port) int { return int(a.cause() - b.cause()) })
-	p.allOut = v.whole() && p.Unknown == nil
-	p.Out = ifKnown(p.Out, p.allOut)
+	p.AllOut = v.whole() && p.Unknown == nil
+	p.Out = ifKnown(p.Out, p.AllOut)
 }
 
 // whyOut explains the SA's answer that a port is not in the group.

@@ -29,7 +29,8 @@ func ParsePattern(s string) (Pattern, error) {
 
 func (p Pattern) matches(description string) bool {
 	host, _, _ := strings.Cut(description, " ")
-	return glob.Match(string(p), description) || glob.Match(string(p), host) || glob.Match(string(p), hostlist.Key(host))
+	return glob.Match(string(p), description) || glob.Match(string(p), host) || glob.Match(string(p), hostlist.Key(host)) ||
+		hostlist.IsName(string(p)) && strings.EqualFold(hostlist.Key(string(p)), host)
 }
 
 // Patterns add up. With none, everything matches.

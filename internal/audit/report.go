@@ -37,8 +37,9 @@ type Report struct {
 
 	options            Options
 	adapters, switches int
-	standsBy           bool // a subnet manager could take over
-	unconfirmed        bool // the SM may have restarted during the run
+	standsBy           bool     // a subnet manager could take over
+	alsoElsewhere      []string // the Missing that are also in a partition out of view
+	unconfirmed        bool     // the SM may have restarted during the run
 }
 
 // A Finding is a few words with a code. It has no capital and no full stop.
@@ -65,15 +66,14 @@ type Partition struct {
 	LockedOut []Port  `json:"locked_out,omitzero"`
 	Ports     []Port  `json:"ports,omitempty"` // all that --node names
 
+	// AllOut says that Out has every member that is not in the group.
+	AllOut bool `json:"-"`
+
 	pkey            sa.PKey
-	allOut          bool
 	safe            subnet.Group
 	repairedRate    rate.Rate // the safe rate, were every degraded link repaired
 	othersLockedOut int       // of the ports that --node leaves out
 }
-
-// KnowsAllOut reports whether Out has every member that is not in the group.
-func (p *Partition) KnowsAllOut() bool { return p.allOut }
 
 // A Group is a broadcast group as the SA has it.
 type Group struct {
@@ -115,6 +115,7 @@ type Port struct {
 
 	peerLabel string
 	degraded  bool
+	nameIsIn  bool // a port in the group has the same host name, though it may be a clone
 }
 
 // WriteJSON writes the report as one JSON object.

@@ -97,12 +97,7 @@ func read(t *testing.T, host agent.Host, cfg *config.Config, needs live.Options)
 	if err != nil {
 		t.Fatal(err)
 	}
-	conn, err := query.Dial(from, cfg)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	s, err := live.Read(t.Context(), conn, needs)
+	s, err := live.Read(t.Context(), from, cfg, needs)
 	if err != nil {
 		t.Fatal(err)
 	}

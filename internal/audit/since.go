@@ -25,7 +25,7 @@ func (a *auditor) compareWithEarlier() error {
 	case !a.Since.ShowsAllPorts() || !a.ShowsAllPorts():
 		a.notef("since_partial", finding.Warning, "a port may have gone or come unseen, because not both snapshots show the whole fabric. "+
 			"Take them on a full member of 0xffff")
-	case a.Since.Lacks(subnet.NoMemberTable, subnet.NoJoinAnswers, subnet.JoinsNotAsked, subnet.GroupChanged, subnet.NoPortTable, subnet.NoLinkTable):
+	case !a.Since.IsWhole() || a.Since.Lacks(subnet.JoinsNotAsked):
 		a.notef("since_partial", finding.Warning, "the earlier snapshot lacks some answers, so some changes may be missing")
 	}
 	if a.Since.Taken.After(a.Taken) {

@@ -51,7 +51,9 @@ func (a *auditor) conclude() {
 	count("links_degraded", finding.Warning, len(r.DegradedLinks), "link is degraded", "links are degraded")
 	say("multicast_nearly_full", finding.Warning, r.Multicast != nil && r.Multicast.NearlyFull, "multicast LIDs are running out")
 	count("file_differs", finding.Warning, len(r.Differences), "difference from the file", "differences from the file")
-	say("partial_view", finding.Warning, r.hasCaveat(finding.Warning), "the view is partial")
+	partial := r.hasCaveat(finding.Warning, subnet.JoinsNotAsked, onlyJoined)
+	say("partial_view", finding.Warning, partial, "the view is partial")
+	say("needs_key", finding.Warning, !partial && r.hasCaveat(finding.Warning), "without the SA's key, not all is asked about each partition")
 
 	var words []string
 	for _, f := range r.Findings {
@@ -113,4 +115,27 @@ func (r *Report) count(list func(*Partition) []Port, causes ...cause) int {
 		}
 	}
 	return len(guids)
+}
+
+// outsiders words each pattern of --node that has no port in the partition of --pkey.
+func (a *auditor) outsiders() (findings []Finding) {
+	v := a.views[0]
+	for _, pattern := range a.Nodes {
+		matches := func(port *subnet.Port) bool { return pattern.matches(port.Node) }
+		ports := keep(a.All().Ports, matches)
+		if a.PKey == 0 || v.Members == nil || len(ports) == 0 || slices.ContainsFunc(v.ports.Ports, matches) {
+			continue
+		}
+		hosts, words := subnet.HostsOf(ports), "is not a member of"
+		if v.OnlyJoined {
+			words = "is not in the group of"
+		} else if v.limited {
+			words = "is not a full member of"
+		}
+		if strings.ContainsAny(hosts, ",[") {
+			hosts = "each of " + hosts
+		}
+		findings = append(findings, Finding{string(notInPartition), finding.Warning, fmt.Sprintf("%s %s %v", hosts, words, a.PKey)})
+	}
+	return findings
 }

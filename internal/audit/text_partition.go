@@ -14,7 +14,11 @@ import (
 )
 
 func (t *textWriter) partition(p *Partition) {
-	t.paragraphf("", "Partition %s: %s", p.PKey, p.headline())
+	if len(t.options.Nodes) > 0 && p.AllOut && *p.Members == 0 {
+		t.paragraphf("", "Partition %s: no port that matches is a member", p.PKey)
+	} else {
+		t.paragraphf("", "Partition %s: %s", p.PKey, p.headline())
+	}
 	if g := p.Group; g != nil {
 		t.linef("  group  %v, MTU %d, Q_Key %s, SL %d", g.rate, g.MTU, g.QKey, g.SL)
 	}

@@ -90,7 +90,7 @@ func Between(before, after *subnet.Index, only Filter) ([]Change, error) {
 }
 
 func compare(before, after *sight, only Filter) (*comparison, error) {
-	if !sameFabric(before, after) {
+	if !SameFabric(before.Index, after.Index) {
 		return nil, ErrOtherFabric
 	}
 	c := &comparison{before: before, after: after, only: only, ofPort: map[sa.GUID]*draft{}}
@@ -127,9 +127,9 @@ func inOrder(a, b Change) int {
 	return 1
 }
 
-// sameFabric reports whether two snapshots may be of one fabric. A few ports in
+// SameFabric reports whether two snapshots may be of one fabric. A few ports in
 // common prove nothing, since a host can be moved, and so can the one that looks.
-func sameFabric(a, b *sight) bool {
+func SameFabric(a, b *subnet.Index) bool {
 	if slices.ContainsFunc(a.Devices, func(d subnet.Device) bool { return b.Device(d.NodeGUID) != nil }) {
 		return true
 	}

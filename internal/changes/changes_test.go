@@ -180,8 +180,8 @@ var events = map[string]struct {
 		"the cable of leaf0 port 11 has moved from spine0 port 1 to spine0 port 9", "the cable of leaf0 port 11 has moved from spine0 port 9 to spine0 port 1",
 	},
 	"interfaces down": {func(m model) { m.leaveAll(8, 9) }, "! n[8-9] left the groups of 0x8010, 0xffff", "n[8-9] joined the groups of 0x8010, 0xffff"},
-	"expelled":        {func(m model) { m.expel(m.Partitions[1], 8, 9) }, "! n[8-9] lost membership of 0x8010", "n[8-9] became a member of 0x8010"},
-	"demoted":         {func(m model) { m.Partitions[1].Members[9].Full = subnet.No }, "! n9 lost full membership of 0x8010", "n9 became a full member of 0x8010"},
+	"expelled":        {func(m model) { m.expel(m.Partitions[1], 8, 9) }, "! n[8-9] lost membership of 0x8010", "n[8-9] gained membership of 0x8010"},
+	"demoted":         {func(m model) { m.Partitions[1].Members[9].Full = subnet.No }, "! n9 lost full membership of 0x8010", "n9 gained full membership of 0x8010"},
 	"group": {
 		func(m model) {
 			m.Partitions[1].Group, m.Partitions[1].NoGroup = nil, true
@@ -220,7 +220,7 @@ func TestCausesThatGoOneWay(t *testing.T) {
 			m.leaveAll()
 		},
 		"! the subnet manager seems to have restarted; n[0-11] left the groups of 0x8010, 0xffff": func(m model) { m.leaveAll() },
-		"! n0 lost membership of 0x8010": func(m model) { m.From.PKeys, m.Partitions = m.From.PKeys[:1], m.Partitions[:1] },
+		"! n0 lost membership of 0x8010, so that partition can no longer be seen from there, and may be gone": func(m model) { m.From.PKeys, m.Partitions = m.From.PKeys[:1], m.Partitions[:1] },
 		"! leaf1 is gone, with n[5-7]; n4 moved to another switch": func(m model) {
 			m.removeSwitches("leaf1")
 			m.removeHosts(5, 6, 7)

@@ -7,9 +7,8 @@ import (
 	"ipoib-agent/internal/subnet"
 )
 
-// A History compares each snapshot of a series with the last that was known of
-// every fact. So a change behind a gap is told once, when the gap closes. The
-// zero History is ready.
+// A History remembers the last known value of each fact. A change that a gap hid is
+// reported once, when it can be seen again. The zero History is ready.
 type History struct {
 	Losses []Loss // the oldest first
 	known  *sight
@@ -22,6 +21,10 @@ func (h *History) Next(now *subnet.Index) ([]Change, error) {
 	if before == nil {
 		h.Losses = stillLost(h.Losses, now)
 		return nil, nil
+	}
+	before.lost = map[string]bool{}
+	for _, l := range h.Losses {
+		before.lost[l.GUID] = true
 	}
 	c, err := compare(before, after, Filter{})
 	if err != nil {

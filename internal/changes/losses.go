@@ -1,10 +1,12 @@
 package changes
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"ipoib-agent/internal/subnet"
+	"ipoib-agent/sa"
 )
 
 // RecentFor is how long a loss or a change is news.
@@ -16,7 +18,7 @@ const maxLosses = 50_000 // a subnet has fewer LIDs
 // is a stored format.
 type Loss struct {
 	Kind  LossKind  `json:"kind"`
-	GUID  string    `json:"guid"`
+	GUID  string    `json:"guid,omitzero"`
 	Name  string    `json:"name"`
 	Since time.Time `json:"since"`
 	With  string    `json:"with,omitzero"` // the switch that went first, and took the rest along
@@ -26,6 +28,7 @@ type Loss struct {
 	Switch     string `json:"switch,omitzero"`
 	SwitchGUID string `json:"switch_guid,omitzero"`
 	SwitchPort int    `json:"switch_port,omitzero"`
+	WasJoined  bool   `json:"was_joined,omitzero"` // it was in some group
 }
 
 // A LossKind says what was lost.
@@ -36,6 +39,7 @@ const (
 	LostPort    LossKind = "port"
 	LostSwitch  LossKind = "switch"
 	LostManager LossKind = "subnet_manager"
+	LostGroup   LossKind = "group" // it is gone, or the viewpoint has lost its P_Key; the Name is that P_Key
 )
 
 // Recent returns the losses of one kind from the last day. Older ones are no
@@ -83,16 +87,40 @@ func (c *comparison) losses() (losses []Loss) {
 			losses = append(losses, Loss{Kind: LostManager, GUID: m.GUID.String(), Name: c.nodeOf(m)})
 		}
 	}
+	for _, pkey := range c.pkeys {
+		if c.groupIsLost(pkey) {
+			losses = append(losses, Loss{Kind: LostGroup, Name: pkey.String()})
+		}
+	}
 	for i := range losses {
 		losses[i].Since = c.after.Taken
 	}
 	return losses
 }
 
+// groupIsLost passes over a group that ended because its last hosts were powered off.
+func (c *comparison) groupIsLost(pkey sa.PKey) bool {
+	now, known := c.after.groups[pkey]
+	outOfView := c.before.From.IsIn(pkey) && !c.after.From.IsIn(pkey)
+	return c.before.groups[pkey] != nil && (known && now == nil || outOfView) &&
+		slices.ContainsFunc(c.stayed, func(port *subnet.Port) bool { return c.before.standing(pkey, port.GUID).joined == yes })
+}
+
+// LostPorts returns the ports that only the earlier of two snapshots has.
+func LostPorts(before, after *subnet.Index) (losses []Loss) {
+	c := &comparison{before: newSight(before), after: emptySight(after)}
+	for _, port := range before.All().Ports {
+		if after.Port(port.GUID) == nil {
+			losses = append(losses, c.lossOf(port, ""))
+		}
+	}
+	return losses
+}
+
 func (c *comparison) lossOf(port *subnet.Port, with string) Loss {
-	l := Loss{Kind: LostPort, GUID: port.GUID.String(), Name: c.name(port), With: with}
-	if !c.before.IsShared(port.Node) {
-		l.Host = subnet.HostOf(port.Node)
+	l := Loss{Kind: LostPort, GUID: port.GUID.String(), Name: c.name(port), With: with, Host: c.before.HostName(port)}
+	for pkey := range c.before.standings {
+		l.WasJoined = l.WasJoined || c.before.standing(pkey, port.GUID).joined == yes
 	}
 	if peer := port.Peer; peer.NodeGUID != 0 {
 		l.Switch, l.SwitchGUID, l.SwitchPort = c.label(peer), peer.NodeGUID.String(), peer.Number
@@ -120,9 +148,13 @@ func stillLost(losses []Loss, now *subnet.Index) []Loss {
 	for _, m := range now.Managers {
 		skip[key{LostManager, m.GUID.String()}] = m.Works()
 	}
+	for _, p := range now.Partitions {
+		skip[key{LostGroup, p.PKey.String()}] = p.Group != nil
+	}
 	losses = slices.DeleteFunc(losses, func(l Loss) bool {
-		drop := skip[key{l.Kind, l.GUID}] || skip[key{l.Kind, l.Name}]
-		skip[key{l.Kind, l.GUID}] = true
+		id := key{l.Kind, cmp.Or(l.GUID, l.Name)}
+		drop := skip[id] || skip[key{l.Kind, l.Name}]
+		skip[id] = true
 		return drop
 	})
 	return losses[max(0, len(losses)-maxLosses):]

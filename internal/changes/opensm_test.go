@@ -27,10 +27,7 @@ func (w *world) read(keyConfig string, only Filter) *subnet.Index {
 	cfg.SARetries = 30 // the machine may be busy
 	from, err := query.Choose(ibsim.Host{Node: node}, cfg, mcast.PortID{}, 0)
 	must(w.T, err)
-	conn, err := query.Dial(from, cfg)
-	must(w.T, err)
-	defer conn.Close()
-	s, err := live.Read(w.Context(), conn, live.Options{PKey: only.PKey, Nodes: only.Nodes, Fullness: func(sa.PKey) bool { return true }})
+	s, err := live.Read(w.Context(), from, cfg, live.Options{PKey: only.PKey, Nodes: only.Nodes, Fullness: func(sa.PKey) bool { return true }})
 	must(w.T, err)
 	if s.From.Keyed != (keyConfig != "") || len(s.Gaps) > 0 {
 		w.Fatalf("read from %+v with the gaps %+v", s.From, s.Gaps)

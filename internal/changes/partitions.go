@@ -35,7 +35,10 @@ func (c *comparison) comparePartitions() {
 			}
 		}
 		for t, ports := range byTurn {
-			c.add(MembershipChanged, t.worse, ports, "%s %s %v", c.hostsOf(ports), t.words, pkey).pkeys = []sa.PKey{pkey}
+			d := c.add(MembershipChanged, t.worse, ports, "%s %s %v", c.hostsOf(ports), t.words, pkey)
+			if d.pkeys = []sa.PKey{pkey}; t == removed && !c.after.From.IsIn(pkey) {
+				d.Message += ", so that partition can no longer be seen from there, and may be gone"
+			}
 		}
 	}
 	c.addByGroups(LeftGroup, "left", left)
@@ -49,9 +52,9 @@ type turn struct {
 }
 
 var (
-	added    = turn{"became a member of", false}
+	added    = turn{"gained membership of", false}
 	removed  = turn{"lost membership of", true}
-	promoted = turn{"became a full member of", false}
+	promoted = turn{"gained full membership of", false}
 	demoted  = turn{"lost full membership of", true}
 )
 
@@ -69,8 +72,8 @@ func turnOf(was, is standing) turn {
 	return turn{}
 }
 
-// whyLeft returns the change that made a port leave a group, or nil. A group
-// changes only when it is made again, so a new master alone explains those that it would admit.
+// whyLeft returns the change that made a port leave a group, or nil. If the SM
+// restarted and the new group would admit the port, that is the restart, not the group.
 func (c *comparison) whyLeft(pkey sa.PKey, port *subnet.Port, ofGroup *draft) *draft {
 	group := c.after.groups[pkey]
 	switch {

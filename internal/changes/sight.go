@@ -15,6 +15,8 @@ type sight struct {
 	standings map[sa.PKey][]standing    // in the order of Ports
 	positions map[sa.GUID]int           // in Ports
 
+	lost map[string]bool // the GUIDs that a History has seen go
+
 	// oldJoins says that some answers about joins are older than the master's last restart.
 	oldJoins bool
 }
@@ -41,8 +43,10 @@ func answerOf(a subnet.Answer) answer {
 	return unknown
 }
 
-// went reports whether an answer was known both times, and has become now.
-func went(before, after, now answer) bool { return before != unknown && before != now && after == now }
+// went reports whether a known answer has changed to target.
+func went(before, after, target answer) bool {
+	return before != unknown && before != target && after == target
+}
 
 func emptySight(x *subnet.Index) *sight {
 	s := &sight{Index: x, groups: map[sa.PKey]*subnet.Group{}, standings: map[sa.PKey][]standing{}, positions: make(map[sa.GUID]int, len(x.Ports))}

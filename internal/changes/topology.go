@@ -17,6 +17,13 @@ type direction struct {
 	state, preposition string
 }
 
+func (dir direction) stateOf(guid sa.GUID) string {
+	if dir.lacks.lost[guid.String()] {
+		return "back"
+	}
+	return dir.state
+}
+
 func (c *comparison) compareTopology() {
 	goneWith := c.addUnmatched(direction{c.before, c.after, SwitchGone, PortGone, "gone", "from"})
 	c.addUnmatched(direction{c.after, c.before, PortNew, PortNew, "new", "at"})
@@ -70,9 +77,9 @@ func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*s
 	}
 	worse := dir.has == c.before
 	if first.Kind == subnet.Router {
-		return c.add(dir.ofPort, worse, nil, "the router %s is %s", c.label(first.End), dir.state)
+		return c.add(dir.ofPort, worse, nil, "the router %s is %s", c.label(first.End), dir.stateOf(first.NodeGUID))
 	}
-	d := c.add(dir.ofSwitch, worse, ports, "%s is %s", c.label(first.End), dir.state)
+	d := c.add(dir.ofSwitch, worse, ports, "%s is %s", c.label(first.End), dir.stateOf(first.NodeGUID))
 	d.Switch = c.label(first.End)
 	for _, device := range island {
 		d.switches = append(d.switches, device.End)
@@ -93,7 +100,7 @@ func (c *comparison) addMachine(dir direction, ports []*subnet.Port) {
 	if len(ports) > 1 {
 		what = fmt.Sprintf("%d ports of %s are", len(ports), cmp.Or(c.hostOf(ports[0]), c.label(ports[0].End)))
 	}
-	d := c.add(dir.ofPort, dir.has == c.before, ports, "%s %s", what, dir.state)
+	d := c.add(dir.ofPort, dir.has == c.before, ports, "%s %s", what, dir.stateOf(ports[0].GUID))
 	if cabled := slices.DeleteFunc(slices.Clone(ports), func(p *subnet.Port) bool { return p.Peer.NodeGUID == 0 }); len(cabled) > 0 {
 		d.Message += " " + dir.preposition + " " + list(cabled, func(p *subnet.Port) string { return c.socket(p.Peer) })
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/netip"
 	"strconv"
 	"strings"
 	"unicode"
@@ -137,7 +138,9 @@ func parseSpan(part string) (span, error) {
 }
 
 func checkName(name string) error {
-	switch {
+	switch _, notAnAddress := netip.ParseAddr(name); {
+	case notAnAddress == nil:
+		return errors.New("this is an IP address, but the fabric knows hosts only by their names")
 	case IsName(name):
 		return nil
 	case len(name) > maxName:

@@ -119,3 +119,17 @@ func FuzzExpand(f *testing.F) {
 		}
 	})
 }
+
+func TestBareKeepsWhatIsPartOfAName(t *testing.T) {
+	for host, want := range map[string]string{"OSS01-IB0.example.org": "oss01", "ib-oss01": "oss01", "oss01ib": "oss01", "carib": "carib", "ibis-1": "ibis-1", "oss01-ibm": "oss01-ibm", "ib": "ib"} {
+		if got := Bare(host); got != want {
+			t.Errorf("%s is %s, want %s", host, got, want)
+		}
+	}
+}
+
+func TestAddressesAreNoHostNames(t *testing.T) {
+	if _, err := Expand("n1,10.0.0.[1-9]"); err == nil || !strings.Contains(err.Error(), "address") {
+		t.Error(err)
+	}
+}

@@ -169,7 +169,7 @@ func (p *Plan) summarizeMembers(s *summary, part *partition) {
 			maybeSelf = append(maybeSelf, port.GUID.String())
 		}
 		if _, absent := slices.BinarySearch(part.absent, port.GUID); absent {
-			s.warnf("%v is no port of the topology: is it mistyped, or is its host down", port.GUID)
+			s.warnf("%v is no port of the topology: it may be mistyped, or its host may be down", port.GUID)
 		}
 	}
 	if len(lowered) > 0 {
@@ -211,7 +211,7 @@ func oneOrList(word string, guids []string) string {
 func (p *Plan) howToApply(diff string) string {
 	if p.edit.IsEmpty() {
 		return "Nothing to change: the file already says this. If the fabric differs, check that OpenSM reads this file, " +
-			"and restart the SM."
+			"and send it SIGHUP. Only a group's values need a restart of the SM."
 	}
 	target := "a copy of"
 	if p.config.IsEmpty() {

@@ -198,10 +198,7 @@ func snapshotFrom(t *testing.T, fabric *lab.Fabric, name string) string {
 	defer node.Close()
 	origin, err := query.Choose(ibsim.Host{Node: node}, config.Default(), mcast.PortID{}, 0)
 	must(err)
-	conn, err := query.Dial(origin, config.Default())
-	must(err)
-	defer conn.Close()
-	snapshot, err := live.Read(t.Context(), conn, live.Options{})
+	snapshot, err := live.Read(t.Context(), origin, config.Default(), live.Options{})
 	must(err)
 	return saved(t, snapshot)
 }

@@ -37,7 +37,7 @@ func snapshotOf(t *testing.T, change func(*subnet.Snapshot)) string {
 		port.Possible, port.MTU = port.Link, 5
 	}
 	s.From = subnet.Viewpoint{Device: "mlx5_0", GUID: s.Ports[1].GUID, PKeys: []sa.PKey{sa.DefaultPKey}}
-	s.Partitions = []*subnet.Partition{{PKey: sa.DefaultPKey}}
+	s.Partitions = []*subnet.Partition{{PKey: sa.DefaultPKey, NoGroup: true, Members: []subnet.Member{}}}
 	s.Managers = []subnet.Manager{{GUID: s.Ports[2].GUID, State: subnet.Master}}
 	change(s)
 	return saved(t, s)

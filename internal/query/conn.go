@@ -25,7 +25,7 @@ type Conn struct {
 	Workers int    // how many questions may be open at once
 	KeyFile string // empty if there is no key
 
-	// What Greet found.
+	// What Probe found.
 	Keyed      bool // the SA accepts the key
 	KeyIgnored bool // it answers only without the key
 	NeedsKey   bool // it gives tables only with the key
@@ -43,7 +43,7 @@ func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 		call: sa.Call{To: Address(&from.Port, from.PKeys), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
 	}
 	if c.KeyFile != "" {
-		if c.key, err = readKey(c.KeyFile); err != nil {
+		if c.key, err = ReadKey(c.KeyFile); err != nil {
 			return nil, err
 		}
 	}
@@ -71,18 +71,16 @@ func (p paced) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) error {
 	return p.Transport.Send(to, mad, timeout)
 }
 
-// Greet must come first. It asks one small question in each way, to learn which
+// Probe must come first. It asks one small question in each way, to learn which
 // get answered, and returns an error if none does.
-func (c *Conn) Greet(ctx context.Context) error {
+func (c *Conn) Probe(ctx context.Context) error {
 	own := sa.Member{MGID: mcast.BroadcastMGID(sa.DefaultPKey), PortGID: c.From.Port.GID}
 	if _, err := c.asker.FirstMembership(ctx, c.call, own.MGID, own.PortGID, false); Unanswered(err) {
 		return err
 	}
 	smallTable := func(call sa.Call) error {
-		if _, err := c.asker.Client.Members(ctx, call, own, sa.MaskMGID|sa.MaskPortGID); Unanswered(err) || errors.Is(err, sa.StatusRedirect) {
-			return err
-		}
-		return nil
+		_, err := found(c.asker.Client.Members(ctx, call, own, sa.MaskMGID|sa.MaskPortGID))
+		return err
 	}
 	if c.key != 0 {
 		// The SM logs each request with a wrong key.
@@ -96,7 +94,9 @@ func (c *Conn) Greet(ctx context.Context) error {
 		c.KeyIgnored = true
 	}
 	if c.asker.method == sa.MethodGet {
-		c.noTables = smallTable(c.call)
+		if err := smallTable(c.call); Unanswered(err) || errors.Is(err, sa.StatusRedirect) {
+			c.noTables = err
+		}
 	}
 	if c.Keyed && c.noTables != nil {
 		c.NeedsKey, c.noTables = true, nil
@@ -108,8 +108,8 @@ func (c *Conn) Greet(ctx context.Context) error {
 func (c *Conn) Trusting() bool { return c.asker.trusting.Load() }
 
 // Table returns a whole table, decoded. It sends the key only where the table needs
-// it. Once one has gone unanswered, the later ones fail at once, so that an SA that
-// has stopped costs only one wait.
+// it. Once one that every SA has goes unanswered, the later ones fail at once, so
+// that an SA that has stopped costs little waiting.
 func Table[T any](ctx context.Context, c *Conn, q sa.Query, decode func([]byte) T) ([]T, error) {
 	if c.noTables != nil {
 		return nil, c.noTables
@@ -119,7 +119,7 @@ func Table[T any](ctx context.Context, c *Conn, q sa.Query, decode func([]byte) 
 		call.Key = c.key
 	}
 	records, err := c.asker.Client.Table(ctx, call, q)
-	if Unanswered(err) {
+	if Unanswered(err) && !isOptional(q) {
 		c.noTables = err
 	}
 	decoded := make([]T, len(records))

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// readKey reads the SA's key. No error shows anything of the file's content.
-func readKey(path string) (uint64, error) {
+// ReadKey reads the SA's key. No error shows anything of the file's content.
+func ReadKey(path string) (uint64, error) {
 	const longest = 4096
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not make us wait
 	if err != nil {

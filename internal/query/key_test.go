@@ -36,7 +36,7 @@ func TestReadKey(t *testing.T) {
 		if os.WriteFile(path, []byte(c.content), 0o600) != nil || os.Chmod(path, c.mode) != nil {
 			t.Fatal("cannot write", path)
 		}
-		switch got, err := readKey(path); {
+		switch got, err := ReadKey(path); {
 		case c.refusal == "" && (err != nil || got != key):
 			t.Errorf("%q: got %#x, %v", c.content, got, err)
 		case c.refusal != "" && (err == nil || !strings.Contains(err.Error(), c.refusal) || !strings.Contains(err.Error(), path) || strings.Contains(err.Error(), "abc123")):
@@ -48,7 +48,7 @@ func TestReadKey(t *testing.T) {
 	if err := syscall.Mkfifo(fifo, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := readKey(fifo); err == nil {
+	if _, err := ReadKey(fifo); err == nil {
 		t.Error("a FIFO gave a key")
 	}
 }

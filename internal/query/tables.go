@@ -30,6 +30,10 @@ func MemberTable(pkey sa.PKey) sa.Query {
 	return q
 }
 
+func isOptional(q sa.Query) bool {
+	return q.Attribute == ManagerTable.Attribute || q.Attribute == SwitchTable.Attribute
+}
+
 func isSecret(q sa.Query) bool {
 	return q.Attribute == PKeyTable.Attribute || q.Attribute == sa.AttrMember && q.Mask == sa.MaskMGID
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/hostlist"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/reach/probe"
 	"ipoib-agent/internal/subnet"
@@ -40,7 +41,7 @@ func (m Machine) Gather(ctx context.Context, q Question) (*Facts, error) {
 	if q.From.Address.IsValid() {
 		return nil, errors.New("only TO may be an address: give FROM as a host name or a port GUID")
 	}
-	if m.Network != nil && q.From.Host != "" && bare(q.From.Host) == bare(m.Network.Hostname()) {
+	if m.Network != nil && q.From.Host != "" && hostlist.Bare(q.From.Host) == hostlist.Bare(m.Network.Hostname()) {
 		q.From = Name{}
 	}
 	f := &Facts{Question: q, fabric: subnet.NewIndex(&subnet.Snapshot{Gaps: []subnet.Gap{{Kind: subnet.NoAnswer}}})}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/hostlist"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
@@ -180,10 +181,7 @@ func (j *judge) rightNeighbour() Step {
 // hostOf returns the host of a port, or "". It trusts no description that several
 // adapters share, as the clones of one image do.
 func (j *judge) hostOf(p *subnet.Port) string {
-	if j.fabric.IsShared(p.Node) {
-		return ""
-	}
-	return bare(subnet.HostOf(p.Node))
+	return hostlist.Bare(j.fabric.HostName(p))
 }
 
 // areOfOneHost reports whether that is known: by their adapter, their name, or the names of the address.

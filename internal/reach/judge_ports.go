@@ -3,7 +3,6 @@ package reach
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -72,7 +71,7 @@ func (j *judge) notFound(name Name, e end) Step {
 	case len(before) > 0:
 		return j.gone(what, before)
 	}
-	unnamed := slices.DeleteFunc(slices.Clone(j.fabric.Ports), func(p *subnet.Port) bool { return subnet.HostOf(p.Node) != "" })
+	unnamed := slices.DeleteFunc(slices.Clone(j.fabric.Ports), func(p *subnet.Port) bool { return j.fabric.HostName(p) != "" })
 	if !byGUID && len(unnamed) > 0 {
 		return undecided(LayerPorts, "no port has the name %s, but it may be among %s, such as %v", what, text.Count(len(unnamed), "port that names no host", "ports that name no host"), unnamed[0].GUID).
 			advise("give its port GUID or its IPoIB address, or a saved fabric with --since. rdma-ndd gives each port its host's name%s", j.nearest(e))
@@ -133,8 +132,8 @@ func (j *judge) nearest(e end) string {
 		}
 	}
 	slices.Sort(names)
-	near := text.Nearest(bare(e.hosts[0]), names)
-	if n := slices.IndexFunc(names, func(name string) bool { return unpadded(name) == unpadded(bare(e.hosts[0])) }); n >= 0 {
+	near := text.Nearest(hostlist.Bare(e.hosts[0]), names)
+	if n := slices.IndexFunc(names, func(name string) bool { return hostlist.Likeness(name) == hostlist.Likeness(e.hosts[0]) }); n >= 0 {
 		near = names[n]
 	}
 	if near == "" {
@@ -142,11 +141,6 @@ func (j *judge) nearest(e end) string {
 	}
 	return ". If the name is mistyped, the nearest one is " + near
 }
-
-var padding = regexp.MustCompile(`(\D)0+(\d)`)
-
-// unpadded is the same for gpu17 and gpu017.
-func unpadded(name string) string { return padding.ReplaceAllString(name, "$1$2") }
 
 // bothPresent is the first layer, for the ports of a partition.
 func (j *judge) bothPresent(p *partition) Step {

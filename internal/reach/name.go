@@ -64,18 +64,6 @@ func (n Name) String() string {
 	return "this host"
 }
 
-// fabricWord is what sites add to a host's name to name its IPoIB address.
-var fabricWord = regexp.MustCompile(`^(ipo)?ib\d*-|[-_](ib|ipoib|opa|hsn)\d*$|(\d)ib\d*$`)
-
-// bare returns what oss01, OSS01-ib0 and oss01.example.org have in common.
-func bare(host string) string {
-	key := hostlist.Key(host)
-	if !strings.Contains(key, "ib") && !strings.Contains(key, "opa") && !strings.Contains(key, "hsn") {
-		return key // a fabric has thousands of names, and the pattern is slow
-	}
-	return fabricWord.ReplaceAllString(key, "$3")
-}
-
 // portsNamed returns the ports of the hosts of some names. A name as it is comes before its bare form.
 func portsNamed(x *subnet.Index, hosts []string) (ports []*subnet.Port) {
 	for _, host := range hosts {
@@ -83,9 +71,9 @@ func portsNamed(x *subnet.Index, hosts []string) (ports []*subnet.Port) {
 			ports = append(ports, exact...)
 			continue
 		}
-		wanted := bare(host)
+		wanted := hostlist.Bare(host)
 		for _, port := range x.Ports {
-			if named, _, _ := strings.Cut(port.Node, " "); bare(named) == wanted && subnet.HostOf(port.Node) != "" {
+			if named, _, _ := strings.Cut(port.Node, " "); hostlist.Bare(named) == wanted && subnet.HostOf(port.Node) != "" {
 				ports = append(ports, port)
 			}
 		}

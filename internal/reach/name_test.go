@@ -37,11 +37,3 @@ func TestParseName(t *testing.T) {
 		}
 	}
 }
-
-func TestBareKeepsWhatIsPartOfAName(t *testing.T) {
-	for host, want := range map[string]string{"OSS01-IB0.example.org": "oss01", "ib-oss01": "oss01", "oss01ib": "oss01", "carib": "carib", "ibis-1": "ibis-1", "oss01-ibm": "oss01-ibm", "ib": "ib"} {
-		if got := bare(host); got != want {
-			t.Errorf("%s is %s, want %s", host, got, want)
-		}
-	}
-}

@@ -53,11 +53,13 @@ func Read(name string, r io.Reader, want Header, limitMiB int64, content interfa
 // old content or the new. What is not a plain file, such as /dev/stdout, is
 // written to instead.
 func Write(path string, content []byte, mode fs.FileMode) error {
+	// Follow a link only if the kernel does: it refuses another user's link in /tmp.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return os.WriteFile(path, content, mode)
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	} else if err == nil {
+		if path, err = filepath.EvalSymlinks(path); err != nil {
+			return err
+		}
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {

@@ -19,8 +19,8 @@ const limitMiB = 256
 
 var format = stored.Header{Format: "ipoib-agent fabric", Version: 1}
 
-// A file has a checksum, since one changed digit could drain a healthy host.
-// White space does not count in it. Without it, the file is taken as it is.
+// A file has a checksum, since one changed digit could drain a healthy host. White
+// space is not part of it. A file with no checksum is accepted.
 type file struct {
 	stored.Header
 	Agent    string          `json:"agent"` // the release that wrote it
@@ -80,7 +80,7 @@ func (f *file) decode() (*Snapshot, error) {
 	return s, nil
 }
 
-// check refuses what the readers of a snapshot rely on never to meet.
+// check refuses a snapshot that would make a judge panic, or say OK of nothing.
 func (s *Snapshot) check() error {
 	if s.From.Device == "" || len(s.Partitions) == 0 || slices.Contains(s.Ports, nil) || slices.Contains(s.Partitions, nil) {
 		return errors.New("a part of it is missing")
@@ -94,6 +94,9 @@ func (s *Snapshot) check() error {
 	}
 	answers := []Answer{"", Yes, No}
 	for _, p := range s.Partitions {
+		if len(s.Gaps) == 0 && (p.Members == nil || p.Group == nil && !p.NoGroup) {
+			return fmt.Errorf("a part of partition %v is missing", p.PKey)
+		}
 		for _, m := range slices.Concat(p.Members, p.Spot) {
 			if !ports[m.GUID] || !slices.Contains(answers, m.Full) || !slices.Contains(answers, m.Joined) {
 				return fmt.Errorf("the member %v of %v makes no sense", m.GUID, p.PKey)

@@ -75,3 +75,15 @@ func (s *Snapshot) ShowsAllPorts() bool {
 	fromSA := s.From.Device != ""
 	return s.KnowsPorts() && !s.Lacks(Incomplete, ManagerRestarted) && (!fromSA || s.From.IsFull(sa.DefaultPKey))
 }
+
+// IsWhole reports whether a later snapshot can be compared with this one in all
+// that a port may see.
+func (s *Snapshot) IsWhole() bool {
+	return s.ShowsAllPorts() && s.KnowsLinks() && !s.Lacks(NoGroupAnswer, NoMemberTable, NoJoinAnswers, GroupChanged)
+}
+
+// Supersedes reports whether s should replace earlier, which may be nil, as the
+// snapshot to compare with. One that saw less would lose what changed meanwhile.
+func (s *Snapshot) Supersedes(earlier *Snapshot) bool {
+	return s.IsWhole() || s.KnowsPorts() && (earlier == nil || !earlier.IsWhole())
+}

@@ -109,11 +109,3 @@ func (x *Index) Resolve(partition *partitions.Partition, sm sa.GUID) (found Port
 	}
 	return found, absent
 }
-
-// LostLanes reports whether a link looks as if it trained with fewer lanes than
-// it has, for when its ends do not say what they can do. Two lanes may be a
-// splitter cable, unless most adapters of that speed have four.
-func (x *Index) LostLanes(link Link) bool {
-	whole := rate.Link{Width: 4, Speed: link.Speed}
-	return !link.IsPlane() && (link.Degraded(rate.Link{}) || link.Width == 2 && x.portsByLink[whole] > x.portsByLink[link.Link])
-}

@@ -42,9 +42,18 @@ type Machine struct {
 	adapter sa.GUID // if there is no name to trust
 }
 
-// MachineOf trusts no description that several adapters share, as the clones of one image do.
+// HostName returns the name of a port's host, or "". It trusts no description that
+// several adapters share, as the clones of one image do.
+func (x *Index) HostName(port *Port) string {
+	if x.IsShared(port.Node) {
+		return ""
+	}
+	return HostOf(port.Node)
+}
+
+// MachineOf returns the host of a port.
 func (x *Index) MachineOf(port *Port) Machine {
-	if name := HostOf(port.Node); name != "" && !x.IsShared(port.Node) {
+	if name := x.HostName(port); name != "" {
 		return Machine{name: hostlist.Key(name)}
 	}
 	return Machine{adapter: port.NodeGUID}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -45,6 +46,9 @@ type Viewpoint struct {
 	// Logged is about how many lines the questions added to OpenSM's log.
 	Logged int `json:"logged,omitzero"`
 }
+
+// PortID returns the port's name on its host.
+func (v *Viewpoint) PortID() mcast.PortID { return mcast.PortID{Device: v.Device, Number: v.Number} }
 
 // IsFull reports whether the port is a full member of a partition.
 func (v *Viewpoint) IsFull(pkey sa.PKey) bool { return v.PKeys.IsFull(pkey) }

@@ -32,7 +32,8 @@ func (x *Index) cablesFrom() map[jack]Cable {
 }
 
 // WayEnd returns the switch port at which all ways to a destination end, or the zero
-// End. That finds a cable which the SA hides: only one switch sends to no other.
+// End. That is the only switch that forwards to no other switch, so this finds a
+// host's cable that the SA hides.
 func (x *Index) WayEnd(exits Exits) (end End) {
 	cables := x.cablesFrom()
 	for _, d := range x.Devices {
@@ -65,10 +66,4 @@ func (x *Index) Way(from, to *Port, exits Exits) []Hop {
 		hops, at = append(hops, Hop{cable, at.Number}), cable.B
 	}
 	return hops
-}
-
-// Degraded reports whether a link is known to run below what it can or, if that is
-// not known, looks as if it did.
-func (x *Index) Degraded(link, possible Link) bool {
-	return link.Below(possible) || possible.Width == 0 && x.LostLanes(link)
 }

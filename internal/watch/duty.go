@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -51,8 +52,8 @@ type duty struct {
 	restarts int
 }
 
-// takeUp goes on from where the last watcher on this host stopped.
-func takeUp(o Options) *duty {
+// resume goes on from where the last watcher on this host stopped.
+func resume(o Options) *duty {
 	d := &duty{Options: o, store: store{dir: o.StateDir, version: o.Version, log: o.Log}, counts: map[changes.Kind]int{}}
 	kept := d.store.load()
 	if s := d.store.snapshot; s != nil {
@@ -93,17 +94,25 @@ func (d *duty) read(ctx context.Context, cfg *config.Config) (*subnet.Snapshot, 
 		return nil, err
 	}
 	defer done()
-	from, err := query.Choose(host, cfg, mcast.PortID{}, sa.DefaultPKey)
+	// A host may have ports on two fabrics, so keep to the last one.
+	var usual mcast.PortID
+	if last := d.store.snapshot; last != nil && cfg.WatchesPort(last.From.PortID()) {
+		usual = last.From.PortID()
+	}
+	from, err := query.Choose(host, cfg, usual, sa.DefaultPKey)
+	strays := err != nil && usual != (mcast.PortID{})
+	if strays {
+		from, err = query.Choose(host, cfg, mcast.PortID{}, sa.DefaultPKey)
+	}
 	if err != nil {
 		return nil, err
 	}
-	conn, err := query.Dial(from, cfg)
-	if err != nil {
-		return nil, err
+	// An interval under a minute still gets the questions of a whole minute.
+	s, err := live.Read(ctx, from, cfg, live.Options{Quiet: true, MaxQuestions: int(questionsPerMinute * max(cfg.Fabric.Interval.Minutes(), 1))})
+	if err == nil && strays && s.KnowsPorts() && !changes.SameFabric(subnet.NewIndex(d.store.snapshot), subnet.NewIndex(s)) {
+		return nil, fmt.Errorf("%v cannot ask the SA, and %v is on another fabric; to watch that one, leave %[1]v out of `devices`", usual, from.Port.PortID)
 	}
-	defer conn.Close()
-	// A shorter interval costs more, but does not see less.
-	return live.Read(ctx, conn, live.Options{Quiet: true, MaxQuestions: int(questionsPerMinute * max(cfg.Fabric.Interval.Minutes(), 1))})
+	return s, err
 }
 
 func (d *duty) judge(s *subnet.Snapshot, cfg *config.Config) (_ *audit.Report, err error) {

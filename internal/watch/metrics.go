@@ -38,6 +38,7 @@ var (
 
 	portsGone    = describe("ports_gone", "Host ports that left this switch in the last day, and have not come back.", "switch")
 	switchGone   = describe("switch_gone", "A switch that left in the last day; the value is the host ports that are gone with it.", "switch")
+	groupGone    = describe("group_gone", "A group that had members and has gone, or gone out of view, in the last day; always 1.", "pkey")
 	managersLost = describe("subnet_managers_lost", "Subnet managers that stopped in the last day, and have not come back.")
 
 	ports         = describe("ports", "Host ports that the watcher sees.")
@@ -100,6 +101,9 @@ func (s *series) losses(losses []changes.Loss, outages []changes.Outage, now tim
 	}
 	s.bounded(portsGone, bySwitch)
 	s.bounded(switchGone, byOutage)
+	for _, group := range changes.Recent(losses, changes.LostGroup, now) {
+		s.gauge(groupGone, 1, group.Name)
+	}
 	s.gauge(managersLost, len(changes.Recent(losses, changes.LostManager, now)))
 }
 
@@ -154,7 +158,7 @@ func (s *series) partition(p *audit.Partition) {
 		s.gauge(members, *p.In, p.PKey)
 	}
 	byReason := map[mcast.Reason]int{}
-	if p.KnowsAllOut() {
+	if p.AllOut {
 		byReason = map[mcast.Reason]int{mcast.PortTooSlow: 0, mcast.MTUTooSmall: 0, subnet.NotJoined: 0, spare: 0}
 	}
 	for _, port := range p.Out {

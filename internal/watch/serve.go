@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"bytes"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -12,11 +11,12 @@ import (
 	"ipoib-agent/config"
 	"ipoib-agent/internal/audit"
 	"ipoib-agent/internal/changes"
+	"ipoib-agent/internal/subnet"
 )
 
-// A view is what is served until the next audit. It is made once, so a request
+// served is what clients get until the next audit. It is made once, so a request
 // costs little and never waits for the SA.
-type view struct {
+type served struct {
 	metrics []prometheus.Metric
 	page    []byte // nil before the first audit has ended
 	secret  bool   // only the SA's key shows this
@@ -31,9 +31,9 @@ type page struct {
 	Gone    []changes.Loss   `json:"gone,omitempty"`
 }
 
-func (d *duty) view(cfg *config.Config) *view {
+func (d *duty) prepare(cfg *config.Config) *served {
 	now := time.Now()
-	v := &view{metrics: d.metrics(cfg, now), secret: d.store.snapshot != nil && d.store.snapshot.From.NeedsKey}
+	v := &served{metrics: d.metrics(cfg, now), secret: needsKey(d.snapshot) || needsKey(d.store.snapshot)}
 	if d.report == nil {
 		return v
 	}
@@ -41,16 +41,17 @@ func (d *duty) view(cfg *config.Config) *view {
 	if len(p.Changes) == 0 && (d.state == failed || d.state == partial) {
 		p.Changes = nil // an empty list would mean "none"
 	}
-	for _, kind := range []changes.LossKind{changes.LostSwitch, changes.LostManager, changes.LostPort} {
+	for _, kind := range []changes.LossKind{changes.LostSwitch, changes.LostGroup, changes.LostManager, changes.LostPort} {
 		p.Gone = slices.Concat(p.Gone, changes.Recent(d.history.Losses, kind, now))
 	}
-	var text bytes.Buffer
-	e := json.NewEncoder(&text)
-	e.SetIndent("", "  ")
-	_ = e.Encode(p) // every field can be encoded
-	v.page = text.Bytes()
+	var err error
+	if v.page, err = json.MarshalIndent(p, "", "  "); err != nil {
+		d.Log.Error("cannot serve /fabric", "error", err)
+	}
 	return v
 }
+
+func needsKey(s *subnet.Snapshot) bool { return s != nil && s.From.NeedsKey }
 
 // Handler serves the last audit. What only the SA's key shows, it gives only to a
 // client that has proved who it is.

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -26,7 +27,7 @@ const (
 
 var pastFormat = stored.Header{Format: "ipoib-agent watch", Version: 1}
 
-// A past is what no snapshot shows.
+// A past holds the losses and changes that are kept over a restart.
 type past struct {
 	stored.Header
 	Losses  []changes.Loss   `json:"gone"`
@@ -43,41 +44,39 @@ type store struct {
 	failing  bool
 }
 
-func (s *store) load() (p past) {
-	s.read(snapshotFile, func(path string, r io.Reader) (err error) {
-		s.snapshot, err = subnet.Load(path, r)
-		return err
-	})
-	s.read(pastFile, func(path string, r io.Reader) error {
-		var content past
-		err := stored.Read(path, r, pastFormat, pastLimitMiB, &content)
-		if err == nil {
-			p = content
-		}
-		return err
-	})
-	return p
+func (s *store) load() past {
+	s.snapshot = read(s, snapshotFile, subnet.Load)
+	return *cmp.Or(read(s, pastFile, loadPast), new(past))
 }
 
-// read moves aside a file that it cannot use, since the next save would replace it.
-func (s *store) read(name string, decode func(path string, r io.Reader) error) {
+func loadPast(path string, r io.Reader) (*past, error) {
+	p := new(past)
+	return p, stored.Read(path, r, pastFormat, pastLimitMiB, p)
+}
+
+// read returns nil for a file that it cannot use. It moves that aside, since the next save would replace it.
+func read[T any](s *store, name string, decode func(path string, r io.Reader) (*T, error)) (content *T) {
 	if s.dir == "" {
-		return
+		return nil
 	}
 	path := filepath.Join(s.dir, name)
 	f, err := os.Open(path)
-	if err == nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err == nil {
 		defer f.Close()
-		err = decode(path, f)
+		content, err = decode(path, f)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		s.log.Warn("the watch of the fabric starts without one of its files", "error", errors.Join(err, os.Rename(path, path+".unread")), "kept_as", path+".unread")
+		return nil
 	}
+	return content
 }
 
 // offer takes a snapshot, unless it shows less than the last, and reports whether it is time to save.
 func (s *store) offer(snapshot *subnet.Snapshot, changed bool) bool {
-	if snapshot.ShowsAllPorts() || s.snapshot == nil || !s.snapshot.ShowsAllPorts() {
+	if snapshot.Supersedes(s.snapshot) {
 		s.snapshot = snapshot
 	}
 	return changed || s.snapshot.Taken.Sub(s.written).Abs() >= refreshAfter

@@ -75,6 +75,6 @@ func TestFormat1(t *testing.T) {
 		r.run(named + "expect_hosts = 'cpu010'")
 		r.want(r.series(), `switch_gone{switch="leaf7"} 1`, "subnet_managers_lost 1", `missing_host{host="cpu010",reason="switch_gone"} 1`)
 		r.want(r.page(), "leaf7 is gone, with cpu010", `"last_seen":[{"node":"leaf7","guid":"0x0002c90300b00007","port":3}]`,
-			"1 switch is gone (leaf7); 1 port is gone; no subnet manager stands by any longer")
+			"1 switch is gone (leaf7); 1 port is gone; the standby subnet manager is lost")
 	})
 }

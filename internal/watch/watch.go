@@ -38,7 +38,7 @@ type Watcher struct {
 
 	// Both are nil while the host is no watcher.
 	duty  *duty
-	shown atomic.Pointer[view]
+	shown atomic.Pointer[served]
 }
 
 // New returns a Watcher that has yet to Run.
@@ -60,7 +60,7 @@ func (w *Watcher) Reload(cfg *config.Config) {
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	defer w.layDown()
+	defer w.retire()
 	for cfg := <-w.reloads; ctx.Err() == nil; {
 		untilReload, stop := context.WithCancel(ctx)
 		var following sync.WaitGroup
@@ -80,11 +80,11 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) follow(ctx context.Context, cfg *config.Config) {
 	for {
 		pause := retryAfter
-		if w.isNamed(cfg) {
+		if IsNamed(cfg, w.options.Names()) {
 			pause = w.audit(ctx, cfg)
 		} else if w.duty != nil {
 			w.options.Log.Info("this host no longer watches the fabric")
-			w.layDown()
+			w.retire()
 		}
 		if len(cfg.Fabric.Watchers) == 0 {
 			return
@@ -102,27 +102,28 @@ func (w *Watcher) follow(ctx context.Context, cfg *config.Config) {
 func (w *Watcher) audit(ctx context.Context, cfg *config.Config) time.Duration {
 	if w.duty == nil {
 		w.options.Log.Info("this host now watches the whole fabric", "interval", cfg.Fabric.Interval)
-		w.duty = takeUp(w.options)
-		w.shown.Store(w.duty.view(cfg))
+		w.duty = resume(w.options)
+		w.shown.Store(w.duty.prepare(cfg))
 	}
 	began, interval := time.Now(), cfg.Fabric.Interval
 	w.duty.audit(ctx, cfg)
-	w.shown.Store(w.duty.view(cfg))
+	w.shown.Store(w.duty.prepare(cfg))
 	if w.duty.state == failed {
 		interval = min(interval, retryAfter)
 	}
 	return max(interval-time.Since(began), time.Since(began))
 }
 
-func (w *Watcher) layDown() {
+func (w *Watcher) retire() {
 	if w.shown.Store(nil); w.duty != nil {
 		w.duty.save()
 		w.duty = nil
 	}
 }
 
-func (w *Watcher) isNamed(cfg *config.Config) bool {
-	return slices.ContainsFunc(w.options.Names(), func(name string) bool {
+// IsNamed reports whether a host with these names is one of fabric.watchers.
+func IsNamed(cfg *config.Config, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
 		return slices.Contains(cfg.Fabric.Watchers, hostlist.Key(name))
 	})
 }

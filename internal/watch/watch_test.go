@@ -13,9 +13,12 @@ import (
 	"ipoib-agent/config"
 	"ipoib-agent/internal/audit"
 	"ipoib-agent/internal/changes"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/test/lab"
+	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -72,6 +75,7 @@ func TestAPortCountsAsGoneForADayOrUntilItIsBack(t *testing.T) {
 		r.ports[2].Train(edr)
 		r.pass(23 * time.Hour)
 		r.want(r.series(), `ports_gone{switch="leaf1"} 2`)
+		r.want(r.news(), "node3 mlx5_0 is back at leaf1 port 3")
 		r.pass(2 * time.Hour)
 		r.want(r.series(), "!ports_gone", "\nhosts_missing 1")
 		r.want(r.page(), `"last_seen":[{"node":"leaf1"`, `"changes":[]`, "!ports are gone")
@@ -128,6 +132,106 @@ func TestAFailedOrPartialAuditIsNeitherHostsGoneNorHealthy(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGroupThatVanishesStaysAFinding(t *testing.T) {
+	const storage = 0x8010
+	for name, c := range map[string]struct {
+		event func(*rig)
+		found bool
+	}{
+		"the SM no longer makes it": {func(r *rig) { r.Configure(storage, 0); r.StartSM(1) }, true},
+		"its rule is deleted":       {func(r *rig) { r.ports[0].SetPKeys(sa.DefaultPKey) }, true},
+		"its hosts are powered off": {func(r *rig) { r.ports[1].Train(rate.Link{}); r.Configure(storage, 0); r.StartSM(1) }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, 2, func(r *rig) {
+				mend := func() {
+					r.Configure(storage, 7)
+					r.StartSM(1)
+					for _, port := range r.ports {
+						port.SetPKeys(sa.DefaultPKey, storage)
+					}
+					r.join(r.ports[1], storage)
+				}
+				mend()
+				r.run(named)
+				c.event(r)
+				r.pass(time.Hour)
+				if strings.Contains(r.series(), `group_gone{pkey="0x8010"} 1`) != c.found || strings.Contains(r.page(), "0x8010 is gone, or out of view") != c.found {
+					r.Error(r.series(), r.page())
+				}
+				r.pass(24 * time.Hour)
+				r.want(r.series(), "!group_gone")
+				mend()
+				r.pass(time.Minute)
+				c.event(r)
+				r.pass(time.Minute)
+				mend()
+				r.pass(time.Minute)
+				r.want(r.series(), "!group_gone")
+			})
+		})
+	}
+}
+
+func TestAWatcherKeepsToItsFabric(t *testing.T) {
+	withRig(t, 4, func(r *rig) {
+		other := memsa.New()
+		other.StartSM(1)
+		for range 4 { // so that the two have no port in common
+			other.AddHost().AddPort(rate.Link{})
+		}
+		second := other.AddHost()
+		second.AddPort(edr).SetPKeys(sa.DefaultPKey.Base()) // nor a switch, since it sees none
+		for range 4 {
+			other.AddHost().AddPort(edr)
+		}
+		r.open = func() (query.Host, func(), error) { return twoFabrics{r.hosts[0], second}, func() {}, nil }
+		r.run(named + "expect_hosts = 'node[2-4]'")
+		r.ports[3].Train(rate.Link{})
+		r.pass(time.Minute)
+
+		r.ports[0].Train(rate.Link{})
+		r.pass(time.Minute)
+		r.want(r.series(), `audit{state="failed"} 1`, "!hosts_missing", `ports_gone{switch="leaf1"} 1`)
+		r.want(r.page(), "is on another fabric")
+
+		r.Reload(r.config("devices = ['other']\n" + named))
+		r.pass(time.Second)
+		r.want(r.series(), "!ports_gone", `audit{state="partial"} 1`)
+	})
+}
+
+// twoFabrics is a host with a second adapter, "other", on a fabric of its own.
+type twoFabrics struct{ first, second query.Host }
+
+func (h twoFabrics) of(id mcast.PortID) (query.Host, mcast.PortID) {
+	if id.Device == "other" {
+		return h.second, mcast.PortID{Device: "mlx5_0", Number: 1}
+	}
+	return h.first, id
+}
+
+func (h twoFabrics) Scan(watches func(string) bool) host.Inventory {
+	return host.Inventory{Ports: append(h.first.Scan(watches).Ports, mcast.PortID{Device: "other", Number: 1})}
+}
+
+func (h twoFabrics) Port(id mcast.PortID) mcast.Port {
+	of, own := h.of(id)
+	port := of.Port(own)
+	port.PortID = id
+	return port
+}
+
+func (h twoFabrics) Inspect(id mcast.PortID, wanted []sa.PKey) host.Detail {
+	of, own := h.of(id)
+	return of.Inspect(own, wanted)
+}
+
+func (h twoFabrics) Dial(id mcast.PortID) (sa.Transport, error) {
+	of, own := h.of(id)
+	return of.Dial(own)
 }
 
 func TestASparePortIsNotOneThatCannotJoin(t *testing.T) {
@@ -195,7 +299,7 @@ func TestWithoutTheKeyItAsksOnlySoMuchAndSaysSo(t *testing.T) {
 		if n := requests.Load(); n > questionsPerMinute+20 {
 			r.Errorf("%d requests", n)
 		}
-		r.want(r.news(), "audit=limited", "to spare the subnet manager", "only the ports that are in its group")
+		r.want(r.news(), "audit=limited", "to spare the subnet manager", "not who is a member", "!view is partial")
 		r.want(r.series(), `group_members{pkey="0x8001"} 0`, `!group_members{pkey="0x8028"}`, `!pkey="0x8001",reason="port_too_slow"`)
 		r.want(r.series(), "\nhosts_missing 2", `{host="node3",reason="not_joined"}`, `{host="node401",reason="port_too_slow"}`)
 
@@ -207,7 +311,7 @@ func TestWithoutTheKeyItAsksOnlySoMuchAndSaysSo(t *testing.T) {
 
 func TestSeriesAndPageStayBounded(t *testing.T) {
 	const hosts = 40_000
-	d, now := takeUp(Options{}), time.Now()
+	d, now := resume(Options{}), time.Now()
 	d.snapshot, d.report = new(subnet.Snapshot), new(audit.Report)
 	var found []changes.Change
 	for n := range hosts {
@@ -220,7 +324,7 @@ func TestSeriesAndPageStayBounded(t *testing.T) {
 	}
 	d.report.Missing = append(d.report.Missing, audit.MissingHost{Host: "odd", Reason: subnet.NotJoined})
 	shown := &daemon{T: t, Watcher: new(Watcher)}
-	shown.shown.Store(&view{metrics: d.metrics(config.Default(), now)})
+	shown.shown.Store(&served{metrics: d.metrics(config.Default(), now)})
 	series := shown.series()
 	shown.want(series, `ports_gone{switch="(others)"} 39200`, "hosts_missing 40001", `by_reason{reason="switch_gone"} 40000`, `host="odd"`)
 	if lines, kept := strings.Count(series, "\n"), len(newest(found, now)); lines > 100 || kept != 50 {

@@ -89,7 +89,7 @@ func (r *reader) compareManager(ctx context.Context) error {
 		var now []subnet.Manager
 		now, err = r.managerTable(ctx)
 		restarted = err == nil && (len(now) == 0 || !now[0].Follows(before))
-		r.wakeManagers(now)
+		r.correctStandbys(now)
 	}
 	if restarted {
 		r.Gaps = append(r.Gaps, subnet.Gap{Kind: subnet.ManagerRestarted})
@@ -100,9 +100,9 @@ func (r *reader) compareManager(ctx context.Context) error {
 	return err
 }
 
-// wakeManagers takes the later state of a manager that seemed not to be active.
+// correctStandbys takes the later state of a manager that seemed not to be active.
 // OpenSM lists a working standby as such for a moment in each heavy sweep.
-func (r *reader) wakeManagers(later []subnet.Manager) {
+func (r *reader) correctStandbys(later []subnet.Manager) {
 	for i, m := range r.Managers {
 		if n := slices.IndexFunc(later, func(l subnet.Manager) bool { return l.GUID == m.GUID }); n > 0 && !m.Works() {
 			r.Managers[i] = later[n]

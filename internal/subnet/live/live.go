@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ipoib-agent/config"
 	"ipoib-agent/internal/query"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/internal/text"
@@ -46,10 +47,15 @@ type reader struct {
 }
 
 // Read asks the SA about the fabric. What it does not tell is a gap in the
-// snapshot. The only error is that of ctx.
-func Read(ctx context.Context, c *query.Conn, o Options) (*subnet.Snapshot, error) {
+// snapshot, and no error.
+func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options) (*subnet.Snapshot, error) {
+	c, err := query.Dial(from, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
 	r := newReader(c, o)
-	if !r.greet(ctx) {
+	if !r.probe(ctx) {
 		return r.Snapshot, ctx.Err()
 	}
 	r.readManagers(ctx)
@@ -65,7 +71,7 @@ func Read(ctx context.Context, c *query.Conn, o Options) (*subnet.Snapshot, erro
 // ReadTopology is Read for the ports, devices and cables alone. It costs three tables.
 func ReadTopology(ctx context.Context, c *query.Conn) (*subnet.Snapshot, error) {
 	r := newReader(c, Options{})
-	if r.greet(ctx) {
+	if r.probe(ctx) {
 		r.readTopology(ctx)
 	}
 	return r.Snapshot, ctx.Err()
@@ -119,8 +125,8 @@ func (r *reader) got(err error, kind subnet.GapKind, pkey sa.PKey) bool {
 	return err == nil
 }
 
-func (r *reader) greet(ctx context.Context) bool {
-	if !r.got(r.sa.Greet(ctx), subnet.NoAnswer, 0) {
+func (r *reader) probe(ctx context.Context) bool {
+	if !r.got(r.sa.Probe(ctx), subnet.NoAnswer, 0) {
 		return false
 	}
 	r.From.Keyed, r.From.NeedsKey = r.sa.Keyed, r.sa.NeedsKey

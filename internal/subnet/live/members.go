@@ -25,6 +25,9 @@ func (r *reader) readMembers(ctx context.Context) {
 // members that would be hidden without the key, so that the verdicts are the same.
 func (r *reader) readWithKey(ctx context.Context) {
 	blocks, err := query.Table(ctx, r.sa, query.PKeyTable, decodePKeys)
+	if err == nil && !slices.ContainsFunc(blocks, func(b pkeyBlock) bool { return b.lid == r.sa.From.Port.LID }) {
+		err = sa.StatusNoRecords // this port has a table, so the list lacks the adapters
+	}
 	if !r.got(err, subnet.NoMemberTable, 0) {
 		return
 	}

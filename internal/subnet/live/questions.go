@@ -73,8 +73,8 @@ func (r *reader) askJoins(ctx context.Context, questions []question) {
 	}), subnet.NoJoinAnswers, 0)
 }
 
-// askSpot looks in the partitions that were left out for the hosts that are in no
-// group so far, if they are few. Only then is it known that they have no IPoIB.
+// askSpot asks about the hosts that are in no group so far, in the partitions that were
+// skipped, as far as the budget allows. Only then is it known that they have no IPoIB.
 func (r *reader) askSpot(ctx context.Context, index *subnet.Index, most int) {
 	if !r.Lacks(subnet.JoinsNotAsked) || r.Lacks(subnet.NoJoinAnswers) {
 		return

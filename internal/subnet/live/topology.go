@@ -62,23 +62,22 @@ type tables struct {
 }
 
 func newTables(nodes []node, ports []portRecord, cables []cable, madeUpMTUs bool) *tables {
+	// In a sweep, the SM lists a new node before it gives it a LID. Nothing about it can
+	// be looked up yet, so it is left for the second look, as a port that came.
+	nodes = slices.DeleteFunc(nodes, func(n node) bool { return n.lid == 0 })
+	cables = slices.DeleteFunc(cables, func(c cable) bool { return c.from.lid == 0 || c.to.lid == 0 })
 	t := &tables{
 		nodes: nodes, cables: cables,
 		byLID: make(map[uint16]*node, len(nodes)), ports: make(map[socket]portinfo.Info, len(ports)), peers: make(map[socket]socket, len(cables)),
 	}
-	// LID 0 is that of a port to which the SM has yet to give one.
 	for i, n := range nodes {
-		if n.lid != 0 {
-			t.byLID[n.lid] = &nodes[i]
-		}
+		t.byLID[n.lid] = &nodes[i]
 	}
 	for _, port := range ports {
 		if madeUpMTUs || port.Link().Width == 0 { // Omni-Path's SA gives no link either
 			port.MTU = 0
 		}
-		if port.lid != 0 {
-			t.ports[port.socket] = port.Info
-		}
+		t.ports[port.socket] = port.Info
 	}
 	for _, c := range cables {
 		t.peers[c.from] = c.to

@@ -84,11 +84,25 @@ func TestPlanesCountAsOnePortOfUnknownRate(t *testing.T) {
 
 func TestSwitchesOfOneDescriptionAreToldApart(t *testing.T) {
 	nodes := []node{{guid: 1, portGUID: 1, description: "Quantum"}, {guid: 2, portGUID: 2, description: "Quantum"}, {guid: 3, portGUID: 3, description: "leaf3"}, {guid: 4, portGUID: 4}}
+	for i := range nodes {
+		nodes[i].lid = uint16(i + 1)
+	}
 	n := index(nodes, nil, nil)
 	for i, want := range []string{"Quantum (0x0000000000000001)", "Quantum (0x0000000000000002)", "leaf3", "0x0000000000000004"} {
 		if got := n.Label(nodes[i].description, nodes[i].guid); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+// In a sweep, all new ports have LID 0, so no cable can be matched to them.
+func TestAPortWithoutALIDIsNotYetOnTheFabric(t *testing.T) {
+	known, fresh := socket{1, 1}, socket{0, 1}
+	n := index(
+		[]node{{socket: known, kind: typeAdapter, portGUID: 1}, {socket: fresh, kind: typeAdapter, portGUID: 3}, {socket: socket{2, 0}, kind: typeSwitch, portGUID: 2}},
+		nil, []cable{{known, socket{2, 1}}, {socket{2, 1}, known}, {fresh, socket{2, 2}}, {socket{2, 2}, fresh}})
+	if len(n.Ports) != 1 || n.Cables != nil || n.Gaps != nil {
+		t.Errorf("got %+v", n.Snapshot)
 	}
 }
 
