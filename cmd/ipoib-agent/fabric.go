@@ -13,8 +13,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"ipoib-agent/internal/audit"
 	"ipoib-agent/internal/hostlist"
@@ -161,14 +159,13 @@ func parseHosts(list string, stdin io.Reader) ([]string, error) {
 	if !isFile {
 		return hostlist.Expand(list)
 	}
-	content, err := parseFile(path, stdin, func(_ string, r io.Reader) (*[]byte, error) {
-		content, err := io.ReadAll(transform.NewReader(source.Limit(r, limitMiB), unicode.BOMOverride(transform.Nop)))
-		return &content, err
+	return parseFile(path, stdin, func(_ string, r io.Reader) ([]string, error) {
+		content, err := io.ReadAll(source.Text(r, limitMiB))
+		if err != nil {
+			return nil, err
+		}
+		return hostlist.Expand(string(content))
 	})
-	if err != nil {
-		return nil, err
-	}
-	return hostlist.Expand(string(*content))
 }
 
 // savesOverSince reports whether each run compares with the one before.

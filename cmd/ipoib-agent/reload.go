@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	watchInterval = time.Second
+	lookInterval = time.Second
 	// settledAfter is how many looks in a row must find the same new content.
 	settledAfter = 3
 	// maxWatchedSize is above the limit of package config, which refuses such a file.

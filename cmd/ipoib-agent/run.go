@@ -133,7 +133,7 @@ func (s *service) run(ctx context.Context, hangups <-chan os.Signal) {
 	wg.Go(func() { informSystemd(ctx, s.agent, s.log) })
 	var looks <-chan time.Time
 	if s.edits != nil {
-		looks = time.Tick(watchInterval)
+		looks = time.Tick(lookInterval)
 	}
 	for {
 		select {

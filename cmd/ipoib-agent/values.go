@@ -90,13 +90,13 @@ func parseFlag[T any](name, text string, parse func(string) (T, error), value *T
 }
 
 // parseFile parses the file that a flag names, where "-" is standard input.
-func parseFile[T any](path string, stdin io.Reader, parse func(name string, r io.Reader) (*T, error)) (*T, error) {
+func parseFile[T any](path string, stdin io.Reader, parse func(name string, r io.Reader) (T, error)) (none T, _ error) {
 	if path == "-" {
 		return parse("standard input", stdin)
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer f.Close()
 	return parse(path, f)

@@ -81,7 +81,7 @@ func (c *comparison) compareFullness(v *view, file partitions.Roster) {
 	c.addPorts(v.PKey, "membership", changing(subnet.Yes, partitions.Limited),
 		"the file would turn %s from full to limited, and limited members cannot talk to each other: %s")
 	c.addPorts(v.PKey, "membership", changing(subnet.No, partitions.Full), "the file would turn %s from limited to full: %s")
-	if unknown := c.shown(slices.Concat(changing("", partitions.Limited), changing("", partitions.Full))); len(unknown) > 0 {
+	if unknown := c.shown(slices.Concat(changing(subnet.Unknown, partitions.Limited), changing(subnet.Unknown, partitions.Full))); len(unknown) > 0 {
 		c.incomplete = true
 		c.skipf(v.PKey, "membership", "who is full and who is limited, for %s", text.Count(len(unknown), "port", "ports"))
 	}
@@ -89,7 +89,7 @@ func (c *comparison) compareFullness(v *view, file partitions.Roster) {
 
 // noteSelf says so if the file would give other memberships on a standby than on the master.
 func (c *comparison) noteSelf(rules *partitions.Partition, onMaster partitions.Roster) {
-	for _, m := range c.Snapshot.Managers {
+	for _, m := range c.Managers {
 		if m.GUID == c.master {
 			continue
 		}

@@ -127,7 +127,7 @@ func (v *view) standing(port *subnet.Port) mcast.Reason {
 		return subnet.NoGroup
 	case m.Joined == subnet.Yes:
 		return ""
-	case v.Members == nil && m.Joined == "" || v.Group == nil && !v.NoGroup:
+	case v.Members == nil && m.Joined == subnet.Unknown || v.Group == nil && !v.NoGroup:
 		return answerMissing
 	case v.Members == nil || !isMember && v.OnlyJoined:
 		return cmp.Or(v.Group.Refuses(port), notFoundJoined)

@@ -28,7 +28,7 @@ func (a *auditor) degradedLinks() (degraded []DegradedLink) {
 	for _, port := range a.Ports {
 		if port.Link.Below(port.Possible) {
 			if byEnd[port.Peer] == nil { // two adapters may be cabled to each other
-				cables = append(cables, subnet.Cable{A: port.End, B: port.Peer, Link: port.Link, Possible: port.Possible})
+				cables = append(cables, port.Cable())
 			}
 			byEnd[port.End] = port
 		}

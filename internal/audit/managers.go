@@ -18,7 +18,7 @@ type Manager struct {
 }
 
 func (a *auditor) managers() (all []Manager) {
-	for _, m := range a.Snapshot.Managers {
+	for _, m := range a.Managers {
 		manager := Manager{GUID: m.GUID.String(), LID: m.LID, State: m.State, Priority: m.Priority}
 		if port := a.Port(m.GUID); port != nil {
 			manager.Node = port.Node

@@ -21,7 +21,7 @@ type Multicast struct {
 }
 
 func (a *auditor) multicast() *Multicast {
-	seen := a.Snapshot.Multicast
+	seen := a.Multicast
 	if seen == nil {
 		return nil
 	}

@@ -119,7 +119,7 @@ func (a *auditor) explain(gap subnet.Gap) (finding.Severity, string) {
 	case subnet.JoinsNotAsked:
 		return finding.OK, "" // noteSparing words them together
 	default:
-		return finding.Warning, "a part of the fabric is missing"
+		return finding.Unknown, fmt.Sprintf("a part of the fabric is missing (%s)", gap.Kind)
 	}
 }
 
@@ -150,7 +150,7 @@ func (a *auditor) unansweredJoins(pkey sa.PKey) int {
 			ports = a.Ports
 		}
 		for _, port := range a.shown(ports) {
-			if v.members[port.GUID].Joined == "" {
+			if v.members[port.GUID].Joined == subnet.Unknown {
 				unanswered[port] = true
 			}
 		}

@@ -160,6 +160,6 @@ func (c *comparison) wants(port *subnet.Port) bool {
 // mayBeIn reports whether a port may be a member of a partition, in a snapshot that has the port.
 func (c *comparison) mayBeIn(pkey sa.PKey, guid sa.GUID) bool {
 	return slices.ContainsFunc([]*sight{c.before, c.after}, func(s *sight) bool {
-		return s.Port(guid) != nil && s.standing(pkey, guid).member != no
+		return s.Port(guid) != nil && s.standing(pkey, guid).member != subnet.No
 	})
 }

@@ -185,7 +185,7 @@ var events = map[string]struct {
 	"group": {
 		func(m model) {
 			m.Partitions[1].Group, m.Partitions[1].NoGroup = nil, true
-			m.answer(m.Partitions[1], "")
+			m.answer(m.Partitions[1], subnet.Unknown)
 		},
 		"! the group of 0x8010 is gone; n[0-11] left the group of 0x8010",
 		"0x8010 now has a group, at 40 Gb/s with MTU 2048 bytes; n[0-11] joined the group of 0x8010",
@@ -219,7 +219,7 @@ func TestCausesThatGoOneWay(t *testing.T) {
 			m.Managers[0].Activity = 100
 			m.leaveAll()
 		},
-		"! the subnet manager seems to have restarted; n[0-11] left the groups of 0x8010, 0xffff": func(m model) { m.leaveAll() },
+		"! the subnet manager seems to have restarted; n[0-11] left the groups of 0x8010, 0xffff":             func(m model) { m.leaveAll() },
 		"! n0 lost membership of 0x8010, so that partition can no longer be seen from there, and may be gone": func(m model) { m.From.PKeys, m.Partitions = m.From.PKeys[:1], m.Partitions[:1] },
 		"! leaf1 is gone, with n[5-7]; n4 moved to another switch": func(m model) {
 			m.removeSwitches("leaf1")
@@ -268,7 +268,7 @@ var blindfolds = map[string]func(model){
 	"no groups": func(m model) {
 		for _, p := range m.Partitions {
 			p.Group, p.NoGroup = nil, false
-			m.answer(p, "")
+			m.answer(p, subnet.Unknown)
 		}
 	},
 	"no members": func(m model) { m.Partitions[0].Members, m.Partitions[1].Members = nil, nil },

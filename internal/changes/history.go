@@ -56,7 +56,7 @@ func (c *comparison) carry() *sight {
 		for i, port := range s.Ports {
 			was, is := before.standing(pkey, port.GUID), after.standing(pkey, port.GUID)
 			s.standings[pkey][i] = carryStanding(was, is)
-			s.oldJoins = s.oldJoins || was.joined == yes && is.joined == unknown && (before.oldJoins || c.ofMaster != nil)
+			s.oldJoins = s.oldJoins || was.joined == subnet.Yes && is.joined == subnet.Unknown && (before.oldJoins || c.ofMaster != nil)
 		}
 	}
 	return s
@@ -97,18 +97,18 @@ func (c *comparison) carryDevices() []subnet.Device {
 }
 
 func (c *comparison) carryCables() (cables []subnet.Cable) {
-	was := wiringOf(c.before.Cables)
+	was := subnet.WiringOf(c.before.Cables)
 	for _, cable := range c.after.Cables {
-		if old, found := was.find(cable); found {
+		if old, found := was.Find(cable); found {
 			cable.Link = cmp.Or(cable.Link, old.Link)
 		}
 		if cable.B.NodeGUID != 0 {
 			cables = append(cables, cable)
 		}
 	}
-	is := wiringOf(cables)
+	is := subnet.WiringOf(cables)
 	mayHide := func(e subnet.End) bool {
-		_, taken := is[socketOf(e)]
+		_, taken := is[e.Socket()]
 		return !c.after.allCables && !taken && (!c.after.allDevices || c.after.Device(e.NodeGUID) != nil)
 	}
 	for _, old := range c.before.Cables {

@@ -103,7 +103,7 @@ func (c *comparison) groupIsLost(pkey sa.PKey) bool {
 	now, known := c.after.groups[pkey]
 	outOfView := c.before.From.IsIn(pkey) && !c.after.From.IsIn(pkey)
 	return c.before.groups[pkey] != nil && (known && now == nil || outOfView) &&
-		slices.ContainsFunc(c.stayed, func(port *subnet.Port) bool { return c.before.standing(pkey, port.GUID).joined == yes })
+		slices.ContainsFunc(c.stayed, func(port *subnet.Port) bool { return c.before.standing(pkey, port.GUID).joined == subnet.Yes })
 }
 
 // LostPorts returns the ports that only the earlier of two snapshots has.
@@ -120,7 +120,7 @@ func LostPorts(before, after *subnet.Index) (losses []Loss) {
 func (c *comparison) lossOf(port *subnet.Port, with string) Loss {
 	l := Loss{Kind: LostPort, GUID: port.GUID.String(), Name: c.name(port), With: with, Host: c.before.HostName(port)}
 	for pkey := range c.before.standings {
-		l.WasJoined = l.WasJoined || c.before.standing(pkey, port.GUID).joined == yes
+		l.WasJoined = l.WasJoined || c.before.standing(pkey, port.GUID).joined == subnet.Yes
 	}
 	if peer := port.Peer; peer.NodeGUID != 0 {
 		l.Switch, l.SwitchGUID, l.SwitchPort = c.label(peer), peer.NodeGUID.String(), peer.Number

@@ -65,10 +65,10 @@ func (c *comparison) inferRestart() {
 		left := false
 		for _, pkey := range c.pkeys {
 			was, is := c.before.standing(pkey, port.GUID), c.after.standing(pkey, port.GUID)
-			if was.joined == yes && is.joined == yes {
+			if was.joined == subnet.Yes && is.joined == subnet.Yes {
 				return
 			}
-			left = left || went(was.joined, is.joined, no) && c.ofPort[port.GUID] == nil
+			left = left || went(was.joined, is.joined, subnet.No) && c.ofPort[port.GUID] == nil
 		}
 		if left {
 			lost++

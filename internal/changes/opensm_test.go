@@ -106,6 +106,8 @@ func TestChangesAreExactlyThoseMadeUnderOpenSM(t *testing.T) {
 				w.master.Sweep()
 				plain, keyed = w.read("", Filter{}), w.read(key, Filter{})
 				wantMessages(t, between(t, nowPlain, plain, Filter{}))
+				atRest, _ := history.Next(plain)
+				wantMessages(t, atRest)
 				delete(untried, name)
 				taken++
 			}

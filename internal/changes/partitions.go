@@ -20,13 +20,13 @@ func (c *comparison) comparePartitions() {
 			}
 			switch {
 			case t == added || t == removed: // which explains the rest
-			case went(was.joined, is.joined, no):
+			case went(was.joined, is.joined, subnet.No):
 				if cause := c.whyLeft(pkey, port, ofGroup); cause != nil {
 					cause.left.add(pkey, port)
 				} else {
 					left[port] = append(left[port], pkey)
 				}
-			case went(was.joined, is.joined, yes):
+			case went(was.joined, is.joined, subnet.Yes):
 				if cause := c.whyJoined(port, ofGroup); cause != nil {
 					cause.joined.add(pkey, port)
 				} else {
@@ -60,13 +60,13 @@ var (
 
 func turnOf(was, is standing) turn {
 	switch {
-	case went(was.member, is.member, yes):
+	case went(was.member, is.member, subnet.Yes):
 		return added
-	case went(was.member, is.member, no):
+	case went(was.member, is.member, subnet.No):
 		return removed
-	case went(was.full, is.full, yes):
+	case went(was.full, is.full, subnet.Yes):
 		return promoted
-	case went(was.full, is.full, no):
+	case went(was.full, is.full, subnet.No):
 		return demoted
 	}
 	return turn{}

@@ -22,30 +22,11 @@ type sight struct {
 }
 
 // A standing is what is known of one port in one partition.
-type standing struct{ member, full, joined answer }
-
-// An answer is subnet.Answer in one byte, since there are three for each port and partition.
-type answer uint8
-
-const (
-	unknown answer = iota
-	no
-	yes
-)
-
-func answerOf(a subnet.Answer) answer {
-	switch a {
-	case subnet.Yes:
-		return yes
-	case subnet.No:
-		return no
-	}
-	return unknown
-}
+type standing struct{ member, full, joined subnet.Answer }
 
 // went reports whether a known answer has changed to target.
-func went(before, after, target answer) bool {
-	return before != unknown && before != target && after == target
+func went(before, after, target subnet.Answer) bool {
+	return before != subnet.Unknown && before != target && after == target
 }
 
 func emptySight(x *subnet.Index) *sight {
@@ -93,9 +74,9 @@ func (s *sight) add(p *subnet.Partition, leaving map[string]bool) {
 		standings[i] = unlisted
 	}
 	for _, m := range p.Members {
-		st := standing{yes, answerOf(m.Full), answerOf(m.Joined)}
+		st := standing{subnet.Yes, m.Full, m.Joined}
 		if p.OnlyJoined { // a port stays in the group when it loses the P_Key
-			st.member, st.full = unknown, unknown
+			st.member, st.full = subnet.Unknown, subnet.Unknown
 		}
 		standings[s.positions[m.GUID]] = st
 	}
@@ -103,7 +84,7 @@ func (s *sight) add(p *subnet.Partition, leaving map[string]bool) {
 		if leaving[port.Node] {
 			standings[i] = standing{}
 		} else if p.NoGroup {
-			standings[i].joined = no
+			standings[i].joined = subnet.No
 		}
 	}
 	s.standings[p.PKey] = standings
@@ -115,11 +96,11 @@ func (s *sight) unlisted(p *subnet.Partition) standing {
 	case p.Members == nil:
 		return standing{}
 	case p.OnlyJoined:
-		return standing{joined: no}
+		return standing{joined: subnet.No}
 	case s.From.IsFull(p.PKey):
-		return standing{member: no, full: no}
+		return standing{member: subnet.No, full: subnet.No}
 	}
-	return standing{full: no} // a limited member sees only the full ones
+	return standing{full: subnet.No} // a limited member sees only the full ones
 }
 
 func (s *sight) standing(pkey sa.PKey, guid sa.GUID) (st standing) {
@@ -129,7 +110,7 @@ func (s *sight) standing(pkey sa.PKey, guid sa.GUID) (st standing) {
 	}
 	// The viewpoint knows its own table, also of a partition that it cannot see.
 	if present && guid == s.From.GUID && s.From.PKeys != nil {
-		st.member, st.full = answerOf(subnet.AnswerOf(s.From.IsIn(pkey))), answerOf(subnet.AnswerOf(s.From.IsFull(pkey)))
+		st.member, st.full = subnet.AnswerOf(s.From.IsIn(pkey)), subnet.AnswerOf(s.From.IsFull(pkey))
 	}
 	return st
 }

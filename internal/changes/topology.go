@@ -156,7 +156,7 @@ func (c *comparison) comparePorts(goneWith map[sa.GUID]*draft) {
 			diff.note("MTU", was.MTU, is.MTU)
 			worse = worse || is.MTU.Below(was.MTU)
 		}
-		moved := was.Peer.NodeGUID != 0 && is.Peer.NodeGUID != 0 && socketOf(was.Peer) != socketOf(is.Peer)
+		moved := was.Peer.NodeGUID != 0 && is.Peer.NodeGUID != 0 && was.Peer.Socket() != is.Peer.Socket()
 		var d *draft
 		switch ofSwitch := goneWith[was.Peer.NodeGUID]; {
 		case moved && ofSwitch != nil && diff == nil:

@@ -8,8 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"ipoib-agent/internal/source"
 )
 
 // ReadKey reads the SA's key. No error shows anything of the file's content.
@@ -28,7 +27,7 @@ func ReadKey(path string) (uint64, error) {
 	case info.Mode().Perm()&0o077 != 0:
 		return 0, fmt.Errorf("sa.key_file: others can read or change %s, so it is not used; run `chmod 600 %[1]s`", path)
 	}
-	content, err := io.ReadAll(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
+	content, err := io.ReadAll(source.Text(f, 1))
 	if err != nil {
 		return 0, fmt.Errorf("sa.key_file: %w", err)
 	}

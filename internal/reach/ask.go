@@ -40,7 +40,7 @@ type pathQuestion struct {
 
 func (a *asker) answer(yes bool) subnet.Answer {
 	if a.failure != nil {
-		return ""
+		return subnet.Unknown
 	}
 	return subnet.AnswerOf(yes)
 }
@@ -52,12 +52,12 @@ func (a *asker) path(from, to sa.GUID, pkey sa.PKey) (*query.Path, subnet.Answer
 		return path, subnet.AnswerOf(path != nil)
 	}
 	if a.failure != nil || pkey != 0 && a.logged >= mostLogLines {
-		return nil, ""
+		return nil, subnet.Unknown
 	}
 	path, err := a.sa.PathBetween(a.ctx, a.endpoint(from), a.endpoint(to), pkey)
 	if err != nil && !errors.Is(err, unknownGID) {
 		a.failure = err
-		return nil, ""
+		return nil, subnet.Unknown
 	}
 	if a.paths[q] = path; path != nil {
 		a.lids[from], a.lids[to] = path.FromLID, path.ToLID

@@ -19,7 +19,7 @@ func (a *asker) askMemberships(p *partition) {
 	for _, s := range ports {
 		a.askWitness(p, witness, s)
 		switch {
-		case s.full != "":
+		case s.full != subnet.Unknown:
 		case s.member == subnet.No, s.hidden && a.fabric.From.IsIn(p.pkey): // a full one would be visible
 			s.full = subnet.No
 		case !s.hidden:
@@ -30,10 +30,10 @@ func (a *asker) askMemberships(p *partition) {
 		}
 	}
 	for _, s := range ports {
-		if s.member == "" && witness == 0 {
+		if s.member == subnet.Unknown && witness == 0 {
 			witness = a.managerIfFull(p.pkey)
 		}
-		if a.askWitness(p, witness, s); s.member == "" && s.joined == subnet.Yes {
+		if a.askWitness(p, witness, s); s.member == subnet.Unknown && s.joined == subnet.Yes {
 			s.member = subnet.Yes
 		}
 	}
@@ -49,14 +49,14 @@ func (p *partition) candidates(side []*standing) []*standing {
 
 // askWitness learns whether a port is a member, from the path to it from a full one.
 func (a *asker) askWitness(p *partition, witness sa.GUID, s *standing) {
-	if s.member != "" || witness == 0 || s.hidden {
+	if s.member != subnet.Unknown || witness == 0 || s.hidden {
 		return
 	}
 	// The asking port sees only ports with which it shares a partition. So if
 	// it has no path in any, what is missing is a route.
 	if _, s.member = a.path(witness, s.GUID, p.pkey); s.member == subnet.No && witness == a.fabric.From.GUID {
 		if _, routed := a.path(witness, s.GUID, 0); routed != subnet.Yes {
-			s.member, p.unrouted = "", routed == subnet.No
+			s.member, p.unrouted = subnet.Unknown, routed == subnet.No
 		}
 	}
 }

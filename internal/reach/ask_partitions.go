@@ -17,7 +17,7 @@ func (a *asker) askPartitions() {
 		a.addPartition(pkey)
 	}
 	for _, p := range slices.SortedStableFunc(slices.Values(a.partitions), func(p, q *partition) int { return q.joins() - p.joins() }) {
-		if p.joins() > 0 || p.hasGroup == "" || !a.works() {
+		if p.joins() > 0 || p.hasGroup == subnet.Unknown || !a.works() {
 			a.askPath(p)
 		}
 	}
@@ -157,7 +157,7 @@ func (a *asker) askJoins(p *partition, side []*standing) {
 
 func (a *asker) askJoin(p *partition, s *standing) {
 	switch {
-	case s.joined != "" || p.hasGroup == "":
+	case s.joined != subnet.Unknown || p.hasGroup == subnet.Unknown:
 	case s.member == subnet.No || p.hasGroup == subnet.No:
 		s.joined = subnet.No
 	default:
@@ -199,7 +199,7 @@ func (a *asker) tryPath(p *partition) {
 	case from.member == subnet.No, to.member == subnet.No, from.full == subnet.No && to.full == subnet.No:
 		p.hasPath = subnet.No
 	case (from.hidden || to.hidden) && !from.own && !to.own:
-		p.hasPath = "" // the SA would say no, whatever is true
+		p.hasPath = subnet.Unknown // the SA would say no, whatever is true
 	default:
 		path, found := a.path(from.GUID, to.GUID, p.pkey)
 		if p.hasPath = found; path != nil {

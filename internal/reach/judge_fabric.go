@@ -30,7 +30,7 @@ func (j *judge) onFabric() Step {
 	for _, o := range outcomes {
 		j.r.Partitions = append(j.r.Partitions, Partition{
 			PKey: o.pkey.String(), Reachable: reachable(o.verdict.Reason), Reason: o.verdict.Reason, Message: o.verdict.Message,
-			idle: !o.inUse && o.hasGroup != "" || o.verdict.Reason == NoRoute && j.works(),
+			idle: !o.inUse && o.hasGroup != subnet.Unknown || o.verdict.Reason == NoRoute && j.works(),
 		})
 	}
 	slices.SortStableFunc(outcomes, tellsMore)

@@ -32,7 +32,7 @@ func (j *judge) membership(p *partition) Step {
 			advise("ask on a full member of %v", p.pkey)
 	case from.full == subnet.Yes && to.full == subnet.Yes:
 		return passed(LayerPartition, "both are full members of %v", p.pkey)
-	case bothIn && from.full != "" && to.full != "":
+	case bothIn && from.full != subnet.Unknown && to.full != subnet.Unknown:
 		kinds := map[subnet.Answer]string{subnet.Yes: "full", subnet.No: "limited"}
 		return passed(LayerPartition, "in %v, %s is a %s member and %s a %s one", p.pkey, a, kinds[from.full], b, kinds[to.full])
 	case bothIn && (p.hasPath == subnet.Yes || from.full == subnet.Yes || to.full == subnet.Yes):
@@ -65,7 +65,7 @@ func (j *judge) group(p *partition) Step {
 	case !j.fabric.From.IsIn(p.pkey):
 		return undecided(LayerGroup, "this host is not in partition %v, so the SA does not tell it who is in the group", p.pkey).
 			advise("ask on %s, on %s, or on another member of %v", j.who(from.port), j.who(to.port), p.pkey)
-	case from.joined == "" || to.joined == "":
+	case from.joined == subnet.Unknown || to.joined == subnet.Unknown:
 		return j.unanswered(LayerGroup)
 	}
 	step := passed(LayerGroup, "both are in its broadcast group: %v, MTU %d", p.group.Rate, p.group.MTU.Bytes())
@@ -105,7 +105,7 @@ func (j *judge) notJoined(p *partition, out []*standing) Step {
 		who, where = fmt.Sprintf("neither %s nor %s has", where, j.who(out[1].port)), "each"
 	}
 	step := failed(LayerGroup, subnet.NotJoined, "%s joined the broadcast group of %v", who, p.pkey)
-	if slices.ContainsFunc(out, func(s *standing) bool { return s.member == "" }) {
+	if slices.ContainsFunc(out, func(s *standing) bool { return s.member == subnet.Unknown }) {
 		step.Message += "; whether both are in that partition is not known"
 	}
 	return step.advise("run `ipoib-agent check` on %s: its interface may be down, missing or on another P_Key, or the SM may just have restarted", where)
@@ -129,9 +129,9 @@ func (j *judge) tooSlow(p *partition, s *standing) Step {
 	case s.Link.Width == 0:
 		return step.advise("run `ipoib-agent check` on %s, which sees whether its link has lost lanes", j.who(s.port))
 	case degraded && s.Possible.Rate.Below(p.group.Rate):
-		return step.advise("%s. Mend that first; but even at %v, the port is too slow for this group", j.degraded(cableOf(&s.Port)), s.Possible.Rate)
+		return step.advise("%s. Mend that first; but even at %v, the port is too slow for this group", j.degraded(s.Cable()), s.Possible.Rate)
 	case degraded:
-		return step.advise("%s: plug it in again, or replace it", j.degraded(cableOf(&s.Port)))
+		return step.advise("%s: plug it in again, or replace it", j.degraded(s.Cable()))
 	}
 	return step.advise("if its link cannot be faster, %s",
 		j.edit(p, fmt.Sprintf("lower the partition's rate to %v, which slows the whole partition's multicast", s.Link.Rate), fmt.Sprintf("--rate %g", s.Link.Rate.Gbps())))
@@ -147,9 +147,9 @@ func (j *judge) path(p *partition) Step {
 		}
 		return failed(LayerPath, NoPath, "the SA has no path from %s to %s in %v", j.who(from.port), j.who(to.port), p.pkey).
 			advise("the fault is at neither host. The subnet manager's log names it: look for ERR 1F and %v. It may be a missing route or a QoS policy", to.GUID)
-	case p.hasPath == "" && j.failure == nil && (from.hidden || to.hidden):
+	case p.hasPath == subnet.Unknown && j.failure == nil && (from.hidden || to.hidden):
 		return undecided(LayerPath, "the SA hides their path from this host").advise("%s", j.askElsewhere())
-	case p.hasPath == "":
+	case p.hasPath == subnet.Unknown:
 		return j.unanswered(LayerPath)
 	}
 	step := passed(LayerPath, "the SA has a path: %v, MTU %d", p.path.Rate, p.path.MTU.Bytes())

@@ -21,7 +21,7 @@ func (j *judge) showWay(p *partition) {
 		j.notef("the links on the way were not checked: the SA does not show all of the way")
 	}
 
-	cables := []subnet.Cable{cableOf(&from.Port), cableOf(&to.Port)}
+	cables := []subnet.Cable{from.Cable(), to.Cable()}
 	for _, hop := range slices.Concat(p.way, p.wayBack) {
 		if !slices.ContainsFunc(cables, func(c subnet.Cable) bool { return c.A == hop.A || c.B == hop.A }) {
 			cables = append(cables, hop.Cable)
@@ -36,10 +36,6 @@ func (j *judge) showWay(p *partition) {
 		j.find(narrowPath, fmt.Sprintf("the path carries %v, less than the group's %v, so large packets may be lost", p.path.MTU, p.group.MTU),
 			"raise the MTU where it is limited: on a link between two switches, or in the subnet manager's QoS policy")
 	}
-}
-
-func cableOf(p *subnet.Port) subnet.Cable {
-	return subnet.Cable{A: p.End, B: p.Peer, Link: p.Link, Possible: p.Possible}
 }
 
 // degraded describes a cable that runs below what it can.

@@ -10,6 +10,9 @@ import (
 	"io"
 	"io/fs"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"ipoib-agent/internal/text"
 )
 
@@ -119,6 +122,11 @@ func Name(s string) string {
 // TooMany returns the error for a file that has more of something than its limit.
 func TooMany(what string, limit int) error {
 	return fmt.Errorf("more than the limit of %s %s", text.Thousands(limit), what)
+}
+
+// Text is Limit for a file that an editor may have saved with a byte-order mark.
+func Text(r io.Reader, mib int64) io.Reader {
+	return transform.NewReader(Limit(r, mib), unicode.BOMOverride(transform.Nop))
 }
 
 // Limit returns a reader that fails, where io.LimitReader would end in

@@ -10,9 +10,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"ipoib-agent/internal/source"
 )
 
@@ -27,7 +24,7 @@ func (h *Header) header() *Header { return h }
 // Read decodes a file of the wanted format, of that version or an older one, and
 // of at most limitMiB. Its errors call the file name.
 func Read(name string, r io.Reader, want Header, limitMiB int64, content interface{ header() *Header }) error {
-	b, err := io.ReadAll(transform.NewReader(source.Limit(r, limitMiB), unicode.BOMOverride(transform.Nop)))
+	b, err := io.ReadAll(source.Text(r, limitMiB))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}

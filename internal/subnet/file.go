@@ -92,20 +92,14 @@ func (s *Snapshot) check() error {
 		}
 		ports[port.GUID] = true
 	}
-	answers := []Answer{"", Yes, No}
 	for _, p := range s.Partitions {
 		if len(s.Gaps) == 0 && (p.Members == nil || p.Group == nil && !p.NoGroup) {
 			return fmt.Errorf("a part of partition %v is missing", p.PKey)
 		}
 		for _, m := range slices.Concat(p.Members, p.Spot) {
-			if !ports[m.GUID] || !slices.Contains(answers, m.Full) || !slices.Contains(answers, m.Joined) {
-				return fmt.Errorf("the member %v of %v makes no sense", m.GUID, p.PKey)
+			if !ports[m.GUID] {
+				return fmt.Errorf("the member %v of %v is not among its ports", m.GUID, p.PKey)
 			}
-		}
-	}
-	for _, g := range s.Gaps {
-		if !slices.Contains(gapKinds, g.Kind) {
-			return fmt.Errorf("%.40q is no kind of gap", g.Kind)
 		}
 	}
 	return nil
@@ -135,7 +129,7 @@ func (s *Snapshot) clean() {
 		clean((*string)(&s.Managers[i].State))
 	}
 	for i := range s.Gaps {
-		clean(&s.Gaps[i].Cause)
+		clean(&s.Gaps[i].Cause, (*string)(&s.Gaps[i].Kind))
 		for n := range s.Gaps[i].Nodes {
 			clean(&s.Gaps[i].Nodes[n])
 		}

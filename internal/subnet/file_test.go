@@ -81,7 +81,6 @@ func TestBadFileIsNamedAsThat(t *testing.T) {
 		{edited(`"joined": "yes"`, `"joined": "maybe"`), "makes no sense"},
 		{edited(`"ports": [`, `"ports": [null,`), "a part of it is missing"},
 		{edited(`"members": [`, `"other": [`), "a part of partition 0xffff is missing"},
-		{edited(`"gaps": null`, `"gaps": [{"kind": "x"}]`), "no kind of gap"},
 	} {
 		if _, err := Load("saved", strings.NewReader(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("got %v, want %q", err, c[1])

@@ -51,12 +51,6 @@ const (
 	Incomplete     GapKind = "incomplete"      // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 
-var gapKinds = []GapKind{
-	NoAnswer, KeyIgnored, NoGroupTable, NoGroupAnswer, NoNodeTable, NoMemberTable, NoPortTable, NoLinkTable, NoSwitchTable,
-	NoManagerTable, NoJoinAnswers, NoFullnessAnswers, NoSecondLook, ManagerRestarted, GroupChanged, PortsLeft, PortsCame,
-	HiddenSwitches, HiddenCables, JoinsNotAsked, Incomplete,
-}
-
 // Lacks reports whether the snapshot has a gap of one of these kinds.
 func (s *Snapshot) Lacks(kinds ...GapKind) bool {
 	return slices.ContainsFunc(s.Gaps, func(g Gap) bool { return slices.Contains(kinds, g.Kind) })

@@ -147,23 +147,6 @@ type Member struct {
 	Joined Answer  `json:"joined,omitzero"`
 }
 
-// An Answer is Yes or No. The zero Answer is "not known".
-type Answer string
-
-// The answers.
-const (
-	Yes Answer = "yes"
-	No  Answer = "no"
-)
-
-// AnswerOf returns Yes or No.
-func AnswerOf(yes bool) Answer {
-	if yes {
-		return Yes
-	}
-	return No
-}
-
 // Multicast counts the groups of the viewpoint's partitions.
 type Multicast struct {
 	Groups        map[GroupKind]int `json:"groups"`

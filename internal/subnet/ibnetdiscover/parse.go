@@ -8,9 +8,6 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"ipoib-agent/internal/source"
 	"ipoib-agent/internal/subnet"
 	"ipoib-agent/sa"
@@ -25,7 +22,7 @@ const (
 
 // Parse reads the output of ibnetdiscover. Errors and warnings call it name.
 func Parse(name string, r io.Reader) (*subnet.Snapshot, []source.Remark, error) {
-	r = transform.NewReader(source.Limit(r, limitMiB), unicode.BOMOverride(transform.Nop))
+	r = source.Text(r, limitMiB)
 	p := parser{
 		in:     source.NewScanner(name, r),
 		fabric: new(subnet.Snapshot),

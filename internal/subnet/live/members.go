@@ -67,7 +67,7 @@ func (r *reader) readJoins(ctx context.Context, p *subnet.Partition) {
 // findMembers does without P_Key tables: the SA tells to which ports there is a
 // path. Every port is in the default partition.
 func (r *reader) findMembers(ctx context.Context, p *subnet.Partition) {
-	isMember, full := func(sa.GUID) bool { return true }, subnet.Answer("")
+	isMember, full := func(sa.GUID) bool { return true }, subnet.Unknown
 	switch {
 	case p.PKey == sa.DefaultPKey:
 	case r.Quiet:

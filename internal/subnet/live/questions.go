@@ -32,7 +32,7 @@ func (r *reader) askMembers(ctx context.Context) {
 			if wanted[m.GUID] && asksJoins {
 				joins = append(joins, question{p.PKey, &p.Members[i]})
 			}
-			if wanted[m.GUID] && asksFullness && m.Full == "" {
+			if wanted[m.GUID] && asksFullness && m.Full == subnet.Unknown {
 				fullness = append(fullness, question{p.PKey, &p.Members[i]})
 			}
 		}
@@ -103,7 +103,7 @@ func (r *reader) askSpot(ctx context.Context, index *subnet.Index, most int) {
 
 // keepJoined drops the ports that were only guessed to be members.
 func (r *reader) keepJoined(p *subnet.Partition) {
-	if slices.ContainsFunc(p.Members, func(m subnet.Member) bool { return m.Joined == "" }) {
+	if slices.ContainsFunc(p.Members, func(m subnet.Member) bool { return m.Joined == subnet.Unknown }) {
 		p.Members = nil
 		return
 	}

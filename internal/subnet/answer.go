@@ -1,0 +1,39 @@
+package subnet
+
+import (
+	"fmt"
+	"slices"
+)
+
+// An Answer is Yes, No, or not known.
+type Answer uint8
+
+// The answers.
+const (
+	Unknown Answer = iota
+	No
+	Yes
+)
+
+var answerWords = []string{Unknown: "unknown", No: "no", Yes: "yes"}
+
+// AnswerOf returns Yes or No.
+func AnswerOf(yes bool) Answer {
+	if yes {
+		return Yes
+	}
+	return No
+}
+
+// MarshalText writes the answer as its word.
+func (a Answer) MarshalText() ([]byte, error) { return []byte(answerWords[a]), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (a *Answer) UnmarshalText(word []byte) error {
+	n := slices.Index(answerWords, string(word))
+	if n < 0 {
+		return fmt.Errorf("the answer %.20q makes no sense", word)
+	}
+	*a = Answer(n)
+	return nil
+}

@@ -1,0 +1,35 @@
+package subnet
+
+import "ipoib-agent/sa"
+
+// A Socket is an End without its description, which may change.
+type Socket struct {
+	Node   sa.GUID
+	Number int
+}
+
+// Socket returns where the cable is plugged in.
+func (e End) Socket() Socket { return Socket{e.NodeGUID, e.Number} }
+
+// Wiring finds a cable by either end. That end is then its A.
+type Wiring map[Socket]Cable
+
+// WiringOf leaves out a cable with an end that cannot be seen.
+func WiringOf(cables []Cable) Wiring {
+	w := make(Wiring, 2*len(cables))
+	for _, c := range cables {
+		if c.B != (End{}) {
+			w[c.A.Socket()], w[c.B.Socket()] = c, Cable{A: c.B, B: c.A, Link: c.Link, Possible: c.Possible}
+		}
+	}
+	return w
+}
+
+// Find returns the cable between the same two sockets.
+func (w Wiring) Find(cable Cable) (same Cable, found bool) {
+	same, found = w[cable.A.Socket()]
+	return same, found && same.B.Socket() == cable.B.Socket()
+}
+
+// Cable returns the port's own, from its end.
+func (p *Port) Cable() Cable { return Cable{A: p.End, B: p.Peer, Link: p.Link, Possible: p.Possible} }
