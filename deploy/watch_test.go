@@ -41,6 +41,18 @@ func (f *fleet) addAppliance(link string) *memsa.Port {
 	return port
 }
 
+// addStorageServer adds a host that has no agent, and uses only 0x8010. Some nodes become members of that.
+func (f *fleet) addStorageServer(members []*node) {
+	each(members, func(n *node) { n.port.SetPKeys(sa.DefaultPKey, 0x8010) })
+	f.Configure(0x8010, f.Record(sa.DefaultPKey).Rate)
+	f.restartSM(40)
+	host := f.AddHost()
+	port := host.AddPort(f.link("4xEDR"))
+	port.SetPKeys(sa.DefaultPKey, 0x8010)
+	port.AddInterface("ib0.8010", 0x8010)
+	agent.New(f.config(""), agent.Options{Host: host}).RunOnce(f.Context())
+}
+
 // asOnTheFabric gives a target the name that its host has on the fabric.
 func asOnTheFabric(n *node) {
 	n.labels = fmt.Sprintf(`job="ipoib-agent",instance="node%s.example.org:19315"`, n.name[1:])
@@ -126,7 +138,7 @@ var watchedFaults = []situation{
 		f.startWatchers("node[1-5]")
 		f.restartSM(0)
 	}, []alert{partitionFault(critical, "group_absent", "hosts (5): n1 n2 n3 n4 n5")}},
-	{"appliances are out, and audits fail now and then", func(f *fleet, n []*node) {
+	{"appliances are out, and audits fail now and then", func(f *fleet, _ []*node) {
 		f.addAppliance("4xDDR")
 		f.startWatchers("node[1-7]")
 		f.wait(6)
@@ -135,6 +147,17 @@ var watchedFaults = []situation{
 		f.failAudits.Store(false)
 		f.minutesLeft = 1
 	}, []alert{hostsMissing(2, "hosts: node7 (absent)"), tooSlow(1)}},
+	{"the storage's group is lost, and no agent uses it", func(f *fleet, n []*node) {
+		f.addStorageServer(n[1:3])
+		f.startWatchers("node[1-6]")
+		f.Configure(0x8010, 0)
+		f.restartSM(40)
+	}, []alert{{"IPoIBGroupGone", critical + "pkey=0x8010", "the group of 0x8010 had members, and is gone", "", "group-gone"}}},
+	{"one watcher leaves the storage's partition", func(f *fleet, n []*node) {
+		f.addStorageServer(n[1:3])
+		f.startWatchers("node[1-6]")
+		n[1].port.SetPKeys(sa.DefaultPKey)
+	}, nil},
 	{"a watched SM that dies", func(f *fleet, _ []*node) {
 		f.startWatchers("node[1-5]")
 		f.StopSM()

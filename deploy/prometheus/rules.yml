@@ -369,11 +369,25 @@ groups:
 
       # ==== 4. What only a watcher sees. A failed audit has no series: [3m] bridges that.
 
+      # Unless agents tell of it, or another watcher still sees the group.
+      - alert: IPoIBGroupGone
+        expr: |
+          max by (fabric, pkey) (ipoib_agent_fabric_group_gone) unless on (fabric, pkey) (
+            group:ipoib_agent_fault:ip_works{reason!~"link_down|no_sm|no_carrier"} == 0 or ipoib_agent_fabric_group_members > 0
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "the group of {{ $labels.pkey }} had members, and is gone"
+          runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#group-gone"
+
       # A missing host counts unless a switch or a group is the cause, or its own agent has
-      # an alert. A watcher names only 20 hosts, so the numbers are compared too.
+      # an alert. A watcher names only 20 hosts, so the numbers are compared too. The watcher
+      # that misses fewer is right: the other may be outside a host's partition.
       - record: host:ipoib_agent_missing:info
         expr: |
           max by (fabric, host, reason) (last_over_time(ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"}[3m]))
+            unless on (fabric, host) (ipoib_agent_fabric_missing_host{reason=~"no_group|not_joined"} and on (fabric) ALERTS{alertname="IPoIBGroupGone"})
       - record: host:ipoib_agent_says_it_is_out:info
         expr: |
           group by (fabric, host) (label_replace(
@@ -381,11 +395,12 @@ groups:
             "host", "$1", "instance", "([^.:]+).*"))
       - alert: IPoIBHostsMissing
         expr: |
-          max by (fabric) (last_over_time(ipoib_agent_fabric_hosts_missing[3m])) > 0 and on (fabric) (
+          min by (fabric) (last_over_time(ipoib_agent_fabric_hosts_missing[3m])) > 0 and on (fabric) (
             host:ipoib_agent_missing:info unless on (fabric, host) last_over_time(host:ipoib_agent_says_it_is_out:info[5m])
             or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
               > on (fabric) group_left () sum by (fabric) (
                 last_over_time(host:ipoib_agent_says_it_is_out:info[5m]) or watcher:ipoib_agent_known:info * 0)
+              unless on (fabric) ALERTS{alertname="IPoIBGroupGone"}
           )
         for: 5m
         labels: {severity: critical}
