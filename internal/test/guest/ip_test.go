@@ -33,7 +33,7 @@ func (h *host) background(command string) {
 	h.Cleanup(func() { h.run("kill " + pid) })
 }
 
-// Debian's other DHCP clients cannot send over IPoIB.
+// The client is systemd's, since Debian's dhcpcd cannot send over IPoIB.
 func startDHCPClient(_, b *host) {
 	b.run(dropAddress + `mkdir -p /run/systemd/network
 		printf '[Match]\nName=ib0\n[Network]\nDHCP=ipv4\nIPv6AcceptRA=no\n' >/run/systemd/network/dhcp.network`)
