@@ -196,6 +196,7 @@ var faults = []fault{
 		name:  "address on a bond whose refused member is still down",
 		cause: onB(dropAddress + refusingBond),
 		says:  "the bond is empty. Its mode is 802.3ad", exit: 1,
+		reach: "not_joined", reachBack: "no_route",
 	},
 	{
 		name:    "no address on one of two subnets",

@@ -97,9 +97,11 @@ func (h *host) awaitReach(script, to, want string, phrases ...string) {
 
 // judgeReach asks from both ends of a fault that has taken hold.
 func (f fault) judgeReach(a, b *host, from, to string) {
-	names := "b"
-	if b.second != nil {
-		names += " " + b.second.node // each adapter has the name of its own node
+	names := "b" // and those of its other adapters, which the lab names after their nodes
+	for _, adapter := range []struct{ link, node string }{{"ib1", "c"}, {"ib2", "d"}} {
+		if _, status := b.try("ip link show " + adapter.link); status == 0 {
+			names += " " + adapter.node
+		}
 	}
 	a.nameAddresses(from+" a", to+" "+names)
 	a.wantReach(to, f.reach)
