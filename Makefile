@@ -17,8 +17,9 @@ test-arm64:
 # The two large simulations are too slow to run whole under the race detector.
 # With more than one CPU, Go 1.26's race detector can crash in simulated time,
 # when two goroutines run a timer that is already due.
+# The kernel lab takes longest, so it starts first.
 test:
-	go test -race -cpu 1 -timeout 20m ./...
+	go test -race -cpu 1 -timeout 30m ./internal/test/guest ./...
 	CGO_ENABLED=0 go test -trimpath -run 'Fleet|Simulation' ./agent
 
 bench:
