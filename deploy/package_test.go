@@ -2,11 +2,14 @@ package deploy_test
 
 import (
 	"debug/elf"
+	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -63,9 +66,25 @@ func TestShippedConfigurationShowsEveryKey(t *testing.T) {
 	}
 }
 
+// Each architecture compiles every library again, which takes minutes.
+var withPPC64 = flag.Bool("ppc64le", false, "also build and check the packages for ppc64le")
+
+type architecture struct {
+	machine  elf.Machine
+	deb, rpm string
+}
+
+func architectures() map[string]architecture {
+	all := map[string]architecture{"amd64": {elf.EM_X86_64, "amd64", "x86_64"}, "arm64": {elf.EM_AARCH64, "arm64", "aarch64"}}
+	if *withPPC64 {
+		all["ppc64le"] = architecture{elf.EM_PPC64, "ppc64el", "ppc64le"}
+	}
+	return all
+}
+
 func makeDist(t *testing.T, umask string) string {
-	dir := t.TempDir()
-	lab.Output(t, exec.Command("sh", "-c", `umask $0 && make -C .. dist VERSION=1.2.3 DIST="$1"`, umask, dir))
+	dir, arch := t.TempDir(), strings.Join(slices.Sorted(maps.Keys(architectures())), " ")
+	lab.Output(t, exec.Command("sh", "-c", `umask $0 && make -C .. dist VERSION=1.2.3 DIST="$1" ARCH="$2"`, umask, dir, arch))
 	return dir
 }
 
@@ -108,13 +127,13 @@ func TestPackages(t *testing.T) {
 	if diff := cmp.Diff(sums, lab.ReadFile(t, makeDist(t, "077")+"/SHA256SUMS")); diff != "" {
 		t.Errorf("a second build differs: %s", diff)
 	}
-	wantIn(t, sums, "_amd64.deb", "_arm64.deb", "_ppc64el.deb", ".x86_64.rpm", ".aarch64.rpm", ".ppc64le.rpm", ".oci.tar")
-	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64} {
+	for arch, want := range architectures() {
+		wantIn(t, sums, "_"+want.deb+".deb", "."+want.rpm+".rpm", ".oci.tar")
 		binary, err := elf.Open(dist + "/ipoib-agent-linux-" + arch)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if binary.Machine != machine || binary.Section(".interp") != nil {
+		if binary.Machine != want.machine || binary.Section(".interp") != nil {
 			t.Errorf("the binary for %s is for %v, or not static", arch, binary.Machine)
 		}
 		binary.Close()

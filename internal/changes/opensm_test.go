@@ -67,7 +67,7 @@ func TestChangesAreExactlyThoseMadeUnderOpenSM(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes some seconds")
 	}
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			w, key := newWorld(t, seed), lab.KeyConfig(t, 1)

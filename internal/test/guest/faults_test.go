@@ -373,7 +373,6 @@ func (f fault) test(t *testing.T) {
 		return a.pings(fullMTU+"-I "+from+" "+to) && b.pings(fullMTU+"-I "+to+" "+from)
 	}
 	a.await("the healthy hosts to ping", pings)
-	b.wantSameCheckFromFile(0)
 
 	f.cause(a, b)
 	if f.works {

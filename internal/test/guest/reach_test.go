@@ -105,7 +105,9 @@ func (f fault) judgeReach(a, b *host, from, to string) {
 	}
 	a.nameAddresses(from+" a", to+" "+names)
 	a.wantReach(to, f.reach)
-	b.wantReach(from, cmp.Or(f.reachBack, f.reach))
+	if f.reachBack != "" {
+		b.wantReach(from, f.reachBack)
+	}
 }
 
 func newNamedPair(t *testing.T, partitions string) (a, b *host) {

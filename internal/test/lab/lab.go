@@ -5,6 +5,7 @@ package lab
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -53,11 +54,12 @@ func Binary(tb testing.TB) string {
 	if built.path != "" {
 		return built.path
 	}
-	// The go command links again only if the source changed. Each package under
-	// test has a folder of its own, so that none replaces another's binary.
+	// The go command links again only if the source changed. Each package under test, and
+	// each choice of its tests, has a folder of its own, so that none replaces another's binary.
 	cwd, err := os.Getwd()
 	must(tb, err)
-	dir := debian.Cached(tb, fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, crc32.ChecksumIEEE([]byte(cwd))), func(string) error { return nil })
+	owner := crc32.ChecksumIEEE([]byte(cwd + flag.Lookup("test.skip").Value.String()))
+	dir := debian.Cached(tb, fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, owner), func(string) error { return nil })
 	path := filepath.Join(dir, "ipoib-agent")
 	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "ipoib-agent/cmd/ipoib-agent")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
