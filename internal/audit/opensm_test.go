@@ -224,3 +224,23 @@ func TestATableThatFailsSpoilsNoMoreThanItMust(t *testing.T) {
 	}
 	want(t, judge(t, s.readBehind(t, refusesKey, lab.KeyConfig(t, 1)), Options{}), finding.Critical, truth, "does not accept the key")
 }
+
+// Administrators edit the file of the OpenSM on a host, and nothing happens.
+func TestMasterInASwitchIsShownBesideItsStandby(t *testing.T) {
+	t.Parallel()
+	f := lab.Start(t, lab.Spec{Net: `Switch 2 "sm"
+[1] "standby"[1]
+[2] "n0"[1]
+
+Hca 1 "standby"
+[1] "sm"[1]
+
+Hca 1 "n0"
+[1] "sm"[2]
+`})
+	f.StartStandby()
+	f.SM.Sweep()
+	report := judge(t, site{f}.readBehind(t, relay{}, ""), Options{})
+	want(t, report, report.Severity, "", "master: in the switch sm, LID", "priority 10 standby: standby, LID",
+		"A standby's partitions.conf has no effect while the switch is the master.")
+}
