@@ -58,7 +58,10 @@ func (c cluster) wantAfterCheck(want string) {
 	c.Helper()
 	c.run("rm -f /tmp/slurm/status; touch /tmp/slurm/asked")
 	c.awaitOutput("sleep 0.5; [ -s /tmp/slurm/status ] && echo ended", "ended") // asking faster would starve the guest
-	if got := c.run("cat /tmp/slurm/output /tmp/slurm/status; " + nodeState); got != "0\n"+want {
+	// Slurm puts a star on a node that it has resumed, until slurmd has registered again.
+	got := c.awaitResult("cat /tmp/slurm/output /tmp/slurm/status; "+nodeState, "to show a node that responds",
+		func(out string, status int) bool { return status == 0 && !strings.Contains(out, "*:") })
+	if got != "0\n"+want {
 		c.Fatalf("want no output, exit status 0, and the state %q; got:\n%s", want, got)
 	}
 }
