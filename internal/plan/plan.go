@@ -36,7 +36,6 @@ type Plan struct {
 
 	edit   *partitions.Edit // nil if no change is asked for, or if it is refused
 	noEdit error            // why it is refused
-
 }
 
 // A partition is the outcome for one P_Key. Its rates are 0 where there is none.
