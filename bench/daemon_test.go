@@ -130,11 +130,19 @@ func (e exporter) descriptors() float64 {
 	return float64(len(open))
 }
 
+// installed returns a copy of the agent, as users and node_exporter have one. Linux
+// maps up to 0.8 MB more of the file that the linker has just written.
+func installed(b *testing.B) string {
+	path := filepath.Join(b.TempDir(), "ipoib-agent")
+	lab.Output(b, exec.Command("install", lab.Binary(b), path))
+	return path
+}
+
 func BenchmarkThousandScrapes(b *testing.B) {
 	for _, ports := range []int{1, 8} {
 		b.Run(fmt.Sprint(ports), func(b *testing.B) {
 			tree := hostOf(b, ports)
-			agent := startAgent(b, exec.Command(lab.Binary(b), "run", "--root", tree.Root), "no_umad")
+			agent := startAgent(b, exec.Command(installed(b), "run", "--root", tree.Root), "no_umad")
 			node := startNodeExporter(b, tree)
 			var ours, peer sample
 			for b.Loop() {
