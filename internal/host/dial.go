@@ -53,12 +53,12 @@ type umadIndex struct {
 	progress *sync.Cond              // a read has ended
 	names    map[mcast.PortID]string // checked at each use, since a driver's reload changes them
 	visited  map[string]bool         // the devices that were read since the last scan, or are being read
+	failures map[string]error        // of each device's last read
 	reading  int
-	failure  error // of one of the visited devices
 }
 
 func newUmadIndex(h *Linux) *umadIndex {
-	x := &umadIndex{host: h, names: make(map[mcast.PortID]string), visited: make(map[string]bool)}
+	x := &umadIndex{host: h, names: map[mcast.PortID]string{}, visited: map[string]bool{}, failures: map[string]error{}}
 	x.progress = sync.NewCond(&x.mu)
 	return x
 }
@@ -85,9 +85,6 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 		clear(x.names)
 		clear(x.visited)
 	}
-	if len(x.visited) == 0 {
-		x.failure = nil
-	}
 	for _, name := range entries {
 		// Never issmN: opening that declares the port a subnet manager.
 		if strings.HasPrefix(name, "umad") && !x.visited[name] {
@@ -102,7 +99,12 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 	if name := x.names[id]; name != "" {
 		return name, nil
 	}
-	return "", x.failure
+	for _, name := range entries { // a device that has gone is not to blame
+		if err := x.failures[name]; err != nil {
+			return "", err
+		}
+	}
+	return "", nil
 }
 
 func (x *umadIndex) visit(name string) {
@@ -111,9 +113,8 @@ func (x *umadIndex) visit(name string) {
 	defer x.mu.Unlock()
 	if err == nil {
 		x.names[id] = name
-	} else {
-		x.failure = err
 	}
+	x.failures[name] = err
 	x.reading--
 	x.progress.Broadcast()
 }

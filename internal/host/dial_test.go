@@ -50,6 +50,19 @@ func wantDialError(t *testing.T, h *Linux, device, want string) {
 	}
 }
 
+func TestDialBlamesOnlyDevicesThatAreThere(t *testing.T) {
+	tree := sysfs.New(t)
+	for _, file := range adapters(tree, 2) {
+		tree.Break(file)
+	}
+	h := New(tree.Root)
+	wantDialError(t, h, "mlx5_1", "umad0/ibdev")
+	tree.Remove("sys/class/infiniband_mad/umad0")
+	wantDialError(t, h, "mlx5_1", "umad1/ibdev")
+	tree.Remove("sys/class/infiniband_mad")
+	wantDialError(t, h, "mlx5_1", "has no umad device")
+}
+
 // With an hour's patience, this would time out if mlx5_3 waited for anything.
 func TestHangingUmadDevicesHoldUpNoOtherPort(t *testing.T) {
 	tree := sysfs.New(t)
