@@ -33,10 +33,11 @@ test-lab-1:
 test-lab-2:
 	$(TEST) -skip $(HALF) $(LAB)
 
+# These give way to the guests, which cannot use a second CPU to catch up later.
 # The two large simulations are too slow to run whole under the race detector.
 test-others:
-	$(TEST) $$(go list ./... | grep -v '/guest$$')
-	CGO_ENABLED=0 go test -trimpath -vet=off -run 'Fleet|Simulation' ./agent
+	nice -n 5 $(TEST) $$(go list ./... | grep -v '/guest$$')
+	CGO_ENABLED=0 nice -n 5 go test -trimpath -vet=off -run 'Fleet|Simulation' ./agent
 
 bench:
 	go test -p 1 -run '^$$' -bench . -timeout 30m ./...
