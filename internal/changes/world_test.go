@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"ipoib-agent/internal/test/lab"
@@ -296,7 +295,7 @@ func (w *world) failOverOrBack() []string {
 	case nil:
 		return nil
 	case w.master:
-		w.standby.Stop(syscall.SIGTERM)
+		w.standby.Stop()
 		w.standby = nil
 		w.StartSM()
 		return []string{w.newMaster(w.SM)}

@@ -22,7 +22,7 @@ func (f *Fabric) StopStandby(standby *SM) {
 	f.tb.Helper()
 	f.SM.Sweep()
 	f.SM.Signal(syscall.SIGSTOP)
-	standby.Stop(syscall.SIGTERM)
+	standby.Stop()
 	f.SM.Signal(syscall.SIGCONT)
 	f.SM.Sweep()
 }

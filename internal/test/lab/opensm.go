@@ -6,13 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"testing"
 )
 
 // An SM is a running OpenSM.
 type SM struct {
 	*Process
-	tb      testing.TB
 	logFile string
 }
 
@@ -32,7 +30,7 @@ func (f *Fabric) RestartSM() {
 }
 
 // StopSM stops the subnet manager on node "sm".
-func (f *Fabric) StopSM() { f.SM.Stop(syscall.SIGTERM) }
+func (f *Fabric) StopSM() { f.SM.Stop() }
 
 // StartStandby starts a second subnet manager, of lower priority.
 func (f *Fabric) StartStandby() *SM {
@@ -58,8 +56,12 @@ func (f *Fabric) startSM(node string, priority int) *SM {
 	cache := filepath.Join(f.dir, node) // kept across restarts, as are the LIDs in it
 	must(f.tb, os.MkdirAll(cache, 0o755))
 	cmd.Env = append(cmd.Env, "OSM_CACHE_DIR="+cache, "OSM_TMP_DIR="+cache, "LD_PRELOAD="+segmenter(f.tb)+":"+f.preload)
-	return &SM{Spawn(f.tb, cmd), f.tb, logFile}
+	return &SM{Spawn(f.tb, cmd), logFile}
 }
+
+// Stop ends OpenSM. Now and then the simulator's library deadlocks in its exit
+// handler, after OpenSM has done all its work. So it is no fault if it must be killed.
+func (sm *SM) Stop() { sm.end(syscall.SIGTERM) }
 
 // Log returns OpenSM's log file.
 func (sm *SM) Log() string {

@@ -7,12 +7,14 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 // A Process is a program that runs beside a test, and ends with it.
 type Process struct {
+	tb     testing.TB
 	cmd    *exec.Cmd
 	exited chan struct{}
 
@@ -23,7 +25,7 @@ type Process struct {
 // Spawn starts cmd and collects what it prints, which is shown if the test fails.
 func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	tb.Helper()
-	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	p := &Process{tb: tb, cmd: cmd, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = p, p
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(tb, cmd.Start())
@@ -67,7 +69,22 @@ func (p *Process) Signal(sig syscall.Signal) {
 
 // Stop sends a signal and returns the exit code, which is -1 if the signal was fatal.
 func (p *Process) Stop(sig syscall.Signal) int {
-	p.Signal(sig)
-	<-p.exited
+	p.tb.Helper()
+	if !p.end(sig) {
+		p.tb.Errorf("%s did not end on %s", filepath.Base(p.cmd.Path), unix.SignalName(sig))
+	}
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// end reports whether the signal ended the program. If not, it kills it.
+func (p *Process) end(sig syscall.Signal) bool {
+	p.Signal(sig)
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(patience):
+		p.Signal(syscall.SIGKILL)
+		<-p.exited
+		return false
+	}
 }
