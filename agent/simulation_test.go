@@ -40,8 +40,8 @@ var (
 // The seed fixes the faults, and every random delay of the agents and the wire.
 func TestSimulation(t *testing.T) {
 	rounds := 100
-	if raceDetector {
-		rounds = 10 // make test also runs them all, without it
+	if raceDetector || testing.Short() {
+		rounds = 10 // make test also runs them all
 	}
 	for n := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed", *firstSeed+n), func(t *testing.T) {
