@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/memory"
+	"ipoib-agent/internal/host/memory"
 	"ipoib-agent/mcast"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/host/hold"
 )
 
 // enforce carries out each group's enforcement, and returns when it next may have to.

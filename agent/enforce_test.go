@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
-	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/sa"
 )

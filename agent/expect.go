@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/text"
 )
 
 // A standing says whether something is as it is expected to be.

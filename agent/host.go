@@ -3,8 +3,8 @@ package agent
 import (
 	"context"
 
-	"ipoib-agent/internal/hold"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )

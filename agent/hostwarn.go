@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/glob"
+	"ipoib-agent/internal/base/glob"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
 

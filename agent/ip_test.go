@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/check/screen"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/screen"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

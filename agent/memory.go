@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ipoib-agent/internal/memory"
+	"ipoib-agent/internal/host/memory"
 	"ipoib-agent/sa"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/text"
 	"ipoib-agent/mcast"
 )
 

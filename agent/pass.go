@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )

@@ -18,7 +18,7 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
-	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/hold"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/mcast"
 )
 

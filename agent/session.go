@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/sa"
 )
 

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 )
 

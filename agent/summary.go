@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"ipoib-agent/internal/finding"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
 

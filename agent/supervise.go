@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ipoib-agent/internal/hold"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/mcast"
 )
 

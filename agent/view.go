@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/memory"
+	"ipoib-agent/internal/host/memory"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

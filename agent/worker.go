@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ipoib-agent/internal/memory"
-	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/host/memory"
+	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
 )
 
 // A checker walks a decoded file and collects every problem in it. The library

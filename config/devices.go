@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ipoib-agent/internal/glob"
+	"ipoib-agent/internal/base/glob"
 	"ipoib-agent/mcast"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"ipoib-agent/internal/glob"
+	"ipoib-agent/internal/base/glob"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

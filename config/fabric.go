@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"ipoib-agent/internal/hostlist"
+	"ipoib-agent/internal/base/hostlist"
 )
 
 // One file may serve thousands of hosts. They must not all audit one subnet manager.

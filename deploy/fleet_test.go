@@ -18,10 +18,10 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
-	"ipoib-agent/internal/hold"
+	"ipoib-agent/internal/fabric/watch"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/internal/sim/memsa"
-	"ipoib-agent/internal/watch"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"ipoib-agent/internal/hostlist"
+	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/test/debian"
 	"ipoib-agent/internal/test/lab"
 )

@@ -5,9 +5,9 @@ import (
 	"log/slog"
 
 	"ipoib-agent/agent"
-	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/fabric/watch"
+	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/internal/sim/memsa"
-	"ipoib-agent/internal/watch"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

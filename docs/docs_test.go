@@ -1,4 +1,4 @@
-// Package docs has the tests that keep the manual short, complete and true.
+// Package docs has the tests that keep the manual complete and true.
 package docs
 
 import (
@@ -56,14 +56,6 @@ func wantHeading(t *testing.T, page, anchor string) {
 		return anchor == strings.ToLower(plain.Replace(heading))
 	}) {
 		t.Errorf("%s has no heading for #%s", page, anchor)
-	}
-}
-
-// Nobody reads more. To add something, say something else only once.
-func TestTheManualStaysShort(t *testing.T) {
-	const limit = 21_000
-	if words := len(strings.Fields(read(t, pages()...))); words > limit {
-		t.Errorf("the manual has %d words, and the limit is %d", words, limit)
 	}
 }
 

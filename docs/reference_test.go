@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/changes"
+	"ipoib-agent/internal/fabric/judge/changes"
 )
 
 // source returns the Go files of a package, without its tests.
@@ -64,17 +64,17 @@ func TestReasonsAndWarningsOfAHost(t *testing.T) {
 }
 
 func TestLayersAndReasonsOfReach(t *testing.T) {
-	reach, table := source(t, "internal/reach"), section(t, "reach.md", "The layers")
+	reach, table := source(t, "internal/fabric/judge/reach"), section(t, "reach.md", "The layers")
 	wantSame(t, column(t, 0, table), find(t, `Layer += "(\w+)"`, reach))
-	reasons := find(t, `Reason += "(\w+)"`, reach+source(t, "internal/subnet"))
+	reasons := find(t, `Reason += "(\w+)"`, reach+source(t, "internal/fabric/subnet"))
 	wantSame(t, append(column(t, 1, table), "unknown"), append(reasons, "port_too_slow", "mtu_too_small"))
 	findings := find(t, `(?s)// The codes of findings(.*?)\n\)`, reach)[0]
 	wantMentioned(t, "reach.md", find(t, `= "(\w+)"`, findings))
 }
 
 func TestReasonsAndDifferencesOfFabric(t *testing.T) {
-	audit := source(t, "internal/audit")
-	reasons := find(t, `Reason += "(\w+)"`, audit+source(t, "internal/subnet"))
+	audit := source(t, "internal/fabric/judge/audit")
+	reasons := find(t, `Reason += "(\w+)"`, audit+source(t, "internal/fabric/subnet"))
 	neverShown := func(reason string) bool { return reason == "not_found_joined" }
 	wantMentioned(t, "fabric.md", slices.DeleteFunc(reasons, neverShown))
 	wantMentioned(t, "formats.md", find(t, `(?:\.addf\([\w.]+, |\.addPorts\([\w.]+, |differs\()"(\w+)"`, audit))
@@ -96,7 +96,7 @@ func TestMetricsAndAlerts(t *testing.T) {
 		find(t, `= (?:describe|ofPort|ofGroup)\("(\w+)"`, source(t, "agent")),
 		find(t, `"ipoib_agent_(\w+)"`, source(t, "cmd/ipoib-agent")),
 	)
-	for _, name := range find(t, `= describe\("(\w+)"`, source(t, "internal/watch")) {
+	for _, name := range find(t, `= describe\("(\w+)"`, source(t, "internal/fabric/watch")) {
 		names = append(names, "fabric_"+name)
 	}
 	recorded := find(t, `record: (\S+)`, rules) // most are only steps toward an alert
@@ -131,8 +131,8 @@ func TestKeys(t *testing.T) {
 }
 
 func TestJSONFields(t *testing.T) {
-	code := read(t, "../internal/changes/changes.go")
-	for _, dir := range []string{"agent", "mcast", "internal/reach", "internal/audit", "internal/plan"} {
+	code := read(t, "../internal/fabric/judge/changes/changes.go")
+	for _, dir := range []string{"agent", "mcast", "internal/fabric/judge/reach", "internal/fabric/judge/audit", "internal/fabric/judge/plan"} {
 		code += source(t, dir)
 	}
 	fields, text := find(t, `json:"(\w+)`, code), section(t, "formats.md", "JSON")

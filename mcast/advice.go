@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"ipoib-agent/internal/finding"
-	"ipoib-agent/internal/ipoib"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"ipoib-agent/internal/ipoib"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

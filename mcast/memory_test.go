@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

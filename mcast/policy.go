@@ -1,7 +1,7 @@
 package mcast
 
 import (
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 

@@ -3,7 +3,7 @@ package sa
 import (
 	"encoding/binary"
 
-	"ipoib-agent/internal/portinfo"
+	"ipoib-agent/internal/ib/portinfo"
 	"ipoib-agent/rate"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ipoib-agent/internal/rmpp"
+	"ipoib-agent/internal/ib/rmpp"
 )
 
 // ErrBadTable means that a table came cut short, out of order, larger than

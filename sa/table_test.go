@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"ipoib-agent/internal/rmpp"
+	"ipoib-agent/internal/ib/rmpp"
 )
 
 // segments answers a request with n records, whose MLIDs count from 0. It is

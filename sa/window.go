@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"ipoib-agent/internal/rmpp"
+	"ipoib-agent/internal/ib/rmpp"
 )
 
 // A window holds the requests that are on the wire, and matches answers to them.

@@ -11,8 +11,8 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
-	"ipoib-agent/internal/capture"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/check/capture"
 )
 
 // saveCheck is check with --save.

@@ -105,7 +105,7 @@ func TestDamagedStateIsSavedAsThat(t *testing.T) {
 }
 
 // The file is from the kernel lab. Every later release must open it.
-const savedCheck = "../../internal/capture/testdata/format1.json"
+const savedCheck = "../../internal/check/capture/testdata/format1.json"
 
 func TestLoadOfFormat1(t *testing.T) {
 	got := call(t, "check", "--load", savedCheck).want(1, "bond_degraded", "bond0 works through ib1, but has lost ib0")

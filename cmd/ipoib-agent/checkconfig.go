@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/query"
-	"ipoib-agent/internal/text"
-	"ipoib-agent/internal/watch"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/watch"
+	"ipoib-agent/internal/ib/query"
 )
 
 func checkConfigCommand() *cobra.Command {

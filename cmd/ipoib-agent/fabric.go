@@ -14,14 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ipoib-agent/internal/audit"
-	"ipoib-agent/internal/hostlist"
-	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/query"
-	"ipoib-agent/internal/source"
-	"ipoib-agent/internal/subnet"
-	"ipoib-agent/internal/subnet/live"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/judge/audit"
+	"ipoib-agent/internal/fabric/read/live"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/mcast"
 )
 

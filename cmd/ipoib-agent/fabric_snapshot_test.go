@@ -77,7 +77,7 @@ func TestFabricComparesEachRunWithTheOneBefore(t *testing.T) {
 }
 
 func TestFabricRefusesFilesThatItCannotUse(t *testing.T) {
-	const fixture = "../../internal/subnet/testdata/format1.json"
+	const fixture = "../../internal/fabric/subnet/testdata/format1.json"
 	call(t, "fabric", "--load", fixture, "--device", "mlx5_9").want(3, "shows no other port's view")
 	call(t, "fabric", "--load", fixture, "--pkey", "0x8077").want(3, "is not in partition 0x8077")
 	call(t, "fabric", "--load", fixture, "--save", "/no/such/folder/file").want(3, "cannot write /no/such/folder/file")

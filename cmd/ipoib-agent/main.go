@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ipoib-agent/internal/finding"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
 )
 
 // version is set by the linker in a release.

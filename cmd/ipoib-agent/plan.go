@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ipoib-agent/internal/finding"
-	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/judge/plan"
 )
 
 type planFlags struct {

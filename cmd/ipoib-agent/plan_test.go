@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	exampleTopology   = "../../internal/plan/testdata/cluster.topo"
-	examplePartitions = "../../internal/plan/testdata/partitions.conf"
+	exampleTopology   = "../../internal/fabric/judge/plan/testdata/cluster.topo"
+	examplePartitions = "../../internal/fabric/judge/plan/testdata/partitions.conf"
 )
 
 func TestPlan(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"strings"
 
-	"ipoib-agent/internal/hostlist"
-	"ipoib-agent/internal/partitions"
-	"ipoib-agent/internal/plan"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/judge/plan"
 	"ipoib-agent/sa"
 )
 

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ipoib-agent/agent"
-	"ipoib-agent/internal/screen"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/check/screen"
 	"ipoib-agent/mcast"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"ipoib-agent/internal/subnet/live"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/read/live"
 )
 
 // showProgress keeps one line up to date once a run has taken a second. The

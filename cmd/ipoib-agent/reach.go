@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"ipoib-agent/internal/reach"
-	"ipoib-agent/internal/reach/probe"
-	"ipoib-agent/internal/subnet"
+	"ipoib-agent/internal/fabric/judge/reach"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/host/probe"
 	"ipoib-agent/mcast"
 )
 

@@ -6,8 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/agent"
-	"ipoib-agent/internal/hold"
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/host/hold"
 )
 
 func releaseCommand() *cobra.Command {

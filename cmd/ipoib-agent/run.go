@@ -17,8 +17,8 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
-	"ipoib-agent/internal/query"
-	"ipoib-agent/internal/watch"
+	"ipoib-agent/internal/fabric/watch"
+	"ipoib-agent/internal/ib/query"
 )
 
 func runCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ipoib-agent/internal/ipoib"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

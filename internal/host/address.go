@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
 

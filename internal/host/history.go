@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
 

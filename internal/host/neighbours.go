@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"ipoib-agent/internal/text"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ipoib-agent/internal/rmpp"
+	"ipoib-agent/internal/ib/rmpp"
 	"ipoib-agent/sa"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"ipoib-agent/internal/portinfo"
+	"ipoib-agent/internal/ib/portinfo"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )

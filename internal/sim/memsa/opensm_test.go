@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ipoib-agent/internal/query"
+	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"ipoib-agent/internal/rmpp"
+	"ipoib-agent/internal/ib/rmpp"
 	"ipoib-agent/sa"
 )
 

@@ -1,0 +1,181 @@
+package hostlist
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"net/netip"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"ipoib-agent/internal/base/text"
+)
+
+// MaxNames is the most names that a list may stand for. A repeated name counts each time.
+const MaxNames = 200_000
+
+// Expand returns the names of a list, in its order and each once. Commas or
+// white space separate the entries. A list that names no host is an error.
+func Expand(list string) ([]string, error) {
+	var patterns []pattern
+	total := 0
+	for entry := range Entries(list) {
+		p, err := parsePattern(entry)
+		if err != nil {
+			return nil, fmt.Errorf("%.80q: %w", entry, err)
+		}
+		if total += p.count(); total > MaxNames {
+			return nil, fmt.Errorf("the list has more than %s names, which is the limit", text.Thousands(MaxNames))
+		}
+		patterns = append(patterns, p)
+	}
+	if total == 0 {
+		return nil, errors.New("the list names no host")
+	}
+
+	names, seen := make([]string, 0, total), make(map[string]bool, total)
+	for _, p := range patterns {
+		p.each("", func(name string) {
+			if !seen[name] {
+				names, seen[name] = append(names, name), true
+			}
+		})
+	}
+	return names, nil
+}
+
+// Entries yields the entries of a list as they are written, such as n[1,3].
+func Entries(list string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for rest := strings.TrimPrefix(list, "\ufeff"); rest != ""; {
+			var entry string
+			if entry, rest = cutEntry(rest); entry != "" && !yield(entry) {
+				return
+			}
+		}
+	}
+}
+
+// cutEntry cuts list at the first separator outside brackets.
+func cutEntry(list string) (entry, rest string) {
+	inBrackets := false
+	for i, r := range list {
+		switch {
+		case r == '[' || r == ']':
+			inBrackets = r == '['
+		case !inBrackets && (r == ',' || unicode.IsSpace(r)):
+			return list[:i], list[i+len(string(r)):]
+		}
+	}
+	return list, ""
+}
+
+// A pattern is one entry of a list: r[1-2]n[1,5]-ib has three segments.
+type pattern []segment
+
+// A segment is plain text and the brackets after it. The last has no brackets.
+type segment struct {
+	text  string
+	spans []span
+}
+
+// A span is a range of numbers. Each is padded with zeros to the width of the first.
+type span struct {
+	first, last uint64
+	width       int
+}
+
+func (s span) format(n uint64) string { return fmt.Sprintf("%0*d", s.width, n) }
+
+func parsePattern(entry string) (pattern, error) {
+	var p pattern
+	var longest strings.Builder // of the names that p stands for
+	for opened := true; opened && longest.Len() <= maxName; {
+		var s segment
+		s.text, entry, opened = strings.Cut(entry, "[")
+		if strings.Contains(s.text, "]") {
+			return nil, errors.New("a ] has no [ before it")
+		}
+		widest := ""
+		if opened {
+			inside, rest, closed := strings.Cut(entry, "]")
+			if !closed || strings.Contains(inside, "[") {
+				return nil, errors.New("a [ is not closed")
+			}
+			for part := range strings.SplitSeq(inside, ",") {
+				r, err := parseSpan(strings.TrimSpace(part))
+				if err != nil {
+					return nil, err
+				}
+				if last := r.format(r.last); len(last) > len(widest) {
+					widest = last
+				}
+				s.spans = append(s.spans, r)
+			}
+			entry = rest
+		}
+		longest.WriteString(s.text + widest)
+		p = append(p, s)
+	}
+	return p, checkName(longest.String())
+}
+
+func parseSpan(part string) (span, error) {
+	low, high, isRange := strings.Cut(part, "-")
+	if !isRange {
+		high = low
+	}
+	first, errLow := strconv.ParseUint(low, 10, 63)
+	last, errHigh := strconv.ParseUint(high, 10, 63)
+	switch {
+	case errLow != nil || errHigh != nil:
+		return span{}, fmt.Errorf("%.40q in brackets is not a number or a range such as 1-9", part)
+	case first > last:
+		return span{}, fmt.Errorf("the range %.40s runs backwards", part)
+	}
+	return span{first, last, len(low)}, nil
+}
+
+func checkName(name string) error {
+	switch _, notAnAddress := netip.ParseAddr(name); {
+	case notAnAddress == nil:
+		return errors.New("this is an IP address, but the fabric knows hosts only by their names")
+	case IsName(name):
+		return nil
+	case len(name) > maxName:
+		return fmt.Errorf("a host name has at most %d characters", maxName)
+	case strings.EqualFold(name, "all"):
+		return errors.New("to Slurm this means every node; name the hosts")
+	case strings.Contains(name, "\x00"):
+		return errors.New("the list has NUL bytes, as UTF-16 has; save it as UTF-8")
+	}
+	return errors.New("a host name starts with a letter or digit, and has only those, '.', '-' and '_'")
+}
+
+// count returns how many names p stands for, or MaxNames+1 if they are more than MaxNames.
+func (p pattern) count() int {
+	const tooMany = MaxNames + 1
+	total := uint64(1)
+	for _, s := range p[:len(p)-1] {
+		var n uint64
+		for _, r := range s.spans {
+			n = min(n+r.last-r.first+1, tooMany)
+		}
+		total = min(total*n, tooMany)
+	}
+	return int(total)
+}
+
+// each calls found with every name of p, after prefix.
+func (p pattern) each(prefix string, found func(string)) {
+	prefix += p[0].text
+	if len(p) == 1 {
+		found(prefix)
+	}
+	for _, r := range p[0].spans {
+		for n := r.first; n <= r.last; n++ {
+			p[1:].each(prefix+r.format(n), found)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package hostlist
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"ipoib-agent/internal/base/text"
+)
+
+// Fold returns names as a list that every Slurm and pdsh read, such as
+// login,n[3,7-9]. It sorts them, and drops empty and repeated ones. Each other
+// name must satisfy IsName.
+func Fold(names []string) string { return strings.Join(fold(names), ",") }
+
+// Describe words the hosts of some ports for people, where "" is a port that
+// names no host. Unlike Fold it also writes n[1-9]-ib, which not every Slurm reads.
+func Describe(names []string) string {
+	stems, unnamed := map[string][]string{}, 0
+	for _, name := range names {
+		if name == "" {
+			unnamed++
+		}
+		stem := cmp.Or(strings.TrimRightFunc(name, func(r rune) bool { return !unicode.IsDigit(r) }), name)
+		stems[name[len(stem):]] = append(stems[name[len(stem):]], stem)
+	}
+	var parts []string
+	for _, suffix := range slices.Sorted(maps.Keys(stems)) {
+		for _, part := range fold(stems[suffix]) {
+			parts = append(parts, part+suffix)
+		}
+	}
+	list := strings.Join(parts, ",")
+	if unnamed == 0 {
+		return list
+	}
+	rest := text.Count(unnamed, "port", "ports") + " with no host name"
+	if list == "" {
+		return rest
+	}
+	return list + " and " + rest
+}
+
+// A numbered is a name, cut before the digits at its end.
+type numbered struct{ prefix, digits string }
+
+// fold joins the names that differ only in the number at their end, and drops empty ones.
+func fold(names []string) (parts []string) {
+	const maxDigits = 9
+	var hosts []numbered
+	for _, name := range names {
+		switch prefix := strings.TrimRight(name, "0123456789"); {
+		case name == "":
+		case prefix == "" || len(name)-len(prefix) > maxDigits:
+			hosts = append(hosts, numbered{prefix: name})
+		default:
+			hosts = append(hosts, numbered{prefix, name[len(prefix):]})
+		}
+	}
+	slices.SortFunc(hosts, func(a, b numbered) int {
+		return cmp.Or(cmp.Compare(a.prefix, b.prefix), len(a.digits)-len(b.digits), cmp.Compare(a.digits, b.digits))
+	})
+	for hosts = slices.Compact(hosts); len(hosts) > 0; {
+		first, n := hosts[0], 1
+		for first.digits != "" && n < len(hosts) && hosts[n].prefix == first.prefix {
+			n++
+		}
+		if n == 1 {
+			parts = append(parts, first.prefix+first.digits)
+		} else {
+			parts = append(parts, first.prefix+"["+ranges(hosts[:n])+"]")
+		}
+		hosts = hosts[n:]
+	}
+	return parts
+}
+
+// ranges joins numbers that follow each other. A reader pads all numbers of a
+// range to the width of the first.
+func ranges(hosts []numbered) string {
+	var parts []string
+	for len(hosts) > 0 {
+		first, n := hosts[0].digits, 1
+		start, _ := strconv.Atoi(first) // a few digits
+		for n < len(hosts) && hosts[n].digits == fmt.Sprintf("%0*d", len(first), start+n) {
+			n++
+		}
+		if n > 1 {
+			first += "-" + hosts[n-1].digits
+		}
+		parts, hosts = append(parts, first), hosts[n:]
+	}
+	return strings.Join(parts, ",")
+}

@@ -1,0 +1,156 @@
+// Package source reads an input file line by line, within a limit, and ties
+// what is said about it to a file name and a line number.
+package source
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"ipoib-agent/internal/base/text"
+)
+
+const (
+	maxLine     = 4 << 20
+	maxName     = 256
+	maxWarnings = 100
+)
+
+// A Remark is an error or a warning about a file. Line is 0 if it concerns the
+// whole file.
+type Remark struct {
+	File    string `json:"file"`
+	Line    int    `json:"line,omitzero"`
+	Message string `json:"message"`
+}
+
+func (r Remark) Error() string {
+	if r.Line == 0 {
+		return fmt.Sprintf("%s: %s", r.File, r.Message)
+	}
+	return fmt.Sprintf("%s:%d: %s", r.File, r.Line, r.Message)
+}
+
+// A Scanner yields the lines of one file and collects the warnings about them.
+type Scanner struct {
+	name     string
+	lines    *bufio.Scanner
+	line     int
+	warnings []Remark
+}
+
+// NewScanner reads r, and calls it name in every Remark.
+func NewScanner(name string, r io.Reader) *Scanner {
+	s := &Scanner{name: name, lines: bufio.NewScanner(r)}
+	s.lines.Buffer(make([]byte, 64<<10), maxLine)
+	s.lines.Split(s.splitAtLF)
+	return s
+}
+
+// splitAtLF differs from bufio.ScanLines in keeping a carriage return, which
+// matters to OpenSM.
+func (s *Scanner) splitAtLF(data []byte, atEOF bool) (int, []byte, error) {
+	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+		return i + 1, data[:i], nil
+	}
+	if s.line == 0 && (atEOF || len(data) == maxLine) && bytes.ContainsRune(bytes.TrimSpace(data), '\r') {
+		return 0, nil, errors.New("its lines end in a carriage return alone (CR): convert the file with mac2unix")
+	}
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+// Each calls f with every line, less its line feed, and stops at the first
+// error. It adds the file and the line to an error from f that has none.
+func (s *Scanner) Each(f func(line string) error) error {
+	// After a failed read the last line is a fragment: leave it unjudged.
+	for s.lines.Scan() && s.lines.Err() == nil {
+		s.line++
+		if err := f(s.lines.Text()); err != nil {
+			if _, ok := errors.AsType[Remark](err); ok {
+				return err
+			}
+			return fmt.Errorf("%s:%d: %w", s.name, s.line, err)
+		}
+	}
+	switch err := s.lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		return s.Errorf(s.line+1, "the line is longer than the limit of %d MiB", maxLine>>20)
+	case err != nil:
+		return s.Errorf(0, "%v", err)
+	}
+	return nil
+}
+
+// Line returns the number of the current line, counting from 1.
+func (s *Scanner) Line() int { return s.line }
+
+// Errorf returns an error about a line.
+func (s *Scanner) Errorf(line int, format string, args ...any) error {
+	return Remark{s.name, line, fmt.Sprintf(format, args...)}
+}
+
+// Warnf records a warning about a line.
+func (s *Scanner) Warnf(line int, format string, args ...any) {
+	switch n := len(s.warnings); {
+	case n < maxWarnings:
+		s.warnings = append(s.warnings, Remark{s.name, line, fmt.Sprintf(format, args...)})
+	case n == maxWarnings:
+		s.warnings = append(s.warnings, Remark{s.name, 0, "further warnings are left out"})
+	}
+}
+
+// Warnings returns what Warnf recorded.
+func (s *Scanner) Warnings() []Remark { return s.warnings }
+
+// Name makes a name from a file safe to print, and cuts one that is absurdly long.
+func Name(s string) string {
+	if len(s) > maxName {
+		s = s[:maxName] + "..."
+	}
+	return text.Clean(s)
+}
+
+// TooMany returns the error for a file that has more of something than its limit.
+func TooMany(what string, limit int) error {
+	return fmt.Errorf("more than the limit of %s %s", text.Thousands(limit), what)
+}
+
+// Text is Limit for a file that an editor may have saved with a byte-order mark.
+func Text(r io.Reader, mib int64) io.Reader {
+	return transform.NewReader(Limit(r, mib), unicode.BOMOverride(transform.Nop))
+}
+
+// Limit returns a reader that fails, where io.LimitReader would end in
+// silence, if r holds more than mib MiB. A file that large fails at once.
+func Limit(r io.Reader, mib int64) io.Reader {
+	l := &limitedReader{r: r, mib: mib, left: mib << 20}
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > l.left {
+			l.left = -1
+		}
+	}
+	return l
+}
+
+type limitedReader struct {
+	r         io.Reader
+	mib, left int64
+}
+
+func (l *limitedReader) Read(p []byte) (int, error) {
+	if l.left < 0 {
+		return 0, fmt.Errorf("larger than the limit of %d MiB", l.mib)
+	}
+	n, err := l.r.Read(p)
+	l.left -= int64(n)
+	return n, err
+}

@@ -1,0 +1,99 @@
+package capture
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/config"
+	"ipoib-agent/internal/host/hold"
+)
+
+// This file has the agent's own files.
+
+// Settings are a configuration file without its comments, where anything might stand.
+type Settings struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
+
+var stringOrComment = regexp.MustCompile(`(?s)""".*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\r\n]*`)
+
+// NewSettings takes a file that config.Parse accepts.
+func NewSettings(name, content string) Settings {
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), content)
+	return Settings{name, stringOrComment.ReplaceAllStringFunc(text, func(match string) string {
+		if match[0] == '#' {
+			return ""
+		}
+		return match
+	})}
+}
+
+// Parse returns the configuration.
+func (s Settings) Parse() (*config.Config, error) {
+	return config.Parse(s.Name, strings.NewReader(s.Text))
+}
+
+// state has the files that the daemon writes.
+type state struct {
+	Groups json.RawMessage `json:"groups.json,omitempty"`
+	Holds  json.RawMessage `json:"held.json,omitempty"`
+}
+
+const groupsFile, holdsFile = "groups.json", "run/ipoib-agent/held.json"
+
+func readState(stateDir, root string) state {
+	return state{readJSON(stateDir, groupsFile), readJSON(root, holdsFile)}
+}
+
+func readJSON(dir, name string) json.RawMessage {
+	if dir == "" {
+		return nil
+	}
+	switch content, err := os.ReadFile(filepath.Join(dir, name)); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil || !json.Valid(content):
+		// It may hold anything, so it is not kept. A replay cannot use this either.
+		return json.RawMessage(`"damaged or unreadable"`)
+	default:
+		return content
+	}
+}
+
+// restore writes the files into dir, as if they had been saved just now and not some time ago.
+func (s state) restore(dir string, ago time.Duration) (agent.Options, error) {
+	write := func(name string, content []byte) error {
+		if content == nil {
+			return nil
+		}
+		path := filepath.Join(dir, name)
+		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
+	}
+	// These Holds can reach no interface.
+	o := agent.Options{StateDir: dir, Holds: hold.New(dir, nil)}
+	return o, errors.Join(write(groupsFile, later(s.Groups, ago)), write(holdsFile, s.Holds))
+}
+
+var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)`)
+
+// later moves every time in a file, so that no remembered group expires in an old Capture.
+func later(content []byte, by time.Duration) []byte {
+	return timestamp.ReplaceAllFunc(content, func(match []byte) []byte {
+		t, err := time.Parse(time.RFC3339, string(match))
+		if err != nil {
+			return match
+		}
+		return t.Add(by).AppendFormat(nil, time.RFC3339)
+	})
+}

@@ -1,0 +1,136 @@
+package screen
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/mcast"
+)
+
+type column struct {
+	title string
+	cell  func(*agent.Entry) string
+
+	cells []string // the title first
+	width int
+}
+
+func (p *page) columns(withSince bool) []column {
+	columns := []column{
+		{title: "INTERFACE", cell: func(e *agent.Entry) string { return e.Interface }},
+		{title: "PORT", cell: port},
+		{title: "PKEY", cell: func(e *agent.Entry) string { return e.PKey }},
+		{title: "IN", cell: membership},
+		{title: "STATE", cell: (*agent.Entry).State},
+		{title: "LINK", cell: func(e *agent.Entry) string { return figure(e.PortGbps, "G") }},
+		{title: "GROUP", cell: func(e *agent.Entry) string { return figure(e.GroupGbps, "G") }},
+		{title: "MTU", cell: func(e *agent.Entry) string { return figure(e.GroupMTU, "") }},
+		{title: "MIN", cell: func(e *agent.Entry) string { return figure(e.MinGbps, "G") }},
+	}
+	if withSince {
+		columns = append(columns, column{title: "SINCE", cell: func(e *agent.Entry) string { return age(e.Since, p.now) }})
+	}
+	return columns
+}
+
+func (p *page) table(entries []agent.Entry) {
+	if len(entries) == 0 {
+		return
+	}
+	columns := p.columns(slices.ContainsFunc(entries, func(e agent.Entry) bool { return !e.Since.IsZero() }))
+	for n := range columns {
+		c := &columns[n]
+		c.add(c.title)
+		for row := range entries {
+			c.add(cmp.Or(text.Clean(c.cell(&entries[row])), "-"))
+		}
+	}
+	columns, gap := fit(columns)
+	p.WriteString("\n")
+	for row := range len(entries) + 1 {
+		var line strings.Builder
+		for _, c := range columns {
+			cell := c.cells[row]
+			padding := strings.Repeat(" ", c.width+gap-utf8.RuneCountInString(cell))
+			if row > 0 && c.title == "STATE" {
+				cell = p.paint(cell, entries[row-1].Severity())
+			}
+			line.WriteString(cell + padding)
+		}
+		p.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+	}
+}
+
+func (c *column) add(cell string) {
+	c.cells, c.width = append(c.cells, cell), max(c.width, utf8.RuneCountInString(cell))
+}
+
+// fit narrows the gaps, and then drops figures that the paragraphs beneath repeat.
+func fit(columns []column) (_ []column, gap int) {
+	needs := func(gap int) int {
+		total := -gap
+		for _, c := range columns {
+			total += c.width + gap
+		}
+		return total
+	}
+	for _, spare := range []string{"MTU", "MIN", "GROUP", "LINK"} {
+		if needs(1) > width {
+			columns = slices.DeleteFunc(columns, func(c column) bool { return c.title == spare })
+		}
+	}
+	if needs(2) > width {
+		return columns, 1
+	}
+	return columns, 2
+}
+
+func port(e *agent.Entry) string {
+	if e.Device == "" {
+		return ""
+	}
+	return mcast.PortID{Device: e.Device, Number: e.Port}.String()
+}
+
+func membership(e *agent.Entry) string {
+	switch {
+	case e.Held:
+		return "held"
+	case e.In():
+		return "yes"
+	case e.Out():
+		return "no"
+	default:
+		return "?"
+	}
+}
+
+// figure leaves out a zero, which stands for "not known".
+func figure[T int | float64](n T, unit string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n) + unit
+}
+
+func age(since, now time.Time) string {
+	const day = 24 * time.Hour
+	switch d := max(now.Sub(since), 0); {
+	case since.IsZero():
+		return ""
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", d/day)
+	}
+}

@@ -1,0 +1,151 @@
+package partitions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/ib/ipoib"
+)
+
+// A value is one flag of a group, with the number that it should have.
+type value struct {
+	flag   string
+	number uint64
+	in     func(flags) number // finds the flag in a rule
+}
+
+const (
+	flagQKey = "Q_Key"
+	flagSL   = "sl"
+)
+
+func (c Change) values() []value {
+	var values []value
+	if c.Rate != 0 {
+		values = append(values, value{"rate", uint64(c.Rate), func(f flags) number { return f.rate }})
+	}
+	if c.MTU != 0 {
+		values = append(values, value{"mtu", uint64(c.MTU), func(f flags) number { return f.mtu }})
+	}
+	if c.QKey != 0 {
+		values = append(values, value{flagQKey, uint64(c.QKey), func(f flags) number { return f.qkey }})
+	}
+	if c.SL != nil {
+		values = append(values, value{flagSL, uint64(*c.SL), func(f flags) number { return f.sl }})
+	}
+	return values
+}
+
+// equals reports whether n gives an IPoIB group this value.
+func (v value) equals(n uint64) bool {
+	if v.flag == flagQKey {
+		n = cmp.Or(n, uint64(ipoib.DefaultQKey))
+	}
+	return n == v.number
+}
+
+// isIn reports whether a field such as "rate=7" has this value.
+func (v value) isIn(field span) bool {
+	n, _ := parseNumber(parseSetting(field.text).value)
+	return v.equals(n)
+}
+
+// format writes a number as is usual for the flag.
+func (v value) format(n uint64) string {
+	if v.flag == flagQKey {
+		return fmt.Sprintf("0x%04x", n)
+	}
+	return fmt.Sprint(n)
+}
+
+// changeGroup makes sure that a partition has its broadcast group, with these
+// values. Its other IPoIB groups get them too, because Linux joins those with
+// the values of the broadcast group.
+func (e *editor) changeGroup(p *Partition, values []value) {
+	creator := p.groupRule()
+	if p.Group == nil {
+		e.appendFlag(creator.definition, "ipoib")
+	}
+	for _, r := range p.rules {
+		hasIPGroups := r == creator || slices.ContainsFunc(r.mgids, func(m mgidLine) bool { return m.ip })
+		for _, v := range values {
+			// The last rule's sl= is also the SL of the partition's unicast paths.
+			if hasIPGroups || v.in(r.flags).written != "" || v.flag == flagSL {
+				e.changeRule(r, v)
+			}
+		}
+	}
+}
+
+func (e *editor) changeRule(r *rule, v value) {
+	old := v.in(r.flags).value
+	if !v.equals(old) {
+		e.setFlag(r.definition, v)
+	}
+	for _, line := range r.mgids {
+		own := findFlag(line.span, v.flag)
+		switch {
+		case len(own) == 0:
+			if !line.ip && !v.equals(old) && v.flag != flagSL {
+				// Another program's group keeps what it took from the rule.
+				e.appendFlag(line.span, v.flag+"="+v.format(old))
+			}
+		case !line.ip || v.isIn(own[len(own)-1]):
+		case v.flag == flagSL:
+			// Without QoS, OpenSM ignores the sl= of a rule but obeys that of an
+			// mgid= line. Without its own sl=, the group agrees with the rule in both cases.
+			e.removeFlags(own)
+		default:
+			e.setFlag(line.span, v)
+		}
+	}
+}
+
+// findFlag returns the fields of "head,flag,flag" that set a flag. The last one decides.
+func findFlag(list span, flag string) (fields []span) {
+	_, settings, _ := list.cut(",")
+	for field := range settings.fields() {
+		if s := parseSetting(field.text); s.hasValue && flagName(s.key) == flag {
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// removeFlags leaves the comma after an MGID. Without one, OpenSM reads on past the line.
+func (e *editor) removeFlags(fields []span) {
+	for _, field := range fields {
+		if strings.HasPrefix(e.text[field.end():], ",") {
+			field.text += ","
+		}
+		e.replace(field, "")
+	}
+}
+
+func (e *editor) setFlag(list span, v value) {
+	if fields := findFlag(list, v.flag); len(fields) > 0 {
+		e.setValue(fields[len(fields)-1], v.format(v.number))
+	} else {
+		e.appendFlag(list, v.flag+"="+v.format(v.number))
+	}
+}
+
+// setValue turns "key" or "key = old" into a field with that value.
+func (e *editor) setValue(field span, value string) {
+	s := parseSetting(field.text)
+	head := strings.TrimSuffix(field.text, s.value)
+	if !s.hasValue {
+		head += "="
+	}
+	e.replace(field, head+value)
+}
+
+func (e *editor) appendFlag(list span, flag string) {
+	comma := ","
+	if strings.Contains(list.text, ", ") {
+		comma = ", "
+	}
+	e.insert(list.end(), comma+flag)
+}

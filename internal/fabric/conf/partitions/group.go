@@ -1,0 +1,178 @@
+package partitions
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/ib/ipoib"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// flags are the settings of a rule, or of an mgid= line.
+type flags struct {
+	ipoib, indx0        bool
+	defmember           Membership
+	rate, mtu, qkey, sl number
+	scopes              uint16 // a bit for each
+}
+
+// stated counts the group's values that are written out.
+func (f flags) stated() (count int) {
+	for _, n := range []number{f.rate, f.mtu, f.qkey, f.sl} {
+		if n.written != "" {
+			count++
+		}
+	}
+	return count
+}
+
+// A number is a flag's value as OpenSM reads it, valid or not.
+type number struct {
+	value   uint64
+	written string // empty for a default
+}
+
+var defaultFlags = flags{defmember: Limited, rate: number{value: uint64(rate.Default)}, mtu: number{value: uint64(ipoib.DefaultMTU)}}
+
+func (p *parser) setFlags(f *flags, list string) {
+	for field := range strings.SplitSeq(list, ",") {
+		s := parseSetting(field)
+		switch name := flagName(s.key); {
+		case s == setting{}:
+		case name == "":
+			p.warnOfUnknownFlag(s)
+		case name == "ipoib":
+			f.ipoib = true
+		case name == "indx0":
+			f.indx0 = true
+		case !s.hasValue:
+			p.warnf("OpenSM ignores %.40q, which needs a value", s.key)
+		case name == "defmember":
+			if !isMembership(s.value) {
+				p.warnf("OpenSM ignores %.40q: write full, limited or both, and a comma before the next flag", s)
+			} else {
+				f.defmember = membership(s.value)
+			}
+		default:
+			p.setNumber(f, name, s)
+		}
+	}
+}
+
+func (p *parser) warnOfUnknownFlag(s setting) {
+	if name := flagName(strings.ToLower(s.key)); name != "" {
+		p.warnf("OpenSM ignores the flag %q: write %s in lower case", s.key, name)
+		return
+	}
+	p.warnf("OpenSM ignores the unknown flag %.40q", s.key)
+}
+
+func (p *parser) setNumber(f *flags, name string, s setting) {
+	n, rest := parseNumber(s.value)
+	if rest != "" || isOctal(s.value, n) {
+		p.warnf("OpenSM reads %.40q as %s=%d", s, name, n)
+	}
+	switch name {
+	case "rate":
+		f.rate = number{n, s.value}
+	case "mtu":
+		f.mtu = number{n, s.value}
+	case "Q_Key":
+		f.qkey = number{n, s.value}
+	case "sl":
+		if n < 16 && rest == "" {
+			f.sl = number{n, s.value}
+		}
+	case "scope":
+		if 0 < n && n < 16 {
+			f.scopes |= 1 << n
+		}
+	}
+}
+
+// createGroup makes the broadcast group from the open rule. The first rule to
+// do so decides.
+func (p *parser) createGroup(f flags) error {
+	r := p.open
+	if r.partition.Group != nil {
+		return nil
+	}
+	code, err := rateCode(f.rate)
+	if err != nil {
+		return p.in.Errorf(r.line, "%v", err)
+	}
+	mtu, err := mtuCode(f.mtu)
+	if err != nil {
+		return p.in.Errorf(r.line, "%v", err)
+	}
+	if meant, ok := rate.FromGbps(float64(code)); ok && meant != code {
+		p.in.Warnf(r.line, "rate=%d is a code, and means %v: for %v write rate=%d", uint8(code), code, meant, uint8(meant))
+	}
+	r.partition.Group = &Group{code, mtu, cmp.Or(uint32(f.qkey.value), ipoib.DefaultQKey), uint8(f.sl.value)}
+	r.partition.creator = r
+	return nil
+}
+
+// OpenSM keeps only the low bits of a bad code.
+const badCodeEffect = "as it is, OpenSM creates no group, or the wrong one"
+
+func rateCode(n number) (rate.Rate, error) {
+	if r := rate.Rate(n.value); uint64(r) == n.value && r.Known() {
+		return r, nil
+	}
+	hint := `"ipoib-agent rates" lists the codes`
+	if meant, err := rate.Parse(n.written); err == nil {
+		hint = fmt.Sprintf("for %v write rate=%d", meant, uint8(meant))
+	}
+	return 0, fmt.Errorf("rate=%.40s is not a rate code: %s (%s)", text.Clean(n.written), hint, badCodeEffect)
+}
+
+func mtuCode(n number) (sa.MTU, error) {
+	if mtu := sa.MTU(n.value); uint64(mtu) == n.value && mtu.Bytes() != 0 {
+		return mtu, nil
+	}
+	hint := "the codes 1 to 5 stand for 256 to 4096 bytes"
+	if meant, ok := sa.MTUFromBytes(int(min(n.value, math.MaxUint16))); ok {
+		hint = fmt.Sprintf("for %v write mtu=%d", meant, uint8(meant))
+	}
+	return 0, fmt.Errorf("mtu=%.40s is not an MTU code: %s (%s)", text.Clean(n.written), hint, badCodeEffect)
+}
+
+// Stated returns the values that the rules give for the group, even if they lack
+// the ipoib flag. What they leave out, or get wrong, is 0.
+func (p *Partition) Stated() (g Group) {
+	r := p.groupRule()
+	if r == nil {
+		return g
+	}
+	if r.flags.rate.written != "" {
+		g.Rate, _ = rateCode(r.flags.rate)
+	}
+	if r.flags.mtu.written != "" {
+		g.MTU, _ = mtuCode(r.flags.mtu)
+	}
+	g.QKey, g.SL = uint32(r.flags.qkey.value), uint8(r.flags.sl.value)
+	return g
+}
+
+// warnOfUnusedFlags looks at the rules that create no group.
+func (p *parser) warnOfUnusedFlags() {
+	for _, r := range p.rules {
+		group := r.partition.Group
+		if _, err := mtuCode(r.flags.mtu); err != nil && group == nil {
+			p.in.Warnf(r.line, "%v", err)
+		}
+		switch {
+		case r.flags.rate.written == "":
+		case group == nil:
+			p.in.Warnf(r.line, "rate=%d does nothing for the broadcast group without the ipoib flag", r.flags.rate.value)
+		case uint64(group.Rate) != r.flags.rate.value:
+			p.in.Warnf(r.line, "rate=%d does nothing for the broadcast group: the rule on line %d creates it, at %v",
+				r.flags.rate.value, r.partition.Line(), group.Rate)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package partitions
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/sa"
+)
+
+const (
+	linkLocal = 2 // the scope of the group that IPoIB interfaces join
+
+	ipv4Signature = 0x401b
+	ipv6Signature = 0x601b
+)
+
+// An mgidLine makes one more multicast group: "mgid=ff12:401b::1,sl=1". What it
+// does not say, it takes from its rule.
+type mgidLine struct {
+	span
+	ip bool // the group is one of IPoIB's, and so must agree with the broadcast group
+}
+
+// multicastGroup reads an mgid= line, which is also another way to create the
+// broadcast group.
+func (p *parser) multicastGroup(line span, closed bool) error {
+	if p.mgids++; p.mgids > limitMGIDs {
+		return source.TooMany("mgid= lines", limitMGIDs)
+	}
+	first, settings, hasFlags := strings.Cut(line.text, ",")
+	switch {
+	case hasFlags:
+	case closed:
+		p.warnOfOverrun("a semicolon right after an MGID", "list the ports last")
+	default:
+		p.warnOfFlagInComment()
+	}
+	mgid := parseSetting(first).value
+	addr, err := netip.ParseAddr(mgid)
+	gid := addr.As16()
+	if err != nil || !addr.Is6() || gid[0] != 0xff {
+		p.warnf("OpenSM ignores mgid=%.50q, which is no multicast GID", mgid)
+		return nil
+	}
+	signature := binary.BigEndian.Uint16(gid[2:])
+	ip := signature == ipv4Signature || signature == ipv6Signature
+
+	r := p.open
+	r.mgids = append(r.mgids, mgidLine{line, ip})
+	own := r.flags
+	p.setFlags(&own, settings)
+	switch {
+	case ip && (own.rate.value != r.flags.rate.value || own.mtu.value != r.flags.mtu.value):
+		p.warnf("OpenSM ignores this mgid=, as its rate or MTU differs from that of the rule on line %d", r.line)
+	case isBroadcast(gid, r.partition.PKey) && (own.scopes == 0 || own.scopes&(1<<linkLocal) != 0):
+		return p.createGroup(own)
+	}
+	return nil
+}
+
+// warnOfFlagInComment is for an MGID with no flags. OpenSM then looks for them
+// in the comment.
+func (p *parser) warnOfFlagInComment() {
+	for field := range strings.SplitSeq(p.comment, ",") {
+		if s := parseSetting(field); s.hasValue && flagName(s.key) != "" {
+			p.warnUnstable(fmt.Sprintf("OpenSM reads %.40q in this comment as a flag of the MGID: "+
+				"put a comma after the MGID, or reword the comment", s))
+			return
+		}
+	}
+}
+
+// isBroadcast reports whether OpenSM, which fills in the scope and the P_Key,
+// makes the partition's broadcast MGID of gid.
+func isBroadcast(gid [16]byte, partition sa.PKey) bool {
+	const suffix = "\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff"
+	if gid[1]>>4 != 1 || binary.BigEndian.Uint16(gid[2:]) != ipv4Signature || string(gid[6:]) != suffix {
+		return false
+	}
+	pkey := sa.PKey(binary.BigEndian.Uint16(gid[4:]))
+	return pkey == 0 || pkey == partition || pkey == sa.DefaultPKey && gid[1]&0xf == linkLocal
+}

@@ -1,0 +1,334 @@
+package partitions
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/sa"
+)
+
+// The limits of this reader, far above any real file.
+const (
+	limitMiB     = 64
+	limitRules   = 100_000
+	limitMGIDs   = 100_000
+	limitEntries = 4_000_000 // members and flags
+)
+
+// The sizes of OpenSM's buffers, less their terminators.
+const (
+	maxLine = 4094
+	maxName = 31
+)
+
+const byteOrderMark = "\ufeff"
+
+// Parse reads a partitions.conf. Errors and warnings call it name.
+func Parse(name string, r io.Reader) (*Config, error) {
+	var content strings.Builder
+	if _, err := io.Copy(&content, source.Limit(r, limitMiB)); err != nil {
+		return nil, source.Remark{File: name, Message: err.Error()}
+	}
+	return parseText(name, content.String())
+}
+
+func parseText(name, content string) (*Config, error) {
+	c := &Config{Name: name, text: content}
+	p := parser{
+		config: c,
+		in:     source.NewScanner(name, strings.NewReader(content)),
+		byPKey: map[sa.PKey]*Partition{},
+		byName: map[string][]*Partition{},
+	}
+	p.add(&Partition{PKey: sa.DefaultPKey}, "Default")
+	switch err := p.in.Each(p.line); {
+	case p.notPlain != nil && errors.Is(err, ErrDiscarded):
+		return nil, fmt.Errorf("%w (as it is, %w)", p.notPlain, ErrDiscarded)
+	case p.notPlain != nil:
+		return nil, p.notPlain
+	case err != nil:
+		return nil, err
+	}
+	if c.hasRules = len(p.rules) > 0; !c.hasRules {
+		p.in.Warnf(0, "there is no rule, so OpenSM acts as if there were no file")
+		c.Partitions = Default().Partitions
+	}
+	p.warnOfUnusedFlags()
+	c.unclosed, c.Warnings = p.open != nil, p.in.Warnings()
+	return c, nil
+}
+
+type parser struct {
+	config    *Config
+	in        *source.Scanner
+	byPKey    map[sa.PKey]*Partition
+	byName    map[string][]*Partition
+	generated sa.PKey // the last P_Key that OpenSM picked
+
+	nextLine int    // where it starts in the file
+	comment  string // of the current line
+	rules    []*rule
+	open     *rule // the rule whose semicolon has not come yet
+
+	notPlain error // the first thing that plainText has found
+
+	mgids, entries int // counted against the limits
+}
+
+// A rule is "definition : members ;". Only the members may span lines.
+type rule struct {
+	line       int
+	definition span // "Name=PKey,flags"
+	end        int  // where its last word ends in the file
+	partition  *Partition
+	flags      flags
+	mgids      []mgidLine
+}
+
+// ErrDiscarded is in the error for a file on which OpenSM's parser gives up.
+// OpenSM then runs as with no file: see Default.
+var ErrDiscarded = errors.New("OpenSM discards the whole file")
+
+// discarded is the error for something on which OpenSM's parser gives up.
+func discarded(format string, args ...any) error {
+	return fmt.Errorf("%s (as it is, %w)", fmt.Sprintf(format, args...), ErrDiscarded)
+}
+
+func (p *parser) line(text string) error {
+	line := span{text, p.nextLine}
+	p.nextLine = line.end() + 1
+	if len(text) > maxLine {
+		p.warnUnstable(fmt.Sprintf("OpenSM cuts a line after %d bytes, and may then lose a port or discard the whole file: "+
+			"break this one after a comma", maxLine))
+	}
+	line = p.plainText(line)
+	if p.entries += 1 + strings.Count(strings.TrimSuffix(trim(line.text), ","), ","); p.entries > limitEntries {
+		return source.TooMany("lines, members and flags", limitEntries)
+	}
+	for closed := true; closed; {
+		var piece span
+		piece, line, closed = line.cut(";")
+		if piece = piece.trim(); piece.text != "" || closed {
+			if err := p.piece(piece, closed); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// plainText cuts the comment off a line, and refuses what editors add and OpenSM
+// does not understand. Parsing goes on, to see whether OpenSM gives up over it.
+func (p *parser) plainText(line span) span {
+	refuse := func(message string) {
+		if p.notPlain == nil {
+			p.notPlain = p.in.Errorf(p.in.Line(), "%s", message)
+		}
+	}
+	line, _, hasNUL := line.cut("\x00")
+	if hasNUL {
+		refuse("a NUL byte, as in UTF-16, which OpenSM cannot read: save the file as plain text")
+	}
+	line, comment, _ := line.cut("#")
+	p.comment = comment.text
+	if strings.Contains(line.text, "\r") {
+		refuse("a carriage return (CRLF line ending), which OpenSM cannot read: convert the file with dos2unix")
+	}
+	if rest, ok := strings.CutPrefix(line.text, byteOrderMark); ok && line.start == 0 {
+		// Before Name=PKey it merely becomes part of the name.
+		if i := strings.IndexAny(rest, "=,:"); i >= 0 && rest[i] == '=' {
+			return span{rest, len(byteOrderMark)}
+		}
+		refuse("a byte-order mark, which OpenSM cannot read here: save the file without one")
+	}
+	return line
+}
+
+// piece reads the part of one rule that is on the current line. It is closed if
+// a semicolon follows.
+func (p *parser) piece(s span, closed bool) error {
+	if p.open == nil {
+		definition, members, ok := s.cut(":")
+		if !ok {
+			return discarded("%.40q starts a rule but has no colon: a rule is Name=PKey,flags : members ; "+
+				"with its colon on its first line", cmp.Or(s.text, ";"))
+		}
+		if err := p.beginRule(definition.trim()); err != nil {
+			return err
+		}
+		s = members
+	} else if s.text == "" {
+		p.warnOfOverrun("a semicolon that starts a line", "move it to the end of the line before")
+	}
+
+	p.open.end = s.end()
+	if err := p.members(s, closed); err != nil {
+		return err
+	}
+	if closed {
+		p.open = nil
+	}
+	return nil
+}
+
+// warnOfOverrun is for the two places where OpenSM parses on past the end of a
+// line, into a comment or into what earlier lines left in its buffer.
+func (p *parser) warnOfOverrun(after, fix string) {
+	p.warnUnstable(fmt.Sprintf("OpenSM often discards the whole file over %s: %s", after, fix))
+}
+
+// warnUnstable warns of a line that must be corrected before the file is edited.
+func (p *parser) warnUnstable(message string) {
+	p.warnf("%s", message)
+	if p.config.unstable == nil {
+		p.config.unstable = p.in.Errorf(p.in.Line(), "%s", message)
+	}
+}
+
+func (p *parser) warnf(format string, args ...any) { p.in.Warnf(p.in.Line(), format, args...) }
+
+func (p *parser) beginRule(definition span) error {
+	if len(p.rules) == limitRules {
+		return source.TooMany("rules", limitRules)
+	}
+	id, settings, _ := strings.Cut(definition.text, ",")
+	partition, err := p.partition(parseSetting(id))
+	if err != nil {
+		return err
+	}
+	r := &rule{line: p.in.Line(), definition: definition, partition: partition, flags: defaultFlags}
+	p.open, p.rules, partition.rules = r, append(p.rules, r), append(partition.rules, r)
+
+	p.setFlags(&r.flags, settings)
+	if r.flags.ipoib {
+		// Unlike the groups of mgid= lines, this one ignores scope=.
+		return p.createGroup(r.flags)
+	}
+	return nil
+}
+
+// partition finds or adds the partition that "Name=PKey" stands for.
+func (p *parser) partition(id setting) (*Partition, error) {
+	name, digits := id.key, id.value
+	if !id.hasValue && name != "" && '0' <= name[0] && name[0] <= '9' {
+		name, digits = "", name
+	}
+	n, rest := parseNumber(digits)
+	if rest != "" || id.hasValue && digits == "" {
+		return nil, discarded("%.40q is not a P_Key: write a number such as 0x8001, and a comma before each flag", digits)
+	}
+	pkey := sa.PKey(n).Full()
+	if n > 0xffff {
+		p.warnf("%.40q does not fit a P_Key: OpenSM takes %v", digits, pkey)
+	}
+	if isOctal(digits, n) {
+		p.warnf("OpenSM reads %.40q as an octal number, and takes %v: write a P_Key with 0x", digits, pkey)
+	}
+	if pkey.Base() == 0 {
+		return p.partitionByName(name)
+	}
+	if known := p.byPKey[pkey]; known != nil {
+		if known.Generated {
+			p.warnf("OpenSM has given P_Key %v to %q on line %d, which names none, and merges the two",
+				pkey, known.Name, known.rules[0].line)
+		}
+		return known, nil
+	}
+	return p.add(&Partition{PKey: pkey}, name), nil
+}
+
+// partitionByName serves a rule that gives no P_Key.
+func (p *parser) partitionByName(name string) (*Partition, error) {
+	switch known := p.byName[name]; {
+	case len(known) == 1:
+		return known[0], nil
+	case len(known) > 1:
+		return nil, fmt.Errorf("%q could be %v or %v: give its P_Key", name, known[0].PKey, known[1].PKey)
+	}
+	for p.generated++; p.generated.Full() != sa.DefaultPKey; p.generated++ {
+		if pkey := p.generated.Full(); p.byPKey[pkey] == nil {
+			return p.add(&Partition{PKey: pkey, Generated: true}, name), nil
+		}
+	}
+	return nil, discarded("no P_Key is left for %.40q", name)
+}
+
+func (p *parser) add(partition *Partition, name string) *Partition {
+	if name == "" {
+		name = fmt.Sprintf("%04x", uint16(partition.PKey.Base()))
+	}
+	partition.Name = source.Name(name)
+	p.config.Partitions = append(p.config.Partitions, partition)
+	p.byPKey[partition.PKey] = partition
+	name = name[:min(len(name), maxName)]
+	p.byName[name] = append(p.byName[name], partition)
+	return partition
+}
+
+// members reads ports, up to an mgid=, which takes the rest for its flags.
+func (p *parser) members(list span, closed bool) error {
+	for field := range list.fields() {
+		s := parseSetting(field.text)
+		if s.key == "mgid" {
+			return p.multicastGroup(span{list.text[field.start-list.start:], field.start}, closed)
+		}
+		if err := p.member(s, field.start); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parser) member(m setting, start int) error {
+	entry := member{start: int32(start), kind: noAdapter, membership: p.open.flags.defmember, indx0: p.open.flags.indx0}
+	if m.hasValue {
+		entry.membership = membership(m.value)
+	}
+	switch memberKeyword(m.key) {
+	case "ALL", "ALL_CAS":
+		entry.kind = allAdapters
+	case "SELF":
+		entry.kind = self
+	case "NONE", "ALL_SWITCHES", "ALL_ROUTERS":
+	default:
+		guid, rest := parseNumber(m.key)
+		switch {
+		case guid != 0 && rest == "":
+			entry.kind, entry.guid = onePort, sa.GUID(guid)
+			if isOctal(m.key, guid) {
+				p.warnf("OpenSM reads %.40q as an octal number, and takes %v: write a port GUID with 0x", m.key, entry.guid)
+			}
+		case m.key == "ALL_VCAS":
+			const message = "ALL_VCAS adds no port here, as virtual ports are not in a topology; " +
+				"the open-source OpenSM discards the whole file over it"
+			p.warnf(message)
+			p.config.notPortable = p.in.Errorf(p.in.Line(), message)
+		default:
+			return p.badMember(m)
+		}
+	}
+	if m.key != "" {
+		p.open.partition.members = append(p.open.partition.members, entry)
+	}
+	if !isMembership(m.value) {
+		p.warnf("OpenSM takes %.40q for \"limited\", and reads no port from it: "+
+			"write full, limited or both, and a comma before the next port", m.value)
+	}
+	return nil
+}
+
+func (p *parser) badMember(m setting) error {
+	hint := "write a port GUID with 0x, and commas between ports"
+	if keyword := memberKeyword(strings.ToUpper(m.key)); keyword != "" {
+		hint = "write " + keyword + " in capitals"
+	} else if strings.EqualFold(m.key, "mgid") {
+		hint = "write mgid in lower case"
+	} else if p.open.line != p.in.Line() {
+		hint += fmt.Sprintf(", or end the rule of line %d with a semicolon", p.open.line)
+	}
+	return discarded("%.40q is not a member: %s", m.key, hint)
+}

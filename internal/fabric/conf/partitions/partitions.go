@@ -1,0 +1,116 @@
+// Package partitions reads OpenSM's partitions.conf as OpenSM does, and works
+// out edits to it.
+//
+// What makes OpenSM discard the file, or spoils a broadcast group, is an error.
+// What OpenSM accepts but takes otherwise than it looks is a warning.
+package partitions
+
+import (
+	"cmp"
+
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/internal/ib/ipoib"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// A Config is the partitions of a subnet. The first is the default partition,
+// which OpenSM always makes and which always holds every port.
+type Config struct {
+	Name       string // of the file; empty if there is none
+	Partitions []*Partition
+	Warnings   []source.Remark
+
+	text     string
+	hasRules bool
+	unclosed bool // the last rule lacks its semicolon
+
+	// unstable names a line that OpenSM may read differently after any edit.
+	unstable error
+	// notPortable names a line that only NVIDIA's subnet manager accepts.
+	notPortable error
+}
+
+// Doubt returns a line over which a subnet manager may discard the file, or read
+// it otherwise than this package does. It is nil if there is none.
+func (c *Config) Doubt() error { return cmp.Or(c.unstable, c.notPortable) }
+
+// Find returns the partition of a P_Key, or nil.
+func (c *Config) Find(pkey sa.PKey) *Partition {
+	for _, p := range c.Partitions {
+		if p.PKey == pkey.Full() {
+			return p
+		}
+	}
+	return nil
+}
+
+// IsEmpty reports whether the file is absent, or has no text at all.
+func (c *Config) IsEmpty() bool { return c.text == "" }
+
+// HasRules reports whether the file has any rule. If not, OpenSM ignores it.
+func (c *Config) HasRules() bool { return c.hasRules }
+
+// A Partition is all the rules for one P_Key, merged.
+type Partition struct {
+	Name      string  // safe to print
+	PKey      sa.PKey // with the membership bit set
+	Generated bool    // no rule gives the P_Key, so OpenSM picks it
+
+	Group *Group // nil unless the SM creates the broadcast group
+
+	members []member
+	rules   []*rule
+	creator *rule // the rule that creates Group
+}
+
+// A Group is an IPoIB broadcast group.
+type Group struct {
+	Rate rate.Rate
+	MTU  sa.MTU
+	QKey uint32
+	SL   uint8 // OpenSM takes 0 in its place unless QoS is on
+}
+
+// Default returns what OpenSM sets up when it has no partitions.conf.
+func Default() *Config {
+	return &Config{Partitions: []*Partition{{
+		Name:    "Default",
+		PKey:    sa.DefaultPKey,
+		Group:   &Group{Rate: rate.Default, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey},
+		members: []member{{kind: allAdapters, membership: Full}},
+	}}}
+}
+
+// Absent is Default for a file that does not exist yet.
+func Absent(name string) *Config {
+	c := Default()
+	c.Name = name
+	c.Warnings = []source.Remark{{File: name, Message: "there is no such file, so this assumes that OpenSM runs without one. " +
+		"Make sure of that: see partition_config_file in opensm.conf, and look for /etc/rdma/partitions.conf"}}
+	return c
+}
+
+// Line returns where the rule that creates the group begins, or the rule that
+// should create it. It is 0 for a default partition that has no rule.
+func (p *Partition) Line() int {
+	if r := p.groupRule(); r != nil {
+		return r.line
+	}
+	return 0
+}
+
+// groupRule returns the rule that creates the group. If there is no group, it
+// returns the rule that says most about one, since it lacks only the ipoib flag.
+func (p *Partition) groupRule() *rule {
+	if p.creator != nil {
+		return p.creator
+	}
+	var best *rule
+	for _, r := range p.rules {
+		if best == nil || r.flags.stated() > best.flags.stated() {
+			best = r
+		}
+	}
+	return best
+}

@@ -1,0 +1,58 @@
+package audit
+
+import (
+	"fmt"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+const warnPercent = 80 // of the multicast LIDs
+
+// Multicast is the groups that the port may see, against what the switches can hold.
+type Multicast struct {
+	Groups     int                      `json:"groups"`
+	LIDs       int                      `json:"lids"` // groups may share one
+	Capacity   int                      `json:"capacity,omitzero"`
+	Kinds      map[subnet.GroupKind]int `json:"kinds"`
+	NearlyFull bool                     `json:"nearly_full,omitzero"`
+	Hint       string                   `json:"hint,omitzero"`
+}
+
+func (a *auditor) multicast() *Multicast {
+	seen := a.Multicast
+	if seen == nil {
+		return nil
+	}
+	m := &Multicast{LIDs: seen.LIDs, Capacity: a.capacity(), Kinds: seen.Groups}
+	for _, n := range seen.Groups {
+		m.Groups += n
+	}
+	nearCapacity := func(n int) bool { return m.Capacity > 0 && 100*n >= warnPercent*m.Capacity }
+	switch m.NearlyFull = nearCapacity(m.LIDs); {
+	case m.NearlyFull && 2*seen.SolicitedLIDs >= m.LIDs:
+		m.Hint = fmt.Sprintf("IPv6 solicited-node groups take %s of them. Set `consolidate_ipv6_snm_req TRUE` in opensm.conf, or in another "+
+			"subnet manager's settings, and restart it, so that they share LIDs; or turn IPv6 off on the IPoIB interfaces", text.Thousands(seen.SolicitedLIDs))
+	case m.NearlyFull:
+		m.Hint = "`saquery -g` lists the groups, so that you can find the programs that make them"
+	case nearCapacity(seen.HighestLID): // OpenSM gives out the lowest LID that is free
+		a.notef("high_multicast_lid", finding.OK, "one group has multicast LID number %s of %s, so many more are or were in use, "+
+			"perhaps in partitions that this port cannot see", text.Thousands(seen.HighestLID), text.Thousands(m.Capacity))
+	}
+	return m
+}
+
+// capacity returns how many multicast LIDs the smallest switch can hold, or 0 if
+// that is not known. Like OpenSM, it passes over a switch that can hold none.
+func (a *auditor) capacity() (least int) {
+	if a.Lacks(subnet.HiddenSwitches) {
+		return 0
+	}
+	for _, d := range a.Devices {
+		if d.MulticastLIDs != 0 && (least == 0 || d.MulticastLIDs < least) {
+			least = d.MulticastLIDs
+		}
+	}
+	return least
+}

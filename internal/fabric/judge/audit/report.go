@@ -1,0 +1,126 @@
+package audit
+
+import (
+	"encoding/json"
+	"io"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// A Report is the fabric as one port sees it. What is not known is left out of
+// the JSON, so an empty list always means "none".
+type Report struct {
+	Summary  string           `json:"summary"`
+	Severity finding.Severity `json:"severity"`
+	Findings []Finding        `json:"findings"` // the parts of the Summary
+	Device   string           `json:"device"`
+	Port     int              `json:"port"`
+
+	Missing   []MissingHost    `json:"missing,omitzero"`    // the expected hosts that have no IPoIB
+	Uncertain []MissingHost    `json:"uncertain,omitempty"` // and those of which that cannot be told
+	Changes   []changes.Change `json:"changes,omitzero"`
+
+	Partitions    []*Partition   `json:"partitions,omitzero"`
+	DegradedLinks []DegradedLink `json:"degraded_links,omitzero"`
+	Multicast     *Multicast     `json:"multicast,omitempty"`
+	Managers      []Manager      `json:"subnet_managers,omitempty"`
+	Differences   []Difference   `json:"differences,omitzero"`
+	NotCompared   []Difference   `json:"not_compared,omitempty"`
+
+	Notes   []string  `json:"notes"`
+	Caveats []Finding `json:"caveats,omitempty"` // the Notes, with their codes
+
+	options            Options
+	adapters, switches int
+	standsBy           bool     // a subnet manager could take over
+	alsoElsewhere      []string // the Missing that are also in a partition out of view
+	unconfirmed        bool     // the SM may have restarted during the run
+}
+
+// A Finding is a few words with a code. It has no capital and no full stop.
+type Finding struct {
+	Code     string           `json:"code"`
+	Severity finding.Severity `json:"severity"`
+	Message  string           `json:"message"`
+}
+
+// A Partition is one broadcast group, and the adapter ports that belong in it.
+// With a Group, each of the Members is counted in In, or is in Out or in Unknown.
+type Partition struct {
+	PKey      string  `json:"pkey"`
+	Limited   bool    `json:"limited,omitzero"` // only the full members were seen
+	Members   *int    `json:"members,omitempty"`
+	In        *int    `json:"in,omitempty"`
+	SafeRate  float64 `json:"safe_rate_gbps,omitzero"`
+	SafeMTU   int     `json:"safe_mtu,omitzero"`
+	Group     *Group  `json:"group,omitempty"`
+	NoGroup   bool    `json:"no_group,omitzero"` // the SA said so
+	Out       []Port  `json:"out,omitzero"`
+	Unknown   []Port  `json:"unknown,omitempty"`
+	AtRisk    []Port  `json:"at_risk,omitempty"` // in, but would not be admitted again
+	LockedOut []Port  `json:"locked_out,omitzero"`
+	Ports     []Port  `json:"ports,omitempty"` // all that --node names
+
+	// AllOut says that Out has every member that is not in the group.
+	AllOut bool `json:"-"`
+
+	pkey            sa.PKey
+	safe            subnet.Group
+	repairedRate    rate.Rate // the safe rate, were every degraded link repaired
+	othersLockedOut int       // of the ports that --node leaves out
+}
+
+// A Group is a broadcast group as the SA has it.
+type Group struct {
+	Rate float64 `json:"rate_gbps,omitzero"`
+	MTU  int     `json:"mtu"`
+	QKey string  `json:"qkey"`
+	SL   uint8   `json:"sl"`
+	MLID string  `json:"mlid"`
+
+	rate rate.Rate
+}
+
+// An End is where a cable ends.
+type End struct {
+	Node   string `json:"node"` // the description
+	Host   string `json:"host,omitzero"`
+	GUID   string `json:"guid"`
+	Number int    `json:"port"`
+
+	label string
+}
+
+// A Port is an adapter port.
+type Port struct {
+	End
+	Reason mcast.Reason `json:"reason,omitzero"`
+	// HostIsIn excuses a port that is out: another of its host is in.
+	HostIsIn bool    `json:"host_is_in,omitzero"`
+	Rate     float64 `json:"rate_gbps,omitzero"`
+	Link     string  `json:"link,omitzero"`
+	MTU      int     `json:"mtu,omitzero"`
+	Peer     string  `json:"peer,omitzero"`
+	PeerGUID string  `json:"peer_guid,omitzero"`
+	PeerPort int     `json:"peer_port,omitzero"`
+
+	// These two are only in Partition.Ports.
+	In         *bool  `json:"in,omitempty"`
+	Membership string `json:"membership,omitzero"`
+
+	peerLabel string
+	degraded  bool
+	nameIsIn  bool // a port in the group has the same host name, though it may be a clone
+}
+
+// WriteJSON writes the report as one JSON object.
+func (r *Report) WriteJSON(w io.Writer) error {
+	e := json.NewEncoder(w)
+	e.SetIndent("", "  ")
+	return e.Encode(r)
+}

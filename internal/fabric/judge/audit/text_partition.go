@@ -1,0 +1,218 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+)
+
+func (t *textWriter) partition(p *Partition) {
+	if len(t.options.Nodes) > 0 && p.AllOut && *p.Members == 0 {
+		t.paragraphf("", "Partition %s: no port that matches is a member", p.PKey)
+	} else {
+		t.paragraphf("", "Partition %s: %s", p.PKey, p.headline())
+	}
+	if g := p.Group; g != nil {
+		t.linef("  group  %v, MTU %d, Q_Key %s, SL %d", g.rate, g.MTU, g.QKey, g.SL)
+	}
+	var safe []string
+	if p.safe.Rate != 0 {
+		safe = append(safe, fmt.Sprintf("%v (rate=%d)", p.safe.Rate, uint8(p.safe.Rate)))
+	}
+	if p.safe.MTU != 0 {
+		safe = append(safe, fmt.Sprintf("MTU %d (mtu=%d)", p.SafeMTU, uint8(p.safe.MTU)))
+	}
+	if safe != nil {
+		t.linef("  safe   %s: the most that every port can join", strings.Join(safe, ", "))
+	}
+	if p.Group != nil && p.Group.rate.Below(p.safe.Rate) {
+		t.linef("         at that rate, one lost lane can lock a host out")
+	}
+	t.members(p.Ports)
+	for _, ports := range groupBy(p.Out, (*Port).cause) {
+		t.outOfGroup(p, ports)
+	}
+	if len(p.AtRisk) > 0 {
+		t.ports(text.Count(len(p.AtRisk), "port is", "ports are")+" in the group, but could not join it again after a restart", p.AtRisk)
+	}
+	if len(p.Unknown) > 0 {
+		t.paragraphf("  ", "Not known for %s: %s", text.Count(len(p.Unknown), "port", "ports"), hostsIn(p.Unknown))
+	}
+	if p.Members != nil && t.options.Try != (subnet.Group{}) {
+		t.lockedOut(p)
+	}
+}
+
+func (t *textWriter) lockedOut(p *Partition) {
+	tried := describeTry(t.options.Try)
+	if len(p.LockedOut) > 0 {
+		t.ports(fmt.Sprintf("With %s, %s would be locked out", tried, text.Count(len(p.LockedOut), "port", "ports")), p.LockedOut)
+	}
+	switch {
+	case p.othersLockedOut > 0:
+		t.paragraphf("  ", "With %s, %s not match %v would be locked out.", tried,
+			text.Count(p.othersLockedOut, "port that does", "ports that do"), t.options.Nodes)
+	case len(p.LockedOut) > 0:
+	case p.LockedOut != nil:
+		t.paragraphf("  ", "With %s, no port would be locked out.", tried)
+	default:
+		t.paragraphf("  ", "With %s, it is not known whether a port would be locked out: see the notes.", tried)
+	}
+}
+
+func (p *Partition) headline() string {
+	if p.Members == nil {
+		switch {
+		case p.NoGroup:
+			return "no broadcast group, so no IPoIB"
+		case p.Group == nil:
+			return "not known"
+		default:
+			return "it is not known who is in the group"
+		}
+	}
+	ports := text.Count(*p.Members, "port", "ports")
+	if p.Limited {
+		ports = text.Count(*p.Members, "visible port", "visible ports")
+	}
+	switch {
+	case p.NoGroup:
+		return ports + "; no broadcast group, so no IPoIB"
+	case p.Group == nil:
+		return ports + "; the group is not known"
+	default:
+		return fmt.Sprintf("%s of %s in the group", text.Thousands(*p.In), ports)
+	}
+}
+
+func describeTry(g subnet.Group) string {
+	var parts []string
+	if g.Rate != 0 {
+		parts = append(parts, g.Rate.String())
+	}
+	if g.MTU != 0 {
+		parts = append(parts, fmt.Sprint("MTU ", g.MTU.Bytes()))
+	}
+	return strings.Join(parts, " and ")
+}
+
+// outOfGroup lists ports that are out for the same cause.
+func (t *textWriter) outOfGroup(p *Partition, ports []Port) {
+	n := len(ports)
+	switch ports[0].cause() {
+	case tooSlow:
+		t.ports(text.Count(n, "port is", "ports are")+" too slow for the group", ports)
+		t.hint(p.slowHint(ports))
+	case mtuTooSmall:
+		t.ports(text.Count(n, "port has", "ports have")+" too small an MTU for the group", ports)
+		t.hint(p.edit("a link has the smaller MTU of its adapter and its switch. A lower MTU for the group applies to the whole partition",
+			"--mtu", float64(p.SafeMTU)))
+	case notJoined:
+		t.ports(text.Count(n, "port has", "ports have")+" not joined", ports)
+		t.hint("the interface may be down or missing: run `ipoib-agent check` there")
+	case refusedSpare:
+		t.ports(text.Count(n, "port", "ports")+" cannot join, but another port of the same host is in the group", ports)
+	case spare:
+		t.paragraphf("  ", "%s not joined, but another port of the same host has, which is normal: %s",
+			text.Count(n, "port has", "ports have"), hostsIn(ports))
+	}
+}
+
+func (t *textWriter) hint(hint string) { t.wrapf("    ", "hint: %s", t.hints.Next(hint)) }
+
+// slowHint offers a slower group only for ports that are as fast as they can be.
+// One bad cable is no reason to slow every host.
+func (p *Partition) slowHint(ports []Port) string {
+	const repair, lower = "plug the cable of a degraded link in again, or replace it",
+		"Lowering the group's rate slows the whole partition's multicast. If you do lower it, lower min_group_rate on every host to match"
+	var target float64
+	if p.repairedRate.Below(p.Group.rate) {
+		target = p.repairedRate.Gbps()
+	}
+	switch degraded := keep(ports, func(port Port) bool { return port.degraded }); len(degraded) {
+	case len(ports):
+		return repair
+	case 0:
+		return p.edit("these links are as fast as their two ends allow. "+lower, "--rate", target)
+	default:
+		return p.edit(fmt.Sprintf("%s: %s. The other links are as fast as their two ends allow. %s", repair, hostsIn(degraded), lower), "--rate", target)
+	}
+}
+
+// edit adds the command that works out a change to a value, if one is known.
+func (p *Partition) edit(change, flag string, value float64) string {
+	if value == 0 {
+		return change
+	}
+	return finding.Edit(change, p.pkey, fmt.Sprint(flag, " ", value))
+}
+
+// ports lists a few ports one by one, and many as one host list for each kind of link.
+func (t *textWriter) ports(title string, ports []Port) {
+	table := tabwriter.NewWriter(t.out, 0, 0, 2, ' ', 0)
+	if len(ports) <= maxRows || len(t.options.Nodes) > 0 {
+		t.paragraphf("  ", "%s: %s", title, hostsIn(ports))
+		for _, port := range ports {
+			fmt.Fprintf(table, "    %s\t%s%s\n", port.place(), port.limit(), port.peer("\t"))
+		}
+	} else {
+		t.paragraphf("  ", "%s (--node or --json lists each):", title)
+		for _, alike := range groupBy(ports, (*Port).limit) {
+			fmt.Fprintf(table, "    %s\t%s\n", alike[0].limit(), hostsIn(alike))
+		}
+	}
+	_ = table.Flush() // t.out keeps the error
+}
+
+// members lists ports that may be healthy.
+func (t *textWriter) members(ports []Port) {
+	for _, port := range ports {
+		state := "not known whether it is in the group"
+		if port.Reason != "" {
+			state = "out: " + string(port.Reason)
+		} else if port.In != nil {
+			state = "in the group"
+		}
+		if port.Membership != "" {
+			state = port.Membership + " member, " + state
+		}
+		t.paragraphf("  ", "%s: %s", port.place(), state)
+		t.linef("    %s  %s%s", port.GUID, port.limit(), port.peer("  "))
+	}
+}
+
+func (p *Port) peer(gap string) string {
+	if p.peerLabel == "" {
+		return ""
+	}
+	return fmt.Sprintf("%sto %s port %d", gap, p.peerLabel, p.PeerPort)
+}
+
+func (e *End) place() string { return fmt.Sprintf("%s port %d", e.label, e.Number) }
+
+// limit gives the link of a port, and its MTU where that is the trouble.
+func (p *Port) limit() string {
+	link := cmp.Or(p.Link, "unknown link")
+	if p.Rate != 0 {
+		link += fmt.Sprintf(" (%g Gb/s)", p.Rate)
+	}
+	if p.Reason == mcast.MTUTooSmall {
+		link += fmt.Sprint(", MTU ", p.MTU)
+	}
+	return link
+}
+
+func hostsIn(ports []Port) string {
+	names := make([]string, len(ports))
+	for i := range ports {
+		names[i] = ports[i].Host
+	}
+	return hostlist.Describe(names)
+}

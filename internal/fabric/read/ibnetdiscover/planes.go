@@ -1,0 +1,44 @@
+package ibnetdiscover
+
+import (
+	"strings"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/rate"
+)
+
+// An XDR port of 800 Gb/s is four planes of one lane, each with its own path
+// through the switches. The SA and the host see one port. ibnetdiscover sees a
+// port for each plane that it reaches, and all have the same port GUID.
+
+const planesPerPort = 4
+
+// A guidOwner is the first port that had a GUID.
+type guidOwner struct {
+	plug
+	planes int
+	mixed  bool // the planes report different links
+}
+
+// addPlane counts another port with the same GUID as a plane of the first, and
+// reports whether it can be one.
+func (o *guidOwner) addPlane(other plug) bool {
+	// An ibnetdiscover that is older than XDR still gets the width right.
+	isPlane := func(end plug) bool {
+		return end.link.Speed == rate.XDR || o.node == other.node && strings.HasPrefix(strings.ToLower(end.link.Name), "1x")
+	}
+	if !isPlane(o.plug) || !isPlane(other) {
+		return false
+	}
+	o.planes++
+	o.mixed = o.mixed || other.link.Name != o.link.Name
+	if o.port == nil {
+		return true
+	}
+	// Fewer planes may be a split port, lost planes, or planes that were not reached.
+	o.port.Link = subnet.Link{Link: rate.Link{Speed: rate.XDR}, Name: o.link.Name}
+	if o.planes == planesPerPort && !o.mixed && o.link.IsPlane() {
+		o.port.Link = subnet.NewLink(rate.Link{Width: planesPerPort, Speed: rate.XDR})
+	}
+	return true
+}

@@ -1,0 +1,98 @@
+package live
+
+import (
+	"context"
+	"encoding/binary"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// readGroups reads all multicast groups or, failing that, each broadcast group.
+func (r *reader) readGroups(ctx context.Context) {
+	if groups, err := r.groupTable(ctx); r.got(err, subnet.NoGroupTable, 0) {
+		r.Multicast = count(groups)
+		for _, p := range r.Partitions {
+			setGroup(p, groups[mcast.BroadcastMGID(p.PKey)])
+		}
+		return
+	}
+	for _, p := range r.Partitions {
+		group, err := r.sa.Group(ctx, p.PKey)
+		if r.got(err, subnet.NoGroupAnswer, p.PKey) {
+			setGroup(p, group)
+		} else if query.Unanswered(err) {
+			return
+		}
+	}
+}
+
+func (r *reader) groupTable(ctx context.Context) (map[sa.GID]*sa.Member, error) {
+	records, err := query.Table(ctx, r.sa, query.GroupTable, query.DecodeMember)
+	if err != nil {
+		return nil, err
+	}
+	groups := map[sa.GID]*sa.Member{}
+	for i, record := range records {
+		groups[record.MGID] = &records[i]
+		r.madeUpMTUs = r.madeUpMTUs || record.PortGID != sa.GID{} && !r.sa.NeedsKey
+	}
+	// With the key the table has a record for each member, and so none for an empty group.
+	for _, p := range r.Partitions {
+		if mgid := mcast.BroadcastMGID(p.PKey); r.sa.NeedsKey && groups[mgid] == nil {
+			group, err := r.sa.Group(ctx, p.PKey)
+			if err != nil {
+				return nil, err
+			} else if group != nil {
+				groups[mgid] = group
+			}
+		}
+	}
+	return groups, nil
+}
+
+func setGroup(p *subnet.Partition, record *sa.Member) {
+	p.Group, p.NoGroup = groupOf(record), record == nil
+}
+
+func groupOf(record *sa.Member) *subnet.Group {
+	if record == nil {
+		return nil
+	}
+	return &subnet.Group{Rate: record.Rate, MTU: record.MTU, QKey: record.QKey, SL: record.SL, MLID: record.MLID}
+}
+
+func count(groups map[sa.GID]*sa.Member) *subnet.Multicast {
+	const firstLID = 0xc000
+	m := &subnet.Multicast{Groups: map[subnet.GroupKind]int{}}
+	lids, solicited := map[uint16]bool{}, map[uint16]bool{}
+	for mgid, group := range groups {
+		kind := kindOf(mgid)
+		m.Groups[kind]++
+		lids[group.MLID] = true
+		if kind == subnet.SolicitedNode {
+			solicited[group.MLID] = true
+		}
+		m.HighestLID = max(m.HighestLID, int(group.MLID)-firstLID+1)
+	}
+	m.LIDs, m.SolicitedLIDs = len(lids), len(solicited)
+	return m
+}
+
+// kindOf reads an MGID as RFC 4391, section 4, lays it out.
+func kindOf(mgid sa.GID) subnet.GroupKind {
+	switch signature, group := binary.BigEndian.Uint16(mgid[2:]), mgid.GUID(); {
+	case signature == 0x401b && group == 0xffffffff:
+		return subnet.Broadcast
+	case signature == 0x401b:
+		return subnet.IPv4
+	case signature == 0x601b && group>>24 == 0x1ff:
+		return subnet.SolicitedNode
+	case signature == 0x601b:
+		return subnet.IPv6
+	default:
+		return subnet.NotIP
+	}
+}

@@ -1,0 +1,70 @@
+package subnet
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/rate"
+)
+
+// A Link is the width and speed of a cable. The zero Link is not known.
+type Link struct {
+	rate.Link
+	Name string    // such as "4xQDR", safe to print
+	Rate rate.Rate // 0 if Name stands for no known rate, or for one plane
+}
+
+// NewLink returns the Link of a width and a speed, either of which may be unknown.
+func NewLink(l rate.Link) Link {
+	if l.Width == 0 || l.Speed == 0 {
+		return Link{}
+	}
+	link := Link{Link: l, Name: fmt.Sprintf("%dx%v", l.Width, l.Speed)}
+	if !link.IsPlane() {
+		link.Rate = l.Rate()
+	}
+	return link
+}
+
+// ParseLink reads a word such as "4xQDR". Of one that it does not know, it keeps only the Name.
+func ParseLink(word string) Link {
+	// Package rate also takes "4x" for SDR, but here that is a word cut short.
+	if known, err := rate.ParseLink(word); err == nil && strings.EqualFold(NewLink(known).Name, word) {
+		return NewLink(known)
+	}
+	return Link{Name: text.Clean(fmt.Sprintf("%.12s", word))}
+}
+
+// IsPlane reports whether the link may be only a part of a port with several
+// planes. Alone, it then tells nothing of the port's rate.
+func (l Link) IsPlane() bool { return l.Speed == rate.XDR && l.Width <= 1 }
+
+// Below reports whether the link runs below possible, if that is known.
+func (l Link) Below(possible Link) bool { return possible.Width != 0 && l.Degraded(possible.Link) }
+
+// Degraded reports whether a link is known to run below what it can or, if that is
+// not known, looks as if it did.
+func (x *Index) Degraded(link, possible Link) bool {
+	return link.Below(possible) || possible.Width == 0 && x.LostLanes(link)
+}
+
+// LostLanes reports whether a link looks as if it trained with fewer lanes than
+// it has, for when its ends do not say what they can do. Two lanes may be a
+// splitter cable, unless most adapters of that speed have four.
+func (x *Index) LostLanes(link Link) bool {
+	whole := rate.Link{Width: 4, Speed: link.Speed}
+	return !link.IsPlane() && (link.Degraded(rate.Link{}) || link.Width == 2 && x.portsByLink[whole] > x.portsByLink[link.Link])
+}
+
+func (l Link) String() string { return cmp.Or(l.Name, "no rate") }
+
+// MarshalText writes the link's name.
+func (l Link) MarshalText() ([]byte, error) { return []byte(l.Name), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (l *Link) UnmarshalText(name []byte) error {
+	*l = ParseLink(string(name))
+	return nil
+}

@@ -1,0 +1,107 @@
+package subnet
+
+import (
+	"regexp"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/sa"
+)
+
+// These are the first words of descriptions that no host has written yet.
+var notAHost = regexp.MustCompile(`(?i)^(localhost(\..*)?|mt\d{4,5}|hca-\d+|(mlx[45]|hfi1)_\d+|` +
+	`mellanox|nvidia|connectx.*|infinihost.*|qlogic|intel|cornelis|voltaire)$`)
+
+// HostOf returns the host that a node description names, or "" if it names none.
+func HostOf(description string) string {
+	name, _, _ := strings.Cut(description, " ")
+	if !hostlist.IsName(name) || notAHost.MatchString(name) {
+		return ""
+	}
+	return name
+}
+
+// HostsOf words the hosts of some ports for people.
+func HostsOf(ports []*Port) string {
+	names := make([]string, len(ports))
+	for i, port := range ports {
+		names[i] = HostOf(port.Node)
+	}
+	return hostlist.Describe(names)
+}
+
+// IsAggregationNode reports whether a node that looks like an adapter is the
+// aggregation node inside a switch that does SHARP.
+func IsAggregationNode(deviceID uint16, description string) bool {
+	return deviceID == 0xcf09 || strings.EqualFold(description, "Mellanox Technologies Aggregation Node")
+}
+
+// A Machine is the same for all ports that are known to be in one host.
+type Machine struct {
+	name    string
+	adapter sa.GUID // if there is no name to trust
+}
+
+// HostName returns the name of a port's host, or "". It trusts no description that
+// several adapters share, as the clones of one image do.
+func (x *Index) HostName(port *Port) string {
+	if x.IsShared(port.Node) {
+		return ""
+	}
+	return HostOf(port.Node)
+}
+
+// MachineOf returns the host of a port.
+func (x *Index) MachineOf(port *Port) Machine {
+	if name := x.HostName(port); name != "" {
+		return Machine{name: hostlist.Key(name)}
+	}
+	return Machine{adapter: port.NodeGUID}
+}
+
+// PortsOf returns the ports that name a host, up to the first dot and in any
+// letter case. If the description of one IsShared, they may be of several hosts.
+func (x *Index) PortsOf(host string) []*Port { return x.byHost()[hostlist.Key(host)] }
+
+func (x *Index) indexHosts() map[string][]*Port {
+	byHost := map[string][]*Port{}
+	for _, port := range x.all.Ports {
+		if host := HostOf(port.Node); host != "" {
+			byHost[hostlist.Key(host)] = append(byHost[hostlist.Key(host)], port)
+		}
+	}
+	return byHost
+}
+
+// IsShared reports whether several nodes have a description.
+func (x *Index) IsShared(description string) bool { return x.shared()[description] }
+
+func (x *Index) findShared() map[string]bool {
+	owners, shared := make(map[string]sa.GUID, len(x.Ports)), map[string]bool{}
+	note := func(e End) {
+		if owner, seen := owners[e.Node]; seen && owner != e.NodeGUID {
+			shared[e.Node] = true
+		}
+		owners[e.Node] = e.NodeGUID
+	}
+	for _, port := range x.Ports {
+		note(port.End)
+	}
+	for _, d := range x.Devices {
+		note(d.End)
+	}
+	return shared
+}
+
+// Label names a node for a person. Many switches and some adapters have only the
+// description of their model, so the GUID is added to one that is shared.
+func (x *Index) Label(description string, guid sa.GUID) string {
+	switch {
+	case description == "":
+		return guid.String()
+	case x.IsShared(description):
+		return description + " (" + guid.String() + ")"
+	default:
+		return description
+	}
+}
