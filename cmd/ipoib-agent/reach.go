@@ -112,7 +112,7 @@ func (f *reachFlags) question(cmd *cobra.Command, args []string) (q reach.Questi
 		if err != nil {
 			return q, err
 		}
-		q.Since = subnet.NewIndex(before)
+		q.Since = subnet.NewModel(before)
 	}
 	return q, parseFlag("pkey", f.pkey, parsePKey, &q.PKey)
 }

@@ -7,6 +7,14 @@ import (
 	"ipoib-agent/sa"
 )
 
+// Each remedy has one wording, whichever command gives it.
+const (
+	// Replug is for a link that is down, degraded or flapping.
+	Replug = "plug the cable in again, or replace it"
+	// CheckThere is for a port that could join its group, but has not.
+	CheckThere = "the interface may be down or missing: run `ipoib-agent check` there"
+)
+
 const otherManagers = ". With UFM or a manager in a switch, make the change there"
 
 // Edit adds to a change of a partition the way to make it. We cannot see the subnet

@@ -1,5 +1,3 @@
-// Package finding has what the reports of all commands share: how much a finding
-// matters, and how a partition is changed.
 package finding
 
 import (

@@ -44,7 +44,7 @@ type Machine struct {
 
 // HostName returns the name of a port's host, or "". It trusts no description that
 // several adapters share, as the clones of one image do.
-func (x *Index) HostName(port *Port) string {
+func (x *Model) HostName(port *Port) string {
 	if x.IsShared(port.Node) {
 		return ""
 	}
@@ -52,7 +52,7 @@ func (x *Index) HostName(port *Port) string {
 }
 
 // MachineOf returns the host of a port.
-func (x *Index) MachineOf(port *Port) Machine {
+func (x *Model) MachineOf(port *Port) Machine {
 	if name := x.HostName(port); name != "" {
 		return Machine{name: hostlist.Key(name)}
 	}
@@ -61,9 +61,9 @@ func (x *Index) MachineOf(port *Port) Machine {
 
 // PortsOf returns the ports that name a host, up to the first dot and in any
 // letter case. If the description of one IsShared, they may be of several hosts.
-func (x *Index) PortsOf(host string) []*Port { return x.byHost()[hostlist.Key(host)] }
+func (x *Model) PortsOf(host string) []*Port { return x.byHost()[hostlist.Key(host)] }
 
-func (x *Index) indexHosts() map[string][]*Port {
+func (x *Model) indexHosts() map[string][]*Port {
 	byHost := map[string][]*Port{}
 	for _, port := range x.all.Ports {
 		if host := HostOf(port.Node); host != "" {
@@ -74,9 +74,9 @@ func (x *Index) indexHosts() map[string][]*Port {
 }
 
 // IsShared reports whether several nodes have a description.
-func (x *Index) IsShared(description string) bool { return x.shared()[description] }
+func (x *Model) IsShared(description string) bool { return x.shared()[description] }
 
-func (x *Index) findShared() map[string]bool {
+func (x *Model) findShared() map[string]bool {
 	owners, shared := make(map[string]sa.GUID, len(x.Ports)), map[string]bool{}
 	note := func(e End) {
 		if owner, seen := owners[e.Node]; seen && owner != e.NodeGUID {
@@ -95,7 +95,7 @@ func (x *Index) findShared() map[string]bool {
 
 // Label names a node for a person. Many switches and some adapters have only the
 // description of their model, so the GUID is added to one that is shared.
-func (x *Index) Label(description string, guid sa.GUID) string {
+func (x *Model) Label(description string, guid sa.GUID) string {
 	switch {
 	case description == "":
 		return guid.String()

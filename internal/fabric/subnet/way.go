@@ -13,7 +13,7 @@ type Hop struct {
 // WayEnd returns the switch port at which all ways to a destination end, or the zero
 // End. That is the only switch that forwards to no other switch, so this finds a
 // host's cable that the SA hides.
-func (x *Index) WayEnd(exits Exits) (end End) {
+func (x *Model) WayEnd(exits Exits) (end End) {
 	cables := WiringOf(x.Cables)
 	for _, d := range x.Devices {
 		out, routed := exits[d.LID]
@@ -30,7 +30,7 @@ func (x *Index) WayEnd(exits Exits) (end End) {
 
 // Way follows the exits from one port to another. It returns nil if a part of the
 // way cannot be seen, and no hops for two ports on one cable.
-func (x *Index) Way(from, to *Port, exits Exits) []Hop {
+func (x *Model) Way(from, to *Port, exits Exits) []Hop {
 	cables, hops := WiringOf(x.Cables), []Hop{}
 	for at := from.Peer; at.Socket() != to.Socket(); {
 		d := x.Device(at.NodeGUID)

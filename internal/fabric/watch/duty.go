@@ -57,7 +57,7 @@ func resume(o Options) *duty {
 	d := &duty{Options: o, store: store{dir: o.StateDir, version: o.Version, log: o.Log}, counts: map[changes.Kind]int{}}
 	kept := d.store.load()
 	if s := d.store.snapshot; s != nil {
-		_, _ = d.history.Next(subnet.NewIndex(s)) // the first of a series is compared with nothing
+		_, _ = d.history.Next(subnet.NewModel(s)) // the first of a series is compared with nothing
 	}
 	d.history.Losses, d.recent = kept.Losses, kept.Changes
 	return d
@@ -109,7 +109,7 @@ func (d *duty) read(ctx context.Context, cfg *config.Config) (*subnet.Snapshot, 
 	}
 	// An interval under a minute still gets the questions of a whole minute.
 	s, err := live.Read(ctx, from, cfg, live.Options{Quiet: true, MaxQuestions: int(questionsPerMinute * max(cfg.Fabric.Interval.Minutes(), 1))})
-	if err == nil && strays && s.KnowsPorts() && !changes.SameFabric(subnet.NewIndex(d.store.snapshot), subnet.NewIndex(s)) {
+	if err == nil && strays && s.KnowsPorts() && !changes.SameFabric(subnet.NewModel(d.store.snapshot), subnet.NewModel(s)) {
 		return nil, fmt.Errorf("%v cannot ask the SA, and %v is on another fabric; to watch that one, leave %[1]v out of `devices`", usual, from.Port.PortID)
 	}
 	return s, err
@@ -130,7 +130,7 @@ func (d *duty) judge(s *subnet.Snapshot, cfg *config.Config) (_ *audit.Report, e
 
 // remember tells what has changed, and stores it.
 func (d *duty) remember(s *subnet.Snapshot) {
-	found, err := d.history.Next(subnet.NewIndex(s))
+	found, err := d.history.Next(subnet.NewModel(s))
 	if err != nil {
 		d.Log.Warn("the fabric is not the one that was watched before, so the watch starts afresh", "device", s.From.Device, "port", s.From.Number)
 	}

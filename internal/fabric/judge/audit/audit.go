@@ -42,8 +42,8 @@ func (o Options) Needs() live.Options {
 // An auditor fills one Report.
 type auditor struct {
 	Options
-	*subnet.Index
-	before *subnet.Index // of Since
+	*subnet.Model
+	before *subnet.Model // of Since
 	views  []*view
 	report *Report
 }
@@ -77,9 +77,9 @@ func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 		Device: s.From.Device, Port: s.From.Number, Notes: []string{}, Differences: []Difference{},
 		options: o, adapters: len(s.Ports), switches: s.Count(subnet.Switch), standsBy: s.HasStandby(),
 	}
-	a := &auditor{Options: o, Index: subnet.NewIndex(s), report: r}
+	a := &auditor{Options: o, Model: subnet.NewModel(s), report: r}
 	if o.Since != nil {
-		a.before = subnet.NewIndex(o.Since)
+		a.before = subnet.NewModel(o.Since)
 	}
 	if err := a.checkPatterns(); err != nil {
 		return nil, err

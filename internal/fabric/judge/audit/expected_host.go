@@ -34,7 +34,7 @@ func (a *auditor) newSearch() *search {
 	}
 	losses := a.losses()
 	if a.before != nil {
-		losses = changes.LostPorts(a.before, a.Index)
+		losses = changes.LostPorts(a.before, a.Model)
 	}
 	for _, l := range losses {
 		s.gone[hostlist.Key(l.Host)] = append(s.gone[hostlist.Key(l.Host)], l)

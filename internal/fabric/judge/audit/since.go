@@ -15,7 +15,7 @@ func (a *auditor) compareWithEarlier() error {
 	if len(a.Nodes) > 0 {
 		only.Nodes = a.Nodes.Match
 	}
-	found, err := changes.Between(a.before, a.Index, only)
+	found, err := changes.Between(a.before, a.Model, only)
 	if err != nil {
 		return fmt.Errorf("the earlier snapshot cannot be compared: %w", err)
 	}

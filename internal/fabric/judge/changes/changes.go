@@ -81,7 +81,7 @@ type comparison struct {
 
 // Between returns the changes from one snapshot to a later one, those for the
 // worse first. The only error is ErrOtherFabric.
-func Between(before, after *subnet.Index, only Filter) ([]Change, error) {
+func Between(before, after *subnet.Model, only Filter) ([]Change, error) {
 	c, err := compare(newSight(before), newSight(after), only)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func Between(before, after *subnet.Index, only Filter) ([]Change, error) {
 }
 
 func compare(before, after *sight, only Filter) (*comparison, error) {
-	if !SameFabric(before.Index, after.Index) {
+	if !SameFabric(before.Model, after.Model) {
 		return nil, ErrOtherFabric
 	}
 	c := &comparison{before: before, after: after, only: only, ofPort: map[sa.GUID]*draft{}}
@@ -129,7 +129,7 @@ func inOrder(a, b Change) int {
 
 // SameFabric reports whether two snapshots may be of one fabric. A few ports in
 // common prove nothing, since a host can be moved, and so can the one that looks.
-func SameFabric(a, b *subnet.Index) bool {
+func SameFabric(a, b *subnet.Model) bool {
 	if slices.ContainsFunc(a.Devices, func(d subnet.Device) bool { return b.Device(d.NodeGUID) != nil }) {
 		return true
 	}

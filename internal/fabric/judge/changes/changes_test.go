@@ -21,7 +21,7 @@ func must(tb testing.TB, err error) {
 	}
 }
 
-func between(tb testing.TB, before, after *subnet.Index, only Filter) []Change {
+func between(tb testing.TB, before, after *subnet.Model, only Filter) []Change {
 	tb.Helper()
 	changes, err := Between(before, after, only)
 	must(tb, err)
@@ -59,7 +59,7 @@ func wantMessages(t *testing.T, changes []Change, want ...string) {
 // on both spines. All hosts are in both groups. n0 looks and is the master; n1 stands by.
 type model struct{ *subnet.Snapshot }
 
-func newModel(hosts int, edits ...func(model)) *subnet.Index {
+func newModel(hosts int, edits ...func(model)) *subnet.Model {
 	group := subnet.Group{Rate: 7, MTU: 4, QKey: 0x0b1b}
 	m := model{&subnet.Snapshot{
 		From:       subnet.Viewpoint{Device: "mlx5_0", Number: 1, GUID: guidOf(0), PKeys: []sa.PKey{sa.DefaultPKey, storage}},
@@ -92,7 +92,7 @@ func newModel(hosts int, edits ...func(model)) *subnet.Index {
 	for _, edit := range edits {
 		edit(m)
 	}
-	return subnet.NewIndex(m.Snapshot)
+	return subnet.NewModel(m.Snapshot)
 }
 
 func guidOf(n int) sa.GUID { return sa.GUID(n+1) << 32 }
@@ -319,7 +319,7 @@ func TestAChangeBehindAGapIsToldOnce(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				var h History
 				var told []Change
-				for _, x := range []*subnet.Index{newModel(12), newModel(12, e.edit, blindfold), newModel(12, e.edit, blindfold), newModel(12, e.edit), newModel(12, e.edit)} {
+				for _, x := range []*subnet.Model{newModel(12), newModel(12, e.edit, blindfold), newModel(12, e.edit, blindfold), newModel(12, e.edit), newModel(12, e.edit)} {
 					changes, err := h.Next(x)
 					must(t, err)
 					told = append(told, changes...)
@@ -339,7 +339,7 @@ func TestARestartBehindAGapIsCountedOnce(t *testing.T) {
 	restart := func(m model) { m.Managers[0].Activity = 100; m.leaveAll() }
 	var h History
 	var told []Change
-	for _, x := range []*subnet.Index{newModel(12), newModel(12, restart, blindfolds["no members"]), newModel(12, restart)} {
+	for _, x := range []*subnet.Model{newModel(12), newModel(12, restart, blindfolds["no members"]), newModel(12, restart)} {
 		changes, err := h.Next(x)
 		must(t, err)
 		told = append(told, changes...)

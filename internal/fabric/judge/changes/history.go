@@ -15,7 +15,7 @@ type History struct {
 }
 
 // Next returns what has changed. After ErrOtherFabric, the series goes on from this snapshot.
-func (h *History) Next(now *subnet.Index) ([]Change, error) {
+func (h *History) Next(now *subnet.Model) ([]Change, error) {
 	before, after := h.known, newSight(now)
 	h.known = after
 	if before == nil {
@@ -42,7 +42,7 @@ func (h *History) Next(now *subnet.Index) ([]Change, error) {
 // carry returns the later sight, completed with what only the earlier one has.
 func (c *comparison) carry() *sight {
 	before, after := c.before, c.after
-	s := emptySight(subnet.NewIndex(&subnet.Snapshot{
+	s := emptySight(subnet.NewModel(&subnet.Snapshot{
 		From: after.From, Ports: c.carryPorts(), Devices: c.carryDevices(), Cables: c.carryCables(), Managers: c.carryManagers(),
 	}))
 	s.allPorts, s.allDevices, s.allCables = before.allPorts || after.allPorts, before.allDevices || after.allDevices, before.allCables || after.allCables

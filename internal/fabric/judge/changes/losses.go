@@ -107,7 +107,7 @@ func (c *comparison) groupIsLost(pkey sa.PKey) bool {
 }
 
 // LostPorts returns the ports that only the earlier of two snapshots has.
-func LostPorts(before, after *subnet.Index) (losses []Loss) {
+func LostPorts(before, after *subnet.Model) (losses []Loss) {
 	c := &comparison{before: newSight(before), after: emptySight(after)}
 	for _, port := range before.All().Ports {
 		if after.Port(port.GUID) == nil {
@@ -130,7 +130,7 @@ func (c *comparison) lossOf(port *subnet.Port, with string) Loss {
 
 // stillLost drops the repeats, and what a snapshot has. An adapter or a switch that
 // was replaced has another GUID, so it is also known by its name.
-func stillLost(losses []Loss, now *subnet.Index) []Loss {
+func stillLost(losses []Loss, now *subnet.Model) []Loss {
 	if len(losses) == 0 {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-func (w *world) read(keyConfig string, only Filter) *subnet.Index {
+func (w *world) read(keyConfig string, only Filter) *subnet.Model {
 	w.Helper()
 	node, err := ibsim.Attach(w.Socket, "eye")
 	must(w.T, err)
@@ -32,7 +32,7 @@ func (w *world) read(keyConfig string, only Filter) *subnet.Index {
 	if s.From.Keyed != (keyConfig != "") || len(s.Gaps) > 0 {
 		w.Fatalf("read from %+v with the gaps %+v", s.From, s.Gaps)
 	}
-	return subnet.NewIndex(s)
+	return subnet.NewModel(s)
 }
 
 // lost names the hosts and switches that have not come back.
@@ -92,7 +92,7 @@ func TestChangesAreExactlyThoseMadeUnderOpenSM(t *testing.T) {
 				}
 				nowPlain, nowKeyed := w.read("", Filter{}), w.read(key, Filter{})
 				t.Logf("%s: %q", name, messages(between(t, plain, nowPlain, Filter{})))
-				for _, pair := range [][2]*subnet.Index{{plain, nowPlain}, {keyed, nowKeyed}, {plain, nowKeyed}, {keyed, nowPlain}} {
+				for _, pair := range [][2]*subnet.Model{{plain, nowPlain}, {keyed, nowKeyed}, {plain, nowKeyed}, {keyed, nowPlain}} {
 					if got := outlines(between(t, pair[0], pair[1], Filter{})); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 						t.Fatalf("got %q, want %q; with the key: %v, %v", got, want, pair[0].From.Keyed, pair[1].From.Keyed)
 					}

@@ -8,7 +8,7 @@ import (
 // A sight is what a snapshot can vouch for. Above all, it says whether something
 // that the snapshot lacks is really not there.
 type sight struct {
-	*subnet.Index
+	*subnet.Model
 	allPorts, allDevices, allCables bool
 
 	groups    map[sa.PKey]*subnet.Group // those that are known; nil for "has none"
@@ -29,15 +29,15 @@ func went(before, after, target subnet.Answer) bool {
 	return before != subnet.Unknown && before != target && after == target
 }
 
-func emptySight(x *subnet.Index) *sight {
-	s := &sight{Index: x, groups: map[sa.PKey]*subnet.Group{}, standings: map[sa.PKey][]standing{}, positions: make(map[sa.GUID]int, len(x.Ports))}
+func emptySight(x *subnet.Model) *sight {
+	s := &sight{Model: x, groups: map[sa.PKey]*subnet.Group{}, standings: map[sa.PKey][]standing{}, positions: make(map[sa.GUID]int, len(x.Ports))}
 	for i, port := range x.Ports {
 		s.positions[port.GUID] = i
 	}
 	return s
 }
 
-func newSight(x *subnet.Index) *sight {
+func newSight(x *subnet.Model) *sight {
 	s := emptySight(x)
 	s.allPorts = x.ShowsAllPorts()
 	s.allDevices = s.allPorts && !x.Lacks(subnet.HiddenSwitches)

@@ -15,7 +15,7 @@ import (
 
 // A Topology is a fabric, and the warnings about the file that it came from.
 type Topology struct {
-	*subnet.Index
+	*subnet.Model
 	warnings []source.Remark
 
 	byNodeGUID  map[sa.GUID]*subnet.Port
@@ -50,7 +50,7 @@ func ReadTopology(name string, r io.Reader) (*Topology, error) {
 }
 
 func newTopology(snapshot *subnet.Snapshot, warnings []source.Remark) *Topology {
-	t := &Topology{Index: subnet.NewIndex(snapshot), warnings: warnings, byNodeGUID: make(map[sa.GUID]*subnet.Port, len(snapshot.Ports))}
+	t := &Topology{Model: subnet.NewModel(snapshot), warnings: warnings, byNodeGUID: make(map[sa.GUID]*subnet.Port, len(snapshot.Ports))}
 	for _, port := range t.Ports {
 		t.byNodeGUID[port.NodeGUID] = port
 	}

@@ -23,7 +23,7 @@ type Question struct {
 	From, To Name
 	PKey     sa.PKey
 	Port     mcast.PortID  // through which to ask
-	Since    *subnet.Index // the fabric as it was
+	Since    *subnet.Model // the fabric as it was
 }
 
 // isAbout reports whether the question covers a partition.
@@ -41,7 +41,7 @@ type Facts struct {
 	down    []mcast.Port // this host's, if it is an end and none of them is Active
 	failure error        // why the SA could not be asked, or stopped answering
 
-	fabric     *subnet.Index // never nil, but it may know no ports
+	fabric     *subnet.Model // never nil, but it may know no ports
 	omniPath   bool
 	from, to   end
 	partitions []*partition

@@ -44,7 +44,7 @@ func (m Machine) Gather(ctx context.Context, q Question) (*Facts, error) {
 	if m.Network != nil && q.From.Host != "" && hostlist.Bare(q.From.Host) == hostlist.Bare(m.Network.Hostname()) {
 		q.From = Name{}
 	}
-	f := &Facts{Question: q, fabric: subnet.NewIndex(&subnet.Snapshot{Gaps: []subnet.Gap{{Kind: subnet.NoAnswer}}})}
+	f := &Facts{Question: q, fabric: subnet.NewModel(&subnet.Snapshot{Gaps: []subnet.Gap{{Kind: subnet.NoAnswer}}})}
 	f.from, f.to = m.endOf(ctx, q.From), m.endOf(ctx, q.To)
 	if m.Network != nil {
 		f.host = m.Host.Scan(everyDevice)
@@ -162,7 +162,7 @@ func (m Machine) askThrough(ctx context.Context, origin *query.Origin, f Facts) 
 	}
 	defer conn.Close()
 	snapshot, err := live.ReadTopology(ctx, conn)
-	f.fabric, f.omniPath, f.failure = subnet.NewIndex(snapshot), origin.Port.OmniPath, err
+	f.fabric, f.omniPath, f.failure = subnet.NewModel(snapshot), origin.Port.OmniPath, err
 	if snapshot.Lacks(subnet.NoAnswer) {
 		f.failure = errors.New(snapshot.Gaps[0].Cause)
 		return &f

@@ -136,7 +136,7 @@ func (j *judge) who(p *port) string {
 }
 
 // place names a port of a node.
-func place(x *subnet.Index, e subnet.End) string {
+func place(x *subnet.Model, e subnet.End) string {
 	return fmt.Sprintf("%s port %d", x.Label(e.Node, e.NodeGUID), e.Number)
 }
 

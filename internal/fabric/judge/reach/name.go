@@ -65,7 +65,7 @@ func (n Name) String() string {
 }
 
 // portsNamed returns the ports of the hosts of some names. A name as it is comes before its bare form.
-func portsNamed(x *subnet.Index, hosts []string) (ports []*subnet.Port) {
+func portsNamed(x *subnet.Model, hosts []string) (ports []*subnet.Port) {
 	for _, host := range hosts {
 		if exact := x.PortsOf(host); exact != nil {
 			ports = append(ports, exact...)

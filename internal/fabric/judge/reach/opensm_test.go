@@ -86,7 +86,7 @@ func (s site) ask(v view, q Question) *Report {
 }
 
 // saved returns the fabric as `fabric --save` would keep it.
-func (s site) saved() *subnet.Index {
+func (s site) saved() *subnet.Model {
 	node, err := ibsim.Attach(s.Socket, "mgmt")
 	must(s, err)
 	defer node.Close()
@@ -97,7 +97,7 @@ func (s site) saved() *subnet.Index {
 	defer conn.Close()
 	snapshot, err := live.ReadTopology(s.Context(), conn)
 	must(s, err)
-	return subnet.NewIndex(snapshot)
+	return subnet.NewModel(snapshot)
 }
 
 func (s site) awaitGone(guid sa.GUID) {
@@ -151,7 +151,7 @@ func TestHostWithoutANameIsNotCalledAbsent(t *testing.T) {
 	want(t, s.reach("gpu017", "0x9001"), "OK ok")
 
 	q := question(t, "nas")
-	q.Since = subnet.NewIndex(&subnet.Snapshot{Ports: []*subnet.Port{{End: subnet.End{Node: "nas mlx5_0"}, GUID: 0x9001}}})
+	q.Since = subnet.NewModel(&subnet.Snapshot{Ports: []*subnet.Port{{End: subnet.End{Node: "nas mlx5_0"}, GUID: 0x9001}}})
 	want(t, s.ask(view{node: "gpu017"}, q), "OK ok")
 }
 

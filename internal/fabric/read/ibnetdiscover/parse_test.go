@@ -104,7 +104,7 @@ func describe(f reading) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%s[%d] %x %v %g to %s[%d]",
 			p.Node, p.Number, uint64(p.GUID), p.Link, p.Link.Rate.Gbps(), p.Peer.Node, p.Peer.Number))
 	}
-	index := subnet.NewIndex(f.Snapshot)
+	index := subnet.NewModel(f.Snapshot)
 	for _, l := range f.Cables {
 		if index.Device(l.A.NodeGUID).Kind != subnet.Switch || index.Device(l.B.NodeGUID).Kind != subnet.Switch {
 			continue

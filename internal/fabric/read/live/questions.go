@@ -20,7 +20,7 @@ type question struct {
 // askMembers puts the questions that take one request for each port.
 func (r *reader) askMembers(ctx context.Context) {
 	var joins, fullness []question
-	index := subnet.NewIndex(r.Snapshot)
+	index := subnet.NewModel(r.Snapshot)
 	wanted := r.wantedPorts(index)
 	for _, p := range r.Partitions {
 		asksJoins := p.Group != nil
@@ -75,7 +75,7 @@ func (r *reader) askJoins(ctx context.Context, questions []question) {
 
 // askSpot asks about the hosts that are in no group so far, in the partitions that were
 // skipped, as far as the budget allows. Only then is it known that they have no IPoIB.
-func (r *reader) askSpot(ctx context.Context, index *subnet.Index, most int) {
+func (r *reader) askSpot(ctx context.Context, index *subnet.Model, most int) {
 	if !r.Lacks(subnet.JoinsNotAsked) || r.Lacks(subnet.NoJoinAnswers) {
 		return
 	}
@@ -112,7 +112,7 @@ func (r *reader) keepJoined(p *subnet.Partition) {
 
 // wantedPorts has all ports of each host that is looked at, because one that is
 // in the group excuses the others.
-func (r *reader) wantedPorts(index *subnet.Index) map[sa.GUID]bool {
+func (r *reader) wantedPorts(index *subnet.Model) map[sa.GUID]bool {
 	machines, wanted := map[subnet.Machine]bool{}, make(map[sa.GUID]bool, len(r.Ports))
 	for _, port := range r.Ports {
 		if r.Nodes(port.Node) {

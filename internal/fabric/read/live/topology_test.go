@@ -137,8 +137,8 @@ func FuzzNodeRecord(f *testing.F) {
 	})
 }
 
-func index(nodes []node, ports []portRecord, cables []cable) *subnet.Index {
+func index(nodes []node, ports []portRecord, cables []cable) *subnet.Model {
 	s := new(subnet.Snapshot)
 	newTables(nodes, ports, cables, false).fill(s)
-	return subnet.NewIndex(s)
+	return subnet.NewModel(s)
 }

@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// An Index finds the ports and devices of a Snapshot.
-type Index struct {
+// A Model finds the ports and devices of a Snapshot.
+type Model struct {
 	*Snapshot
 
 	all         PortSet
@@ -25,9 +25,9 @@ type Index struct {
 	shared func() map[string]bool
 }
 
-// NewIndex indexes a snapshot.
-func NewIndex(s *Snapshot) *Index {
-	x := &Index{
+// NewModel indexes a snapshot.
+func NewModel(s *Snapshot) *Model {
+	x := &Model{
 		Snapshot:    s,
 		all:         newPortSet(slices.SortedFunc(slices.Values(s.Ports), slowestFirst)),
 		positions:   make(map[sa.GUID]int, len(s.Ports)),
@@ -53,10 +53,10 @@ func slowestFirst(a, b *Port) int {
 }
 
 // All returns every adapter port.
-func (x *Index) All() PortSet { return x.all }
+func (x *Model) All() PortSet { return x.all }
 
 // Port returns the adapter port that has a GUID, or nil.
-func (x *Index) Port(guid sa.GUID) *Port {
+func (x *Model) Port(guid sa.GUID) *Port {
 	if i, ok := x.positions[guid]; ok {
 		return x.all.Ports[i]
 	}
@@ -64,11 +64,11 @@ func (x *Index) Port(guid sa.GUID) *Port {
 }
 
 // Device returns the device that has a port GUID or a node GUID, or nil.
-func (x *Index) Device(guid sa.GUID) *Device { return x.devices[guid] }
+func (x *Model) Device(guid sa.GUID) *Device { return x.devices[guid] }
 
 // Select returns the adapter ports among guids, and in order the GUIDs that are
 // not on the fabric at all. Repeats count once.
-func (x *Index) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
+func (x *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 	var positions []int
 	for _, guid := range guids {
 		if i, ok := x.positions[guid]; ok {
@@ -87,7 +87,7 @@ func (x *Index) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 }
 
 // MembersOf returns the ports of a partition, and what is known of each.
-func (x *Index) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
+func (x *Model) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
 	guids, members := make([]sa.GUID, len(p.Members)), make(map[sa.GUID]Member, len(p.Members))
 	for i, m := range p.Members {
 		guids[i], members[m.GUID] = m.GUID, m
@@ -98,7 +98,7 @@ func (x *Index) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
 
 // Resolve is Select for the ports that partitions.conf puts in a partition.
 // SELF stands for sm, or for no port if sm is 0.
-func (x *Index) Resolve(partition *partitions.Partition, sm sa.GUID) (found PortSet, absent []sa.GUID) {
+func (x *Model) Resolve(partition *partitions.Partition, sm sa.GUID) (found PortSet, absent []sa.GUID) {
 	guids := partition.GUIDs()
 	if partition.HasSelf() && sm != 0 {
 		guids = append(guids, sm)

@@ -1,0 +1,22 @@
+// Package finding has what the reports of all commands share: what was found, how
+// much it matters, and the words for each remedy.
+package finding
+
+// A Finding is one thing that a report has to say.
+type Finding struct {
+	Code     string   `json:"code"`
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"`        // what was seen, with no capital and no full stop
+	Hint     string   `json:"hint,omitempty"` // what to do
+}
+
+// Worst returns the severity that matters most among some findings.
+func Worst(findings []Finding) Severity {
+	worst := OK
+	for _, f := range findings {
+		if f.Severity.Outranks(worst) {
+			worst = f.Severity
+		}
+	}
+	return worst
+}
