@@ -221,6 +221,7 @@ func outcomeOf(p *Partition) outcome {
 	o := outcome{Members: map[sa.GUID]Membership{}}
 	if p.Group != nil {
 		o.Group = *p.Group
+		o.Group.Written = Written{} // OpenSM does the same for a default that is written out
 	}
 	for _, guid := range []sa.GUID{0xa1, 0xa2, 0xb1, 0xb2, 0x5111} {
 		o.Members[guid] = p.Roster(0x5111).Of(guid)

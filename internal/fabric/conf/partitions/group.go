@@ -23,7 +23,7 @@ type flags struct {
 // stated counts the group's values that are written out.
 func (f flags) stated() (count int) {
 	for _, n := range []number{f.rate, f.mtu, f.qkey, f.sl} {
-		if n.written != "" {
+		if n.isWritten() {
 			count++
 		}
 	}
@@ -36,7 +36,13 @@ type number struct {
 	written string // empty for a default
 }
 
-var defaultFlags = flags{defmember: Limited, rate: number{value: uint64(rate.Default)}, mtu: number{value: uint64(ipoib.DefaultMTU)}}
+func (n number) isWritten() bool { return n.written != "" }
+
+var defaultFlags = flags{
+	defmember: Limited,
+	rate:      number{value: uint64(rate.Default)},
+	mtu:       number{value: uint64(ipoib.DefaultMTU)},
+}
 
 func (p *parser) setFlags(f *flags, list string) {
 	for field := range strings.SplitSeq(list, ",") {
@@ -112,7 +118,13 @@ func (p *parser) createGroup(f flags) error {
 	if meant, ok := rate.FromGbps(float64(code)); ok && meant != code {
 		p.in.Warnf(r.line, "rate=%d is a code, and means %v: for %v write rate=%d", uint8(code), code, meant, uint8(meant))
 	}
-	r.partition.Group = &Group{code, mtu, cmp.Or(uint32(f.qkey.value), ipoib.DefaultQKey), uint8(f.sl.value)}
+	r.partition.Group = &Group{
+		Rate:    code,
+		MTU:     mtu,
+		QKey:    cmp.Or(uint32(f.qkey.value), ipoib.DefaultQKey),
+		SL:      uint8(f.sl.value),
+		Written: Written{Rate: f.rate.isWritten(), MTU: f.mtu.isWritten(), QKey: f.qkey.isWritten(), SL: f.sl.isWritten()},
+	}
 	r.partition.creator = r
 	return nil
 }
@@ -149,10 +161,10 @@ func (p *Partition) Stated() (g Group) {
 	if r == nil {
 		return g
 	}
-	if r.flags.rate.written != "" {
+	if r.flags.rate.isWritten() {
 		g.Rate, _ = rateCode(r.flags.rate)
 	}
-	if r.flags.mtu.written != "" {
+	if r.flags.mtu.isWritten() {
 		g.MTU, _ = mtuCode(r.flags.mtu)
 	}
 	g.QKey, g.SL = uint32(r.flags.qkey.value), uint8(r.flags.sl.value)
@@ -167,7 +179,7 @@ func (p *parser) warnOfUnusedFlags() {
 			p.in.Warnf(r.line, "%v", err)
 		}
 		switch {
-		case r.flags.rate.written == "":
+		case !r.flags.rate.isWritten():
 		case group == nil:
 			p.in.Warnf(r.line, "rate=%d does nothing for the broadcast group without the ipoib flag", r.flags.rate.value)
 		case uint64(group.Rate) != r.flags.rate.value:

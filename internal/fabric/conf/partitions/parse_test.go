@@ -152,3 +152,16 @@ func TestLimits(t *testing.T) {
 		t.Errorf("a name of %d bytes was kept", len(name))
 	}
 }
+
+func TestAGroupSaysWhichValuesAreWritten(t *testing.T) {
+	for conf, want := range map[string]Written{
+		"a=1,ipoib:ALL;":                               {},
+		"a=1,ipoib,rate=3,sl=0:ALL;":                   {Rate: true, SL: true},
+		"a=1,ipoib,mtu=4,Q_Key=0xb1b:ALL;a=1,rate=7:;": {MTU: true, QKey: true},
+		"a=1:\nmgid=ff12:401b::ffff:ffff,rate=3\nALL;": {Rate: true},
+	} {
+		if got := mustParse(t, conf).Find(1).Group.Written; got != want {
+			t.Errorf("%q: got %+v, want %+v", conf, got, want)
+		}
+	}
+}

@@ -70,7 +70,15 @@ type Group struct {
 	MTU  sa.MTU
 	QKey uint32
 	SL   uint8 // OpenSM takes 0 in its place unless QoS is on
+
+	// Written says which of these values the file gives. The others are OpenSM's
+	// defaults, and another subnet manager may have other defaults: for the rate,
+	// NVIDIA's has 2.5 Gb/s.
+	Written Written
 }
+
+// Written says which values of a Group are in the file.
+type Written struct{ Rate, MTU, QKey, SL bool }
 
 // Default returns what OpenSM sets up when it has no partitions.conf.
 func Default() *Config {
