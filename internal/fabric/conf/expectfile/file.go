@@ -1,0 +1,168 @@
+// Package expectfile reads and writes the expect file, which says what one subnet
+// should be. It knows only names. Package expect finds their ports, and judges them.
+//
+// The file is a stored format: users keep it, so every later release must read it.
+package expectfile
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// A File is an expect file that has been checked. It is not changed once in use.
+type File struct {
+	Path string // for messages
+
+	// The fabric has at least so many of each. Zero demands nothing.
+	Switches       int
+	SwitchLinks    int
+	SubnetManagers int
+
+	// Shared names the ports that may talk to every tenant, and belong to none.
+	Shared []Selector
+
+	Hosts      []*Hosts
+	Partitions []*Partition
+}
+
+// Hosts is one [[hosts]] entry. No host is in two entries.
+type Hosts struct {
+	Line        int
+	Names       []string
+	Ports       int       // each host has at least so many on this subnet; 1 or more
+	MinPortRate rate.Rate // 0 demands nothing
+	Rails       bool      // hosts on the same leaves, with the same adapter names, are cabled alike
+	Optional    bool      // a host may be off, and is never on a drain list
+}
+
+// A Partition is one [[partition]] entry. No two entries have the same P_Key or name.
+type Partition struct {
+	Line int
+	PKey sa.PKey // with the membership bit
+	Name string  // may be empty
+
+	// Members names all members, except that every other port is a limited member
+	// of the default partition. Others gives that rule.
+	Members []Member
+
+	IPoIB        IPoIB
+	MinGroupRate rate.Rate // 0 demands nothing
+	MinMTU       sa.MTU    // of the group; 0 demands nothing
+
+	Tenant string // empty if the partition is no tenant's
+	Slot0  bool   // the tenant's ports, or without a tenant all members, have the P_Key in slot 0
+}
+
+// IPoIB says who must have joined a partition's broadcast group.
+type IPoIB string
+
+// The values of the key ipoib.
+const (
+	EachHost IPoIB = "hosts" // one port of each host
+	EachPort IPoIB = "ports"
+	NoIPoIB  IPoIB = "none" // the group is not judged
+)
+
+// Others returns the membership of the ports that the entry does not name one by one.
+func (p *Partition) Others() partitions.Membership {
+	for _, member := range p.Members {
+		if member.Everyone {
+			return member.Membership
+		}
+	}
+	if p.PKey == sa.DefaultPKey {
+		return partitions.Limited
+	}
+	return partitions.NotMember
+}
+
+// String names the partition for a person: "0x8010 (lustre)".
+func (p *Partition) String() string {
+	if p.Name == "" {
+		return p.PKey.String()
+	}
+	return fmt.Sprintf("%v (%s)", p.PKey, p.Name)
+}
+
+// Partition returns the entry of a P_Key, or nil. The file may be nil.
+func (f *File) Partition(pkey sa.PKey) *Partition {
+	if f == nil {
+		return nil
+	}
+	for _, p := range f.Partitions {
+		if p.PKey == pkey.Full() {
+			return p
+		}
+	}
+	return nil
+}
+
+// HasTenants reports whether any partition is a tenant's. The file may be nil.
+func (f *File) HasTenants() bool {
+	return f != nil && slices.ContainsFunc(f.Partitions, func(p *Partition) bool { return p.Tenant != "" })
+}
+
+// PKey reads the value of --pkey, which is a P_Key or the name of one of the file's
+// partitions. The result has the membership bit. The file may be nil.
+func (f *File) PKey(word string) (sa.PKey, error) {
+	word = strings.TrimSpace(word)
+	if f == nil || !isLabel(word) {
+		return parsePKey(word)
+	}
+	var names []string
+	for _, p := range f.Partitions {
+		if strings.EqualFold(p.Name, word) {
+			return p.PKey, nil
+		}
+		if p.Name != "" {
+			names = append(names, p.Name)
+		}
+	}
+	if strings.EqualFold(word, "default") {
+		return sa.DefaultPKey, nil
+	}
+	if names == nil {
+		return 0, fmt.Errorf("%q is not a P_Key such as 0x8010, and %s gives no partition a name", word, f.Path)
+	}
+	return 0, fmt.Errorf("%q is neither a P_Key such as 0x8010 nor a partition of %s, which has %s",
+		word, f.Path, text.List(names, 10))
+}
+
+func parsePKey(word string) (sa.PKey, error) {
+	n, ok := parseHex(word, 16)
+	if !ok || sa.PKey(n).Base() == 0 {
+		return 0, fmt.Errorf("%.40q is not a P_Key: write it in hexadecimal with 0x, "+
+			"from 0x0001 to 0x7fff or 0x8001 to 0xffff", word)
+	}
+	return sa.PKey(n).Full(), nil
+}
+
+// parseHex demands the 0x, because 8001 could be decimal or hexadecimal.
+func parseHex(word string, bits int) (uint64, bool) {
+	digits, hasPrefix := strings.CutPrefix(strings.ToLower(word), "0x")
+	n, err := strconv.ParseUint(digits, 16, bits)
+	return n, hasPrefix && err == nil
+}
+
+// maxLabel is the length of the longest name of a partition or a tenant.
+const maxLabel = 32
+
+// isLabel reports whether a word can name a partition or a tenant. Such a name is
+// safe in a shell and in partitions.conf, and cannot be taken for a number.
+func isLabel(word string) bool {
+	for i, c := range word {
+		isLetter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+		mayFollow := '0' <= c && c <= '9' || strings.ContainsRune("._-", c)
+		if !isLetter && (i == 0 || !mayFollow) {
+			return false
+		}
+	}
+	return word != "" && len(word) <= maxLabel
+}

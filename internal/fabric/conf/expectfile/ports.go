@@ -1,0 +1,185 @@
+package expectfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/sa"
+)
+
+// A Selector is one entry of a list of ports, as every command and file writes it:
+//
+//	gpu[01-04]            every port of these hosts
+//	gpu[01-04]:mlx5_0     the ports of one adapter of each
+//	gpu[01-04]:mlx5_0/2   one port of that adapter
+//	0x0002c90300a1b2c3    the port with this GUID
+//	"*"                   every port that is not named otherwise
+//
+// Exactly one of Hosts, GUID and Everyone is set.
+type Selector struct {
+	Text string // as it was written, for messages
+
+	Hosts   []string
+	Adapter string // empty for every adapter
+	Number  int    // 0 for every port of the adapter
+
+	GUID     sa.GUID
+	Everyone bool
+}
+
+// A Member is some ports, and what they are to be in a partition.
+type Member struct {
+	Selector
+	Membership partitions.Membership // Full or Limited
+}
+
+// Fits reports whether the selector takes a port of one of its hosts.
+func (s Selector) Fits(adapter string, number int) bool {
+	return (s.Adapter == "" || strings.EqualFold(s.Adapter, adapter)) && (s.Number == 0 || s.Number == number)
+}
+
+// Of writes the part of the selector that concerns one of its hosts: "gpu01:mlx5_0".
+func (s Selector) Of(host string) string {
+	switch {
+	case s.Adapter == "":
+		return host
+	case s.Number == 0:
+		return host + ":" + s.Adapter
+	default:
+		return fmt.Sprintf("%s:%s/%d", host, s.Adapter, s.Number)
+	}
+}
+
+var adapterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+// IsAdapter reports whether a selector can hold the name of an adapter.
+func IsAdapter(name string) bool { return adapterName.MatchString(name) }
+
+// ParseSelector reads one entry of a list of ports.
+func ParseSelector(entry string) (Selector, error) {
+	entry = strings.TrimSpace(entry)
+	s := Selector{Text: entry}
+	if entry == "*" {
+		s.Everyone = true
+		return s, nil
+	}
+	if strings.HasPrefix(strings.ToLower(entry), "0x") {
+		guid, ok := parseHex(entry, 64)
+		if !ok || guid == 0 {
+			return s, fmt.Errorf("%.80q is not a GUID such as 0x0002c90300a1b2c3", entry)
+		}
+		s.GUID = sa.GUID(guid)
+		return s, nil
+	}
+
+	hosts, adapter, hasAdapter := strings.Cut(entry, ":")
+	adapter, number, hasNumber := strings.Cut(adapter, "/")
+	if hasAdapter && adapter == "" {
+		return s, fmt.Errorf("%.80q names no adapter after its colon", entry)
+	}
+	if hasAdapter && !IsAdapter(adapter) {
+		return s, fmt.Errorf("%.80q does not end in the name of one adapter, such as mlx5_0 or mlx5_0/1", entry)
+	}
+	s.Adapter = adapter
+	if hasNumber {
+		n, err := strconv.ParseUint(number, 10, 8)
+		if err != nil || n == 0 {
+			return s, fmt.Errorf("%.80q does not end in a port number from 1 to 255", entry)
+		}
+		s.Number = int(n)
+	}
+	var err error
+	s.Hosts, err = hostlist.Expand(hosts)
+	return s, err
+}
+
+// ParsePorts reads a list of ports. Commas or white space separate its entries.
+func ParsePorts(list string) ([]Selector, error) {
+	entries, err := splitList(list)
+	if err != nil {
+		return nil, err
+	}
+	return parseSelectors(entries)
+}
+
+// ParseMembers reads a list of ports in which an entry may end in =full or =limited.
+// An entry that ends in neither has the usual membership.
+func ParseMembers(list string, usual partitions.Membership) ([]Member, error) {
+	entries, err := splitList(spacedEquals.ReplaceAllString(list, "="))
+	if err != nil {
+		return nil, err
+	}
+	members := make([]Member, len(entries))
+	bareHosts := "" // the last entry of hosts that gives no membership
+	for i, entry := range entries {
+		ports, word, isStated := strings.Cut(entry, "=")
+		entries[i] = ports
+		switch {
+		case !isStated:
+			members[i].Membership = usual
+			if !strings.HasPrefix(strings.ToLower(ports), "0x") {
+				bareHosts = ports
+			}
+		case strings.EqualFold(word, "full"):
+			members[i].Membership = partitions.Full
+		case !strings.EqualFold(word, "limited"):
+			return nil, fmt.Errorf("%.80q is neither full nor limited", word)
+		case usual == partitions.Full && bareHosts != "":
+			// "$hosts=limited" must not make all but the last entry full members.
+			return nil, fmt.Errorf("is =limited meant for %.80q too? Write =limited or =full after each entry of this list",
+				bareHosts)
+		default:
+			members[i].Membership = partitions.Limited
+		}
+	}
+	selectors, err := parseSelectors(entries)
+	if err != nil {
+		return nil, err
+	}
+	for i, s := range selectors {
+		members[i].Selector = s
+	}
+	return members, nil
+}
+
+var (
+	spacedEquals = regexp.MustCompile(`\s*=\s*`)
+	emptyEntry   = regexp.MustCompile(`(^|,)\s*(,|$)`) // as an unset shell variable leaves
+)
+
+func splitList(list string) ([]string, error) {
+	if emptyEntry.MatchString(list) {
+		return nil, errors.New("the list, or an entry between its commas, is empty")
+	}
+	var entries []string
+	for entry := range hostlist.Entries(list) {
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+func parseSelectors(entries []string) ([]Selector, error) {
+	selectors := make([]Selector, 0, len(entries))
+	names := 0
+	for _, entry := range entries {
+		s, err := ParseSelector(entry)
+		if err != nil {
+			return nil, err
+		}
+		names += s.size()
+		if names > hostlist.MaxNames {
+			return nil, fmt.Errorf("the list has %w", source.TooMany("names", hostlist.MaxNames))
+		}
+		selectors = append(selectors, s)
+	}
+	return selectors, nil
+}
+
+// size is what the selector counts towards a limit.
+func (s Selector) size() int { return max(len(s.Hosts), 1) }
