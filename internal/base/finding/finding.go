@@ -2,12 +2,22 @@
 // much it matters, and the words for each remedy.
 package finding
 
+import "strings"
+
 // A Finding is one thing that a report has to say.
 type Finding struct {
 	Code     string   `json:"code"`
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`        // what was seen, with no capital and no full stop
 	Hint     string   `json:"hint,omitempty"` // what to do
+}
+
+// Sentences returns the message and the hint as one text, with no full stop at its end.
+func (f Finding) Sentences() string {
+	if f.Hint == "" {
+		return f.Message
+	}
+	return f.Message + ". " + strings.ToUpper(f.Hint[:1]) + f.Hint[1:]
 }
 
 // Worst returns the severity that matters most among some findings.

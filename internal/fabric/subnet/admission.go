@@ -85,7 +85,8 @@ func (g Group) Refuses(port *Port) mcast.Reason {
 
 // Reasons why a port is not in a group, beside those that Refuses gives.
 const (
-	NotJoined mcast.Reason = "not_joined" // the SA would admit it
-	NoGroup   mcast.Reason = "no_group"
-	Absent    mcast.Reason = "absent" // it is not on the fabric
+	NotJoined      mcast.Reason = "not_joined" // the SA would admit it
+	NotInPartition mcast.Reason = "not_in_partition"
+	NoGroup        mcast.Reason = "no_group"
+	Absent         mcast.Reason = "absent" // it is not on the fabric
 )

@@ -1,83 +1,219 @@
 package subnet
 
 import (
-	"slices"
+	"cmp"
+	"fmt"
+	"strings"
 
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/sa"
 )
 
-// A Gap is something that a Snapshot lacks.
+// A Gap is something that a Snapshot lacks. A reader notes it, and only the Model reads
+// it. So a new kind needs a row in this file, and the place in a reader that notes it.
 type Gap struct {
 	Kind  GapKind  `json:"kind"`
 	PKey  sa.PKey  `json:"pkey,omitzero"`   // if it concerns one partition
 	Cause string   `json:"cause,omitzero"`  // the error, safe to print
-	Count int      `json:"count,omitzero"`  // of HiddenCables
-	Nodes []string `json:"nodes,omitempty"` // the descriptions of PortsLeft and PortsCame
+	Count int      `json:"count,omitzero"`  // how many ports it concerns
+	Nodes []string `json:"nodes,omitempty"` // the descriptions of those ports, if they are hosts'
+	At    []End    `json:"at,omitempty"`    // those ports, if the reader could tell which they are
 }
 
-// A GapKind says what is lacking.
+// A GapKind says what is lacking. It is also the code of the caveat that says so.
 type GapKind string
 
 // The SA did not answer.
 const (
 	NoAnswer          GapKind = "no_answer"   // to anything
-	KeyIgnored        GapKind = "key_ignored" // Cause names the key's file; the rest was read without it
+	KeyIgnored        GapKind = "key_ignored" // Cause names the key's file; the rest was read without the key
 	NoGroupTable      GapKind = "no_group_table"
 	NoGroupAnswer     GapKind = "no_group_answer"
-	NoNodeTable       GapKind = "no_node_table" // so there are no ports and no members
+	NoNodeTable       GapKind = "no_node_table"
 	NoMemberTable     GapKind = "no_member_table"
 	NoPortTable       GapKind = "no_port_table"
 	NoLinkTable       GapKind = "no_link_table"
 	NoSwitchTable     GapKind = "no_switch_table"
 	NoManagerTable    GapKind = "no_manager_table"
-	NoJoinAnswers     GapKind = "no_join_answers"     // some of Member.Joined are not known
-	NoFullnessAnswers GapKind = "no_fullness_answers" // some of Member.Full are not known
-	NoSecondLook      GapKind = "no_second_look"      // so a change during the run would not be noticed
+	NoJoinAnswers     GapKind = "no_join_answers"
+	NoFullnessAnswers GapKind = "no_fullness_answers"
+	NoMemberAnswers   GapKind = "no_member_answers"
+	NoSecondLook      GapKind = "no_second_look"
 )
 
-// The fabric changed while it was being read. The answers that this spoils are left out.
+// The fabric changed while it was being read, which spoils some answers.
 const (
 	ManagerRestarted GapKind = "sm_restarted"
 	GroupChanged     GapKind = "group_changed"
 	PortsLeft        GapKind = "ports_left"
 	PortsCame        GapKind = "ports_came"
+	PortsStarting    GapKind = "ports_starting" // the SM has not made them Active, and may not have set their P_Keys
+	SharedLID        GapKind = "shared_lid"     // the SA's tables go by LID, so they mix these ports up
 )
 
 // The source does not show it, or was not asked.
 const (
 	HiddenSwitches GapKind = "hidden_switches"
-	HiddenCables   GapKind = "hidden_cables"
-	JoinsNotAsked  GapKind = "joins_not_asked" // to spare the SM
+	HiddenCables   GapKind = "hidden_cables"   // At has the switch ports that are up with no cable in sight
+	JoinsNotAsked  GapKind = "joins_not_asked" // to spare the SM's time
+	LogSpared      GapKind = "log_spared"      // single ports were not asked about, to spare the SM's log
 	Incomplete     GapKind = "incomplete"      // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 
-// Lacks reports whether the snapshot has a gap of one of these kinds.
-func (s *Snapshot) Lacks(kinds ...GapKind) bool {
-	return slices.ContainsFunc(s.Gaps, func(g Gap) bool { return slices.Contains(kinds, g.Kind) })
+// These follow from the rest of a snapshot, so no reader notes them.
+const (
+	OnlyJoined   GapKind = "only_joined"
+	LimitedView  GapKind = "limited_view" // the viewpoint is a limited member of the partition
+	OtherSubnet  GapKind = "other_subnet"
+	fewPorts     GapKind = "limited_in_default"
+	notAMember   GapKind = "not_a_member" // the viewpoint is not in the partition
+	noKey        GapKind = "no_key"
+	topologyOnly GapKind = "topology_only"
+	notAsked     GapKind = "not_asked"
+)
+
+// A meaning says what one kind of gap hides, how much that matters, and how to say it.
+// In a message, {pkey}, {cause}, {ports} and {hosts} stand for those of the gap.
+type meaning struct {
+	hides    Topic
+	severity finding.Severity
+	message  string
+	hint     string
 }
 
-// KnowsPorts reports whether Ports has the ports that the viewpoint can talk to.
-func (s *Snapshot) KnowsPorts() bool { return !s.Lacks(NoAnswer, NoNodeTable) }
+const (
+	tryAgain     = "try again"
+	fromFullHost = "run this on a full member of 0xffff, such as the subnet manager's host"
+	giveTheKey   = "give the SA's key in `sa.key_file`"
+)
 
-// KnowsLinks reports whether the links and cables of those ports are known too.
-func (s *Snapshot) KnowsLinks() bool { return s.KnowsPorts() && !s.Lacks(NoPortTable, NoLinkTable) }
+var meanings = map[GapKind]meaning{
+	NoAnswer: {everyTopic, finding.Unknown, "nothing is known, because {cause}",
+		"the subnet manager, at LID {sm}, may be in a long sweep, or may have stopped: try again, and look at it with `sminfo`"},
+	KeyIgnored: {AllTables, finding.Unknown, "the SA answers, but not with the key in {cause}, so this was read without it",
+		"compare that file with sa_key in the settings of the master subnet manager"},
+	NoGroupTable:  {MulticastLIDs, finding.Unknown, "the SA gave no list of multicast groups ({cause}), so they are not counted", ""},
+	NoGroupAnswer: {ItsGroup | AllJoins, finding.Unknown, "it is not known whether {pkey} has a group: {cause}", ""},
+	NoNodeTable: {SomePorts | topology | AllTables | SomeMembers | standings, finding.Unknown,
+		"the SA gave no list of nodes ({cause}), so it is not known who is out",
+		"an SA can be set to keep its tables from hosts, as NVIDIA's is with enhanced trust. " +
+			"Then give its key in `sa.key_file`, or run `ipoib-agent check` on each host"},
+	NoMemberTable: {AllTables | SomeMembers | standings, finding.Unknown,
+		"the SA gave no list of the ports in {pkey} ({cause}), so it is not known who is out there", ""},
+	NoPortTable: {Links | AllCables, finding.Unknown, "the SA gave no list of ports ({cause}), so their rates and MTUs are not known", ""},
+	NoLinkTable: {Links | AllCables, finding.Unknown, "the SA gave no list of links ({cause}), so they are not checked", ""},
+	NoSwitchTable: {MulticastLIDs, finding.Unknown,
+		"the SA gave no list of switches ({cause}), so it is not known how many multicast groups they can hold", ""},
+	NoManagerTable: {Managers, finding.OK, "the SA gave no list of subnet managers ({cause}), so they are not shown", ""},
+	NoJoinAnswers:  {AllJoins, finding.Unknown, "for {ports} the SA did not say who has joined: {cause}", tryAgain},
+	NoFullnessAnswers: {AllFullness, finding.Unknown,
+		"for {ports} it is not known whether they are full or limited members: {cause}", tryAgain},
+	NoMemberAnswers: {AllMembers, finding.Unknown, "for {ports} the SA did not say in which partitions they are: {cause}", tryAgain},
+	NoSecondLook:    {Steady, finding.Unknown, "it is not known whether hosts or groups came or went during the run: {cause}", ""},
 
-// ShowsAllPorts reports whether a port that is not in Ports is not on the fabric.
-// The SA shows a port only those that it can talk to, and every port is in the
-// default partition.
-func (s *Snapshot) ShowsAllPorts() bool {
-	fromSA := s.From.Device != ""
-	return s.KnowsPorts() && !s.Lacks(Incomplete, ManagerRestarted) && (!fromSA || s.From.IsFull(sa.DefaultPKey))
+	ManagerRestarted: {Steady | AllPorts | AllSwitches | AllCables | AllTables | ItsGroup | standings, finding.Unknown,
+		"the subnet manager restarted or moved during the run, and every host has to join again", "try again in a minute"},
+	GroupChanged: {ItsGroup | AllJoins, finding.Unknown, "the group of {pkey} was made, changed or removed during the run", tryAgain},
+	PortsLeft: {standings, finding.Warning,
+		"{ports} left the fabric during the run, so neither in a group nor out: {hosts}", tryAgain},
+	PortsCame: {0, finding.Warning, "{ports} came up during the run, too late to be counted: {hosts}", tryAgain},
+	PortsStarting: {AllTables | AllMembers | AllFullness, finding.Warning,
+		"the subnet manager has not finished setting up {ports}, whose partitions are not known yet: {hosts}", tryAgain},
+	SharedLID: {AllTables | AllMembers | AllFullness, finding.Warning,
+		"the subnet manager is in a sweep, and the SA's tables mix up {ports} with one LID: {hosts}", tryAgain},
+
+	HiddenSwitches: {AllSwitches | AllCables | MulticastLIDs, finding.OK,
+		"the SA does not show this port the switches, so their names, the links between them and their room for multicast groups are left out",
+		"to see them, run this on a full member of 0xffff"},
+	HiddenCables: {AllCables, finding.OK, "the SA does not show the cable at {switch ports}, so those links are not checked",
+		"it hides the cable of a port that is a full member of no partition, or that does not answer; `ibnetdiscover` shows more"},
+	JoinsNotAsked: {SomeMembers | AllJoins, finding.Warning, "to spare the subnet manager, it was not asked who is in the group of {pkey}",
+		"give `sa.key_file`, with which that takes one request, or a longer `fabric.interval`"},
+	LogSpared: {AllMembers | AllFullness, finding.Warning,
+		"for {ports} it was not asked whether they are members, or full ones, because OpenSM logs a line for each \"no\"",
+		"with `sa.key_file` it logs nothing"},
+	Incomplete: {AllPorts | AllSwitches | AllCables, finding.Warning, "the topology has cables to nodes that it does not list",
+		"save the whole output of `ibnetdiscover`"},
+
+	OnlyJoined: {AllMembers | AllFullness, finding.Warning,
+		"in {pkey} it was asked who has joined, but not who is a member, because OpenSM logs a line for each port outside a partition",
+		"with `sa.key_file` it logs nothing"},
+	LimitedView: {standings, finding.Warning, "this port is a limited member of {pkey}, so the SA hides the other limited members",
+		"to see them all, run this on {full member}"},
+	OtherSubnet: {OneSubnet, finding.Warning, "this host has ports that are not in this view, perhaps on another subnet: {cause}",
+		"to look from one of them, give --device and --port"},
+	fewPorts: {AllPorts | AllSwitches | AllCables | AllTables | standings, finding.Warning,
+		"this port is a limited member of 0xffff, so the SA shows it only the ports that it can talk to", fromFullHost},
+	notAMember: {ItsGroup | AllJoins, finding.Warning, "this port is not in {pkey}, and the SA shows a group only to the members of its partition",
+		"run this on {full member}"},
+	noKey: {AllTables | SomeMembers | AllMembers | AllFullness, finding.Warning,
+		"without its key, the SA does not show the P_Key tables of other ports", giveTheKey},
+	topologyOnly: {AllTables | Managers | MulticastLIDs | ItsGroup | SomeMembers | standings, finding.Warning,
+		"the output of ibnetdiscover shows no partitions, groups or subnet managers",
+		"run this on the fabric, or load a file of `ipoib-agent fabric --save`"},
+	notAsked: {0, finding.Warning, "the SA was not asked all about {pkey}", giveTheKey},
 }
 
-// IsWhole reports whether a later snapshot can be compared with this one in all
-// that a port may see.
-func (s *Snapshot) IsWhole() bool {
-	return s.ShowsAllPorts() && s.KnowsLinks() && !s.Lacks(NoGroupAnswer, NoMemberTable, NoJoinAnswers, GroupChanged)
+// meaning takes a kind that it does not know, as from a later release, to hide everything.
+func (g Gap) meaning() meaning {
+	if known, found := meanings[g.Kind]; found {
+		return known
+	}
+	return meaning{everyTopic, finding.Unknown, fmt.Sprintf("a part of the fabric is missing (%s)", g.Kind), ""}
 }
 
-// Supersedes reports whether s should replace earlier, which may be nil, as the
-// snapshot to compare with. One that saw less would lose what changed meanwhile.
-func (s *Snapshot) Supersedes(earlier *Snapshot) bool {
-	return s.IsWhole() || s.KnowsPorts() && (earlier == nil || !earlier.IsWhole())
+func (g Gap) hides() Topic { return g.meaning().hides }
+
+// concerns reports whether the gap is about a partition, or about all of them.
+func (g Gap) concerns(pkey sa.PKey) bool { return g.PKey == 0 || g.PKey == pkey }
+
+// word says what a gap means.
+func (m *Model) word(g Gap) finding.Finding {
+	hosts := make([]string, len(g.Nodes))
+	for i, node := range g.Nodes {
+		hosts[i] = HostOf(node)
+	}
+	ports := "some ports"
+	if count := cmp.Or(len(g.Nodes), g.Count); count > 0 {
+		ports = text.Count(count, "port", "ports")
+	}
+	pkey := "each partition"
+	if g.PKey != 0 {
+		pkey = g.PKey.String()
+	}
+	fullMember := ""
+	if g.Kind == LimitedView || g.Kind == notAMember {
+		fullMember = m.fullMemberOf(g.PKey)
+	}
+	fill := strings.NewReplacer(
+		"{pkey}", pkey,
+		"{cause}", g.Cause,
+		"{ports}", ports,
+		"{switch ports}", text.Count(g.Count, "switch port", "switch ports"),
+		"{hosts}", hostlist.Describe(hosts),
+		"{sm}", fmt.Sprint(m.From.SMLID),
+		"{full member}", fullMember,
+	)
+	meaning := g.meaning()
+	return finding.Finding{
+		Code:     string(g.Kind),
+		Severity: meaning.severity,
+		Message:  fill.Replace(meaning.message),
+		Hint:     fill.Replace(meaning.hint),
+	}
+}
+
+// fullMemberOf words from where all of a partition can be seen.
+func (m *Model) fullMemberOf(pkey sa.PKey) string {
+	if pkey == sa.DefaultPKey {
+		return "a full member, such as the subnet manager's host"
+	}
+	for _, port := range m.Members(pkey).Ports {
+		if host := HostOf(port.Node); host != "" && m.Standing(port.GUID, pkey).Full == Yes {
+			return "a full member, such as " + host
+		}
+	}
+	return "a full member"
 }

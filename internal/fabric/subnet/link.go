@@ -46,16 +46,16 @@ func (l Link) Below(possible Link) bool { return possible.Width != 0 && l.Degrad
 
 // Degraded reports whether a link is known to run below what it can or, if that is
 // not known, looks as if it did.
-func (x *Model) Degraded(link, possible Link) bool {
-	return link.Below(possible) || possible.Width == 0 && x.LostLanes(link)
+func (m *Model) Degraded(link, possible Link) bool {
+	return link.Below(possible) || possible.Width == 0 && m.LostLanes(link)
 }
 
 // LostLanes reports whether a link looks as if it trained with fewer lanes than
 // it has, for when its ends do not say what they can do. Two lanes may be a
 // splitter cable, unless most adapters of that speed have four.
-func (x *Model) LostLanes(link Link) bool {
+func (m *Model) LostLanes(link Link) bool {
 	whole := rate.Link{Width: 4, Speed: link.Speed}
-	return !link.IsPlane() && (link.Degraded(rate.Link{}) || link.Width == 2 && x.portsByLink[whole] > x.portsByLink[link.Link])
+	return !link.IsPlane() && (link.Degraded(rate.Link{}) || link.Width == 2 && m.portsByLink[whole] > m.portsByLink[link.Link])
 }
 
 func (l Link) String() string { return cmp.Or(l.Name, "no rate") }

@@ -11,38 +11,52 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Model finds the ports and devices of a Snapshot.
+// A Model answers a judge's questions about a Snapshot, which must not change
+// meanwhile. It is safe for concurrent use.
 type Model struct {
 	*Snapshot
+	view
 
 	all         PortSet
 	positions   map[sa.GUID]int     // in all.Ports
 	devices     map[sa.GUID]*Device // by the GUID of its port, and of its node
 	portsByLink map[rate.Link]int
 
+	stored map[sa.PKey]*Partition
+
 	// These are made when first needed.
-	byHost func() map[string][]*Port
-	shared func() map[string]bool
+	byTable    func() map[sa.PKey][]*Port // the members that the ports' own P_Key tables show
+	partitions sync.Map                   // of *partition, by P_Key
+	byHost     func() map[string][]*Port
+	shared     func() map[string]bool
 }
 
-// NewModel indexes a snapshot.
+// NewModel returns the model of a snapshot.
 func NewModel(s *Snapshot) *Model {
-	x := &Model{
+	m := &Model{
 		Snapshot:    s,
 		all:         newPortSet(slices.SortedFunc(slices.Values(s.Ports), slowestFirst)),
 		positions:   make(map[sa.GUID]int, len(s.Ports)),
 		devices:     make(map[sa.GUID]*Device, len(s.Devices)),
 		portsByLink: map[rate.Link]int{},
+		stored:      map[sa.PKey]*Partition{},
 	}
-	x.byHost, x.shared = sync.OnceValue(x.indexHosts), sync.OnceValue(x.findShared)
-	for i, port := range x.all.Ports {
-		x.positions[port.GUID] = i
-		x.portsByLink[port.Link.Link]++
+	m.byHost = sync.OnceValue(m.indexHosts)
+	m.shared = sync.OnceValue(m.findShared)
+	m.byTable = sync.OnceValue(m.indexTables)
+	for i, port := range m.all.Ports {
+		m.positions[port.GUID] = i
+		m.portsByLink[port.Link.Link]++
 	}
 	for i, d := range s.Devices {
-		x.devices[d.NodeGUID], x.devices[d.GUID] = &s.Devices[i], &s.Devices[i]
+		m.devices[d.NodeGUID] = &s.Devices[i]
+		m.devices[d.GUID] = &s.Devices[i]
 	}
-	return x
+	for _, p := range slices.Concat(s.Partitions, s.Foreign) {
+		m.stored[p.PKey] = p
+	}
+	m.readGaps()
+	return m
 }
 
 func slowestFirst(a, b *Port) int {
@@ -53,27 +67,27 @@ func slowestFirst(a, b *Port) int {
 }
 
 // All returns every adapter port.
-func (x *Model) All() PortSet { return x.all }
+func (m *Model) All() PortSet { return m.all }
 
 // Port returns the adapter port that has a GUID, or nil.
-func (x *Model) Port(guid sa.GUID) *Port {
-	if i, ok := x.positions[guid]; ok {
-		return x.all.Ports[i]
+func (m *Model) Port(guid sa.GUID) *Port {
+	if i, ok := m.positions[guid]; ok {
+		return m.all.Ports[i]
 	}
 	return nil
 }
 
 // Device returns the device that has a port GUID or a node GUID, or nil.
-func (x *Model) Device(guid sa.GUID) *Device { return x.devices[guid] }
+func (m *Model) Device(guid sa.GUID) *Device { return m.devices[guid] }
 
 // Select returns the adapter ports among guids, and in order the GUIDs that are
 // not on the fabric at all. Repeats count once.
-func (x *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
+func (m *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 	var positions []int
 	for _, guid := range guids {
-		if i, ok := x.positions[guid]; ok {
+		if i, ok := m.positions[guid]; ok {
 			positions = append(positions, i)
-		} else if x.devices[guid] == nil {
+		} else if m.devices[guid] == nil {
 			absent = append(absent, guid)
 		}
 	}
@@ -81,31 +95,31 @@ func (x *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 	slices.Sort(positions)
 	ports := make([]*Port, 0, len(positions))
 	for _, i := range slices.Compact(positions) {
-		ports = append(ports, x.all.Ports[i])
+		ports = append(ports, m.all.Ports[i])
 	}
 	return newPortSet(ports), slices.Compact(absent)
 }
 
 // MembersOf returns the ports of a partition, and what is known of each.
-func (x *Model) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
+func (m *Model) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
 	guids, members := make([]sa.GUID, len(p.Members)), make(map[sa.GUID]Member, len(p.Members))
-	for i, m := range p.Members {
-		guids[i], members[m.GUID] = m.GUID, m
+	for i, member := range p.Members {
+		guids[i], members[member.GUID] = member.GUID, member
 	}
-	ports, _ := x.Select(guids)
+	ports, _ := m.Select(guids)
 	return ports, members
 }
 
 // Resolve is Select for the ports that partitions.conf puts in a partition.
 // SELF stands for sm, or for no port if sm is 0.
-func (x *Model) Resolve(partition *partitions.Partition, sm sa.GUID) (found PortSet, absent []sa.GUID) {
+func (m *Model) Resolve(partition *partitions.Partition, sm sa.GUID) (found PortSet, absent []sa.GUID) {
 	guids := partition.GUIDs()
 	if partition.HasSelf() && sm != 0 {
 		guids = append(guids, sm)
 	}
-	found, absent = x.Select(guids)
+	found, absent = m.Select(guids)
 	if partition.HasAllAdapters() {
-		return x.all, absent
+		return m.all, absent
 	}
 	return found, absent
 }

@@ -2,6 +2,7 @@ package subnet
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
@@ -20,6 +21,19 @@ func HostOf(description string) string {
 	}
 	return name
 }
+
+// AdapterOf returns the adapter that a node description names, such as mlx5_0 or HCA-1,
+// or "" if it names none. A host that has no name yet may still name its adapter.
+func AdapterOf(description string) string {
+	words := strings.Fields(description)
+	if len(words) < 2 || HostOf(description) == "" && hostlist.Key(words[0]) != "localhost" {
+		return ""
+	}
+	return words[1]
+}
+
+// Adapter returns the name of the port's adapter on its host, or "".
+func (p *Port) Adapter() string { return AdapterOf(p.Node) }
 
 // HostsOf words the hosts of some ports for people.
 func HostsOf(ports []*Port) string {
@@ -44,16 +58,21 @@ type Machine struct {
 
 // HostName returns the name of a port's host, or "". It trusts no description that
 // several adapters share, as the clones of one image do.
-func (x *Model) HostName(port *Port) string {
-	if x.IsShared(port.Node) {
+func (m *Model) HostName(port *Port) string {
+	if m.IsShared(port.Node) && !port.Mapped {
 		return ""
 	}
 	return HostOf(port.Node)
 }
 
+// Unnamed returns the ports that have no HostName.
+func (m *Model) Unnamed() []*Port {
+	return slices.DeleteFunc(slices.Clone(m.all.Ports), func(port *Port) bool { return m.HostName(port) != "" })
+}
+
 // MachineOf returns the host of a port.
-func (x *Model) MachineOf(port *Port) Machine {
-	if name := x.HostName(port); name != "" {
+func (m *Model) MachineOf(port *Port) Machine {
+	if name := m.HostName(port); name != "" {
 		return Machine{name: hostlist.Key(name)}
 	}
 	return Machine{adapter: port.NodeGUID}
@@ -61,11 +80,11 @@ func (x *Model) MachineOf(port *Port) Machine {
 
 // PortsOf returns the ports that name a host, up to the first dot and in any
 // letter case. If the description of one IsShared, they may be of several hosts.
-func (x *Model) PortsOf(host string) []*Port { return x.byHost()[hostlist.Key(host)] }
+func (m *Model) PortsOf(host string) []*Port { return m.byHost()[hostlist.Key(host)] }
 
-func (x *Model) indexHosts() map[string][]*Port {
+func (m *Model) indexHosts() map[string][]*Port {
 	byHost := map[string][]*Port{}
-	for _, port := range x.all.Ports {
+	for _, port := range m.all.Ports {
 		if host := HostOf(port.Node); host != "" {
 			byHost[hostlist.Key(host)] = append(byHost[hostlist.Key(host)], port)
 		}
@@ -74,20 +93,20 @@ func (x *Model) indexHosts() map[string][]*Port {
 }
 
 // IsShared reports whether several nodes have a description.
-func (x *Model) IsShared(description string) bool { return x.shared()[description] }
+func (m *Model) IsShared(description string) bool { return m.shared()[description] }
 
-func (x *Model) findShared() map[string]bool {
-	owners, shared := make(map[string]sa.GUID, len(x.Ports)), map[string]bool{}
+func (m *Model) findShared() map[string]bool {
+	owners, shared := make(map[string]sa.GUID, len(m.Ports)), map[string]bool{}
 	note := func(e End) {
 		if owner, seen := owners[e.Node]; seen && owner != e.NodeGUID {
 			shared[e.Node] = true
 		}
 		owners[e.Node] = e.NodeGUID
 	}
-	for _, port := range x.Ports {
+	for _, port := range m.Ports {
 		note(port.End)
 	}
-	for _, d := range x.Devices {
+	for _, d := range m.Devices {
 		note(d.End)
 	}
 	return shared
@@ -95,11 +114,11 @@ func (x *Model) findShared() map[string]bool {
 
 // Label names a node for a person. Many switches and some adapters have only the
 // description of their model, so the GUID is added to one that is shared.
-func (x *Model) Label(description string, guid sa.GUID) string {
+func (m *Model) Label(description string, guid sa.GUID) string {
 	switch {
 	case description == "":
 		return guid.String()
-	case x.IsShared(description):
+	case m.IsShared(description):
 		return description + " (" + guid.String() + ")"
 	default:
 		return description

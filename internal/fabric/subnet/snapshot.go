@@ -1,6 +1,8 @@
-// Package subnet is the one model of a fabric. A Snapshot is filled from the subnet
-// administrator (SA), from the output of ibnetdiscover, or from a file. It holds
-// facts, and what could not be seen. All that judges a fabric is a pure function of it.
+// Package subnet is the one model of a fabric. A reader fills a Snapshot from the subnet
+// administrator (SA), from the output of ibnetdiscover, or from a file. The snapshot holds
+// facts, and gaps for what could not be seen. A judge asks a Model of that snapshot, which
+// answers two questions: what a port is in a partition (Standing), and whether the
+// snapshot would show something if it were there (Shows, and its relatives).
 //
 // The JSON names in this package are a stored format.
 package subnet
@@ -23,9 +25,10 @@ type Snapshot struct {
 	Devices []Device `json:"devices"` // all else that has a GUID
 	Cables  []Cable  `json:"cables"`  // those that end at no Port
 
-	Partitions []*Partition `json:"partitions"`          // those of the viewpoint; the default one first
-	Multicast  *Multicast   `json:"multicast,omitempty"` // nil if not known
-	Managers   []Manager    `json:"managers"`            // the master first; none if not known
+	Partitions []*Partition `json:"partitions"`                   // those of the viewpoint; the default one first
+	Foreign    []*Partition `json:"foreign_partitions,omitempty"` // others, as far as paths have shown them
+	Multicast  *Multicast   `json:"multicast,omitempty"`          // nil if not known
+	Managers   []Manager    `json:"managers"`                     // the master first; none if not known
 	Gaps       []Gap        `json:"gaps"`
 }
 
@@ -43,9 +46,14 @@ type Viewpoint struct {
 
 	Keyed    bool `json:"keyed,omitzero"`     // the SA accepted its key
 	NeedsKey bool `json:"needs_key,omitzero"` // and gives no table without it
+	// DefaultKey says that the accepted key is the one that subnet managers come with.
+	DefaultKey bool `json:"default_key,omitzero"`
 	// Logged is about how many lines the questions added to OpenSM's log.
 	Logged int `json:"logged,omitzero"`
 }
+
+// IsFromSA reports whether the snapshot was read from the SA, and not from the output of ibnetdiscover.
+func (s *Snapshot) IsFromSA() bool { return s.From.Device != "" }
 
 // PortID returns the port's name on its host.
 func (v *Viewpoint) PortID() mcast.PortID { return mcast.PortID{Device: v.Device, Number: v.Number} }
@@ -84,6 +92,12 @@ type Port struct {
 
 	// PKeys is the port's whole table, which only the SA's key shows.
 	PKeys PKeyTable `json:"pkeys,omitempty"`
+	// Guarded says whether the port has an M_Key that it keeps to itself. Without one, root
+	// on any host can rewrite the port's P_Key table. Only the SA's key shows it.
+	Guarded Answer `json:"guarded,omitzero"`
+
+	// Mapped says that the port's name comes from a node name map, so its host cannot have chosen it.
+	Mapped bool `json:"-"`
 }
 
 // A DeviceKind says what a Device is.
@@ -127,8 +141,10 @@ type Partition struct {
 	Members []Member `json:"members"`
 	// OnlyJoined says that Members lacks those that are not in the group.
 	OnlyJoined bool `json:"only_joined,omitzero"`
-	// Spot has what was asked about a few ports, members or not, if Members is nil.
+	// Spot has the answers about single ports, members or not, that Members lacks.
 	Spot []Member `json:"spot,omitempty"`
+	// Unlisted is the standing of each port that Spot lacks, if Members is nil. No reader knows it.
+	Unlisted Standing `json:"-"`
 }
 
 // A Group is an IPoIB broadcast group.
@@ -140,9 +156,10 @@ type Group struct {
 	MLID uint16    `json:"mlid"`
 }
 
-// A Member is one of the Snapshot's Ports in a Partition.
+// A Member has the SA's answers about one port in a Partition.
 type Member struct {
 	GUID   sa.GUID `json:"guid,string"`
+	Member Answer  `json:"member,omitzero"` // only in Partition.Spot
 	Full   Answer  `json:"full,omitzero"`
 	Joined Answer  `json:"joined,omitzero"`
 }

@@ -13,9 +13,9 @@ type Hop struct {
 // WayEnd returns the switch port at which all ways to a destination end, or the zero
 // End. That is the only switch that forwards to no other switch, so this finds a
 // host's cable that the SA hides.
-func (x *Model) WayEnd(exits Exits) (end End) {
-	cables := WiringOf(x.Cables)
-	for _, d := range x.Devices {
+func (m *Model) WayEnd(exits Exits) (end End) {
+	cables := WiringOf(m.Cables)
+	for _, d := range m.Devices {
 		out, routed := exits[d.LID]
 		if _, toDevice := cables[Socket{d.NodeGUID, out}]; !routed || toDevice {
 			continue
@@ -30,11 +30,11 @@ func (x *Model) WayEnd(exits Exits) (end End) {
 
 // Way follows the exits from one port to another. It returns nil if a part of the
 // way cannot be seen, and no hops for two ports on one cable.
-func (x *Model) Way(from, to *Port, exits Exits) []Hop {
-	cables, hops := WiringOf(x.Cables), []Hop{}
+func (m *Model) Way(from, to *Port, exits Exits) []Hop {
+	cables, hops := WiringOf(m.Cables), []Hop{}
 	for at := from.Peer; at.Socket() != to.Socket(); {
-		d := x.Device(at.NodeGUID)
-		if d == nil || len(hops) > len(x.Devices) { // tables that are being rewritten may form a loop
+		d := m.Device(at.NodeGUID)
+		if d == nil || len(hops) > len(m.Devices) { // tables that are being rewritten may form a loop
 			return nil
 		}
 		out := Socket{d.NodeGUID, exits[d.LID]}

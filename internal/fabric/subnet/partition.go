@@ -1,0 +1,120 @@
+package subnet
+
+import "ipoib-agent/sa"
+
+// partition works out what is known of a P_Key, when it is first asked about.
+func (m *Model) partition(pkey sa.PKey) *partition {
+	pkey = pkey.Full()
+	if known, found := m.partitions.Load(pkey); found {
+		return known.(*partition)
+	}
+	p := &partition{}
+	for _, gap := range m.Gaps {
+		if gap.concerns(pkey) && (gap.Kind == ManagerRestarted || gap.Kind == GroupChanged) {
+			p.spoilt |= gap.hides()
+		}
+	}
+	stored := m.stored[pkey]
+	if stored == nil {
+		stored = &Partition{PKey: pkey}
+	}
+	p.readGroup(stored)
+	m.readAnswers(p, stored)
+	m.findMembers(p, stored)
+	p.shown = m.topicsShown(p, stored)
+	m.partitions.Store(pkey, p)
+	return p
+}
+
+func (p *partition) readGroup(stored *Partition) {
+	p.group = stored.Group
+	if (stored.Group != nil || stored.NoGroup) && p.spoilt&ItsGroup == 0 {
+		p.hasGroup = AnswerOf(stored.Group != nil)
+	}
+}
+
+func (m *Model) readAnswers(p *partition, stored *Partition) {
+	p.answers = make(map[sa.GUID]Standing, len(stored.Members)+len(stored.Spot))
+	for _, member := range stored.Members {
+		standing := Standing{Member: Yes, Full: member.Full, Joined: member.Joined}
+		if stored.OnlyJoined { // a port stays in the group when it loses the P_Key
+			standing.Member = member.Member
+		}
+		p.answers[member.GUID] = standing
+	}
+	for _, answer := range stored.Spot {
+		p.answers[answer.GUID] = Standing{answer.Member, answer.Full, answer.Joined}
+	}
+	switch {
+	case stored.Members == nil:
+		p.others = stored.Unlisted
+	case stored.OnlyJoined:
+		p.others = Standing{Joined: No}
+	case m.From.IsIn(stored.PKey) && !m.From.IsFull(stored.PKey):
+		p.others = Standing{Full: No} // a limited member has paths only to the full ones
+	default:
+		p.others = Standing{Member: No}
+	}
+}
+
+func (m *Model) findMembers(p *partition, stored *Partition) {
+	byTable := m.byTable()[stored.PKey]
+	if len(p.answers) == 0 {
+		p.members = newPortSet(byTable)
+		return
+	}
+	var guids []sa.GUID
+	for _, port := range byTable {
+		guids = append(guids, port.GUID)
+	}
+	for _, member := range stored.Members {
+		guids = append(guids, member.GUID)
+	}
+	for _, answer := range stored.Spot {
+		if answer.Member == Yes || answer.Full == Yes || answer.Joined == Yes {
+			guids = append(guids, answer.GUID)
+		}
+	}
+	p.members, _ = m.Select(guids)
+}
+
+// topicsShown goes by the answers themselves, so that no gap can be forgotten.
+func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
+	var shown Topic
+	if p.hasGroup != Unknown {
+		shown |= ItsGroup
+	}
+	if !m.Shows(SomePorts) {
+		return shown
+	}
+	if stored.Members != nil || m.From.Keyed && !m.has(NoMemberTable) {
+		shown |= SomeMembers
+	}
+	// A full member of the partition can talk to each other member, and so sees it.
+	if !m.Shows(AllPorts) && !m.From.IsFull(stored.PKey) {
+		return shown
+	}
+	shown |= standings
+	for _, port := range m.portsInDoubt(p) {
+		standing := m.standingIn(p, port.GUID, stored.PKey)
+		if standing.Member == Unknown {
+			shown &^= AllMembers
+		}
+		if standing.Full == Unknown {
+			shown &^= AllFullness
+		}
+		if standing.Joined == Unknown && standing.Member != No {
+			shown &^= AllJoins
+		}
+	}
+	return shown
+}
+
+// portsInDoubt returns the ports that may have an Unknown in their Standing. If every
+// port's table is known, those are only the members, which keeps many small partitions cheap.
+func (m *Model) portsInDoubt(p *partition) []*Port {
+	if m.allHaveTables && p.spoilt == 0 {
+		return p.members.Ports
+	}
+	return m.Ports
+}

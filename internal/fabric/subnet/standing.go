@@ -1,0 +1,168 @@
+package subnet
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// A Standing is what one port is in one partition. The zero Standing knows nothing.
+type Standing struct {
+	Member Answer // of either kind
+	Full   Answer
+	Joined Answer // it is in the broadcast group
+}
+
+// A partition is all that a Model knows of one P_Key.
+type partition struct {
+	group    *Group
+	hasGroup Answer
+
+	answers map[sa.GUID]Standing // of the ports that the SA listed, or was asked about
+	others  Standing             // of each other port
+	spoilt  Topic                // the answers that a change during the run has made worthless
+
+	members PortSet
+	shown   Topic
+}
+
+// Standing returns what a port is in a partition. With the SA's key, Member and Full are
+// known also where the viewpoint is no member. DoubtIn says why an answer is Unknown.
+func (m *Model) Standing(guid sa.GUID, pkey sa.PKey) Standing {
+	return m.standingIn(m.partition(pkey), guid, pkey.Full())
+}
+
+func (m *Model) standingIn(p *partition, guid sa.GUID, pkey sa.PKey) Standing {
+	port := m.Port(guid)
+	s, answered := p.answers[guid]
+	if !answered && port != nil {
+		s = p.others
+	}
+	if table := m.Table(guid); table != nil {
+		s.Member = AnswerOf(table.IsIn(pkey))
+		s.Full = AnswerOf(table.IsFull(pkey))
+	}
+	if p.hasGroup == No {
+		s.Joined = No
+	}
+	if guid != m.From.GUID { // the viewpoint has read its own table from its own adapter
+		s.forget(p.spoilt | m.spoilt[guid])
+	} else {
+		s.forget(p.spoilt & AllJoins)
+	}
+	if s.Full == Yes || s.Member == Unknown && port != nil && pkey == sa.DefaultPKey {
+		s.Member = Yes
+	}
+	if s.Member == No {
+		s.Full = No
+	}
+	return s
+}
+
+func (s *Standing) forget(spoilt Topic) {
+	if spoilt&AllMembers != 0 {
+		s.Member = Unknown
+	}
+	if spoilt&AllFullness != 0 {
+		s.Full = Unknown
+	}
+	if spoilt&AllJoins != 0 {
+		s.Joined = Unknown
+	}
+}
+
+// Table returns a port's whole P_Key table, or nil if that is not known. Without
+// the SA's key, only the viewpoint's own is known.
+func (m *Model) Table(guid sa.GUID) PKeyTable {
+	if guid == m.From.GUID && len(m.From.PKeys) > 0 {
+		return m.From.PKeys
+	}
+	port := m.Port(guid)
+	if port == nil || len(port.PKeys) == 0 || m.spoilt[guid]&AllMembers != 0 {
+		return nil
+	}
+	return port.PKeys
+}
+
+// Slot0 returns the P_Key in the first slot of a port's table, with its membership
+// bit as it is there, or 0 if that is not known.
+func (m *Model) Slot0(guid sa.GUID) sa.PKey {
+	if table := m.Table(guid); table != nil {
+		return table[0]
+	}
+	return 0
+}
+
+// PKeys returns the partitions that are known to exist, the default one first. With
+// AllTables, no host has any other.
+func (m *Model) PKeys() []sa.PKey {
+	pkeys := slices.Collect(maps.Keys(m.byTable()))
+	for _, p := range m.Partitions {
+		pkeys = append(pkeys, p.PKey)
+	}
+	for _, p := range m.Foreign {
+		if len(m.Members(p.PKey).Ports) > 0 {
+			pkeys = append(pkeys, p.PKey)
+		}
+	}
+	// One more than the default P_Key is 0, which sorts first.
+	slices.SortFunc(pkeys, func(a, b sa.PKey) int { return cmp.Compare(a+1, b+1) })
+	return slices.Compact(pkeys)
+}
+
+// OwnPKeys returns the partitions of the viewpoint, the default one first. Only their
+// groups can be seen.
+func (m *Model) OwnPKeys() []sa.PKey {
+	pkeys := make([]sa.PKey, len(m.Partitions))
+	for i, p := range m.Partitions {
+		pkeys[i] = p.PKey
+	}
+	return pkeys
+}
+
+// Members returns the ports that were found in a partition, or in its group. With
+// AllMembers, it has no others.
+func (m *Model) Members(pkey sa.PKey) PortSet { return m.partition(pkey).members }
+
+// Group returns a partition's broadcast group, and whether it has one. If the group
+// changed during the run, that is Unknown, and the group is the one that was read first.
+func (m *Model) Group(pkey sa.PKey) (*Group, Answer) {
+	p := m.partition(pkey)
+	return p.group, p.hasGroup
+}
+
+// WhyOut returns why a port is not in a partition's group: NotInPartition, NoGroup,
+// a reason of Group.Refuses, or NotJoined. It returns "" for a port that is in the
+// group, and for one of which that is not known.
+func (m *Model) WhyOut(port *Port, pkey sa.PKey) mcast.Reason {
+	standing := m.Standing(port.GUID, pkey)
+	group, hasGroup := m.Group(pkey)
+	switch {
+	case standing.Member == No:
+		return NotInPartition
+	case hasGroup == No:
+		return NoGroup
+	case standing.Joined != No:
+		return ""
+	case group == nil:
+		return NotJoined
+	}
+	return cmp.Or(group.Refuses(port), NotJoined)
+}
+
+func (m *Model) indexTables() map[sa.PKey][]*Port {
+	members := map[sa.PKey][]*Port{}
+	for _, port := range m.all.Ports {
+		for _, key := range m.Table(port.GUID) {
+			// An SM may give a port both forms of a key.
+			list := members[key.Full()]
+			if key.Base() != 0 && (len(list) == 0 || list[len(list)-1] != port) {
+				members[key.Full()] = append(list, port)
+			}
+		}
+	}
+	return members
+}

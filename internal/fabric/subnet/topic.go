@@ -1,0 +1,176 @@
+package subnet
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/sa"
+)
+
+// A Topic is something that a snapshot may or may not show. Topics can be joined with |.
+type Topic uint16
+
+// These topics concern the whole fabric. Ask about them with Shows and Doubt.
+const (
+	// SomePorts are the ports that the viewpoint can talk to.
+	SomePorts Topic = 1 << iota
+	// AllPorts means that a port which the snapshot lacks is not on this subnet.
+	AllPorts
+	// AllSwitches means the same for switches and routers.
+	AllSwitches
+	// Links are the width, the speed and the peer of the ports that are shown.
+	Links
+	// AllCables means that a cable between switches which the snapshot lacks is not there.
+	AllCables
+	// AllTables are the P_Key tables of all ports. They show every partition, and each port's slot 0.
+	AllTables
+	// Managers are the subnet managers that the viewpoint can talk to.
+	Managers
+	// MulticastLIDs are the groups that are in use, and how many the switches can hold.
+	MulticastLIDs
+	// Steady means that a second look found the same subnet manager at work.
+	Steady
+	// OneSubnet means that the asking host has no port on another subnet, where a host could be.
+	OneSubnet
+)
+
+// These topics concern one partition. Ask about them with ShowsIn and DoubtIn.
+const (
+	// ItsGroup is the partition's broadcast group, or that it has none.
+	ItsGroup Topic = OneSubnet << (iota + 1)
+	// SomeMembers means that the members were looked for, though some may be hidden.
+	SomeMembers
+	// AllMembers means that Standing.Member is known for every port.
+	AllMembers
+	// AllFullness means the same for Standing.Full.
+	AllFullness
+	// AllJoins means that Standing.Joined is known for every port that may be a member.
+	AllJoins
+)
+
+const (
+	topology   = AllPorts | AllSwitches | Links | AllCables
+	standings  = AllMembers | AllFullness | AllJoins
+	everyTopic = ^Topic(0) &^ OneSubnet
+)
+
+// Shows reports whether the snapshot shows all of some topics.
+func (m *Model) Shows(topics Topic) bool { return m.hidden&topics == 0 }
+
+// Doubt returns nil if the snapshot shows all of some topics. Otherwise its Message
+// says why not, and its Hint says what would show them.
+func (m *Model) Doubt(topics Topic) *finding.Finding {
+	if m.Shows(topics) {
+		return nil
+	}
+	return m.explain(0, topics)
+}
+
+// ShowsIn is Shows for one partition.
+func (m *Model) ShowsIn(pkey sa.PKey, topics Topic) bool {
+	return m.partition(pkey).shown&topics == topics
+}
+
+// DoubtIn is Doubt for one partition. It explains each Unknown in a Standing.
+func (m *Model) DoubtIn(pkey sa.PKey, topics Topic) *finding.Finding {
+	if m.ShowsIn(pkey, topics) {
+		return nil
+	}
+	return m.explain(pkey.Full(), topics&^m.partition(pkey).shown)
+}
+
+// explain words the first gap that hides one of some topics.
+func (m *Model) explain(pkey sa.PKey, topics Topic) *finding.Finding {
+	for _, gap := range slices.Concat(m.Gaps, m.gapsOf(pkey), m.impliedGaps()) {
+		if gap.concerns(pkey) && gap.hides()&topics != 0 {
+			return new(m.word(gap))
+		}
+	}
+	return new(m.word(Gap{Kind: notAsked, PKey: pkey}))
+}
+
+// Caveats words what went wrong while the snapshot was read, as far as that touches
+// some topics. It leaves out the other partitions than pkey, unless that is 0, and
+// the ports whose description is not wanted.
+func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description string) bool) []finding.Finding {
+	var caveats []finding.Finding
+	for _, gap := range m.Gaps {
+		otherPartition := pkey != 0 && !gap.concerns(pkey)
+		harmless := gap.hides() != 0 && gap.hides()&topics == 0
+		saidElsewhere := gap.Kind == JoinsNotAsked || gap.Kind == HiddenCables && (m.has(PortsCame) || m.SilentPorts() != nil)
+		if otherPartition || harmless || saidElsewhere {
+			continue
+		}
+		if gap.Nodes != nil {
+			gap.Nodes = slices.DeleteFunc(slices.Clone(gap.Nodes), func(node string) bool { return !wanted(node) })
+			if len(gap.Nodes) == 0 {
+				continue
+			}
+		}
+		caveats = append(caveats, m.word(gap))
+	}
+	return caveats
+}
+
+// WouldShowPort reports whether the snapshot would have a port if it were on the
+// subnet. The port is one that an earlier snapshot had.
+func (m *Model) WouldShowPort(port *Port) bool {
+	return m.Port(port.GUID) != nil || m.Shows(AllPorts) && !m.cameLate[port.Socket()]
+}
+
+// WouldShowManager reports whether the snapshot would list a subnet manager if it were at work.
+func (m *Model) WouldShowManager(guid sa.GUID) bool {
+	return m.Master() != nil && (m.Shows(AllPorts) || m.Port(guid) != nil)
+}
+
+// Latecomers returns the descriptions of the ports that came up while the snapshot
+// was being read, and so are not in it. The SM may not have read a description yet.
+func (m *Model) Latecomers() []string {
+	var descriptions []string
+	for _, gap := range m.Gaps {
+		if gap.Kind == PortsCame {
+			descriptions = append(descriptions, gap.Nodes...)
+		}
+	}
+	return descriptions
+}
+
+// WouldShowCable reports whether the snapshot would have a cable between two switches
+// if it were there. Such a cable keeps both of its ends up, so a port that is up with
+// no cable in sight casts doubt only on a cable to another such port.
+func (m *Model) WouldShowCable(c Cable) bool {
+	if !m.Shows(AllSwitches|Links) || m.hidesUnknownCables {
+		return false
+	}
+	return !m.uncabled[c.A.Socket()] || !m.uncabled[c.B.Socket()]
+}
+
+// SilentPorts returns the switch ports that are up with nobody behind them, as when
+// an adapter hangs. It returns none if a port that the snapshot shows, or hides,
+// could be behind each.
+func (m *Model) SilentPorts() []End {
+	if !m.Shows(AllPorts|AllSwitches|Links) || m.has(PortsCame, SharedLID) {
+		return nil
+	}
+	if slices.ContainsFunc(m.Ports, func(port *Port) bool { return port.Peer == End{} }) {
+		return nil
+	}
+	for _, gap := range m.Gaps {
+		if gap.Kind == HiddenCables {
+			return gap.At
+		}
+	}
+	return nil
+}
+
+// IsWhole reports whether a later snapshot can be compared with this one in all
+// that a port may see.
+func (m *Model) IsWhole() bool {
+	return m.Shows(AllPorts|Links) && !m.has(NoGroupAnswer, NoMemberTable, NoJoinAnswers, GroupChanged)
+}
+
+// Supersedes reports whether the snapshot should replace an earlier one, which may be
+// nil, as the one to compare with. One that saw less would lose what changed meanwhile.
+func (m *Model) Supersedes(earlier *Snapshot) bool {
+	return m.IsWhole() || m.Shows(SomePorts) && (earlier == nil || !NewModel(earlier).IsWhole())
+}

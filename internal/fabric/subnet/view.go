@@ -1,0 +1,125 @@
+package subnet
+
+import (
+	"slices"
+	"strings"
+
+	"ipoib-agent/sa"
+)
+
+// A view is what a snapshot's gaps come to, worked out once for all questions.
+type view struct {
+	hidden Topic // the topics of the whole fabric that one of the gaps hides
+
+	spoilt   map[sa.GUID]Topic // the parts of its Standing that a port's answers do not settle
+	cameLate map[Socket]bool   // the ports that were not yet in the first list
+
+	allHaveTables bool // the P_Key table of each port in the snapshot is known
+
+	uncabled           map[Socket]bool // the switch ports that are up with no cable in sight
+	hidesUnknownCables bool            // the snapshot counts such ports, but does not say which they are
+}
+
+func (m *Model) readGaps() {
+	m.spoilt = map[sa.GUID]Topic{}
+	m.cameLate = map[Socket]bool{}
+	m.uncabled = map[Socket]bool{}
+	for _, gap := range slices.Concat(m.Gaps, m.impliedGaps()) {
+		switch gap.Kind {
+		case HiddenCables:
+			m.readHiddenCables(gap)
+			continue
+		case PortsCame:
+			for _, end := range gap.At {
+				m.cameLate[end.Socket()] = true
+			}
+		case PortsLeft, PortsStarting, SharedLID:
+			for _, port := range m.portsOfGap(gap) {
+				m.spoilt[port.GUID] |= gap.hides()
+			}
+		}
+		if gap.PKey == 0 {
+			m.hidden |= gap.hides()
+		}
+	}
+	m.allHaveTables = !slices.ContainsFunc(m.Ports, func(port *Port) bool { return m.Table(port.GUID) == nil })
+	if !m.allHaveTables {
+		m.hidden |= AllTables
+	}
+}
+
+// readHiddenCables doubts no cable if all ports with no cable in sight are on one
+// switch, since a cable between switches has an end on each.
+func (m *Model) readHiddenCables(gap Gap) {
+	for _, end := range gap.At {
+		m.uncabled[end.Socket()] = true
+	}
+	m.hidesUnknownCables = len(gap.At) < gap.Count
+	switches := map[sa.GUID]bool{}
+	for _, end := range gap.At {
+		switches[end.NodeGUID] = true
+	}
+	if m.hidesUnknownCables || len(switches) > 1 {
+		m.hidden |= AllCables
+	}
+}
+
+// portsOfGap goes by descriptions if the gap has nothing better.
+func (m *Model) portsOfGap(gap Gap) []*Port {
+	sockets := map[Socket]bool{}
+	for _, end := range gap.At {
+		sockets[end.Socket()] = true
+	}
+	descriptions := map[string]bool{}
+	if gap.At == nil {
+		for _, node := range gap.Nodes {
+			descriptions[node] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(m.Ports), func(port *Port) bool {
+		return !sockets[port.Socket()] && !descriptions[port.Node]
+	})
+}
+
+// impliedGaps returns what the source of the snapshot cannot show, however well it answers.
+func (m *Model) impliedGaps() []Gap {
+	if !m.IsFromSA() {
+		return []Gap{{Kind: topologyOnly}}
+	}
+	var gaps []Gap
+	// The SA shows a port only those that it can talk to, and every port is in the default partition.
+	if !m.From.IsFull(sa.DefaultPKey) {
+		gaps = append(gaps, Gap{Kind: fewPorts})
+	}
+	if !m.From.Keyed {
+		gaps = append(gaps, Gap{Kind: noKey})
+	}
+	if len(m.From.Elsewhere) > 0 {
+		gaps = append(gaps, Gap{Kind: OtherSubnet, Cause: strings.Join(m.From.Elsewhere, ", ")})
+	}
+	return gaps
+}
+
+// gapsOf returns what the viewpoint cannot show of one partition.
+func (m *Model) gapsOf(pkey sa.PKey) []Gap {
+	if pkey == 0 || !m.IsFromSA() {
+		return nil
+	}
+	var gaps []Gap
+	if p := m.stored[pkey]; p != nil && p.OnlyJoined {
+		gaps = append(gaps, Gap{Kind: OnlyJoined, PKey: pkey})
+	}
+	switch {
+	case m.From.IsFull(pkey):
+	case m.From.IsIn(pkey) || pkey == sa.DefaultPKey:
+		gaps = append(gaps, Gap{Kind: LimitedView, PKey: pkey})
+	default:
+		gaps = append(gaps, Gap{Kind: notAMember, PKey: pkey})
+	}
+	return gaps
+}
+
+// has reports whether a reader noted a gap of one of these kinds.
+func (m *Model) has(kinds ...GapKind) bool {
+	return slices.ContainsFunc(m.Gaps, func(g Gap) bool { return slices.Contains(kinds, g.Kind) })
+}
