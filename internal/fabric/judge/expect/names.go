@@ -1,0 +1,285 @@
+package expect
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// Names finds the ports that a name stands for. Every command resolves names here, so
+// that they mean the same everywhere. The slices that it returns must not be changed.
+type Names struct {
+	model *subnet.Model
+
+	hosts   map[string]*namesake      // by hostlist.Key
+	alike   map[string]string         // the name of a host on the fabric, by its hostlist.Likeness
+	unnamed []*subnet.Port            // the ports that could be any host's
+	twins   map[*subnet.Port]struct{} // the ports whose name several machines have
+
+	// These come from Recall.
+	recalled map[*subnet.Port]Port     // who a port was that has lost its name
+	renamed  map[string][]*subnet.Port // the ports that a host had, and that have another name now
+	gone     map[string][]Port         // the ports that a host had, and that are not in the snapshot
+}
+
+// A namesake is all ports that have one host name.
+type namesake struct {
+	ports     []*subnet.Port // in the order of their adapters
+	contested bool           // the ports are in several machines
+}
+
+// A State says what became of the search for a name.
+type State int
+
+// The states of a Match.
+const (
+	Found     State = iota
+	NotFound        // no port has the host's name, or the GUID
+	NoAdapter       // the host is there, but not the adapter or the port of that number
+	Contested       // several machines have the name, so it stands for none of them
+)
+
+// A Match is what one name stands for.
+type Match struct {
+	Name  string // "gpu01", "gpu01:mlx5_0", a GUID or "*"
+	Host  string // as it was written; for a GUID, the name of its host, if that is known
+	State State
+	Ports []*subnet.Port // empty unless the name was Found
+
+	// Doubt is nil if the name was Found, or if what it names is certainly not on the fabric.
+	Doubt *Doubt
+}
+
+// IsMapped reports whether the name stands for its ports by the word of a node name
+// map alone. Otherwise a host may have chosen the name. A GUID needs no map.
+func (m Match) IsMapped() bool {
+	return len(m.Ports) > 0 && !slices.ContainsFunc(m.Ports, func(port *subnet.Port) bool { return !port.Mapped })
+}
+
+// NewNames returns the names on a fabric.
+func NewNames(m *subnet.Model) *Names {
+	n := &Names{
+		model: m,
+		hosts: map[string]*namesake{},
+		alike: map[string]string{},
+		twins: map[*subnet.Port]struct{}{},
+	}
+	mapped := map[string]bool{}
+	for _, port := range m.Ports {
+		if port.Mapped {
+			mapped[port.Node] = true
+		}
+	}
+	for _, port := range m.Ports {
+		name := subnet.HostOf(port.Node)
+		// A port does not get a name of the map by copying it.
+		if name == "" || mapped[port.Node] && !port.Mapped {
+			n.unnamed = append(n.unnamed, port)
+			continue
+		}
+		n.add(name, port)
+	}
+	for _, host := range n.hosts {
+		n.sort(host.ports)
+		host.contested = !isOneMachine(host.ports)
+		if host.contested {
+			for _, port := range host.ports {
+				n.twins[port] = struct{}{}
+			}
+		}
+	}
+	slices.SortFunc(n.unnamed, func(a, b *subnet.Port) int { return cmp.Compare(a.GUID, b.GUID) })
+	return n
+}
+
+func (n *Names) add(name string, port *subnet.Port) {
+	key := hostlist.Key(name)
+	if n.hosts[key] == nil {
+		n.hosts[key] = &namesake{}
+		n.alike[hostlist.Likeness(name)] = name
+	}
+	n.hosts[key].ports = append(n.hosts[key].ports, port)
+}
+
+func (n *Names) sort(ports []*subnet.Port) {
+	slices.SortFunc(ports, func(a, b *subnet.Port) int {
+		return cmp.Or(compareNames(n.AdapterOf(a), n.AdapterOf(b)), a.Number-b.Number, cmp.Compare(a.GUID, b.GUID))
+	})
+}
+
+// compareNames puts mlx5_2 before mlx5_10.
+func compareNames(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
+
+// isOneMachine reports whether ports with one short name agree in their domain, and no
+// two of their adapters have one description. A node name map may name adapters alike.
+func isOneMachine(ports []*subnet.Port) bool {
+	domain := ""
+	adapters := make(map[string]sa.GUID, len(ports))
+	for _, port := range ports {
+		name, adapter, _ := strings.Cut(strings.ToLower(port.Node), " ")
+		_, own, _ := strings.Cut(name, ".")
+		domain = cmp.Or(domain, own)
+		if own != "" && own != domain {
+			return false
+		}
+		if port.Mapped {
+			continue
+		}
+		adapter = strings.TrimSpace(adapter)
+		if other, taken := adapters[adapter]; taken && other != port.NodeGUID {
+			return false
+		}
+		adapters[adapter] = port.NodeGUID
+	}
+	return true
+}
+
+// Recall adds what an earlier snapshot, or a watcher's list of lost ports, says of the
+// hosts. Either may be nil. A port that has lost its name, as in a boot, then stands for
+// the host that it was in. Call Recall at most once, and before all other methods.
+func (n *Names) Recall(earlier *subnet.Model, lost []Port) {
+	n.recalled = map[*subnet.Port]Port{}
+	n.renamed = map[string][]*subnet.Port{}
+	n.gone = map[string][]Port{}
+	seen := map[sa.GUID]bool{}
+	if earlier != nil {
+		for _, was := range earlier.Ports {
+			now := n.model.Port(was.GUID)
+			if earlier.HostName(was) != "" && (now == nil || now.Node != was.Node) {
+				seen[was.GUID] = true
+				n.recall(NewPort(earlier, was), now)
+			}
+		}
+	}
+	for _, was := range lost {
+		guid, err := strconv.ParseUint(was.GUID, 0, 64)
+		if err == nil && was.Host != "" && !seen[sa.GUID(guid)] {
+			n.recall(was, n.model.Port(sa.GUID(guid)))
+		}
+	}
+	n.unnamed = slices.DeleteFunc(n.unnamed, n.isRecalled)
+}
+
+func (n *Names) recall(was Port, now *subnet.Port) {
+	key := hostlist.Key(was.Host)
+	switch {
+	case now == nil:
+		n.gone[key] = append(n.gone[key], was)
+	case subnet.HostOf(now.Node) == "":
+		n.recalled[now] = was
+		n.add(was.Host, now)
+		n.sort(n.hosts[key].ports)
+	case hostlist.Key(subnet.HostOf(now.Node)) != key:
+		n.renamed[key] = append(n.renamed[key], now)
+	}
+}
+
+func (n *Names) isRecalled(port *subnet.Port) bool {
+	_, recalled := n.recalled[port]
+	return recalled
+}
+
+// HostOf returns the name of a port's host, or "" if no name stands for the port.
+func (n *Names) HostOf(port *subnet.Port) string {
+	if was, recalled := n.recalled[port]; recalled {
+		return was.Host
+	}
+	if _, isTwin := n.twins[port]; isTwin {
+		return ""
+	}
+	return n.model.HostName(port)
+}
+
+// AdapterOf returns the name of a port's adapter on its host, or "".
+func (n *Names) AdapterOf(port *subnet.Port) string {
+	if was, recalled := n.recalled[port]; recalled {
+		return was.Adapter
+	}
+	return port.Adapter()
+}
+
+// Unnamed returns the ports that name no host, in the order of their GUIDs.
+func (n *Names) Unnamed() []*subnet.Port { return n.unnamed }
+
+// LastSeen returns the ports that Recall knows a host to have had, and that are gone.
+func (n *Names) LastSeen(host string) []Port { return n.gone[hostlist.Key(host)] }
+
+// Resolve returns one Match for each host of a selector, or one for its GUID. The one
+// Match of "*" has every port: the caller knows which of them are named otherwise.
+func (n *Names) Resolve(s expectfile.Selector) []Match {
+	switch {
+	case s.Everyone:
+		return []Match{{Name: "*", Ports: n.model.Ports}}
+	case s.GUID != 0:
+		return []Match{n.findGUID(s.GUID)}
+	}
+	matches := make([]Match, len(s.Hosts))
+	for i, host := range s.Hosts {
+		matches[i] = n.findAdapter(host, s)
+	}
+	return matches
+}
+
+// Host returns the Match of a whole host. Names match up to the first dot, in any letter
+// case. The rest of a name counts only to choose between machines.
+func (n *Names) Host(name string) Match {
+	match := Match{Name: name, Host: name}
+	host := n.hosts[hostlist.Key(name)]
+	if host == nil {
+		match.State = NotFound
+		match.Doubt = n.doubtOfHost(name)
+		return match
+	}
+	if !host.contested {
+		match.Ports = host.ports
+		return match
+	}
+	exact := slices.DeleteFunc(slices.Clone(host.ports), func(port *subnet.Port) bool {
+		return !strings.EqualFold(subnet.HostOf(port.Node), name)
+	})
+	if strings.Contains(name, ".") && len(exact) > 0 && isOneMachine(exact) {
+		match.Ports = exact
+		return match
+	}
+	match.State = Contested
+	match.Doubt = &Doubt{Reason: MayBeUnnamed, Message: severalMachines, Hint: nameThem, Ports: host.ports}
+	return match
+}
+
+func (n *Names) findAdapter(host string, s expectfile.Selector) Match {
+	match := n.Host(host)
+	match.Name = s.Of(host)
+	if match.State != Found || s.Adapter == "" {
+		return match
+	}
+	all := match.Ports
+	match.Ports = nil
+	for _, port := range all {
+		if s.Fits(n.AdapterOf(port), port.Number) {
+			match.Ports = append(match.Ports, port)
+		}
+	}
+	if match.Ports == nil {
+		match.State = NoAdapter
+		match.Doubt = n.doubtOfAdapter(host, s.Adapter, all)
+	}
+	return match
+}
+
+func (n *Names) findGUID(guid sa.GUID) Match {
+	match := Match{Name: guid.String()}
+	if port := n.model.Port(guid); port != nil {
+		match.Host = n.HostOf(port)
+		match.Ports = []*subnet.Port{port}
+		return match
+	}
+	match.State = NotFound
+	match.Doubt = doubtOf(n.model.Doubt(subnet.AllPorts))
+	return match
+}
