@@ -12,6 +12,7 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/test/lab"
@@ -35,7 +36,7 @@ func checker(b *testing.B, ports, groups int) func() {
 	}
 	agent.New(config.Default(), agent.Options{Host: h}).RunOnce(b.Context())
 	return func() {
-		if s := agent.New(config.Default(), agent.Options{Host: h}).Check(b.Context()); s.Severity() != agent.OK {
+		if s := agent.New(config.Default(), agent.Options{Host: h}).Check(b.Context()); finding.Severity(s.Severity()) != finding.OK {
 			b.Error(s.Summary())
 		}
 	}

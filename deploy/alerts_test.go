@@ -233,7 +233,10 @@ var faultsOfAHost = []situation{
 		[]alert{{"IPoIBExpectationUnmet", critical + storageLabel + "instance=n2",
 			"[[expect]] is not met on n2: pkey=0x8010 count=1", "hosts (1): n2", "unmet-expectation"}}},
 	{"interfaces that share an IP subnet", func(_ *fleet, n []*node) {
-		n[2].editInterfaces(func(i *host.Interface) { i.SharedSubnet = mcast.Warning{Code: mcast.SharedSubnet, Message: "shared"} })
+		n[2].hook(hooks{inventory: func(i *host.Inventory) {
+			filtered := host.Link{Detours: []host.Detour{{Via: "ib0"}}, ARP: host.ARP{Filter: 1}}
+			i.Network.Links = map[string]host.Link{"ib0": filtered}
+		}})
 	}, []alert{{"IPoIBSharedSubnet", warning + "instance=n2 code=shared_subnet",
 		"n2 has an IPoIB interface that will not answer, because it shares an IP subnet with another", "", "shared_subnet"}}},
 	{"a slow PCIe link", func(_ *fleet, n []*node) {

@@ -24,6 +24,20 @@ type Link struct {
 	Addresses []netip.Prefix // without those that are link-local
 	Parent    string         // the interface that a child was made on
 	Carrier   Carrier
+	Detours   []Detour
+	ARP       ARP
+}
+
+// A Detour is an address whose packets leave through another interface of its subnet.
+type Detour struct {
+	Address netip.Prefix
+	Via     string
+}
+
+// ARP has the sysctls that decide for which addresses an interface answers.
+type ARP struct {
+	Known                    bool
+	Ignore, Filter, RPFilter uint8 // arp_ignore, arp_filter and rp_filter
 }
 
 // usable reports whether other hosts can be expected to use an address.

@@ -2,6 +2,7 @@ package finding
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"ipoib-agent/sa"
@@ -14,6 +15,19 @@ const (
 	// CheckThere is for a port that could join its group, but has not.
 	CheckThere = "the interface may be down or missing: run `ipoib-agent check` there"
 )
+
+// Raise is for an interface or a bond that is administratively down.
+func Raise(link string) string { return fmt.Sprintf("run `ip link set %s up`", ShellWord(link)) }
+
+// ShellWord makes a name from outside safe to stand in a command that a hint offers.
+func ShellWord(name string) string {
+	if plainWord.MatchString(name) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+var plainWord = regexp.MustCompile(`^[\w.+@%=:,/-]+$`)
 
 const otherManagers = ". With UFM or a manager in a switch, make the change there"
 
