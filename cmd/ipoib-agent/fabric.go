@@ -208,9 +208,9 @@ func (f *fabricFlags) ask(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot
 		return nil, err
 	}
 
-	needs := o.Needs()
+	needs := live.Options{Needs: o.Needs}
 	if f.save != "" {
-		needs = live.Everything()
+		needs.Needs = subnet.Everything
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -51,15 +51,17 @@ const (
 	PortsCame        GapKind = "ports_came"
 	PortsStarting    GapKind = "ports_starting" // the SM has not made them Active, and may not have set their P_Keys
 	SharedLID        GapKind = "shared_lid"     // the SA's tables go by LID, so they mix these ports up
+	SharedSwitchLID  GapKind = "shared_switch_lid"
 )
 
 // The source does not show it, or was not asked.
 const (
-	HiddenSwitches GapKind = "hidden_switches"
-	HiddenCables   GapKind = "hidden_cables"   // At has the switch ports that are up with no cable in sight
-	JoinsNotAsked  GapKind = "joins_not_asked" // to spare the SM's time
-	LogSpared      GapKind = "log_spared"      // single ports were not asked about, to spare the SM's log
-	Incomplete     GapKind = "incomplete"      // ibnetdiscover's output shows that it lacks a part of the fabric
+	HiddenSwitches  GapKind = "hidden_switches"
+	HiddenCables    GapKind = "hidden_cables"     // At has the switch ports that are up with no cable in sight
+	JoinsNotAsked   GapKind = "joins_not_asked"   // to spare the SM's time
+	LogSpared       GapKind = "log_spared"        // single ports were not asked about, to spare the SM's log
+	MembersNotAsked GapKind = "members_not_asked" // the same, to spare its time
+	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 
 // These follow from the rest of a snapshot, so no reader notes them.
@@ -123,6 +125,8 @@ var meanings = map[GapKind]meaning{
 		"the subnet manager has not finished setting up {ports}, whose partitions are not known yet: {hosts}", tryAgain},
 	SharedLID: {AllTables | AllMembers | AllFullness, finding.Warning,
 		"the subnet manager is in a sweep, and the SA's tables mix up {ports} with one LID: {hosts}", tryAgain},
+	SharedSwitchLID: {Links | AllCables, finding.Warning,
+		"the subnet manager is in a sweep, and the SA's tables mix up a switch and another node with one LID", tryAgain},
 
 	HiddenSwitches: {AllSwitches | AllCables | MulticastLIDs, finding.OK,
 		"the SA does not show this port the switches, so their names, the links between them and their room for multicast groups are left out",
@@ -134,6 +138,9 @@ var meanings = map[GapKind]meaning{
 	LogSpared: {AllMembers | AllFullness, finding.Warning,
 		"for {ports} it was not asked whether they are members, or full ones, because OpenSM logs a line for each \"no\"",
 		"with `sa.key_file` it logs nothing"},
+	MembersNotAsked: {AllMembers | AllFullness, finding.Warning,
+		"to spare the subnet manager, for {ports} it was not asked whether they are members, or full ones",
+		"give `sa.key_file`, with which that takes one request, or a longer `fabric.interval`"},
 	Incomplete: {AllPorts | AllSwitches | AllCables, finding.Warning, "the topology has cables to nodes that it does not list",
 		"save the whole output of `ibnetdiscover`"},
 

@@ -104,7 +104,9 @@ func (m *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 func (m *Model) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
 	guids, members := make([]sa.GUID, len(p.Members)), make(map[sa.GUID]Member, len(p.Members))
 	for i, member := range p.Members {
-		guids[i], members[member.GUID] = member.GUID, member
+		standing := m.Standing(member.GUID, p.PKey)
+		guids[i] = member.GUID
+		members[member.GUID] = Member{GUID: member.GUID, Full: standing.Full, Joined: standing.Joined}
 	}
 	ports, _ := m.Select(guids)
 	return ports, members

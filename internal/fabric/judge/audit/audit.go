@@ -11,7 +11,6 @@ import (
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/judge/changes"
-	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/sa"
@@ -29,12 +28,17 @@ type Options struct {
 }
 
 // Needs returns the least that must be asked of the SA to judge with these options.
-func (o Options) Needs() live.Options {
-	needs := live.Options{PKey: o.PKey, Fullness: func(pkey sa.PKey) bool {
-		return len(o.Nodes) > 0 || o.Since != nil || o.File != nil && o.File.Find(pkey) != nil
-	}}
-	if o.Expect == nil { // otherwise a host's verdict depends on how many others have joined
-		needs.Nodes = o.Nodes.Match
+func (o Options) Needs(m *subnet.Model) []subnet.Need {
+	var needs []subnet.Need
+	for _, pkey := range m.OwnPKeys() {
+		if o.PKey == 0 || o.PKey == pkey {
+			full := len(o.Nodes) > 0 || o.Since != nil || o.File != nil && o.File.Find(pkey) != nil
+			needs = append(needs, subnet.Need{PKey: pkey, Roster: true, Joined: true})
+			if full {
+				ports := keep(m.Ports, func(port *subnet.Port) bool { return o.Nodes.Match(port.Node) })
+				needs = append(needs, subnet.Need{PKey: pkey, Ports: ports, Full: true})
+			}
+		}
 	}
 	return needs
 }

@@ -89,7 +89,7 @@ func TestWhatIsNotKnownIsNotAnEmptyList(t *testing.T) {
 			return empty
 		}
 		all := Options{PKey: storage, Try: subnet.Group{Rate: rate40}, File: file, Expect: []string{"node1", "node2"}}
-		all.Since = read(r.T, r.first, config.Default(), live.Everything())
+		all.Since = read(r.T, r.first, config.Default(), live.Options{Needs: subnet.Everything})
 		if got := fmt.Sprint(lists(all)); got != "[findings missing changes out locked_out degraded_links differences notes]" {
 			r.Errorf("a whole view has the empty lists %s", got)
 		}

@@ -88,12 +88,12 @@ func (r *rig) look(o Options) *Report {
 
 func look(t *testing.T, host agent.Host, cfg *config.Config, o Options) *Report {
 	t.Helper()
-	return judge(t, read(t, host, cfg, o.Needs()), o)
+	return judge(t, read(t, host, cfg, live.Options{Needs: o.Needs}), o)
 }
 
 func read(t *testing.T, host agent.Host, cfg *config.Config, needs live.Options) *subnet.Snapshot {
 	t.Helper()
-	from, err := query.Choose(host, cfg, mcast.PortID{}, needs.PKey)
+	from, err := query.Choose(host, cfg, mcast.PortID{}, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

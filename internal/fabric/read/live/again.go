@@ -14,53 +14,42 @@ import (
 // every host, if the SM restarted.
 func (r *reader) lookAgain(ctx context.Context) {
 	for _, compare := range []func(context.Context) error{r.compareNodes, r.compareGroups, r.compareManager} {
-		if !r.got(compare(ctx), subnet.NoSecondLook, 0) {
+		if !r.got(compare(ctx), subnet.Gap{Kind: subnet.NoSecondLook}) {
 			return
 		}
 	}
 }
-
-// forget drops the answers about some members of a partition.
-func forget(p *subnet.Partition, spoilt func(sa.GUID) bool) {
-	for i, m := range p.Members {
-		if spoilt(m.GUID) {
-			p.Members[i] = subnet.Member{GUID: m.GUID}
-		}
-	}
-	p.Spot = slices.DeleteFunc(p.Spot, func(m subnet.Member) bool { return spoilt(m.GUID) })
-}
-
-func everyPort(sa.GUID) bool { return true }
 
 func (r *reader) compareNodes(ctx context.Context) error {
 	nodes, err := r.nodeTable(ctx)
 	if err != nil {
 		return err
 	}
-	before, now := make(map[sa.GUID]bool, len(r.Ports)), make(map[sa.GUID]bool, len(nodes))
+	lidBefore := make(map[sa.GUID]uint16, len(r.Ports))
 	for _, port := range r.Ports {
-		before[port.GUID] = true
+		lidBefore[port.GUID] = port.LID
 	}
-	came, left := subnet.Gap{Kind: subnet.PortsCame}, subnet.Gap{Kind: subnet.PortsLeft}
+	var came, left []subnet.End
+	present := make(map[sa.GUID]bool, len(nodes))
 	for _, n := range nodes {
-		if n.isHost() && !before[n.portGUID] && !now[n.portGUID] {
-			came.Nodes = append(came.Nodes, n.description)
+		lid, known := lidBefore[n.portGUID]
+		if n.isHost() && !known && !present[n.portGUID] {
+			came = append(came, n.end(n.number))
 		}
-		now[n.portGUID] = true
+		if known && lid != n.lid { // the other tables may have had either LID
+			r.tables.mixed[lid] = true
+			r.tables.mixed[n.lid] = true
+		}
+		present[n.portGUID] = true
 	}
 	for _, port := range r.Ports {
-		if !now[port.GUID] {
-			left.Nodes = append(left.Nodes, port.Node)
+		if !present[port.GUID] {
+			left = append(left, port.End)
+			r.left[port.GUID] = true
 		}
 	}
-	for _, gap := range []subnet.Gap{left, came} {
-		if gap.Nodes != nil {
-			r.Gaps = append(r.Gaps, gap)
-		}
-	}
-	for _, p := range r.Partitions {
-		forget(p, func(guid sa.GUID) bool { return !now[guid] })
-	}
+	r.noteAbout(subnet.PortsLeft, left)
+	r.noteAbout(subnet.PortsCame, came)
 	return nil
 }
 
@@ -73,9 +62,9 @@ func (r *reader) compareGroups(ctx context.Context) error {
 		return err
 	}
 	for _, p := range r.Partitions {
-		if now := groupOf(groups[mcast.BroadcastMGID(p.PKey)]); (now == nil) != (p.Group == nil) || now != nil && *now != *p.Group {
-			forget(p, everyPort)
-			r.Gaps = append(r.Gaps, subnet.Gap{Kind: subnet.GroupChanged, PKey: p.PKey})
+		now := groupOf(groups[mcast.BroadcastMGID(p.PKey)])
+		if (now == nil) != (p.Group == nil) || now != nil && *now != *p.Group {
+			r.note(subnet.Gap{Kind: subnet.GroupChanged, PKey: p.PKey})
 		}
 	}
 	return nil
@@ -85,26 +74,29 @@ func (r *reader) compareGroups(ctx context.Context) error {
 // runs of an SM can reach the same count, so lost memberships tell too.
 func (r *reader) compareManager(ctx context.Context) error {
 	restarted, err := r.joinsAreLost(ctx)
-	if before := r.Master(); before != nil && err == nil && !restarted {
-		var now []subnet.Manager
-		now, err = r.managerTable(ctx)
-		restarted = err == nil && (len(now) == 0 || !now[0].Follows(before))
+	if err != nil {
+		return err
+	}
+	if before := r.Master(); before != nil && !restarted {
+		now, err := r.managerTable(ctx)
+		if err != nil {
+			return err
+		}
+		restarted = len(now) == 0 || !now[0].Follows(before)
 		r.correctStandbys(now)
 	}
 	if restarted {
-		r.Gaps = append(r.Gaps, subnet.Gap{Kind: subnet.ManagerRestarted})
-		for _, p := range r.Partitions {
-			forget(p, everyPort)
-		}
+		r.note(subnet.Gap{Kind: subnet.ManagerRestarted})
 	}
-	return err
+	return nil
 }
 
 // correctStandbys takes the later state of a manager that seemed not to be active.
 // OpenSM lists a working standby as such for a moment in each heavy sweep.
 func (r *reader) correctStandbys(later []subnet.Manager) {
 	for i, m := range r.Managers {
-		if n := slices.IndexFunc(later, func(l subnet.Manager) bool { return l.GUID == m.GUID }); n > 0 && !m.Works() {
+		n := slices.IndexFunc(later, func(l subnet.Manager) bool { return l.GUID == m.GUID })
+		if n > 0 && !m.Works() {
 			r.Managers[i] = later[n]
 		}
 	}
@@ -114,13 +106,14 @@ func (r *reader) correctStandbys(later []subnet.Manager) {
 // reports whether most are out now. That matters only if some port was found out.
 func (r *reader) joinsAreLost(ctx context.Context) (bool, error) {
 	const sample = 5
-	var witnesses []question
+	var witnesses []membership
 	anyOut := false
 	for _, p := range r.Partitions {
-		anyOut = anyOut || slices.ContainsFunc(p.Members, func(m subnet.Member) bool { return m.Joined == subnet.No })
-		for i := 0; i < len(p.Members) && len(witnesses) < sample; i++ {
-			if p.Members[i].Joined == subnet.Yes {
-				witnesses = append(witnesses, question{p.PKey, &p.Members[i]})
+		anyOut = anyOut || p.OnlyJoined
+		for _, member := range slices.Concat(p.Members, p.Spot) {
+			anyOut = anyOut || member.Joined == subnet.No
+			if len(witnesses) < sample && member.Joined == subnet.Yes && !r.left[member.GUID] {
+				witnesses = append(witnesses, membership{p.PKey, member.GUID})
 			}
 		}
 	}
@@ -129,10 +122,11 @@ func (r *reader) joinsAreLost(ctx context.Context) (bool, error) {
 	}
 	lost := 0
 	for _, w := range witnesses {
-		joined, err := r.sa.Joined(ctx, w.pkey, w.member.GUID)
+		joined, err := r.sa.Joined(ctx, w.pkey, w.port)
 		if err != nil {
 			return false, err
-		} else if !joined {
+		}
+		if !joined {
 			lost++
 		}
 	}

@@ -12,7 +12,8 @@ import (
 
 // readGroups reads all multicast groups or, failing that, each broadcast group.
 func (r *reader) readGroups(ctx context.Context) {
-	if groups, err := r.groupTable(ctx); r.got(err, subnet.NoGroupTable, 0) {
+	groups, err := r.groupTable(ctx)
+	if r.got(err, subnet.Gap{Kind: subnet.NoGroupTable}) {
 		r.Multicast = count(groups)
 		for _, p := range r.Partitions {
 			setGroup(p, groups[mcast.BroadcastMGID(p.PKey)])
@@ -21,7 +22,7 @@ func (r *reader) readGroups(ctx context.Context) {
 	}
 	for _, p := range r.Partitions {
 		group, err := r.sa.Group(ctx, p.PKey)
-		if r.got(err, subnet.NoGroupAnswer, p.PKey) {
+		if r.got(err, subnet.Gap{Kind: subnet.NoGroupAnswer, PKey: p.PKey}) {
 			setGroup(p, group)
 		} else if query.Unanswered(err) {
 			return
@@ -37,24 +38,31 @@ func (r *reader) groupTable(ctx context.Context) (map[sa.GID]*sa.Member, error) 
 	groups := map[sa.GID]*sa.Member{}
 	for i, record := range records {
 		groups[record.MGID] = &records[i]
-		r.madeUpMTUs = r.madeUpMTUs || record.PortGID != sa.GID{} && !r.sa.NeedsKey
+		// Only a trusted request is told of members, so without the key this SA trusts every request.
+		if record.PortGID != (sa.GID{}) && !r.sa.NeedsKey {
+			r.madeUpMTUs = true
+		}
 	}
 	// With the key the table has a record for each member, and so none for an empty group.
 	for _, p := range r.Partitions {
-		if mgid := mcast.BroadcastMGID(p.PKey); r.sa.NeedsKey && groups[mgid] == nil {
-			group, err := r.sa.Group(ctx, p.PKey)
-			if err != nil {
-				return nil, err
-			} else if group != nil {
-				groups[mgid] = group
-			}
+		mgid := mcast.BroadcastMGID(p.PKey)
+		if !r.sa.NeedsKey || groups[mgid] != nil {
+			continue
+		}
+		group, err := r.sa.Group(ctx, p.PKey)
+		if err != nil {
+			return nil, err
+		}
+		if group != nil {
+			groups[mgid] = group
 		}
 	}
 	return groups, nil
 }
 
 func setGroup(p *subnet.Partition, record *sa.Member) {
-	p.Group, p.NoGroup = groupOf(record), record == nil
+	p.Group = groupOf(record)
+	p.NoGroup = record == nil
 }
 
 func groupOf(record *sa.Member) *subnet.Group {
@@ -77,13 +85,16 @@ func count(groups map[sa.GID]*sa.Member) *subnet.Multicast {
 		}
 		m.HighestLID = max(m.HighestLID, int(group.MLID)-firstLID+1)
 	}
-	m.LIDs, m.SolicitedLIDs = len(lids), len(solicited)
+	m.LIDs = len(lids)
+	m.SolicitedLIDs = len(solicited)
 	return m
 }
 
 // kindOf reads an MGID as RFC 4391, section 4, lays it out.
 func kindOf(mgid sa.GID) subnet.GroupKind {
-	switch signature, group := binary.BigEndian.Uint16(mgid[2:]), mgid.GUID(); {
+	signature := binary.BigEndian.Uint16(mgid[2:])
+	group := mgid.GUID()
+	switch {
 	case signature == 0x401b && group == 0xffffffff:
 		return subnet.Broadcast
 	case signature == 0x401b:

@@ -15,24 +15,29 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Options say how much to ask. Without the SA's key, each member of each partition
-// costs one request, and whether it is a full one another. Each field may be left zero.
+// Options say how much to ask. Each field may be left zero.
 type Options struct {
-	PKey     sa.PKey                       // only this partition
-	Nodes    func(description string) bool // only these ports, and the others of their hosts
-	Fullness func(pkey sa.PKey) bool       // where to ask who is a full member
+	// Needs says what to ask about each partition. Nil stands for subnet.Joins.
+	Needs subnet.Needs
+	// Names is the node name map by which Needs finds its ports. The snapshot keeps
+	// the descriptions that the fabric gave.
+	Names map[sa.GUID]string
 
-	// Quiet asks nothing that OpenSM would log. Without the key, only those members
-	// of a partition other than the default one are then found that have joined.
+	// Quiet is for a reader that runs again and again. It asks nothing that OpenSM
+	// would log on a healthy fabric. Without the key, it then finds only those members
+	// of a partition that have joined, that are expected, or that the group refuses.
 	Quiet bool
-	// MaxQuestions leaves out the partitions whose ports would take more requests.
+	// Outsiders carries over from one quiet run to the next.
+	Outsiders *Outsiders
+	// MaxQuestions limits the requests about single ports.
 	MaxQuestions int
 
 	Progress *Progress
-}
 
-// Everything returns the Options for a snapshot that can answer any later question.
-func Everything() Options { return Options{Fullness: func(sa.PKey) bool { return true }} }
+	PKey     sa.PKey
+	Nodes    func(string) bool
+	Fullness func(sa.PKey) bool
+}
 
 // Progress counts the questions about single ports. It may be read at any time.
 type Progress struct{ Done, Total atomic.Int64 }
@@ -43,10 +48,12 @@ type reader struct {
 	*subnet.Snapshot
 	sa *query.Conn
 
-	madeUpMTUs bool // the SA trusts every request, and gives the same MTU for all ports
+	tables     *tables
+	left       map[sa.GUID]bool // the ports that the second look did not find
+	madeUpMTUs bool             // the SA trusts every request, and gives the same MTU for all ports
 }
 
-// Read asks the SA about the fabric. What it does not tell is a gap in the
+// Read asks the SA about the fabric. What the SA does not tell is a gap in the
 // snapshot, and no error.
 func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options) (*subnet.Snapshot, error) {
 	c, err := query.Dial(from, cfg)
@@ -54,6 +61,11 @@ func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options
 		return nil, err
 	}
 	defer c.Close()
+	return ReadOn(ctx, c, o)
+}
+
+// ReadOn is Read for a caller that has more to ask on the same connection.
+func ReadOn(ctx context.Context, c *query.Conn, o Options) (*subnet.Snapshot, error) {
 	r := newReader(c, o)
 	if !r.probe(ctx) {
 		return r.Snapshot, ctx.Err()
@@ -62,8 +74,10 @@ func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options
 	r.readGroups(ctx)
 	if r.readTopology(ctx) {
 		r.readCapacities(ctx)
-		r.readMembers(ctx)
+		r.readPartitions(ctx)
 		r.lookAgain(ctx)
+		r.placeUncabledPorts(ctx)
+		r.noteTopologyGaps()
 	}
 	return r.Snapshot, ctx.Err()
 }
@@ -71,36 +85,53 @@ func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options
 // ReadTopology is Read for the ports, devices and cables alone. It costs three tables.
 func ReadTopology(ctx context.Context, c *query.Conn) (*subnet.Snapshot, error) {
 	r := newReader(c, Options{})
-	if r.probe(ctx) {
-		r.readTopology(ctx)
+	if r.probe(ctx) && r.readTopology(ctx) {
+		r.noteTopologyGaps()
 	}
 	return r.Snapshot, ctx.Err()
 }
 
 func newReader(c *query.Conn, o Options) *reader {
+	if o.Fullness != nil {
+		o.Needs = subnet.Everything
+	}
+	if o.Needs == nil {
+		o.Needs = subnet.Joins
+	}
+	if o.Outsiders == nil {
+		o.Outsiders = new(Outsiders)
+	}
 	if o.Progress == nil {
 		o.Progress = new(Progress)
 	}
-	if o.Nodes == nil {
-		o.Nodes = func(string) bool { return true }
-	}
 	s := &subnet.Snapshot{Taken: time.Now().UTC().Truncate(time.Millisecond), From: viewpoint(c.From)}
-	others := map[sa.PKey]bool{}
-	for _, key := range s.From.PKeys {
-		others[key.Full()] = true
+	for _, pkey := range partitionsOf(s.From.PKeys) {
+		s.Partitions = append(s.Partitions, &subnet.Partition{PKey: pkey})
 	}
-	delete(others, sa.DefaultPKey)
-	for _, pkey := range append([]sa.PKey{sa.DefaultPKey}, slices.Sorted(maps.Keys(others))...) {
-		if pkey.Base() != 0 && (o.PKey == 0 || o.PKey == pkey) {
-			s.Partitions = append(s.Partitions, &subnet.Partition{PKey: pkey})
+	return &reader{Options: o, Snapshot: s, sa: c, left: map[sa.GUID]bool{}}
+}
+
+// partitionsOf returns the partitions of a P_Key table. The default one, in which
+// every port is, comes first.
+func partitionsOf(table subnet.PKeyTable) []sa.PKey {
+	others := map[sa.PKey]bool{}
+	for _, key := range table {
+		if key.Base() != 0 && key.Full() != sa.DefaultPKey {
+			others[key.Full()] = true
 		}
 	}
-	return &reader{Options: o, Snapshot: s, sa: c}
+	return append([]sa.PKey{sa.DefaultPKey}, slices.Sorted(maps.Keys(others))...)
 }
 
 func viewpoint(from *query.Origin) subnet.Viewpoint {
 	port := &from.Port
-	v := subnet.Viewpoint{Device: text.Clean(port.Device), Number: port.Number, GUID: port.GID.GUID(), SMLID: port.SMLID, PKeys: trimmed(from.PKeys)}
+	v := subnet.Viewpoint{
+		Device: text.Clean(port.Device),
+		Number: port.Number,
+		GUID:   port.GID.GUID(),
+		SMLID:  port.SMLID,
+		PKeys:  trimmed(from.PKeys),
+	}
 	for _, i := range from.Interfaces {
 		if i.Up && i.On(port) {
 			v.UsesIP = append(v.UsesIP, i.PKey)
@@ -117,36 +148,54 @@ func trimmed(table []sa.PKey) []sa.PKey {
 	return table
 }
 
-// got reports whether there was no error. Otherwise it notes the gap.
-func (r *reader) got(err error, kind subnet.GapKind, pkey sa.PKey) bool {
+// got reports whether there was no error. Otherwise it notes the gap, with the error as its cause.
+func (r *reader) got(err error, gap subnet.Gap) bool {
 	if err != nil {
-		r.Gaps = append(r.Gaps, subnet.Gap{Kind: kind, PKey: pkey, Cause: text.Clean(err.Error())})
+		gap.Cause = text.Clean(err.Error())
+		r.note(gap)
 	}
 	return err == nil
 }
 
+func (r *reader) note(gap subnet.Gap) { r.Gaps = append(r.Gaps, gap) }
+
+// noteAbout notes a gap that concerns some ports of hosts, if there are any.
+func (r *reader) noteAbout(kind subnet.GapKind, ports []subnet.End) {
+	if len(ports) == 0 {
+		return
+	}
+	gap := subnet.Gap{Kind: kind, At: ports}
+	for _, port := range ports {
+		gap.Nodes = append(gap.Nodes, port.Node)
+	}
+	r.note(gap)
+}
+
 func (r *reader) probe(ctx context.Context) bool {
-	if !r.got(r.sa.Probe(ctx), subnet.NoAnswer, 0) {
+	if !r.got(r.sa.Probe(ctx), subnet.Gap{Kind: subnet.NoAnswer}) {
 		return false
 	}
-	r.From.Keyed, r.From.NeedsKey = r.sa.Keyed, r.sa.NeedsKey
+	r.From.Keyed = r.sa.Keyed
+	r.From.NeedsKey = r.sa.NeedsKey
 	if r.sa.KeyIgnored {
-		r.Gaps = append(r.Gaps, subnet.Gap{Kind: subnet.KeyIgnored, Cause: text.Clean(r.sa.KeyFile)})
+		r.note(subnet.Gap{Kind: subnet.KeyIgnored, Cause: text.Clean(r.sa.KeyFile)})
 	}
 	return true
 }
 
 func (r *reader) readManagers(ctx context.Context) {
 	managers, err := r.managerTable(ctx)
-	if r.got(err, subnet.NoManagerTable, 0) {
+	if r.got(err, subnet.Gap{Kind: subnet.NoManagerTable}) {
 		r.Managers = managers
 	}
 }
 
+// managerTable returns the subnet managers, the master first.
 func (r *reader) managerTable(ctx context.Context) ([]subnet.Manager, error) {
 	managers, err := query.Table(ctx, r.sa, query.ManagerTable, decodeManager)
-	if n := slices.IndexFunc(managers, func(m subnet.Manager) bool { return m.State == subnet.Master }); n > 0 {
-		managers[0], managers[n] = managers[n], managers[0]
+	master := slices.IndexFunc(managers, func(m subnet.Manager) bool { return m.State == subnet.Master })
+	if master > 0 {
+		managers[0], managers[master] = managers[master], managers[0]
 	}
 	return managers, err
 }

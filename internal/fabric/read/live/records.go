@@ -32,12 +32,13 @@ func decodeManager(b []byte) subnet.Manager {
 // A pkeyBlock is 32 slots of the table of the port at a LID. Its own number is
 // left out, because OpenSM writes it in the wrong byte order. Blocks come in order.
 type pkeyBlock struct {
-	lid  uint16
-	keys [32]sa.PKey
+	lid     uint16
+	isFirst bool
+	keys    [32]sa.PKey
 }
 
 func decodePKeys(b []byte) pkeyBlock {
-	block := pkeyBlock{lid: binary.BigEndian.Uint16(b)}
+	block := pkeyBlock{lid: binary.BigEndian.Uint16(b), isFirst: b[2]|b[3] == 0}
 	for i := range block.keys {
 		block.keys[i] = sa.PKey(binary.BigEndian.Uint16(b[8+2*i:]))
 	}

@@ -138,7 +138,9 @@ func FuzzNodeRecord(f *testing.F) {
 }
 
 func index(nodes []node, ports []portRecord, cables []cable) *subnet.Model {
-	s := new(subnet.Snapshot)
-	newTables(nodes, ports, cables, false).fill(s)
-	return subnet.NewModel(s)
+	r := &reader{Snapshot: new(subnet.Snapshot), tables: newTables(nodes, ports, cables, false)}
+	r.tables.whole = true
+	r.tables.fill(r.Snapshot)
+	r.noteTopologyGaps()
+	return subnet.NewModel(r.Snapshot)
 }

@@ -1,0 +1,104 @@
+package live
+
+import (
+	"context"
+	"slices"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/sa"
+)
+
+// readPartitions learns who is in each partition, and who has joined its group.
+func (r *reader) readPartitions(ctx context.Context) {
+	if r.sa.Keyed {
+		r.readWithKey(ctx)
+	} else {
+		newSurvey(r).run(ctx)
+	}
+}
+
+// needs says what the caller wants to know, now that the topology is known.
+func (r *reader) needs() []subnet.Need { return r.Needs(subnet.NewModel(r.WithNames(r.Names))) }
+
+// readWithKey takes one table for the P_Keys of all ports, and one for the members of each group.
+func (r *reader) readWithKey(ctx context.Context) {
+	if !r.got(r.readPKeyTables(ctx), subnet.Gap{Kind: subnet.NoMemberTable}) {
+		return
+	}
+	needsJoins := map[sa.PKey]bool{}
+	for _, need := range r.needs() {
+		needsJoins[need.PKey] = needsJoins[need.PKey] || need.Joined
+	}
+	r.listMembers()
+	for _, p := range r.Partitions {
+		if p.Group != nil && needsJoins[p.PKey] {
+			r.readJoins(ctx, p)
+		}
+	}
+}
+
+func (r *reader) readPKeyTables(ctx context.Context) error {
+	blocks, err := query.Table(ctx, r.sa, query.PKeyTable, decodePKeys)
+	if err != nil {
+		return err
+	}
+	tables := make(map[uint16][]sa.PKey, len(r.Ports))
+	for _, block := range blocks {
+		// Blocks come in order, so a second first block is that of another port.
+		if block.isFirst && tables[block.lid] != nil && !r.tables.planes[block.lid] {
+			r.tables.mixed[block.lid] = true
+		}
+		tables[block.lid] = append(tables[block.lid], block.keys[:]...)
+	}
+	if tables[r.sa.From.Port.LID] == nil {
+		return sa.StatusNoRecords // this port has a table, so the list lacks the adapters
+	}
+	for _, port := range r.Ports {
+		port.PKeys = slices.Clone(trimmed(tables[port.LID]))
+	}
+	return nil
+}
+
+// listMembers fills the viewpoint's partitions from the P_Key tables.
+func (r *reader) listMembers() {
+	own := map[sa.PKey]*subnet.Partition{}
+	for _, p := range r.Partitions {
+		p.Members = []subnet.Member{}
+		own[p.PKey] = p
+	}
+	add := func(p *subnet.Partition, port *subnet.Port) {
+		// An SM may give a port both forms of a key.
+		if len(p.Members) == 0 || p.Members[len(p.Members)-1].GUID != port.GUID {
+			p.Members = append(p.Members, subnet.Member{GUID: port.GUID, Full: subnet.AnswerOf(port.PKeys.IsFull(p.PKey))})
+		}
+	}
+	for _, port := range r.Ports {
+		add(own[sa.DefaultPKey], port)
+		for _, key := range port.PKeys {
+			if p := own[key.Full()]; p != nil {
+				add(p, port)
+			}
+		}
+	}
+}
+
+func (r *reader) readJoins(ctx context.Context, p *subnet.Partition) {
+	guidOf := func(b []byte) sa.GUID { return query.DecodeMember(b).PortGID.GUID() }
+	guids, err := query.Table(ctx, r.sa, query.MemberTable(p.PKey), guidOf)
+	if !r.got(err, subnet.Gap{Kind: subnet.NoJoinAnswers, PKey: p.PKey, Count: len(p.Members)}) {
+		return
+	}
+	joined := setOf(guids)
+	for i, member := range p.Members {
+		p.Members[i].Joined = subnet.AnswerOf(joined[member.GUID])
+	}
+}
+
+func setOf(guids []sa.GUID) map[sa.GUID]bool {
+	set := make(map[sa.GUID]bool, len(guids))
+	for _, guid := range guids {
+		set[guid] = true
+	}
+	return set
+}

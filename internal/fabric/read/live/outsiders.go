@@ -1,0 +1,33 @@
+package live
+
+import (
+	"maps"
+	"time"
+
+	"ipoib-agent/sa"
+)
+
+// Outsiders remembers the ports that turned out not to be in a partition, so that
+// OpenSM logs the question about each once an hour, and not at every run. The zero
+// value is ready. Only one run may use it at a time.
+type Outsiders struct {
+	asked map[membership]time.Time
+}
+
+type membership struct {
+	pkey sa.PKey
+	port sa.GUID
+}
+
+func (o *Outsiders) add(pkey sa.PKey, port sa.GUID, now time.Time) {
+	if o.asked == nil {
+		o.asked = map[membership]time.Time{}
+	}
+	maps.DeleteFunc(o.asked, func(m membership, _ time.Time) bool { return !o.has(m.pkey, m.port, now) })
+	o.asked[membership{pkey, port}] = now
+}
+
+func (o *Outsiders) has(pkey sa.PKey, port sa.GUID, now time.Time) bool {
+	asked, found := o.asked[membership{pkey, port}]
+	return found && now.Sub(asked).Abs() < time.Hour
+}

@@ -1,0 +1,79 @@
+package live
+
+import (
+	"context"
+	"slices"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// askJoins asks who is in each group. OpenSM logs none of these questions. A partition
+// that would take too many is left out whole, since half an answer settles little.
+func (s *survey) askJoins(ctx context.Context, own []*sheet) {
+	var questions []*question
+	var leftOut []*sheet
+	for _, sheet := range own {
+		if sheet.Group == nil || sheet.rosterFailed {
+			continue
+		}
+		ports := s.portsFor(sheet, func(need subnet.Need) bool { return need.Joined })
+		isSweep := sheet.roster == nil && len(ports) == len(s.Ports)
+		if len(ports) > s.questionsLeft || isSweep && len(ports) > s.sweepsLeft {
+			s.note(subnet.Gap{Kind: subnet.JoinsNotAsked, PKey: sheet.PKey})
+			leftOut = append(leftOut, sheet)
+			continue
+		}
+		if isSweep {
+			sheet.sweptJoins = true
+			s.sweepsLeft -= len(ports)
+		}
+		s.questionsLeft -= len(ports)
+		questions = append(questions, questionsAbout(sheet, ports)...)
+	}
+	if s.putJoins(ctx, questions) && leftOut != nil {
+		s.seekHostsInNoGroup(ctx, own, leftOut)
+	}
+}
+
+// seekHostsInNoGroup asks about the hosts that were found in no group, in the partitions
+// that were left out. Only then is it known that they have no IPoIB.
+func (s *survey) seekHostsInNoGroup(ctx context.Context, own, leftOut []*sheet) {
+	found := map[subnet.Machine]bool{}
+	for _, sheet := range own {
+		for guid, answer := range sheet.answers {
+			if answer.Joined == subnet.Yes {
+				found[s.model.MachineOf(s.model.Port(guid))] = true
+			}
+		}
+	}
+	var questions []*question
+	for _, sheet := range leftOut {
+		ports := s.portsFor(sheet, func(need subnet.Need) bool { return need.Joined })
+		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool { return found[s.model.MachineOf(s.model.Port(port.GUID))] })
+		if len(ports) <= min(s.questionsLeft, s.sweepsLeft) {
+			s.questionsLeft -= len(ports)
+			s.sweepsLeft -= len(ports)
+			questions = append(questions, questionsAbout(sheet, ports)...)
+		}
+	}
+	s.putJoins(ctx, questions)
+}
+
+// putJoins reports whether every question got its answer.
+func (s *survey) putJoins(ctx context.Context, questions []*question) bool {
+	err := s.putAll(questions, func(q *question) error {
+		joined, err := s.sa.Joined(ctx, q.sheet.PKey, q.port.GUID)
+		if err == nil {
+			q.answer.Joined = subnet.AnswerOf(joined)
+		}
+		return err
+	})
+	unanswered := map[sa.GUID]bool{}
+	for _, q := range questions {
+		if q.answer.Joined == subnet.Unknown {
+			unanswered[q.port.GUID] = true
+		}
+	}
+	return s.got(err, subnet.Gap{Kind: subnet.NoJoinAnswers, Count: len(unanswered)})
+}

@@ -1,0 +1,140 @@
+package live
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/sa"
+)
+
+// askFullness asks about the needs whose answers are expected to be yes, or about the
+// others. Only a full member has a path to itself.
+func (s *survey) askFullness(ctx context.Context, expected bool) {
+	var questions []*question
+	for _, sheet := range s.sheets {
+		// With no full member to start from, this is also the only way to find a member.
+		noWitness := s.fullMemberOf(sheet) == nil && !expected
+		ports := s.portsFor(sheet, func(need subnet.Need) bool {
+			return need.Expected == expected && (need.Full || need.Member && noWitness)
+		})
+		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool { return sheet.known(port.GUID).Full != subnet.Unknown })
+		if !sheet.rosterFailed {
+			questions = append(questions, questionsAbout(sheet, ports)...)
+		}
+	}
+	s.putPaths(ctx, questions, subnet.NoFullnessAnswers,
+		func(q *question) *subnet.Port { return q.port },
+		func(q *question, found subnet.Answer) { q.answer.Full = found })
+}
+
+// askMembership is askFullness for members of either kind. A full member has a path to each.
+func (s *survey) askMembership(ctx context.Context, expected bool) {
+	var questions []*question
+	witnesses := map[*sheet]*subnet.Port{}
+	for _, sheet := range s.sheets {
+		ports := s.portsFor(sheet, func(need subnet.Need) bool { return need.Expected == expected && need.Member })
+		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool { return sheet.known(port.GUID).Member != subnet.Unknown })
+		if len(ports) == 0 || sheet.rosterFailed {
+			continue
+		}
+		witnesses[sheet] = s.fullMemberOf(sheet)
+		if witnesses[sheet] != nil {
+			questions = append(questions, questionsAbout(sheet, ports)...)
+		}
+	}
+	s.putPaths(ctx, questions, subnet.NoMemberAnswers,
+		func(q *question) *subnet.Port { return witnesses[q.sheet] },
+		func(q *question, found subnet.Answer) { q.answer.Member = found })
+}
+
+// askRefusedPorts asks whether the ports that a group would refuse are members of its
+// partition, where there is no roster. Without that, a server with a bad cable would
+// look like any port outside the partition.
+func (s *survey) askRefusedPorts(ctx context.Context, own []*sheet) {
+	var questions []*question
+	for _, sheet := range own {
+		if sheet.Group != nil && sheet.roster == nil && !sheet.rosterFailed && sheet.wantsRoster() {
+			questions = append(questions, questionsAbout(sheet, s.refusedPorts(sheet))...)
+		}
+	}
+	self := s.model.Port(s.From.GUID)
+	if self == nil {
+		return
+	}
+	s.putPaths(ctx, questions, subnet.NoMemberAnswers,
+		func(*question) *subnet.Port { return self },
+		func(q *question, found subnet.Answer) {
+			if s.From.IsFull(q.sheet.PKey) {
+				q.answer.Member = found
+			} else {
+				q.answer.Full = found // a limited member has paths only to the full ones
+			}
+		})
+	for _, q := range questions {
+		if q.answer.Member == subnet.No || q.answer.Full == subnet.No {
+			s.Outsiders.add(q.sheet.PKey, q.port.GUID, s.Taken)
+		}
+	}
+}
+
+// refusedPorts returns the ports that are worth the question. If a group refuses many,
+// those are older hosts that were never meant to be in it, unless their link is degraded.
+func (s *survey) refusedPorts(sheet *sheet) []*subnet.Port {
+	const few = 32
+	refused := s.model.All().LockedOut(*sheet.Group)
+	return slices.DeleteFunc(slices.Clone(refused), func(port *subnet.Port) bool {
+		known := sheet.known(port.GUID)
+		return known.Member != subnet.Unknown || known.Joined == subnet.Yes ||
+			len(refused) > few && !s.model.Degraded(port.Link, port.Possible) ||
+			s.Outsiders.has(sheet.PKey, port.GUID, s.Taken)
+	})
+}
+
+// putPaths asks whether there is a path to the port of each question, within the limits.
+func (s *survey) putPaths(ctx context.Context, questions []*question, ifUnanswered subnet.GapKind,
+	from func(*question) *subnet.Port, enter func(*question, subnet.Answer),
+) {
+	within := min(len(questions), s.questionsLeft)
+	for _, q := range questions[within:] {
+		s.skipped[subnet.MembersNotAsked][q.port.GUID] = true
+	}
+	questions = questions[:within]
+	s.questionsLeft -= within
+
+	var misses atomic.Int64
+	err := s.putAll(questions, func(q *question) error {
+		if s.From.Logged+int(misses.Load()) >= s.logLimit {
+			q.outcome = spared
+			return nil
+		}
+		path, err := s.sa.PathBetween(ctx, endpoint(from(q)), endpoint(q.port), q.sheet.PKey)
+		if err != nil {
+			return err
+		}
+		if path == nil {
+			misses.Add(1)
+		}
+		q.outcome = answered
+		enter(q, subnet.AnswerOf(path != nil))
+		return nil
+	})
+	s.From.Logged += int(misses.Load())
+
+	unanswered := map[sa.GUID]bool{}
+	for _, q := range questions {
+		switch q.outcome {
+		case spared:
+			s.skipped[subnet.LogSpared][q.port.GUID] = true
+		case open:
+			unanswered[q.port.GUID] = true
+		}
+	}
+	s.got(err, subnet.Gap{Kind: ifUnanswered, Count: len(unanswered)})
+}
+
+func endpoint(port *subnet.Port) query.Endpoint {
+	return query.Endpoint{GUID: port.GUID, LID: port.LID}
+}
