@@ -27,7 +27,12 @@ func (f *Fabric) Dial(node string) *Client {
 	transport, err := n.Transport()
 	must(f.tb, err)
 	to := sa.Address{LID: port.SMLID, QP: sa.DefaultQP, QKey: sa.DefaultQKey}
-	return &Client{sa.NewClient(transport, 16, new(sa.Meter)), sa.Call{To: to, Timeout: 5 * time.Second, Retries: 3}, port, n}
+	return &Client{
+		Client: sa.NewClient(transport, 16, new(sa.Meter)),
+		Call:   sa.Call{To: to, Timeout: 5 * time.Second, Retries: 10},
+		Port:   port,
+		node:   n,
+	}
 }
 
 // Close detaches from the node.
@@ -41,7 +46,12 @@ const JoinMask = sa.MaskMGID | sa.MaskPortGID | sa.MaskPKey | sa.MaskJoinState
 
 // JoinRecord is the record with which a port joins or leaves a broadcast group.
 func (c *Client) JoinRecord(port sa.GUID, pkey sa.PKey) sa.Member {
-	return sa.Member{MGID: mcast.BroadcastMGID(pkey), PortGID: sa.NewGID(c.Port.GID.Prefix(), port), PKey: pkey, JoinState: sa.FullMember}
+	return sa.Member{
+		MGID:      mcast.BroadcastMGID(pkey),
+		PortGID:   sa.NewGID(c.Port.GID.Prefix(), port),
+		PKey:      pkey,
+		JoinState: sa.FullMember,
+	}
 }
 
 // Leave takes a node's port out of a group that it joined itself, as Linux does
@@ -53,7 +63,8 @@ func (f *Fabric) Leave(node string, pkey sa.PKey) {
 	defer c.Close()
 	record := c.JoinRecord(c.Port.GID.GUID(), pkey)
 	request := sa.Message{Method: methodDelete, Attribute: sa.AttrMember, Mask: JoinMask, Data: record.Encode()}
-	must(f.tb, c.node.Write(&ibsim.Packet{DLID: c.Call.To.LID, DestQP: sa.DefaultQP, SrcQP: sa.DefaultQP, MAD: request.Encode()}))
+	packet := ibsim.Packet{DLID: c.Call.To.LID, DestQP: sa.DefaultQP, SrcQP: sa.DefaultQP, MAD: request.Encode()}
+	must(f.tb, c.node.Write(&packet))
 	Eventually(f.tb, node+" to leave", func() bool {
 		_, err := c.Get(f.tb.Context(), c.Call, record, sa.MaskMGID|sa.MaskPortGID)
 		return errors.Is(err, sa.StatusNoRecords)

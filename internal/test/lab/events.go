@@ -1,12 +1,25 @@
 package lab
 
-import "syscall"
+import (
+	"strings"
+	"syscall"
+)
 
 // QuickFailover is lines for opensm.conf with which a standby takes over in two seconds.
 const QuickFailover = "sminfo_polling_timeout 200\npolling_retry_number 10\n"
 
+// AwaitSweep waits for the heavy sweep that cause starts.
+func (sm *SM) AwaitSweep(cause func()) {
+	sm.tb.Helper()
+	sweeps := func() int { return strings.Count(sm.Log(), "SUBNET UP") }
+	before := sweeps()
+	cause()
+	Eventually(sm.tb, "a heavy sweep", func() bool { return sweeps() > before })
+}
+
 // Sweep returns once a master has taken in all that happened before, a new
-// partitions.conf too. The first sweep to end may have begun too early.
+// partitions.conf too. It sweeps twice, since the first sweep to end may have
+// begun too early.
 func (sm *SM) Sweep() {
 	sm.tb.Helper()
 	for range 2 {
@@ -14,16 +27,10 @@ func (sm *SM) Sweep() {
 	}
 }
 
-// A dying SM swallows packets, and ibsim never times those out. The other SM would
-// wait for ever, so in these two it sleeps meanwhile.
-
 // StopStandby stops a standby, and waits for the master to notice.
 func (f *Fabric) StopStandby(standby *SM) {
 	f.tb.Helper()
-	f.SM.Sweep()
-	f.SM.Signal(syscall.SIGSTOP)
 	standby.Stop()
-	f.SM.Signal(syscall.SIGCONT)
 	f.SM.Sweep()
 }
 
@@ -31,9 +38,6 @@ func (f *Fabric) StopStandby(standby *SM) {
 func (f *Fabric) FailOver(standby *SM) {
 	f.tb.Helper()
 	f.SM.Sweep()
-	standby.Signal(syscall.SIGSTOP)
-	f.Run("standby", "sminfo", "--timeout", "10000") // the standby's last poll is answered before this
 	f.StopSM()
-	standby.Signal(syscall.SIGCONT)
 	standby.Await("SUBNET UP")
 }

@@ -115,11 +115,17 @@ func (f *Fabric) Agent(node string, args ...string) *exec.Cmd {
 func (f *Fabric) Console(command string) {
 	f.tb.Helper()
 	const prompt = "sim> "
-	Eventually(f.tb, "ibsim's prompt", func() bool { return strings.Contains(f.sim.Log(), prompt) })
+	f.AwaitSimulator(prompt)
 	before := strings.Count(f.sim.Log(), prompt)
 	_, err := fmt.Fprintln(f.console, command)
 	must(f.tb, err)
 	Eventually(f.tb, command, func() bool { return strings.Count(f.sim.Log(), prompt) > before })
+}
+
+// AwaitSimulator waits for the simulator to print some words.
+func (f *Fabric) AwaitSimulator(words string) {
+	f.tb.Helper()
+	Eventually(f.tb, "ibsim to print "+words, func() bool { return strings.Contains(f.sim.Log(), words) })
 }
 
 // Unplug pulls a node's cable.
@@ -132,7 +138,8 @@ func (f *Fabric) Replug(node string) { f.Console(fmt.Sprintf("ReLink %q[1]", nod
 // undoes that unless it has the option "force_link_width 0".
 func (f *Fabric) EnableLanes(node string, lanes int) {
 	f.tb.Helper()
-	f.Run("standby", "ibportstate", fmt.Sprint(f.Port(node).LID), "1", "width", map[int]string{1: "1", 4: "2"}[lanes])
+	widthCodes := map[int]string{1: "1", 4: "2"}
+	f.Run("standby", "ibportstate", "--timeout", "30000", fmt.Sprint(f.Port(node).LID), "1", "width", widthCodes[lanes])
 }
 
 // SetPartitions rewrites partitions.conf. A running SM reads it on SIGHUP.

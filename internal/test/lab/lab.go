@@ -22,7 +22,7 @@ import (
 )
 
 // patience is how long a condition may take on a machine that is very busy.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // Eventually waits for a condition, and fails the test if it never holds.
 func Eventually(tb testing.TB, what string, holds func() bool) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // An SM is a running OpenSM.
@@ -35,15 +36,7 @@ func (f *Fabric) StopSM() { f.SM.Stop() }
 // StartStandby starts a second subnet manager, of lower priority.
 func (f *Fabric) StartStandby() *SM {
 	f.tb.Helper()
-	// ibsim loses a packet for an SM that is still starting, and never times it
-	// out. The master would wait for that answer for ever, so it sleeps meanwhile.
-	f.SM.Signal(syscall.SIGSTOP)
 	sm := f.startSM("standby", 1)
-	Eventually(f.tb, "the standby to answer", func() bool {
-		probe := f.Command("standby", "smpquery", "--Direct", "portinfo", "0")
-		return strings.Contains(Output(f.tb, probe), "IsSM\n")
-	})
-	f.SM.Signal(syscall.SIGCONT)
 	sm.Await("Entering STANDBY state")
 	return sm
 }
@@ -55,13 +48,30 @@ func (f *Fabric) startSM(node string, priority int) *SM {
 		"-f", logFile, "-d2", "-p", strconv.Itoa(priority))
 	cache := filepath.Join(f.dir, node) // kept across restarts, as are the LIDs in it
 	must(f.tb, os.MkdirAll(cache, 0o755))
-	cmd.Env = append(cmd.Env, "OSM_CACHE_DIR="+cache, "OSM_TMP_DIR="+cache, "LD_PRELOAD="+segmenter(f.tb)+":"+f.preload)
-	return &SM{Spawn(f.tb, cmd), logFile}
+	preload := kernelStandIns(f.tb) + ":" + f.preload
+	cmd.Env = append(cmd.Env, "OSM_CACHE_DIR="+cache, "OSM_TMP_DIR="+cache, "LD_PRELOAD="+preload)
+	sm := &SM{Spawn(f.tb, cmd), logFile}
+	f.tb.Cleanup(func() {
+		if f.tb.Failed() {
+			f.tb.Logf("the log of OpenSM on %s ends with:\n%s", node, tail(sm.Log()))
+		}
+	})
+	return sm
 }
 
 // Stop ends OpenSM. Now and then the simulator's library deadlocks in its exit
 // handler, after OpenSM has done all its work. So it is no fault if it must be killed.
-func (sm *SM) Stop() { sm.end(syscall.SIGTERM) }
+func (sm *SM) Stop() {
+	sm.tb.Helper()
+	Eventually(sm.tb, "OpenSM to end its work", func() bool {
+		// If the signal comes just before OpenSM goes to sleep, it sleeps on. So repeat it.
+		sm.Signal(syscall.SIGTERM)
+		return sm.endsWithin(100*time.Millisecond) || strings.Contains(sm.Log(), "Exiting SM")
+	})
+	if !sm.endsWithin(10 * time.Second) {
+		sm.Process.Stop(syscall.SIGKILL)
+	}
+}
 
 // Log returns OpenSM's log file.
 func (sm *SM) Log() string {

@@ -1,8 +1,6 @@
 package lab
 
 import (
-	"strings"
-
 	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/sa"
 )
@@ -16,13 +14,4 @@ func (f *Fabric) PKeyTable(node string) []sa.PKey {
 	table, err := n.PKeys()
 	must(f.tb, err)
 	return table
-}
-
-// AwaitSweep waits for the heavy sweep that cause starts.
-func (sm *SM) AwaitSweep(cause func()) {
-	sm.tb.Helper()
-	sweeps := func() int { return strings.Count(sm.Log(), "SUBNET UP") }
-	before := sweeps()
-	cause()
-	Eventually(sm.tb, "a heavy sweep", func() bool { return sweeps() > before })
 }

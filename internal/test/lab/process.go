@@ -36,7 +36,7 @@ func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	tb.Cleanup(func() {
 		p.Stop(syscall.SIGKILL)
 		if log := p.Log(); tb.Failed() && log != "" {
-			tb.Logf("%s ended with:\n%s", filepath.Base(cmd.Path), log[max(0, len(log)-4000):])
+			tb.Logf("%s ended with:\n%s", filepath.Base(cmd.Path), tail(log))
 		}
 	})
 	return p
@@ -62,7 +62,8 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Signal sends a signal, unless the program has already ended. After SIGSTOP it
 // waits for every thread to stop: on a busy machine, some go on for a while.
 func (p *Process) Signal(sig syscall.Signal) {
-	if err := p.cmd.Process.Signal(sig); err == nil && sig == syscall.SIGSTOP {
+	err := p.cmd.Process.Signal(sig)
+	if err == nil && sig == syscall.SIGSTOP {
 		_ = unix.Waitid(unix.P_PID, p.PID(), new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
 	}
 }
@@ -70,21 +71,23 @@ func (p *Process) Signal(sig syscall.Signal) {
 // Stop sends a signal and returns the exit code, which is -1 if the signal was fatal.
 func (p *Process) Stop(sig syscall.Signal) int {
 	p.tb.Helper()
-	if !p.end(sig) {
+	p.Signal(sig)
+	if !p.endsWithin(patience) {
 		p.tb.Errorf("%s did not end on %s", filepath.Base(p.cmd.Path), unix.SignalName(sig))
+		p.Signal(syscall.SIGKILL)
+		<-p.exited
 	}
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// end reports whether the signal ended the program. If not, it kills it.
-func (p *Process) end(sig syscall.Signal) bool {
-	p.Signal(sig)
+func (p *Process) endsWithin(limit time.Duration) bool {
 	select {
 	case <-p.exited:
 		return true
-	case <-time.After(patience):
-		p.Signal(syscall.SIGKILL)
-		<-p.exited
+	case <-time.After(limit):
 		return false
 	}
 }
+
+// tail returns as much of a log as is worth showing when a test fails.
+func tail(log string) string { return log[max(0, len(log)-4000):] }

@@ -28,7 +28,7 @@ func (f *Fabric) IsMember(node string, pkey sa.PKey) bool {
 
 func (f *Fabric) queryRate(node string, pkey sa.PKey, args ...string) rate.Rate {
 	f.tb.Helper()
-	args = append([]string{"MCMR", "-t", "10000", "--mgid", mcast.BroadcastMGID(pkey).String()}, args...)
+	args = append([]string{"MCMR", "-t", "30000", "--mgid", mcast.BroadcastMGID(pkey).String()}, args...)
 	match := rateField.FindStringSubmatch(f.Run(node, "saquery", args...))
 	if match == nil {
 		return 0
