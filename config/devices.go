@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/glob"
+	"ipoib-agent/internal/base/tomlfile"
 	"ipoib-agent/mcast"
 )
 
@@ -39,33 +40,43 @@ func isGlob(s string) bool {
 }
 
 func deviceGlobs(value any) ([]string, error) {
-	items := asList(value)
+	items := tomlfile.List(value)
 	if len(items) == 0 {
 		return nil, errors.New(`the list is empty, which leaves nothing to watch; ["*"] is all devices`)
 	}
 	var entries []string
 	includesAny := false
 	for _, item := range items {
-		entry, _ := quoted(item)
-		name, excludes := strings.CutPrefix(entry, "!")
-		name = strings.TrimSpace(name)
-		pattern, port, hasPort := strings.Cut(name, "/")
-		number, _ := strconv.ParseUint(port, 10, 8)
-		switch {
-		case !isGlob(pattern):
-			return nil, fmt.Errorf(`%s is not one device name or glob; write a list such as ["mlx5_*", "!mlx5_1", "!mlx5_2/2"]`, show(item))
-		case hasPort && !excludes:
-			return nil, fmt.Errorf(`%s names a port; name the device, and leave out its other ports with "!", as in ["mlx4_0", "!mlx4_0/2"]`, show(item))
-		case hasPort && (number == 0 || port[0] == '0'):
-			return nil, fmt.Errorf(`%s has no port number from 1 to 255 after the slash`, show(item))
-		case excludes:
-			entries = append(entries, "!"+name)
-		default:
-			entries, includesAny = append(entries, name), true
+		written, _ := tomlfile.String(item)
+		entry, err := deviceEntry(written)
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", tomlfile.Show(item), err)
 		}
+		entries = append(entries, entry)
+		includesAny = includesAny || entry[0] != '!'
 	}
 	if !includesAny {
 		entries = slices.Insert(entries, 0, "*")
 	}
 	return entries, nil
+}
+
+// deviceEntry checks one item of the list. Its error is meant to follow the item.
+func deviceEntry(written string) (string, error) {
+	name, excludes := strings.CutPrefix(written, "!")
+	name = strings.TrimSpace(name)
+	pattern, port, hasPort := strings.Cut(name, "/")
+	number, _ := strconv.ParseUint(port, 10, 8)
+	switch {
+	case !isGlob(pattern):
+		return "", errors.New(`is not one device name or glob; write a list such as ["mlx5_*", "!mlx5_1", "!mlx5_2/2"]`)
+	case hasPort && !excludes:
+		return "", errors.New(`names a port; name the device, and leave out its other ports with "!", ` +
+			`as in ["mlx4_0", "!mlx4_0/2"]`)
+	case hasPort && (number == 0 || port[0] == '0'):
+		return "", errors.New("has no port number from 1 to 255 after the slash")
+	case excludes:
+		return "!" + name, nil
+	}
+	return name, nil
 }

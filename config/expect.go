@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/glob"
+	"ipoib-agent/internal/base/tomlfile"
+	"ipoib-agent/internal/ib/ibtoml"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -15,7 +17,11 @@ import (
 const maxExpectations = 256
 
 // The MTUs that an IPoIB interface can have.
-const smallestIPMTU, largestDatagramMTU, largestIPoIBMTU = 68, 4092, 65520
+const (
+	smallestIPMTU      = 68
+	largestDatagramMTU = 4092
+	largestIPoIBMTU    = 65520
+)
 
 // An Expectation is an [[expect]]: interfaces that the host must have, up and in
 // their group. A zero field asks for nothing.
@@ -35,7 +41,7 @@ func (e Expectation) Concerns(name string, pkey sa.PKey) bool {
 	return (e.Interface == "" || glob.Match(e.Interface, name)) && (e.PKey == 0 || e.PKey == pkey)
 }
 
-// String is the same on all hosts that expect the same: "interface=ib* count=2".
+// String returns words such as "interface=ib* count=2". Equal expectations give equal words.
 func (e Expectation) String() string {
 	var words []string
 	add := func(isSet bool, key string, value any) {
@@ -54,29 +60,33 @@ func (e Expectation) String() string {
 	return strings.Join(words, " ")
 }
 
-func (k *checker) expectationKeys(e *Expectation) setters {
-	return setters{
-		"interface":     into(&e.Interface, interfaceGlob),
-		"pkey":          into(&e.PKey, k.pkey),
-		"count":         into(&e.Count, integer[int](1, 4096)),
-		"min_port_rate": into(&e.MinPortRate, portRate),
-		"min_mtu":       into(&e.MinMTU, integer[int](smallestIPMTU, largestIPoIBMTU)),
-		"mode":          into(&e.Mode, either("datagram", "connected")),
-		"address":       into(&e.Address, subnet),
-		"membership":    into(&e.Membership, either(mcast.Full, mcast.Limited)),
+func expectationKeys(file *tomlfile.File, e *Expectation) tomlfile.Keys {
+	return tomlfile.Keys{
+		"interface":     tomlfile.Into(&e.Interface, interfaceGlob),
+		"pkey":          tomlfile.Into(&e.PKey, ibtoml.PKey(file)),
+		"count":         tomlfile.Into(&e.Count, tomlfile.Integer[int](1, 4096)),
+		"min_port_rate": tomlfile.Into(&e.MinPortRate, ibtoml.Rate),
+		"min_mtu":       tomlfile.Into(&e.MinMTU, tomlfile.Integer[int](smallestIPMTU, largestIPoIBMTU)),
+		"mode":          tomlfile.Into(&e.Mode, tomlfile.OneOf("datagram", "connected")),
+		"address":       tomlfile.Into(&e.Address, subnet),
+		"membership":    tomlfile.Into(&e.Membership, tomlfile.OneOf[string](mcast.Full, mcast.Limited)),
 	}
 }
 
-func (k *checker) expectations(value any) (all []Expectation) {
-	for i, table := range k.tables("expect", value, maxExpectations) {
-		e, name := Expectation{Count: 1}, fmt.Sprintf("[[expect]] %d: ", i+1)
-		k.table(name, table, k.expectationKeys(&e))
-		// No host could meet these, and so the whole cluster would be drained.
+func readExpectations(file *tomlfile.File, entries []*tomlfile.Table) []Expectation {
+	var all []Expectation
+	for _, entry := range entries {
+		e := Expectation{Count: 1}
+		entry.Apply(expectationKeys(file, &e))
+
+		// No host could meet the next two, and so the whole cluster would be drained.
 		if e.Count > 1 && e.Interface != "" && !strings.ContainsAny(e.Interface, "*?[") {
-			k.problem(name+"count", `only one interface can be called %q; for several, write a glob such as "ib*"`, e.Interface)
+			entry.Problemf("count", `only one interface can be called %s; for several, write a glob such as "ib*"`,
+				tomlfile.Show(e.Interface))
 		}
 		if e.Mode == "datagram" && e.MinMTU > largestDatagramMTU {
-			k.problem(name+"min_mtu", "in datagram mode an interface's MTU is at most %d, which is 4 bytes below the group's", largestDatagramMTU)
+			entry.Problemf("min_mtu", "in datagram mode an interface's MTU is at most %d, "+
+				"which is 4 bytes below the group's", largestDatagramMTU)
 		}
 		if !slices.Contains(all, e) {
 			all = append(all, e)
@@ -86,39 +96,23 @@ func (k *checker) expectations(value any) (all []Expectation) {
 }
 
 func interfaceGlob(value any) (string, error) {
-	pattern, _ := quoted(value)
+	pattern, _ := tomlfile.String(value)
 	if !isGlob(pattern) {
-		return "", fmt.Errorf(`%s is not one interface name or glob, such as "ib0" or "ib*"`, show(value))
+		return "", fmt.Errorf(`%s is not one interface name or glob, such as "ib0" or "ib*"`, tomlfile.Show(value))
 	}
 	return pattern, nil
-}
-
-func portRate(value any) (rate.Rate, error) {
-	r, err := rate.Parse(scalar(value))
-	if err != nil {
-		return 0, fmt.Errorf(`%s is not a rate: write Gb/s (200, "100G") or a link ("HDR", "4xEDR"); `+"`ipoib-agent rates` lists them", show(value))
-	}
-	return r, nil
-}
-
-func either(a, b string) func(any) (string, error) {
-	return func(value any) (string, error) {
-		if s := scalar(value); s == a || s == b {
-			return s, nil
-		}
-		return "", fmt.Errorf("%s is not %q or %q", show(value), a, b)
-	}
 }
 
 // subnet demands the prefix length. Without it, "10.1.0.0" would be one address
 // that no host has, and the whole cluster would be drained.
 func subnet(value any) (string, error) {
-	p, err := netip.ParsePrefix(strings.ReplaceAll(scalar(value), " ", ""))
+	p, err := netip.ParsePrefix(strings.ReplaceAll(tomlfile.Scalar(value), " ", ""))
 	switch {
 	case err != nil || p.Addr().Is4In6():
-		return "", fmt.Errorf(`%s is not a subnet with its length, such as "10.1.0.0/16"; for one address, write "10.1.2.3/32"`, show(value))
+		return "", fmt.Errorf(`%s is not a subnet with its length, such as "10.1.0.0/16"; `+
+			`for one address, write "10.1.2.3/32"`, tomlfile.Show(value))
 	case p.Addr().IsLinkLocalUnicast():
-		return "", fmt.Errorf("%s is link-local, and such addresses do not count", show(value))
+		return "", fmt.Errorf("%s is link-local, and such addresses do not count", tomlfile.Show(value))
 	}
 	return p.Masked().String(), nil
 }

@@ -15,8 +15,10 @@ key_file = "/etc/ipoib-agent/sa.key"
 watchers = ["MGMT1.example.org", " mgmt2", "mgmt1"]
 interval = "5m"
 expect_hosts = "cpu[001-200]"
+expect_file = "/e.toml"
+node_name_map = "/names"
 pace = 500`)
-	if diff := cmp.Diff(Fabric{[]string{"mgmt1", "mgmt2"}, 5 * time.Minute, "cpu[001-200]", 500}, c.Fabric); diff != "" || c.SAKeyFile != "/etc/ipoib-agent/sa.key" {
+	if diff := cmp.Diff(Fabric{[]string{"mgmt1", "mgmt2"}, 5 * time.Minute, "cpu[001-200]", 500, "/e.toml", "/names"}, c.Fabric); diff != "" || c.SAKeyFile != "/etc/ipoib-agent/sa.key" {
 		t.Errorf("%s%s", diff, c.SAKeyFile)
 	}
 	for source, want := range map[string]string{
@@ -25,7 +27,7 @@ pace = 500`)
 		`fabric.watchers = "mgmt[1-2]"`:               "not the name of one host",
 		`fabric.interval = "500ms"`:                   `from "1s" to "24h"`,
 		`fabric.expect_hosts = "n[3-1"`:               "fabric.expect_hosts",
-		`fabric.pace = 0`:                             "from 10 to 20000",
+		`fabric.pace = 0`:                             "from 10 to 20,000",
 		`watchers = ["a"]`:                            "belongs under [fabric]",
 		`sa.key_file = "0x5ec7e7"`:                    "whole path of a file",
 		`sa.key_file = 0x5ec7e7`:                      "whole path of a file",

@@ -1,110 +1,128 @@
 package config
 
 import (
-	"fmt"
 	"math"
 	"time"
 
+	"ipoib-agent/internal/base/tomlfile"
+	"ipoib-agent/internal/ib/ibtoml"
 	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
 )
 
-// A port has at most a few hundred partitions; a file may serve many hosts.
+// A port has at most a few hundred partitions, but one file may serve many hosts.
 const maxGroups = 4096
 
-func (k *checker) config(document map[string]any) *Config {
+// read returns what the valid keys of a file say, and notes its problems in the file.
+func read(file *tomlfile.File) *Config {
 	c := Default()
-	var groups any
+	var groups, expectations []*tomlfile.Table
 	watchVirtual := true
-	spreadIsSet := false
 
-	keys := k.policyKeys("", &c.Policy)
-	keys["interval"] = into(&c.Interval, duration(time.Second, time.Hour))
-	keys["spread"] = noting(&spreadIsSet, into(&c.Spread, duration(0, time.Minute)))
-	keys["enforce_after"] = into(&c.EnforceAfter, duration(0, 7*24*time.Hour))
-	keys["status_socket"] = into(&c.StatusSocket, socketPath)
-	keys["devices"] = into(&c.Devices, deviceGlobs)
-	keys["virtual_functions"] = into(&watchVirtual, boolean)
-	keys["expect"] = func(v any) error { c.Expectations = k.expectations(v); return nil } //nolint:unparam // every setter has this type
-	keys["sa"] = k.subtable("sa", setters{
-		"timeout":         into(&c.SATimeout, duration(time.Millisecond, time.Minute)),
-		"retries":         into(&c.SARetries, integer[int](0, 10)),
-		"max_outstanding": into(&c.MaxOutstanding, integer[int](1, 128)),
-		"key_file":        into(&c.SAKeyFile, keyFile),
-	})
-	keys["metrics"] = k.subtable("metrics", setters{
-		"listen":          into(&c.Listen, listenAddress),
-		"web_config_file": into(&c.WebConfigFile, quoted),
-	})
-	// Groups inherit the policy, so they are read once it is complete.
-	keys["group"] = func(v any) error { groups = v; return nil } //nolint:unparam // every setter has this type
-	k.learn("at the top of the file, above every [table]", keys)
-	keys["fabric"] = k.subtable("fabric", fabricKeys(&c.Fabric)) // after learn, so that a stray interval is sent to the top
-	k.learn("in a [[group]]", k.groupKeys("", new(Group)))
-	k.learn("in an [[expect]]", k.expectationKeys(new(Expectation)))
-	k.table("", document, keys)
+	saKeys := tomlfile.Keys{
+		"timeout":         tomlfile.Into(&c.SATimeout, tomlfile.Duration(time.Millisecond, time.Minute)),
+		"retries":         tomlfile.Into(&c.SARetries, tomlfile.Integer[int](0, 10)),
+		"max_outstanding": tomlfile.Into(&c.MaxOutstanding, tomlfile.Integer[int](1, 128)),
+		"key_file":        tomlfile.Into(&c.SAKeyFile, wholePath("/etc/ipoib-agent/sa.key")),
+	}
+	metricsKeys := tomlfile.Keys{
+		"listen":          tomlfile.Into(&c.Listen, listenAddress),
+		"web_config_file": tomlfile.Into(&c.WebConfigFile, tomlfile.String),
+	}
+	keys := policyKeys(&c.Policy)
+	keys["interval"] = tomlfile.Into(&c.Interval, tomlfile.Duration(time.Second, time.Hour))
+	keys["spread"] = tomlfile.Into(&c.Spread, tomlfile.Duration(0, time.Minute))
+	keys["enforce_after"] = tomlfile.Into(&c.EnforceAfter, tomlfile.Duration(0, 7*24*time.Hour))
+	keys["status_socket"] = tomlfile.Into(&c.StatusSocket, socketPath)
+	keys["devices"] = tomlfile.Into(&c.Devices, deviceGlobs)
+	keys["virtual_functions"] = tomlfile.Into(&watchVirtual, tomlfile.Bool)
+	keys["sa"] = tomlfile.Subtable("sa", saKeys)
+	keys["metrics"] = tomlfile.Subtable("metrics", metricsKeys)
+	keys["fabric"] = tomlfile.Subtable("fabric", fabricKeys(&c.Fabric))
+	keys["group"] = tomlfile.Entries(&groups, "group", maxGroups)
+	keys["expect"] = tomlfile.Entries(&expectations, "expect", maxExpectations)
+
+	file.Learn("at the top of the file, above every [table]", keys)
+	file.Learn("under [sa]", saKeys)
+	file.Learn("under [metrics]", metricsKeys)
+	file.Learn("under [fabric]", fabricKeys(new(Fabric)))
+	file.Learn("in a [[group]]", groupKeys(file, new(Group)))
+	file.Learn("in an [[expect]]", expectationKeys(file, new(Expectation)))
+
+	file.Top.Apply(keys)
+	c.warnOfInvalidMinimum(file.Top, &c.Policy)
 	c.SkipVirtualFunctions = !watchVirtual
+	if c.Spread > c.Interval && file.Top.Has("spread") {
+		file.Top.Problemf("spread", "%s must not be longer than interval, which is %s", c.Spread, c.Interval)
+	}
+	c.Spread = min(c.Spread, c.Interval)
 
-	if c.Spread > c.Interval {
-		if spreadIsSet {
-			k.problem("spread", "%s must not be longer than interval, which is %s", c.Spread, c.Interval)
-		}
-		c.Spread = c.Interval
-	}
-	if groups != nil {
-		c.Groups = k.groups(groups, c.Policy)
-	}
+	// Groups inherit the policy, so they are read when it is complete.
+	c.readGroups(file, groups)
+	c.Expectations = readExpectations(file, expectations)
 	return c
 }
 
-// policyKeys are the keys that a [[group]] may override.
-func (k *checker) policyKeys(prefix string, p *mcast.Policy) setters {
-	return setters{
-		"min_group_rate": func(v any) (err error) {
-			if p.MinRate, p.InvalidMin, err = minimumRate(v); p.InvalidMin != "" {
-				k.warnings = append(k.warnings, fmt.Sprintf("%s: %smin_group_rate: %s", k.file, prefix, p.InvalidMin))
-			}
-			// In WinOF, 0 means "not set".
-			p.Written.MinRate = scalar(v) != "0" && p.InvalidMin == ""
-			return err
-		},
-		"bypass_check_bcast_rate": into(&p.Bypass, boolean),
-		"create":                  into(&p.Create, boolean),
-		"join_slow_group":         into(&p.JoinSlowGroup, boolean),
-		"enforce":                 into(&p.Enforce, boolean),
-		"mtu":                     noting(&p.Written.MTU, into(&p.MTU, mtu)),
-		"qkey":                    noting(&p.Written.QKey, into(&p.QKey, integer[uint32](0, math.MaxUint32))),
-		"sl":                      noting(&p.Written.SL, into(&p.SL, integer[uint8](0, 15))),
+// policyKeys returns the keys that a [[group]] may override.
+func policyKeys(p *mcast.Policy) tomlfile.Keys {
+	return tomlfile.Keys{
+		"min_group_rate":          minimumRate(p),
+		"bypass_check_bcast_rate": tomlfile.Into(&p.Bypass, tomlfile.Bool),
+		"create":                  tomlfile.Into(&p.Create, tomlfile.Bool),
+		"join_slow_group":         tomlfile.Into(&p.JoinSlowGroup, tomlfile.Bool),
+		"enforce":                 tomlfile.Into(&p.Enforce, tomlfile.Bool),
 		"ignore_warnings":         warningCodes(&p.Ignored),
+
+		"mtu":  noting(&p.Written.MTU, tomlfile.Into(&p.MTU, ibtoml.MTU)),
+		"qkey": noting(&p.Written.QKey, tomlfile.Into(&p.QKey, tomlfile.Integer[uint32](0, math.MaxUint32))),
+		"sl":   noting(&p.Written.SL, tomlfile.Into(&p.SL, tomlfile.Integer[uint8](0, 15))),
 	}
 }
 
-func (k *checker) groupKeys(prefix string, g *Group) setters {
-	keys := k.policyKeys(prefix, &g.Policy)
-	keys["pkey"] = into(&g.PKey, k.pkey)
-	keys["optional"] = into(&g.Optional, boolean)
-	keys["device"] = into(&g.Device, deviceName)
-	keys["port"] = into(&g.Port, integer[int](1, 254))
+// noting returns a Setter that also notes that its key was written.
+func noting(written *bool, set tomlfile.Setter) tomlfile.Setter {
+	return func(value any) error {
+		*written = true
+		return set(value)
+	}
+}
+
+// warnOfInvalidMinimum adds a warning if the table's own min_group_rate is no rate.
+func (c *Config) warnOfInvalidMinimum(table *tomlfile.Table, p *mcast.Policy) {
+	if p.InvalidMin != "" && table.Has("min_group_rate") {
+		c.Warnings = append(c.Warnings, table.Remark("min_group_rate", p.InvalidMin))
+	}
+}
+
+func groupKeys(file *tomlfile.File, g *Group) tomlfile.Keys {
+	keys := policyKeys(&g.Policy)
+	keys["pkey"] = tomlfile.Into(&g.PKey, ibtoml.PKey(file))
+	keys["optional"] = tomlfile.Into(&g.Optional, tomlfile.Bool)
+	keys["device"] = tomlfile.Into(&g.Device, deviceName)
+	keys["port"] = tomlfile.Into(&g.Port, tomlfile.Integer[int](1, 254))
 	return keys
 }
 
-func (k *checker) groups(value any, inherited mcast.Policy) []Group {
-	tables := k.tables("group", value, maxGroups)
-	groups := make([]Group, len(tables))
-	sound := make([]bool, len(tables))
-	for i, table := range tables {
-		g, name := &groups[i], fmt.Sprintf("[[group]] %d", i+1)
-		g.Policy = inherited
-		before := len(k.problems)
-		if seen := k.table(name+": ", table, k.groupKeys(name+": ", g)); !seen["pkey"] {
-			k.problem(name, "has no pkey; write one such as pkey = 0x8001")
+func (c *Config) readGroups(file *tomlfile.File, entries []*tomlfile.Table) {
+	valid := map[sa.PKey][]int{} // the indexes in c.Groups of the entries without a problem
+	for i, entry := range entries {
+		g := Group{Policy: c.Policy}
+		entry.Apply(groupKeys(file, &g))
+		c.warnOfInvalidMinimum(entry, &g.Policy)
+		c.Groups = append(c.Groups, g)
+		if !entry.Has("pkey") {
+			entry.Problemf("", "has no pkey; write one such as pkey = 0x8001")
 		}
-		sound[i] = len(k.problems) == before
-		for j := range i {
-			if other := &groups[j]; sound[i] && sound[j] && other.PKey == g.PKey && other.overlaps(g.Device, g.Port) {
-				k.problem(name, "it and [[group]] %d both claim pkey %s on the same port; merge them, or give each its own device or port", j+1, g.PKey)
+		if entry.Faulty() {
+			continue
+		}
+		for _, other := range valid[g.PKey] {
+			if c.Groups[other].overlaps(g.Device, g.Port) {
+				entry.Problemf("", "it and [[group]] %d both claim pkey %s on the same port; "+
+					"merge them, or give each its own device or port", other+1, g.PKey)
 				break
 			}
 		}
+		valid[g.PKey] = append(valid[g.PKey], i)
 	}
-	return groups
 }

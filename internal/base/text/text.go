@@ -10,6 +10,9 @@ import (
 // Clean returns s with everything that a terminal would act on, rather than
 // show, written as a Go escape.
 func Clean(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var b strings.Builder
 	for _, r := range s {
 		if strconv.IsPrint(r) {

@@ -1,0 +1,57 @@
+// Package secret keeps the fabric's keys out of messages. People paste a line of
+// opensm.conf into the wrong file, or name the key's file where another belongs.
+// An error that repeated such input would put the key in the log and on /status.
+package secret
+
+import (
+	"fmt"
+	"regexp"
+)
+
+// Hidden stands in a message for a number that could be a key.
+const Hidden = "<hidden>"
+
+// keyName matches the names that opensm.conf and UFM give to their keys. A P_Key
+// and a Q_Key are no secrets.
+const keyName = `\b(?:sa|sm|m|cc|vs|n2n|am)[_-]?key(?:_seed)?\b`
+
+var (
+	name = regexp.MustCompile(`(?i)` + keyName)
+
+	// After the name of a key, even a short number is hidden.
+	namedKey = regexp.MustCompile(`(?i)(` + keyName + `(?:\\[tr"]|[ \t=:"'])*)(?:0x\w*|[0-9a-f]*\d\w*)`)
+
+	// Elsewhere, a number is hidden if it is longer than a P_Key, a LID or a count.
+	longNumber = regexp.MustCompile(`(?i)0x[0-9a-f_]{5,}|\b\d{6,}\b|[0-9a-f]{12,}|\b[0-9a-f]{8,}\b`)
+)
+
+// Hide returns s without the numbers that could be keys. A GUID looks like a key,
+// so it is hidden too.
+func Hide(s string) string {
+	s = namedKey.ReplaceAllString(s, "${1}"+Hidden)
+	return longNumber.ReplaceAllLiteralString(s, Hidden)
+}
+
+// IsNamed reports whether s has the name of a key, such as sa_key.
+func IsNamed(s string) bool { return name.MatchString(s) }
+
+// Quote returns the beginning of some input in quotes, for an error message. The
+// result is safe for a terminal, and has nothing that could be a key.
+func Quote(input string) string {
+	// Keys are hidden before the text is cut, since half a key may look harmless.
+	const searched = 4096
+	return fmt.Sprintf("%.60q", Hide(input[:min(len(input), searched)]))
+}
+
+// HideIn returns an error whose words have gone through Hide. It wraps err.
+func HideIn(err error) error {
+	if err == nil {
+		return nil
+	}
+	return hiddenError{err}
+}
+
+type hiddenError struct{ cause error }
+
+func (e hiddenError) Error() string { return Hide(e.cause.Error()) }
+func (e hiddenError) Unwrap() error { return e.cause }

@@ -1,0 +1,136 @@
+// Package tomlfile reads a TOML file that a person has written. It refuses unknown
+// keys, reports all problems at once and each with its line, accepts any letter
+// case, and quotes nothing that could be one of the fabric's keys.
+//
+// The TOML library could fill a struct. But it would stop at the first error, choose
+// between Create and create in silence, and take interval = 30 for nanoseconds.
+package tomlfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"ipoib-agent/internal/base/secret"
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/internal/base/text"
+)
+
+// mostProblems is how many problems of one file are shown.
+const mostProblems = 100
+
+// A File is valid TOML. It collects the problems that are found in its tables.
+type File struct {
+	Top *Table // the keys above the first [table], and the tables themselves
+
+	name     string
+	problems []problem
+	homes    map[string]string // where each key belongs, for one that is in the wrong table
+	prefixed map[int64]bool    // the numbers that the file writes only with 0x or the like
+}
+
+type problem struct {
+	line  int
+	words string
+}
+
+// Read reads a file of at most limitMiB, and calls it name in every message. It
+// fails only if the file is not TOML.
+func Read(name string, r io.Reader, limitMiB int64) (*File, error) {
+	raw, err := io.ReadAll(source.Text(r, limitMiB))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	content := lowerBooleans(strings.ToValidUTF8(string(raw), "\ufffd"))
+	bare := withoutStrings(content)
+	if depth(bare) > maxDepth {
+		return nil, fmt.Errorf("%s: keys or values nested deeper than the limit of %d; is this the right file?",
+			name, maxDepth)
+	}
+	var document map[string]any
+	meta, err := toml.Decode(content, &document)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, syntaxError(content, err))
+	}
+	f := &File{name: name, homes: map[string]string{}, prefixed: prefixedNumbers(bare)}
+	f.Top = f.newTable(document, nil, locate(meta.Keys(), bare))
+	return f, nil
+}
+
+// HasPrefix reports whether the file writes a number with 0x, or another prefix,
+// wherever it writes it. The value alone cannot tell 8001 from 0x1f41.
+func (f *File) HasPrefix(number int64) bool { return f.prefixed[number] }
+
+// Learn notes where some keys belong, in words such as "under [sa]". The problem of
+// a key in the wrong table then says so. The first home that a key is given counts.
+func (f *File) Learn(home string, keys Keys) {
+	for key := range keys {
+		f.homes[key] = cmp.Or(f.homes[key], home)
+	}
+}
+
+// Problemf notes a problem at a line. Line 0 is the whole file.
+func (f *File) Problemf(line int, format string, args ...any) {
+	f.problems = append(f.problems, problem{line, fmt.Sprintf(format, args...)})
+}
+
+// Problems returns one message for each problem, in the order of their lines.
+func (f *File) Problems() []string {
+	slices.SortStableFunc(f.problems, func(a, b problem) int { return a.line - b.line })
+	var messages []string
+	for _, p := range f.problems[:min(len(f.problems), mostProblems)] {
+		messages = append(messages, f.message(p.line, p.words))
+	}
+	if rest := len(f.problems) - mostProblems; rest > 0 {
+		messages = append(messages, f.message(0, "and "+text.Count(rest, "more problem", "more problems")))
+	}
+	return messages
+}
+
+// Err returns the problems as one error of several lines, or nil if there are none.
+func (f *File) Err() error {
+	if len(f.problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(f.Problems(), "\n"))
+}
+
+func (f *File) message(line int, words string) string {
+	if line == 0 {
+		return fmt.Sprintf("%s: %s", f.name, words)
+	}
+	return fmt.Sprintf("%s: line %d: %s", f.name, line, words)
+}
+
+// syntaxError shows the line, because the library's words are about its grammar.
+func syntaxError(content string, err error) error {
+	parse, ok := errors.AsType[toml.ParseError](err)
+	if !ok {
+		return secret.HideIn(err)
+	}
+	lines := strings.Split(content, "\n")
+	number := min(max(parse.Position.Line, 1), len(lines))
+	line := strings.TrimSpace(lines[number-1])
+	if code, _, _ := strings.Cut(line, "#"); secret.IsNamed(code) {
+		return fmt.Errorf("line %d looks like a key from opensm.conf, which does not belong in this file. "+
+			"Put the SA's key in a file of its own, and name that file in sa.key_file", number)
+	}
+	advice := ""
+	key, value, _ := strings.Cut(line, "=")
+	switch {
+	case strings.Contains(parse.Message, "already been defined"):
+	case strings.ContainsAny(value, "“”‘’"):
+		advice = `; use straight quotes (")`
+	case value == "" && strings.Contains(key, ":"):
+		advice = "; write key = value"
+	case value != "" && !strings.ContainsAny(value, `"'`):
+		advice = `; anything but a number, true or false goes in quotes, as in "56G" or "30s"`
+	}
+	reason := text.Clean(secret.Hide(parse.Message))
+	return fmt.Errorf("line %d, %s: %.200s%s", number, secret.Quote(line), reason, advice)
+}

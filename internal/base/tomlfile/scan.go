@@ -1,0 +1,113 @@
+package tomlfile
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// This file finds in the text what the TOML library does not tell.
+
+// The library's time grows with the square of a key's depth. Our keys are two deep.
+const maxDepth = 64
+
+var (
+	stringOrComment = regexp.MustCompile(
+		`(?s)"""(?:[^\\]|\\.)*?"{3,5}|'''.*?'{3,5}|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\n]*`)
+	booleanOrSkipped = regexp.MustCompile(stringOrComment.String() + `|=[ \t]*(?i:true|false)\b`)
+	number           = regexp.MustCompile(`\b\d\w*`)
+)
+
+// lowerBooleans lets "= True" pass, which TOML refuses. Strings and comments stay as they are.
+func lowerBooleans(content string) string {
+	return booleanOrSkipped.ReplaceAllStringFunc(content, func(match string) string {
+		if match[0] == '=' {
+			return strings.ToLower(match)
+		}
+		return match
+	})
+}
+
+// withoutStrings puts one letter in place of each string and comment. All else stays on its line.
+func withoutStrings(content string) string {
+	return stringOrComment.ReplaceAllStringFunc(content, func(match string) string {
+		return "s" + strings.Repeat("\n", strings.Count(match, "\n"))
+	})
+}
+
+// prefixedNumbers tells of each number whether it is always written with a prefix such as 0x.
+func prefixedNumbers(bare string) map[int64]bool {
+	prefixed := make(map[int64]bool)
+	for _, written := range number.FindAllString(bare, -1) {
+		if n, err := strconv.ParseInt(written, 0, 64); err == nil {
+			soFar, seen := prefixed[n]
+			prefixed[n] = written[0] == '0' && (soFar || !seen)
+		}
+	}
+	return prefixed
+}
+
+// depth returns how deep the brackets and the dotted keys go.
+func depth(bare string) int {
+	var deepest, brackets, dots int
+	for _, c := range bare {
+		switch c {
+		case '[', '{':
+			brackets++
+		case ']', '}':
+			brackets--
+		case '.':
+			dots++
+		case '\n', ',', '=':
+			dots = 0
+		}
+		deepest = max(deepest, brackets+dots)
+	}
+	return deepest
+}
+
+// keyLines has, for the whole name of each key, the lines on which it is written.
+// A key of a [[table]] has one line for each entry that gives it.
+type keyLines map[string][]int
+
+// locate finds the line of each key. The library lists the keys in the order of the
+// file, and the file has one equals sign or one [header] for each of them.
+func locate(keys []toml.Key, bare string) keyLines {
+	lines := keyLines{}
+	line := 1
+	brackets := 0
+	inValue := false
+	for _, c := range bare {
+		isKey := c == '=' || c == '[' && brackets == 0 && !inValue
+		if isKey && len(keys) > 0 {
+			name := keys[0].String()
+			lines[name] = append(lines[name], line)
+			keys = keys[1:]
+		}
+		switch c {
+		case '=':
+			inValue = true
+		case '[', '{':
+			brackets++
+		case ']', '}':
+			brackets--
+		case '\n':
+			line++
+			inValue = inValue && brackets > 0
+		}
+	}
+	return lines
+}
+
+// next returns the line of a key's next occurrence, or 0 if there is none.
+func (l keyLines) next(key toml.Key) int {
+	name := key.String()
+	if len(l[name]) == 0 {
+		return 0
+	}
+	line := l[name][0]
+	l[name] = l[name][1:]
+	return line
+}
