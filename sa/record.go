@@ -94,7 +94,10 @@ func (r *Member) Encode() Data {
 func selected(s Selector, value uint8) byte { return byte(s)<<6 | value&0x3f }
 
 // Member reads d as an MCMemberRecord.
-func (d *Data) Member() Member {
+func (d *Data) Member() Member { return DecodeMember(d[:]) }
+
+// DecodeMember reads an MCMemberRecord from the first 49 bytes of d.
+func DecodeMember(d []byte) Member {
 	route := binary.BigEndian.Uint32(d[44:])
 	return Member{
 		MGID:         GID(d[0:16]),

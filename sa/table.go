@@ -40,7 +40,8 @@ func (c *Client) Table(ctx context.Context, call Call, q Query) ([][]byte, error
 	case answer.table.stride != q.Stride:
 		return nil, fmt.Errorf("%w: its records have %d bytes, not %d", ErrBadTable, answer.table.stride, q.Stride)
 	}
-	return slices.Collect(slices.Chunk(answer.table.Data, q.Stride)), nil
+	records := make([][]byte, 0, len(answer.table.Data)/q.Stride)
+	return slices.AppendSeq(records, slices.Chunk(answer.table.Data, q.Stride)), nil
 }
 
 // Record returns the one record that matches a query, with a Get.
@@ -61,9 +62,7 @@ func (c *Client) Members(ctx context.Context, call Call, r Member, mask Mask) ([
 	}
 	var members []Member
 	for _, record := range records {
-		var d Data
-		copy(d[:], record)
-		member := d.Member()
+		member := DecodeMember(record)
 		if err := member.answers(r, mask); err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ package portinfo
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"ipoib-agent/rate"
 )
@@ -12,10 +13,16 @@ import (
 type Info struct {
 	Prefix     uint64
 	LID, SMLID uint16
+	LMC        uint8 // the port has 2 to the power of LMC LIDs, from LID upwards
 	SMSL       uint8
 	State      uint8 // 1 Down, 2 Init, 3 Armed, 4 Active
 	PhysState  uint8 // 2 Polling, 3 Disabled, 5 LinkUp
-	MTU        uint8 // the code of the link's MTU, which is what OpenSM holds a join to
+	MTU        uint8 // the code of the link's MTU, which OpenSM compares with a group's at a join
+
+	// Protected is true if the port has an M_Key, and does not tell it to whoever asks.
+	// The SA blanks the M_Key unless the request has the SA's key, so without that
+	// key Protected is always false.
+	Protected bool
 
 	active, supported, enabled modes
 }
@@ -27,21 +34,68 @@ func Decode(b []byte) Info {
 	if extendedEnabled == extendedSpeedsOff {
 		extendedEnabled = 0
 	}
+	hasKey := binary.BigEndian.Uint64(b) != 0
+	protectionLevel := b[34] >> 6
 	return Info{
-		Prefix: binary.BigEndian.Uint64(b[8:]), LID: binary.BigEndian.Uint16(b[16:]), SMLID: binary.BigEndian.Uint16(b[18:]),
-		State: b[32] & 0xf, PhysState: b[33] >> 4, MTU: b[36] >> 4, SMSL: b[36] & 0xf,
+		Prefix:    binary.BigEndian.Uint64(b[8:]),
+		LID:       binary.BigEndian.Uint16(b[16:]),
+		SMLID:     binary.BigEndian.Uint16(b[18:]),
+		State:     b[32] & 0xf,
+		PhysState: b[33] >> 4,
+		LMC:       b[34] & 7,
+		MTU:       b[36] >> 4,
+		SMSL:      b[36] & 0xf,
+		Protected: hasKey && protectionLevel > 0,
 		active:    newModes(b[31], b[35]>>4, b[62]>>4, b[56]>>5),
 		supported: newModes(b[30], b[32]>>4, b[62], b[56]>>3),
 		enabled:   newModes(b[29], b[35], extendedEnabled, b[56]),
 	}
 }
 
+// Encode fills the first 64 bytes of b, for a simulated SA. It writes no M_Key.
+func (p Info) Encode(b []byte) {
+	active, supported, enabled := p.active.speedFields(), p.supported.speedFields(), p.enabled.speedFields()
+	binary.BigEndian.PutUint64(b[8:], p.Prefix)
+	binary.BigEndian.PutUint16(b[16:], p.LID)
+	binary.BigEndian.PutUint16(b[18:], p.SMLID)
+	b[29] = byte(p.enabled.widths)
+	b[30] = byte(p.supported.widths)
+	b[31] = byte(p.active.widths)
+	b[32] = supported[0]<<4 | p.State
+	b[33] = p.PhysState << 4
+	b[34] = p.LMC
+	b[35] = active[0]<<4 | enabled[0]
+	b[36] = p.MTU<<4 | p.SMSL
+	b[56] = active[2]<<5 | supported[2]<<3 | enabled[2]
+	b[62] = active[1]<<4 | supported[1]
+	b[63] = enabled[1]
+}
+
+// Running returns the Info of a simulated port that runs a link, and could also run
+// four lanes of that speed.
+func Running(link rate.Link) Info {
+	speed := link.Speed
+	if speed == rate.FDR10 { // a PortInfo has no bit for it
+		speed = rate.QDR
+	}
+	active := modes{widths: bitOf(widthOfBit[:], link.Width), speeds: bitOf(speedOfBit[:], speed)}
+	possible := modes{widths: active.widths | bitOf(widthOfBit[:], 4), speeds: active.speeds}
+	return Info{active: active, supported: possible, enabled: possible}
+}
+
+func bitOf[T comparable](values []T, value T) uint16 {
+	if i := slices.Index(values, value); i >= 0 {
+		return 1 << i
+	}
+	return 0
+}
+
 // Link returns the link as it runs now. What is not known is zero.
 func (p Info) Link() rate.Link { return p.active.best() }
 
-// Possible returns the best that two ports can do together. What has been turned
-// off in a port is taken to be meant, as for a splitter cable. Nobody means a
-// single lane, though, unless both ends are set to it.
+// Possible returns the best link that two ports can make together. A width or speed
+// that is turned off in one port is taken to be off on purpose, as for a splitter
+// cable. But a single lane counts as intended only if both ends are set to it.
 func Possible(a, b Info) rate.Link {
 	enabled := a.enabled.and(b.enabled)
 	if a.Link().Width == 1 {
@@ -50,7 +104,7 @@ func Possible(a, b Info) rate.Link {
 	return a.supported.and(b.supported).and(enabled).best()
 }
 
-// modes is a set of link widths and one of lane speeds, with a bit for each.
+// modes is a set of link widths and a set of lane speeds, with a bit for each member.
 type modes struct{ widths, speeds uint16 }
 
 var (
@@ -61,6 +115,11 @@ var (
 // newModes joins the three fields in which a PortInfo gives speeds.
 func newModes(widths, speeds, extended, extended2 byte) modes {
 	return modes{uint16(widths), uint16(speeds&7) | uint16(extended&0xf)<<3 | uint16(extended2&3)<<7}
+}
+
+// speedFields splits the speeds into the three fields that newModes joins.
+func (m modes) speedFields() [3]byte {
+	return [3]byte{byte(m.speeds & 7), byte(m.speeds >> 3 & 0xf), byte(m.speeds >> 7 & 3)}
 }
 
 func (m modes) and(other modes) modes { return modes{m.widths & other.widths, m.speeds & other.speeds} }

@@ -8,6 +8,7 @@ import (
 	limit "golang.org/x/time/rate"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -107,27 +108,49 @@ func (c *Conn) Probe(ctx context.Context) error {
 // Trusting reports whether the SA is known to trust every request, as opafm does.
 func (c *Conn) Trusting() bool { return c.asker.trusting.Load() }
 
-// Table returns a whole table, decoded. It sends the key only where the table needs
-// it. Once one that every SA has goes unanswered, the later ones fail at once, so
-// that an SA that has stopped costs little waiting.
-func Table[T any](ctx context.Context, c *Conn, q sa.Query, decode func([]byte) T) ([]T, error) {
+// KeyIsDefault reports whether the SA accepts the key that subnet managers come with,
+// which everybody knows.
+func (c *Conn) KeyIsDefault() bool {
+	const defaultKey = 1
+	return c.Keyed && c.key == defaultKey
+}
+
+// Read returns a whole table. It sends the key only where that shows more. After a
+// table that every SA has goes unanswered, the later ones fail at once, so that an
+// SA that has stopped costs little waiting.
+func Read[T any](ctx context.Context, c *Conn, table record.Table[T]) ([]T, error) {
 	if c.noTables != nil {
 		return nil, c.noTables
 	}
 	call := sa.Call{To: c.call.To, Timeout: tableTimeouts * c.call.Timeout, Retries: min(c.call.Retries, tableRetries)}
-	if c.NeedsKey || c.Keyed && isSecret(q) {
+	if c.NeedsKey || c.Keyed && table.WantsKey {
 		call.Key = c.key
 	}
-	records, err := c.asker.Client.Table(ctx, call, q)
-	if Unanswered(err) && !isOptional(q) {
+	records, err := c.asker.Client.Table(ctx, call, table.Query)
+	if Unanswered(err) && !table.Optional {
 		c.noTables = err
 	}
 	decoded := make([]T, len(records))
-	for i, record := range records {
-		eraseKey(q, record)
-		decoded[i] = decode(record)
+	for i, b := range records {
+		decoded[i] = table.Decode(b)
 	}
 	return decoded, err
+}
+
+// FindPath returns a path between two ports, or nil if there is none. A pkey of 0 is any
+// partition. OpenSM logs each pair of LIDs that does not share the P_Key, which makes
+// 16 lines with an LMC of 2. So the question names one pair of LIDs, if it can.
+func (c *Conn) FindPath(ctx context.Context, from, to Endpoint, pkey sa.PKey) (*record.Path, error) {
+	paths := record.Paths(record.Path{
+		From: c.GID(from.GUID), FromLID: from.LID,
+		To: c.GID(to.GUID), ToLID: to.LID,
+		PKey: pkey,
+	})
+	b, err := c.asker.Client.Record(ctx, c.call, paths.Query)
+	if err != nil {
+		return found(record.Path{}, err)
+	}
+	return new(paths.Decode(b)), nil
 }
 
 // Group returns a partition's broadcast group, or nil if the SA has none.

@@ -1,8 +1,10 @@
 package query
 
 import (
+	"context"
 	"encoding/binary"
 
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -38,14 +40,9 @@ func isSecret(q sa.Query) bool {
 	return q.Attribute == PKeyTable.Attribute || q.Attribute == sa.AttrMember && q.Mask == sa.MaskMGID
 }
 
-// eraseKey removes the M_Key or SM_Key that a trusted answer may carry.
-func eraseKey(q sa.Query, record []byte) {
-	switch q.Attribute {
-	case PortTable.Attribute:
-		clear(record[4:12])
-	case ManagerTable.Attribute:
-		clear(record[12:20])
-	}
+// Table is Read for a caller that has its own decoder.
+func Table[T any](ctx context.Context, c *Conn, q sa.Query, decode func([]byte) T) ([]T, error) {
+	return Read(ctx, c, record.Table[T]{Query: q, Decode: decode, WantsKey: isSecret(q), Optional: isOptional(q)})
 }
 
 // DecodeMember reads a record of GroupTable or MemberTable.
