@@ -1,6 +1,4 @@
-# A release is stamped with its tag; anything else with its commit.
-VERSION ?= $(shell git describe --tags --exact-match 2>/dev/null | sed 's/^v//' | grep . || \
-	TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=0.0.0+git%cd.%h)
+VERSION ?= $(shell sed -n 's/^var version = "\(.*\)"$$/\1/p' cmd/ipoib-agent/version.go)
 DIST ?= dist
 # make dist ARCH=arm64 builds one architecture.
 ARCH = amd64 arm64 ppc64le

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,9 +14,6 @@ import (
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 )
-
-// version is set by the linker in a release.
-var version string
 
 func main() { os.Exit(execute(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
 
@@ -50,18 +46,6 @@ says why when a port cannot join.
 	return root
 }
 
-func versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), cmd.Root().Name(), "version", cmd.Root().Version)
-			return err
-		},
-	}
-}
-
 // An exitCode ends a command that has said all it had to say.
 type exitCode finding.Severity
 
@@ -88,11 +72,4 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		}
 	}
 	return int(finding.Unknown)
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
-	}
-	return version
 }

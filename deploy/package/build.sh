@@ -2,7 +2,7 @@
 # build.sh VERSION DIR ARCH... writes static binaries, packages and a container
 # image to DIR. The same commit and Go version give the same bytes.
 set -eu
-: "${1:?no version: outside a git checkout, run make dist VERSION=1.2.3}"
+: "${1:?no version}"
 VERSION=$1
 mkdir -p "$2"
 out=$(cd "$2" && pwd)
