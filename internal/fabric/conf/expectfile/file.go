@@ -1,4 +1,4 @@
-// Package expectfile reads and writes the expect file, which says what one subnet
+// Package expectfile reads the expect file, which says what one subnet
 // should be. It knows only names. Package expect finds their ports, and judges them.
 //
 // The file is a stored format: users keep it, so every later release must read it.
@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/rate"
@@ -129,17 +130,18 @@ func (f *File) PKey(word string) (sa.PKey, error) {
 		return sa.DefaultPKey, nil
 	}
 	if names == nil {
-		return 0, fmt.Errorf("%q is not a P_Key such as 0x8010, and %s gives no partition a name", word, f.Path)
+		return 0, fmt.Errorf("%s is not a P_Key such as 0x8010, and %s gives no partition a name",
+			secret.Quote(word), f.Path)
 	}
-	return 0, fmt.Errorf("%q is neither a P_Key such as 0x8010 nor a partition of %s, which has %s",
-		word, f.Path, text.List(names, 10))
+	return 0, fmt.Errorf("%s is neither a P_Key such as 0x8010 nor a partition of %s, which has %s",
+		secret.Quote(word), f.Path, text.List(names, 10))
 }
 
 func parsePKey(word string) (sa.PKey, error) {
 	n, ok := parseHex(word, 16)
 	if !ok || sa.PKey(n).Base() == 0 {
-		return 0, fmt.Errorf("%.40q is not a P_Key: write it in hexadecimal with 0x, "+
-			"from 0x0001 to 0x7fff or 0x8001 to 0xffff", word)
+		return 0, fmt.Errorf("%s is not a P_Key: write it in hexadecimal with 0x, "+
+			"from 0x0001 to 0x7fff or 0x8001 to 0xffff", secret.Quote(word))
 	}
 	return sa.PKey(n).Full(), nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/sa"
@@ -72,7 +73,7 @@ func ParseSelector(entry string) (Selector, error) {
 	if strings.HasPrefix(strings.ToLower(entry), "0x") {
 		guid, ok := parseHex(entry, 64)
 		if !ok || guid == 0 {
-			return s, fmt.Errorf("%.80q is not a GUID such as 0x0002c90300a1b2c3", entry)
+			return s, fmt.Errorf("%s is not a GUID such as 0x0002c90300a1b2c3", secret.Quote(entry))
 		}
 		s.GUID = sa.GUID(guid)
 		return s, nil
@@ -81,16 +82,17 @@ func ParseSelector(entry string) (Selector, error) {
 	hosts, adapter, hasAdapter := strings.Cut(entry, ":")
 	adapter, number, hasNumber := strings.Cut(adapter, "/")
 	if hasAdapter && adapter == "" {
-		return s, fmt.Errorf("%.80q names no adapter after its colon", entry)
+		return s, fmt.Errorf("%s names no adapter after its colon", secret.Quote(entry))
 	}
 	if hasAdapter && !IsAdapter(adapter) {
-		return s, fmt.Errorf("%.80q does not end in the name of one adapter, such as mlx5_0 or mlx5_0/1", entry)
+		return s, fmt.Errorf("%s does not end in the name of one adapter, such as mlx5_0 or mlx5_0/1",
+			secret.Quote(entry))
 	}
 	s.Adapter = adapter
 	if hasNumber {
 		n, err := strconv.ParseUint(number, 10, 8)
 		if err != nil || n == 0 {
-			return s, fmt.Errorf("%.80q does not end in a port number from 1 to 255", entry)
+			return s, fmt.Errorf("%s does not end in a port number from 1 to 255", secret.Quote(entry))
 		}
 		s.Number = int(n)
 	}
@@ -129,11 +131,11 @@ func ParseMembers(list string, usual partitions.Membership) ([]Member, error) {
 		case strings.EqualFold(word, "full"):
 			members[i].Membership = partitions.Full
 		case !strings.EqualFold(word, "limited"):
-			return nil, fmt.Errorf("%.80q is neither full nor limited", word)
+			return nil, fmt.Errorf("%s is neither full nor limited", secret.Quote(word))
 		case usual == partitions.Full && bareHosts != "":
 			// "$hosts=limited" must not make all but the last entry full members.
-			return nil, fmt.Errorf("is =limited meant for %.80q too? Write =limited or =full after each entry of this list",
-				bareHosts)
+			return nil, fmt.Errorf("is =limited meant for %s too? Write =limited or =full after each entry of this list",
+				secret.Quote(bareHosts))
 		default:
 			members[i].Membership = partitions.Limited
 		}

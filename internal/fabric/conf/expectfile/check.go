@@ -1,0 +1,200 @@
+package expectfile
+
+import (
+	"iter"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/tomlfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/sa"
+)
+
+// This file finds the entries that contradict each other, whatever the fabric is like.
+
+// A scope is the ports that a selector takes of one host, or its GUID. The zero scope is all ports.
+type scope struct {
+	guid    sa.GUID
+	host    string // its hostlist.Key
+	adapter string // in lower case
+	number  int
+}
+
+// scopes yields each scope of a selector, with its name for a message.
+func (s Selector) scopes() iter.Seq2[scope, string] {
+	return func(yield func(scope, string) bool) {
+		switch {
+		case s.Everyone:
+			yield(scope{}, "every port")
+		case s.GUID != 0:
+			yield(scope{guid: s.GUID}, s.GUID.String())
+		}
+		adapter := strings.ToLower(s.Adapter)
+		for _, host := range s.Hosts {
+			if !yield(scope{host: hostlist.Key(host), adapter: adapter, number: s.Number}, s.Of(host)) {
+				return
+			}
+		}
+	}
+}
+
+// wholeHost returns the scope of all ports of the same host, as far as the file can tell them.
+func (s scope) wholeHost() scope { return scope{guid: s.guid, host: s.host} }
+
+// withWider returns the scope itself, that of its adapter, and that of its host.
+func (s scope) withWider() [3]scope {
+	return [3]scope{s, {guid: s.guid, host: s.host, adapter: s.adapter}, s.wholeHost()}
+}
+
+type scopeSet map[scope]bool
+
+func (set scopeSet) add(s Selector) {
+	for one := range s.scopes() {
+		set[one] = true
+	}
+}
+
+func (set scopeSet) covers(s scope) bool {
+	wider := s.withWider()
+	return set[wider[0]] || set[wider[1]] || set[wider[2]]
+}
+
+func checkPartition(entry *Partition, table *tomlfile.Table) {
+	if !table.Has("pkey") {
+		table.Problemf("", "has no pkey; write it as in pkey = 0x8010")
+	}
+	if !table.Has("ipoib") {
+		table.Problemf("", `has no ipoib; write who must have joined the broadcast group: "hosts", "ports" or "none"`)
+	}
+	if entry.PKey == sa.DefaultPKey && entry.Tenant != "" {
+		table.Problemf("tenant", "every port is in the default partition, so it cannot be a tenant's")
+	}
+	if entry.PKey != sa.DefaultPKey && entry.PKey != 0 && strings.EqualFold(entry.Name, "default") {
+		table.Problemf("name", "that is the name of %v", sa.DefaultPKey)
+	}
+	if name := entry.fullAndLimited(); name != "" {
+		table.Problemf("limited", "%s is both a full and a limited member", name)
+	}
+}
+
+// fullAndLimited returns the first name that has both memberships, or "".
+func (p *Partition) fullAndLimited() string {
+	sets := map[partitions.Membership]scopeSet{partitions.Full: {}, partitions.Limited: {}}
+	for _, member := range p.Members {
+		sets[member.Membership].add(member.Selector)
+	}
+	for _, member := range p.Members {
+		other := sets[partitions.Full]
+		if member.Membership == partitions.Full {
+			other = sets[partitions.Limited]
+		}
+		for s, name := range member.scopes() {
+			if other.covers(s) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// scopes yields the scopes of all members.
+func (p *Partition) scopes() iter.Seq2[scope, string] {
+	return func(yield func(scope, string) bool) {
+		for _, member := range p.Members {
+			for s, name := range member.scopes() {
+				if !yield(s, name) {
+					return
+				}
+			}
+		}
+		if p.PKey == sa.DefaultPKey {
+			yield(scope{}, "every port")
+		}
+	}
+}
+
+func (f *File) sharedScopes() scopeSet {
+	shared := scopeSet{}
+	for _, s := range f.Shared {
+		shared.add(s)
+	}
+	return shared
+}
+
+// A claim is the ports that a partition takes for its tenant, or for slot 0.
+type claim struct {
+	scope
+	name string
+	by   *Partition
+}
+
+// checkTenants goes by whole hosts, since root on a host has all of its adapters.
+func (p *parser) checkTenants() {
+	shared := p.sharedScopes()
+	var claims []claim
+	for _, entry := range p.Partitions {
+		if entry.Tenant == "" {
+			continue
+		}
+		for s, name := range entry.scopes() {
+			if !shared.covers(s) {
+				host, _, _ := strings.Cut(name, ":")
+				claims = append(claims, claim{s.wholeHost(), host, entry})
+			}
+		}
+	}
+	otherTenant := func(c claim, other *Partition) bool { return c.by.Tenant != other.Tenant }
+	for c, other := range conflicts(claims, otherTenant) {
+		p.tables[c.by].Problemf("tenant", "%s belongs to %s here, and to %s in the entry at line %d; "+
+			"if it serves both, name it in shared", c.name, c.by.Tenant, other.Tenant, other.Line)
+	}
+}
+
+func (p *parser) checkSlots() {
+	shared := p.sharedScopes()
+	var claims []claim
+	for _, entry := range p.Partitions {
+		if !entry.Slot0 {
+			continue
+		}
+		for s, name := range entry.scopes() {
+			if entry.Tenant == "" || !shared.covers(s) {
+				claims = append(claims, claim{s, name, entry})
+			}
+		}
+	}
+	otherPKey := func(c claim, other *Partition) bool {
+		return c.by != other && (other.Tenant == "" || !shared.covers(c.scope))
+	}
+	for c, other := range conflicts(claims, otherPKey) {
+		p.tables[c.by].Problemf("slot0", "%s would have both %v and %v in slot 0; see the entry at line %d",
+			c.name, c.by.PKey, other.PKey, other.Line)
+	}
+}
+
+// conflicts yields, for each partition, its first claim that clashes with another
+// partition's claim on the same ports or on more.
+func conflicts(claims []claim, clashes func(c claim, other *Partition) bool) iter.Seq2[claim, *Partition] {
+	return func(yield func(claim, *Partition) bool) {
+		first := make(map[scope]*Partition, len(claims))
+		for _, c := range claims {
+			if first[c.scope] == nil {
+				first[c.scope] = c.by
+			}
+		}
+		reported := map[*Partition]bool{}
+		for _, c := range claims {
+			wider := c.withWider()
+			for _, s := range append(wider[:], scope{}) {
+				other := first[s]
+				if other == nil || reported[c.by] || !clashes(c, other) {
+					continue
+				}
+				reported[c.by] = true
+				if !yield(c, other) {
+					return
+				}
+			}
+		}
+	}
+}
