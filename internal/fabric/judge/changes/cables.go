@@ -1,58 +1,68 @@
 package changes
 
-import (
-	"slices"
+import "ipoib-agent/internal/fabric/subnet"
 
-	"ipoib-agent/internal/fabric/subnet"
-)
-
-// compareCables looks at the cables between switches that both snapshots have.
+// compareCables looks at the cables between the switches that both snapshots have.
 func (c *comparison) compareCables() {
-	cables := func(s *sight) []subnet.Cable {
-		return slices.DeleteFunc(slices.Clone(s.Cables), func(cable subnet.Cable) bool {
-			return !c.deviceStayed(cable.A) || !c.deviceStayed(cable.B) || !c.wantsNode(cable.A.Node) && !c.wantsNode(cable.B.Node)
-		})
-	}
-	before, after := cables(c.before), cables(c.after)
+	before := keep(c.before.Cables, c.comparesCable)
+	after := keep(c.after.Cables, c.comparesCable)
 	was, is := subnet.WiringOf(before), subnet.WiringOf(after)
-	fresh := slices.DeleteFunc(after, func(cable subnet.Cable) bool {
+	fresh := keep(after, func(cable subnet.Cable) bool {
 		_, found := was.Find(cable)
-		return found
+		return !found
 	})
+
 	unexplained := subnet.WiringOf(fresh)
 	for _, old := range before {
 		if now, found := is.Find(old); found {
 			if diff, worse := compareLinks(old.Link, now.Link); diff != nil {
 				c.add(LinkChanged, worse, nil, "%s changed its %v", c.cable(old), diff)
 			}
-		} else if !c.addMove(old, unexplained) && c.after.allCables {
+			continue
+		}
+		moved := c.addMovedCable(old, unexplained)
+		if !moved && c.after.WouldShowCable(old) {
 			c.add(LinkChanged, true, nil, "%s is gone", c.cable(old))
 		}
 	}
 	for _, cable := range fresh {
-		if _, found := unexplained.Find(cable); found && c.before.allCables {
+		if _, found := unexplained.Find(cable); found && c.before.WouldShowCable(cable) {
 			c.add(LinkChanged, false, nil, "%s is new", c.cable(cable))
 		}
 	}
 }
 
-// addMove reports whether one end of a cable that is gone has a fresh cable, and takes that out of fresh.
-func (c *comparison) addMove(old subnet.Cable, fresh subnet.Wiring) bool {
+// addMovedCable reports whether one end of a cable that is gone now has a fresh cable.
+// If so, it adds the move, and takes that cable out of fresh.
+func (c *comparison) addMovedCable(old subnet.Cable, fresh subnet.Wiring) bool {
 	for _, ends := range [][2]subnet.End{{old.A, old.B}, {old.B, old.A}} {
-		if now, found := fresh[ends[0].Socket()]; found {
-			_, worse := compareLinks(old.Link, now.Link)
-			c.add(PortMoved, worse, nil, "the cable of %s has moved from %s to %s", c.socket(now.A), c.socket(ends[1]), c.socket(now.B))
-			delete(fresh, now.A.Socket())
-			delete(fresh, now.B.Socket())
-			return true
+		kept, unplugged := ends[0], ends[1]
+		now, found := fresh[kept.Socket()]
+		if !found {
+			continue
 		}
+		_, worse := compareLinks(old.Link, now.Link)
+		c.add(PortMoved, worse, nil, "the cable of %s has moved from %s to %s",
+			c.socket(now.A), c.socket(unplugged), c.socket(now.B))
+		delete(fresh, now.A.Socket())
+		delete(fresh, now.B.Socket())
+		return true
 	}
 	return false
 }
 
+func (c *comparison) comparesCable(cable subnet.Cable) bool {
+	wanted := c.wantsNode(cable.A.Node) || c.wantsNode(cable.B.Node)
+	return wanted && c.deviceStayed(cable.A) && c.deviceStayed(cable.B)
+}
+
+// deviceStayed reports whether both snapshots have the switch or router at the end of a cable.
 func (c *comparison) deviceStayed(e subnet.End) bool {
+	if e.NodeGUID == 0 || c.before.Device(e.NodeGUID) == nil {
+		return false
+	}
 	device := c.after.Device(e.NodeGUID)
-	return e.NodeGUID != 0 && device != nil && device.Kind != subnet.AggregationNode && c.before.Device(e.NodeGUID) != nil
+	return device != nil && device.Kind != subnet.AggregationNode
 }
 
 // cable names a cable in the same way, whichever end the SA listed first.

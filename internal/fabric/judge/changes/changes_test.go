@@ -181,7 +181,18 @@ var events = map[string]struct {
 	},
 	"interfaces down": {func(m model) { m.leaveAll(8, 9) }, "! n[8-9] left the groups of 0x8010, 0xffff", "n[8-9] joined the groups of 0x8010, 0xffff"},
 	"expelled":        {func(m model) { m.expel(m.Partitions[1], 8, 9) }, "! n[8-9] lost membership of 0x8010", "n[8-9] gained membership of 0x8010"},
-	"demoted":         {func(m model) { m.Partitions[1].Members[9].Full = subnet.No }, "! n9 lost full membership of 0x8010", "n9 gained full membership of 0x8010"},
+	"demoted":         {func(m model) { m.Partitions[1].Members[9].Full = subnet.No }, "! n9 lost full membership of 0x8010", "! n9 gained full membership of 0x8010"},
+	"renamed": {
+		func(m model) { m.port(9).Node = "gpu1 mlx5_0" }, "n9 mlx5_0 is now called gpu1 mlx5_0", "gpu1 mlx5_0 is now called n9 mlx5_0",
+	},
+	"a rack renamed": {
+		func(m model) {
+			for n := 8; n < 12; n++ {
+				m.port(n).Node = fmt.Sprintf("gpu%d mlx5_0", n)
+			}
+		},
+		"n[8-11] are now called gpu[8-11]", "gpu[8-11] are now called n[8-11]",
+	},
 	"group": {
 		func(m model) {
 			m.Partitions[1].Group, m.Partitions[1].NoGroup = nil, true
@@ -219,7 +230,7 @@ func TestCausesThatGoOneWay(t *testing.T) {
 			m.Managers[0].Activity = 100
 			m.leaveAll()
 		},
-		"! the subnet manager seems to have restarted; n[0-11] left the groups of 0x8010, 0xffff":             func(m model) { m.leaveAll() },
+		"! n[0-11] left the groups of 0x8010, 0xffff":                                                         func(m model) { m.leaveAll() },
 		"! n0 lost membership of 0x8010, so that partition can no longer be seen from there, and may be gone": func(m model) { m.From.PKeys, m.Partitions = m.From.PKeys[:1], m.Partitions[:1] },
 		"! leaf1 is gone, with n[5-7]; n4 moved to another switch": func(m model) {
 			m.removeSwitches("leaf1")
@@ -243,6 +254,71 @@ func TestTheRailsOfOneHostGoTogether(t *testing.T) {
 	}
 }
 
+func TestAChangeNamesThePortOfAHostThatHasSeveral(t *testing.T) {
+	for want, edit := range map[string]func(model){
+		"! gpu1 mlx5_2 lost membership of 0x8010":                    func(m model) { m.expel(m.Partitions[1], 6) },
+		"! gpu1 lost membership of 0x8010":                           func(m model) { m.expel(m.Partitions[1], 4, 5, 6, 7) },
+		"! gpu2 and gpu1 (mlx5_0, mlx5_1) lost membership of 0x8010": func(m model) { m.expel(m.Partitions[1], 4, 5, 8, 9, 10, 11) },
+		"! gpu[1-2] mlx5_3 left the groups of 0x8010, 0xffff":        func(m model) { m.leaveAll(7, 11) },
+	} {
+		wantMessages(t, between(t, newModel(12, fourRails), newModel(12, fourRails, edit), Filter{}), want)
+	}
+}
+
+// fourRails makes each leaf's ports those of one host.
+func fourRails(m model) {
+	for n, port := range m.Ports {
+		port.Node = fmt.Sprintf("gpu%d mlx5_%d", n/4, n%4)
+	}
+}
+
+func TestManyHostsThatRebootAreOneChange(t *testing.T) {
+	const hosts, rails = 70, 4
+	reboot := func(m model) {
+		for n := 10 * rails; n < hosts*rails; n++ {
+			m.removeHosts(n)
+		}
+		m.removeHosts(3*rails + 2)
+	}
+	retrain := func(m model) {
+		for _, port := range m.Ports[10*rails:] {
+			port.Link = subnet.ParseLink("4xSDR")
+		}
+	}
+	var h History
+	wantMessages(t, next(t, &h, newModel(hosts*rails, fourRails)))
+	wantMessages(t, next(t, &h, newModel(hosts*rails, fourRails, reboot)),
+		"! gpu3 mlx5_2 is gone from leaf3 port 3", "! gpu[10-69] are gone")
+	wantMessages(t, next(t, &h, newModel(hosts*rails, fourRails)),
+		"gpu3 mlx5_2 is back at leaf3 port 3", "gpu[10-69] are back")
+	wantMessages(t, next(t, &h, newModel(hosts*rails, fourRails, retrain)),
+		"! gpu[10-69] changed their link from 4xEDR to 4xSDR")
+}
+
+// withKey gives each port the table that the SA's key would show.
+func withKey(m model) {
+	m.From.Keyed = true
+	tables := map[sa.GUID]subnet.PKeyTable{}
+	for _, p := range m.Partitions {
+		for _, member := range p.Members {
+			key := p.PKey
+			if member.Full == subnet.No {
+				key = key.Base()
+			}
+			tables[member.GUID] = append(tables[member.GUID], key)
+		}
+	}
+	for _, port := range m.Ports {
+		port.PKeys = tables[port.GUID]
+	}
+}
+
+func TestAnotherPartitionInSlot0IsAChange(t *testing.T) {
+	swap := func(m model) { slices.Reverse(m.port(9).PKeys) }
+	wantMessages(t, between(t, newModel(12, withKey), newModel(12, withKey, swap), Filter{}),
+		"! slot 0 of n9 changed from 0xffff to 0x8010")
+}
+
 // Each of these takes something from a snapshot, as a source would that cannot see it.
 var blindfolds = map[string]func(model){
 	"no answer": func(m model) {
@@ -257,8 +333,18 @@ var blindfolds = map[string]func(model){
 		m.lack(subnet.NoLinkTable)
 	},
 	"hidden cables": func(m model) {
+		m.Gaps = append(m.Gaps, subnet.Gap{Kind: subnet.HiddenCables, Count: 2 * len(m.Cables)})
 		m.Cables = nil
-		m.lack(subnet.HiddenCables)
+	},
+	"one hidden cable": func(m model) {
+		last := m.Cables[len(m.Cables)-1]
+		m.Gaps = append(m.Gaps, subnet.Gap{Kind: subnet.HiddenCables, Count: 2, At: []subnet.End{last.A, last.B}})
+		m.Cables = m.Cables[:len(m.Cables)-1]
+	},
+	"a shared LID": func(m model) {
+		m.port(10).Peer = m.port(2).Peer
+		m.expel(m.Partitions[1], 10)
+		m.Gaps = []subnet.Gap{{Kind: subnet.SharedLID, At: []subnet.End{m.port(2).End, m.port(10).End}}}
 	},
 	"hidden switches": func(m model) {
 		m.Devices, m.Cables = nil, nil
@@ -292,7 +378,7 @@ var blindfolds = map[string]func(model){
 	},
 	"a port that left during the run": func(m model) {
 		m.expel(m.Partitions[1], 10)
-		m.Gaps = []subnet.Gap{{Kind: subnet.PortsLeft, Nodes: []string{"n10 mlx5_0"}}}
+		m.Gaps = []subnet.Gap{{Kind: subnet.PortsLeft, Nodes: []string{m.port(10).Node}}}
 	},
 }
 
@@ -311,7 +397,8 @@ func TestAChangeBehindAGapIsToldOnce(t *testing.T) {
 		"leaf, hidden switches", "spine and a leaf behind it, hidden switches", "lane, no links", "group, no members",
 		"lane, no groups", "lane, no members", "lane, a viewpoint in one partition", "expelled, only the joined",
 		"interfaces down, a viewpoint in one partition", "group, a limited viewpoint", "group, only the joined",
-		"group, a port that left during the run", "leaf, hidden cables",
+		"group, a port that left during the run", "leaf, hidden cables", "group, a shared LID",
+		"a rack renamed, a limited viewpoint", "a rack renamed, a restart during the run",
 	}
 	for event, e := range events {
 		for gap, blindfold := range blindfolds {

@@ -17,7 +17,17 @@ import (
 	"ipoib-agent/sa"
 )
 
+// read requires a snapshot that lacks nothing.
 func (w *world) read(keyConfig string, only Filter) *subnet.Model {
+	w.Helper()
+	m := w.readAsItIs(keyConfig, only)
+	if m.From.Keyed != (keyConfig != "") || len(m.Gaps) > 0 {
+		w.Fatalf("read from %+v with the gaps %+v", m.From, m.Gaps)
+	}
+	return m
+}
+
+func (w *world) readAsItIs(keyConfig string, only Filter) *subnet.Model {
 	w.Helper()
 	node, err := ibsim.Attach(w.Socket, "eye")
 	must(w.T, err)
@@ -27,12 +37,22 @@ func (w *world) read(keyConfig string, only Filter) *subnet.Model {
 	cfg.SARetries = 30 // the machine may be busy
 	from, err := query.Choose(ibsim.Host{Node: node}, cfg, mcast.PortID{}, 0)
 	must(w.T, err)
-	s, err := live.Read(w.Context(), from, cfg, live.Options{PKey: only.PKey, Nodes: only.Nodes, Fullness: func(sa.PKey) bool { return true }})
+	s, err := live.Read(w.Context(), from, cfg, live.Options{Needs: needsOf(only)})
 	must(w.T, err)
-	if s.From.Keyed != (keyConfig != "") || len(s.Gaps) > 0 {
-		w.Fatalf("read from %+v with the gaps %+v", s.From, s.Gaps)
-	}
 	return subnet.NewModel(s)
+}
+
+// needsOf asks no more than a filter lets through.
+func needsOf(only Filter) subnet.Needs {
+	return func(m *subnet.Model) []subnet.Need {
+		needs := keep(subnet.Everything(m), func(need subnet.Need) bool { return only.PKey == 0 || need.PKey == only.PKey })
+		for i := range needs {
+			if only.Nodes != nil {
+				needs[i].Ports = keep(m.Ports, func(port *subnet.Port) bool { return only.Nodes(port.Node) })
+			}
+		}
+		return needs
+	}
 }
 
 // lost names the hosts and switches that have not come back.

@@ -15,6 +15,8 @@ import (
 const (
 	leaves, hostsPerLeaf = 3, 4 // beside leaf0, which has the managers and the eye
 	portsPerLeaf         = 16   // of which the last two lead to the spines
+
+	eyeGUID sa.GUID = 102<<32 + 1 // the port that looks
 )
 
 // A world is a real OpenSM's fabric, and what the test has done to it. Each of
@@ -88,8 +90,7 @@ func (w *world) net() string {
 func leafName(n int) string { return fmt.Sprint("leaf", n) }
 
 func (w *world) partitions() string {
-	const eye sa.GUID = 102<<32 + 1
-	conf := fmt.Sprintf("Default=0x7fff,ipoib,rate=%d : ALL=full;\nstorage=0x10,ipoib : %v=full", map[bool]int{true: 7, false: 3}[w.fast], eye)
+	conf := fmt.Sprintf("Default=0x7fff,ipoib,rate=%d : ALL=full;\nstorage=0x10,ipoib : %v=full", map[bool]int{true: 7, false: 3}[w.fast], eyeGUID)
 	for _, h := range w.hosts {
 		if h.storage != "" {
 			conf += fmt.Sprintf(",\n%v=%s", h.guid, h.storage)
@@ -241,7 +242,7 @@ func (w *world) changeMembership() []string {
 		w.master.Sweep()
 		h.inSto = w.join(h, storage)
 	}
-	return []string{made(MembershipChanged, now == "" || was == "full", h)}
+	return []string{made(MembershipChanged, was != "", h)}
 }
 
 // newMaster empties the groups, and returns the change with the hosts that were in one.

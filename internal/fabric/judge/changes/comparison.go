@@ -1,0 +1,216 @@
+package changes
+
+import (
+	"cmp"
+	"slices"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A comparison gathers the changes between two snapshots.
+type comparison struct {
+	before, after *subnet.Model
+	only          Filter
+	pkeys         []sa.PKey // the partitions to compare
+	missed        lossIndex // what a History lost before the earlier snapshot
+
+	// A port of the later snapshot whose description names no host has its former description in these.
+	stayed   []*subnet.Port           // the wanted ports that are in both snapshots
+	position map[sa.GUID]int          // where each of them is in stayed
+	left     []*subnet.Port           // the ports that are gone, wanted or not
+	came     []*subnet.Port           // the ports that are new or back, wanted or not
+	replaced map[sa.GUID]*predecessor // by the GUID of the new port
+
+	drafts []*draft
+	// These drafts explain why a port has left or joined a group.
+	ofPort   map[sa.GUID]*draft
+	ofMaster *draft
+	// The draft of each switch that is gone, by its GUID. It is nil if the filter leaves the switch out.
+	ofSwitch map[sa.GUID]*draft
+}
+
+func compare(before, after *subnet.Model, only Filter, missed []Loss) *comparison {
+	c := &comparison{
+		before: before,
+		after:  after,
+		only:   only,
+		pkeys:  subnet.PKeysOfEither(before, after),
+		missed: indexLosses(missed),
+		ofPort: map[sa.GUID]*draft{},
+	}
+	if only.PKey != 0 {
+		c.pkeys = slices.DeleteFunc(c.pkeys, func(pkey sa.PKey) bool { return pkey != only.PKey.Full() })
+	}
+	c.matchPorts()
+	c.findPredecessors()
+
+	c.compareManagers()
+	c.comparePresence()
+	c.addReplacements()
+	c.compareNames()
+	c.comparePortLinks()
+	c.compareCables()
+	c.compareMemberships()
+	c.compareGroups()
+	return c
+}
+
+// matchPorts sorts the ports into those that stayed, left and came. A new port that has
+// not settled is in none of these, since its cable and its partitions are not known yet.
+func (c *comparison) matchPorts() {
+	c.position = make(map[sa.GUID]int, len(c.after.Ports))
+	for _, port := range c.after.Ports {
+		port = c.withFormerName(port)
+		switch {
+		case isMissing(port, c.before):
+			if c.after.IsSettled(port.GUID) {
+				c.came = append(c.came, port)
+			}
+		case port.GUID != 0 && c.before.Port(port.GUID) != nil && c.wants(port):
+			c.position[port.GUID] = len(c.stayed)
+			c.stayed = append(c.stayed, port)
+		}
+	}
+	for _, port := range c.before.Ports {
+		if isMissing(port, c.after) {
+			c.left = append(c.left, port)
+		}
+	}
+}
+
+// isMissing reports whether a port is known not to be on the fabric of a model. That
+// cannot be told from the output of the oldest ibnetdiscover, which has no port GUIDs.
+func isMissing(port *subnet.Port, from *subnet.Model) bool {
+	hasGUIDs := port.GUID != 0 && from.Port(0) == nil
+	return hasGUIDs && from.Port(port.GUID) == nil && from.WouldShowPort(port)
+}
+
+// withFormerName returns a port of the later snapshot as people know it. While its host
+// boots, it has a description from the factory.
+func (c *comparison) withFormerName(port *subnet.Port) *subnet.Port {
+	if subnet.HostOf(port.Node) != "" {
+		return port
+	}
+	former := c.formerName(port.GUID)
+	if former == "" {
+		return port
+	}
+	named := *port
+	named.Node = former
+	return &named
+}
+
+// formerName returns the description that a port had before, or "" if that named no host.
+func (c *comparison) formerName(guid sa.GUID) string {
+	description := ""
+	if was := c.before.Port(guid); was != nil {
+		description = was.Node
+	} else if loss := c.missed.of(guid); loss != nil {
+		description = loss.Node
+	}
+	if subnet.HostOf(description) == "" {
+		return ""
+	}
+	return description
+}
+
+func (c *comparison) wantsNode(description string) bool {
+	return c.only.Nodes == nil || c.only.Nodes(description)
+}
+
+// wants reports whether the filter takes a port, by its present or its former name.
+func (c *comparison) wants(port *subnet.Port) bool {
+	if c.only.PKey != 0 && !c.mayBeIn(c.only.PKey, port.GUID) {
+		return false
+	}
+	if c.wantsNode(port.Node) {
+		return true
+	}
+	former := c.formerName(port.GUID)
+	return former != "" && c.wantsNode(former)
+}
+
+// mayBeIn reports whether a port may be a member of a partition, in a snapshot that has the port.
+func (c *comparison) mayBeIn(pkey sa.PKey, guid sa.GUID) bool {
+	return slices.ContainsFunc([]*subnet.Model{c.before, c.after}, func(m *subnet.Model) bool {
+		return m.Port(guid) != nil && m.Standing(guid, pkey).Member != subnet.No
+	})
+}
+
+// stayedIn returns the ports that stayed, and that either snapshot has in a partition or in
+// its group. No other port's standing can have changed, so a small partition costs little.
+func (c *comparison) stayedIn(pkey sa.PKey) []*subnet.Port {
+	var positions []int
+	for _, m := range []*subnet.Model{c.before, c.after} {
+		for _, port := range m.Members(pkey).Ports {
+			if n, stayed := c.position[port.GUID]; stayed {
+				positions = append(positions, n)
+			}
+		}
+	}
+	slices.Sort(positions)
+	positions = slices.Compact(positions)
+	ports := make([]*subnet.Port, len(positions))
+	for i, n := range positions {
+		ports[i] = c.stayed[n]
+	}
+	return ports
+}
+
+func (c *comparison) changes() []Change {
+	changes := make([]Change, len(c.drafts))
+	for i, d := range c.drafts {
+		changes[i] = c.finish(d)
+	}
+	slices.SortFunc(changes, inOrder)
+	return changes
+}
+
+func inOrder(a, b Change) int {
+	switch {
+	case a.Worse == b.Worse:
+		return cmp.Or(slices.Index(Kinds, a.Kind)-slices.Index(Kinds, b.Kind), cmp.Compare(a.Message, b.Message))
+	case a.Worse:
+		return -1
+	}
+	return 1
+}
+
+// groupBy returns the items that have the same key together, in the order of their first item.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	positions := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		n, seen := positions[k]
+		if !seen {
+			n = len(groups)
+			positions[k] = n
+			groups = append(groups, nil)
+		}
+		groups[n] = append(groups[n], item)
+	}
+	return groups
+}
+
+// keep returns the items for which wanted is true.
+func keep[T any](items []T, wanted func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if wanted(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// distinct drops repeats, and keeps the order.
+func distinct[T comparable](items []T) []T {
+	seen := make(map[T]bool, len(items))
+	return keep(items, func(item T) bool {
+		isRepeat := seen[item]
+		seen[item] = true
+		return !isRepeat
+	})
+}

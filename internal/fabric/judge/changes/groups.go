@@ -1,0 +1,103 @@
+package changes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// compareGroups finds the broadcast groups that have changed, and the ports that have left
+// or joined one. Such a port is a part of the change that explains it, if there is one.
+func (c *comparison) compareGroups() {
+	leftUnexplained := map[*subnet.Port][]sa.PKey{}
+	joinedUnexplained := map[*subnet.Port][]sa.PKey{}
+	for _, pkey := range c.pkeys {
+		ofGroup := c.compareGroup(pkey)
+		for _, port := range c.stayedIn(pkey) {
+			was, is := c.before.Standing(port.GUID, pkey), c.after.Standing(port.GUID, pkey)
+			switch t := turnOf(was, is); {
+			case t == added || t == removed:
+				// The change of membership says it all.
+			case becameNo(was.Joined, is.Joined):
+				if cause := c.whyLeft(pkey, port, ofGroup); cause != nil {
+					cause.left.add(pkey, port)
+				} else {
+					leftUnexplained[port] = append(leftUnexplained[port], pkey)
+				}
+			case becameYes(was.Joined, is.Joined):
+				if cause := cmp.Or(c.ofPort[port.GUID], ofGroup); cause != nil {
+					cause.joined.add(pkey, port)
+				} else {
+					joinedUnexplained[port] = append(joinedUnexplained[port], pkey)
+				}
+			}
+		}
+	}
+	c.addByGroups(LeftGroup, "left", leftUnexplained)
+	c.addByGroups(JoinedGroup, "joined", joinedUnexplained)
+}
+
+// whyLeft returns the change that made a port leave a group, or nil. If the SM has
+// restarted and the changed group would admit the port, the restart is the cause.
+func (c *comparison) whyLeft(pkey sa.PKey, port *subnet.Port, ofGroup *draft) *draft {
+	group, _ := c.after.Group(pkey)
+	switch {
+	case c.ofPort[port.GUID] != nil:
+		return c.ofPort[port.GUID]
+	case ofGroup != nil && (c.ofMaster == nil || group == nil || group.Refuses(port) != ""):
+		return ofGroup
+	}
+	return c.ofMaster
+}
+
+// addByGroups adds one change for all ports that left, or joined, the same groups.
+// An interface that goes down takes its children along, and so leaves several.
+func (c *comparison) addByGroups(kind Kind, verb string, pkeys map[*subnet.Port][]sa.PKey) {
+	changed := keep(c.stayed, func(port *subnet.Port) bool { return pkeys[port] != nil })
+	for _, ports := range groupBy(changed, func(port *subnet.Port) string { return fmt.Sprint(pkeys[port]) }) {
+		groups := pkeys[ports[0]]
+		d := c.add(kind, kind == LeftGroup, ports, "%s %s %s", c.describe(ports), verb, groupsOf(groups))
+		d.pkeys = groups
+	}
+}
+
+// compareGroup returns nil if the group is as it was. Another multicast LID is
+// no change: the SM hands them out anew at each start.
+func (c *comparison) compareGroup(pkey sa.PKey) *draft {
+	was, hadGroup := c.before.Group(pkey)
+	is, hasGroup := c.after.Group(pkey)
+	var d *draft
+	switch {
+	case hadGroup == subnet.Unknown || hasGroup == subnet.Unknown || !c.wantsPartition(pkey):
+		return nil
+	case was == nil && is == nil:
+		return nil
+	case is == nil:
+		d = c.add(GroupChanged, true, nil, "the group of %v is gone", pkey)
+	case was == nil:
+		d = c.add(GroupChanged, false, nil, "%v now has a group, at %v with MTU %v", pkey, is.Rate, is.MTU)
+	default:
+		var diff differences
+		diff.note("rate", was.Rate, is.Rate)
+		diff.note("MTU", was.MTU, is.MTU)
+		diff.note("Q_Key", fmt.Sprintf("%#04x", was.QKey), fmt.Sprintf("%#04x", is.QKey))
+		diff.note("SL", was.SL, is.SL)
+		if diff == nil {
+			return nil
+		}
+		worse := is.Rate.Below(was.Rate) || is.MTU.Below(was.MTU) || is.QKey != was.QKey
+		d = c.add(GroupChanged, worse, nil, "the group of %v changed its %v", pkey, diff)
+	}
+	d.pkeys = []sa.PKey{pkey}
+	return d
+}
+
+func (c *comparison) wantsPartition(pkey sa.PKey) bool {
+	if c.only.Nodes == nil {
+		return true
+	}
+	return slices.ContainsFunc(c.stayed, func(port *subnet.Port) bool { return c.mayBeIn(pkey, port.GUID) })
+}

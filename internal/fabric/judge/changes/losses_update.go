@@ -1,0 +1,207 @@
+package changes
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// losses returns what is gone in the later snapshot.
+func (c *comparison) losses() []Loss {
+	var losses []Loss
+	uplinks := c.uplinksOfGoneSwitches()
+	for _, d := range c.drafts {
+		if d.Kind != SwitchGone && d.Kind != PortGone {
+			continue
+		}
+		for _, end := range d.switches {
+			loss := Loss{Kind: LostSwitch, GUID: end.NodeGUID.String(), Name: c.label(end), With: d.Switch}
+			c.notePlace(&loss, uplinks[end.NodeGUID])
+			losses = append(losses, loss)
+		}
+		for _, port := range d.ports {
+			loss := c.lossOf(port)
+			loss.With = d.Switch
+			losses = append(losses, loss)
+		}
+	}
+	for _, m := range managersOnlyIn(c.before, c.after) {
+		losses = append(losses, Loss{Kind: LostManager, GUID: m.GUID.String(), Name: c.nodeOf(m)})
+	}
+	for _, pkey := range c.pkeys {
+		if c.groupIsLost(pkey) {
+			losses = append(losses, Loss{Kind: LostGroup, Name: pkey.String()})
+		}
+	}
+	for i := range losses {
+		losses[i].Since = c.after.Taken
+	}
+	return losses
+}
+
+// uplinksOfGoneSwitches returns, for each switch that is gone, one port of a remaining
+// switch to which it was cabled.
+func (c *comparison) uplinksOfGoneSwitches() map[sa.GUID]subnet.End {
+	uplinks := map[sa.GUID]subnet.End{}
+	note := func(near, far subnet.End) {
+		if c.ofSwitch[near.NodeGUID] != nil && c.deviceStayed(far) {
+			uplinks[near.NodeGUID] = far
+		}
+	}
+	for _, cable := range c.before.Cables {
+		note(cable.A, cable.B)
+		note(cable.B, cable.A)
+	}
+	return uplinks
+}
+
+// groupIsLost passes over a group that ended because its last hosts were powered off.
+func (c *comparison) groupIsLost(pkey sa.PKey) bool {
+	_, hadGroup := c.before.Group(pkey)
+	_, hasGroup := c.after.Group(pkey)
+	if hadGroup != subnet.Yes || hasGroup != subnet.No && !c.wentOutOfView(pkey) {
+		return false
+	}
+	return slices.ContainsFunc(c.stayedIn(pkey), func(port *subnet.Port) bool {
+		return c.before.Standing(port.GUID, pkey).Joined == subnet.Yes
+	})
+}
+
+// LostPorts returns the ports that only the earlier of two snapshots has.
+func LostPorts(before, after *subnet.Model) []Loss {
+	c := &comparison{before: before, after: after}
+	var losses []Loss
+	for _, port := range before.All().Ports {
+		if after.Port(port.GUID) == nil {
+			losses = append(losses, c.lossOf(port))
+		}
+	}
+	return losses
+}
+
+// lossOf records a port of the earlier snapshot.
+func (c *comparison) lossOf(port *subnet.Port) Loss {
+	loss := Loss{
+		Kind:        LostPort,
+		GUID:        port.GUID.String(),
+		Name:        c.name(port),
+		Host:        c.before.HostName(port),
+		Node:        port.Node,
+		Memberships: membershipsOf(c.before, port.GUID),
+	}
+	loss.WasJoined = slices.ContainsFunc(loss.PKeys, func(pkey sa.PKey) bool {
+		return c.before.Standing(port.GUID, pkey).Joined == subnet.Yes
+	})
+	c.notePlace(&loss, port.Peer)
+	return loss
+}
+
+func (c *comparison) notePlace(loss *Loss, at subnet.End) {
+	if at.NodeGUID != 0 {
+		loss.Switch = c.label(at)
+		loss.SwitchGUID = at.NodeGUID.String()
+		loss.SwitchPort = at.Number
+	}
+}
+
+// stillLost drops the losses that have ended or expired, and the repeats.
+func (c *comparison) stillLost(losses []Loss) []Loss {
+	if len(losses) == 0 {
+		return nil
+	}
+	type identity struct {
+		kind LossKind
+		word string
+	}
+	seen := map[identity]bool{}
+	spares := c.findSpares()
+	losses = keep(losses, func(l Loss) bool {
+		id := identity{l.Kind, cmp.Or(l.GUID, l.Name)}
+		if seen[id] || c.after.Taken.Sub(l.Since) >= rememberFor || c.isBack(&l) || spares.replace(&l) {
+			return false
+		}
+		seen[id] = true
+		return true
+	})
+	return losses[max(0, len(losses)-maxLosses):]
+}
+
+func (c *comparison) isBack(l *Loss) bool {
+	guid := parseGUID(l.GUID)
+	switch l.Kind {
+	case LostPort:
+		return c.after.Port(guid) != nil && c.after.IsSettled(guid)
+	case LostSwitch:
+		return c.after.Device(guid) != nil
+	case LostManager:
+		return c.after.HasManager(guid)
+	case LostGroup:
+		return slices.ContainsFunc(c.after.OwnPKeys(), func(pkey sa.PKey) bool {
+			_, hasGroup := c.after.Group(pkey)
+			return hasGroup == subnet.Yes && pkey.String() == l.Name
+		})
+	}
+	return false
+}
+
+// spares are the ports and switches that have just been installed, or have just got their
+// names. A spare has a GUID of its own, so it is matched with a loss by its place or its name.
+type spares struct {
+	predecessors map[string]bool        // the GUIDs of the ports that they replace
+	portNames    map[string]bool        // as portKey writes them
+	switchNames  map[string]bool        // only those that an administrator has chosen
+	uplinks      map[subnet.Socket]bool // the switch ports to which a new switch is cabled
+}
+
+func (c *comparison) findSpares() spares {
+	s := spares{
+		predecessors: map[string]bool{},
+		portNames:    map[string]bool{},
+		switchNames:  map[string]bool{},
+		uplinks:      map[subnet.Socket]bool{},
+	}
+	for _, old := range c.replaced {
+		s.predecessors[old.GUID] = true
+	}
+	for _, port := range slices.Concat(c.came, c.stayed) {
+		// A port that had a name before is no spare, whatever name it takes now.
+		if host := c.after.HostName(port); host != "" && c.formerName(port.GUID) == "" {
+			s.portNames[portKey(host, c.name(port))] = true
+		}
+	}
+
+	isNew := func(e subnet.End) bool {
+		return c.after.Device(e.NodeGUID) != nil && c.before.Device(e.NodeGUID) == nil && c.missed.of(e.NodeGUID) == nil
+	}
+	for _, d := range c.after.Devices {
+		// A switch's description from the factory has several words.
+		if d.Kind == subnet.Switch && isNew(d.End) && hostlist.IsName(d.Node) {
+			s.switchNames[c.after.Label(d.Node, d.NodeGUID)] = true
+		}
+	}
+	for socket, cable := range subnet.WiringOf(c.after.Cables) {
+		if isNew(cable.B) {
+			s.uplinks[socket] = true
+		}
+	}
+	return s
+}
+
+// portKey is the same for all ways to write the name of a port that begins with its host.
+func portKey(host, name string) string {
+	return hostlist.Key(host) + strings.TrimPrefix(name, host)
+}
+
+func (s spares) replace(l *Loss) bool {
+	switch l.Kind {
+	case LostPort:
+		return s.predecessors[l.GUID] || l.Host != "" && s.portNames[portKey(l.Host, l.Name)]
+	case LostSwitch:
+		return s.uplinks[l.socket()] || s.switchNames[l.Name]
+	}
+	return false
+}

@@ -1,0 +1,191 @@
+package changes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+const (
+	// mostNamed is how many partitions, switches or ports a message names.
+	mostNamed = 8
+	// mostSingleHosts is how many hosts may each have a change of their own for the same
+	// thing. More than that have a common cause, such as a reboot, and share one change.
+	mostSingleHosts = 3
+)
+
+// batches divides ports to which the same has happened: each batch is one change.
+func (c *comparison) batches(ports []*subnet.Port) [][]*subnet.Port {
+	byHost := groupBy(ports, c.machineOf)
+	if len(byHost) > mostSingleHosts {
+		return [][]*subnet.Port{ports}
+	}
+	return byHost
+}
+
+func (c *comparison) machineOf(port *subnet.Port) subnet.Machine {
+	if c.after.Port(port.GUID) == nil {
+		return c.before.MachineOf(port)
+	}
+	return c.after.MachineOf(port)
+}
+
+func (c *comparison) areOfOneHost(ports []*subnet.Port) bool {
+	first := c.machineOf(ports[0])
+	return !slices.ContainsFunc(ports, func(port *subnet.Port) bool { return c.machineOf(port) != first })
+}
+
+// subject names a batch of ports at the start of a message.
+func (c *comparison) subject(batch []*subnet.Port) string {
+	switch first := batch[0]; {
+	case len(batch) == 1:
+		return c.name(first)
+	case c.areOfOneHost(batch):
+		return fmt.Sprintf("%d ports of %s", len(batch), cmp.Or(subnet.HostOf(first.Node), c.label(first.End)))
+	}
+	return c.describe(batch)
+}
+
+// agree returns the form of a verb that fits the subject of a batch.
+func agree(batch []*subnet.Port, singular, plural string) string {
+	if len(batch) == 1 {
+		return singular
+	}
+	return plural
+}
+
+// where names the switch ports of one host's batch, after a preposition. It returns ""
+// for several hosts, whose switch ports only the JSON has.
+func (c *comparison) where(preposition string, batch []*subnet.Port) string {
+	cabled := keep(batch, func(port *subnet.Port) bool { return port.Peer.NodeGUID != 0 })
+	if len(cabled) == 0 || !c.areOfOneHost(batch) {
+		return ""
+	}
+	return " " + preposition + " " + list(cabled, func(port *subnet.Port) string { return c.socket(port.Peer) })
+}
+
+// describe folds the hosts of some ports, and names the adapters where a host has other
+// ports too: "cpu[1-9] and gpu[1-4] mlx5_3".
+func (c *comparison) describe(ports []*subnet.Port) string {
+	if len(ports) == 1 && subnet.HostOf(ports[0].Node) == "" {
+		return c.name(ports[0])
+	}
+	type part struct{ host, adapters string }
+	var parts []part
+	for _, ofHost := range groupBy(ports, func(port *subnet.Port) string { return subnet.HostOf(port.Node) }) {
+		host := subnet.HostOf(ofHost[0].Node)
+		switch {
+		case host == "": // Describe counts the ports that name no host
+			parts = append(parts, make([]part, len(ofHost))...)
+		case len(ofHost) >= c.portCount(host):
+			parts = append(parts, part{host: host})
+		default:
+			parts = append(parts, part{host, c.adaptersOf(ofHost)})
+		}
+	}
+
+	alike := groupBy(parts, func(p part) string { return p.adapters })
+	slices.SortFunc(alike, func(a, b []part) int { return cmp.Compare(a[0].adapters, b[0].adapters) })
+	phrases := make([]string, len(alike))
+	for i, same := range alike {
+		hosts := make([]string, len(same))
+		for n, p := range same {
+			hosts[n] = p.host
+		}
+		phrases[i] = strings.TrimSpace(hostlist.Describe(hosts) + " " + same[0].adapters)
+	}
+	return strings.Join(phrases, " and ")
+}
+
+// portCount returns how many ports a host is known to have, on the fabric or lost.
+func (c *comparison) portCount(host string) int {
+	return max(len(c.before.PortsOf(host))+c.missed.ofHost[hostlist.Key(host)], len(c.after.PortsOf(host)))
+}
+
+// adaptersOf tells some ports of one host from its others: "mlx5_0" or "(mlx5_0, mlx5_1 port 2)".
+func (c *comparison) adaptersOf(ports []*subnet.Port) string {
+	names := make([]string, len(ports))
+	for i, port := range ports {
+		adapter := port.Adapter()
+		switch {
+		case adapter == "":
+			names[i] = port.GUID.String()
+		case port.Number > 1 || c.hasSibling(port):
+			names[i] = fmt.Sprintf("%s port %d", adapter, port.Number)
+		default:
+			names[i] = adapter
+		}
+	}
+	if len(names) == 1 {
+		return names[0]
+	}
+	slices.Sort(names)
+	return "(" + text.List(names, mostNamed) + ")"
+}
+
+// hasSibling reports whether a port's adapter has another port on the fabric.
+func (c *comparison) hasSibling(port *subnet.Port) bool {
+	ofHost := c.after.PortsOf(subnet.HostOf(port.Node))
+	if len(ofHost) > maxPortsOfHost {
+		return false
+	}
+	return slices.ContainsFunc(ofHost, func(other *subnet.Port) bool {
+		return other.NodeGUID == port.NodeGUID && other.Number != port.Number
+	})
+}
+
+// More ports with one name than this are the clones of an image, and too many to search for each.
+const maxPortsOfHost = 64
+
+// label names a node, with its GUID if either snapshot has the description twice.
+func (c *comparison) label(e subnet.End) string {
+	if c.before.IsShared(e.Node) {
+		return c.before.Label(e.Node, e.NodeGUID)
+	}
+	return c.after.Label(e.Node, e.NodeGUID)
+}
+
+// socket names one end of a cable.
+func (c *comparison) socket(e subnet.End) string {
+	return fmt.Sprintf("%s port %d", c.label(e), e.Number)
+}
+
+// name leaves out the port number 1, since most adapters have only that port.
+func (c *comparison) name(port *subnet.Port) string {
+	if port.Number == 1 {
+		return c.label(port.End)
+	}
+	return c.socket(port.End)
+}
+
+func groupsOf(pkeys []sa.PKey) string {
+	if len(pkeys) == 1 {
+		return "the group of " + pkeys[0].String()
+	}
+	return "the groups of " + list(pkeys, sa.PKey.String)
+}
+
+func list[T any](items []T, word func(T) string) string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = word(item)
+	}
+	return text.List(words, mostNamed)
+}
+
+// differences words the values that are not as they were.
+type differences []string
+
+func (d *differences) note(name string, before, after any) {
+	if before != after {
+		*d = append(*d, fmt.Sprintf("%s from %v to %v", name, before, after))
+	}
+}
+
+func (d differences) String() string { return strings.Join(d, " and ") }

@@ -1,0 +1,290 @@
+package subnet
+
+import (
+	"cmp"
+	"slices"
+
+	"ipoib-agent/sa"
+)
+
+// IsSettled reports whether a port stood still while the snapshot was read. It did not if
+// it left meanwhile, if the SM was still setting it up, or if another port had its LID.
+func (m *Model) IsSettled(guid sa.GUID) bool { return m.spoilt[guid] == 0 }
+
+// Merge returns the last that was known of each thing: all that the later model shows,
+// and from the earlier one what the later one would not show. The result shows a topic
+// if either of them does. Its snapshot is not one that a port has seen, so never save it.
+//
+// A port keeps its earlier description while it has one that names no host, as in a
+// boot. For a port that the earlier model lacks, recall gives that description, or "".
+func Merge(earlier, later *Model, recall func(sa.GUID) string) *Model {
+	from := merger{earlier: earlier, later: later, recall: recall}
+	ports, odd := from.ports()
+	s := &Snapshot{
+		Taken:    later.Taken,
+		From:     later.From,
+		Ports:    ports,
+		Devices:  from.devices(),
+		Cables:   from.cables(),
+		Managers: from.managers(),
+	}
+	for _, pkey := range PKeysOfEither(earlier, later) {
+		if later.stored[pkey] != nil && later.From.IsIn(pkey) {
+			s.Partitions = append(s.Partitions, from.partition(pkey, odd))
+		} else if from.keepsForeign(pkey) {
+			s.Foreign = append(s.Foreign, from.partition(pkey, odd))
+		}
+	}
+
+	merged := NewModel(s)
+	merged.hidden = earlier.hidden & later.hidden
+	if !merged.allHaveTables {
+		merged.hidden |= AllTables
+	}
+	seesCables := later
+	if earlier.Shows(AllCables) || !later.Shows(AllSwitches|Links) {
+		seesCables = earlier
+	}
+	merged.uncabled = seesCables.uncabled
+	merged.hidesUnknownCables = seesCables.hidesUnknownCables
+	return merged
+}
+
+// PKeysOfEither returns the partitions that one of two models knows of, in rising order.
+func PKeysOfEither(a, b *Model) []sa.PKey {
+	pkeys := append(a.PKeys(), b.PKeys()...)
+	slices.Sort(pkeys)
+	return slices.Compact(pkeys)
+}
+
+// A merger makes the parts of a merged snapshot.
+type merger struct {
+	earlier, later *Model
+	recall         func(sa.GUID) string
+}
+
+// ports returns all ports of the merged snapshot. The odd ones are those that are not
+// settled in both models, so that a partition's answer for all other ports may not fit them.
+func (m merger) ports() (all []*Port, odd []sa.GUID) {
+	all = make([]*Port, 0, len(m.later.Ports))
+	for _, is := range m.later.Ports {
+		was := m.earlier.Port(is.GUID)
+		settled := m.later.IsSettled(is.GUID)
+		if was == nil && !settled {
+			continue // it will be new when it has settled
+		}
+		all = append(all, m.port(was, is))
+		if was == nil || !settled || !m.earlier.IsSettled(is.GUID) {
+			odd = append(odd, is.GUID)
+		}
+	}
+	for _, was := range m.earlier.Ports {
+		if !m.later.WouldShowPort(was) {
+			all = append(all, was)
+			odd = append(odd, was.GUID)
+		}
+	}
+	return all, odd
+}
+
+// port merges what two models know of one port. If it is new, was is nil.
+func (m merger) port(was, is *Port) *Port {
+	port := *is
+	port.PKeys = m.table(is.GUID)
+	if was == nil {
+		if HostOf(is.Node) == "" {
+			port.Node = cmp.Or(m.recall(is.GUID), is.Node)
+		}
+		return &port
+	}
+	if HostOf(is.Node) == "" && HostOf(was.Node) != "" {
+		port.Node = was.Node
+		port.Mapped = was.Mapped
+	}
+	if !m.later.IsSettled(is.GUID) {
+		is = new(Port) // what it says of its link may be another port's
+	}
+	port.Link = cmp.Or(is.Link, was.Link)
+	port.MTU = cmp.Or(is.MTU, was.MTU)
+	port.Peer = cmp.Or(is.Peer, was.Peer)
+	return &port
+}
+
+// table returns a port's P_Key table. If only the earlier model has it, the later
+// model's answers about single partitions are written into it.
+func (m merger) table(guid sa.GUID) PKeyTable {
+	if table := m.later.Table(guid); table != nil {
+		return table
+	}
+	table := slices.Clone(m.earlier.Table(guid))
+	if table == nil {
+		return nil
+	}
+	for _, p := range slices.Concat(m.later.Partitions, m.later.Foreign) {
+		standing := m.standing(guid, p.PKey)
+		switch {
+		case standing.Member == No:
+			table = table.replace(p.PKey, 0)
+		case standing.Full == Yes:
+			table = table.replace(p.PKey, p.PKey.Full())
+		case standing.Full == No:
+			table = table.replace(p.PKey, p.PKey.Base())
+		default:
+			return nil // a table cannot say "a member, of an unknown kind"
+		}
+	}
+	return table
+}
+
+// replace writes a key into the slots that a partition has, or else into a new slot.
+// The key 0 empties those slots.
+func (t PKeyTable) replace(pkey, key sa.PKey) PKeyTable {
+	if !t.IsIn(pkey) && key != 0 {
+		return append(t, key)
+	}
+	for slot := range t {
+		if t[slot].Base() == pkey.Base() {
+			t[slot] = key
+		}
+	}
+	return t
+}
+
+func (m merger) standing(guid sa.GUID, pkey sa.PKey) Standing {
+	return m.later.Standing(guid, pkey).over(m.earlier.Standing(guid, pkey))
+}
+
+// over fills what a Standing does not know from an earlier one. If the port has entered
+// or left the partition since, the earlier answers are worthless.
+func (s Standing) over(earlier Standing) Standing {
+	if s.Member != Unknown && earlier.Member != Unknown && s.Member != earlier.Member {
+		return s
+	}
+	return Standing{
+		Member: cmp.Or(s.Member, earlier.Member),
+		Full:   cmp.Or(s.Full, earlier.Full),
+		Joined: cmp.Or(s.Joined, earlier.Joined),
+	}
+}
+
+// keepsForeign reports whether there is more to remember of a partition that the
+// viewpoint is not in than the ports' tables say.
+func (m merger) keepsForeign(pkey sa.PKey) bool {
+	if m.later.stored[pkey] != nil {
+		return true
+	}
+	return m.earlier.stored[pkey] != nil && !m.later.ShowsIn(pkey, AllMembers)
+}
+
+func (m merger) partition(pkey sa.PKey, odd []sa.GUID) *Partition {
+	was, is := m.earlier.partition(pkey), m.later.partition(pkey)
+	merged := &Partition{PKey: pkey, Unlisted: is.usual().over(was.usual())}
+	for _, p := range []*partition{was, is} {
+		if p.hasGroup != Unknown {
+			merged.Group = p.group
+			merged.NoGroup = p.hasGroup == No
+		}
+	}
+
+	done := make(map[sa.GUID]bool, len(is.answers))
+	note := func(guid sa.GUID) {
+		if done[guid] {
+			return
+		}
+		done[guid] = true
+		if m.isGone(guid) {
+			return
+		}
+		if s := m.standing(guid, pkey); s != merged.Unlisted {
+			merged.Spot = append(merged.Spot, Member{GUID: guid, Member: s.Member, Full: s.Full, Joined: s.Joined})
+		}
+	}
+	for _, guid := range odd {
+		note(guid)
+	}
+	for _, p := range []*partition{was, is} {
+		for guid := range p.answers {
+			note(guid)
+		}
+	}
+	return merged
+}
+
+// usual returns the Standing of the ports about which a partition has no answer of their own.
+func (p *partition) usual() Standing {
+	s := p.others
+	if p.hasGroup == No {
+		s.Joined = No
+	}
+	s.forget(p.spoilt)
+	if s.Member == No {
+		s.Full = No
+	}
+	return s
+}
+
+// isGone reports whether the merged snapshot lacks a port.
+func (m merger) isGone(guid sa.GUID) bool {
+	was := m.earlier.Port(guid)
+	if m.later.Port(guid) != nil {
+		return was == nil && !m.later.IsSettled(guid)
+	}
+	return was == nil || m.later.WouldShowPort(was)
+}
+
+func (m merger) devices() []Device {
+	devices := slices.Clone(m.later.Devices)
+	if m.later.Shows(AllSwitches) {
+		return devices
+	}
+	for _, was := range m.earlier.Devices {
+		if m.later.Device(was.NodeGUID) == nil {
+			devices = append(devices, was)
+		}
+	}
+	return devices
+}
+
+func (m merger) cables() []Cable {
+	var cables []Cable
+	before := WiringOf(m.earlier.Cables)
+	for _, cable := range m.later.Cables {
+		if was, found := before.Find(cable); found {
+			cable.Link = cmp.Or(cable.Link, was.Link)
+		}
+		if cable.B.NodeGUID != 0 {
+			cables = append(cables, cable)
+		}
+	}
+
+	now := WiringOf(cables)
+	mayHoldIt := func(end End) bool {
+		_, hasAnotherCable := now[end.Socket()]
+		switchIsGone := m.later.Shows(AllSwitches) && m.later.Device(end.NodeGUID) == nil
+		return !hasAnotherCable && !switchIsGone
+	}
+	for _, was := range m.earlier.Cables {
+		if !m.later.WouldShowCable(was) && mayHoldIt(was.A) && mayHoldIt(was.B) {
+			cables = append(cables, was)
+		}
+	}
+	return cables
+}
+
+func (m merger) managers() []Manager {
+	if m.later.Master() == nil {
+		return m.earlier.Managers
+	}
+	managers := slices.Clone(m.later.Managers)
+	for _, was := range m.earlier.Managers {
+		if was.State != Master && !m.later.WouldShowManager(was.GUID) && !m.later.HasManager(was.GUID) {
+			managers = append(managers, was)
+		}
+	}
+	return managers
+}
+
+// HasManager reports whether the snapshot lists a subnet manager that works at a port.
+func (s *Snapshot) HasManager(guid sa.GUID) bool {
+	return slices.ContainsFunc(s.Managers, func(m Manager) bool { return m.GUID == guid && m.Works() })
+}
