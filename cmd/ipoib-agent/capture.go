@@ -17,6 +17,9 @@ import (
 
 // saveCheck is check with --save.
 func (p *onePass) saveCheck(cmd *cobra.Command, path string, wait time.Duration, names []string) error {
+	if err := capture.Format.CheckTarget(path); err != nil {
+		return fmt.Errorf("--save: %w", err)
+	}
 	settings, cfg, err := p.file.loadSettings()
 	if err != nil {
 		return err

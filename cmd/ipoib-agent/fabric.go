@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -89,18 +87,19 @@ func (f *fabricFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	files, err := openSnapshotFiles(cmd, f.since, f.save)
+	if err != nil {
+		return err
+	}
+	o.Since = files.before
 	snapshot, err := f.snapshot(cmd, o)
 	if err != nil {
 		return withHint(err)
 	}
-	report, err := audit.Judge(snapshot, o)
-	switch {
-	case f.save == "":
-	case f.savesOverSince() && (err != nil || !snapshot.Supersedes(o.Since)):
-		remark(cmd, "this run could not tell every change, so "+f.save+" stays as it is, for the next one")
-	default:
-		err = errors.Join(err, snapshot.Save(f.save, buildVersion()))
+	if err := files.checkComparable(snapshot); err != nil {
+		return err
 	}
+	report, err := audit.Judge(snapshot, o)
 	switch {
 	case err != nil:
 	case f.json:
@@ -113,7 +112,23 @@ func (f *fabricFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	if err := files.finish(snapshot, f.narrowingFlag()); err != nil {
+		return err
+	}
 	return exitCode(report.Severity)
+}
+
+// narrowingFlag names a flag that may keep changes out of the output, or returns "".
+func (f *fabricFlags) narrowingFlag() string {
+	switch {
+	case f.hostlist:
+		return "--hostlist"
+	case f.nodes != nil:
+		return "--node"
+	case f.pkey != "":
+		return "--pkey"
+	}
+	return ""
 }
 
 func (f *fabricFlags) options(cmd *cobra.Command) (o audit.Options, err error) {
@@ -143,12 +158,6 @@ func (f *fabricFlags) options(cmd *cobra.Command) (o audit.Options, err error) {
 	if err == nil && f.partitions != "" {
 		o.File, err = parseFile(f.partitions, stdin, partitions.Parse)
 	}
-	if err == nil && f.since != "" {
-		if o.Since, err = parseFile(f.since, stdin, subnet.Load); errors.Is(err, fs.ErrNotExist) && f.savesOverSince() {
-			remark(cmd, f.since+" does not exist yet, so there is nothing to compare with")
-			err = nil
-		}
-	}
 	return o, err
 }
 
@@ -166,11 +175,6 @@ func parseHosts(list string, stdin io.Reader) ([]string, error) {
 		}
 		return hostlist.Expand(string(content))
 	})
-}
-
-// savesOverSince reports whether each run compares with the one before.
-func (f *fabricFlags) savesOverSince() bool {
-	return f.save != "" && filepath.Clean(f.save) == filepath.Clean(f.since)
 }
 
 func (f *fabricFlags) snapshot(cmd *cobra.Command, o audit.Options) (*subnet.Snapshot, error) {

@@ -1,10 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,9 +19,6 @@ func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 			return fmt.Errorf("use --%s or --%s, not both", pair[0], pair[1])
 		}
 	}
-	if save := cmd.Flag("save"); save != nil {
-		err = checkSavePath(save.Value.String())
-	}
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
 		if list, isList := flag.Value.(pflag.SliceValue); isList {
@@ -41,16 +35,6 @@ func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 func noArgs(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%.80q belongs to no flag; a list has commas, not spaces. See %s --help", args[0], cmd.CommandPath())
-	}
-	return nil
-}
-
-// checkSavePath refuses a slip such as --save for --partitions. OpenSM would read the result at its next sweep.
-func checkSavePath(path string) error {
-	if _, err := os.Stat(path); err == nil && slices.Contains([]string{".conf", ".toml", ".key"}, filepath.Ext(path)) {
-		return fmt.Errorf("--save would replace %s, which looks like a configuration file; give another name", path)
-	} else if path == "-" {
-		return errors.New("--save needs the name of a file")
 	}
 	return nil
 }

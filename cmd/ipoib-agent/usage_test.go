@@ -24,10 +24,3 @@ func TestNoFlagDropsAValueInSilence(t *testing.T) {
 		})
 	}
 }
-
-func TestSaveReplacesNoConfiguration(t *testing.T) {
-	conf := writePartitions(t, "Default=0x7fff,ipoib : ALL=full;")
-	for _, command := range []string{"fabric", "check"} {
-		call(t, command, "--root", t.TempDir(), "--save", conf).want(3, "looks like a configuration file")
-	}
-}

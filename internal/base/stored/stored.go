@@ -1,4 +1,5 @@
-// Package stored reads and writes the JSON files that outlive a release.
+// Package stored reads and writes the JSON files that outlive a release. Reading
+// stays within stated limits, whatever a file holds. Writing loses no other file.
 package stored
 
 import (
@@ -6,66 +7,98 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/source"
 )
 
-// A Header begins every stored file. Embed it in the file's type.
+// Read's errors wrap one of these if the content of the file is at fault.
+var (
+	ErrDamaged = errors.New("damaged")
+	ErrNewer   = errors.New("from a newer ipoib-agent")
+)
+
+// A Header begins every stored file. Embed it in the type of the file's content.
 type Header struct {
-	Format  string `json:"format"` // says what the file is, such as "ipoib-agent fabric"
+	Format  string `json:"format,omitempty"` // such as "ipoib-agent fabric"; two old formats have no name
 	Version int    `json:"version"`
 }
 
 func (h *Header) header() *Header { return h }
 
-// Read decodes a file of the wanted format, of that version or an older one, and
-// of at most limitMiB. Its errors call the file name.
-func Read(name string, r io.Reader, want Header, limitMiB int64, content interface{ header() *Header }) error {
-	b, err := io.ReadAll(source.Text(r, limitMiB))
+// Content is a pointer to a struct that embeds a Header.
+type Content interface{ header() *Header }
+
+// A Format is one kind of stored file.
+type Format struct {
+	Header        // of the files that this release writes; it also reads older versions
+	What   string // for messages, such as "a file from `ipoib-agent fabric --save`"
+
+	// An item as short as "{}" takes much memory once it is decoded, so a file is
+	// limited in its items as well as in its size. Lists has the limit for all the
+	// lists of one name together. The items of those lists must hold no maps.
+	// MaxItems is the limit for the items of all other lists, and for other keys.
+	LimitMiB int64
+	Lists    map[string]int
+	MaxItems int
+}
+
+// Load is Read for the file at a path.
+func (f *Format) Load(path string, content Content) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return f.Read(path, file, content)
+}
+
+// Read decodes a file into content. Its errors call the file name.
+func (f *Format) Read(name string, r io.Reader, content Content) error {
+	b, err := io.ReadAll(source.Text(r, f.LimitMiB))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	// A newer format may not decode as this one does, but its header does.
-	err = json.Unmarshal(b, content)
+	tooMany := f.checkCounts(b)
+	if tooMany == nil {
+		err = json.Unmarshal(b, content)
+	} else {
+		err = json.Unmarshal(b, content.header())
+	}
+
+	// The header of a newer format can be decoded even if the rest cannot.
+	got := content.header()
 	syntax, badSyntax := errors.AsType[*json.SyntaxError](err)
-	switch got := content.header(); {
+	switch {
 	case badSyntax && syntax.Offset == int64(len(b)):
-		return fmt.Errorf("%s is cut short, after %d bytes: copy it or save it again", name, len(b))
+		return damagef("%s is cut short after %d bytes, so it is damaged", name, len(b))
 	case badSyntax && syntax.Offset > 1:
-		return fmt.Errorf("%s is damaged at byte %d: %w", name, syntax.Offset, err)
-	case got.Format != want.Format || got.Version < 1:
-		return fmt.Errorf("%s is not a file from `%s --save`", name, want.Format)
-	case got.Version > want.Version:
-		return fmt.Errorf("%s has format %d, from a newer ipoib-agent; this one reads format %d", name, got.Version, want.Version)
+		return damagef("%s is damaged at byte %d: %w", name, syntax.Offset, err)
+	case got.Format != f.Format:
+		return damagef("%s is not %s", name, f.What)
+	case got.Version < 1:
+		return damagef("%s is damaged: it names no format version", name)
+	case got.Version > f.Version:
+		return f.newer(name, got.Version)
+	case tooMany != nil:
+		return damagef("%s has %w", name, tooMany)
 	case err != nil:
-		return fmt.Errorf("%s is damaged: %w", name, err)
+		return Damaged(name, secret.HideIn(err))
 	}
 	return nil
 }
 
-// Write replaces a file in one step, so that a power cut or a full disk leaves the
-// old content or the new. What is not a plain file, such as /dev/stdout, is
-// written to instead.
-func Write(path string, content []byte, mode fs.FileMode) error {
-	// Follow a link only if the kernel does: it refuses another user's link in /tmp.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, content, mode)
-	} else if err == nil {
-		if path, err = filepath.EvalSymlinks(path); err != nil {
-			return err
-		}
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err := errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+func (f *Format) newer(name string, version int) error {
+	return fmt.Errorf("%s has format %d, %w; this one reads format %d", name, version, ErrNewer, f.Version)
 }
+
+// Damaged returns the error for a file that can be decoded, but makes no sense.
+func Damaged(name string, cause error) error { return damagef("%s is damaged: %w", name, cause) }
+
+// damage is an error that counts as ErrDamaged, whatever its words are.
+type damage struct{ error }
+
+func damagef(format string, args ...any) error { return damage{fmt.Errorf(format, args...)} }
+
+func (damage) Is(target error) bool { return target == ErrDamaged }

@@ -14,17 +14,21 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/stored"
 	"ipoib-agent/internal/host"
 )
 
-var format = stored.Header{Format: "ipoib-agent check", Version: 1}
+// Format is that of a saved Capture.
+var Format = stored.Format{
+	Header:   stored.Header{Format: "ipoib-agent check", Version: 1},
+	What:     "a file from `ipoib-agent check --save`",
+	LimitMiB: 32, // a host with 1,000 virtual functions takes about 4
+	MaxItems: 1_000_000,
+}
 
-const (
-	limitMiB = 32 // a host with 1,000 virtual functions takes about 4
-	// Each entry of a folder, and each simulated port, may cost a goroutine.
-	maxEntries = 1 << 16
-)
+// Each entry of a folder, and each simulated port, may cost a goroutine.
+const maxEntries = 1 << 16
 
 // A Capture is one check of one host. While it records, each question is put to
 // the host once. A Capture that was read from a file asks nothing of any machine.
@@ -52,7 +56,7 @@ type Capture struct {
 // root is that of o's Host, or empty for a simulated one.
 func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Options) {
 	c := &Capture{
-		Header: format, Release: o.Version,
+		Header: Format.Header, Release: o.Version,
 		Settings: settings, State: readState(o.StateDir, root), Root: root,
 		SA: make(map[string]*conversation), recording: true,
 	}
@@ -77,20 +81,17 @@ func (c *Capture) Save(path string, watches func(device string) bool) error {
 	if err != nil {
 		return err
 	}
-	if len(content) >= limitMiB<<20 {
-		return fmt.Errorf("%s would be larger than the limit of %d MiB; leave some adapters out with `devices`", path, limitMiB)
-	}
-	return stored.Write(path, append(content, '\n'), 0o644)
+	return Format.Write(path, content, stored.AsUsual)
 }
 
 // Read reads what Save wrote. Its errors call the file name.
 func Read(name string, r io.Reader) (*Capture, error) {
 	c := new(Capture)
-	if err := stored.Read(name, r, format, limitMiB, c); err != nil {
+	if err := Format.Read(name, r, c); err != nil {
 		return nil, err
 	}
 	if err := c.validate(); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", name, err)
+		return nil, stored.Damaged(name, secret.HideIn(err))
 	}
 	return c, nil
 }

@@ -7,20 +7,36 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
 
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/stored"
-	"ipoib-agent/internal/base/text"
-	"ipoib-agent/sa"
 )
 
-// limitMiB has room for a full subnet, with each port in 60 partitions.
-const limitMiB = 256
+// Format is that of a saved snapshot. Its limits leave room for twice the ports that
+// a subnet has addresses for, each in 40 partitions.
+var Format = stored.Format{
+	Header:   stored.Header{Format: "ipoib-agent fabric", Version: 1},
+	What:     "a file from `ipoib-agent fabric --save`",
+	LimitMiB: 256,
+	Lists: map[string]int{
+		"ports":              200_000,
+		"devices":            100_000,
+		"cables":             400_000,
+		"partitions":         maxPartitions,
+		"foreign_partitions": maxPartitions,
+		"members":            4_000_000,
+		"spot":               1_000_000,
+		"pkeys":              8_000_000,
+		"gaps":               2 * maxPartitions,
+		"nodes":              400_000,
+		"at":                 400_000,
+		"managers":           1000,
+	},
+	MaxItems: 10_000,
+}
 
-var format = stored.Header{Format: "ipoib-agent fabric", Version: 1}
-
-// A file has a checksum, since one changed digit could drain a healthy host. White
-// space is not part of it. A file with no checksum is accepted.
+// A file has a checksum, because one changed digit could drain a healthy host. White
+// space is not part of the checksum. A file without a checksum is accepted.
 type file struct {
 	stored.Header
 	Agent    string          `json:"agent"` // the release that wrote it
@@ -28,35 +44,41 @@ type file struct {
 	Snapshot json.RawMessage `json:"snapshot"`
 }
 
-// Save replaces a file in one step. With what only the SA's key shows, the file
-// is for its owner alone.
+// Save writes the snapshot to a file. If it has what only the SA's key shows, only
+// the file's owner can read it.
 func (s *Snapshot) Save(path, agentVersion string) error {
+	if !s.IsFromSA() {
+		return fmt.Errorf("cannot write %s: the output of ibnetdiscover makes no snapshot; keep that output itself", path)
+	}
+	if err := CheckSize(s); err != nil {
+		return fmt.Errorf("%s would have %w", path, err)
+	}
 	body, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	content, err := json.Marshal(file{format, agentVersion, new(crc32.ChecksumIEEE(body)), body})
+	content, err := json.Marshal(file{Format.Header, agentVersion, new(crc32.ChecksumIEEE(body)), body})
 	if err != nil {
 		return err
 	}
-	if len(content) >= limitMiB<<20 {
-		return fmt.Errorf("%s would be larger than the limit of %d MiB", path, limitMiB)
-	}
 	if s.From.Keyed {
-		return stored.Write(path, append(content, '\n'), 0o600)
+		return Format.Write(path, content, stored.OnlyOwner)
 	}
-	return stored.Write(path, append(content, '\n'), 0o644)
+	return Format.Write(path, content, stored.AsUsual)
 }
 
 // Load reads what Save wrote. Its errors call the file name.
 func Load(name string, r io.Reader) (*Snapshot, error) {
 	var f file
-	if err := stored.Read(name, r, format, limitMiB, &f); err != nil {
+	if err := Format.Read(name, r, &f); err != nil {
 		return nil, err
 	}
 	s, err := f.decode()
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", name, err)
+		return nil, stored.Damaged(name, secret.HideIn(err))
+	}
+	if err := CheckSize(s); err != nil {
+		return nil, fmt.Errorf("%s has %w", name, err)
 	}
 	return s, nil
 }
@@ -73,65 +95,11 @@ func (f *file) decode() (*Snapshot, error) {
 	if err := json.Unmarshal(body.Bytes(), s); err != nil {
 		return nil, err
 	}
-	if err := s.check(); err != nil {
+	if err := s.checkParts(); err != nil {
 		return nil, err
 	}
-	s.clean()
+	if err := s.cleanTexts(); err != nil {
+		return nil, err
+	}
 	return s, nil
-}
-
-// check refuses a snapshot that would make a judge panic, or say OK of nothing.
-func (s *Snapshot) check() error {
-	if s.From.Device == "" || len(s.Partitions) == 0 || slices.Contains(s.Ports, nil) || slices.Contains(s.Partitions, nil) {
-		return errors.New("a part of it is missing")
-	}
-	ports := make(map[sa.GUID]bool, len(s.Ports))
-	for _, port := range s.Ports {
-		if ports[port.GUID] {
-			return fmt.Errorf("it has port %v twice", port.GUID)
-		}
-		ports[port.GUID] = true
-	}
-	for _, p := range s.Partitions {
-		if len(s.Gaps) == 0 && (p.Members == nil || p.Group == nil && !p.NoGroup) {
-			return fmt.Errorf("a part of partition %v is missing", p.PKey)
-		}
-		for _, m := range slices.Concat(p.Members, p.Spot) {
-			if !ports[m.GUID] {
-				return fmt.Errorf("the member %v of %v is not among its ports", m.GUID, p.PKey)
-			}
-		}
-	}
-	return nil
-}
-
-// clean makes every text safe to print, since the file may come from anyone.
-func (s *Snapshot) clean() {
-	clean := func(texts ...*string) {
-		for _, t := range texts {
-			*t = text.Clean(*t)
-		}
-	}
-	clean(&s.From.Device)
-	for i := range s.From.Elsewhere {
-		clean(&s.From.Elsewhere[i])
-	}
-	for _, port := range s.Ports {
-		clean(&port.Node, &port.Peer.Node)
-	}
-	for i := range s.Devices {
-		clean(&s.Devices[i].Node)
-	}
-	for i := range s.Cables {
-		clean(&s.Cables[i].A.Node, &s.Cables[i].B.Node)
-	}
-	for i := range s.Managers {
-		clean((*string)(&s.Managers[i].State))
-	}
-	for i := range s.Gaps {
-		clean(&s.Gaps[i].Cause, (*string)(&s.Gaps[i].Kind))
-		for n := range s.Gaps[i].Nodes {
-			clean(&s.Gaps[i].Nodes[n])
-		}
-	}
 }

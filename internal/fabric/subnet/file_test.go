@@ -88,7 +88,7 @@ func TestBadFileIsNamedAsThat(t *testing.T) {
 	}
 
 	huge, err := os.Create(filepath.Join(t.TempDir(), "huge"))
-	if err != nil || huge.Truncate(limitMiB<<20+1) != nil {
+	if err != nil || huge.Truncate(Format.LimitMiB<<20+1) != nil {
 		t.Fatal(err)
 	}
 	defer huge.Close()

@@ -19,13 +19,18 @@ import (
 const (
 	snapshotFile = "fabric.json" // as `fabric --save` writes it
 	pastFile     = "watch.json"
-	pastLimitMiB = 64
 
 	// A snapshot has megabytes, so that of a fabric at rest is not written at each audit.
 	refreshAfter = time.Hour
 )
 
-var pastFormat = stored.Header{Format: "ipoib-agent watch", Version: 1}
+var pastFormat = stored.Format{
+	Header:   stored.Header{Format: "ipoib-agent watch", Version: 1},
+	What:     "a watcher's record of losses and changes",
+	LimitMiB: 64,
+	Lists:    map[string]int{"gone": 400_000, "changes": 200_000},
+	MaxItems: 4_000_000,
+}
 
 // A past holds the losses and changes that are kept over a restart.
 type past struct {
@@ -51,7 +56,7 @@ func (s *store) load() past {
 
 func loadPast(path string, r io.Reader) (*past, error) {
 	p := new(past)
-	return p, stored.Read(path, r, pastFormat, pastLimitMiB, p)
+	return p, pastFormat.Read(path, r, p)
 }
 
 // read returns nil for a file that it cannot use. It moves that aside, since the next save would replace it.
@@ -98,7 +103,7 @@ func (s *store) save(p past) {
 
 // write puts the snapshot last. After a crash between the two, a change is told twice, but not lost.
 func (s *store) write(p past) error {
-	p.Header = pastFormat
+	p.Header = pastFormat.Header
 	content, err := json.Marshal(p)
 	if err != nil {
 		return err
@@ -106,7 +111,7 @@ func (s *store) write(p past) error {
 	if err := os.MkdirAll(s.dir, 0o755); err != nil {
 		return err
 	}
-	if err := stored.Write(filepath.Join(s.dir, pastFile), append(content, '\n'), 0o600); err != nil {
+	if err := pastFormat.Write(filepath.Join(s.dir, pastFile), content, stored.OnlyOwner); err != nil {
 		return err
 	}
 	return s.snapshot.Save(filepath.Join(s.dir, snapshotFile), s.version)

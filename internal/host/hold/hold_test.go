@@ -206,7 +206,7 @@ func TestForgetRaised(t *testing.T) {
 
 func TestRecordThatIsNotUnderstoodIsKept(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"version":2,"held":[]}`: "has format 2, not 1",
+		`{"version":2,"held":[]}`: "has format 2, from a newer ipoib-agent",
 		`{"version":1,"held":[{`:  "is damaged",
 		``:                        "is damaged",
 	} {

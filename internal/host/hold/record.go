@@ -13,31 +13,33 @@ import (
 	"ipoib-agent/internal/base/stored"
 )
 
-const formatVersion = 1
+var format = stored.Format{
+	Header:   stored.Header{Version: 1},
+	What:     "a record of held interfaces",
+	LimitMiB: 16,
+	MaxItems: 1_000_000,
+}
 
 type record struct {
-	Version int    `json:"version"`
-	Held    []Link `json:"held"`
+	stored.Header
+	Held []Link `json:"held"`
 }
 
 func (k *Keeper) path() string { return filepath.Join(k.dir, "held.json") }
 
 // load fails on a record that it does not understand, so that none is overwritten.
 func (k *Keeper) load() ([]Link, error) {
-	b, err := os.ReadFile(k.path())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
 	var r record
-	if err := json.Unmarshal(b, &r); err != nil {
-		return nil, fmt.Errorf("%s is damaged; raise any held interface by hand and remove the file: %w", k.path(), err)
+	err := format.Load(k.path(), &r)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case errors.Is(err, stored.ErrDamaged):
+		return nil, fmt.Errorf("%w; raise any held interface by hand and remove the file", err)
+	case errors.Is(err, stored.ErrNewer):
+		return nil, fmt.Errorf("%w: run `release` with the ipoib-agent that wrote it", err)
 	}
-	if r.Version != formatVersion {
-		return nil, fmt.Errorf("%s has format %d, not %d: run `release` with the ipoib-agent that wrote it", k.path(), r.Version, formatVersion)
-	}
-	return r.Held, nil
+	return r.Held, err
 }
 
 // save replaces the record in one step. Anyone may read it, as `check` does.
@@ -45,11 +47,11 @@ func (k *Keeper) save(held []Link) error {
 	if len(held) == 0 {
 		return os.Remove(k.path())
 	}
-	b, err := json.Marshal(record{formatVersion, held})
+	b, err := json.Marshal(record{format.Header, held})
 	if err != nil {
 		return err
 	}
-	return stored.Write(k.path(), append(b, '\n'), 0o644)
+	return format.Write(k.path(), b, stored.Everyone)
 }
 
 // lock uses a file that only its owner can open, so that no other user can

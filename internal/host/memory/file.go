@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,23 +17,22 @@ import (
 	"ipoib-agent/sa"
 )
 
-const (
-	fileName      = "groups.json"
-	formatVersion = 1
-	maxFileSize   = 64 << 20 // room for 100,000 groups
-)
+const fileName = "groups.json"
 
-var (
-	errDamaged = errors.New("damaged")
-	errNewer   = errors.New("from a newer ipoib-agent")
-)
+var format = stored.Format{
+	Header:   stored.Header{Version: 1},
+	What:     "a file of remembered groups",
+	LimitMiB: 64,
+	Lists:    map[string]int{"groups": 200_000},
+	MaxItems: 1000,
+}
 
 // The file has types of its own, so that no change elsewhere can change its
 // format. Rates and MTUs are the SA's codes. Older releases also wrote their
 // "settings" into each record, and can do without them.
 type file struct {
-	Version int      `json:"version"`
-	Groups  []record `json:"groups"`
+	stored.Header
+	Groups []record `json:"groups"`
 }
 
 type record struct {
@@ -77,33 +75,18 @@ func (r *record) fitsOnTheWire() bool {
 
 func readFile(dir string) (map[Key]entry, error) {
 	path := filepath.Join(dir, fileName)
-	f, err := os.Open(path)
+	var content file
+	err := format.Load(path, &content)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
 	}
-	defer f.Close()
-	b, err := io.ReadAll(io.LimitReader(f, maxFileSize))
 	if err != nil {
 		return nil, err
-	}
-
-	// A newer format may not decode as this one does, but its version does.
-	var content file
-	err = json.Unmarshal(b, &content)
-	switch {
-	case content.Version > formatVersion:
-		return nil, fmt.Errorf("%s has format %d, %w; this one reads format %d", path, content.Version, errNewer, formatVersion)
-	case err != nil:
-		return nil, fmt.Errorf("%s is %w: %w", path, errDamaged, err)
-	case content.Version != formatVersion:
-		return nil, fmt.Errorf("%s is %w: it names no format", path, errDamaged)
 	}
 	entries := make(map[Key]entry, len(content.Groups))
 	for _, r := range content.Groups {
 		if !r.fitsOnTheWire() {
-			return nil, fmt.Errorf("%s is %w: the group of P_Key %s has values that no group can have", path, errDamaged, r.PKey)
+			return nil, stored.Damaged(path, fmt.Errorf("the group of P_Key %s has values that no group can have", r.PKey))
 		}
 		entries[Key{r.GUID, r.PKey}] = r.entry()
 	}
@@ -112,7 +95,7 @@ func readFile(dir string) (map[Key]entry, error) {
 
 // writeFile makes a file that anyone may read, as `check` does.
 func writeFile(dir string, entries map[Key]entry) error {
-	content := file{formatVersion, []record{}}
+	content := file{format.Header, []record{}}
 	for key, e := range entries {
 		if r := newRecord(key, e); r.fitsOnTheWire() {
 			content.Groups = append(content.Groups, r)
@@ -126,5 +109,5 @@ func writeFile(dir string, entries map[Key]entry) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return stored.Write(filepath.Join(dir, fileName), append(b, '\n'), 0o644)
+	return format.Write(filepath.Join(dir, fileName), b, stored.Everyone)
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"ipoib-agent/internal/base/stored"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -157,13 +158,13 @@ func (s *Store) Save(now time.Time) error {
 	s.mu.Lock()
 	err := s.loadErr
 	s.mu.Unlock()
-	if errors.Is(err, errNewer) || s.dir == "" {
+	if errors.Is(err, stored.ErrNewer) || s.dir == "" {
 		return nil
 	}
 	if err != nil {
 		err = s.Load()
 	}
-	if errors.Is(err, errDamaged) {
+	if errors.Is(err, stored.ErrDamaged) {
 		path := filepath.Join(s.dir, fileName)
 		err = cmp.Or(os.Rename(path, path+".damaged"), s.Load())
 	}

@@ -1,0 +1,79 @@
+package stored
+
+import "ipoib-agent/internal/base/source"
+
+// A budget is how many more items of one kind a file may have.
+type budget struct {
+	what        string
+	limit, left int
+}
+
+// A container is a list or an object whose end has not been reached.
+type container struct {
+	budget   *budget // pays for its items; nil if they are free
+	isList   bool
+	inListed bool // it is one of the format's Lists, or lies within one
+}
+
+// checkCounts returns an error if JSON text has more items than the format allows.
+// It decodes nothing, and leaves faults of syntax for the decoder to find.
+func (f *Format) checkCounts(b []byte) error {
+	const maxDepth = 100
+	others := &budget{"items", f.MaxItems, f.MaxItems}
+	listed := map[string]*budget{}
+	for name, limit := range f.Lists {
+		listed[name] = &budget{`"` + name + `"`, limit, limit}
+	}
+
+	open := []container{{}}
+	var key []byte // the last string, which before a list in an object is the list's name
+	startsItem := false
+	for i := 0; i < len(b); i++ {
+		c := b[i]
+		if c <= ' ' {
+			continue
+		}
+		inner := open[len(open)-1]
+		if startsItem && c != ']' && c != '}' && inner.budget != nil {
+			inner.budget.left--
+			if inner.budget.left < 0 {
+				return source.TooMany(inner.budget.what, inner.budget.limit)
+			}
+		}
+		startsItem = c == '[' || c == '{' || c == ','
+
+		switch {
+		case c == '"':
+			end := endOfString(b, i)
+			key = b[i+1 : end]
+			i = end
+		case c == '[' && !inner.isList && listed[string(key)] != nil:
+			open = append(open, container{budget: listed[string(key)], isList: true, inListed: true})
+		case c == '[':
+			open = append(open, container{budget: others, isList: true})
+		case c == '{' && inner.inListed: // the fields of a struct take no memory of their own
+			open = append(open, container{inListed: true})
+		case c == '{':
+			open = append(open, container{budget: others})
+		case (c == ']' || c == '}') && len(open) > 1:
+			open = open[:len(open)-1]
+		}
+		if len(open) > maxDepth {
+			return source.TooMany("levels of brackets", maxDepth)
+		}
+	}
+	return nil
+}
+
+// endOfString returns the index of the quote that ends the string at start, or len(b).
+func endOfString(b []byte, start int) int {
+	for i := start + 1; i < len(b); i++ {
+		switch b[i] {
+		case '"':
+			return i
+		case '\\':
+			i++
+		}
+	}
+	return len(b)
+}

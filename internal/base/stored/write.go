@@ -1,0 +1,152 @@
+package stored
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Readers says who may read a file that is written.
+type Readers int
+
+const (
+	// AsUsual gives a new file what the umask allows. A replaced file keeps its mode and owner.
+	AsUsual Readers = iota
+	// OnlyOwner is for what only the SA's key shows.
+	OnlyOwner
+	// Everyone is for the daemon's state that `check` needs, whoever runs it.
+	Everyone
+)
+
+// Write stores JSON text at a path, and adds a line feed. It replaces only an empty
+// file or one of the same format, and does so in one step: after a power cut or on a
+// full disk, the file has the old content or the new. A pipe, a terminal or the
+// program's own output is written to instead.
+func (f *Format) Write(path string, content []byte, readers Readers) error {
+	content = append(content, '\n')
+	if int64(len(content)) > f.LimitMiB<<20 {
+		return fmt.Errorf("%s would be larger than the limit of %d MiB", path, f.LimitMiB)
+	}
+	if err := f.checkCounts(content); err != nil {
+		return fmt.Errorf("%s would have %w", path, err)
+	}
+	to, err := f.findTarget(path)
+	if err != nil {
+		return err
+	}
+	if to.isStream {
+		err = to.add(content)
+	} else {
+		err = to.replace(content, readers)
+	}
+	if err != nil {
+		return cannotWrite(path, err)
+	}
+	return nil
+}
+
+func (t target) add(content []byte) error {
+	// Opened a second time, our own output would have a position of its own, and
+	// the content and the report could overwrite each other.
+	if output := ownOutput(t.old); output != nil {
+		_, err := output.Write(content)
+		return err
+	}
+	stream, err := os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = stream.Write(content)
+	return errors.Join(err, stream.Close())
+}
+
+func (t target) replace(content []byte, readers Readers) error {
+	folder := filepath.Dir(t.path)
+	removeAbandonedDrafts(folder)
+	mode := fs.FileMode(0o600)
+	if readers == AsUsual && t.old == nil {
+		mode = 0o666 // the kernel applies the umask
+	}
+	draft, err := newDraft(folder, mode)
+	if err != nil {
+		return err
+	}
+	defer draft.Close()
+	defer os.Remove(draft.Name())
+
+	if err := t.setAccess(draft, readers); err != nil {
+		return err
+	}
+	if _, err := draft.Write(content); err != nil {
+		return err
+	}
+	if err := draft.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), t.path)
+}
+
+func (t target) setAccess(draft *os.File, readers Readers) error {
+	if readers == Everyone {
+		return draft.Chmod(0o644)
+	}
+	if readers == OnlyOwner || t.old == nil {
+		return nil
+	}
+	mode := t.old.Mode().Perm()
+	old := t.old.Sys().(*syscall.Stat_t)
+	if draft.Chown(-1, int(old.Gid)) != nil {
+		mode &^= 0o070 // the rights of the old group must not pass to ours
+	}
+	if err := draft.Chmod(mode); err != nil {
+		return err
+	}
+	_ = draft.Chown(int(old.Uid), -1) // only root may give a file away
+	return nil
+}
+
+// A draft is the new content of a file, before it takes the file's name. Its writer
+// holds a lock on it, so a draft without a lock is what a killed writer has left.
+const draftPrefix = ".ipoib-agent-draft-"
+
+func newDraft(folder string, mode fs.FileMode) (*os.File, error) {
+	for {
+		path := filepath.Join(folder, draftPrefix+rand.Text())
+		draft, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+		if err != nil {
+			return nil, err
+		}
+		// On a file system without locks, no writer can lock a draft, and so none is removed.
+		err = unix.Flock(int(draft.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		_, statErr := os.Lstat(path)
+		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(statErr, fs.ErrNotExist) {
+			return draft, nil
+		}
+		draft.Close() // another writer took it for abandoned before it was locked
+	}
+}
+
+// removeAbandonedDrafts ignores errors, because they do not hinder the write.
+func removeAbandonedDrafts(folder string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), draftPrefix) || !entry.Type().IsRegular() {
+			continue
+		}
+		draft, err := os.OpenFile(filepath.Join(folder, entry.Name()), os.O_RDONLY|unix.O_NONBLOCK, 0)
+		if err != nil {
+			continue
+		}
+		if unix.Flock(int(draft.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil {
+			os.Remove(draft.Name())
+		}
+		draft.Close()
+	}
+}
