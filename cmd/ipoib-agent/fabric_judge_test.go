@@ -95,7 +95,7 @@ func newCluster(t *testing.T, random *rand.Rand) *cluster {
 		}
 	}
 	hosts = append(hosts,
-		lab.Host{Name: "sharp", Link: "1xSDR", GUID: 0xa0000, Description: "Mellanox Technologies Aggregation Node"},
+		lab.Host{Name: "sharp", Link: "1xSDR", GUID: 0xa0000, DeviceID: 0xcf09, Description: "Mellanox Technologies Aggregation Node"},
 		lab.Host{Name: "router", Link: "4xSDR", GUID: 0xb0000, Router: true})
 	c.ports = append(c.ports,
 		&clusterPort{"sm", "sm", 1, 0x100001, "4xEDR", "leaf0/1"},
@@ -213,8 +213,7 @@ func (c *cluster) checkView(from *clusterPort, seen map[string]int) {
 				}
 				fallthrough
 			default:
-				hasFullKey := slices.ContainsFunc(c.partitions, func(in *clusterPartition) bool { return in.isFull[port] })
-				peer := map[bool]string{true: port.peer, false: "/0"}[seesSwitches && hasFullKey]
+				peer := map[bool]string{true: port.peer, false: "/0"}[seesSwitches]
 				v.Out = append(v.Out, fmt.Sprintln(port.guid, port.description, port.number, outcome, port.link, peer))
 			}
 		}

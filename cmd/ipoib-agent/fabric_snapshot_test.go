@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,6 +37,7 @@ func (c *cluster) checkSources(from *clusterPort) {
 		{"--pkey", oneOf(c.random, c.partitions...).pkey.String()}, {"--node", "h[1-5]", "--node", "s*"}, {"--rate", "40", "--mtu", "2048"},
 		{"--expect-hosts", "h[0-40],sm"}, {"--since", saved}, {"--partitions", oneOf(c.random, c.file, other)},
 	}
+	isFullInAll := !slices.ContainsFunc(c.partitions, func(p *clusterPartition) bool { return !p.isFull[from] })
 	for range 4 {
 		flags := oneOf(c.random, nil, []string{"--json"}, []string{"--hostlist"})
 		for _, choice := range choices {
@@ -46,7 +48,8 @@ func (c *cluster) checkSources(from *clusterPort) {
 		plain, keyed := live(flags...), live(append(flags, "--config", key)...)
 		same("loaded", flags, plain, call(c.T, append([]string{"fabric", "--load", saved}, flags...)...))
 		same("loaded from a run with the key", flags, keyed, call(c.T, append([]string{"fabric", "--load", keyedFile}, flags...)...))
-		if !strings.Contains(strings.Join(flags, " "), "--partitions") { // the key compares more
+		// The key compares more, and shows a limited member the others. checkView judges that view.
+		if isFullInAll && !strings.Contains(strings.Join(flags, " "), "--partitions") {
 			keyed.stderr = regexp.MustCompile(`.*may have IPoIB there.*\n`).ReplaceAllString(keyed.stderr, "") // only the key knows
 			same("with the key", flags, plain, keyed)
 		}

@@ -45,9 +45,10 @@ func HostsOf(ports []*Port) string {
 }
 
 // IsAggregationNode reports whether a node that looks like an adapter is the
-// aggregation node inside a switch that does SHARP.
-func IsAggregationNode(deviceID uint16, description string) bool {
-	return deviceID == 0xcf09 || strings.EqualFold(description, "Mellanox Technologies Aggregation Node")
+// aggregation node inside a switch that does SHARP. A host could copy the description,
+// so that counts only for a node that has the system image GUID of a switch.
+func IsAggregationNode(deviceID uint16, description string, inSwitch bool) bool {
+	return deviceID == 0xcf09 || inSwitch && strings.EqualFold(description, "Mellanox Technologies Aggregation Node")
 }
 
 // A Machine is the same for all ports that are known to be in one host.

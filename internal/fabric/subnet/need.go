@@ -14,6 +14,8 @@ type Need struct {
 
 	// Ports are the ones to ask about. Nil stands for all that may be members.
 	Ports []*Port
+	// Only narrows those that may be members, unless it is nil.
+	Only map[sa.GUID]bool
 	// These say which parts of their Standing to ask for.
 	Member, Full, Joined bool
 	// Expected says that a healthy fabric answers yes to Member and Full, and so logs

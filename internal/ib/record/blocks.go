@@ -7,15 +7,16 @@ import (
 )
 
 // A PKeyBlock is a P_KeyTableRecord (15.2.5.11): 32 slots of the table of the port at
-// a LID. The blocks of a port come in order. The number of the block is left out,
-// because OpenSM writes it in the wrong byte order.
+// a LID. The blocks of a port come in order. OpenSM writes the number of a block
+// in the wrong byte order, so only the first can be told by its number.
 type PKeyBlock struct {
-	LID  uint16
-	Keys [32]sa.PKey
+	LID     uint16
+	IsFirst bool
+	Keys    [32]sa.PKey
 }
 
 func decodePKeys(b []byte) PKeyBlock {
-	block := PKeyBlock{LID: binary.BigEndian.Uint16(b)}
+	block := PKeyBlock{LID: binary.BigEndian.Uint16(b), IsFirst: binary.BigEndian.Uint16(b[2:]) == 0}
 	for i := range block.Keys {
 		block.Keys[i] = sa.PKey(binary.BigEndian.Uint16(b[8+2*i:]))
 	}
@@ -25,6 +26,9 @@ func decodePKeys(b []byte) PKeyBlock {
 // Encode returns the record as it travels.
 func (p PKeyBlock) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], p.LID)
+	if !p.IsFirst {
+		d[3] = 1
+	}
 	for i, key := range p.Keys {
 		binary.BigEndian.PutUint16(d[8+2*i:], uint16(key))
 	}

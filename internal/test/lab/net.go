@@ -18,6 +18,7 @@ type Host struct {
 	Description string  // by default the Name
 	GUID        sa.GUID // of the node; a port has this plus its number
 	Router      bool
+	DeviceID    uint16 // 0xcf09 makes it an aggregation node
 }
 
 const (
@@ -36,6 +37,7 @@ func netFile(hosts []Host) string {
 		if h.Router {
 			kind, guidKey = "Rt", "rtguid"
 		}
+		fmt.Fprintf(&adapters, "\ndevid=%#x", h.DeviceID)
 		if h.GUID != 0 {
 			fmt.Fprintf(&adapters, "\n%s=%v", guidKey, h.GUID)
 		}

@@ -182,7 +182,7 @@ func (p *parser) open(l nodeLine) error {
 		p.addDevice(plug{node: n}, cmp.Or(p.switchPort, l.id.guid))
 	case l.id.kind == kindRouter:
 		n.device = subnet.Router
-	case subnet.IsAggregationNode(p.deviceID, l.description):
+	case subnet.IsAggregationNode(p.deviceID, l.description, p.deviceID == 0): // some forms give only the description
 		n.device = subnet.AggregationNode
 	}
 	p.nodes[l.id] = n

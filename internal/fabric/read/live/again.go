@@ -32,15 +32,18 @@ func (r *reader) compareNodes(ctx context.Context) error {
 	var came, left []subnet.End
 	present := make(map[sa.GUID]bool, len(nodes))
 	for _, n := range nodes {
-		lid, known := lidBefore[n.portGUID]
-		if n.isHost() && !known && !present[n.portGUID] {
-			came = append(came, n.end(n.number))
+		lid, known := lidBefore[n.PortGUID]
+		if n.isHost() && !known && !present[n.PortGUID] {
+			came = append(came, n.end(n.Number))
+			if r.tables.byLID[n.LID] != nil { // it has brought along a LID that is in use
+				r.tables.mixed[n.LID] = true
+			}
 		}
-		if known && lid != n.lid { // the other tables may have had either LID
+		if known && lid != n.LID { // the other tables may have had either LID
 			r.tables.mixed[lid] = true
-			r.tables.mixed[n.lid] = true
+			r.tables.mixed[n.LID] = true
 		}
-		present[n.portGUID] = true
+		present[n.PortGUID] = true
 	}
 	for _, port := range r.Ports {
 		if !present[port.GUID] {

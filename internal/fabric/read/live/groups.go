@@ -6,6 +6,7 @@ import (
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -31,15 +32,15 @@ func (r *reader) readGroups(ctx context.Context) {
 }
 
 func (r *reader) groupTable(ctx context.Context) (map[sa.GID]*sa.Member, error) {
-	records, err := query.Table(ctx, r.sa, query.GroupTable, query.DecodeMember)
+	records, err := query.Read(ctx, r.sa, record.Groups)
 	if err != nil {
 		return nil, err
 	}
 	groups := map[sa.GID]*sa.Member{}
-	for i, record := range records {
-		groups[record.MGID] = &records[i]
+	for i, group := range records {
+		groups[group.MGID] = &records[i]
 		// Only a trusted request is told of members, so without the key this SA trusts every request.
-		if record.PortGID != (sa.GID{}) && !r.sa.NeedsKey {
+		if group.PortGID != (sa.GID{}) && !r.sa.NeedsKey {
 			r.madeUpMTUs = true
 		}
 	}
@@ -60,16 +61,16 @@ func (r *reader) groupTable(ctx context.Context) (map[sa.GID]*sa.Member, error) 
 	return groups, nil
 }
 
-func setGroup(p *subnet.Partition, record *sa.Member) {
-	p.Group = groupOf(record)
-	p.NoGroup = record == nil
+func setGroup(p *subnet.Partition, group *sa.Member) {
+	p.Group = groupOf(group)
+	p.NoGroup = group == nil
 }
 
-func groupOf(record *sa.Member) *subnet.Group {
-	if record == nil {
+func groupOf(group *sa.Member) *subnet.Group {
+	if group == nil {
 		return nil
 	}
-	return &subnet.Group{Rate: record.Rate, MTU: record.MTU, QKey: record.QKey, SL: record.SL, MLID: record.MLID}
+	return &subnet.Group{Rate: group.Rate, MTU: group.MTU, QKey: group.QKey, SL: group.SL, MLID: group.MLID}
 }
 
 func count(groups map[sa.GID]*sa.Member) *subnet.Multicast {

@@ -6,6 +6,7 @@ import (
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/sa"
 )
 
@@ -39,17 +40,17 @@ func (r *reader) readWithKey(ctx context.Context) {
 }
 
 func (r *reader) readPKeyTables(ctx context.Context) error {
-	blocks, err := query.Table(ctx, r.sa, query.PKeyTable, decodePKeys)
+	blocks, err := query.Read(ctx, r.sa, record.PKeys)
 	if err != nil {
 		return err
 	}
 	tables := make(map[uint16][]sa.PKey, len(r.Ports))
 	for _, block := range blocks {
 		// Blocks come in order, so a second first block is that of another port.
-		if block.isFirst && tables[block.lid] != nil && !r.tables.planes[block.lid] {
-			r.tables.mixed[block.lid] = true
+		if block.IsFirst && tables[block.LID] != nil && !r.tables.planes[block.LID] {
+			r.tables.mixed[block.LID] = true
 		}
-		tables[block.lid] = append(tables[block.lid], block.keys[:]...)
+		tables[block.LID] = append(tables[block.LID], block.Keys[:]...)
 	}
 	if tables[r.sa.From.Port.LID] == nil {
 		return sa.StatusNoRecords // this port has a table, so the list lacks the adapters
@@ -84,21 +85,15 @@ func (r *reader) listMembers() {
 }
 
 func (r *reader) readJoins(ctx context.Context, p *subnet.Partition) {
-	guidOf := func(b []byte) sa.GUID { return query.DecodeMember(b).PortGID.GUID() }
-	guids, err := query.Table(ctx, r.sa, query.MemberTable(p.PKey), guidOf)
+	guids, err := query.Read(ctx, r.sa, record.Members(p.PKey))
 	if !r.got(err, subnet.Gap{Kind: subnet.NoJoinAnswers, PKey: p.PKey, Count: len(p.Members)}) {
 		return
 	}
-	joined := setOf(guids)
+	joined := make(map[sa.GUID]bool, len(guids))
+	for _, guid := range guids {
+		joined[guid] = true
+	}
 	for i, member := range p.Members {
 		p.Members[i].Joined = subnet.AnswerOf(joined[member.GUID])
 	}
-}
-
-func setOf(guids []sa.GUID) map[sa.GUID]bool {
-	set := make(map[sa.GUID]bool, len(guids))
-	for _, guid := range guids {
-		set[guid] = true
-	}
-	return set
 }

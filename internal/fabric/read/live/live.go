@@ -12,6 +12,7 @@ import (
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/sa"
 )
 
@@ -177,6 +178,7 @@ func (r *reader) probe(ctx context.Context) bool {
 	}
 	r.From.Keyed = r.sa.Keyed
 	r.From.NeedsKey = r.sa.NeedsKey
+	r.From.DefaultKey = r.sa.KeyIsDefault()
 	if r.sa.KeyIgnored {
 		r.note(subnet.Gap{Kind: subnet.KeyIgnored, Cause: text.Clean(r.sa.KeyFile)})
 	}
@@ -192,7 +194,17 @@ func (r *reader) readManagers(ctx context.Context) {
 
 // managerTable returns the subnet managers, the master first.
 func (r *reader) managerTable(ctx context.Context) ([]subnet.Manager, error) {
-	managers, err := query.Table(ctx, r.sa, query.ManagerTable, decodeManager)
+	states := map[record.ManagerState]subnet.ManagerState{
+		record.NotActive:   subnet.NotActive,
+		record.Discovering: subnet.Discovering,
+		record.Standby:     subnet.Standby,
+		record.Master:      subnet.Master,
+	}
+	records, err := query.Read(ctx, r.sa, record.Managers)
+	managers := make([]subnet.Manager, len(records))
+	for i, m := range records {
+		managers[i] = subnet.Manager{GUID: m.GUID, LID: m.LID, State: states[m.State], Priority: m.Priority, Activity: m.Activity}
+	}
 	master := slices.IndexFunc(managers, func(m subnet.Manager) bool { return m.State == subnet.Master })
 	if master > 0 {
 		managers[0], managers[master] = managers[master], managers[0]

@@ -2,56 +2,46 @@ package live
 
 import (
 	"context"
-	"encoding/binary"
-	"slices"
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/sa"
 )
 
 // These ask about the one port at a LID. Each costs one small table.
 
-// about narrows a table whose first field is a LID.
-func about(lid uint16, q sa.Query) sa.Query {
-	q.Mask |= 1
-	binary.BigEndian.PutUint16(q.Data[:], lid)
-	return q
-}
-
 // ReadPKeys returns a port's P_Key table. It needs the SA's key.
-func ReadPKeys(ctx context.Context, c *query.Conn, lid uint16) (table []sa.PKey, err error) {
-	blocks, err := query.Table(ctx, c, about(lid, query.PKeyTable), decodePKeys)
+func ReadPKeys(ctx context.Context, c *query.Conn, lid uint16) ([]sa.PKey, error) {
+	blocks, err := query.Read(ctx, c, record.PKeys.At(lid))
+	var table []sa.PKey
 	for _, block := range blocks {
-		table = append(table, block.keys[:]...)
+		table = append(table, block.Keys[:]...)
 	}
 	return trimmed(table), err
 }
 
-// ReadGUIDs returns a port's own GUID and its aliases, from its GUIDInfoRecords.
+// ReadGUIDs returns a port's own GUID and its aliases.
 func ReadGUIDs(ctx context.Context, c *query.Conn, lid uint16) ([]sa.GUID, error) {
-	blocks, err := query.Table(ctx, c, about(lid, sa.Query{Attribute: 0x30, Stride: 72}), func(b []byte) (guids []sa.GUID) {
-		for field := range slices.Chunk(b[8:], 8) {
-			if guid := binary.BigEndian.Uint64(field); guid != 0 {
-				guids = append(guids, sa.GUID(guid))
+	blocks, err := query.Read(ctx, c, record.GUIDs.At(lid))
+	var guids []sa.GUID
+	for _, block := range blocks {
+		for _, guid := range block.GUIDs {
+			if guid != 0 {
+				guids = append(guids, guid)
 			}
 		}
-		return guids
-	})
-	return slices.Concat(blocks...), err
+	}
+	return guids, err
 }
 
-// ReadExits returns how the SM routes a LID, from one block of each switch's
-// LinearForwardingTableRecords. A limited member of the default partition gets none.
+// ReadExits returns how the SM routes a LID. A limited member of the default partition gets no exits.
 func ReadExits(ctx context.Context, c *query.Conn, lid uint16) (subnet.Exits, error) {
-	const perBlock, byBlock, noRoute = 64, 1 << 1, 0xff
-	q := sa.Query{Attribute: 0x15, Stride: 72, Mask: byBlock}
-	binary.BigEndian.PutUint16(q.Data[2:], lid/perBlock)
-	sockets, err := query.Table(ctx, c, q, func(b []byte) socket { return socket{binary.BigEndian.Uint16(b), int(b[8+lid%perBlock])} })
+	blocks, err := query.Read(ctx, c, record.Routes(lid))
 	exits := subnet.Exits{}
-	for _, s := range sockets {
-		if s.number != noRoute {
-			exits[s.lid] = s.number
+	for _, block := range blocks {
+		if number, routed := block.Exit(lid); routed {
+			exits[block.LID] = int(number)
 		}
 	}
 	return exits, err

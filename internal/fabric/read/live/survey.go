@@ -7,6 +7,7 @@ import (
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/sa"
 )
 
@@ -134,18 +135,20 @@ func (s *survey) readRoster(ctx context.Context, sheet *sheet) {
 	if s.From.Logged+s.mayBeOutside(sheet)/2 > s.logLimit {
 		return
 	}
-	guidOf := func(b []byte) sa.GUID { return query.DecodePath(b).To }
-	guids, err := query.Table(ctx, s.sa, query.PathTable(s.sa.GID(from), sa.GID{}, sheet.PKey), guidOf)
+	paths, err := query.Read(ctx, s.sa, record.Paths(record.Path{From: s.sa.GID(from), PKey: sheet.PKey}))
 	fullOnly := sheet.known(from).Full != subnet.Yes
-	if err == nil && len(guids) == 0 && !fullOnly { // a full member has a path to itself
+	if err == nil && len(paths) == 0 && !fullOnly { // a full member has a path to itself
 		err = sa.StatusNoRecords
 	}
 	if !s.got(err, subnet.Gap{Kind: subnet.NoMemberTable, PKey: sheet.PKey}) {
 		sheet.rosterFailed = true
 		return
 	}
-	s.From.Logged += max(len(s.Ports)+len(s.Devices)-len(guids), 0)
-	sheet.roster = setOf(append(guids, from))
+	s.From.Logged += max(len(s.Ports)+len(s.Devices)-len(paths), 0)
+	sheet.roster = map[sa.GUID]bool{from: true}
+	for _, path := range paths {
+		sheet.roster[path.To.GUID()] = true
+	}
 	sheet.fullOnly = fullOnly
 }
 
@@ -199,6 +202,9 @@ func (s *survey) portsOfNeed(sheet *sheet, need subnet.Need) []*subnet.Port {
 		return need.Ports
 	}
 	return slices.DeleteFunc(slices.Clone(s.Ports), func(port *subnet.Port) bool {
+		if need.Only != nil && !need.Only[port.GUID] {
+			return true
+		}
 		if sheet.roster != nil {
 			return !sheet.roster[port.GUID]
 		}

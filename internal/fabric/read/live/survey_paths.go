@@ -64,6 +64,7 @@ func (s *survey) askRefusedPorts(ctx context.Context, own []*sheet) {
 	if self == nil {
 		return
 	}
+	s.putJoins(ctx, slices.DeleteFunc(slices.Clone(questions), func(q *question) bool { return q.answer.Joined != subnet.Unknown }))
 	s.putPaths(ctx, questions, subnet.NoMemberAnswers,
 		func(*question) *subnet.Port { return self },
 		func(q *question, found subnet.Answer) {
@@ -110,7 +111,7 @@ func (s *survey) putPaths(ctx context.Context, questions []*question, ifUnanswer
 			q.outcome = spared
 			return nil
 		}
-		path, err := s.sa.PathBetween(ctx, endpoint(from(q)), endpoint(q.port), q.sheet.PKey)
+		path, err := s.sa.FindPath(ctx, endpoint(from(q)), endpoint(q.port), q.sheet.PKey)
 		if err != nil {
 			return err
 		}

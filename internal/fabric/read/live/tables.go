@@ -6,6 +6,7 @@ import (
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/portinfo"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -13,54 +14,58 @@ import (
 // tables are the SA's tables of nodes, ports and cables. All but the nodes may be empty.
 type tables struct {
 	nodes  []node
-	cables []cable
+	cables []record.Link
 	whole  bool // the SA gave all three
 
 	byLID map[uint16]*node
-	ports map[socket]portinfo.Info
-	peers map[socket]socket
+	ports map[record.Socket]portinfo.Info
+	peers map[record.Socket]record.Socket
 	// mixed has the LIDs that two ports had, as they can during a sweep. The other
 	// tables go by LID, so what they say of one may be true of the other.
 	mixed  map[uint16]bool
 	planes map[uint16]bool // the LIDs of ports that are listed once for each plane
 }
 
-func newTables(nodes []node, ports []portRecord, cables []cable, madeUpMTUs bool) *tables {
+func newTables(nodes []node, ports []record.Port, cables []record.Link, madeUpMTUs bool) *tables {
 	// In a sweep, the SM lists a new node before it gives it a LID. Nothing about it can
 	// be looked up yet, so it is left for the second look, as a port that came.
-	nodes = slices.DeleteFunc(nodes, func(n node) bool { return n.lid == 0 })
-	cables = slices.DeleteFunc(cables, func(c cable) bool { return c.from.lid == 0 || c.to.lid == 0 })
+	nodes = slices.DeleteFunc(nodes, func(n node) bool { return n.LID == 0 })
+	ports = slices.DeleteFunc(ports, func(p record.Port) bool { return p.Socket.LID == 0 })
+	cables = slices.DeleteFunc(cables, func(c record.Link) bool { return c.From.LID == 0 || c.To.LID == 0 })
 	t := &tables{
 		nodes:  nodes,
 		cables: cables,
 		byLID:  make(map[uint16]*node, len(nodes)),
-		ports:  make(map[socket]portinfo.Info, len(ports)),
-		peers:  make(map[socket]socket, len(cables)),
+		ports:  make(map[record.Socket]portinfo.Info, len(ports)),
+		peers:  make(map[record.Socket]record.Socket, len(cables)),
 		mixed:  map[uint16]bool{},
 		planes: map[uint16]bool{},
 	}
 	for i, n := range nodes {
-		first := t.byLID[n.lid]
+		first := t.byLID[n.LID]
 		switch {
 		case first == nil:
-			t.byLID[n.lid] = &nodes[i]
-		case first.portGUID != n.portGUID:
-			t.mixed[n.lid] = true
-		case first.number != n.number:
-			t.planes[n.lid] = true
+			t.byLID[n.LID] = &nodes[i]
+		case first.PortGUID != n.PortGUID:
+			t.mixed[n.LID] = true
+		case first.Number != n.Number:
+			t.planes[n.LID] = true
 		}
 	}
 	for _, port := range ports {
-		if madeUpMTUs || port.Link().Width == 0 { // Omni-Path's SA gives no link either
-			port.MTU = 0
+		if madeUpMTUs || port.Info.Link().Width == 0 { // Omni-Path's SA gives no link either
+			port.Info.MTU = 0
 		}
-		t.ports[port.socket] = port.Info
+		if _, twice := t.ports[port.Socket]; twice && !t.planes[port.Socket.LID] {
+			t.mixed[port.Socket.LID] = true
+		}
+		t.ports[port.Socket] = port.Info
 	}
 	for _, c := range cables {
-		if other, twice := t.peers[c.from]; twice && other != c.to {
-			t.mixed[c.from.lid] = true
+		if other, twice := t.peers[c.From]; twice && other != c.To {
+			t.mixed[c.From.LID] = true
 		}
-		t.peers[c.from] = c.to
+		t.peers[c.From] = c.To
 	}
 	return t
 }
@@ -71,69 +76,61 @@ func (t *tables) fill(s *subnet.Snapshot) {
 	for i := range t.nodes {
 		n := &t.nodes[i]
 		switch {
-		case seen[n.portGUID]:
+		case seen[n.PortGUID]:
 		case n.isHost():
-			s.Ports = append(s.Ports, t.port(n))
+			s.Ports = append(s.Ports, t.port(n, s.From.Keyed))
+		case n.isSwitch():
+			s.Devices = append(s.Devices, subnet.Device{End: n.end(0), Kind: n.device, GUID: n.PortGUID, LID: n.LID})
 		default:
-			s.Devices = append(s.Devices, n.device())
+			s.Devices = append(s.Devices, subnet.Device{End: n.end(n.Number), Kind: n.device, GUID: n.PortGUID, LID: n.LID})
 		}
-		seen[n.portGUID] = true
+		seen[n.PortGUID] = true
 	}
 }
 
-func (n *node) device() subnet.Device {
-	d := subnet.Device{End: n.end(n.number), Kind: subnet.Router, GUID: n.portGUID, LID: n.lid}
-	switch {
-	case n.kind == typeSwitch:
-		d.Kind = subnet.Switch
-		d.Number = 0
-	case n.isAggregationNode():
-		d.Kind = subnet.AggregationNode
-	}
-	return d
-}
-
-func (t *tables) port(n *node) *subnet.Port {
-	info := t.ports[n.socket]
-	port := &subnet.Port{End: n.end(n.number), GUID: n.portGUID, LID: n.lid, MTU: sa.MTU(info.MTU)}
-	if !t.planes[n.lid] { // no plane has the whole rate of its port
+func (t *tables) port(n *node, keyed bool) *subnet.Port {
+	info, listed := t.ports[n.Socket]
+	port := &subnet.Port{End: n.end(n.Number), GUID: n.PortGUID, LID: n.LID, MTU: sa.MTU(info.MTU)}
+	if !t.planes[n.LID] { // no plane has the whole rate of its port
 		port.Link = subnet.NewLink(info.Link())
 	}
-	if peer, cabled := t.peers[n.socket]; cabled {
-		t.plug(port, peer)
+	if keyed && listed {
+		port.Guarded = subnet.AnswerOf(info.Protected)
 	}
+	t.plug(port)
 	return port
 }
 
-// plug enters the other end of a port's cable.
-func (t *tables) plug(port *subnet.Port, peer socket) {
-	if t.mixed[peer.lid] {
+// plug enters the other end of a port's cable, if that is known.
+func (t *tables) plug(port *subnet.Port) {
+	peer, cabled := t.peers[socketOf(port)]
+	if !cabled || t.mixed[peer.LID] {
 		return
 	}
-	port.Peer = t.byLID[peer.lid].end(peer.number)
+	port.Peer = t.byLID[peer.LID].end(peer.Number)
 	if !t.planes[port.LID] {
-		port.Possible = subnet.NewLink(portinfo.Possible(t.ports[socket{port.LID, port.Number}], t.ports[peer]))
+		port.Possible = subnet.NewLink(portinfo.Possible(t.ports[socketOf(port)], t.ports[peer]))
 	}
 }
 
 // cablesWithoutHost lists each cable once, though the table has it from both ends.
 func (t *tables) cablesWithoutHost() []subnet.Cable {
 	var cables []subnet.Cable
-	listed := map[cable]bool{}
+	listed := map[record.Link]bool{}
 	for _, c := range t.cables {
-		from, to := t.byLID[c.from.lid], t.byLID[c.to.lid]
+		from, to := t.byLID[c.From.LID], t.byLID[c.To.LID]
 		endsAtHost := from == nil || from.isHost() || to != nil && to.isHost()
-		if endsAtHost || t.isMixed(c) || listed[cable{c.to, c.from}] {
+		if endsAtHost || t.isMixed(c) || listed[record.Link{From: c.To, To: c.From}] {
 			continue
 		}
 		listed[c] = true
-		slower, faster := t.ports[c.from], t.ports[c.to]
+		slower, faster := t.ports[c.From], t.ports[c.To]
 		if faster.Link().Degraded(slower.Link()) {
 			slower, faster = faster, slower
 		}
 		cables = append(cables, subnet.Cable{
-			A:        from.end(c.from.number),
-			B:        to.end(c.to.number),
+			A:        from.end(c.From.Number),
+			B:        to.end(c.To.Number),
 			Link:     subnet.NewLink(slower.Link()),
 			Possible: subnet.NewLink(portinfo.Possible(slower, faster)),
 		})
@@ -141,30 +138,32 @@ func (t *tables) cablesWithoutHost() []subnet.Cable {
 	return cables
 }
 
-func (t *tables) isMixed(c cable) bool { return t.mixed[c.from.lid] || t.mixed[c.to.lid] }
+func (t *tables) isMixed(c record.Link) bool { return t.mixed[c.From.LID] || t.mixed[c.To.LID] }
 
 func (t *tables) mixesUpSwitch() bool {
-	return slices.ContainsFunc(t.nodes, func(n node) bool { return n.kind == typeSwitch && t.mixed[n.lid] })
+	return slices.ContainsFunc(t.nodes, func(n node) bool { return n.isSwitch() && t.mixed[n.LID] })
 }
 
 // hidesSwitches reports whether a cable leads to a node that the SA does not show.
 func (t *tables) hidesSwitches() bool {
-	return len(t.cables) == 0 || slices.ContainsFunc(t.cables, func(c cable) bool { return t.byLID[c.to.lid] == nil })
+	return len(t.cables) == 0 || slices.ContainsFunc(t.cables, func(c record.Link) bool { return t.byLID[c.To.LID] == nil })
 }
 
 // uncabled returns the switch ports that are up, yet have no cable in the table. OpenSM leaves
 // out a cable whose two ends hold only limited P_Keys, and one to a node that does not answer.
-func (t *tables) uncabled() []socket {
-	var sockets []socket
+func (t *tables) uncabled() []record.Socket {
+	var sockets []record.Socket
 	for at, port := range t.ports {
-		n := t.byLID[at.lid]
-		if n == nil || n.kind != typeSwitch || at.number == 0 || mcast.State(port.State) <= mcast.Down {
+		n := t.byLID[at.LID]
+		if n == nil || !n.isSwitch() || at.Number == 0 || mcast.State(port.State) <= mcast.Down {
 			continue
 		}
-		if peer, cabled := t.peers[at]; !cabled || t.mixed[peer.lid] {
+		if peer, cabled := t.peers[at]; !cabled || t.mixed[peer.LID] {
 			sockets = append(sockets, at)
 		}
 	}
-	slices.SortFunc(sockets, func(a, b socket) int { return cmp.Or(cmp.Compare(a.lid, b.lid), a.number-b.number) })
+	slices.SortFunc(sockets, func(a, b record.Socket) int {
+		return cmp.Or(cmp.Compare(a.LID, b.LID), cmp.Compare(a.Number, b.Number))
+	})
 	return sockets
 }

@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/mcast"
-	"ipoib-agent/sa"
 )
 
 // readTopology reports whether at least the nodes are known.
@@ -17,9 +17,9 @@ func (r *reader) readTopology(ctx context.Context) bool {
 	if !r.got(err, subnet.Gap{Kind: subnet.NoNodeTable}) {
 		return false
 	}
-	ports, err := query.Table(ctx, r.sa, query.PortTable, decodePort)
+	ports, err := query.Read(ctx, r.sa, record.Ports)
 	gotPorts := r.got(err, subnet.Gap{Kind: subnet.NoPortTable})
-	cables, err := query.Table(ctx, r.sa, query.LinkTable, decodeCable)
+	cables, err := query.Read(ctx, r.sa, record.Links)
 	gotCables := r.got(err, subnet.Gap{Kind: subnet.NoLinkTable})
 
 	r.tables = newTables(nodes, ports, cables, r.madeUpMTUs || r.sa.Trusting())
@@ -34,20 +34,12 @@ func (r *reader) readTopology(ctx context.Context) bool {
 	return true
 }
 
-func (r *reader) nodeTable(ctx context.Context) ([]node, error) {
-	nodes, err := query.Table(ctx, r.sa, query.NodeTable, decodeNode)
-	if err == nil && len(nodes) == 0 { // there is at least this port
-		err = sa.StatusNoRecords
-	}
-	return nodes, err
-}
-
 func (r *reader) readCapacities(ctx context.Context) {
-	capacities, err := query.Table(ctx, r.sa, query.SwitchTable, decodeSwitch)
+	capacities, err := query.Read(ctx, r.sa, record.Switches)
 	r.got(err, subnet.Gap{Kind: subnet.NoSwitchTable})
 	byLID := map[uint16]int{}
 	for _, c := range capacities {
-		byLID[c.lid] = c.multicastLIDs
+		byLID[c.LID] = c.MulticastLIDs
 	}
 	for i, d := range r.Devices {
 		r.Devices[i].MulticastLIDs = byLID[d.LID]
@@ -60,7 +52,7 @@ func (r *reader) noteTopologyGaps() {
 	t := r.tables
 	var mixed, starting []subnet.End
 	for _, port := range r.Ports {
-		info, listed := t.ports[socket{port.LID, port.Number}]
+		info, listed := t.ports[socketOf(port)]
 		switch {
 		case t.mixed[port.LID]:
 			*port = subnet.Port{End: port.End, GUID: port.GUID, LID: port.LID}
@@ -86,7 +78,7 @@ func (r *reader) noteTopologyGaps() {
 	}
 	var at []subnet.End
 	for _, s := range t.uncabled() {
-		at = append(at, t.byLID[s.lid].end(s.number))
+		at = append(at, t.byLID[s.LID].end(s.Number))
 	}
 	if at != nil {
 		r.note(subnet.Gap{Kind: subnet.HiddenCables, Count: len(at), At: at})

@@ -4,28 +4,29 @@ import (
 	"encoding/hex"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/fabric/subnet"
-	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/sa"
 )
 
 // port decodes a PortInfoRecord whose PortInfo has these bytes: 29 to 32, 35, 56, 62 and 63.
-func port(t *testing.T, at socket, digits string) portRecord {
+func port(t *testing.T, at record.Socket, digits string) record.Port {
 	values, err := hex.DecodeString(digits)
 	if err != nil {
 		t.Fatal(err)
 	}
-	record := make([]byte, query.PortTable.Stride)
-	record[1], record[2], record[4+36] = byte(at.lid), byte(at.number), 0x40
+	b := make([]byte, record.Ports.Stride)
+	b[1], b[2], b[4+36] = byte(at.LID), at.Number, 0x40
 	for i, offset := range []int{29, 30, 31, 32, 35, 56, 62, 63} {
-		record[4+offset] = values[i]
+		b[4+offset] = values[i]
 	}
-	return decodePort(record)
+	return record.Ports.Decode(b)
 }
 
 // The simulator has no link that runs below what is enabled, and none above HDR.
@@ -53,10 +54,10 @@ func TestLinks(t *testing.T) {
 		{"a speed of the future", "1313027447528f0f", xdr, "no rate, MTU 2048"},
 		{"Omni-Path", "0000000400000000", "0000000400000000", "no rate, MTU 0"},
 	} {
-		a, b := socket{1, 1}, socket{2, 7}
+		a, b := socket(1, 1), socket(2, 7)
 		n := index(
-			[]node{{socket: a, kind: typeAdapter, portGUID: 1}, {socket: socket{2, 0}, kind: typeSwitch, portGUID: 2}},
-			[]portRecord{port(t, a, c.adapter), port(t, b, c.peer)}, []cable{{a, b}, {b, a}})
+			[]record.Node{{Socket: a, Type: record.TypeAdapter, PortGUID: 1}, {Socket: socket(2, 0), Type: record.TypeSwitch, PortGUID: 2}},
+			[]record.Port{port(t, a, c.adapter), port(t, b, c.peer)}, cable(a, b))
 		got := fmt.Sprintf("%v, MTU %d", n.Port(1).Link, n.Port(1).MTU.Bytes())
 		if n.Port(1).Link.IsPlane() && !n.Port(1).Link.Rate.Known() {
 			got += ", rate not known"
@@ -71,11 +72,11 @@ func TestLinks(t *testing.T) {
 }
 
 func TestPlanesCountAsOnePortOfUnknownRate(t *testing.T) {
-	var nodes []node
-	var ports []portRecord
+	var nodes []record.Node
+	var ports []record.Port
 	for number := 1; number <= 4; number++ {
-		nodes = append(nodes, node{socket: socket{1, number}, kind: typeAdapter, portGUID: 1})
-		ports = append(ports, port(t, socket{1, number}, "1313027447008f0f"))
+		nodes = append(nodes, record.Node{Socket: socket(1, number), Type: record.TypeAdapter, PortGUID: 1})
+		ports = append(ports, port(t, socket(1, number), "1313027447008f0f"))
 	}
 	if all := index(nodes, ports, nil).All(); len(all.Ports) != 1 || len(all.Unrated()) != 1 {
 		t.Errorf("got %+v", all.Ports)
@@ -83,13 +84,13 @@ func TestPlanesCountAsOnePortOfUnknownRate(t *testing.T) {
 }
 
 func TestSwitchesOfOneDescriptionAreToldApart(t *testing.T) {
-	nodes := []node{{guid: 1, portGUID: 1, description: "Quantum"}, {guid: 2, portGUID: 2, description: "Quantum"}, {guid: 3, portGUID: 3, description: "leaf3"}, {guid: 4, portGUID: 4}}
+	nodes := []record.Node{{GUID: 1, PortGUID: 1, Description: "Quantum"}, {GUID: 2, PortGUID: 2, Description: "Quantum"}, {GUID: 3, PortGUID: 3, Description: "leaf3"}, {GUID: 4, PortGUID: 4}}
 	for i := range nodes {
-		nodes[i].lid = uint16(i + 1)
+		nodes[i].LID = uint16(i + 1)
 	}
 	n := index(nodes, nil, nil)
 	for i, want := range []string{"Quantum (0x0000000000000001)", "Quantum (0x0000000000000002)", "leaf3", "0x0000000000000004"} {
-		if got := n.Label(nodes[i].description, nodes[i].guid); got != want {
+		if got := n.Label(nodes[i].Description, nodes[i].GUID); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -97,10 +98,10 @@ func TestSwitchesOfOneDescriptionAreToldApart(t *testing.T) {
 
 // In a sweep, all new ports have LID 0, so no cable can be matched to them.
 func TestAPortWithoutALIDIsNotYetOnTheFabric(t *testing.T) {
-	known, fresh := socket{1, 1}, socket{0, 1}
+	known, fresh := socket(1, 1), socket(0, 1)
 	n := index(
-		[]node{{socket: known, kind: typeAdapter, portGUID: 1}, {socket: fresh, kind: typeAdapter, portGUID: 3}, {socket: socket{2, 0}, kind: typeSwitch, portGUID: 2}},
-		nil, []cable{{known, socket{2, 1}}, {socket{2, 1}, known}, {fresh, socket{2, 2}}, {socket{2, 2}, fresh}})
+		[]record.Node{{Socket: known, Type: record.TypeAdapter, PortGUID: 1}, {Socket: fresh, Type: record.TypeAdapter, PortGUID: 3}, {Socket: socket(2, 0), Type: record.TypeSwitch, PortGUID: 2}},
+		nil, append(cable(known, socket(2, 1)), cable(fresh, socket(2, 2))...))
 	if len(n.Ports) != 1 || n.Cables != nil || n.Gaps != nil {
 		t.Errorf("got %+v", n.Snapshot)
 	}
@@ -126,21 +127,56 @@ func FuzzNodeRecord(f *testing.F) {
 		f.Add(description)
 	}
 	f.Fuzz(func(t *testing.T, description string) {
-		record := make([]byte, query.NodeTable.Stride)
-		copy(record[44:], description)
-		n := decodeNode(record)
-		list := hostlist.Fold([]string{subnet.HostOf(n.description), "z1"})
-		if strings.ContainsFunc(n.description, func(r rune) bool { return !strconv.IsPrint(r) }) ||
+		b := make([]byte, record.Nodes.Stride)
+		copy(b[44:], description)
+		n := record.Nodes.Decode(b)
+		list := hostlist.Fold([]string{subnet.HostOf(n.Description), "z1"})
+		if strings.ContainsFunc(n.Description, func(r rune) bool { return !strconv.IsPrint(r) }) ||
 			!regexp.MustCompile(`^\w[][\w.,-]*$`).MatchString(list) {
-			t.Errorf("%q gives %q and %q", description, n.description, list)
+			t.Errorf("%q gives %q and %q", description, n.Description, list)
 		}
 	})
 }
 
-func index(nodes []node, ports []portRecord, cables []cable) *subnet.Model {
-	r := &reader{Snapshot: new(subnet.Snapshot), tables: newTables(nodes, ports, cables, false)}
+func index(nodes []record.Node, ports []record.Port, cables []record.Link) *subnet.Model {
+	r := &reader{Snapshot: new(subnet.Snapshot), tables: newTables(classify(nodes), ports, cables, false)}
 	r.tables.whole = true
 	r.tables.fill(r.Snapshot)
 	r.noteTopologyGaps()
 	return subnet.NewModel(r.Snapshot)
+}
+
+func socket(lid, number int) record.Socket {
+	return record.Socket{LID: uint16(lid), Number: uint8(number)}
+}
+
+func cable(a, b record.Socket) []record.Link {
+	return []record.Link{{From: a, To: b}, {From: b, To: a}}
+}
+
+func TestAHostCannotPassForAnAggregationNode(t *testing.T) {
+	const description = "Mellanox Technologies Aggregation Node"
+	n := index([]record.Node{
+		{Socket: socket(1, 0), Type: record.TypeSwitch, PortGUID: 1, SystemGUID: 1},
+		{Socket: socket(2, 1), Type: record.TypeAdapter, PortGUID: 2, SystemGUID: 1, Description: description},
+		{Socket: socket(3, 1), Type: record.TypeAdapter, PortGUID: 3, SystemGUID: 3, DeviceID: 0xcf09},
+		{Socket: socket(4, 1), Type: record.TypeAdapter, PortGUID: 4, SystemGUID: 4, Description: description},
+	}, nil, nil)
+	if len(n.Ports) != 1 || n.Port(4) == nil {
+		t.Errorf("the hosts' ports are %+v", n.Ports)
+	}
+}
+
+// In a sweep, a port that comes back may bring along the LID of another.
+func TestPortsThatShareALIDHaveNoCable(t *testing.T) {
+	shared, own := socket(1, 1), socket(3, 1)
+	n := index([]record.Node{
+		{Socket: shared, Type: record.TypeAdapter, PortGUID: 1, GUID: 1},
+		{Socket: shared, Type: record.TypeAdapter, PortGUID: 4, GUID: 4},
+		{Socket: own, Type: record.TypeAdapter, PortGUID: 3, GUID: 3},
+		{Socket: socket(2, 0), Type: record.TypeSwitch, PortGUID: 2, GUID: 2},
+	}, nil, slices.Concat(cable(shared, socket(2, 1)), cable(shared, socket(2, 2)), cable(own, socket(2, 3))))
+	if n.Port(1).Peer.Number != 0 || n.Port(4).Peer.Number != 0 || n.Port(3).Peer.Number != 3 || len(n.Gaps) != 1 || len(n.Gaps[0].At) != 2 {
+		t.Errorf("got %+v", n.Snapshot)
+	}
 }
