@@ -122,7 +122,7 @@ func wantSameAsFabric(t *testing.T, response, command string) {
 	if json.Unmarshal([]byte(strings.TrimPrefix(response, "200 OK\n")), &served) != nil || json.Unmarshal([]byte(command), &printed) != nil {
 		t.Fatal(response, command)
 	}
-	for _, watchersOwn := range []string{"audit", "time", "changes"} {
+	for _, watchersOwn := range []string{"audit", "time", "changes", "withheld"} {
 		delete(served, watchersOwn)
 	}
 	if diff := cmp.Diff(printed, served); diff != "" {

@@ -17,8 +17,8 @@ const (
 	lookInterval = time.Second
 	// settledAfter is how many looks in a row must find the same new content.
 	settledAfter = 3
-	// maxWatchedSize is above the limit of package config, which refuses such a file.
-	maxWatchedSize = 2 << 20
+	// maxWatchedSize is above the limits of the configuration and the expect file, so a larger one is refused.
+	maxWatchedSize = 9 << 20
 )
 
 var (
@@ -26,7 +26,7 @@ var (
 	errNotPlain     = errors.New("not a plain file")
 )
 
-// A configWatcher notices new content in the configuration file. It reads the
+// A configWatcher notices new content in a file of the configuration. It reads the
 // file by its name each time, so it also sees a rename or a changed link, which
 // is how Kubernetes updates a ConfigMap.
 type configWatcher struct {
@@ -61,7 +61,8 @@ func (w *configWatcher) look() (content []byte, changed bool) {
 	if !bytes.Equal(content, w.pending) {
 		w.pending, w.looks = content, 0
 	}
-	if w.looks++; w.looks < settledAfter {
+	w.looks++
+	if w.looks < settledAfter {
 		return nil, false
 	}
 	w.handled, w.trouble, w.looks = content, "", 0

@@ -33,7 +33,8 @@ one in force. Stopping it leaves every membership as it is.
 On a host that is one of fabric.watchers, it also audits the whole fabric.
 
 With --watch-config it also reloads a few seconds after the file's content has
-changed. It waits while the file is missing or is still being written.
+changed or, on a watcher, that of the expect file or the node name map. It waits
+while a file is missing or is still being written.
 
 With --once it makes one pass, prints the outcome, and exits as check does.`,
 		Args: cobra.NoArgs,
@@ -66,6 +67,8 @@ type service struct {
 	status statusServer
 	fabric *watch.Watcher
 	edits  *configWatcher // nil without --watch-config
+
+	fabricEdits []*configWatcher // of the files that a watcher reads, with --watch-config
 }
 
 func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig bool) error {
@@ -107,6 +110,7 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig
 			return o.Host, done, err
 		},
 	})
+	s.followFabricFiles(cfg)
 	routes := http.NewServeMux()
 	routes.Handle("/", s.agent.HandlerFor(prometheus.Gatherers{s.agent.Metrics(), s.fabric.Metrics(), queue.metrics()}))
 	routes.Handle("GET /fabric", s.fabric.Handler(isAuthenticated))
@@ -143,8 +147,8 @@ func (s *service) run(ctx context.Context, hangups <-chan os.Signal) {
 			}
 			s.reload(s.file.reload())
 		case <-looks:
-			if content, changed := s.edits.look(); changed {
-				s.reload(config.Parse(s.file.path(), bytes.NewReader(content)))
+			if s.filesHaveChanged() {
+				s.reload(config.Parse(s.file.path(), bytes.NewReader(s.edits.handled)))
 			}
 		case <-ctx.Done():
 			s.log.Info("stopping; memberships and interfaces stay as they are")
@@ -161,20 +165,59 @@ func (s *service) listen(cfg *config.Config) error {
 	return nil
 }
 
-// reload puts in force what came of reading the file, if it can be used.
+// reload puts in force what came of reading the file, if all of it can be used.
 func (s *service) reload(cfg *config.Config, err error) {
 	if err == nil {
-		err = checkStrictly(cfg, s.file.path())
-	}
-	if err == nil {
-		err = s.listen(cfg)
+		err = s.apply(cfg)
 	}
 	if err != nil {
 		s.agent.ReloadFailed(err)
 		s.log.Error("reload failed, so the old configuration stays in force", "error", err)
 		return
 	}
-	s.agent.Reload(cfg)
-	s.fabric.Reload(cfg)
 	s.log.Info("reloaded the configuration", "min_group_rate", cfg.Policy.MinRate, "interval", cfg.Interval)
+}
+
+// apply changes nothing if it returns an error.
+func (s *service) apply(cfg *config.Config) error {
+	if err := checkStrictly(cfg, s.file.path()); err != nil {
+		return err
+	}
+	s.followFabricFiles(cfg) // also if one of them is bad, so that its repair is noticed
+	fabricSettings, err := s.fabric.Load(cfg)
+	if err != nil {
+		return err
+	}
+	if err := s.listen(cfg); err != nil {
+		return err
+	}
+	s.agent.Reload(cfg)
+	s.fabric.Reload(fabricSettings)
+	return nil
+}
+
+// followFabricFiles makes --watch-config look at the files that a watcher is about to read.
+func (s *service) followFabricFiles(cfg *config.Config) {
+	s.fabricEdits = nil
+	if s.edits == nil || !s.fabric.Watches(cfg) {
+		return
+	}
+	for _, path := range []string{cfg.Fabric.ExpectFile, cfg.Fabric.NodeNameMap} {
+		if path != "" {
+			edits := &configWatcher{path: path, log: s.log}
+			edits.markHandled()
+			s.fabricEdits = append(s.fabricEdits, edits)
+		}
+	}
+}
+
+// filesHaveChanged reports whether a file that --watch-config looks at has new content that is complete.
+func (s *service) filesHaveChanged() bool {
+	_, anyChanged := s.edits.look()
+	for _, edits := range s.fabricEdits {
+		_, changed := edits.look()
+		anyChanged = anyChanged || changed
+	}
+	configIsThere := s.edits.handled != nil
+	return anyChanged && configIsThere
 }

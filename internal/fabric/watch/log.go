@@ -7,41 +7,45 @@ import (
 	"time"
 
 	"ipoib-agent/internal/base/finding"
-	"ipoib-agent/internal/fabric/judge/audit"
 	"ipoib-agent/internal/fabric/judge/changes"
 )
 
-func (d *duty) say(bad bool, message string, args ...any) {
+// say logs one line about the fabric, as a warning if it is bad news.
+func (a *auditor) say(bad bool, message string, args ...any) {
 	level := slog.LevelInfo
 	if bad {
 		level = slog.LevelWarn
 	}
-	d.Log.Log(context.Background(), level, "fabric: "+message, args...)
+	a.Log.Log(context.Background(), level, "fabric: "+message, args...)
+
+	// Without a pause now and then, a hall that loses its power would overflow the daemon's queue of lines.
+	const batch, pause = 100, 10 * time.Millisecond
+	a.linesLogged++
+	if a.linesLogged%batch == 0 {
+		time.Sleep(pause)
+	}
 }
 
-// logChanges goes in batches, or a hall that loses its power would overflow the daemon's queue of lines.
-func (d *duty) logChanges(found []changes.Change) {
-	const batch, pause = 100, 10 * time.Millisecond
-	for n, c := range found {
-		if d.say(c.Worse, c.Message, "change", c.Kind); n%batch == batch-1 {
-			time.Sleep(pause)
-		}
+func (a *auditor) logChanges(found []changes.Change) {
+	for _, change := range found {
+		a.say(change.Worse, change.Message, "change", change.Kind)
 	}
 }
 
 // logVerdict says only what differs from the audit before, so a fabric at rest adds nothing to the log.
-func (d *duty) logVerdict(s state, now *audit.Report) {
-	before := d.report
-	if before == nil {
-		before = new(audit.Report)
+func (a *auditor) logVerdict(now result) {
+	var oldSummary string
+	var oldDoubts []string
+	if before := a.last.report; before != nil {
+		oldSummary = before.Summary
+		oldDoubts = before.Doubts()
 	}
-	if s != d.state || now.Summary != before.Summary {
-		d.say(now.Severity != finding.OK, now.Summary, "audit", s)
+	if now.state != a.last.state || now.report.Summary != oldSummary {
+		a.say(now.report.Severity != finding.OK, now.report.Summary, "audit", now.state)
 	}
-	told := before.Doubts()
-	for _, doubt := range now.Doubts() {
-		if !slices.Contains(told, doubt) {
-			d.say(true, doubt)
+	for _, doubt := range now.report.Doubts() {
+		if !slices.Contains(oldDoubts, doubt) {
+			a.say(true, doubt)
 		}
 	}
 }

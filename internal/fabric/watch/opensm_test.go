@@ -46,7 +46,7 @@ func TestWhatOnlyTheKeyShowsNeedsAuthentication(t *testing.T) {
 	}
 
 	// What it remembers stays secret, though it now sees nothing.
-	d.Reload(d.config("[sa]\nretries = 0\n" + named))
+	d.reload("[sa]\nretries = 0\n" + named)
 	lab.Eventually(t, "an audit without the key", func() bool { return strings.Contains(d.series(), `audit{state="failed"} 1`) })
 	if refused := d.ask(false); refused.Code != http.StatusForbidden {
 		t.Error(refused)

@@ -3,9 +3,11 @@ package watch
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -19,6 +21,7 @@ import (
 	"ipoib-agent/config"
 	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -59,6 +62,20 @@ func (d *daemon) config(settings string) *config.Config {
 	cfg, err := config.Parse("config.toml", strings.NewReader(settings))
 	d.must(err)
 	return cfg
+}
+
+func (d *daemon) reload(config string) {
+	d.Helper()
+	settings, err := d.Load(d.config(config))
+	d.must(err)
+	d.Reload(settings)
+}
+
+// file writes a file, and returns the line of the [fabric] table that names it.
+func (d *daemon) file(key, content string) string {
+	path := filepath.Join(d.dir, key)
+	lab.WriteFile(d, path, content)
+	return fmt.Sprintf("%s = %q\n", key, path)
 }
 
 func (d *daemon) start(settings string) {

@@ -1,7 +1,6 @@
 package watch
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -18,100 +17,107 @@ import (
 
 const (
 	snapshotFile = "fabric.json" // as `fabric --save` writes it
-	pastFile     = "watch.json"
+	memoryFile   = "watch.json"
 
 	// A snapshot has megabytes, so that of a fabric at rest is not written at each audit.
 	refreshAfter = time.Hour
 )
 
-var pastFormat = stored.Format{
+var memoryFormat = stored.Format{
 	Header:   stored.Header{Format: "ipoib-agent watch", Version: 1},
 	What:     "a watcher's record of losses and changes",
 	LimitMiB: 64,
-	Lists:    map[string]int{"gone": 400_000, "changes": 200_000},
+	Lists:    map[string]int{"gone": 400_000, "changes": 200_000, "pkeys": 8_000_000, "left_out": 1_000},
 	MaxItems: 4_000_000,
 }
 
-// A past holds the losses and changes that are kept over a restart.
-type past struct {
+// A memory is what a watcher keeps over a restart, beside its last snapshot.
+type memory struct {
 	stored.Header
-	Losses  []changes.Loss   `json:"gone"`
-	Changes []changes.Change `json:"changes"`
+	Losses []changes.Loss `json:"gone"`
+	diary
+	Off offHosts `json:"off,omitempty"`
 }
 
-// A store keeps a duty over a restart. The watch goes on without it, so its failures are only logged.
+// A store keeps a watcher's files. The watch goes on without them, so failures are only logged.
 type store struct {
 	dir, version string
 	log          *slog.Logger
 
-	snapshot *subnet.Snapshot // the best one to go on from
-	written  time.Time        // when the one in the file was taken; zero if a save is owed
+	snapshot *subnet.Snapshot // the best one to go on from, with the descriptions that the fabric gave
+	written  time.Time        // when the snapshot in the file was taken; zero if a save is owed
 	failing  bool
 }
 
-func (s *store) load() past {
-	s.snapshot = read(s, snapshotFile, subnet.Load)
-	return *cmp.Or(read(s, pastFile, loadPast), new(past))
+func (s *store) load() memory {
+	s.snapshot = readOrSetAside(s, snapshotFile, subnet.Load)
+	if kept := readOrSetAside(s, memoryFile, loadMemory); kept != nil {
+		return *kept
+	}
+	return memory{}
 }
 
-func loadPast(path string, r io.Reader) (*past, error) {
-	p := new(past)
-	return p, pastFormat.Read(path, r, p)
+func loadMemory(path string, r io.Reader) (*memory, error) {
+	kept := new(memory)
+	return kept, memoryFormat.Read(path, r, kept)
 }
 
-// read returns nil for a file that it cannot use. It moves that aside, since the next save would replace it.
-func read[T any](s *store, name string, decode func(path string, r io.Reader) (*T, error)) (content *T) {
+// readOrSetAside returns nil for a file that it cannot use. It renames such a file,
+// since the next save would replace it.
+func readOrSetAside[T any](s *store, name string, decode func(path string, r io.Reader) (*T, error)) *T {
 	if s.dir == "" {
 		return nil
 	}
 	path := filepath.Join(s.dir, name)
+	var content *T
 	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err == nil {
+	if err == nil {
 		defer f.Close()
 		content, err = decode(path, f)
 	}
-	if err != nil {
-		s.log.Warn("the watch of the fabric starts without one of its files", "error", errors.Join(err, os.Rename(path, path+".unread")), "kept_as", path+".unread")
-		return nil
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return content
 	}
-	return content
+	aside := path + ".unread"
+	err = errors.Join(err, os.Rename(path, aside))
+	s.log.Warn("the watch of the fabric starts without one of its files", "error", err, "kept_as", aside)
+	return nil
 }
 
-// offer takes a snapshot, unless it shows less than the last, and reports whether it is time to save.
-func (s *store) offer(snapshot *subnet.Snapshot, changed bool) bool {
-	if snapshot.Supersedes(s.snapshot) {
-		s.snapshot = snapshot
-	}
-	return changed || s.snapshot.Taken.Sub(s.written).Abs() >= refreshAfter
+// isStale reports whether it is time to save, though nothing has changed.
+func (s *store) isStale() bool {
+	return s.snapshot != nil && s.snapshot.Taken.Sub(s.written).Abs() >= refreshAfter
 }
 
-func (s *store) save(p past) {
+func (s *store) save(m memory) {
 	if s.dir == "" || s.snapshot == nil {
 		return
 	}
-	err := s.write(p)
-	if s.written = s.snapshot.Taken; err != nil {
-		s.written = time.Time{}
+	err := s.write(m)
+	if err == nil {
+		s.written = s.snapshot.Taken
+		s.failing = false
+		return
 	}
-	if err != nil && !s.failing {
-		s.log.Warn("cannot save the fabric's snapshot, so what changes while this daemon is stopped may go unnoticed", "error", err)
+	if !s.failing {
+		s.log.Warn("cannot save the fabric's snapshot, so what changes while this daemon is stopped may go unnoticed",
+			"error", err)
 	}
-	s.failing = err != nil
+	s.written = time.Time{}
+	s.failing = true
 }
 
-// write puts the snapshot last. After a crash between the two, a change is told twice, but not lost.
-func (s *store) write(p past) error {
-	p.Header = pastFormat.Header
-	content, err := json.Marshal(p)
+// write puts the snapshot last. After a crash between the two files, a change is told twice, but not lost.
+func (s *store) write(m memory) error {
+	m.Header = memoryFormat.Header
+	content, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(s.dir, 0o755); err != nil {
 		return err
 	}
-	if err := pastFormat.Write(filepath.Join(s.dir, pastFile), content, stored.OnlyOwner); err != nil {
+	if err := memoryFormat.Write(filepath.Join(s.dir, memoryFile), content, stored.OnlyOwner); err != nil {
 		return err
 	}
 	return s.snapshot.Save(filepath.Join(s.dir, snapshotFile), s.version)

@@ -32,7 +32,7 @@ func TestARestartLosesNothingAndRepeatsNothing(t *testing.T) {
 }
 
 func TestAFileThatCannotBeUsedIsKept(t *testing.T) {
-	for _, name := range []string{snapshotFile, pastFile} {
+	for _, name := range []string{snapshotFile, memoryFile} {
 		for cause, spoil := range map[string]func(string) string{
 			"cut short": func(s string) string { return s[:len(s)/2] },
 			"newer":     func(s string) string { return strings.Replace(s, `"version":1`, `"version":2`, 1) },
@@ -64,14 +64,14 @@ func TestASaveThatFailsIsToldOnceAndTriedAgain(t *testing.T) {
 		}
 		r.must(os.Remove(r.dir))
 		r.pass(time.Minute)
-		r.want(lab.ReadFile(r, filepath.Join(r.dir, pastFile)), "node2")
+		r.want(lab.ReadFile(r, filepath.Join(r.dir, memoryFile)), "node2")
 	})
 }
 
 // Every later release must read this.
 func TestFormat1(t *testing.T) {
 	withRig(t, 1, func(r *rig) {
-		lab.WriteFile(r, filepath.Join(r.dir, pastFile), lab.ReadFile(r, "testdata/format1.json"))
+		lab.WriteFile(r, filepath.Join(r.dir, memoryFile), lab.ReadFile(r, "testdata/format1.json"))
 		r.run(named + "expect_hosts = 'cpu010'")
 		r.want(r.series(), `switch_gone{switch="leaf7"} 1`, "subnet_managers_lost 1", `missing_host{host="cpu010",reason="switch_gone"} 1`)
 		r.want(r.page(), "leaf7 is gone, with cpu010", `"last_seen":[{"node":"leaf7","guid":"0x0002c90300b00007","port":3}]`,

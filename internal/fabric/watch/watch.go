@@ -5,13 +5,11 @@ package watch
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/ib/query"
 )
 
@@ -34,59 +32,61 @@ type Options struct {
 // A Watcher does nothing unless its host is one of fabric.watchers.
 type Watcher struct {
 	options Options
-	reloads chan *config.Config
+	reloads chan *Settings
 
 	// Both are nil while the host is no watcher.
-	duty  *duty
-	shown atomic.Pointer[served]
+	auditor   *auditor
+	published atomic.Pointer[publication]
 }
 
-// New returns a Watcher that has yet to Run.
+// New returns a Watcher that has yet to Run. While it cannot read the files that
+// the configuration names, its audits fail, and the rest of the daemon works.
 func New(cfg *config.Config, o Options) *Watcher {
-	w := &Watcher{options: o, reloads: make(chan *config.Config, 1)}
-	w.Reload(cfg)
+	w := &Watcher{options: o, reloads: make(chan *Settings, 1)}
+	w.Reload(&Settings{Config: cfg})
 	return w
 }
 
-// Reload ends any audit, and starts one with the new configuration. It does not
-// wait. Only one goroutine may call it.
-func (w *Watcher) Reload(cfg *config.Config) {
+// Reload ends any audit, and starts one with new settings, which come from Load.
+// It does not wait. Only one goroutine may call it.
+func (w *Watcher) Reload(settings *Settings) {
 	select {
 	case <-w.reloads:
 	default:
 	}
-	w.reloads <- cfg
+	w.reloads <- settings
 }
 
 // Run watches until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	defer w.retire()
-	for cfg := <-w.reloads; ctx.Err() == nil; {
+	defer w.stopWatching()
+	settings := <-w.reloads
+	for ctx.Err() == nil {
 		untilReload, stop := context.WithCancel(ctx)
 		var following sync.WaitGroup
-		following.Go(func() { w.follow(untilReload, cfg) })
-		var next *config.Config
+		following.Go(func() { w.follow(untilReload, settings) })
+		var next *Settings
 		select {
 		case next = <-w.reloads:
 		case <-ctx.Done():
 		}
 		stop()
 		following.Wait()
-		cfg = next
+		settings = next
 	}
 }
 
-// follow obeys one configuration until ctx ends.
-func (w *Watcher) follow(ctx context.Context, cfg *config.Config) {
+// follow obeys one set of settings until ctx ends.
+func (w *Watcher) follow(ctx context.Context, settings *Settings) {
 	for {
 		pause := retryAfter
-		if IsNamed(cfg, w.options.Names()) {
-			pause = w.audit(ctx, cfg)
-		} else if w.duty != nil {
+		if w.Watches(settings.Config) {
+			pause = w.audit(ctx, settings)
+		} else if w.auditor != nil {
 			w.options.Log.Info("this host no longer watches the fabric")
-			w.retire()
+			w.stopWatching()
 		}
-		if len(cfg.Fabric.Watchers) == 0 {
+		if len(settings.Fabric.Watchers) == 0 {
 			return
 		}
 		select {
@@ -97,33 +97,32 @@ func (w *Watcher) follow(ctx context.Context, cfg *config.Config) {
 	}
 }
 
-// audit returns the pause until the next one. However short the interval, it
-// leaves the SM alone for half of the time.
-func (w *Watcher) audit(ctx context.Context, cfg *config.Config) time.Duration {
-	if w.duty == nil {
-		w.options.Log.Info("this host now watches the whole fabric", "interval", cfg.Fabric.Interval)
-		w.duty = resume(w.options)
-		w.shown.Store(w.duty.prepare(cfg))
+// audit returns the pause until the next audit. However short the interval, the
+// SM is left alone for half of the time.
+func (w *Watcher) audit(ctx context.Context, settings *Settings) time.Duration {
+	interval := settings.Fabric.Interval
+	if w.auditor == nil {
+		w.options.Log.Info("this host now watches the whole fabric", "interval", interval)
+		w.auditor = resume(w.options)
+		w.published.Store(w.auditor.publish(settings))
 	}
-	began, interval := time.Now(), cfg.Fabric.Interval
-	w.duty.audit(ctx, cfg)
-	w.shown.Store(w.duty.prepare(cfg))
-	if w.duty.state == failed {
+
+	began := time.Now()
+	w.auditor.audit(ctx, settings)
+	if ctx.Err() == nil {
+		w.published.Store(w.auditor.publish(settings))
+	}
+	took := time.Since(began)
+	if w.auditor.last.state == failed {
 		interval = min(interval, retryAfter)
 	}
-	return max(interval-time.Since(began), time.Since(began))
+	return max(interval-took, took)
 }
 
-func (w *Watcher) retire() {
-	if w.shown.Store(nil); w.duty != nil {
-		w.duty.save()
-		w.duty = nil
+func (w *Watcher) stopWatching() {
+	w.published.Store(nil)
+	if w.auditor != nil {
+		w.auditor.save()
+		w.auditor = nil
 	}
-}
-
-// IsNamed reports whether a host with these names is one of fabric.watchers.
-func IsNamed(cfg *config.Config, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool {
-		return slices.Contains(cfg.Fabric.Watchers, hostlist.Key(name))
-	})
 }

@@ -100,7 +100,7 @@ func TestAFailedOrPartialAuditIsNeitherHostsGoneNorHealthy(t *testing.T) {
 		"no list of nodes": {noTable(0x11), "failed", "no list of nodes"},
 		"no list of links": {noTable(0x20), "partial", "no list of links"},
 		"its own cable":    {func(r *rig) { r.ports[0].Train(rate.Link{}) }, "failed", "mlx5_0/1 is down"},
-		"no key file":      {func(r *rig) { r.Reload(r.config("sa.key_file = '/absent'\n" + named)) }, "failed", "/absent"},
+		"no key file":      {func(r *rig) { r.reload("sa.key_file = '/absent'\n" + named) }, "failed", "/absent"},
 		"a limited member": {func(r *rig) {
 			r.ports[0].SetPKeys(sa.DefaultPKey.Base())
 			r.ports[1].SetPKeys(sa.DefaultPKey.Base())
@@ -126,7 +126,7 @@ func TestAFailedOrPartialAuditIsNeitherHostsGoneNorHealthy(t *testing.T) {
 				r.Tap(memsa.Exchange.Answer)
 				r.ports[0].Train(edr)
 				r.ports[0].SetPKeys(sa.DefaultPKey)
-				r.Reload(r.config(settings))
+				r.reload(settings)
 				r.pass(5 * time.Minute)
 				r.want(r.series(), `audit{state="complete"} 1`, `changes_total{kind="port_gone"} 1`, `missing_host{host="node3",reason="absent"} 1`)
 			})
@@ -197,7 +197,7 @@ func TestAWatcherKeepsToItsFabric(t *testing.T) {
 		r.want(r.series(), `audit{state="failed"} 1`, "!hosts_missing", `ports_gone{switch="leaf1"} 1`)
 		r.want(r.page(), "is on another fabric")
 
-		r.Reload(r.config("devices = ['other']\n" + named))
+		r.reload("devices = ['other']\n" + named)
 		r.pass(time.Second)
 		r.want(r.series(), "!ports_gone", `audit{state="partial"} 1`)
 	})
@@ -258,14 +258,14 @@ func TestReloadsAndANameThatComesLate(t *testing.T) {
 		r.pass(time.Minute)
 		r.want(r.series(), `audit{state="complete"} 1`, "interval_seconds 86400")
 
-		r.Reload(r.config(named + "expect_hosts = 'node[2-3]'"))
+		r.reload(named + "expect_hosts = 'node[2-3]'")
 		r.pass(time.Second)
 		r.want(r.series(), "interval_seconds 60", "\nhosts_missing 1")
 
 		r.Tap(func(memsa.Exchange) {})
-		r.Reload(r.config(named))
+		r.reload(named)
 		r.pass(time.Millisecond)
-		r.Reload(config.Default()) // in the middle of an audit
+		r.reload("") // in the middle of an audit
 		r.pass(time.Millisecond)
 		r.want(r.series(), "!audit")
 		r.want(r.news(), "no longer watches", "!nothing is known")
@@ -303,31 +303,83 @@ func TestWithoutTheKeyItAsksOnlySoMuchAndSaysSo(t *testing.T) {
 		r.want(r.series(), `group_members{pkey="0x8001"} 0`, `!group_members{pkey="0x8028"}`, `!pkey="0x8001",reason="port_too_slow"`)
 		r.want(r.series(), "\nhosts_missing 2", `{host="node3",reason="not_joined"}`, `{host="node401",reason="port_too_slow"}`)
 
-		r.Reload(r.config(named + "interval = '2m'"))
+		r.reload(named + "interval = '2m'")
 		r.pass(time.Minute)
 		r.want(r.series(), `group_members{pkey="0x8028"} 1`)
 	})
 }
 
-func TestSeriesAndPageStayBounded(t *testing.T) {
-	const hosts = 40_000
-	d, now := resume(Options{}), time.Now()
-	d.snapshot, d.report = new(subnet.Snapshot), new(audit.Report)
-	var found []changes.Change
+func TestAHallThatLosesItsPowerHasSeriesForEachHostButNotForEachSwitch(t *testing.T) {
+	const hosts = 4_000
+	a, now := resume(Options{}), time.Now()
+	a.last = result{state: complete, ended: now, model: subnet.NewModel(new(subnet.Snapshot)), report: new(audit.Report)}
+	a.lastGood = a.last
 	for n := range hosts {
 		name, leaf := fmt.Sprint("n", n), fmt.Sprint("leaf", n/40)
-		d.history.Losses = append(d.history.Losses,
+		a.history.Losses = append(a.history.Losses,
 			changes.Loss{Kind: changes.LostSwitch, Name: leaf, With: leaf, Since: now},
 			changes.Loss{Kind: changes.LostPort, Host: name, Switch: leaf, With: leaf, Since: now})
-		d.report.Missing = append(d.report.Missing, audit.MissingHost{Host: name, Reason: subnet.Absent})
-		found = append(found, changes.Change{Hosts: make([]string, 1000), Time: now})
+		a.last.report.Missing = append(a.last.report.Missing, audit.MissingHost{Host: name, Reason: subnet.Absent})
 	}
-	d.report.Missing = append(d.report.Missing, audit.MissingHost{Host: "odd", Reason: subnet.NotJoined})
+	a.last.report.Missing = append(a.last.report.Missing, audit.MissingHost{Host: "odd", Reason: subnet.NotJoined})
 	shown := &daemon{T: t, Watcher: new(Watcher)}
-	shown.shown.Store(&served{metrics: d.metrics(config.Default(), now)})
+	shown.published.Store(a.publish(&Settings{Config: config.Default()}))
 	series := shown.series()
-	shown.want(series, `ports_gone{switch="(others)"} 39200`, "hosts_missing 40001", `by_reason{reason="switch_gone"} 40000`, `host="odd"`)
-	if lines, kept := strings.Count(series, "\n"), len(newest(found, now)); lines > 100 || kept != 50 {
-		t.Errorf("%d series, and %d changes", lines, kept)
+	shown.want(series, `ports_gone{switch="(others)"} 3200`, "hosts_missing 4001", `by_reason{reason="switch_gone"} 4000`, `host="odd"`)
+	for name, want := range map[string]int{"ports_gone": 21, "switch_gone": 21, "missing_host": hosts + 1, "cut_off_host": hosts} {
+		if got := strings.Count(series, "\n"+name+"{"); got != want {
+			t.Errorf("%d series of %s, and not %d", got, name, want)
+		}
 	}
+}
+
+func TestHostsThatRebootAllDayPushNoDeadSpineOutOfTheDiary(t *testing.T) {
+	now := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	day := diary{}.with([]changes.Change{{Kind: changes.SwitchGone, Message: "spine1 is gone", Time: now}}, now)
+	for range 600 {
+		now = now.Add(time.Minute)
+		day = day.with([]changes.Change{
+			{Kind: changes.PortGone, Hosts: []string{"n1"}, Time: now},
+			{Kind: changes.LeftGroup, Hosts: make([]string, 1000), Time: now},
+		}, now)
+	}
+	shown, leftOut := day.list(true)
+	if len(shown) != 100+50+1 || leftOut != 500+550 || shown[len(shown)-1].Message != "spine1 is gone" {
+		t.Errorf("it shows %d changes, leaves out %d, and ends with %+v", len(shown), leftOut, shown[len(shown)-1])
+	}
+	if shown, leftOut = day.with(nil, now.Add(25*time.Hour)).list(true); len(shown) > 0 || leftOut > 0 {
+		t.Errorf("a day later it shows %d changes, and leaves out %d", len(shown), leftOut)
+	}
+}
+
+func TestSeriesThatNameHostsLastThroughAFailedAudit(t *testing.T) {
+	withRig(t, 3, func(r *rig) {
+		rail := r.hosts[1].AddPort(edr)
+		r.add(rate.Link{Width: 4, Speed: rate.DDR})
+		r.run(named + "expect_hosts = 'node[4-5]'")
+		rail.Train(rate.Link{})
+		r.ports[2].Train(rate.Link{})
+		r.pass(time.Minute)
+		hosts := []string{
+			`host_ports{host="node1"} 1`, `host_ports{host="node2"} 1`, `host_ports{host="node3"} 0`, `host_ports{host="node5"} 0`,
+			"unnamed_ports 0", `host_ports_lost{host="node2"} 1`, `!host_ports_lost{host="node3"}`,
+		}
+		faults := []string{`cannot_join_host{host="node4",pkey="0xffff",reason="port_too_slow"} 1`, `missing_host{host="node5",reason="absent"} 1`}
+		r.want(r.series(), append(faults, hosts...)...)
+
+		r.Tap(func(memsa.Exchange) {})
+		r.pass(8 * time.Minute)
+		r.want(r.series(), append(faults, `audit{state="failed"} 1`)...)
+		r.pass(5 * time.Minute)
+		r.want(r.series(), append(hosts, "!cannot_join_host", "!missing_host")...)
+
+		// A host that is off is remembered for longer than its ports, and over a restart.
+		r.Tap(memsa.Exchange.Answer)
+		r.stop()
+		r.run(named + "interval = '24h'")
+		r.pass(60 * 24 * time.Hour)
+		r.want(r.series(), `host_ports{host="node3"} 0`, "!host_ports_lost")
+		r.pass(31 * 24 * time.Hour)
+		r.want(r.series(), `!host="node3"`)
+	})
 }

@@ -52,6 +52,8 @@ type Change struct {
 	Time time.Time `json:"time,omitzero"`
 	// NewMaster says that the master subnet manager has restarted or moved.
 	NewMaster bool `json:"-"`
+	// NeedsKey says that only the SA's key shows the change.
+	NeedsKey bool `json:"-"`
 }
 
 // A Port is a host's port, with the switch port where it was last seen.

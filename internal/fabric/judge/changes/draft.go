@@ -44,6 +44,7 @@ func (c *comparison) finish(d *draft) Change {
 	for _, pkey := range distinct(slices.Concat(d.pkeys, d.left.pkeys, d.joined.pkeys)) {
 		change.PKeys = append(change.PKeys, pkey.String())
 	}
+	change.NeedsKey = d.NeedsKey || c.needsKey(d)
 
 	hosts := append([]string{}, d.Hosts...)
 	for _, port := range distinct(slices.Concat(d.ports, d.left.ports, d.joined.ports)) {
@@ -54,6 +55,14 @@ func (c *comparison) finish(d *draft) Change {
 	slices.Sort(hosts)
 	change.Hosts = slices.Compact(hosts)
 	return change
+}
+
+// needsKey reports whether a change tells who is in a partition of which the viewpoint is no full member.
+func (c *comparison) needsKey(d *draft) bool {
+	if !c.after.From.Keyed || !slices.Contains([]Kind{MembershipChanged, PartitionNew, PartitionGone, PortReplaced}, d.Kind) {
+		return false
+	}
+	return slices.ContainsFunc(d.pkeys, func(pkey sa.PKey) bool { return !c.after.From.IsFull(pkey) })
 }
 
 func (c *comparison) wordEffect(e effect, verb string) string {

@@ -13,6 +13,31 @@ type History struct {
 // Known returns the last that was known of each thing, or nil before the first snapshot.
 func (h *History) Known() *subnet.Model { return h.known }
 
+// Resume goes on from a snapshot that was stored with the Losses.
+func (h *History) Resume(stored *subnet.Model) { h.known = stored }
+
+// Needs asks whether each port that has just replaced another is in the partitions of the
+// old one. Without the SA's key, a watcher would not learn that otherwise.
+func (h *History) Needs(topology *subnet.Model) []subnet.Need {
+	if h.known == nil {
+		return nil
+	}
+	c := &comparison{before: h.known, after: topology, missed: indexLosses(h.Losses)}
+	c.matchPorts()
+	c.findPredecessors()
+	var needs []subnet.Need
+	for _, port := range c.came {
+		old := c.replaced[port.GUID]
+		if old == nil {
+			continue
+		}
+		for _, key := range keep(old.PKeys, topology.From.IsFull) {
+			needs = append(needs, subnet.Need{PKey: key.Full(), Ports: []*subnet.Port{port}, Member: true, Expected: true})
+		}
+	}
+	return needs
+}
+
 // Next returns what has changed. After ErrOtherFabric, the series goes on from this snapshot.
 func (h *History) Next(now *subnet.Model) ([]Change, error) {
 	before := h.known

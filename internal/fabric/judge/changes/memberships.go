@@ -174,5 +174,6 @@ func (c *comparison) compareSlots() {
 		m := moveOf(ports[0])
 		d := c.add(MembershipChanged, true, ports, "slot 0 of %s changed from %v to %v", c.describe(ports), m.from, m.to)
 		d.pkeys = []sa.PKey{m.from, m.to}
+		d.NeedsKey = true
 	}
 }

@@ -1,0 +1,92 @@
+package watch
+
+import (
+	"slices"
+	"time"
+
+	"ipoib-agent/internal/fabric/judge/changes"
+)
+
+// These limits hold for each kind of change on its own, so that hosts that
+// reboot all day cannot push a dead switch out of the diary.
+const (
+	mostChangesOfAKind = 100
+	mostHostsOfAKind   = 50_000
+)
+
+// A diary has the newest changes of the last day, and counts the others. The log has
+// them all. Its JSON is a stored format.
+type diary struct {
+	Entries []entry `json:"changes"` // the newest first
+	LeftOut []tally `json:"left_out,omitempty"`
+}
+
+// An entry is a change without its list of ports.
+type entry struct {
+	changes.Change
+	Secret bool `json:"secret,omitzero"` // only the SA's key shows it
+}
+
+// A tally counts the changes of one hour for which a diary has no room.
+type tally struct {
+	Hour  time.Time `json:"hour"`
+	Count int       `json:"count"`
+}
+
+// with returns the diary as it is at some time, with some new changes. It does not change d.
+func (d diary) with(found []changes.Change, now time.Time) diary {
+	var all []entry
+	for _, change := range found {
+		change.Ports = nil
+		all = append(all, entry{Change: change, Secret: change.NeedsKey})
+	}
+	all = append(all, d.Entries...)
+
+	next := diary{Entries: []entry{}}
+	for _, t := range d.LeftOut {
+		if now.Sub(t.Hour) < changes.RecentFor+time.Hour {
+			next.LeftOut = append(next.LeftOut, t)
+		}
+	}
+	count := map[changes.Kind]int{}
+	hosts := map[changes.Kind]int{}
+	for _, e := range all {
+		if now.Sub(e.Time) >= changes.RecentFor {
+			continue
+		}
+		count[e.Kind]++
+		hosts[e.Kind] += len(e.Hosts)
+		if count[e.Kind] <= mostChangesOfAKind && hosts[e.Kind] <= mostHostsOfAKind {
+			next.Entries = append(next.Entries, e)
+		} else {
+			next.leaveOut(e.Time)
+		}
+	}
+	return next
+}
+
+func (d *diary) leaveOut(when time.Time) {
+	hour := when.Truncate(time.Hour)
+	n := slices.IndexFunc(d.LeftOut, func(t tally) bool { return t.Hour.Equal(hour) })
+	if n < 0 {
+		n = len(d.LeftOut)
+		d.LeftOut = append(d.LeftOut, tally{Hour: hour})
+	}
+	d.LeftOut[n].Count++
+}
+
+// list returns the changes that a reader may see, and how many others there were.
+func (d diary) list(withSecrets bool) (shown []changes.Change, leftOut int) {
+	shown = []changes.Change{}
+	for _, e := range d.Entries {
+		if withSecrets || !e.Secret {
+			shown = append(shown, e.Change)
+		} else {
+			leftOut++
+		}
+	}
+	for _, t := range d.LeftOut {
+		leftOut += t.Count
+	}
+	return shown, leftOut
+}

@@ -1,0 +1,122 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/judge/audit"
+	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// These series let an alert name a host. Only host_ports has one for a healthy host.
+var (
+	hostPorts = describe("host_ports",
+		"Ports that the host has on the fabric; 0 if it is known to be off.", "host")
+	unnamedPorts = describe("unnamed_ports",
+		"Host ports whose description names no host.")
+	hostPortsLost = describe("host_ports_lost",
+		"Ports that the host has lost, while it still has another on the fabric.", "host")
+	cutOffHost = describe("cut_off_host",
+		"The host lost a port together with this switch, in the last day; always 1.", "host", "switch")
+	missingHost = describe("missing_host",
+		"A host of expect_hosts that is known to have no IPoIB; always 1.", "host", "reason")
+	cannotJoinHost = describe("cannot_join_host",
+		"The partition's group refuses the host; always 1.", "host", "pkey", "reason")
+	degradedLink = describe("degraded_link",
+		"A link that runs below what both of its ends can do; always 1.", "from", "to", "host")
+)
+
+// hostLabel returns the key of a host's name or, for a port that names no host, its GUID.
+func hostLabel(host, guid string) string { return cmp.Or(hostlist.Key(host), guid) }
+
+// addHosts goes by the last that was known, so its series last through an audit that sees less.
+func (s series) addHosts(known *subnet.Model, losses []changes.Loss, off offHosts, settings *Settings) {
+	s.set(unnamedPorts, 0)
+	for _, port := range known.Ports {
+		if host := known.HostName(port); host != "" {
+			s.add(hostPorts, 1, hostlist.Key(host))
+		} else {
+			s.add(unnamedPorts, 1)
+		}
+	}
+	for _, loss := range losses {
+		if loss.Kind == changes.LostPort && !loss.Unwanted && loss.Host != "" && known.PortsOf(loss.Host) != nil {
+			s.add(hostPortsLost, 1, hostlist.Key(loss.Host))
+		}
+	}
+
+	for host := range off {
+		s.add(hostPorts, 0, host)
+	}
+	notFound := slices.DeleteFunc(settings.namedHosts(), func(host string) bool { return known.PortsOf(host) != nil })
+	if len(notFound) == 0 {
+		return
+	}
+	names := expect.NewNames(known)
+	for _, host := range notFound {
+		if match := names.Host(host); match.State == expect.NotFound && match.Doubt == nil {
+			s.add(hostPorts, 0, hostlist.Key(host))
+		}
+	}
+}
+
+// addFaults names each host and link that has a fault.
+func (s series) addFaults(m *subnet.Model, r *audit.Report, outages []changes.Outage) {
+	for host, reason := range missingHosts(r, outages) {
+		s.set(missingHost, 1, host, string(reason))
+	}
+	for _, p := range r.Partitions {
+		for _, port := range p.Out {
+			if reason := whyOut(port); reason == mcast.PortTooSlow || reason == mcast.MTUTooSmall {
+				s.set(cannotJoinHost, 1, hostLabel(port.Host, port.GUID), p.PKey, string(reason))
+			}
+		}
+	}
+	for _, link := range r.DegradedLinks {
+		s.addDegradedLink(link, m)
+	}
+}
+
+// missingHosts returns why each expected host has no IPoIB, by the key of its name.
+func missingHosts(r *audit.Report, outages []changes.Outage) map[string]mcast.Reason {
+	reasons := make(map[string]mcast.Reason, len(r.Missing))
+	for _, missing := range r.Missing {
+		reasons[hostlist.Key(missing.Host)] = missing.Reason
+	}
+	for _, outage := range outages {
+		for _, port := range outage.Ports {
+			if host := hostlist.Key(port.Host); reasons[host] == subnet.Absent {
+				reasons[host] = withSwitch
+			}
+		}
+	}
+	return reasons
+}
+
+// addDegradedLink puts a host's end first, and sorts the ends otherwise. So all watchers give the same labels.
+func (s series) addDegradedLink(link audit.DegradedLink, m *subnet.Model) {
+	type end struct{ name, host string }
+	ends := make([]end, 2) // one that cannot be seen stays empty
+	for i, e := range link.Ends {
+		number, _ := strconv.ParseUint(e.GUID, 0, 64) // the audit wrote it
+		guid := sa.GUID(number)
+		if port := m.Port(guid); port != nil {
+			ends[i].name = fmt.Sprintf("%s/%d", m.Label(port.Node, port.NodeGUID), port.Number)
+			ends[i].host = hostLabel(m.HostName(port), e.GUID)
+		} else {
+			ends[i].name = fmt.Sprintf("%s port %d", m.Label(e.Node, guid), e.Number)
+		}
+	}
+	areAlike := len(link.Ends) == 2 && (ends[0].host == "") == (ends[1].host == "")
+	if areAlike && ends[0].name > ends[1].name {
+		slices.Reverse(ends)
+	}
+	s.set(degradedLink, 1, ends[0].name, ends[1].name, ends[0].host)
+}

@@ -1,0 +1,74 @@
+package watch
+
+import (
+	"encoding/json"
+	"sync"
+	"time"
+
+	"ipoib-agent/internal/fabric/judge/audit"
+	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// A page is the JSON of `fabric`, with what only a watcher knows.
+type page struct {
+	*audit.Report
+	Audit          state            `json:"audit"`
+	Time           time.Time        `json:"time"`
+	Changes        []changes.Change `json:"changes,omitzero"`
+	ChangesLeftOut int              `json:"changes_left_out,omitzero"`
+	Gone           []changes.Loss   `json:"gone,omitempty"`
+	Withheld       bool             `json:"withheld,omitzero"` // it lacks what only the SA's key shows
+}
+
+// pages returns the functions that write the two pages of a publication. They run on a
+// client's goroutine, when a page is first asked for, and use nothing that an audit changes.
+func (a *auditor) pages(settings *Settings, now time.Time) (whole, open func() ([]byte, error)) {
+	last, losses, day := a.last, a.history.Losses, a.diary.with(nil, now)
+	write := func(report *audit.Report, withSecrets bool) ([]byte, error) {
+		p := page{Report: report, Audit: last.state, Time: last.ended.UTC().Truncate(time.Second)}
+		p.Changes, p.ChangesLeftOut = day.list(withSecrets)
+		if len(p.Changes) == 0 && (last.state == failed || last.state == partial || p.ChangesLeftOut > 0) {
+			p.Changes = nil // an empty list would mean "none"
+		}
+		p.Gone = recentLosses(losses, now)
+		p.Withheld = report != last.report
+		return json.MarshalIndent(p, "", "  ")
+	}
+
+	whole = sync.OnceValues(func() ([]byte, error) { return write(last.report, true) })
+	if a.allNeedsTheKey() {
+		return whole, nil
+	}
+	open = sync.OnceValues(func() ([]byte, error) {
+		if last.model == nil || !last.model.From.Keyed {
+			return write(last.report, false)
+		}
+		// The audit is made again from fewer facts, so that no word of it can give one away.
+		report, err := judge(subnet.NewModel(last.model.WithoutKey()), settings, losses)
+		if err != nil {
+			return nil, err
+		}
+		return write(report, false)
+	})
+	return whole, open
+}
+
+// allNeedsTheKey reports whether the SA gives no table without its key. What the watcher
+// remembers is then secret too, also while it sees nothing.
+func (a *auditor) allNeedsTheKey() bool {
+	nowDoes := a.last.model != nil && a.last.model.From.NeedsKey
+	return nowDoes || a.store.snapshot != nil && a.store.snapshot.From.NeedsKey
+}
+
+// recentLosses puts the gravest first. It leaves out the ports' P_Keys, which may be secret.
+func recentLosses(losses []changes.Loss, now time.Time) []changes.Loss {
+	var recent []changes.Loss
+	for _, kind := range []changes.LossKind{changes.LostSwitch, changes.LostGroup, changes.LostManager, changes.LostPort} {
+		recent = append(recent, changes.Recent(losses, kind, now)...)
+	}
+	for i := range recent {
+		recent[i].Memberships = changes.Memberships{}
+	}
+	return recent
+}

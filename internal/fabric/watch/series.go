@@ -1,0 +1,69 @@
+package watch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// series gathers metrics. What is not known gets no series, rather than a zero.
+// Prometheus refuses a whole scrape that has one series twice, so each is kept once.
+type series map[seriesID]*sample
+
+type seriesID struct {
+	desc   *prometheus.Desc
+	labels string
+}
+
+type sample struct {
+	kind   prometheus.ValueType
+	value  float64
+	labels []string
+}
+
+func (s series) sample(desc *prometheus.Desc, labels []string) *sample {
+	id := seriesID{desc, strings.Join(labels, "\x00")}
+	if s[id] == nil {
+		s[id] = &sample{kind: prometheus.GaugeValue, labels: labels}
+	}
+	return s[id]
+}
+
+// set gives a gauge its value.
+func (s series) set(desc *prometheus.Desc, value float64, labels ...string) {
+	s.sample(desc, labels).value = value
+}
+
+// add adds to a gauge, which starts at 0.
+func (s series) add(desc *prometheus.Desc, n int, labels ...string) {
+	s.sample(desc, labels).value += float64(n)
+}
+
+// setCounter gives a counter its value.
+func (s series) setCounter(desc *prometheus.Desc, n int, labels ...string) {
+	*s.sample(desc, labels) = sample{kind: prometheus.CounterValue, value: float64(n), labels: labels}
+}
+
+// addLargest adds a gauge for each of the switches with the largest counts, and one for all the others.
+func (s series) addLargest(desc *prometheus.Desc, bySwitch map[string]int) {
+	const mostNamed = 20
+	largestFirst := func(a, b string) int { return cmp.Or(bySwitch[b]-bySwitch[a], cmp.Compare(a, b)) }
+	for n, name := range slices.SortedFunc(maps.Keys(bySwitch), largestFirst) {
+		if n < mostNamed {
+			s.add(desc, bySwitch[name], name)
+		} else {
+			s.add(desc, bySwitch[name], "(others)")
+		}
+	}
+}
+
+func (s series) metrics() []prometheus.Metric {
+	metrics := make([]prometheus.Metric, 0, len(s))
+	for id, sample := range s {
+		metrics = append(metrics, prometheus.MustNewConstMetric(id.desc, sample.kind, sample.value, sample.labels...))
+	}
+	return metrics
+}

@@ -1,0 +1,86 @@
+package watch
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"ipoib-agent/config"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/namemap"
+	"ipoib-agent/sa"
+)
+
+// Settings are a configuration, with the files that it names for a watcher.
+type Settings struct {
+	*config.Config
+
+	hasRead     bool // the fields below are filled
+	expectFile  *expectfile.File
+	expectHosts []string
+	names       map[sa.GUID]string
+}
+
+// Load returns the Settings for a Reload. It reads the expect file and the node name
+// map only if this host is a watcher, since the other hosts need not have them.
+func (w *Watcher) Load(cfg *config.Config) (*Settings, error) {
+	s := &Settings{Config: cfg}
+	if !w.Watches(cfg) {
+		return s, nil
+	}
+	return s, s.read()
+}
+
+// Watches reports whether a configuration makes this host a watcher.
+func (w *Watcher) Watches(cfg *config.Config) bool { return IsNamed(cfg, w.options.Names()) }
+
+// IsNamed reports whether a host with these names is one of fabric.watchers.
+func IsNamed(cfg *config.Config, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return slices.Contains(cfg.Fabric.Watchers, hostlist.Key(name))
+	})
+}
+
+// read reads the files, unless it has done so before. So an edit counts only from the next reload on.
+func (s *Settings) read() error {
+	if s.hasRead {
+		return nil
+	}
+	file, err := loadPlainFile(s.Fabric.ExpectFile, expectfile.Load)
+	if err != nil {
+		return fmt.Errorf("fabric.expect_file: %w", err)
+	}
+	names, err := loadPlainFile(s.Fabric.NodeNameMap, namemap.Load)
+	if err != nil {
+		return fmt.Errorf("fabric.node_name_map: %w", err)
+	}
+	var hosts []string
+	if s.Fabric.ExpectHosts != "" {
+		if hosts, err = hostlist.Expand(s.Fabric.ExpectHosts); err != nil {
+			return fmt.Errorf("fabric.expect_hosts: %w", err)
+		}
+	}
+	*s = Settings{Config: s.Config, hasRead: true, expectFile: file, expectHosts: hosts, names: names}
+	return nil
+}
+
+// loadPlainFile refuses a pipe or a device, for which the daemon could wait for ever.
+func loadPlainFile[T any](path string, load func(path string) (T, error)) (T, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		var none T
+		return none, fmt.Errorf("%s is not a plain file", path)
+	}
+	return load(path)
+}
+
+// namedHosts returns the hosts of expect_hosts and of the file's [[hosts]], in a new slice.
+func (s *Settings) namedHosts() []string {
+	hosts := slices.Clone(s.expectHosts)
+	if s.expectFile != nil {
+		for _, entry := range s.expectFile.Hosts {
+			hosts = append(hosts, entry.Names...)
+		}
+	}
+	return hosts
+}

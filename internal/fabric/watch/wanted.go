@@ -1,0 +1,189 @@
+package watch
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// markUnwanted marks the losses that the expect file has no use for, such as those of a
+// retired rack. They are then no findings, but they still tell where a host was.
+func (a *auditor) markUnwanted(settings *Settings) {
+	known := a.history.Known()
+	if known == nil {
+		return
+	}
+	losses := slices.Clone(a.history.Losses) // the last publication may still read the old list
+	w := newWishes(settings, known, losses, &a.mentioned)
+	for i := range losses {
+		if wanted := w.wants(&losses[i]); wanted != subnet.Unknown {
+			losses[i].Unwanted = wanted == subnet.No
+		}
+	}
+	a.history.Losses = losses
+}
+
+// mentions says which kinds of entry the expect file has had while this daemon ran. A file that
+// never spoke of partitions leaves them open. One whose last such entry was deleted wants none.
+type mentions struct{ hosts, partitions bool }
+
+// wishes tells whether a fabric is meant to have what it has lost.
+type wishes struct {
+	file       *expectfile.File // nil if there is none
+	known      *subnet.Model
+	mentioned  mentions
+	switches   int  // how many the fabric has
+	lacksAPort bool // some host has fewer ports than the file wants
+
+	// These go by the key of a host's name.
+	entries  map[string]*expectfile.Hosts
+	adapters map[string][]expectfile.Selector // the single adapters that a partition names
+
+	// For each switch that went first: whether it took ports along, and any of a host that the file names.
+	tookPorts, tookNamedHost map[string]bool
+}
+
+func newWishes(settings *Settings, known *subnet.Model, losses []changes.Loss, mentioned *mentions) *wishes {
+	file := settings.expectFile
+	if file == nil {
+		*mentioned = mentions{}
+		return &wishes{}
+	}
+	mentioned.hosts = mentioned.hosts || len(file.Hosts) > 0
+	mentioned.partitions = mentioned.partitions || len(file.Partitions) > 0
+	w := &wishes{
+		file:          file,
+		known:         known,
+		mentioned:     *mentioned,
+		entries:       map[string]*expectfile.Hosts{},
+		adapters:      map[string][]expectfile.Selector{},
+		tookPorts:     map[string]bool{},
+		tookNamedHost: map[string]bool{},
+	}
+	if len(losses) == 0 {
+		return w
+	}
+
+	for _, entry := range slices.Concat([]*expectfile.Hosts{{Names: settings.expectHosts, Ports: 1}}, file.Hosts) {
+		for _, host := range entry.Names {
+			w.entries[hostlist.Key(host)] = entry
+		}
+	}
+	for _, p := range file.Partitions {
+		for _, member := range p.Members {
+			if member.Adapter == "" {
+				continue
+			}
+			for _, host := range member.Hosts {
+				w.adapters[hostlist.Key(host)] = append(w.adapters[hostlist.Key(host)], member.Selector)
+			}
+		}
+	}
+	for _, loss := range losses {
+		if loss.Kind == changes.LostPort && loss.With != "" {
+			w.tookPorts[loss.With] = true
+			w.tookNamedHost[loss.With] = w.tookNamedHost[loss.With] || w.entries[hostlist.Key(loss.Host)] != nil
+		}
+	}
+	w.switches = known.Count(subnet.Switch)
+	w.lacksAPort = w.someHostLacksAPort()
+	return w
+}
+
+// wants returns Unknown where the file is silent. A loss is wanted until a file says otherwise.
+func (w *wishes) wants(loss *changes.Loss) subnet.Answer {
+	if w.file == nil {
+		return subnet.Yes
+	}
+	switch loss.Kind {
+	case changes.LostPort:
+		return w.wantsPort(loss)
+	case changes.LostSwitch:
+		return w.wantsSwitch(loss)
+	case changes.LostManager:
+		return w.wantsManager()
+	case changes.LostGroup:
+		return w.wantsGroup(loss)
+	}
+	return subnet.Unknown
+}
+
+func (w *wishes) wantsPort(loss *changes.Loss) subnet.Answer {
+	if !w.mentioned.hosts {
+		return subnet.Unknown
+	}
+	if loss.Host == "" {
+		return subnet.AnswerOf(w.lacksAPort) // it may be the one that is missing
+	}
+	present := len(w.known.PortsOf(loss.Host))
+	entry := w.entries[hostlist.Key(loss.Host)]
+	switch {
+	case present > 0 && w.namesAdapter(loss):
+		return subnet.Yes
+	case entry == nil:
+		return subnet.No
+	case entry.Optional && present == 0:
+		return subnet.AnswerOf(loss.With != "") // it may be off, but this one was cut off
+	}
+	return subnet.AnswerOf(present < entry.Ports)
+}
+
+func (w *wishes) someHostLacksAPort() bool {
+	for host, entry := range w.entries {
+		present := len(w.known.PortsOf(host))
+		if present < entry.Ports && (present > 0 || !entry.Optional) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *wishes) namesAdapter(loss *changes.Loss) bool {
+	return slices.ContainsFunc(w.adapters[hostlist.Key(loss.Host)], func(s expectfile.Selector) bool {
+		return s.Fits(subnet.AdapterOf(loss.Node), s.Number)
+	})
+}
+
+func (w *wishes) wantsSwitch(loss *changes.Loss) subnet.Answer {
+	switch {
+	case w.tookNamedHost[loss.With]:
+		return subnet.Yes
+	case w.file.Switches > 0:
+		return subnet.AnswerOf(w.switches < w.file.Switches)
+	case w.mentioned.hosts && w.tookPorts[loss.With]:
+		return subnet.No
+	}
+	return subnet.Unknown
+}
+
+func (w *wishes) wantsManager() subnet.Answer {
+	if w.file.SubnetManagers == 0 {
+		return subnet.Unknown
+	}
+	working := 0
+	for _, manager := range w.known.Managers {
+		if manager.Works() {
+			working++
+		}
+	}
+	return subnet.AnswerOf(working < w.file.SubnetManagers)
+}
+
+func (w *wishes) wantsGroup(loss *changes.Loss) subnet.Answer {
+	for _, p := range w.file.Partitions {
+		if p.PKey.String() == loss.Name {
+			return subnet.AnswerOf(p.IPoIB != expectfile.NoIPoIB)
+		}
+	}
+	switch {
+	case loss.Name == sa.DefaultPKey.String(): // it needs no entry
+		return subnet.Yes
+	case w.mentioned.partitions:
+		return subnet.No
+	}
+	return subnet.Unknown
+}
