@@ -1,6 +1,7 @@
 package expect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -8,6 +9,7 @@ import (
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
 )
 
 // A Doubt says why something cannot be judged. Its words name no host, so that all
@@ -23,7 +25,7 @@ type Doubt struct {
 
 const (
 	severalMachines = "several adapters have the same description, and may be in different machines"
-	someUnnamed     = "a port that names no host could be the one"
+	someUnnamed     = "a port that names no host could be the missing one"
 	similarName     = "a host with a similar name is on the fabric"
 	newName         = "a port that had the name before has another now"
 	otherScheme     = "the adapters there have names of another kind, or none"
@@ -39,10 +41,17 @@ func doubtOf(f *finding.Finding) *Doubt {
 		return nil
 	}
 	reason := MayBeHidden
-	if f.Severity == finding.Unknown {
+	changing := []subnet.GapKind{subnet.PortsLeft, subnet.PortsStarting, subnet.SharedLID, subnet.SharedSwitchLID}
+	if f.Severity == finding.Unknown || slices.Contains(changing, subnet.GapKind(f.Code)) {
 		reason = NoAnswer
 	}
 	return &Doubt{Reason: reason, Message: f.Message, Hint: f.Hint}
+}
+
+// doubtIn explains an Unknown in a Standing.
+func doubtIn(m *subnet.Model, pkey sa.PKey, topics subnet.Topic) *Doubt {
+	unexplained := &Doubt{Reason: NoAnswer, Message: "the SA's answer is missing or out of date", Hint: "try again"}
+	return cmp.Or(doubtOf(m.DoubtIn(pkey, topics)), unexplained)
 }
 
 // doubtOfHost returns why a host may be on the fabric, though no port has its name.
@@ -75,36 +84,42 @@ func schemeOf(adapter string) string {
 
 // doubtOfMore returns why a host may have more ports on the fabric than those with its name.
 func (n *Names) doubtOfMore(host string) *Doubt {
-	key := hostlist.Key(host)
-	topics := subnet.AllPorts | subnet.OneSubnet
-	if n.gone[key] != nil { // so it belongs on this subnet
-		topics = subnet.AllPorts
+	if doubt := cmp.Or(n.hidden, n.doubtOfLatecomer(host), n.doubtOfNewName(host)); doubt != nil {
+		return doubt
 	}
-	if hidden := n.model.Doubt(topics); hidden != nil {
-		return doubtOf(hidden)
+	gone := n.LastSeen(host)
+	if gone == nil {
+		return cmp.Or(n.elsewhere, n.anyUnnamed)
 	}
-	for _, description := range n.model.Latecomers() {
-		if late := subnet.HostOf(description); late == "" || hostlist.Key(late) == key {
-			return &Doubt{Reason: NoAnswer, Message: "a port came up during the run", Hint: "try again"}
+	// The host belongs on this subnet, and only a new adapter on one of its cables could be its own.
+	suspects := slices.Clone(n.unnamedAt[place{}])
+	for _, was := range gone {
+		if was.place() == (place{}) {
+			return n.anyUnnamed
 		}
+		suspects = append(suspects, n.unnamedAt[was.place()]...)
 	}
-	if ports := n.renamed[key]; ports != nil {
-		return &Doubt{Reason: MayBeUnnamed, Message: newName, Hint: useThatName, Ports: ports}
-	}
-	if ports := n.unnamedFor(key); len(ports) > 0 {
-		return &Doubt{Reason: MayBeUnnamed, Message: someUnnamed, Hint: nameThem, Ports: ports}
-	}
-	return nil
+	return doubtOfUnnamed(suspects)
 }
 
-// unnamedFor returns the ports with no name that could be a host's. If the host is known
-// to have lost ports, only a new adapter on one of their cables could be.
-func (n *Names) unnamedFor(key string) []*subnet.Port {
-	gone := n.gone[key]
-	if gone == nil {
-		return n.unnamed
+func (n *Names) doubtOfLatecomer(host string) *Doubt {
+	if !n.late[hostlist.Key(host)] && !n.late[""] {
+		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(n.unnamed), func(port *subnet.Port) bool {
-		return !slices.ContainsFunc(gone, func(was Port) bool { return was.mayShareCable(port) })
-	})
+	return &Doubt{Reason: NoAnswer, Message: "a port came up during the run", Hint: "try again"}
+}
+
+func (n *Names) doubtOfNewName(host string) *Doubt {
+	ports := n.renamed[hostlist.Key(host)]
+	if ports == nil {
+		return nil
+	}
+	return &Doubt{Reason: MayBeUnnamed, Message: newName, Hint: useThatName, Ports: ports}
+}
+
+func doubtOfUnnamed(ports []*subnet.Port) *Doubt {
+	if len(ports) == 0 {
+		return nil
+	}
+	return &Doubt{Reason: MayBeUnnamed, Message: someUnnamed, Hint: nameThem, Ports: ports}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ipoib-agent/internal/base/finding"
@@ -36,16 +37,27 @@ func (p Port) String() string {
 	if p.Switch == "" {
 		return name
 	}
-	return fmt.Sprintf("%s (%s port %d)", name, p.Switch, p.SwitchPort)
+	return fmt.Sprintf("%s (%s)", name, p.switchPort())
 }
 
-// mayShareCable reports whether a port may be plugged in where p was.
-func (p Port) mayShareCable(port *subnet.Port) bool {
-	if p.SwitchGUID == "" || port.Peer == (subnet.End{}) {
-		return true
+func (p Port) switchPort() string { return fmt.Sprintf("%s port %d", p.Switch, p.SwitchPort) }
+
+// parseGUID reads a GUID of a Port. It returns 0 if there is none.
+func parseGUID(word string) sa.GUID {
+	guid, err := strconv.ParseUint(word, 0, 64)
+	if err != nil {
+		return 0
 	}
-	return p.SwitchPort == port.Peer.Number && p.SwitchGUID == port.Peer.NodeGUID.String()
+	return sa.GUID(guid)
 }
+
+// A place is the switch port of a Port. The zero place is not known.
+type place struct {
+	switchGUID string
+	number     int
+}
+
+func (p Port) place() place { return place{p.SwitchGUID, p.SwitchPort} }
 
 // NewEntry returns an entry about some ports and their hosts. The P_Key may be 0.
 func NewEntry(m *subnet.Model, f finding.Finding, pkey sa.PKey, ports []*subnet.Port) Entry {
@@ -73,8 +85,13 @@ func hostsOf(ports []Port) []string {
 			hosts = append(hosts, port.Host)
 		}
 	}
-	slices.SortFunc(hosts, compareNames)
-	return slices.Compact(hosts)
+	return sortNames(hosts)
+}
+
+// sortNames sorts names in place, and returns each once.
+func sortNames(names []string) []string {
+	slices.SortFunc(names, compareNames)
+	return slices.Compact(names)
 }
 
 func comparePorts(a, b Port) int {

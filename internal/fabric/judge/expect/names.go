@@ -3,7 +3,6 @@ package expect
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
@@ -17,15 +16,23 @@ import (
 type Names struct {
 	model *subnet.Model
 
-	hosts   map[string]*namesake      // by hostlist.Key
-	alike   map[string]string         // the name of a host on the fabric, by its hostlist.Likeness
-	unnamed []*subnet.Port            // the ports that could be any host's
-	twins   map[*subnet.Port]struct{} // the ports whose name several machines have
+	hosts   map[string]*namesake  // by hostlist.Key
+	alike   map[string]string     // the name of a host on the fabric, by its hostlist.Likeness
+	unnamed []*subnet.Port        // the ports that could be any host's
+	twins   map[*subnet.Port]bool // the ports whose name several machines have
+	late    map[string]bool       // the keys of the hosts that came up during the run; "" if one had no name
+
+	// These doubts are the same for every host, so they are worded once. Each may be nil.
+	hidden     *Doubt // the snapshot may lack ports of its subnet
+	elsewhere  *Doubt // a host may be on another subnet
+	anyUnnamed *Doubt
 
 	// These come from Recall.
 	recalled map[*subnet.Port]Port     // who a port was that has lost its name
 	renamed  map[string][]*subnet.Port // the ports that a host had, and that have another name now
 	gone     map[string][]Port         // the ports that a host had, and that are not in the snapshot
+
+	unnamedAt map[place][]*subnet.Port // the ports that name no host, by where they are plugged in
 }
 
 // A namesake is all ports that have one host name.
@@ -65,10 +72,16 @@ func (m Match) IsMapped() bool {
 // NewNames returns the names on a fabric.
 func NewNames(m *subnet.Model) *Names {
 	n := &Names{
-		model: m,
-		hosts: map[string]*namesake{},
-		alike: map[string]string{},
-		twins: map[*subnet.Port]struct{}{},
+		model:     m,
+		hosts:     map[string]*namesake{},
+		alike:     map[string]string{},
+		twins:     map[*subnet.Port]bool{},
+		late:      map[string]bool{},
+		hidden:    doubtOf(m.Doubt(subnet.AllPorts)),
+		elsewhere: doubtOf(m.Doubt(subnet.OneSubnet)),
+	}
+	for _, description := range m.Latecomers() {
+		n.late[hostlist.Key(subnet.HostOf(description))] = true
 	}
 	mapped := map[string]bool{}
 	for _, port := range m.Ports {
@@ -90,11 +103,12 @@ func NewNames(m *subnet.Model) *Names {
 		host.contested = !isOneMachine(host.ports)
 		if host.contested {
 			for _, port := range host.ports {
-				n.twins[port] = struct{}{}
+				n.twins[port] = true
 			}
 		}
 	}
-	slices.SortFunc(n.unnamed, func(a, b *subnet.Port) int { return cmp.Compare(a.GUID, b.GUID) })
+	slices.SortFunc(n.unnamed, byGUID)
+	n.anyUnnamed = doubtOfUnnamed(n.unnamed)
 	return n
 }
 
@@ -158,12 +172,17 @@ func (n *Names) Recall(earlier *subnet.Model, lost []Port) {
 		}
 	}
 	for _, was := range lost {
-		guid, err := strconv.ParseUint(was.GUID, 0, 64)
-		if err == nil && was.Host != "" && !seen[sa.GUID(guid)] {
-			n.recall(was, n.model.Port(sa.GUID(guid)))
+		if guid := parseGUID(was.GUID); guid != 0 && was.Host != "" && !seen[guid] {
+			n.recall(was, n.model.Port(guid))
 		}
 	}
 	n.unnamed = slices.DeleteFunc(n.unnamed, n.isRecalled)
+	n.anyUnnamed = doubtOfUnnamed(n.unnamed)
+	n.unnamedAt = map[place][]*subnet.Port{}
+	for _, port := range n.unnamed {
+		at := NewPort(n.model, port).place()
+		n.unnamedAt[at] = append(n.unnamedAt[at], port)
+	}
 }
 
 func (n *Names) recall(was Port, now *subnet.Port) {
@@ -190,7 +209,7 @@ func (n *Names) HostOf(port *subnet.Port) string {
 	if was, recalled := n.recalled[port]; recalled {
 		return was.Host
 	}
-	if _, isTwin := n.twins[port]; isTwin {
+	if n.twins[port] {
 		return ""
 	}
 	return n.model.HostName(port)
@@ -280,6 +299,6 @@ func (n *Names) findGUID(guid sa.GUID) Match {
 		return match
 	}
 	match.State = NotFound
-	match.Doubt = doubtOf(n.model.Doubt(subnet.AllPorts))
+	match.Doubt = n.hidden
 	return match
 }

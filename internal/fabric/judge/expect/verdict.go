@@ -70,6 +70,9 @@ type Verdict struct {
 	Unmet    []Entry `json:"unmet"`
 	Unjudged []Entry `json:"unjudged"`
 
+	// Notes says what the file does not ask about, or only implies, and the snapshot cannot show.
+	Notes []finding.Finding `json:"-"`
+
 	// Outcomes has those of the Question's Hosts that are not known to have IPoIB.
 	Outcomes []Outcome `json:"-"`
 }
@@ -85,7 +88,16 @@ type Entry struct {
 
 	// Drain has those of Hosts that this entry puts on a drain list.
 	Drain []string `json:"drain,omitempty"`
+
+	// AtLeast is set, and Hosts is empty, if so many hosts have the fault, but it cannot
+	// be told which. An unjudged entry with the same Code then names the candidates.
+	AtLeast int `json:"at_least,omitzero"`
+	// Also has the codes of the faults that follow from this cause, and so have no entry.
+	Also []string `json:"also,omitempty"`
 }
+
+// HostCount returns how many hosts are known to be concerned.
+func (e *Entry) HostCount() int { return max(len(e.Hosts), e.AtLeast) }
 
 // A Port is a host's port in an Entry. Of one that is gone, only a part may be known,
 // and the switch port is where it was last seen.

@@ -1,0 +1,188 @@
+package expect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A cause tells one entry from the others. All hosts with the same cause share an entry.
+type cause struct {
+	code   string
+	pkey   sa.PKey
+	detail string // whatever else keeps two faults of one code apart
+	doubt  string // the message of the doubt, if the entry is unjudged
+}
+
+// A draft is an entry that is still collecting its hosts.
+type draft struct {
+	cause
+	severity finding.Severity
+	word     func(*draft) (message, hint string) // of an entry that is unmet
+
+	hosts   map[string]bool // true for a host that this cause would put on a drain list
+	present []*subnet.Port
+	missing []Port
+	also    []string
+	general bool // it stands even with no host and no port
+
+	doubt    *Doubt
+	doubts   map[*Doubt]bool       // those whose Ports are among the suspects
+	suspects map[*subnet.Port]bool // the ports that a name may stand for
+}
+
+func (j *judge) draftOf(c cause) *draft {
+	if j.byCause[c] == nil {
+		j.byCause[c] = &draft{cause: c, severity: finding.Warning, hosts: map[string]bool{}}
+		j.drafts = append(j.drafts, j.byCause[c])
+	}
+	return j.byCause[c]
+}
+
+// unmet returns the draft of a fault. The first caller gives it its words.
+func (j *judge) unmet(c cause, word func(*draft) (message, hint string)) *draft {
+	d := j.draftOf(c)
+	if d.word == nil {
+		d.word = word
+	}
+	if drains(c.code) {
+		d.severity = finding.Critical
+	}
+	return d
+}
+
+// unjudged returns the draft of a fault that cannot be ruled out.
+func (j *judge) unjudged(code string, pkey sa.PKey, doubt *Doubt) *draft {
+	d := j.draftOf(cause{code: code, pkey: pkey, doubt: doubt.Message})
+	if d.doubt == nil {
+		d.doubt = doubt
+		d.doubts = map[*Doubt]bool{}
+		d.suspects = map[*subnet.Port]bool{}
+	}
+	if !d.doubts[doubt] {
+		d.doubts[doubt] = true
+		for _, port := range doubt.Ports {
+			d.suspects[port] = true
+		}
+	}
+	return d
+}
+
+// addHost adds a host, and perhaps some of its missing ports.
+func (j *judge) addHost(d *draft, h *host, drain bool, missing ...Port) {
+	if !j.wants(h.Host) {
+		return
+	}
+	if _, added := d.hosts[h.Host]; !added {
+		for _, port := range missing {
+			port.Host = h.Host
+			d.missing = append(d.missing, port)
+		}
+	}
+	d.hosts[h.Host] = d.hosts[h.Host] || drain && !h.mayBeBooting()
+}
+
+// addPort adds a port and its host.
+func (j *judge) addPort(d *draft, port *subnet.Port) {
+	name := j.nameOf(port)
+	if !j.wants(name) {
+		return
+	}
+	d.present = append(d.present, port)
+	if h := j.hostOf(port); h != nil {
+		j.addHost(d, h, !h.isOptional())
+	} else if name != "" {
+		d.hosts[name] = !port.HasFactoryDescription()
+	}
+}
+
+// mayBeBooting reports whether one of a host's ports has a description from the factory.
+func (h *host) mayBeBooting() bool {
+	return slices.ContainsFunc(h.Ports, (*subnet.Port).HasFactoryDescription)
+}
+
+// explains notes that another fault follows from the draft's cause.
+func (d *draft) explains(code string) {
+	if !slices.Contains(d.also, code) {
+		d.also = append(d.also, code)
+	}
+}
+
+func (d *draft) hostNames() []string {
+	return sortNames(slices.AppendSeq([]string{}, maps.Keys(d.hosts)))
+}
+
+func (d *draft) drainList() []string {
+	return slices.DeleteFunc(d.hostNames(), func(name string) bool { return !d.hosts[name] })
+}
+
+// publish adds a draft to the verdict, unless nothing that the question asks about is in it.
+func (j *judge) publish(d *draft) {
+	if len(d.hosts) == 0 && len(d.present) == 0 && !d.general {
+		return
+	}
+	d.present = distinct(d.present)
+	ports := slices.Clone(d.missing)
+	for _, port := range distinct(slices.AppendSeq(slices.Clone(d.present), maps.Keys(d.suspects))) {
+		ports = append(ports, j.describe(port))
+	}
+	entry := newEntry(finding.Finding{Code: d.code, Severity: d.severity}, d.pkey, ports)
+	entry.Hosts = d.hostNames()
+	if d.doubt != nil {
+		entry.Severity = finding.Unknown
+		entry.Reason = d.doubt.Reason
+		entry.Message = j.wordDoubt(d)
+		entry.Hint = d.doubt.Hint
+		j.verdict.Unjudged = append(j.verdict.Unjudged, entry)
+		j.publishRemainder(d)
+		return
+	}
+	entry.Message, entry.Hint = d.word(d)
+	entry.Also = d.also
+	if drains(d.code) {
+		entry.Drain = d.drainList()
+	}
+	j.verdict.Unmet = append(j.verdict.Unmet, entry)
+}
+
+// publishRemainder reports the hosts that the unnamed ports cannot all stand for. An adapter
+// is in one host, so all but a few do have the fault. None of them goes on a drain list,
+// because any one may be the host that is booting.
+func (j *judge) publishRemainder(d *draft) {
+	if d.doubt.Message != someUnnamed || j.unsteady != nil || d.code != Absent && d.code != PortMissing {
+		return
+	}
+	adapters := map[sa.GUID]bool{}
+	for port := range d.suspects {
+		adapters[port.NodeGUID] = true
+	}
+	candidates := d.drainList()
+	count := len(candidates) - len(adapters)
+	if count <= 0 {
+		return
+	}
+	fault, hint := number(count, "is", "are")+" not on the fabric", powerOrCable
+	if d.code == PortMissing {
+		fault, hint = number(count, "lacks", "lack")+" a port", finding.Replug
+	}
+	entry := newEntry(finding.Finding{Code: d.code, Severity: finding.Critical, Hint: hint}, 0, nil)
+	entry.AtLeast = count
+	entry.Message = fmt.Sprintf("at least %s of %s %s, since only %s no host", text.Thousands(count),
+		foldHosts(candidates), fault, text.Count(len(adapters), "adapter names", "adapters name"))
+	j.verdict.Unmet = append(j.verdict.Unmet, entry)
+}
+
+// distinct returns each port once, in the order of first appearance.
+func distinct(ports []*subnet.Port) []*subnet.Port {
+	seen := make(map[*subnet.Port]bool, len(ports))
+	return keep(ports, func(port *subnet.Port) bool {
+		isNew := !seen[port]
+		seen[port] = true
+		return isNew
+	})
+}

@@ -1,0 +1,148 @@
+package expect
+
+import (
+	"cmp"
+	"fmt"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+const powerOrCable = "the host is off, or its link is down: look at its power and its cable"
+
+// judgeHosts judges whether the file's hosts are there, with enough ports that are fast enough.
+func (j *judge) judgeHosts() {
+	racks := &racks{layout: j.layout, entries: map[*expectfile.Hosts]*entryIndex{}}
+	for _, h := range j.hosts {
+		if h.inFile && h.State == Found {
+			j.judgeMissingPorts(h, racks)
+			j.judgeRates(h)
+		}
+	}
+	// Missing ports come first, because they show best whether a switch is down.
+	for _, h := range j.hosts {
+		if h.inFile && h.State != Found {
+			j.judgeAbsent(h, h.mayBeOff())
+		}
+	}
+}
+
+// judgeAbsent reports a host that was not found. It returns the doubt, if there is one.
+func (j *judge) judgeAbsent(h *host, mayBeOff bool) *Doubt {
+	doubt := h.Doubt
+	if mayBeOff && (doubt == nil || doubt == j.names.elsewhere) {
+		return nil
+	}
+	doubt = cmp.Or(doubt, j.unsteady)
+	if doubt != nil {
+		j.addHost(j.unjudged(Absent, 0, doubt), h, !mayBeOff)
+		return doubt
+	}
+	lastSeen := j.names.LastSeen(h.Host)
+	var d *draft
+	switch leaf := j.deadLeafOf(lastSeen); {
+	case leaf != nil:
+		d = j.behindDeadLeaf(Absent, *leaf)
+	case lastSeen == nil && j.mayHangOnMissingLeaf(h):
+		d = j.unmet(cause{code: Absent, detail: "leaf"}, j.wordAbsentWithLeaf)
+		j.shortage.leafOfAbsent = d
+	default:
+		d = j.unmet(cause{code: Absent}, wordAbsent)
+	}
+	j.addHost(d, h, true, lastSeen...)
+	return nil
+}
+
+func wordAbsent(d *draft) (message, hint string) {
+	return hostSubject(d, "is", "are") + " not on the fabric" + wordLastSeen(d.missing), powerOrCable
+}
+
+func (j *judge) wordAbsentWithLeaf(d *draft) (message, hint string) {
+	if d.also == nil {
+		return wordAbsent(d)
+	}
+	return hostSubject(d, "is", "are") + " not on the fabric, and a leaf switch is missing too" + j.wordAbsorbed(d),
+		lookAtTheSwitch
+}
+
+// wordLastSeen gives the switch ports of a few missing ports, if those are known.
+func wordLastSeen(missing []Port) string {
+	var places []string
+	for _, port := range missing {
+		if port.SwitchPort != 0 {
+			places = append(places, port.switchPort())
+		}
+	}
+	if len(places) == 0 || len(places) > fewPorts {
+		return ""
+	}
+	return ", last seen at " + and(places)
+}
+
+// deadLeafOf returns one of some lost ports if all were on one switch, and that is gone too.
+func (j *judge) deadLeafOf(lost []Port) *Port {
+	if len(lost) == 0 || !j.model.Shows(subnet.AllSwitches) {
+		return nil
+	}
+	for _, port := range lost {
+		if port.SwitchGUID != lost[0].SwitchGUID {
+			return nil
+		}
+	}
+	if guid := parseGUID(lost[0].SwitchGUID); guid == 0 || j.model.Device(guid) != nil {
+		return nil
+	}
+	return &lost[0]
+}
+
+const lookAtTheSwitch = "look at the switch's power, and at its links to the other switches"
+
+// behindDeadLeaf returns the draft for the hosts that have lost ports with one switch.
+func (j *judge) behindDeadLeaf(code string, was Port) *draft {
+	d := j.unmet(cause{code: code, detail: was.SwitchGUID}, func(d *draft) (string, string) {
+		loss := hostSubject(d, "is", "are") + " not on the fabric"
+		if code == PortMissing {
+			loss = hostSubject(d, "lacks", "lack") + " " + wordAdapters(d.missing)
+		}
+		return fmt.Sprintf("the switch %s is gone, so %s%s", was.Switch, loss, j.wordAbsorbed(d)), lookAtTheSwitch
+	})
+	j.shortage.blame(was.SwitchGUID, 1, d)
+	return d
+}
+
+func (j *judge) judgeRates(h *host) {
+	if h.entry == nil || h.entry.MinPortRate == 0 {
+		return
+	}
+	least := h.entry.MinPortRate
+	for _, port := range h.Ports {
+		if !port.Link.Rate.Known() {
+			j.addPort(j.unjudged(PortSlow, 0, j.doubtOfRate()), port)
+		}
+		if !port.Link.Rate.Below(least) {
+			continue
+		}
+		hint := finding.Replug
+		if port.Possible.Rate.Below(least) {
+			hint = fmt.Sprintf("the two ends of the link allow only %v: look at the adapter, the cable and "+
+				"the settings of the switch port, or lower min_port_rate", port.Possible)
+		}
+		c := cause{code: PortSlow, detail: fmt.Sprint(port.Link, least, hint)}
+		j.slow[port] = j.unmet(c, func(d *draft) (string, string) {
+			return fmt.Sprintf("%s at %v (%v), below the %v that is expected",
+				j.subject(d, "runs", "run"), port.Link, port.Link.Rate, least), hint
+		})
+		j.addPort(j.slow[port], port)
+	}
+}
+
+var unknownRate = &Doubt{
+	Reason:  MayBeHidden,
+	Message: "the source gives no rate that is known, or only that of one plane",
+	Hint:    "run `ibstat` there",
+}
+
+func (j *judge) doubtOfRate() *Doubt {
+	return cmp.Or(doubtOf(j.model.Doubt(subnet.Links)), unknownRate)
+}

@@ -1,0 +1,262 @@
+package expect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A join is what became of one port in one broadcast group.
+type join struct {
+	port  *subnet.Port
+	pkey  sa.PKey
+	state joinState
+}
+
+// A joinState is better than those after it. A doubt is better than any failure, so
+// that no host is blamed on a guess.
+type joinState int
+
+const (
+	joined joinState = iota
+	joinUnknown
+	couldJoin
+	mtuTooSmall
+	tooSlow
+	outOfGroup // and perhaps no member of the partition
+	groupMissing
+	noMember
+)
+
+func (s joinState) code() string {
+	return [...]string{
+		joinUnknown: NotJoined, couldJoin: NotJoined, mtuTooSmall: MTUTooSmall, tooSlow: PortTooSlow,
+		outOfGroup: NotJoined, groupMissing: NoGroup, noMember: NotInPartition,
+	}[s]
+}
+
+func joinStateOf(m *subnet.Model, port *subnet.Port, pkey sa.PKey) joinState {
+	standing := m.Standing(port.GUID, pkey)
+	switch string(m.WhyOut(port, pkey)) {
+	case NotInPartition:
+		return noMember
+	case NoGroup:
+		return groupMissing
+	case PortTooSlow:
+		return tooSlow
+	case MTUTooSmall:
+		return mtuTooSmall
+	case NotJoined:
+		if standing.Member == subnet.Yes {
+			return couldJoin
+		}
+		return outOfGroup
+	}
+	if standing.Joined == subnet.Yes {
+		return joined
+	}
+	return joinUnknown
+}
+
+// bestJoins returns those joins of some ports that came closest to one of some groups.
+func bestJoins(m *subnet.Model, ports []*subnet.Port, pkeys ...sa.PKey) []join {
+	var best []join
+	for _, pkey := range pkeys {
+		for _, port := range ports {
+			one := join{port, pkey, joinStateOf(m, port, pkey)}
+			switch {
+			case one.state == joined:
+				return []join{one}
+			case best == nil || one.state < best[0].state:
+				best = []join{one}
+			case one.state == best[0].state:
+				best = append(best, one)
+			}
+		}
+	}
+	return best
+}
+
+// byMachine groups ports by their hosts. An adapter that names no host counts as one of its own.
+func (n *Names) byMachine(ports []*subnet.Port) [][]*subnet.Port {
+	type machine struct {
+		name    string
+		adapter sa.GUID
+	}
+	var machines [][]*subnet.Port
+	positions := map[machine]int{}
+	for _, port := range ports {
+		key := machine{name: hostlist.Key(n.HostOf(port))}
+		if key.name == "" {
+			key.adapter = port.NodeGUID
+		}
+		if _, seen := positions[key]; !seen {
+			positions[key] = len(machines)
+			machines = append(machines, nil)
+		}
+		machines[positions[key]] = append(machines[positions[key]], port)
+	}
+	return machines
+}
+
+func (p *partitionJudge) judgeJoins() {
+	ports := keep(p.members(p.roster), func(port *subnet.Port) bool { return !p.suspects[port] })
+	switch p.IPoIB {
+	case expectfile.EachPort:
+		for i := range ports {
+			p.judgeJoin(ports[i : i+1])
+		}
+	case expectfile.EachHost:
+		for _, ports := range p.names.byMachine(ports) {
+			if !p.missesPort(p.hostOf(ports[0])) {
+				p.judgeJoin(ports)
+			}
+		}
+	}
+}
+
+// missesPort reports whether a host lacks a port that would be in the partition. That may be
+// the one with IPoIB, so the host's other ports are not blamed.
+func (p *partitionJudge) missesPort(h *host) bool {
+	return h != nil && (p.incomplete[h] || p.others != partitions.NotMember && h.shortfall() > 0)
+}
+
+var mayBeSpare = &Doubt{
+	Reason:  MayBeUnnamed,
+	Message: "a port that has not joined names no host, and may be the spare port of one that has",
+	Hint:    nameThem,
+}
+
+// judgeJoin judges some ports of which one must have joined.
+func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
+	best := bestJoins(p.model, ports, p.pkey)
+	state := best[0].state
+	if state == joined || slices.ContainsFunc(ports, func(port *subnet.Port) bool { return p.left[port] }) {
+		return
+	}
+	first := ports[0]
+	isAnyHosts := p.IPoIB == expectfile.EachHost && p.nameOf(first) == "" && p.wanted[first] == partitions.NotMember
+	switch {
+	case state == joinUnknown:
+		p.addHostOf(p.unjudged(NotJoined, p.pkey, p.doubt(subnet.ItsGroup|subnet.AllJoins)), first)
+	case isAnyHosts && state != groupMissing:
+		p.addPort(p.unjudged(NotJoined, p.pkey, mayBeSpare), first)
+	case p.isExplainedBySlowPort(ports, p.pkey):
+	default:
+		for _, one := range best {
+			p.addPort(p.draftOfJoin(one, p.pkey), one.port)
+		}
+	}
+}
+
+// isExplainedBySlowPort reports whether a group refuses one of some ports that has its entry
+// already, for being below min_port_rate.
+func (j *judge) isExplainedBySlowPort(ports []*subnet.Port, pkey sa.PKey) bool {
+	for _, port := range ports {
+		if d := j.slow[port]; d != nil && joinStateOf(j.model, port, pkey) == tooSlow {
+			d.explains(PortTooSlow)
+			return true
+		}
+	}
+	return false
+}
+
+// draftOfJoin returns the draft of a join that is known to have failed. The entry is
+// about pkey, which is 0 if any group would have done.
+func (j *judge) draftOfJoin(one join, pkey sa.PKey) *draft {
+	code := one.state.code()
+	group, _ := j.model.Group(one.pkey)
+	switch {
+	case one.state == tooSlow:
+		return j.draftOfSlowJoin(one, group)
+	case one.state == mtuTooSmall:
+		return j.unmet(cause{code: code, pkey: one.pkey}, func(d *draft) (string, string) {
+			return fmt.Sprintf("%s too small an MTU for %s, which has %v", j.subject(d, "has", "have"), j.groupName(d.pkey), group.MTU),
+				"a link has the smaller MTU of its adapter and its switch, so raise both, or lower the group's MTU for all members"
+		})
+	case j.unsteady != nil:
+		return j.unjudged(code, pkey, j.unsteady)
+	case one.state == groupMissing:
+		return j.unmet(cause{code: code, pkey: pkey}, j.wordNoGroup)
+	case one.state == noMember:
+		return j.unmet(cause{code: code, pkey: pkey}, j.wordNoMember)
+	}
+	return j.unmet(cause{code: code, pkey: pkey}, func(d *draft) (string, string) {
+		return j.subject(d, "has", "have") + " not joined " + j.groupName(pkey), finding.CheckThere
+	})
+}
+
+// draftOfSlowJoin offers no slower group for a link that is degraded: one bad cable is no
+// reason to slow every host.
+func (j *judge) draftOfSlowJoin(one join, group *subnet.Group) *draft {
+	link := one.port.Link
+	hint := "the link is as fast as its two ends allow, so the port can join only a slower group, " +
+		"which slows the multicast of every member"
+	if j.model.Degraded(link, one.port.Possible) {
+		hint = finding.Replug
+	}
+	return j.unmet(cause{code: PortTooSlow, pkey: one.pkey, detail: link.Name + hint}, func(d *draft) (string, string) {
+		return fmt.Sprintf("%s at %v (%v), too slow for %s, which has %v",
+			j.subject(d, "runs", "run"), link, link.Rate, j.groupName(d.pkey), group.Rate), hint
+	})
+}
+
+func (j *judge) wordNoGroup(d *draft) (message, hint string) {
+	message = fmt.Sprintf("%s has no broadcast group, so %s cannot join",
+		j.partitionName(d.pkey), cmp.Or(foldHosts(d.hostNames()), j.wordPorts(d.present)))
+	if j.File.Partition(d.pkey) != nil {
+		return message, j.reconcile()
+	}
+	return message, finding.Edit("let the subnet manager create the group", d.pkey, "--ipoib")
+}
+
+// wordNoMember is for the short form, which does not say which of a host's ports belongs in
+// the partition, nor as what. So it offers no edit.
+func (j *judge) wordNoMember(d *draft) (message, hint string) {
+	message = j.subject(d, "is", "are") + " not in " + j.partitionName(d.pkey)
+	if j.File.Partition(d.pkey) != nil {
+		return message, j.reconcile()
+	}
+	return message, "if the host belongs there, add its port with `ipoib-agent plan --add`, which says whom it could then reach"
+}
+
+// judgeGroup judges the rate and the MTU of the broadcast group.
+func (p *partitionJudge) judgeGroup() {
+	isWanted := func(port *subnet.Port) bool { return p.wants(p.nameOf(port)) }
+	if p.Only != nil && !slices.ContainsFunc(p.members(p.roster), isWanted) {
+		return
+	}
+	group, hasGroup := p.model.Group(p.pkey)
+	if hasGroup == subnet.Unknown {
+		if p.MinGroupRate != 0 {
+			p.unjudged(GroupBelowMinimum, p.pkey, p.doubt(subnet.ItsGroup)).general = true
+		} else if p.MinMTU != 0 {
+			p.unjudged(GroupMTUTooSmall, p.pkey, p.doubt(subnet.ItsGroup)).general = true
+		}
+	}
+	if hasGroup != subnet.Yes {
+		return
+	}
+	report := func(code string, has, least any) {
+		p.unmet(cause{code: code, pkey: p.pkey}, func(*draft) (string, string) {
+			return fmt.Sprintf("%s has %v, below the %v that the file asks for", p.groupName(p.pkey), has, least), p.reconcile()
+		}).general = true
+	}
+	if p.MinGroupRate != 0 && !group.Rate.Known() {
+		unranked := &Doubt{Reason: NoAnswer, Message: "it has an " + group.Rate.String(), Hint: "look for a later release"}
+		p.unjudged(GroupBelowMinimum, p.pkey, unranked).general = true
+	}
+	if group.Rate.Below(p.MinGroupRate) {
+		report(GroupBelowMinimum, group.Rate, p.MinGroupRate)
+	}
+	if group.MTU.Below(p.MinMTU) {
+		report(GroupMTUTooSmall, "an MTU of "+group.MTU.String(), p.MinMTU)
+	}
+}

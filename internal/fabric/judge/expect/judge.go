@@ -1,0 +1,91 @@
+package expect
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// A judge compares one snapshot with one Question.
+type judge struct {
+	*layout
+	verdict Verdict
+
+	drafts  []*draft
+	byCause map[cause]*draft
+
+	// unsteady says why a port that seems gone or out may only be late. It is nil as a rule.
+	unsteady *Doubt
+	shortage shortage
+	slow     map[*subnet.Port]*draft // the ports below their min_port_rate
+}
+
+// Judge says how a fabric differs from what it should be.
+func Judge(m *subnet.Model, q Question) *Verdict {
+	j := &judge{
+		layout:   newLayout(m, q),
+		verdict:  Verdict{Unmet: []Entry{}, Unjudged: []Entry{}},
+		byCause:  map[cause]*draft{},
+		unsteady: doubtOf(m.Doubt(subnet.Steady)),
+		slow:     map[*subnet.Port]*draft{},
+	}
+	j.shortage = j.countSwitches()
+	j.judgeHosts()
+	j.judgeRails()
+	for _, r := range j.rosters {
+		j.judgePartition(r)
+	}
+	j.judgeOtherPartitions()
+	j.judgeShortForm()
+	j.judgeCounts()
+
+	for _, d := range j.drafts {
+		j.publish(d)
+	}
+	j.verdict.Sort()
+	return &j.verdict
+}
+
+// Codes has the code of every fault, in the order of a report: a cause comes before
+// what may follow from it.
+var Codes = []string{
+	NotIsolated,
+	Absent, PortMissing, PortSlow,
+	NotInPartition, NotFull, Slot0Differs,
+	NoGroup, PortTooSlow, MTUTooSmall, NotJoined,
+	UnexpectedMember, UnexpectedFull, IsolationUnprotected, UnexpectedPartition,
+	RailsCrossed, GroupBelowMinimum, GroupMTUTooSmall,
+	SwitchesMissing, SwitchLinksMissing, SubnetManagersMissing,
+}
+
+// drains reports whether a fault keeps its host from working.
+func drains(code string) bool {
+	switch code {
+	case Absent, PortMissing, PortSlow, NotInPartition, NotFull, Slot0Differs,
+		NoGroup, PortTooSlow, MTUTooSmall, NotJoined:
+		return true
+	}
+	return false
+}
+
+// Sort puts the entries in the order of a report, the critical ones first.
+func (v *Verdict) Sort() {
+	inOrder := func(a, b Entry) int {
+		return cmp.Or(
+			cmp.Compare(b.Severity, a.Severity),
+			slices.Index(Codes, a.Code)-slices.Index(Codes, b.Code),
+			strings.Compare(a.PKey, b.PKey),
+			slices.CompareFunc(a.Hosts, b.Hosts, compareNames),
+			strings.Compare(a.Message, b.Message),
+		)
+	}
+	slices.SortFunc(v.Unmet, inOrder)
+	slices.SortFunc(v.Unjudged, inOrder)
+}
+
+func (j *judge) note(code, message, hint string) {
+	j.verdict.Notes = append(j.verdict.Notes, finding.Finding{Code: code, Message: message, Hint: hint})
+}

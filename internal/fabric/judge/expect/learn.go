@@ -1,0 +1,103 @@
+package expect
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// ErrPartialView is the start of Learn's error if a file would lack a part of the fabric.
+var ErrPartialView = errors.New("the view of the fabric is partial, so no expect file was written")
+
+// A learner writes the file that one fabric meets.
+type learner struct {
+	model *subnet.Model
+	names *Names
+	out   tomlWriter
+}
+
+// LearnNeeds says what a reader must ask the SA for Learn.
+func LearnNeeds(m *subnet.Model) []subnet.Need {
+	needs := subnet.Everything(m)
+	for _, pkey := range m.OwnPKeys() {
+		if !m.From.IsFull(pkey) { // its own paths lead only to the full members
+			needs = append(needs, subnet.Need{PKey: pkey, Ports: m.Ports, Member: true, Joined: true})
+		}
+	}
+	return needs
+}
+
+// Learn writes an expect file that a fabric meets, and that asks as much as the fabric gives.
+// The same fabric always gives the same text. If the view is partial, it writes nothing.
+func Learn(w io.Writer, m *subnet.Model) error {
+	if doubt := doubtOfView(m); doubt != nil {
+		return fmt.Errorf("%w: %s", ErrPartialView, doubt.Sentences())
+	}
+	l := &learner{model: m, names: NewNames(m)}
+	l.out.comment("What this fabric should be. `ipoib-agent fabric --learn` wrote down what it is, " +
+		"faults included, and a host that was off is not here. Correct the file, and keep it.")
+	l.writeCounts()
+	l.writeHosts()
+	l.writePartitions()
+	if l.out.keys == 0 {
+		return errors.New("the fabric has no switch and no host with a name, so there is nothing to expect")
+	}
+	_, err := io.WriteString(w, l.out.String())
+	return err
+}
+
+func doubtOfView(m *subnet.Model) *finding.Finding {
+	if doubt := m.Doubt(subnet.AllPorts | subnet.AllSwitches | subnet.Links | subnet.Steady); doubt != nil {
+		return doubt
+	}
+	if len(m.Latecomers()) > 0 {
+		return &finding.Finding{Message: "a port came up during the run", Hint: "try again"}
+	}
+	if m.From.Keyed && !m.Shows(subnet.AllTables) {
+		return m.Doubt(subnet.AllTables)
+	}
+	for _, pkey := range m.PKeys() {
+		topics := subnet.AllMembers | subnet.AllFullness
+		if m.From.IsIn(pkey) {
+			topics |= subnet.ItsGroup | subnet.AllJoins
+		}
+		if doubt := m.DoubtIn(pkey, topics); doubt != nil {
+			return doubt
+		}
+	}
+	return nil
+}
+
+func (l *learner) writeCounts() {
+	have := takeCensus(l.model)
+	if have.switches > 0 {
+		l.out.set("switches", have.switches)
+	}
+	if doubt := l.model.Doubt(subnet.AllCables); doubt != nil {
+		l.out.comment("There may be more links: " + doubt.Message + ".")
+	}
+	if have.links > 0 {
+		l.out.set("switch_links", have.links)
+	}
+	if managers := countManagers(l.model); managers > 0 {
+		l.out.set("subnet_managers", managers)
+	}
+}
+
+// writeNameless tells of the ports that no [[hosts]] can hold.
+func (l *learner) writeNameless(ports []*subnet.Port) {
+	if len(ports) == 0 {
+		return
+	}
+	l.out.blank()
+	l.out.comment(fmt.Sprintf("%s no host name, or one that several machines have, and so no entry. "+
+		"`ipoib-agent fabric --names` lists them all, for a node name map.",
+		text.Count(len(ports), "port has", "ports have")))
+	for _, word := range l.names.wordEach(ports) {
+		l.out.line("#   " + word)
+	}
+}

@@ -1,0 +1,101 @@
+package expect
+
+import (
+	"slices"
+	"strconv"
+
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+func (l *learner) writePartitions() {
+	if doubt := l.model.Doubt(subnet.AllTables); doubt != nil {
+		missing := "A partition that the asking port is not in is missing here: "
+		if !l.model.IsFromSA() {
+			missing = "There is no [[partition]] here: "
+		}
+		l.out.blank()
+		l.out.comment(missing + doubt.Message + ".")
+	}
+	for _, pkey := range l.model.PKeys() {
+		l.writePartition(pkey)
+	}
+}
+
+func (l *learner) writePartition(pkey sa.PKey) {
+	isMember := func(port *subnet.Port) bool { return l.model.Standing(port.GUID, pkey).Member == subnet.Yes }
+	isFull := func(port *subnet.Port) bool { return l.model.Standing(port.GUID, pkey).Full == subnet.Yes }
+	members := keep(l.model.Members(pkey).Ports, isMember)
+	if pkey == sa.DefaultPKey {
+		members = l.model.Ports
+	}
+	full := keep(members, isFull)
+	limited := keep(members, func(port *subnet.Port) bool { return !isFull(port) })
+
+	fullList := l.names.selectors(full, l.names.shortName)
+	limitedList := l.names.selectors(limited, l.names.shortName)
+	hasAll := len(members) == len(l.model.Ports)
+	switch {
+	case hasAll && len(full) > len(limited):
+		fullList = []string{"*"}
+	case hasAll:
+		limitedList = []string{"*"}
+	}
+
+	l.out.blank()
+	l.out.line("[[partition]]")
+	l.out.set("pkey", pkey)
+	l.out.list("full", fullList)
+	l.out.list("limited", limitedList)
+	isElsewhere := func(port *subnet.Port) bool { return l.model.Slot0(port.GUID).Full() != pkey }
+	if pkey != sa.DefaultPKey && l.model.Shows(subnet.AllTables) && !slices.ContainsFunc(members, isElsewhere) {
+		l.out.set("slot0", true)
+	}
+	l.writeGroup(pkey, members)
+}
+
+func (l *learner) writeGroup(pkey sa.PKey, members []*subnet.Port) {
+	ipoib, why := l.learnIPoIB(pkey, members)
+	if why != "" {
+		l.out.comment(why)
+	}
+	l.out.set("ipoib", strconv.Quote(string(ipoib)))
+	group, _ := l.model.Group(pkey)
+	if ipoib == expectfile.NoIPoIB {
+		return
+	}
+	if group.Rate.Known() {
+		l.out.set("min_group_rate", group.Rate.Gbps())
+	}
+	if group.MTU.Bytes() != 0 {
+		l.out.set("min_mtu", group.MTU.Bytes())
+	}
+}
+
+// learnIPoIB returns the most that can be asked of a partition's members, and perhaps why it is no more.
+func (l *learner) learnIPoIB(pkey sa.PKey, members []*subnet.Port) (ipoib expectfile.IPoIB, why string) {
+	switch _, hasGroup := l.model.Group(pkey); hasGroup {
+	case subnet.Unknown:
+		return expectfile.NoIPoIB, "Only a member can see whether this partition has a broadcast group."
+	case subnet.No:
+		return expectfile.NoIPoIB, ""
+	}
+	isOut := func(port *subnet.Port) bool { return joinStateOf(l.model, port, pkey) != joined }
+	var out []*subnet.Port // the ports of the hosts that have not joined at all
+	for _, ports := range l.names.byMachine(members) {
+		if len(keep(ports, isOut)) == len(ports) {
+			out = append(out, ports...)
+		}
+	}
+	switch {
+	case len(out) == len(members):
+		return expectfile.NoIPoIB, "There is a broadcast group, but no host has joined it."
+	case out != nil:
+		hosts := joinEntries(l.names.selectors(out, l.names.shortName))
+		return expectfile.NoIPoIB, `ODD: this would be "hosts", but these have not joined: ` + hosts
+	case slices.ContainsFunc(members, isOut):
+		return expectfile.EachHost, ""
+	}
+	return expectfile.EachPort, ""
+}

@@ -1,0 +1,79 @@
+package expect
+
+import (
+	"fmt"
+	"strings"
+
+	"ipoib-agent/internal/base/text"
+)
+
+// fileColumns is the width to which a learnt file is filled.
+const fileColumns = 100
+
+// A tomlWriter lays out a file. The TOML library writes no comments, and no list on several lines.
+type tomlWriter struct {
+	strings.Builder
+	keys int
+}
+
+func (w *tomlWriter) line(words string) { w.WriteString(words + "\n") }
+
+func (w *tomlWriter) blank() { w.line("") }
+
+func (w *tomlWriter) comment(words string) { w.WriteString(text.Wrap(words, "# ", "# ", fileColumns)) }
+
+func (w *tomlWriter) set(key string, value any) {
+	w.keys++
+	w.line(fmt.Sprintf("%s = %v", key, value))
+}
+
+// list writes the entries of a list of ports as one string or, if that is too long, as
+// a list of strings. It writes nothing for no entries.
+func (w *tomlWriter) list(key string, entries []string) {
+	if len(entries) == 0 {
+		return
+	}
+	oneLine := `"` + strings.Join(entries, ",") + `"`
+	if len(key+" = "+oneLine) <= fileColumns {
+		w.set(key, oneLine)
+		return
+	}
+	const width = fileColumns - len(`  "",`)
+	var pieces []string
+	for _, entry := range entries {
+		pieces = append(pieces, splitRanges(entry, width)...)
+	}
+	w.set(key, "[")
+	for _, line := range fill(pieces, width) {
+		w.line(`  "` + line + `",`)
+	}
+	w.line("]")
+}
+
+// splitRanges turns an entry that is too long, such as n[1-3,5,7-9], into several.
+func splitRanges(entry string, width int) []string {
+	prefix, rest, _ := strings.Cut(entry, "[")
+	ranges, suffix, hasRanges := strings.Cut(rest, "]")
+	if len(entry) <= width || !hasRanges {
+		return []string{entry}
+	}
+	entries := fill(strings.Split(ranges, ","), width-len(prefix+"[]"+suffix))
+	for i, part := range entries {
+		entries[i] = prefix + "[" + part + "]" + suffix
+	}
+	return entries
+}
+
+// fill joins words with commas, into lines of up to some width.
+func fill(words []string, width int) []string {
+	var lines []string
+	for _, word := range words {
+		last := len(lines) - 1
+		if last >= 0 && len(lines[last])+len(",")+len(word) <= width {
+			lines[last] += "," + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}

@@ -1,0 +1,221 @@
+package expect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A partitionJudge judges one [[partition]].
+type partitionJudge struct {
+	*judge
+	*roster
+	pkey sa.PKey
+
+	// suspects are the ports that one of the entry's names may stand for. The hosts
+	// concerned are unjudged already, so these ports are not judged as strangers.
+	suspects map[*subnet.Port]bool
+	// left has the ports that should be members, but are or may be none.
+	left   map[*subnet.Port]bool
+	doubts map[subnet.Topic]*Doubt
+}
+
+func (j *judge) judgePartition(r *roster) {
+	p := &partitionJudge{
+		judge:    j,
+		roster:   r,
+		pkey:     r.PKey,
+		suspects: map[*subnet.Port]bool{},
+		left:     map[*subnet.Port]bool{},
+		doubts:   map[subnet.Topic]*Doubt{},
+	}
+	// If the source shows no partitions at all, one entry says so.
+	if !j.model.IsFromSA() || !j.model.Shows(subnet.SomePorts) {
+		p.judgeUnseen()
+		return
+	}
+	for doubt := range r.doubts {
+		for _, port := range doubt.Ports {
+			p.suspects[port] = r.wanted[port] == partitions.NotMember
+		}
+	}
+	for _, port := range j.members(r) {
+		if !p.suspects[port] {
+			p.judgeMember(port)
+		}
+	}
+	if r.hiddenGUIDs > 0 && j.Only == nil {
+		j.unjudged(NotInPartition, p.pkey, j.names.hidden).general = true
+	}
+	p.judgeStrangers()
+	p.judgeSlots()
+	p.judgeGroup()
+	p.judgeJoins()
+}
+
+func (p *partitionJudge) judgeUnseen() {
+	code := NotInPartition
+	if len(p.named) == 0 {
+		code = UnexpectedMember
+	}
+	d := p.unjudged(code, p.pkey, p.doubt(subnet.AllMembers))
+	d.general = p.Only == nil
+	for _, port := range p.members(p.roster) {
+		p.addHostOf(d, port)
+	}
+}
+
+// addHostOf adds a host to an unjudged entry without listing its ports, which may be all of a fabric's.
+func (j *judge) addHostOf(d *draft, port *subnet.Port) {
+	name := j.nameOf(port)
+	switch {
+	case name == "":
+		j.addPort(d, port)
+	case j.wants(name):
+		d.hosts[name] = false
+	}
+}
+
+func (p *partitionJudge) doubt(topics subnet.Topic) *Doubt {
+	if p.doubts[topics] == nil {
+		p.doubts[topics] = doubtIn(p.model, p.pkey, topics)
+	}
+	return p.doubts[topics]
+}
+
+var bothMemberships = &Doubt{
+	Reason:  Ambiguous,
+	Message: "the file makes a port a full member by its GUID and a limited one by its name, or the reverse",
+	Hint:    "name the port only once",
+}
+
+func (p *partitionJudge) judgeMember(port *subnet.Port) {
+	standing := p.model.Standing(port.GUID, p.pkey)
+	wantsFull := p.membership(port) == partitions.Full
+	switch {
+	case standing.Member == subnet.No:
+		p.left[port] = true
+		p.addPort(p.difference(NotInPartition, "", "is not in", "are not in"), port)
+	case p.ambiguous[port]:
+		p.addPort(p.unjudged(NotFull, p.pkey, bothMemberships), port)
+	case wantsFull && standing.Full == subnet.No && standing.Member == subnet.Unknown:
+		p.left[port] = true
+		p.addPort(p.difference(NotFull, "perhaps none", "is not a full member of", "are not full members of"), port)
+	case wantsFull && standing.Full == subnet.No:
+		p.addPort(p.difference(NotFull, "", "is only a limited member of", "are only limited members of"), port)
+	case standing.Member == subnet.Unknown:
+		p.addHostOf(p.unjudged(NotInPartition, p.pkey, p.doubt(subnet.AllMembers)), port)
+	case wantsFull && standing.Full == subnet.Unknown:
+		p.addHostOf(p.unjudged(NotFull, p.pkey, p.doubt(subnet.AllFullness)), port)
+	case standing.Full == subnet.Unknown:
+		p.addHostOf(p.unjudged(UnexpectedFull, p.pkey, p.doubt(subnet.AllFullness)), port)
+	case !wantsFull && standing.Full == subnet.Yes:
+		d := p.difference(UnexpectedFull, "",
+			"should be a limited member, but is a full one, of", "should be limited members, but are full ones, of")
+		p.addPort(d, port)
+	}
+}
+
+// difference returns the draft of a wrong membership. The verbs lead up to the partition's name.
+func (p *partitionJudge) difference(code, detail, one, many string) *draft {
+	d := p.unmet(cause{code: code, pkey: p.pkey, detail: detail}, func(d *draft) (string, string) {
+		return p.subject(d, one, many) + " " + p.Partition.String(), p.reconcile()
+	})
+	if p.Tenant != "" {
+		d.severity = finding.Critical
+	}
+	return d
+}
+
+// reconcile names no single change, because only plan, with the whole file, can see to it
+// that an edit joins no two tenants.
+func (l *layout) reconcile() string {
+	return fmt.Sprintf("if the file is right, run `ipoib-agent plan --partitions /etc/opensm/partitions.conf "+
+		"--expect %s --diff` on the OpenSM host, which prints the edit", finding.ShellWord(l.File.Path))
+}
+
+// judgeStrangers finds the members that the entry does not name.
+func (p *partitionJudge) judgeStrangers() {
+	if p.others != partitions.NotMember {
+		return
+	}
+	isStranger := func(port *subnet.Port) bool { return p.wanted[port] == partitions.NotMember && !p.suspects[port] }
+	for _, port := range p.model.Members(p.pkey).Ports {
+		if isStranger(port) && p.model.Standing(port.GUID, p.pkey).Member == subnet.Yes {
+			p.addPort(p.difference(UnexpectedMember, "", "should not be, but is, in", "should not be, but are, in"), port)
+		}
+	}
+	if p.model.ShowsIn(p.pkey, subnet.AllMembers) {
+		return
+	}
+	isInDoubt := func(port *subnet.Port) bool {
+		return isStranger(port) && p.wants(p.nameOf(port)) && p.model.Standing(port.GUID, p.pkey).Member == subnet.Unknown
+	}
+	mayHideMembers := p.Only == nil && !p.model.Shows(subnet.AllPorts) && !p.model.From.IsFull(p.pkey)
+	if mayHideMembers || slices.ContainsFunc(p.model.Ports, isInDoubt) {
+		p.unjudged(UnexpectedMember, p.pkey, p.doubt(subnet.AllMembers)).general = true
+	}
+}
+
+func (p *partitionJudge) judgeSlots() {
+	if !p.Slot0 {
+		return
+	}
+	hidden := cmp.Or(doubtOf(p.model.Doubt(subnet.AllTables)), p.doubt(subnet.AllMembers))
+	for _, port := range p.members(p.roster) {
+		if p.left[port] || p.suspects[port] || p.Tenant != "" && p.shared[port] {
+			continue
+		}
+		first := p.model.Slot0(port.GUID)
+		switch {
+		case p.model.Table(port.GUID) == nil:
+			p.addHostOf(p.unjudged(Slot0Differs, p.pkey, hidden), port)
+		case first.Full() != p.pkey:
+			d := p.unmet(cause{code: Slot0Differs, pkey: p.pkey, detail: first.String()}, func(d *draft) (string, string) {
+				return fmt.Sprintf("%s %v in slot 0, and not %v", p.subject(d, "has", "have"), first, p.Partition), p.reconcile()
+			})
+			p.addPort(d, port)
+		}
+	}
+}
+
+// judgeOtherPartitions finds the P_Keys that no entry names.
+func (j *judge) judgeOtherPartitions() {
+	if len(j.File.Partitions) == 0 {
+		return
+	}
+	named := map[sa.PKey]bool{sa.DefaultPKey: true}
+	for _, entry := range j.File.Partitions {
+		named[entry.PKey] = true
+	}
+	for _, pkey := range j.model.PKeys() {
+		if named[pkey] || !j.asksAbout(pkey) {
+			continue
+		}
+		d := j.unmet(cause{code: UnexpectedPartition, pkey: pkey}, j.wordOtherPartition)
+		for _, port := range j.model.Members(pkey).Ports {
+			if j.model.Standing(port.GUID, pkey).Member == subnet.Yes {
+				j.addPort(d, port)
+			}
+		}
+	}
+	// No line of the file is left open by this, so a site without the key can still be OK.
+	if hidden := j.model.Doubt(subnet.AllTables); hidden != nil && j.PKey == 0 && j.model.IsFromSA() {
+		j.note(UnexpectedPartition, "a partition that neither the file nor this port has would not be seen: "+hidden.Message,
+			hidden.Hint)
+	}
+}
+
+func (j *judge) wordOtherPartition(d *draft) (message, hint string) {
+	message = fmt.Sprintf("%s in %v, which the file does not name", j.subject(d, "is", "are"), d.pkey)
+	if !j.model.ShowsIn(d.pkey, subnet.AllMembers) {
+		message += ", and other ports may be"
+	}
+	return message, "give the partition an entry in the file. If the entry has no members, " +
+		"`ipoib-agent plan --expect` prints the edit that takes the P_Key from every port"
+}

@@ -1,0 +1,209 @@
+package expect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// This file finds out which ports a host misses, and why. The file only counts them, so
+// their names come from the partitions, from the host's past, and from its neighbours.
+
+// is reports whether two connectors may be the same.
+func (c connector) is(other connector) bool {
+	return strings.EqualFold(c.adapter, other.adapter) && (c.number == other.number || c.number == 0 || other.number == 0)
+}
+
+func (c connector) String() string {
+	if c.number > 1 {
+		return fmt.Sprintf("%s/%d", c.adapter, c.number)
+	}
+	return c.adapter
+}
+
+func compareConnectors(a, b connector) int {
+	return cmp.Or(compareNames(a.adapter, b.adapter), a.number-b.number)
+}
+
+func (n *Names) connectorOf(port *subnet.Port) connector {
+	return connector{n.AdapterOf(port), port.Number}
+}
+
+func (n *Names) connectorsOf(ports []*subnet.Port) []connector {
+	connectors := make([]connector, len(ports))
+	for i, port := range ports {
+		connectors[i] = n.connectorOf(port)
+	}
+	return connectors
+}
+
+func (p Port) connector() connector { return connector{p.Adapter, p.Number} }
+
+func (j *judge) judgeMissingPorts(h *host, racks *racks) {
+	drain := !h.isOptional()
+	shortfall := h.shortfall()
+	if shortfall > 0 {
+		if doubt := cmp.Or(j.names.doubtOfMore(h.Host), j.unsteady); doubt != nil {
+			j.addHost(j.unjudged(PortMissing, 0, doubt), h, drain)
+			return
+		}
+	}
+	var named []connector
+	for _, lack := range h.lacks {
+		if doubt := cmp.Or(lack.doubt, j.unsteady); doubt != nil {
+			j.addHost(j.unjudged(PortMissing, 0, doubt), h, drain)
+		} else {
+			named = append(named, lack.connector)
+		}
+	}
+	if shortfall == 0 && named == nil {
+		return
+	}
+
+	rack := racks.of(h)
+	missing := j.findMissing(h, named, rack, racks.usualConnectors(h))
+	byDraft := map[*draft][]Port{}
+	var withRack, alone []Port
+	for _, port := range missing {
+		switch {
+		case j.deadLeafOf([]Port{port}) != nil:
+			d := j.behindDeadLeaf(PortMissing, port)
+			byDraft[d] = append(byDraft[d], port)
+		case shortfall > 0 && port.SwitchGUID == "" && rack.allLack(port.connector()) && j.mayLackLeaf(h, racks):
+			withRack = append(withRack, port)
+		default:
+			alone = append(alone, port)
+		}
+	}
+	if withRack != nil {
+		byDraft[j.behindUnknownLeaf(h, rack, len(withRack))] = withRack
+	}
+	if alone != nil {
+		byDraft[j.lackOfCable(h, rack, alone)] = alone
+	}
+	for d, ports := range byDraft {
+		j.addHost(d, h, drain, ports...)
+	}
+}
+
+// findMissing returns one Port for each that a host misses. Of some, nothing may be known.
+func (j *judge) findMissing(h *host, named []connector, rack *rack, usual []connector) []Port {
+	lost := j.lostPorts(h)
+	var missing []Port
+	known := j.names.connectorsOf(h.Ports)
+	add := func(c connector) {
+		port := Port{Adapter: c.adapter, Number: c.number}
+		if n := slices.IndexFunc(lost, func(was Port) bool { return was.connector().is(c) }); n >= 0 {
+			port = lost[n]
+		}
+		missing = append(missing, port)
+		known = append(known, c)
+	}
+	for _, c := range named {
+		add(c)
+	}
+	for _, was := range lost {
+		if h.shortfall() > 0 && !slices.ContainsFunc(missing, func(port Port) bool { return port == was }) {
+			missing = append(missing, was)
+			known = append(known, was.connector())
+		}
+	}
+	for _, c := range slices.Concat(rack.connectors(), usual) {
+		if len(missing) < h.shortfall() && !slices.ContainsFunc(known, c.is) {
+			add(c)
+		}
+	}
+	for len(missing) < h.shortfall() {
+		missing = append(missing, Port{})
+	}
+	return missing
+}
+
+// lostPorts returns the ports that a host was seen with, and that no other has replaced.
+func (j *judge) lostPorts(h *host) []Port {
+	var lost []Port
+	for _, was := range j.names.LastSeen(h.Host) {
+		replaces := func(port *subnet.Port) bool {
+			now := j.describe(port)
+			return was.Adapter != "" && was.connector().is(now.connector()) || was.Switch != "" && was.place() == now.place()
+		}
+		if !slices.ContainsFunc(h.Ports, replaces) {
+			lost = append(lost, was)
+		}
+	}
+	return lost
+}
+
+// mayLackLeaf reports whether a switch can be the reason why a whole rack misses a port.
+// If no host anywhere has all of its ports, the file is more likely to ask too much.
+func (j *judge) mayLackLeaf(h *host, racks *racks) bool {
+	if j.File.Switches > 0 {
+		return j.shortage.switches > 0
+	}
+	return racks.hasWholeHost(h.entry)
+}
+
+// behindUnknownLeaf returns the draft for a rack whose hosts all miss the same ports.
+func (j *judge) behindUnknownLeaf(h *host, rack *rack, ports int) *draft {
+	d := j.unmet(cause{code: PortMissing, detail: "rack " + rack.name}, func(d *draft) (string, string) {
+		return fmt.Sprintf("%s %s, as every host on the same leaves does, so the leaf switch for that is probably down%s",
+			hostSubject(d, "lacks", "lack"), wordAdapters(d.missing), j.wordAbsorbed(d)), lookAtTheSwitch
+	})
+	portsPerLeaf := max(len(h.Ports)/len(leavesOf(h.Ports)), 1)
+	j.shortage.blame(rack.name, (ports+portsPerLeaf-1)/portsPerLeaf, d)
+	return d
+}
+
+// lackOfCable returns the draft for the hosts that miss the same ports, each for its own reason.
+func (j *judge) lackOfCable(h *host, rack *rack, missing []Port) *draft {
+	adapters := wordAdapters(missing)
+	return j.unmet(cause{code: PortMissing, detail: adapters}, func(d *draft) (string, string) {
+		message := hostSubject(d, "lacks", "lack") + " " + adapters + wordLastSeen(d.missing)
+		_, isOfHost := d.hosts[h.Host]
+		if len(d.hosts) == 1 && isOfHost {
+			message += j.wordWhere(h, rack, missing)
+		}
+		return message, finding.Replug + ". If `ibstat` on the host does not list the adapter, read `dmesg` there"
+	})
+}
+
+// wordWhere says what else is known of the ports that one host misses.
+func (j *judge) wordWhere(h *host, rack *rack, missing []Port) string {
+	words := ""
+	if len(missing) == 1 && missing[0].SwitchGUID == "" {
+		words = rack.wordPlace(h, missing[0].connector())
+	}
+	if h.shortfall() > 0 {
+		words += fmt.Sprintf(", and has only %d of its %d ports", len(h.Ports), h.entry.Ports)
+	}
+	return words
+}
+
+// wordAdapters names the adapters of some missing ports, or counts the ports of one host.
+func wordAdapters(missing []Port) string {
+	var names []string
+	nameless := map[string]int{} // by host
+	most := 0
+	for _, port := range missing {
+		if port.Adapter != "" {
+			names = append(names, port.connector().String())
+			continue
+		}
+		nameless[port.Host]++
+		most = max(most, nameless[port.Host])
+	}
+	names = sortNames(names)
+	switch {
+	case most == 0:
+	case names == nil:
+		names = append(names, text.Count(most, "port", "ports"))
+	default:
+		names = append(names, text.Count(most, "more port", "more ports"))
+	}
+	return and(names)
+}

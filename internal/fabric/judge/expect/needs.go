@@ -1,0 +1,76 @@
+package expect
+
+import (
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// Needs returns what a reader must ask the SA so that Judge can answer a question. A
+// file with no partitions needs nothing but the topology.
+func Needs(q Question) subnet.Needs {
+	return func(m *subnet.Model) []subnet.Need {
+		l := newLayout(m, q)
+		needs := l.needsOfShortForm()
+		for _, r := range l.rosters {
+			needs = append(needs, l.needsOf(r)...)
+		}
+		return needs
+	}
+}
+
+func (l *layout) needsOfShortForm() []subnet.Need {
+	var ports []*subnet.Port
+	for _, h := range l.shortForm() {
+		if !l.wants(h.Host) {
+			continue
+		}
+		ports = append(ports, h.candidates()...)
+		if renamed := l.names.doubtOfNewName(h.Host); renamed != nil {
+			ports = append(ports, renamed.Ports...)
+		}
+	}
+	if ports == nil {
+		return nil
+	}
+	var needs []subnet.Need
+	for _, pkey := range l.groups() {
+		// Where any group will do, it does not matter in which partitions a port is.
+		needs = append(needs, subnet.Need{PKey: pkey, Ports: ports, Joined: true, Roster: l.PKey != 0})
+	}
+	return needs
+}
+
+func (l *layout) needsOf(r *roster) []subnet.Need {
+	having := func(membership partitions.Membership) func(*subnet.Port) bool {
+		return func(port *subnet.Port) bool { return r.membership(port) == membership && l.wants(l.nameOf(port)) }
+	}
+	members := l.members(r)
+	full := keep(members, having(partitions.Full))
+	limited := keep(members, having(partitions.Limited))
+	joins := r.IPoIB != expectfile.NoIPoIB
+	needs := []subnet.Need{
+		{PKey: r.PKey, Ports: full, Member: true, Full: true, Joined: joins, Expected: true},
+		{PKey: r.PKey, Ports: limited, Member: true, Joined: joins, Expected: true},
+		{PKey: r.PKey, Ports: limited, Full: true},
+	}
+	if l.Only != nil {
+		// The SA tells of a member only by its path to a full one.
+		const witnesses = 3
+		others := keep(members, func(port *subnet.Port) bool { return r.membership(port) == partitions.Full })
+		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: others[:min(len(others), witnesses)], Full: true, Expected: true})
+	}
+	if r.others != partitions.NotMember || l.model.From.Keyed {
+		return needs
+	}
+	// One table shows all members, but not to a limited one, and it is a waste for a few hosts.
+	isLimited := l.model.From.IsIn(r.PKey) && !l.model.From.IsFull(r.PKey)
+	if isLimited || l.Only != nil {
+		return append(needs, subnet.Need{PKey: r.PKey, Ports: keep(l.model.Ports, having(partitions.NotMember)), Member: true})
+	}
+	if len(full) == 0 && !l.model.From.IsIn(r.PKey) {
+		// With no full member to start from, a stranger shows only if it is a full one itself.
+		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: l.model.Ports, Full: true})
+	}
+	return append(needs, subnet.Need{PKey: r.PKey, Ports: []*subnet.Port{}, Roster: true})
+}

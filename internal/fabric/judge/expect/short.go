@@ -1,0 +1,146 @@
+package expect
+
+import (
+	"cmp"
+	"slices"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// This file judges the short form: a list of hosts that must have IPoIB.
+
+// shortForm returns the hosts of the short form, each once.
+func (l *layout) shortForm() []*host {
+	var hosts []*host
+	seen := map[*host]bool{}
+	for _, name := range l.Hosts {
+		if h := l.host(name); !seen[h] {
+			seen[h] = true
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+// groups returns the partitions in whose groups the hosts of the short form are sought.
+func (l *layout) groups() []sa.PKey {
+	if l.PKey != 0 {
+		return []sa.PKey{l.PKey}
+	}
+	if own := l.model.OwnPKeys(); len(own) > 0 {
+		return own
+	}
+	return []sa.PKey{sa.DefaultPKey}
+}
+
+// candidates returns the ports that have a host's name. For the short form it does
+// not matter how many machines they are in.
+func (h *host) candidates() []*subnet.Port {
+	if h.State == Contested {
+		return h.Doubt.Ports
+	}
+	return h.Ports
+}
+
+func (j *judge) judgeShortForm() {
+	groups := j.groups()
+	var alsoElsewhere []string
+	for _, h := range j.shortForm() {
+		if !j.wants(h.Host) {
+			continue
+		}
+		outcome := j.judgeIPoIB(h, groups)
+		if outcome.Reason == "" {
+			continue
+		}
+		outcome.Host = h.Host
+		j.verdict.Outcomes = append(j.verdict.Outcomes, outcome)
+		if j.PKey == 0 && !outcome.Uncertain && slices.ContainsFunc(h.candidates(), j.hasForeignPKey) {
+			alsoElsewhere = append(alsoElsewhere, h.Host)
+		}
+	}
+	if alsoElsewhere != nil {
+		j.note(NotJoined, "these are also in a partition that this port is not in, and may have IPoIB there: "+
+			foldHosts(alsoElsewhere), "give --pkey, to say which partition matters")
+	}
+}
+
+func (j *judge) hasForeignPKey(port *subnet.Port) bool {
+	isForeign := func(key sa.PKey) bool { return key.Base() != 0 && !j.model.From.IsIn(key) }
+	return slices.ContainsFunc(j.model.Table(port.GUID), isForeign)
+}
+
+var groupElsewhere = &Doubt{
+	Reason:  MayBeHidden,
+	Message: "this port shares no group with them, and cannot see the groups of other partitions",
+	Hint:    "give --pkey, to say which partition matters",
+}
+
+// judgeIPoIB returns an Outcome with no Reason for a host that has IPoIB.
+func (j *judge) judgeIPoIB(h *host, groups []sa.PKey) Outcome {
+	if h.State == NotFound {
+		if doubt := j.judgeAbsent(h, false); doubt != nil {
+			return Outcome{Reason: doubt.Reason, Uncertain: true}
+		}
+		return Outcome{Reason: Absent, LastSeen: withSwitchPort(j.names.LastSeen(h.Host))}
+	}
+	best := bestJoins(j.model, h.candidates(), groups...)
+	state := best[0].state
+	if state == joined {
+		return Outcome{}
+	}
+	if doubt := j.doubtOfJoin(h, best[0], groups); doubt != nil {
+		j.addHost(j.unjudged(NotJoined, j.PKey, doubt), h, false)
+		return Outcome{Reason: doubt.Reason, Uncertain: true}
+	}
+	// The ports that are left may be spare ones, which never had IPoIB.
+	if lost := j.lostJoinedPorts(h, groups); lost != nil && state.code() == NotJoined {
+		j.addHost(j.lackOfCable(h, &rack{layout: j.layout}, lost), h, true, lost...)
+		return Outcome{Reason: Absent, LastSeen: withSwitchPort(lost)}
+	}
+	for _, one := range best {
+		d := j.draftOfJoin(one, j.PKey)
+		d.present = append(d.present, one.port)
+		j.addHost(d, h, true)
+	}
+	return Outcome{Reason: state.code()}
+}
+
+// doubtOfJoin returns why a host may have IPoIB, though none of its ports is known to have joined.
+func (j *judge) doubtOfJoin(h *host, best join, groups []sa.PKey) *Doubt {
+	if best.state == joinUnknown {
+		return doubtIn(j.model, best.pkey, subnet.ItsGroup|subnet.AllJoins)
+	}
+	if j.PKey == 0 && best.state >= groupMissing {
+		return groupElsewhere
+	}
+	if renamed := j.names.doubtOfNewName(h.Host); renamed != nil {
+		if bestJoins(j.model, renamed.Ports, groups...)[0].state <= joinUnknown {
+			return renamed
+		}
+	}
+	if best.state == tooSlow || best.state == mtuTooSmall { // no restart of the SM explains these
+		return nil
+	}
+	return cmp.Or(j.names.doubtOfLatecomer(h.Host), j.unsteady)
+}
+
+// lostJoinedPorts returns the ports with which a host had IPoIB in the earlier snapshot, if they are gone.
+func (j *judge) lostJoinedPorts(h *host, groups []sa.PKey) []Port {
+	if j.Earlier == nil || j.names.doubtOfMore(h.Host) != nil {
+		return nil
+	}
+	var lost []Port
+	for _, was := range j.lostPorts(h) {
+		hadJoined := func(pkey sa.PKey) bool { return j.Earlier.Standing(parseGUID(was.GUID), pkey).Joined == subnet.Yes }
+		if slices.ContainsFunc(groups, hadJoined) {
+			lost = append(lost, was)
+		}
+	}
+	return lost
+}
+
+func withSwitchPort(ports []Port) []Port {
+	return slices.DeleteFunc(slices.Clone(ports), func(port Port) bool { return port.SwitchGUID == "" })
+}
