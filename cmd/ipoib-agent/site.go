@@ -1,0 +1,39 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"ipoib-agent/config"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/namemap"
+)
+
+// siteFlags name the two files that describe a site. Each has a key in the configuration too.
+type siteFlags struct {
+	expect      string
+	nodeNameMap string
+}
+
+// addFlags takes the help for --expect, since each command has its own use for that file.
+func (f *siteFlags) addFlags(cmd *cobra.Command, expectUsage string) {
+	cmd.Flags().StringVar(&f.expect, "expect", "", expectUsage)
+	cmd.Flags().StringVar(&f.nodeNameMap, "node-name-map", "", "name the nodes as this `FILE` does")
+}
+
+// expectFile returns nil if neither the flag nor the configuration names a file.
+func (f *siteFlags) expectFile(cmd *cobra.Command, cfg *config.Config) (*expectfile.File, error) {
+	if f.expect == "-" {
+		return parseFile(f.expect, cmd.InOrStdin(), expectfile.Parse)
+	}
+	return expectfile.Load(cmp.Or(f.expect, cfg.Fabric.ExpectFile))
+}
+
+// names returns an empty map if neither the flag nor the configuration names a file.
+func (f *siteFlags) names(cmd *cobra.Command, cfg *config.Config) (namemap.Map, error) {
+	if f.nodeNameMap == "-" {
+		return parseFile(f.nodeNameMap, cmd.InOrStdin(), namemap.Parse)
+	}
+	return namemap.Load(cmp.Or(f.nodeNameMap, cfg.Fabric.NodeNameMap))
+}
