@@ -70,7 +70,7 @@ const (
 	LimitedView  GapKind = "limited_view" // the viewpoint is a limited member of the partition
 	OtherSubnet  GapKind = "other_subnet"
 	fewPorts     GapKind = "limited_in_default"
-	notAMember   GapKind = "not_a_member" // the viewpoint is not in the partition
+	NotAMember   GapKind = "not_a_member" // the viewpoint is not in the partition
 	noKey        GapKind = "no_key"
 	topologyOnly GapKind = "topology_only"
 	notAsked     GapKind = "not_asked"
@@ -153,7 +153,7 @@ var meanings = map[GapKind]meaning{
 		"to look from one of them, give --device and --port"},
 	fewPorts: {AllPorts | AllSwitches | AllCables | AllTables | standings, finding.Warning,
 		"this port is a limited member of 0xffff, so the SA shows it only the ports that it can talk to", fromFullHost},
-	notAMember: {ItsGroup | AllJoins, finding.Warning, "this port is not in {pkey}, and the SA shows a group only to the members of its partition",
+	NotAMember: {ItsGroup | AllJoins, finding.Warning, "this port is not in {pkey}, and the SA shows a group only to the members of its partition",
 		"run this on {full member}"},
 	noKey: {AllTables | SomeMembers | AllMembers | AllFullness, finding.Warning,
 		"without its key, the SA does not show the P_Key tables of other ports", giveTheKey},
@@ -178,6 +178,14 @@ func (g Gap) concerns(pkey sa.PKey) bool { return g.PKey == 0 || g.PKey == pkey 
 
 // word says what a gap means.
 func (m *Model) word(g Gap) finding.Finding {
+	if g.PKey == 0 {
+		return m.wordFor(g, "each partition")
+	}
+	return m.wordFor(g, g.PKey.String())
+}
+
+// wordFor is word with other words for the gap's partition.
+func (m *Model) wordFor(g Gap, pkey string) finding.Finding {
 	hosts := make([]string, len(g.Nodes))
 	for i, node := range g.Nodes {
 		hosts[i] = HostOf(node)
@@ -186,12 +194,8 @@ func (m *Model) word(g Gap) finding.Finding {
 	if count := cmp.Or(len(g.Nodes), g.Count); count > 0 {
 		ports = text.Count(count, "port", "ports")
 	}
-	pkey := "each partition"
-	if g.PKey != 0 {
-		pkey = g.PKey.String()
-	}
 	fullMember := ""
-	if g.Kind == LimitedView || g.Kind == notAMember {
+	if g.Kind == LimitedView || g.Kind == NotAMember {
 		fullMember = m.fullMemberOf(g.PKey)
 	}
 	fill := strings.NewReplacer(

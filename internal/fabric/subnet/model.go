@@ -28,6 +28,7 @@ type Model struct {
 	byTable    func() map[sa.PKey][]*Port // the members that the ports' own P_Key tables show
 	partitions sync.Map                   // of *partition, by P_Key
 	byHost     func() map[string][]*Port
+	byMachine  func() map[Machine][]*Port
 	shared     func() map[string]bool
 }
 
@@ -42,6 +43,7 @@ func NewModel(s *Snapshot) *Model {
 		stored:      map[sa.PKey]*Partition{},
 	}
 	m.byHost = sync.OnceValue(m.indexHosts)
+	m.byMachine = sync.OnceValue(m.indexMachines)
 	m.shared = sync.OnceValue(m.findShared)
 	m.byTable = sync.OnceValue(m.indexTables)
 	for i, port := range m.all.Ports {
@@ -79,6 +81,21 @@ func (m *Model) Port(guid sa.GUID) *Port {
 
 // Device returns the device that has a port GUID or a node GUID, or nil.
 func (m *Model) Device(guid sa.GUID) *Device { return m.devices[guid] }
+
+// MulticastCapacity returns how many multicast LIDs the smallest switch can hold, or 0 if
+// that is not known. Like OpenSM, it passes over a switch that can hold none.
+func (m *Model) MulticastCapacity() int {
+	if m.has(HiddenSwitches) {
+		return 0
+	}
+	least := 0
+	for _, d := range m.Devices {
+		if d.MulticastLIDs != 0 && (least == 0 || d.MulticastLIDs < least) {
+			least = d.MulticastLIDs
+		}
+	}
+	return least
+}
 
 // Select returns the adapter ports among guids, and in order the GUIDs that are
 // not on the fabric at all. Repeats count once.

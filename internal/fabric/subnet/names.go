@@ -79,6 +79,18 @@ func (m *Model) MachineOf(port *Port) Machine {
 	return Machine{adapter: port.NodeGUID}
 }
 
+// Siblings returns all ports that are known to be in one host with a port, also that port itself.
+func (m *Model) Siblings(port *Port) []*Port { return m.byMachine()[m.MachineOf(port)] }
+
+func (m *Model) indexMachines() map[Machine][]*Port {
+	byMachine := make(map[Machine][]*Port, len(m.Ports))
+	for _, port := range m.all.Ports {
+		machine := m.MachineOf(port)
+		byMachine[machine] = append(byMachine[machine], port)
+	}
+	return byMachine
+}
+
 // PortsOf returns the ports that name a host, up to the first dot and in any
 // letter case. If the description of one IsShared, they may be of several hosts.
 func (m *Model) PortsOf(host string) []*Port { return m.byHost()[hostlist.Key(host)] }

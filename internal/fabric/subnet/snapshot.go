@@ -228,6 +228,20 @@ func (s *Snapshot) Master() *Manager {
 	return &s.Managers[0]
 }
 
+// MasterGUID returns the port of the subnet manager in charge, or 0 if that is not known.
+// If the SA lists no managers, the viewpoint still knows the master's LID.
+func (s *Snapshot) MasterGUID() sa.GUID {
+	if master := s.Master(); master != nil {
+		return master.GUID
+	}
+	for _, port := range s.Ports {
+		if port.LID == s.From.SMLID && port.LID != 0 {
+			return port.GUID
+		}
+	}
+	return 0
+}
+
 // HasStandby reports whether a subnet manager is known that could take over.
 func (s *Snapshot) HasStandby() bool {
 	return slices.ContainsFunc(s.Managers, func(m Manager) bool { return m.State != Master && m.Works() })

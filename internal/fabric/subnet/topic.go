@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
 	"ipoib-agent/sa"
 )
 
@@ -48,6 +49,9 @@ const (
 	AllJoins
 )
 
+// WholeFabric has the topics that concern every report, whichever partitions it is about.
+const WholeFabric = SomePorts | topology | AllTables | Managers | MulticastLIDs | Steady
+
 const (
 	topology   = AllPorts | AllSwitches | Links | AllCables
 	standings  = AllMembers | AllFullness | AllJoins
@@ -71,12 +75,15 @@ func (m *Model) ShowsIn(pkey sa.PKey, topics Topic) bool {
 	return m.partition(pkey).shown&topics == topics
 }
 
+// HiddenIn returns those of some topics that the snapshot does not show of a partition.
+func (m *Model) HiddenIn(pkey sa.PKey, topics Topic) Topic { return topics &^ m.partition(pkey).shown }
+
 // DoubtIn is Doubt for one partition. It explains each Unknown in a Standing.
 func (m *Model) DoubtIn(pkey sa.PKey, topics Topic) *finding.Finding {
 	if m.ShowsIn(pkey, topics) {
 		return nil
 	}
-	return m.explain(pkey.Full(), topics&^m.partition(pkey).shown)
+	return m.explain(pkey.Full(), m.HiddenIn(pkey, topics))
 }
 
 // explain words the first gap that hides one of some topics.
@@ -110,6 +117,40 @@ func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description stri
 		caveats = append(caveats, m.word(gap))
 	}
 	return caveats
+}
+
+// Spared words what was not asked about some partitions, to spare the subnet manager.
+// Partitions that lack the same share one sentence.
+func (m *Model) Spared(pkeys []sa.PKey) []finding.Finding {
+	const mostNamed = 8
+	names := map[GapKind][]string{}
+	for _, pkey := range pkeys {
+		gaps := slices.Concat(m.Gaps, m.gapsOf(pkey))
+		for _, kind := range []GapKind{JoinsNotAsked, OnlyJoined} {
+			if slices.ContainsFunc(gaps, func(g Gap) bool { return g.Kind == kind && g.PKey == pkey }) {
+				names[kind] = append(names[kind], pkey.String())
+				break
+			}
+		}
+	}
+	var caveats []finding.Finding
+	for _, kind := range []GapKind{JoinsNotAsked, OnlyJoined} {
+		if names[kind] != nil {
+			caveats = append(caveats, m.wordFor(Gap{Kind: kind}, text.List(names[kind], mostNamed)))
+		}
+	}
+	return caveats
+}
+
+// ViewOf returns nil if the viewpoint's own membership keeps nothing of a partition from
+// it. Otherwise it says what is kept from it, and from where that can be seen.
+func (m *Model) ViewOf(pkey sa.PKey) *finding.Finding {
+	// Who has joined, the SA tells a limited member too.
+	gaps := m.gapsOf(pkey)
+	if len(gaps) == 0 || gaps[0].Kind == OnlyJoined {
+		return nil
+	}
+	return new(m.word(gaps[0]))
 }
 
 // WouldShowPort reports whether the snapshot would have a port if it were on the

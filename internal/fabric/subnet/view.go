@@ -114,7 +114,7 @@ func (m *Model) gapsOf(pkey sa.PKey) []Gap {
 	case m.From.IsIn(pkey) || pkey == sa.DefaultPKey:
 		gaps = append(gaps, Gap{Kind: LimitedView, PKey: pkey})
 	default:
-		gaps = append(gaps, Gap{Kind: notAMember, PKey: pkey})
+		gaps = append(gaps, Gap{Kind: NotAMember, PKey: pkey})
 	}
 	return gaps
 }

@@ -1,0 +1,114 @@
+// Package isolation judges whether the tenants of an expect file are kept apart. Two
+// ports can talk if they share a partition in which one of them is a full member. So the
+// proof needs only one pass over each partition's members, and never goes pair by pair.
+package isolation
+
+import (
+	"fmt"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A Proof is the verdict on the tenants' isolation.
+type Proof struct {
+	Unmet    []expect.Entry
+	Unjudged []expect.Entry
+
+	// Result says in a sentence that no leak was found. It is empty if one was, or may be hidden.
+	Result string
+	// Limits says what no snapshot shows.
+	Limits []finding.Finding
+}
+
+type prover struct {
+	expect.Question
+	*Proof
+	model   *subnet.Model
+	tenancy *tenancy
+}
+
+// Judge finds the ports that can talk to a tenant and should not. The file of the question must have tenants.
+func Judge(m *subnet.Model, q expect.Question) *Proof {
+	p := &prover{Question: q, Proof: new(Proof), model: m}
+	if doubt := m.Doubt(subnet.AllTables); doubt != nil {
+		p.cannotTell(expect.NotIsolated, "whether the tenants are isolated", doubt)
+	}
+	if !m.From.Keyed || !m.From.IsFull(sa.DefaultPKey) || !m.Shows(subnet.SomePorts) {
+		return p.Proof
+	}
+	names := expect.NewNames(m)
+	names.Recall(q.Earlier, q.Lost)
+	p.tenancy = newTenancy(m, names, q.File)
+
+	for _, pkey := range m.PKeys() {
+		if q.PKey == 0 || q.PKey == pkey {
+			p.judgePartition(pkey)
+		}
+	}
+	p.doubtContestedNames()
+	if p.Unmet == nil && p.Unjudged == nil {
+		p.Result = p.result()
+	}
+	p.judgeProtection()
+	p.Limits = []finding.Finding{p.limits()}
+	return p.Proof
+}
+
+func (p *prover) cannotTell(code, what string, doubt *finding.Finding) {
+	f := finding.Finding{
+		Code:     code,
+		Severity: finding.Unknown,
+		Message:  fmt.Sprintf("it is not known %s, because %s", what, doubt.Message),
+		Hint:     doubt.Hint,
+	}
+	entry := expect.NewEntry(p.model, f, 0, nil)
+	entry.Reason = expect.MayBeHidden
+	if doubt.Severity == finding.Unknown {
+		entry.Reason = expect.NoAnswer
+	}
+	p.Unjudged = append(p.Unjudged, entry)
+}
+
+func (p *prover) doubtContestedNames() {
+	for _, match := range p.tenancy.contested {
+		f := finding.Finding{
+			Code:     expect.NotIsolated,
+			Severity: finding.Unknown,
+			Message:  fmt.Sprintf("it is not known which ports are those of %s, because %s", match.Host, match.Doubt.Message),
+			Hint:     match.Doubt.Hint,
+		}
+		entry := expect.NewEntry(p.model, f, 0, match.Doubt.Ports)
+		entry.Reason = match.Doubt.Reason
+		entry.Hosts = []string{match.Host}
+		p.Unjudged = append(p.Unjudged, entry)
+	}
+}
+
+func (p *prover) result() string {
+	hosts := "no host of " + text.Count(len(p.tenancy.tenants), "tenant", "tenants")
+	if p.Only != nil {
+		return "By the subnet manager's tables, the hosts that match have no part in a leak between tenants."
+	}
+	where := ""
+	if p.PKey != 0 {
+		where = " in " + p.PKey.String()
+	}
+	return fmt.Sprintf("By the subnet manager's tables, %s can talk%s to a port that is neither its tenant's nor shared.", hosts, where)
+}
+
+func (p *prover) limits() finding.Finding {
+	off := "hosts that are off"
+	if p.tenancy.off != nil {
+		off += " (" + brief(p.tenancy.off) + ")"
+	}
+	return finding.Finding{
+		Code:     "isolation_limits",
+		Severity: finding.OK,
+		Message: "isolation is judged only by the subnet manager's tables. These do not show " + off +
+			", virtual functions, `sm_key`, the M_Keys of switches, or whether the switches enforce the tables",
+	}
+}

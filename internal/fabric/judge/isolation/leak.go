@@ -1,0 +1,148 @@
+package isolation
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A member is a port of one partition that is not shared.
+type member struct {
+	port   *subnet.Port
+	tenant string // empty for an outsider, which is no tenant's
+	full   bool
+}
+
+// leaking returns the members that can talk to a member of another side, where one
+// of the two is a tenant's. The outsiders together are one side.
+func leaking(members []member) []member {
+	all, full := map[string]int{}, map[string]int{}
+	fullInAll := 0
+	for _, m := range members {
+		all[m.tenant]++
+		if m.full {
+			full[m.tenant]++
+			fullInAll++
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(members), func(m member) bool {
+		if m.full {
+			return all[m.tenant] == len(members)
+		}
+		return full[m.tenant] == fullInAll
+	})
+}
+
+// A leak is all that is wrong with one partition.
+type leak struct {
+	pkey     sa.PKey
+	entry    *expectfile.Partition // nil if the file has none
+	involved []member
+
+	culprits []member // a change to these ends the leak
+	cause    cause
+}
+
+// A cause says where a leak must be mended.
+type cause int
+
+const (
+	exceedsEntry cause = iota // some ports have more than the file gives them
+	entryAllows               // the file itself asks for the leak
+	noEntry                   // the file does not know the partition
+)
+
+func (p *prover) judgePartition(pkey sa.PKey) {
+	l := &leak{pkey: pkey, entry: p.File.Partition(pkey), involved: leaking(p.membersOf(pkey))}
+	isWanted := func(m member) bool { return p.Only == nil || p.Only(p.tenancy.names.HostOf(m.port)) }
+	if !slices.ContainsFunc(l.involved, isWanted) {
+		return
+	}
+	p.blame(l)
+	p.Unmet = append(p.Unmet, p.word(l))
+}
+
+// membersOf leaves out the ports that every tenant may talk to.
+func (p *prover) membersOf(pkey sa.PKey) []member {
+	ports := p.model.Members(pkey).Ports
+	// If two machines with one name are both members, one of them is certainly an outsider.
+	claims := map[string]int{}
+	for _, port := range ports {
+		if p.tenancy.claimants[port] != "" {
+			claims[port.Node]++
+		}
+	}
+	var members []member
+	for _, port := range ports {
+		standing := p.model.Standing(port.GUID, pkey)
+		tenant := p.tenancy.tenantOf[port]
+		if tenant == "" && claims[port.Node] == 1 {
+			tenant = p.tenancy.claimants[port]
+		}
+		// The subnet manager must reach every port in the default partition.
+		isExempt := pkey == sa.DefaultPKey && tenant == "" && port.GUID == p.model.MasterGUID()
+		if standing.Member == subnet.Yes && standing.Full != subnet.Unknown && !isExempt && !p.tenancy.shared[port] {
+			members = append(members, member{port, tenant, standing.Full == subnet.Yes})
+		}
+	}
+	return members
+}
+
+// blame finds the one change that ends a leak.
+func (p *prover) blame(l *leak) {
+	if l.entry == nil {
+		l.cause = noEntry
+		l.culprits = slices.DeleteFunc(slices.Clone(l.involved), func(m member) bool {
+			if l.pkey == sa.DefaultPKey { // no port can leave it
+				return !m.full
+			}
+			return m.tenant == ""
+		})
+		return
+	}
+	wanted := p.wantedIn(l.entry)
+	var asWanted []member
+	for _, m := range l.involved {
+		membership := wanted(m.port)
+		if membership == partitions.NotMember || m.full && membership == partitions.Limited {
+			l.culprits = append(l.culprits, m)
+		}
+		if membership != partitions.NotMember {
+			asWanted = append(asWanted, member{m.port, m.tenant, m.full && membership == partitions.Full})
+		}
+	}
+	if allowed := leaking(asWanted); len(allowed) > 0 {
+		l.cause = entryAllows
+		l.culprits = slices.DeleteFunc(slices.Clone(allowed), func(m member) bool {
+			if l.entry.Tenant != "" {
+				return m.tenant == l.entry.Tenant
+			}
+			return !m.full
+		})
+	}
+}
+
+// wantedIn returns what an entry gives each port.
+func (p *prover) wantedIn(entry *expectfile.Partition) func(*subnet.Port) partitions.Membership {
+	named := map[*subnet.Port]partitions.Membership{}
+	for _, m := range entry.Members {
+		if m.Everyone {
+			continue
+		}
+		for _, match := range p.tenancy.names.Resolve(m.Selector) {
+			for _, port := range match.Ports {
+				named[port] = m.Membership
+			}
+		}
+	}
+	others := entry.Others()
+	return func(port *subnet.Port) partitions.Membership {
+		if membership, found := named[port]; found {
+			return membership
+		}
+		return others
+	}
+}

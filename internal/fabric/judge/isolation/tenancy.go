@@ -1,0 +1,113 @@
+package isolation
+
+import (
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A tenancy says whose each port is. A tenant has whole hosts, since root on a host
+// can use all of its adapters.
+type tenancy struct {
+	names *expect.Names
+
+	tenants  map[string]bool
+	tenantOf map[*subnet.Port]string
+	shared   map[*subnet.Port]bool
+	// claimants are the ports of several machines that all have the name of one tenant's host.
+	claimants map[*subnet.Port]string
+
+	contested []expect.Match // those names
+	off       []string       // the tenants' hosts that are not on the fabric
+	// byDescription has the ports that are a tenant's, or shared, only because of what their host calls itself.
+	byDescription map[*subnet.Port]bool
+}
+
+func newTenancy(m *subnet.Model, names *expect.Names, file *expectfile.File) *tenancy {
+	t := &tenancy{
+		names:         names,
+		tenants:       map[string]bool{},
+		tenantOf:      map[*subnet.Port]string{},
+		shared:        map[*subnet.Port]bool{},
+		claimants:     map[*subnet.Port]string{},
+		byDescription: map[*subnet.Port]bool{},
+	}
+	// A shared host belongs to no tenant, though tenants' partitions name it.
+	settled := map[string]bool{}
+	for _, selector := range file.Shared {
+		for _, match := range names.Resolve(selector) {
+			settled[hostlist.Key(match.Host)] = true
+			for _, port := range match.Ports {
+				t.shared[port] = true
+				t.byDescription[port] = selector.GUID == 0 && !port.Mapped
+			}
+		}
+	}
+	byGUID := t.takeGUIDs(m, file)
+	for _, p := range file.Partitions {
+		if p.Tenant == "" {
+			continue
+		}
+		t.tenants[p.Tenant] = true
+		for _, member := range p.Members {
+			for _, host := range t.hostsOf(m, member.Selector) {
+				if !settled[hostlist.Key(host)] {
+					settled[hostlist.Key(host)] = true
+					t.takeHost(host, p.Tenant, byGUID)
+				}
+			}
+		}
+	}
+	return t
+}
+
+// takeGUIDs gives each tenant the adapters that it names by a port's GUID, and returns them.
+// No description can change whose those are.
+func (t *tenancy) takeGUIDs(m *subnet.Model, file *expectfile.File) map[sa.GUID]string {
+	adapters := map[sa.GUID]string{}
+	for _, p := range file.Partitions {
+		for _, member := range p.Members {
+			port := m.Port(member.GUID)
+			if p.Tenant != "" && member.GUID != 0 && port != nil && !t.shared[port] && adapters[port.NodeGUID] == "" {
+				adapters[port.NodeGUID] = p.Tenant
+			}
+		}
+	}
+	for _, port := range m.Ports {
+		if tenant := adapters[port.NodeGUID]; tenant != "" && !t.shared[port] {
+			t.tenantOf[port] = tenant
+		}
+	}
+	return adapters
+}
+
+func (t *tenancy) hostsOf(m *subnet.Model, selector expectfile.Selector) []string {
+	if selector.GUID == 0 {
+		return selector.Hosts
+	}
+	if port := m.Port(selector.GUID); port != nil && t.names.HostOf(port) != "" {
+		return []string{t.names.HostOf(port)}
+	}
+	return nil
+}
+
+func (t *tenancy) takeHost(host, tenant string, byGUID map[sa.GUID]string) {
+	match := t.names.Host(host)
+	switch match.State {
+	case expect.NotFound:
+		t.off = append(t.off, host)
+	case expect.Contested:
+		t.contested = append(t.contested, match)
+		for _, port := range match.Doubt.Ports {
+			t.claimants[port] = tenant
+		}
+	}
+	for _, port := range match.Ports {
+		if byGUID[port.NodeGUID] == "" && !t.shared[port] {
+			t.tenantOf[port] = tenant
+			t.byDescription[port] = !port.Mapped
+		}
+	}
+}
