@@ -145,7 +145,7 @@ func (d *demo) compare(h demoHost, before *subnet.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	report, err := audit.Judge(now, audit.Options{Since: before})
+	report, err := audit.Judge(subnet.NewModel(now), audit.Options{Since: subnet.NewModel(before)})
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,9 @@ func (r rack) joinAll(pkey sa.PKey) {
 	}
 }
 
+// The fabrics of these tests stay as they are, so the second look need not wait.
+func init() { waitToLookAgain = func() {} }
+
 func (r rack) look(args ...string) result {
 	return call(r.t, append([]string{"fabric", "--ibsim", "n1"}, args...)...)
 }

@@ -110,11 +110,11 @@ func (a *auditor) look(ctx context.Context, settings *Settings) (result, error) 
 }
 
 func judge(model *subnet.Model, settings *Settings, losses []changes.Loss) (*audit.Report, error) {
-	return audit.Judge(model.Snapshot, auditOptions(settings, losses))
+	return audit.Judge(model, auditOptions(settings, losses))
 }
 
 func auditOptions(settings *Settings, losses []changes.Loss) audit.Options {
-	return audit.Options{Expect: settings.expectHosts, Watch: &changes.History{Losses: losses}}
+	return audit.Options{ExpectHosts: settings.expectHosts, Watch: &changes.History{Losses: losses}}
 }
 
 func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapshot, error) {

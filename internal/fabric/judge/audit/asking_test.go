@@ -17,6 +17,7 @@ import (
 	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
@@ -90,12 +91,12 @@ func TestFailedTableNeverLooksHealthy(t *testing.T) {
 		table            sa.Query
 		verdicts, phrase string
 	}{
-		{query.GroupTable, whole, "no list of multicast groups"},
-		{query.NodeTable, "0xffff 0x8001", "it is not known who is in the group"},
-		{query.PathTable(sa.GID{}, sa.GID{}, storage), "0xffff 2/3 node3:not_joined 0x8001", "no list of the ports in 0x8001"},
-		{query.PortTable, whole, "rates and MTUs are not known"},
-		{query.LinkTable, whole, "no list of links"},
-		{query.SwitchTable, whole, "no list of switches"},
+		{record.Groups.Query, whole, "no list of multicast groups"},
+		{record.Nodes.Query, "0xffff 0x8001", "it is not known who is in the group"},
+		{record.Paths(record.Path{}).Query, "0xffff 2/3 node3:not_joined 0x8001", "no list of the ports in 0x8001"},
+		{record.Ports.Query, whole, "rates and MTUs are not known"},
+		{record.Links.Query, whole, "no list of links"},
+		{record.Switches.Query, whole, "no list of switches"},
 	} {
 		withRig(t, 2, func(r *rig) {
 			r.add(nil, edr)
@@ -110,7 +111,7 @@ func TestFailedTableNeverLooksHealthy(t *testing.T) {
 				began := time.Now()
 				report := r.look(Options{})
 				want(r.T, report, finding.Unknown, map[bool]string{false: c.verdicts}[silent], c.phrase)
-				if _, caveats := report.HostList(); len(caveats) == 0 || time.Since(began) > 11*time.Second {
+				if _, caveats := hostList(report); len(caveats) == 0 || time.Since(began) > 11*time.Second {
 					r.Errorf("%s: after %v, the host list has the caveats %q", c.phrase, time.Since(began), caveats)
 				}
 			}
@@ -154,7 +155,7 @@ func TestSAThatStopsIsLeftAlone(t *testing.T) {
 		})
 		report := r.look(Options{})
 		want(r.T, report, finding.Unknown, "", "for 500 ports the SA did not say")
-		if list, _ := report.HostList(); list != "" || requests > 200 {
+		if list, _ := hostList(report); list != "" || requests > 200 {
 			r.Errorf("sent %d requests, and lists %q", requests, list)
 		}
 	})
@@ -163,7 +164,7 @@ func TestSAThatStopsIsLeftAlone(t *testing.T) {
 func TestChangesDuringTheRunAreSaid(t *testing.T) {
 	during := func(r *rig, change func()) {
 		r.tap(func(x memsa.Exchange) {
-			if isTable(x, query.SwitchTable) { // the last before the questions
+			if isTable(x, record.Switches.Query) { // the last before the questions
 				change()
 			}
 			x.Answer()
@@ -206,7 +207,7 @@ func TestMTUIsJudgedUnlessTheSAMakesItUp(t *testing.T) {
 		want(r.T, r.look(Options{PKey: sa.DefaultPKey}), finding.Critical, "0xffff 2/3 node3:mtu_too_small", "MTU 1024 (mtu=3)", "--mtu 1024 --diff")
 
 		r.tap(func(x memsa.Exchange) {
-			if !isTable(x, query.GroupTable) {
+			if !isTable(x, record.Groups.Query) {
 				x.Answer()
 				return
 			}
@@ -231,10 +232,10 @@ func TestPortThatCouldNotJoinAgainIsAWarning(t *testing.T) {
 func TestRailWithoutIPoIBIsQuietEvenIfAskedForAlone(t *testing.T) {
 	withRig(t, 1, func(r *rig) {
 		r.add(joined, edr, edr, edr)
-		want(r.T, r.look(Options{PKey: sa.DefaultPKey, Nodes: Patterns{"* mlx5_2"}}), finding.OK, "0xffff 0/1 node2:not_joined", "which is normal")
+		want(r.T, r.look(Options{PKey: sa.DefaultPKey, Nodes: nodes("* mlx5_2")}), finding.OK, "0xffff 0/1 node2:not_joined", "which is normal")
 		r.add(nil, edr, edr)
 		report := r.look(Options{})
-		if list, _ := report.HostList(); list != "node3" || report.Summary != "WARNING: 2 ports have not joined" {
+		if list, _ := hostList(report); list != "node3" || report.Summary != "WARNING: 2 ports have not joined" {
 			r.Errorf("got %q and %q", list, report.Summary)
 		}
 	})
@@ -243,7 +244,7 @@ func TestRailWithoutIPoIBIsQuietEvenIfAskedForAlone(t *testing.T) {
 func TestHostOutsideThePartitionIsNotOK(t *testing.T) {
 	withRig(t, 1, func(r *rig) {
 		r.add(joined, edr)
-		want(r.T, r.look(Options{PKey: storage, Nodes: Patterns{"node2"}}), finding.Warning, "0x8001 0/0", "WARNING: node2 is not a member of 0x8001")
+		want(r.T, r.look(Options{PKey: storage, Nodes: nodes("node2")}), finding.Warning, "0x8001 0/0", "WARNING: node2 is not a member of 0x8001")
 	})
 }
 
@@ -273,7 +274,7 @@ func TestRestartIsNoticedByTheCountOrByLostJoins(t *testing.T) {
 			cfg := config.Default()
 			cfg.MaxOutstanding = 1
 			report := look(r.T, r.first, cfg, Options{PKey: sa.DefaultPKey})
-			if list, _ := report.HostList(); list != "" || report.Summary != "UNKNOWN: the subnet manager restarted during the run" {
+			if list, _ := hostList(report); list != "" || report.Summary != "UNKNOWN: the subnet manager restarted during the run" {
 				r.Errorf("%s: listed %q, with %s", name, list, report.Summary)
 			}
 		})
@@ -285,17 +286,17 @@ func TestNobodyIsListedAsNotJoinedWithoutASecondLook(t *testing.T) {
 		r.add(nil, edr)
 		looks := 0
 		r.tap(func(x memsa.Exchange) {
-			if isTable(x, query.NodeTable) {
+			if isTable(x, record.Nodes.Query) {
 				looks++
 			}
-			if looks%2 == 0 && isTable(x, query.NodeTable) {
+			if looks%2 == 0 && isTable(x, record.Nodes.Query) {
 				refuse(x)
 			} else {
 				x.Answer()
 			}
 		})
-		for _, o := range []Options{{}, {Expect: []string{"node1", "node2", "node3", "node4", "node5"}}} {
-			if list, _ := r.look(o).HostList(); list != "" {
+		for _, o := range []Options{{}, {ExpectHosts: []string{"node1", "node2", "node3", "node4", "node5"}}} {
+			if list, _ := hostList(r.look(o)); list != "" {
 				r.Errorf("listed %s", list)
 			}
 		}
@@ -313,7 +314,7 @@ func TestFullnessIsAskedOnlyWhereItIsNeeded(t *testing.T) {
 			}
 			x.Answer()
 		})
-		for want, o := range map[int]Options{0: {Expect: []string{"node1"}}, 2: {Nodes: Patterns{"node5"}}, 9: {File: file}} {
+		for want, o := range map[int]Options{0: {ExpectHosts: []string{"node1"}}, 2: {Nodes: nodes("node5")}, 9: {Rules: file}} {
 			paths = 0
 			if r.look(o); paths != want {
 				r.Errorf("%+v took %d paths, want %d", o, paths, want)

@@ -1,6 +1,6 @@
 // Package audit judges a snapshot of a fabric: which ports are out of their IPoIB
-// broadcast groups, and why. It does no I/O. The text, the JSON and the host list
-// are all drawn from one Report.
+// broadcast groups, and why. It adds the verdicts of the other judges that were asked
+// for. It does no I/O. The text, the JSON and the host list are all drawn from one Report.
 package audit
 
 import (
@@ -9,102 +9,54 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
-	"ipoib-agent/internal/fabric/conf/partitions"
-	"ipoib-agent/internal/fabric/judge/changes"
 	"ipoib-agent/internal/fabric/subnet"
-	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/sa"
 )
-
-// Options narrow or widen what is judged. Each may be left zero.
-type Options struct {
-	PKey   sa.PKey            // only this partition
-	Nodes  Patterns           // only these hosts
-	Try    subnet.Group       // a rate or an MTU to try in place of each group's own
-	File   *partitions.Config // to compare the fabric with
-	Expect []string           // hosts that must have IPoIB
-	Since  *subnet.Snapshot   // to say what has changed
-	Watch  *changes.History   // what a watcher has seen, up to this snapshot
-}
-
-// Needs returns the least that must be asked of the SA to judge with these options.
-func (o Options) Needs(m *subnet.Model) []subnet.Need {
-	var needs []subnet.Need
-	for _, pkey := range m.OwnPKeys() {
-		if o.PKey == 0 || o.PKey == pkey {
-			full := len(o.Nodes) > 0 || o.Since != nil || o.File != nil && o.File.Find(pkey) != nil
-			needs = append(needs, subnet.Need{PKey: pkey, Roster: true, Joined: true})
-			if full {
-				ports := keep(m.Ports, func(port *subnet.Port) bool { return o.Nodes.Match(port.Node) })
-				needs = append(needs, subnet.Need{PKey: pkey, Ports: ports, Full: true})
-			}
-		}
-	}
-	return needs
-}
 
 // An auditor fills one Report.
 type auditor struct {
 	Options
 	*subnet.Model
-	before *subnet.Model // of Since
-	views  []*view
+	pkeys  []sa.PKey // the partitions that the report lists
 	report *Report
 }
 
-// A view is a partition, with its members looked up.
-type view struct {
-	*subnet.Partition
-	ports   subnet.PortSet
-	members map[sa.GUID]subnet.Member
-	limited bool // the viewpoint sees only the full members
-}
-
-func (a *auditor) newView(p *subnet.Partition, limited bool) *view {
-	ports, members := a.MembersOf(p)
-	for _, m := range p.Spot {
-		members[m.GUID] = m
-	}
-	return &view{p, ports, members, limited}
-}
-
-// whole reports whether the view has every member.
-func (v *view) whole() bool { return v.Members != nil && !v.limited && !v.OnlyJoined }
-
 // Judge makes the report. An error means that the options ask for something that
 // the snapshot cannot show.
-func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
-	if o.PKey != 0 && s.Partition(o.PKey) == nil {
-		return nil, query.NotInPartition(s.From.PortID(), o.PKey)
-	}
+func Judge(m *subnet.Model, o Options) (*Report, error) {
 	r := &Report{
-		Device: s.From.Device, Port: s.From.Number, Notes: []string{}, Differences: []Difference{},
-		options: o, adapters: len(s.Ports), switches: s.Count(subnet.Switch), standsBy: s.HasStandby(),
+		Device:      m.From.Device,
+		Port:        m.From.Number,
+		Notes:       []string{},
+		Differences: []Difference{},
+		options:     o,
+		adapters:    len(m.Ports),
+		switches:    m.Count(subnet.Switch),
+		hasStandby:  m.HasStandby(),
+		showsAll:    m.Shows(subnet.AllTables),
 	}
-	a := &auditor{Options: o, Model: subnet.NewModel(s), report: r}
-	if o.Since != nil {
-		a.before = subnet.NewModel(o.Since)
+	a := &auditor{Options: o, Model: m, pkeys: o.listedPKeys(m), report: r}
+	if err := a.checkPKey(); err != nil {
+		return nil, err
 	}
 	if err := a.checkPatterns(); err != nil {
 		return nil, err
 	}
-	for _, p := range s.Partitions {
-		if o.PKey == 0 || o.PKey == p.PKey {
-			a.views = append(a.views, a.newView(p, !s.From.IsFull(p.PKey)))
-		}
-	}
 
 	a.noteGaps()
-	for _, v := range a.views {
-		r.Partitions = append(r.Partitions, a.partition(v))
+	for _, pkey := range a.pkeys {
+		r.Partitions = append(r.Partitions, a.partition(pkey))
 	}
 	a.noteBlindSpots()
-	r.DegradedLinks, r.Multicast, r.Managers = a.degradedLinks(), a.multicast(), a.managers()
-	if o.File != nil {
-		a.compareWithFile()
+	r.DegradedLinks = a.degradedLinks()
+	r.SilentPorts = a.silentPorts()
+	r.Multicast = a.multicast()
+	r.Managers = a.managers()
+	if o.Rules != nil {
+		a.compareWithRules()
 	}
-	if o.Expect != nil {
-		a.findMissing()
+	if o.expects() {
+		a.judgeExpectations()
 	}
 	if o.Since != nil {
 		if err := a.compareWithEarlier(); err != nil {
@@ -112,6 +64,7 @@ func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 		}
 	}
 	a.conclude()
+	a.listHosts()
 	return r, nil
 }
 
@@ -119,40 +72,45 @@ func Judge(s *subnet.Snapshot, o Options) (*Report, error) {
 func Failed(err error) *Report {
 	words := text.Clean(err.Error())
 	return &Report{
-		Summary: fmt.Sprintf("%v: %s", finding.Unknown, words), Severity: finding.Unknown,
-		Findings: []Finding{{"cannot_ask", finding.Unknown, words}}, Notes: []string{},
+		Summary:  fmt.Sprintf("%v: %s", finding.Unknown, words),
+		Severity: finding.Unknown,
+		Findings: []finding.Finding{{Code: "cannot_ask", Severity: finding.Unknown, Message: words}},
+		Notes:    []string{},
 	}
 }
 
-// checkPatterns refuses a pattern that matches nothing, since it may be mistyped.
-func (a *auditor) checkPatterns() error {
-	for _, pattern := range a.Nodes {
-		matches := func(port *subnet.Port) bool { return pattern.matches(port.Node) }
-		known := slices.ContainsFunc(a.Ports, matches) || slices.ContainsFunc(a.Expect, pattern.matches) ||
-			a.Since != nil && slices.ContainsFunc(a.Since.Ports, matches)
-		if !known && a.KnowsPorts() {
-			return fmt.Errorf("no host or node description that this port can see matches %q; a host that is down is not on the fabric, and each host needs a --node of its own", pattern)
-		}
+// checkPKey refuses a partition of which nothing is known, and nothing is expected.
+func (a *auditor) checkPKey() error {
+	switch {
+	case a.PKey == 0 || slices.Contains(a.PKeys(), a.PKey) || a.Expect.Partition(a.PKey) != nil:
+		return nil
+	case a.Shows(subnet.AllTables):
+		return fmt.Errorf("no port of this fabric is in partition %v", a.PKey)
+	case !a.IsFromSA():
+		return fmt.Errorf("the output of ibnetdiscover shows no partitions, so it has nothing about %v", a.PKey)
 	}
-	return nil
-}
-
-// shown returns those of some ports that were asked for.
-func (a *auditor) shown(ports []*subnet.Port) []*subnet.Port {
-	return keep(ports, func(port *subnet.Port) bool { return a.Nodes.Match(port.Node) })
+	return fmt.Errorf("%v is not in partition %v, and without its key the SA shows a port only its own partitions; "+
+		"run this on a full member of %[2]v", a.From.PortID(), a.PKey)
 }
 
 // keep returns the items for which wanted is true.
 func keep[T any](items []T, wanted func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
+	var kept []T
+	for _, item := range items {
+		if wanted(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 // ifKnown returns a list for the JSON, where an empty one means "none". So it
 // returns nil for an empty list that may lack something.
 func ifKnown[T any](list []T, complete bool) []T {
-	if len(list) > 0 {
+	switch {
+	case len(list) > 0:
 		return list
-	} else if complete {
+	case complete:
 		return []T{}
 	}
 	return nil

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
@@ -13,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-const mostNamed = 6 // of a list in a message
+// mostNamed is how many items of a list a message names.
+const mostNamed = 6
 
 // A Difference is one thing that a subnet manager would change if it started with
 // the file. In Report.NotCompared, it is one that it might change unseen.
@@ -39,44 +39,37 @@ type comparison struct {
 	incomplete bool // a partition of the viewpoint could not be compared
 }
 
-func (a *auditor) compareWithFile() {
-	c := &comparison{auditor: a, master: a.masterGUID()}
-	for _, warning := range a.File.Warnings {
+func (a *auditor) compareWithRules() {
+	c := &comparison{auditor: a, master: a.MasterGUID()}
+	for _, warning := range a.Rules.Warnings {
 		a.notef("file_warning", finding.OK, "%s", text.Clean(warning.Error()))
 	}
-	if doubt := a.File.Doubt(); doubt != nil {
+	if doubt := a.Rules.Doubt(); doubt != nil {
 		c.addf(0, "file_unreliable", nil, "OpenSM may discard the file, and then runs with no partition but Default: %s", text.Clean(doubt.Error()))
 	}
 	rules := map[sa.PKey]*partitions.Partition{}
-	for _, p := range a.File.Partitions {
+	for _, p := range a.Rules.Partitions {
 		rules[p.PKey] = p
 	}
-	byKey := a.viewsByKey()
-	c.compareOthers(rules, byKey)
-	for _, v := range a.views {
-		if rules[v.PKey] == nil {
-			c.removed(v.PKey)
-			continue
+	if a.PKey == 0 {
+		c.compareOthers(rules)
+	}
+	for _, pkey := range a.OwnPKeys() {
+		switch {
+		case a.PKey != 0 && a.PKey != pkey:
+		case rules[pkey] == nil:
+			c.removed(pkey)
+		default:
+			c.compareGroup(rules[pkey])
+			c.compareMembers(rules[pkey])
 		}
-		c.compareGroup(v, rules[v.PKey])
-		if whole := byKey[v.PKey]; whole != nil {
-			v = whole
-		}
-		c.compareMembers(v, rules[v.PKey])
+	}
+	if a.PKey != 0 && !slices.Contains(a.OwnPKeys(), a.PKey) {
+		c.compareOther(a.PKey, rules[a.PKey])
 	}
 	c.compareFirstSlots()
 	c.skipf(0, "other", "the P_Keys of switches and routers, the groups of mgid= lines, and a group's other values, such as its traffic class")
 	a.report.Differences = ifKnown(c.found, !c.incomplete)
-}
-
-func (a *auditor) masterGUID() sa.GUID {
-	if master := a.Master(); master != nil {
-		return master.GUID
-	}
-	if n := slices.IndexFunc(a.Ports, func(port *subnet.Port) bool { return port.LID == a.From.SMLID }); n >= 0 {
-		return a.Ports[n].GUID
-	}
-	return 0
 }
 
 func difference(pkey sa.PKey, kind, message string) Difference {
@@ -109,7 +102,8 @@ func (c *comparison) skipf(pkey sa.PKey, kind, format string, args ...any) {
 	c.report.NotCompared = append(c.report.NotCompared, difference(pkey, kind, fmt.Sprintf(format, args...)))
 }
 
-func guidTexts(guids []sa.GUID) (texts []string) {
+func guidTexts(guids []sa.GUID) []string {
+	var texts []string
 	for _, guid := range guids {
 		texts = append(texts, guid.String())
 	}
@@ -122,41 +116,47 @@ func (c *comparison) removed(pkey sa.PKey) {
 
 // compareOthers compares the partitions that the viewpoint is not in. The SA hides
 // their groups, and without its key their members too.
-func (c *comparison) compareOthers(rules map[sa.PKey]*partitions.Partition, byKey map[sa.PKey]*view) {
-	if c.PKey != 0 {
-		return
-	}
+func (c *comparison) compareOthers(rules map[sa.PKey]*partitions.Partition) {
 	var unseen []string
-	for _, p := range c.File.Partitions {
-		if p.PKey == sa.DefaultPKey || c.From.IsIn(p.PKey) {
+	for _, p := range c.Rules.Partitions {
+		if slices.Contains(c.OwnPKeys(), p.PKey) {
 			continue
 		}
-		if p.Roster(c.master).Of(c.From.GUID) != partitions.NotMember {
+		if p.Roster(c.master).Of(c.From.GUID) != partitions.NotMember && c.IsFromSA() {
 			c.addf(p.PKey, "partition_missing", nil, "the file puts this port in the partition, but the subnet manager has not")
 		} else {
 			unseen = append(unseen, p.PKey.String()+c.fullMemberOf(p))
 		}
-		if byKey == nil {
-			c.skipf(p.PKey, "partition", "its group and its members, since this port is not in it")
-			continue
-		}
-		c.skipf(p.PKey, "group", "its group, since this port is not in the partition")
-		if byKey[p.PKey] == nil {
-			byKey[p.PKey] = c.newView(&subnet.Partition{PKey: p.PKey, Members: []subnet.Member{}}, !c.ShowsAllPorts())
-		}
-		c.compareMembers(byKey[p.PKey], p)
+		c.compareOther(p.PKey, p)
 	}
-	for _, pkey := range slices.Sorted(maps.Keys(byKey)) {
-		if rules[pkey] == nil && !c.From.IsIn(pkey) {
+	for _, pkey := range c.PKeys() {
+		if rules[pkey] == nil && !slices.Contains(c.OwnPKeys(), pkey) {
 			c.removed(pkey)
 		}
 	}
-	if byKey == nil || !c.ShowsAllPorts() {
+	if !c.Shows(subnet.AllTables) {
 		c.skipf(0, "partition", "any partition that neither this port nor the file has")
 	}
 	if len(unseen) > 0 {
-		c.notef("partitions_unseen", finding.Warning, "the file has %s that this port is not in, and so cannot see. Run this on a full member of %s",
-			text.Count(len(unseen), "partition", "partitions"), text.List(unseen, mostNamed))
+		c.note(finding.Finding{
+			Code:     "partitions_unseen",
+			Severity: finding.Warning,
+			Message:  fmt.Sprintf("the file has %s that this port is not in, and so cannot see", text.Count(len(unseen), "partition", "partitions")),
+			Hint:     "run this on a full member of " + text.List(unseen, mostNamed),
+		})
+	}
+}
+
+// compareOther compares one of them. Its rules are nil if the file has none.
+func (c *comparison) compareOther(pkey sa.PKey, rules *partitions.Partition) {
+	switch {
+	case rules == nil:
+		c.removed(pkey)
+	case c.ShowsIn(pkey, subnet.SomeMembers):
+		c.skipf(pkey, "group", "its group, since this port is not in the partition")
+		c.compareMembers(rules)
+	default:
+		c.skipf(pkey, "partition", "its group and its members, since this port is not in it")
 	}
 }
 
@@ -171,31 +171,46 @@ func (c *comparison) fullMemberOf(p *partitions.Partition) string {
 	return ""
 }
 
-func (c *comparison) compareGroup(v *view, rules *partitions.Partition) {
-	switch live, file := v.Group, rules.Group; {
-	case live == nil && !v.NoGroup:
+func (c *comparison) compareGroup(rules *partitions.Partition) {
+	pkey := rules.PKey
+	live, hasGroup := c.Group(pkey)
+	switch {
+	case live == nil && hasGroup == subnet.Unknown:
 		c.incomplete = true
-		c.skipf(v.PKey, "group", "its group, of which the SA told nothing")
-	case live == nil && file == nil:
-	case file == nil:
-		c.addf(v.PKey, "group_not_in_file", nil, "the file makes no group (it has no ipoib flag), so a host made this one, or another file did. "+
-			"After a subnet manager starts with this file, there is a group only if a host makes it again, as ipoib-agent does")
+		c.skipf(pkey, "group", "its group, of which the SA told nothing")
+	case live == nil && rules.Group == nil:
+	case rules.Group == nil:
+		c.addf(pkey, "group_not_in_file", nil, "the file makes no group (it has no ipoib flag), so a host made this one, "+
+			"or another file did. After a subnet manager starts with this file, there is a group only if a host makes it again, "+
+			"as ipoib-agent does")
 	case live == nil:
-		c.addf(v.PKey, "group_missing", nil, "the file makes a group, but there is none. The subnet manager has not read this file, "+
-			"or could not make the group: see its log")
+		c.addf(pkey, "group_missing", nil, "the file makes a group, but there is none. "+
+			"The subnet manager has not read this file, or could not make the group: see its log")
 	default:
-		differs := func(kind, name string, live, file any) {
-			if live != file {
-				c.addf(v.PKey, kind, nil, "the group's %s is %v, but the file says %v. That takes effect when a subnet manager starts with this file", name, live, file)
-			}
+		c.compareValues(pkey, live, rules.Group)
+	}
+}
+
+// compareValues takes a value that the file leaves out for no difference, because
+// subnet managers differ in their defaults: NVIDIA's makes a group of 2.5 Gb/s.
+func (c *comparison) compareValues(pkey sa.PKey, live *subnet.Group, file *partitions.Group) {
+	compare := func(kind, name string, isWritten bool, live, file any) {
+		switch {
+		case live == file:
+		case isWritten:
+			c.addf(pkey, kind, nil, "the group's %s is %v, but the file says %v. "+
+				"That takes effect when a subnet manager starts with this file", name, live, file)
+		default:
+			c.skipf(pkey, kind, "the group's %s is %v, and the file gives none. "+
+				"A subnet manager that starts with this file takes its own default, which for OpenSM is %v", name, live, file)
 		}
-		differs("rate", "rate", live.Rate, file.Rate)
-		differs("mtu", "MTU", live.MTU, file.MTU)
-		differs("qkey", "Q_Key", ipoib.FormatQKey(live.QKey), ipoib.FormatQKey(file.QKey))
-		if live.SL == 0 && file.SL != 0 {
-			c.skipf(v.PKey, "sl", "the group has SL 0, and the file says %d. OpenSM follows sl= only if it runs with QoS", file.SL)
-		} else {
-			differs("sl", "SL", live.SL, file.SL)
-		}
+	}
+	compare("rate", "rate", file.Written.Rate, live.Rate, file.Rate)
+	compare("mtu", "MTU", file.Written.MTU, live.MTU, file.MTU)
+	compare("qkey", "Q_Key", file.Written.QKey, ipoib.FormatQKey(live.QKey), ipoib.FormatQKey(file.QKey))
+	if live.SL == 0 && file.SL != 0 {
+		c.skipf(pkey, "sl", "the group has SL 0, and the file says %d. OpenSM follows sl= only if it runs with QoS", file.SL)
+	} else {
+		compare("sl", "SL", file.Written.SL, live.SL, file.SL)
 	}
 }

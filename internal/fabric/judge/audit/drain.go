@@ -1,70 +1,105 @@
 package audit
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/base/text"
-	"ipoib-agent/internal/fabric/subnet"
 )
 
-// HostList returns the hosts that are out or would be, in Slurm's form, and the
-// reasons why the list may mislead.
-func (r *Report) HostList() (list string, caveats []string) {
-	byGUID := map[string]string{}
-	var clones []string
-	for _, p := range r.Partitions {
-		for _, port := range slices.Concat(keep(p.Out, r.isListed), p.LockedOut) {
-			if port.nameIsIn {
-				clones = append(clones, port.Host)
-			} else {
-				byGUID[port.GUID] = port.Host
-			}
+// TimeToJoin is how long to wait before a second look. It is longer than the 16 s
+// after which Linux tries a join again at the latest.
+const TimeToJoin = 20 * time.Second
+
+// A HostList is the hosts to drain.
+type HostList struct {
+	Hosts    string   // in Slurm's form
+	Remarks  []string // why the list may mislead
+	Severity finding.Severity
+}
+
+// HostList confirms the hosts that are out by looking again, since a host that is only
+// slow to join looks like one that cannot. lookAgain waits for TimeToJoin, and audits
+// the fabric anew. It is nil for a saved snapshot.
+func (r *Report) HostList(lookAgain func() (*Report, error)) (HostList, error) {
+	const mostLooks = 3
+	earlier := r
+	for looks := 0; ; looks++ {
+		out := r.hosts.out
+		switch {
+		case r.hosts.isFabricsFault():
+			return r.listNone(fmt.Sprintf("%s of %s are out, so the cause is in the fabric, such as a subnet manager that has just restarted",
+				text.Thousands(len(out)), text.Count(r.hosts.among, "host", "hosts"))), nil
+		case len(out) == 0:
+			return r.list(nil), nil
+		case lookAgain == nil:
+			return r.list(out, "a saved snapshot allows no second look, so a host that was only slow to join may be listed"), nil
+		case looks > 0 && len(earlier.hosts.out) > 0 && len(without(earlier.hosts.out, out)) == 0:
+			return r.listConfirmed(earlier), nil
+		case looks == mostLooks:
+			return r.listNone("hosts were still coming and going at the last look; try again in a minute"), nil
+		}
+		later, err := lookAgain()
+		if err != nil {
+			return HostList{}, err
+		}
+		earlier, r = r, later
+	}
+}
+
+// isFabricsFault reports whether so many hosts are out that they cannot each be to blame.
+func (c candidates) isFabricsFault() bool {
+	const few = 4
+	return len(c.out) > few && 2*len(c.out) > c.among
+}
+
+// without returns the names of those hosts that are not among some others.
+func without(hosts, others map[string]string) []string {
+	var names []string
+	for key, name := range hosts {
+		if _, found := others[key]; !found {
+			names = append(names, name)
 		}
 	}
-	if clones != nil {
-		caveats = append(caveats, "not listed: "+hostlist.Describe(clones)+", because a port that is out has the name of another that is in; --json gives the GUIDs")
+	return names
+}
+
+func (r *Report) listConfirmed(earlier *Report) HostList {
+	fresh := without(r.hosts.out, earlier.hosts.out)
+	if fresh == nil {
+		return r.list(earlier.hosts.out)
 	}
-	if r.alsoElsewhere != nil {
-		caveats = append(caveats, "these are also in a partition that this port is not in, and may have IPoIB there: "+hostlist.Describe(r.alsoElsewhere))
+	return r.list(earlier.hosts.out, "not listed: "+hostlist.Describe(fresh)+", because only the last look found them out")
+}
+
+func (r *Report) listNone(why string) HostList {
+	list := r.list(nil, "no host is listed as out: "+why)
+	list.Severity = finding.Unknown
+	return list
+}
+
+func (r *Report) list(out map[string]string, remarks ...string) HostList {
+	return HostList{
+		Hosts:    hostlist.Fold(slices.AppendSeq(slices.Clone(r.hosts.lockedOut), maps.Values(out))),
+		Remarks:  slices.Concat(remarks, r.hosts.remarks, r.Doubts()),
+		Severity: r.Severity,
 	}
-	hosts := slices.Collect(maps.Values(byGUID))
-	if unnamed := len(keep(hosts, func(host string) bool { return host == "" })); unnamed > 0 {
-		caveats = append(caveats, text.Count(unnamed, "port that is out has", "ports that are out have")+
-			" no host name in the node description; --json gives the GUIDs")
-	}
-	for _, m := range r.Missing {
-		hosts = append(hosts, m.Host)
-	}
-	if r.hasNoGroup() {
-		caveats = append(caveats, "there is no broadcast group, so no host is in it")
-	}
-	for _, p := range r.Partitions {
-		waiting := len(keep(p.Out, func(port Port) bool { return r.isListed(port) && port.Reason == subnet.NotJoined }))
-		if waiting > 0 && waiting > *p.In && len(r.options.Nodes) == 0 {
-			caveats = append(caveats, "most ports have not joined the group of "+p.PKey+". If the subnet manager has just restarted, "+
-				"the hosts are still joining: try again in a minute")
-		}
-	}
-	return hostlist.Fold(hosts), append(caveats, r.Doubts()...)
 }
 
 // Doubts words what the report has not seen, where that may hide a fault.
-func (r *Report) Doubts() (doubts []string) {
-	for _, alike := range groupBy(r.Uncertain, (*MissingHost).words) {
-		doubts = append(doubts, "not listed: "+namesOf(alike)+", because "+alike[0].words())
+func (r *Report) Doubts() []string {
+	var doubts []string
+	for _, entry := range r.Unjudged {
+		doubts = append(doubts, "not judged: "+entry.Message)
 	}
-	for _, c := range r.Caveats {
-		if c.Severity != finding.OK {
-			doubts = append(doubts, c.Message)
+	for _, caveat := range r.Caveats {
+		if caveat.Severity != finding.OK {
+			doubts = append(doubts, caveat.Sentences())
 		}
 	}
 	return doubts
-}
-
-// isListed reports whether a port that is out puts its host on the list.
-func (r *Report) isListed(out Port) bool {
-	return r.options.Expect == nil && !out.HostIsIn && (out.Reason != subnet.NotJoined || !r.unconfirmed)
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ func TestADrainListIsNeverAGuess(t *testing.T) {
 	twoSubnets.From.Elsewhere = []string{"mlx5_1/1"}
 	sweeping, gpuHost, spareLeft := fabricOf("n1"), fabricOf("n1", "gpu a!", "gpu b"), fabricOf("n1", "gpu a!")
 	sweeping.Gaps = []subnet.Gap{{Kind: subnet.PortsCame, Nodes: []string{""}}}
-	if m := judge(t, spareLeft, Options{Expect: []string{"gpu"}, Since: gpuHost}).Missing; len(m) != 1 || m[0].Reason != subnet.Absent {
+	if m := judge(t, spareLeft, Options{ExpectHosts: []string{"gpu"}, Since: subnet.NewModel(gpuHost)}).Missing; len(m) != 1 || m[0].Reason != subnet.Absent {
 		t.Errorf("a host that has lost its one joined port is %+v", m)
 	}
 	tenant.Ports[1].PKeys = []sa.PKey{0x8020, sa.DefaultPKey}
@@ -38,24 +39,85 @@ func TestADrainListIsNeverAGuess(t *testing.T) {
 		snapshot, since      *subnet.Snapshot
 		expect, list, caveat string
 	}{
-		"a restart of the SM while half of the hosts are off": {fabricOf("n1!", "n2!", "n3!"), nil, "n[1-6]", "n[4-6]", "not listed: n[1-3]"},
+		"a restart of the SM while half of the hosts are off": {fabricOf("n1!", "n2!", "n3!"), nil, "n[1-6]", "", "6 of 6 hosts are out"},
 		"one host of two has not joined, and one is off":      {fabricOf("n1!"), nil, "n[1-2]", "n[1-2]", ""},
 		"a host that may be on the other subnet":              {twoSubnets, nil, "n1,oss1", "", "give --device"},
 		"unless it was on this one":                           {twoSubnets, fabricOf("n1", "oss1"), "n1,oss1", "oss1", "give --device"},
-		"the names of the IPoIB addresses":                    {fabricOf("n1", "n2-ib"), nil, "n1-ib,n2,n3", "n3", "not listed: n2,n1-ib"},
-		"numbers without their zeros":                         {fabricOf("n01", "n02"), nil, "n[1-3]", "n3", "not listed: n[1-2]"},
-		"a sweep that has yet to read a name":                 {sweeping, fabricOf("n1", "n2"), "n[1-2]", "", "not listed: n2"},
+		"the names of the IPoIB addresses":                    {fabricOf("n1", "n2-ib"), nil, "n1-ib,n2,n3", "n3", "whether n2,n1-ib are"},
+		"numbers without their zeros":                         {fabricOf("n01", "n02"), nil, "n[1-3]", "n3", "whether n[1-2] are"},
+		"a sweep that has yet to read a name":                 {sweeping, fabricOf("n1", "n2"), "n[1-2]", "", "whether n2 is"},
 		"a short list, on a fabric that has joined":           {fabricOf("n1!", "n2", "n3", "n4", "n5"), nil, "n1", "n1", ""},
 		"a clone of a host that is in the group":              {fabricOf("n1", "n1!", "n2!", "n3", "n4"), nil, "", "n2", "the name of another"},
 		"two adapters with one description, both out":         {fabricOf("n1!", "n1!", "n2", "n3"), nil, "", "n1", ""},
 		"a host that is also in a partition out of view":      {tenant, nil, "n[1-3]", "n2", "may have IPoIB there: n2"},
 	} {
 		expected, _ := hostlist.Expand(c.expect)
-		list, caveats := judge(t, c.snapshot, Options{Expect: expected, Since: c.since}).HostList()
+		o := Options{ExpectHosts: expected}
+		if c.since != nil {
+			o.Since = subnet.NewModel(c.since)
+		}
+		list, caveats := hostList(judge(t, c.snapshot, o))
 		if list != c.list || !strings.Contains(fmt.Sprint(caveats), c.caveat) || c.caveat == "" && caveats != nil {
 			t.Errorf("%s: listed %q, with %q", name, list, caveats)
 		}
 	}
+}
+
+func TestADrainListIsConfirmed(t *testing.T) {
+	// out has 20 hosts, of which those with some numbers have not joined.
+	out := func(numbers ...int) *subnet.Snapshot {
+		descriptions := make([]string, 20)
+		for i := range descriptions {
+			descriptions[i] = fmt.Sprint("n", i+1, map[bool]string{true: "!"}[slices.Contains(numbers, i+1)])
+		}
+		return fabricOf(descriptions...)
+	}
+	nine := out(1, 2, 3, 4, 5, 6, 7, 8, 9)
+	booting := fabricOf("n1", "localhost mlx5_0!").WithNames(map[sa.GUID]string{2: "n2"})
+	for name, c := range map[string]struct {
+		looks    []*subnet.Snapshot
+		expect   string
+		list     string
+		severity finding.Severity
+	}{
+		"nobody is out":                        {[]*subnet.Snapshot{out()}, "n[1-20]", "", finding.OK},
+		"a host stays out":                     {[]*subnet.Snapshot{out(3), out(3)}, "n[1-20]", "n3", finding.Critical},
+		"11 of 20 are back, and then all":      {[]*subnet.Snapshot{nine, out()}, "n[1-20]", "", finding.OK},
+		"11 of 20 are back, then all but one":  {[]*subnet.Snapshot{nine, out(3), out(3)}, "n[1-20]", "n3", finding.Critical},
+		"hosts keep coming back":               {[]*subnet.Snapshot{nine, out(1, 2, 3), out(1, 2), out(1)}, "n[1-20]", "", finding.Unknown},
+		"one more drops out":                   {[]*subnet.Snapshot{out(3), out(3, 4)}, "n[1-20]", "n3", finding.Critical},
+		"most are out":                         {[]*subnet.Snapshot{nine}, "n[1-17]", "", finding.Unknown},
+		"most are out at the second look":      {[]*subnet.Snapshot{out(1), nine}, "n[1-17]", "", finding.Unknown},
+		"all of four are out":                  {[]*subnet.Snapshot{nine, nine}, "n[1-4]", "n[1-4]", finding.Critical},
+		"a port has the factory's description": {[]*subnet.Snapshot{booting}, "n[1-2]", "", finding.Critical},
+	} {
+		expected, _ := hostlist.Expand(c.expect)
+		for _, o := range []Options{{ExpectHosts: expected}, {}} {
+			looks := c.looks
+			look := func() (*Report, error) {
+				report := judge(t, looks[0], o)
+				looks = looks[1:]
+				return report, nil
+			}
+			first, _ := look()
+			list, err := first.HostList(look)
+			if err != nil || list.Hosts != c.list || len(looks) > 0 || o.expects() && list.Severity != c.severity {
+				t.Errorf("%s: with %d looks to spare, got %+v", name, len(looks), list)
+			}
+			if c.expect != "n[1-20]" && c.expect != "n[1-2]" {
+				break // without the expected hosts, it is another case
+			}
+		}
+	}
+}
+
+func TestWhatARateWouldLockOutIsListedAtOnce(t *testing.T) {
+	withRig(t, 6, func(r *rig) {
+		list, err := r.look(Options{Try: subnet.Group{Rate: 17}}).HostList(func() (*Report, error) { return nil, errors.New("it looked again") })
+		if err != nil || list.Hosts != "node[1-6]" || list.Severity != finding.Critical {
+			r.Errorf("got %+v, %v", list, err)
+		}
+	})
 }
 
 // Hosts that were cloned from one image, and never named, all have its description.
@@ -67,5 +129,5 @@ func TestAWatchersSnapshotDoesNotSayWhoIsAMember(t *testing.T) {
 	s := fabricOf("n1", "n2")
 	s.From.PKeys = both
 	s.Partitions = append(s.Partitions, &subnet.Partition{PKey: storage, Group: &subnet.Group{}, OnlyJoined: true, Members: slices.Clone(s.Partitions[0].Members[:1])})
-	want(t, judge(t, s, Options{PKey: storage, Nodes: Patterns{"n2"}}), finding.Warning, "", "n2 is not in the group of 0x8001")
+	want(t, judge(t, s, Options{PKey: storage, Nodes: nodes("n2")}), finding.Warning, "", "n2 is not in the group of 0x8001")
 }

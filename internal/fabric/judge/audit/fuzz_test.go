@@ -25,10 +25,10 @@ func FuzzSnapshot(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, o := range []Options{{}, {Try: subnet.Group{Rate: 16, MTU: 5}, File: partitions.Default(), Expect: []string{"n1", "n2"}, Since: earlier, Nodes: Patterns{"*"}}} {
-			if report, err := Judge(s, o); err == nil {
+		for _, o := range []Options{{}, {Try: subnet.Group{Rate: 16, MTU: 5}, Rules: partitions.Default(), ExpectHosts: []string{"n1", "n2"}, Since: subnet.NewModel(earlier), Nodes: nodes("*")}} {
+			if report, err := Judge(subnet.NewModel(s), o); err == nil {
 				var b strings.Builder
-				report.HostList()
+				hostList(report)
 				if report.WriteJSON(io.Discard) != nil || report.WriteText(&b) != nil ||
 					strings.ContainsFunc(b.String(), func(r rune) bool { return r != '\n' && !strconv.IsPrint(r) }) {
 					t.Errorf("got %q", b.String())

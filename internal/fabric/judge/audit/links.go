@@ -5,22 +5,23 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
 )
 
 // A DegradedLink is a cable that runs below what both of its ends can do.
 type DegradedLink struct {
-	Ends         []End   `json:"ends"` // an adapter's first; without one that the port may not see
+	Ends         []End   `json:"ends"` // an adapter's comes first; one that the SA hides is left out
 	Link         string  `json:"link"`
 	Rate         float64 `json:"rate_gbps,omitzero"`
 	Possible     string  `json:"possible_link"`
 	PossibleRate float64 `json:"possible_rate_gbps,omitzero"`
 
-	share float64 // of the possible rate
+	share float64 // what part of the possible rate the link has
 }
 
 // degradedLinks returns those that have an end among the nodes asked for, worst first.
-func (a *auditor) degradedLinks() (degraded []DegradedLink) {
-	if !a.KnowsLinks() {
+func (a *auditor) degradedLinks() []DegradedLink {
+	if !a.Shows(subnet.Links) {
 		return nil
 	}
 	byEnd := map[subnet.End]*subnet.Port{}
@@ -33,33 +34,68 @@ func (a *auditor) degradedLinks() (degraded []DegradedLink) {
 			byEnd[port.End] = port
 		}
 	}
+	var degraded []DegradedLink
+	wanted := a.wanted(a.Model)
 	for _, c := range cables {
-		if ends := a.ends(c, byEnd); slices.ContainsFunc(ends, func(e End) bool { return a.Nodes.Match(e.Node) }) {
-			degraded = append(degraded, DegradedLink{
-				Ends: ends, share: c.Link.PayloadGbps() / c.Possible.PayloadGbps(),
-				Link: c.Link.Name, Rate: c.Link.Rate.Gbps(), Possible: c.Possible.Name, PossibleRate: c.Possible.Rate.Gbps(),
-			})
+		ends := a.ends(c, byEnd)
+		if !slices.ContainsFunc(ends, func(e End) bool { return wanted(e.Node) }) {
+			continue
 		}
+		degraded = append(degraded, DegradedLink{
+			Ends:         ends,
+			Link:         c.Link.Name,
+			Rate:         c.Link.Rate.Gbps(),
+			Possible:     c.Possible.Name,
+			PossibleRate: c.Possible.Rate.Gbps(),
+			share:        c.Link.PayloadGbps() / c.Possible.PayloadGbps(),
+		})
 	}
-	slices.SortFunc(degraded, func(a, b DegradedLink) int {
-		return cmp.Or(cmp.Compare(a.share, b.share), cmp.Compare(a.Link, b.Link), cmp.Compare(a.Possible, b.Possible),
-			cmp.Compare(a.Ends[0].Host, b.Ends[0].Host), cmp.Compare(a.Ends[0].label, b.Ends[0].label), a.Ends[0].Number-b.Ends[0].Number)
-	})
-	return ifKnown(degraded, !a.Lacks(subnet.HiddenSwitches, subnet.HiddenCables))
+	slices.SortFunc(degraded, worstFirst)
+	// The output of ibnetdiscover does not say what a link could do.
+	return ifKnown(degraded, a.Shows(subnet.AllCables) && a.IsFromSA())
+}
+
+func worstFirst(a, b DegradedLink) int {
+	return cmp.Or(
+		cmp.Compare(a.share, b.share),
+		cmp.Compare(a.Link, b.Link),
+		cmp.Compare(a.Possible, b.Possible),
+		cmp.Compare(a.Ends[0].Host, b.Ends[0].Host),
+		cmp.Compare(a.Ends[0].label, b.Ends[0].label),
+		cmp.Compare(a.Ends[0].Number, b.Ends[0].Number),
+	)
 }
 
 // ends returns the ends of a cable that may be seen. A link inside a switch has none.
-func (a *auditor) ends(c subnet.Cable, ports map[subnet.End]*subnet.Port) (ends []End) {
+func (a *auditor) ends(c subnet.Cable, ports map[subnet.End]*subnet.Port) []End {
+	var ends []End
 	for _, end := range []subnet.End{c.A, c.B} {
-		switch device := a.Device(end.NodeGUID); {
+		device := a.Device(end.NodeGUID)
+		switch {
 		case ports[end] != nil:
 			ends = append(ends, a.portEnd(ports[end]))
 		case device == nil:
 		case device.Kind == subnet.AggregationNode:
 			return nil
 		default:
-			ends = append(ends, End{Node: end.Node, GUID: device.GUID.String(), Number: end.Number, label: a.Label(end.Node, device.GUID)})
+			ends = append(ends, a.deviceEnd(end, device.GUID))
 		}
+	}
+	return ends
+}
+
+func (a *auditor) deviceEnd(end subnet.End, guid sa.GUID) End {
+	return End{Node: end.Node, GUID: guid.String(), Number: end.Number, label: a.Label(end.Node, guid)}
+}
+
+// silentPorts returns none for --node, since it is not known whose they are.
+func (a *auditor) silentPorts() []End {
+	if len(a.Nodes) > 0 {
+		return nil
+	}
+	var ends []End
+	for _, end := range a.SilentPorts() {
+		ends = append(ends, a.deviceEnd(end, end.NodeGUID))
 	}
 	return ends
 }

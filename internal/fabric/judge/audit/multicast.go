@@ -8,7 +8,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-const warnPercent = 80 // of the multicast LIDs
+// warnPercent is the share of the multicast LIDs from which they count as running out.
+const warnPercent = 80
 
 // Multicast is the groups that the port may see, against what the switches can hold.
 type Multicast struct {
@@ -25,12 +26,13 @@ func (a *auditor) multicast() *Multicast {
 	if seen == nil {
 		return nil
 	}
-	m := &Multicast{LIDs: seen.LIDs, Capacity: a.capacity(), Kinds: seen.Groups}
+	m := &Multicast{LIDs: seen.LIDs, Capacity: a.MulticastCapacity(), Kinds: seen.Groups}
 	for _, n := range seen.Groups {
 		m.Groups += n
 	}
 	nearCapacity := func(n int) bool { return m.Capacity > 0 && 100*n >= warnPercent*m.Capacity }
-	switch m.NearlyFull = nearCapacity(m.LIDs); {
+	m.NearlyFull = nearCapacity(m.LIDs)
+	switch {
 	case m.NearlyFull && 2*seen.SolicitedLIDs >= m.LIDs:
 		m.Hint = fmt.Sprintf("IPv6 solicited-node groups take %s of them. Set `consolidate_ipv6_snm_req TRUE` in opensm.conf, or in another "+
 			"subnet manager's settings, and restart it, so that they share LIDs; or turn IPv6 off on the IPoIB interfaces", text.Thousands(seen.SolicitedLIDs))
@@ -41,18 +43,4 @@ func (a *auditor) multicast() *Multicast {
 			"perhaps in partitions that this port cannot see", text.Thousands(seen.HighestLID), text.Thousands(m.Capacity))
 	}
 	return m
-}
-
-// capacity returns how many multicast LIDs the smallest switch can hold, or 0 if
-// that is not known. Like OpenSM, it passes over a switch that can hold none.
-func (a *auditor) capacity() (least int) {
-	if a.Lacks(subnet.HiddenSwitches) {
-		return 0
-	}
-	for _, d := range a.Devices {
-		if d.MulticastLIDs != 0 && (least == 0 || d.MulticastLIDs < least) {
-			least = d.MulticastLIDs
-		}
-	}
-	return least
 }

@@ -14,7 +14,7 @@ import (
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
-	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
@@ -100,10 +100,10 @@ func TestRestartOfTheSMDuringTheRunListsNobody(t *testing.T) {
 		}
 		return true
 	}}, "[sa]\nmax_outstanding = 1\ntimeout = '1m'")
-	for _, o := range []Options{{}, {Expect: []string{"n18", "n19", "slow", "off"}}} {
+	for _, o := range []Options{{}, {ExpectHosts: []string{"n18", "n19", "slow", "off"}}} {
 		report := judge(t, snapshot, o)
 		want(t, report, finding.Unknown, "", "the subnet manager restarted during the run")
-		if list, caveats := report.HostList(); list != "" || !strings.Contains(fmt.Sprint(caveats), "restarted") {
+		if list, caveats := hostList(report); list != "" || !strings.Contains(fmt.Sprint(caveats), "restarted") {
 			t.Errorf("listed %q, with %q", list, caveats)
 		}
 	}
@@ -187,7 +187,7 @@ func TestOtherDriversAndSAs(t *testing.T) {
 		}
 	})
 	t.Run("a table with a gap", func(t *testing.T) {
-		want(t, behind(t, relay{receive: func(mad *sa.MAD) bool { return attributeOf(mad) != query.NodeTable.Attribute || mad[31] != 3 }}),
+		want(t, behind(t, relay{receive: func(mad *sa.MAD) bool { return attributeOf(mad) != record.Nodes.Attribute || mad[31] != 3 }}),
 			finding.Unknown, "0xffff", "segment 4 came when the next was 3")
 	})
 }
@@ -195,19 +195,19 @@ func TestOtherDriversAndSAs(t *testing.T) {
 func TestATableThatFailsSpoilsNoMoreThanItMust(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
-	noManagers := relay{send: func(mad *sa.MAD) bool { return attributeOf(mad) != query.ManagerTable.Attribute }}
+	noManagers := relay{send: func(mad *sa.MAD) bool { return attributeOf(mad) != record.Managers.Attribute }}
 	want(t, judge(t, s.readBehind(t, noManagers, "sa.retries = 0"), Options{}), finding.Critical, truth, "no list of subnet managers")
 
 	// An SA that takes the question for port 0 at its word lists no adapter.
 	switchLID := s.readBehind(t, relay{}, "").Devices[0].LID
 	noAdapters := relay{send: func(mad *sa.MAD) bool {
-		if attributeOf(mad) == query.PKeyTable.Attribute {
+		if attributeOf(mad) == record.PKeys.Attribute {
 			mad[55] |= 1 // only this LID, that of a switch
 			binary.BigEndian.PutUint16(mad[56:], switchLID)
 		}
 		return true
 	}}
-	want(t, judge(t, s.readBehind(t, noAdapters, lab.KeyConfig(t, 1)), Options{}), finding.Unknown, "0xffff", "no list of P_Keys")
+	want(t, judge(t, s.readBehind(t, noAdapters, lab.KeyConfig(t, 1)), Options{}), finding.Unknown, "0xffff", "no list of the ports in each partition")
 
 	var refused sync.Map // the IDs of the requests with a key
 	refusesKey := relay{
@@ -241,6 +241,6 @@ Hca 1 "n0"
 	f.StartStandby()
 	f.SM.Sweep()
 	report := judge(t, site{f}.readBehind(t, relay{}, ""), Options{})
-	want(t, report, report.Severity, "", "master: in the switch sm, LID", "priority 10 standby: standby, LID",
+	want(t, report, report.Severity, "", "master: in the switch sm, LID", "priority 10; standby: standby, LID",
 		"A standby's partitions.conf has no effect while the switch is the master.")
 }

@@ -9,89 +9,119 @@ import (
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
+	"ipoib-agent/sa"
 )
 
-func (a *auditor) partition(v *view) *Partition {
-	p := &Partition{PKey: v.PKey.String(), Limited: v.limited, NoGroup: v.NoGroup, pkey: v.PKey}
-	if g := v.Group; g != nil {
-		p.Group = &Group{g.Rate.Gbps(), g.MTU.Bytes(), ipoib.FormatQKey(g.QKey), g.SL, fmt.Sprintf("0x%04x", g.MLID), g.Rate}
+func (a *auditor) partition(pkey sa.PKey) *Partition {
+	group, hasGroup := a.Group(pkey)
+	whole := a.ShowsIn(pkey, subnet.AllMembers)
+	p := &Partition{PKey: pkey.String(), Limited: a.isLimitedIn(pkey), NoGroup: hasGroup == subnet.No, pkey: pkey}
+	if group != nil {
+		p.Group = &Group{
+			Rate: group.Rate.Gbps(),
+			MTU:  group.MTU.Bytes(),
+			QKey: ipoib.FormatQKey(group.QKey),
+			SL:   group.SL,
+			MLID: fmt.Sprintf("0x%04x", group.MLID),
+			rate: group.Rate,
+		}
 	}
-	if v.Members == nil {
+	members := a.Members(pkey)
+	ports := a.shown(members.Ports)
+	if !a.ShowsIn(pkey, subnet.SomeMembers) {
+		// Single answers may still show that a member is out.
+		a.classify(p, keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))
 		return p
 	}
-	a.notePartialView(v)
-	if v.whole() { // a rate is safe only if it suits every member
-		p.safe, p.repairedRate = subnet.Group{Rate: v.ports.SafeRate(), MTU: v.ports.SafeMTU()}, a.repairedRate(v.ports)
-		p.SafeRate, p.SafeMTU = p.safe.Rate.Gbps(), p.safe.MTU.Bytes()
+	if whole { // a rate is safe only if it suits every member
+		p.safe = subnet.Group{Rate: members.SafeRate(), MTU: members.SafeMTU()}
+		p.SafeRate = p.safe.Rate.Gbps()
+		p.SafeMTU = p.safe.MTU.Bytes()
+		p.repairedRate = a.repairedRate(members)
 	}
-	ports := a.shown(v.ports.Ports)
 	p.Members = new(len(ports))
-	if v.Group != nil {
-		a.classify(v, ports, p)
+	if group != nil {
+		a.classify(p, ports)
+		p.In = new(len(ports) - len(p.Out) - len(p.Unknown))
+		p.AllOut = whole && p.Unknown == nil
+		p.Out = ifKnown(p.Out, p.AllOut)
 	}
 	if len(a.Nodes) > 0 {
 		for _, port := range ports {
-			p.Ports = append(p.Ports, a.describeMember(v, port))
+			p.Ports = append(p.Ports, a.describeMember(port, pkey))
 		}
 	}
-	if a.Try != (subnet.Group{}) {
-		a.try(v, p)
+	if a.tries() {
+		a.try(p)
 	}
 	return p
 }
 
-// classify divides ports into in, out and unknown.
-func (a *auditor) classify(v *view, ports []*subnet.Port, p *Partition) {
-	joined, joinedNames := map[subnet.Machine]bool{}, map[string]bool{}
-	for _, port := range v.ports.Ports {
-		if v.members[port.GUID].Joined == subnet.Yes {
-			joined[a.MachineOf(port)], joinedNames[subnet.HostOf(port.Node)] = true, true
-		}
+// isLimitedIn reports whether members are hidden because the viewpoint is a limited one.
+func (a *auditor) isLimitedIn(pkey sa.PKey) bool {
+	return slices.Contains(a.OwnPKeys(), pkey) && !a.From.IsFull(pkey) && !a.ShowsIn(pkey, subnet.AllMembers)
+}
+
+// classify sorts out those of some members that are not safely in the group.
+func (a *auditor) classify(p *Partition, ports []*subnet.Port) {
+	group, _ := a.Group(p.pkey)
+	if group == nil {
+		return
 	}
-	p.In = new(0)
+	var out []*subnet.Port
 	for _, port := range ports {
-		switch v.members[port.GUID].Joined {
+		switch a.Standing(port.GUID, p.pkey).Joined {
 		case subnet.Yes:
-			*p.In++
-			if reason := v.Group.Refuses(port); reason != "" {
+			if reason := group.Refuses(port); reason != "" {
 				p.AtRisk = append(p.AtRisk, a.describe(port, reason))
 			}
 		case subnet.No:
-			out := a.describe(port, v.whyOut(port))
-			out.HostIsIn, out.nameIsIn = joined[a.MachineOf(port)], out.Host != "" && joinedNames[out.Host]
-			p.Out = append(p.Out, out)
+			out = append(out, port)
 		default:
 			p.Unknown = append(p.Unknown, a.describe(port, ""))
 		}
 	}
-	slices.SortStableFunc(p.Out, func(a, b Port) int { return int(a.cause() - b.cause()) })
-	p.AllOut = v.whole() && p.Unknown == nil
-	p.Out = ifKnown(p.Out, p.AllOut)
-}
-
-// whyOut explains the SA's answer that a port is not in the group.
-func (v *view) whyOut(port *subnet.Port) mcast.Reason {
-	return cmp.Or(v.Group.Refuses(port), subnet.NotJoined)
+	hasJoined := func(port *subnet.Port) bool { return a.Standing(port.GUID, p.pkey).Joined == subnet.Yes }
+	names := map[string]bool{} // thousands of clones may have one name
+	nameIsIn := func(host string) bool {
+		if _, known := names[host]; !known {
+			names[host] = slices.ContainsFunc(a.PortsOf(host), hasJoined)
+		}
+		return names[host]
+	}
+	for _, port := range out {
+		described := a.describe(port, a.WhyOut(port, p.pkey))
+		described.HostIsIn = slices.ContainsFunc(a.Siblings(port), hasJoined)
+		described.nameIsIn = nameIsIn(described.Host)
+		p.Out = append(p.Out, described)
+	}
+	slices.SortStableFunc(p.Out, func(a, b Port) int { return cmp.Compare(a.cause(), b.cause()) })
 }
 
 // try finds the ports that another rate or MTU would lock out.
-func (a *auditor) try(v *view, p *Partition) {
-	live := *cmp.Or(v.Group, new(subnet.Group))
-	tried := subnet.Group{Rate: cmp.Or(a.Try.Rate, live.Rate), MTU: cmp.Or(a.Try.MTU, live.MTU)}
-	all := v.ports.LockedOut(tried)
+func (a *auditor) try(p *Partition) {
+	tried := a.Try
+	if group, _ := a.Group(p.pkey); group != nil {
+		tried.Rate = cmp.Or(tried.Rate, group.Rate)
+		tried.MTU = cmp.Or(tried.MTU, group.MTU)
+	}
+	all := a.Members(p.pkey).LockedOut(tried)
 	for _, port := range a.shown(all) {
 		p.LockedOut = append(p.LockedOut, a.describe(port, tried.Refuses(port)))
 	}
 	p.othersLockedOut = len(all) - len(p.LockedOut)
-	p.LockedOut = ifKnown(p.LockedOut, (a.Try.Rate == 0 || p.safe.Rate != 0) && (a.Try.MTU == 0 || p.safe.MTU != 0))
+	knowsRates := a.Try.Rate == 0 || p.safe.Rate != 0
+	knowsMTUs := a.Try.MTU == 0 || p.safe.MTU != 0
+	p.LockedOut = ifKnown(p.LockedOut, knowsRates && knowsMTUs)
 }
 
 // repairedRate returns the highest rate that all ports could join if no link
 // were degraded, or 0 if that is not known.
-func (a *auditor) repairedRate(members subnet.PortSet) (slowest rate.Rate) {
+func (a *auditor) repairedRate(members subnet.PortSet) rate.Rate {
 	if members.SafeRate() == 0 {
 		return 0
 	}
+	var slowest rate.Rate
 	for _, port := range members.Ports {
 		best := port.Link.Rate
 		if a.Degraded(port.Link, port.Possible) {
@@ -104,15 +134,15 @@ func (a *auditor) repairedRate(members subnet.PortSet) (slowest rate.Rate) {
 	return slowest
 }
 
-// A cause is what some ports have in common. The worst is first.
+// A cause is why some ports are out of a group. The worst is first.
 type cause int
 
 const (
 	tooSlow cause = iota
 	mtuTooSmall
 	notJoined
-	refusedSpare // cannot join, but its host is in
-	spare        // has not joined, but its host is in
+	refusedSpare // the port cannot join, but another port of its host is in the group
+	spare        // the port has not joined, but another port of its host has
 )
 
 func (p *Port) cause() cause {
@@ -131,28 +161,41 @@ func (p *Port) cause() cause {
 }
 
 func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) Port {
-	p := Port{End: a.portEnd(port), Reason: reason, Rate: port.Link.Rate.Gbps(), Link: port.Link.Name, MTU: port.MTU.Bytes(), degraded: a.Degraded(port.Link, port.Possible)}
+	p := Port{
+		End:      a.portEnd(port),
+		Reason:   reason,
+		Rate:     port.Link.Rate.Gbps(),
+		Link:     port.Link.Name,
+		MTU:      port.MTU.Bytes(),
+		degraded: a.Degraded(port.Link, port.Possible),
+		booting:  port.HasFactoryDescription(),
+	}
 	if peer := port.Peer; peer.NodeGUID != 0 {
-		p.Peer, p.PeerGUID, p.PeerPort, p.peerLabel = peer.Node, peer.NodeGUID.String(), peer.Number, a.Label(peer.Node, peer.NodeGUID)
+		p.Peer = peer.Node
+		p.PeerGUID = peer.NodeGUID.String()
+		p.PeerPort = peer.Number
+		p.peerLabel = a.Label(peer.Node, peer.NodeGUID)
 	}
 	return p
 }
 
 // describeMember is describe for a port that may be healthy.
-func (a *auditor) describeMember(v *view, port *subnet.Port) Port {
-	p, m := a.describe(port, ""), v.members[port.GUID]
-	p.Membership = map[subnet.Answer]string{subnet.Yes: "full", subnet.No: "limited"}[m.Full]
-	switch {
-	case v.NoGroup:
-		p.In, p.Reason = new(false), subnet.NoGroup
-	case v.Group != nil && m.Joined == subnet.No:
-		p.In, p.Reason = new(false), v.whyOut(port)
-	case m.Joined == subnet.Yes:
-		p.In = new(true)
+func (a *auditor) describeMember(port *subnet.Port, pkey sa.PKey) Port {
+	p := a.describe(port, a.WhyOut(port, pkey))
+	standing := a.Standing(port.GUID, pkey)
+	p.Membership = map[subnet.Answer]string{subnet.Yes: "full", subnet.No: "limited"}[standing.Full]
+	if standing.Joined != subnet.Unknown {
+		p.In = new(standing.Joined == subnet.Yes)
 	}
 	return p
 }
 
 func (a *auditor) portEnd(port *subnet.Port) End {
-	return End{port.Node, subnet.HostOf(port.Node), port.GUID.String(), port.Number, a.Label(port.Node, port.GUID)}
+	return End{
+		Node:   port.Node,
+		Host:   subnet.HostOf(port.Node),
+		GUID:   port.GUID.String(),
+		Number: port.Number,
+		label:  a.Label(port.Node, port.GUID),
+	}
 }

@@ -9,50 +9,182 @@ import (
 
 	"ipoib-agent/internal/base/glob"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
 )
 
-// A Pattern is a glob for host names or node descriptions.
-type Pattern string
+// A Pattern is one value of --node: a list of ports, as the expect file writes it, or
+// a glob for host names and node descriptions.
+type Pattern struct {
+	text   string
+	isGlob bool
 
-var hostRange = regexp.MustCompile(`\[[\d,-]*(\d\d|,)[\d,-]*\]`)
-
-// ParsePattern checks a glob.
-func ParsePattern(s string) (Pattern, error) {
-	if s = strings.TrimSpace(s); !glob.Valid(s) {
-		return "", fmt.Errorf("%q is not a glob such as 'gpu1*'", s)
-	}
-	if r := hostRange.FindString(s); r != "" {
-		return "", fmt.Errorf("%q looks like a host list, but in a glob %s matches only one character; use * and ?, or repeat --node", s, r)
-	}
-	return Pattern(strings.ToLower(s)), nil
+	hosts map[string][]listedHost // by hostlist.Key
+	guids []sa.GUID
 }
 
-func (p Pattern) matches(description string) bool {
-	host, _, _ := strings.Cut(description, " ")
-	return glob.Match(string(p), description) || glob.Match(string(p), host) || glob.Match(string(p), hostlist.Key(host)) ||
-		hostlist.IsName(string(p)) && strings.EqualFold(hostlist.Key(string(p)), host)
+// A listedHost is one name of a list, with the adapter that the list gives it.
+type listedHost struct {
+	name     string
+	selector expectfile.Selector
+}
+
+var (
+	// globSign matches what only a glob has. A space is part of a description, unless it follows a comma.
+	globSign = regexp.MustCompile(`[*?\\]|\[[^]]*[^],\d\s-][^]]*]|[^,\s]\s`)
+	// hostRange matches what only a host list has. In a glob it would stand for one character.
+	hostRange = regexp.MustCompile(`\[[\d,-]*(\d\d|,)[\d,-]*]`)
+)
+
+// ParsePattern reads a value of --node.
+func ParsePattern(s string) (Pattern, error) {
+	p := Pattern{text: strings.TrimSpace(s)}
+	if !globSign.MatchString(p.text) {
+		selectors, err := expectfile.ParsePorts(p.text)
+		if err == nil {
+			p.addList(selectors)
+			return p, nil
+		}
+		if strings.ContainsAny(p.text, ",:") || hostRange.MatchString(p.text) {
+			return p, err
+		}
+	}
+	if !glob.Valid(p.text) {
+		return p, fmt.Errorf("%q is not a glob such as 'gpu1*', or a host list such as 'gpu[01-16]'", p.text)
+	}
+	if numbers := hostRange.FindString(p.text); numbers != "" {
+		return p, fmt.Errorf("%q mixes a glob with a host list; in a glob, %s would match only one character", p.text, numbers)
+	}
+	p.isGlob = true
+	return p, nil
+}
+
+func (p *Pattern) addList(selectors []expectfile.Selector) {
+	p.hosts = map[string][]listedHost{}
+	for _, selector := range selectors {
+		if selector.GUID != 0 {
+			p.guids = append(p.guids, selector.GUID)
+		}
+		for _, name := range selector.Hosts {
+			key := hostlist.Key(name)
+			p.hosts[key] = append(p.hosts[key], listedHost{name, selector})
+		}
+	}
+}
+
+// matches takes a description, or only a host's name. A number of 0 is any port of the adapter.
+func (p Pattern) matches(description string, number int) bool {
+	host, rest, _ := strings.Cut(description, " ")
+	if p.isGlob {
+		return glob.Match(p.text, description) || glob.Match(p.text, host) || glob.Match(p.text, hostlist.Key(host))
+	}
+	return slices.ContainsFunc(p.hosts[hostlist.Key(host)], func(listed listedHost) bool {
+		if strings.Contains(listed.name, ".") && strings.Contains(host, ".") && !strings.EqualFold(listed.name, host) {
+			return false
+		}
+		if number == 0 {
+			return rest == "" || listed.selector.Fits(subnet.AdapterOf(description), listed.selector.Number)
+		}
+		return listed.selector.Fits(subnet.AdapterOf(description), number)
+	})
+}
+
+func (p Pattern) matchesPort(port *subnet.Port) bool {
+	return slices.Contains(p.guids, port.GUID) || p.matches(port.Node, port.Number)
 }
 
 // Patterns add up. With none, everything matches.
 type Patterns []Pattern
 
-// Match reports whether a node description, or the host that it names, is wanted.
-func (all Patterns) Match(description string) bool {
-	return len(all) == 0 || slices.ContainsFunc(all, func(p Pattern) bool { return p.matches(description) })
+func (all Patterns) matchPort(port *subnet.Port) bool {
+	return len(all) == 0 || slices.ContainsFunc(all, func(p Pattern) bool { return p.matchesPort(port) })
 }
 
 func (all Patterns) String() string {
 	quoted := make([]string, len(all))
 	for i, p := range all {
-		quoted[i] = strconv.Quote(string(p))
+		quoted[i] = strconv.Quote(p.text)
 	}
 	return strings.Join(quoted, " or ")
 }
 
-// clause returns words and the patterns, or nothing if there are none.
+// clause returns some words and the patterns, or nothing if there are no patterns.
 func (all Patterns) clause(words string) string {
 	if len(all) == 0 {
 		return ""
 	}
 	return words + " " + all.String()
+}
+
+// wanted returns a test of whether a description, or the name of a host, was asked for.
+// A pattern may give a port by its GUID, so the fabric's own ports tell too.
+func (o Options) wanted(m *subnet.Model) func(description string) bool {
+	if len(o.Nodes) == 0 {
+		return func(string) bool { return true }
+	}
+	known := map[string]bool{}
+	for _, port := range o.shown(o.portsNowAndEarlier(m)) {
+		known[port.Node] = true
+		known[hostlist.Key(subnet.HostOf(port.Node))] = true
+	}
+	return func(description string) bool {
+		isHost := !strings.Contains(description, " ") && description != ""
+		return known[description] && description != "" || isHost && known[hostlist.Key(description)] ||
+			slices.ContainsFunc(o.Nodes, func(p Pattern) bool { return p.matches(description, 0) })
+	}
+}
+
+func (o Options) portsNowAndEarlier(m *subnet.Model) []*subnet.Port {
+	if o.Since == nil {
+		return m.Ports
+	}
+	return slices.Concat(m.Ports, o.Since.Ports)
+}
+
+// checkPatterns refuses a pattern that matches nothing, since it may be mistyped.
+func (a *auditor) checkPatterns() error {
+	if len(a.Nodes) == 0 || !a.Shows(subnet.SomePorts) {
+		return nil
+	}
+	ports, expected := a.portsNowAndEarlier(a.Model), a.expectedHosts()
+	for _, pattern := range a.Nodes {
+		isExpected := slices.ContainsFunc(expected, func(host string) bool { return pattern.matches(host, 0) })
+		if !isExpected && !slices.ContainsFunc(ports, pattern.matchesPort) {
+			return fmt.Errorf("no host or node description that this port can see matches %q; "+
+				"a host that is down is not on the fabric", pattern.text)
+		}
+	}
+	return nil
+}
+
+// notFound returns what the lists of --node name, and the fabric does not have. It leaves
+// out the expected hosts, since their own verdict says so.
+func (a *auditor) notFound() []string {
+	if len(a.Nodes) == 0 || !a.Shows(subnet.SomePorts) {
+		return nil
+	}
+	expected := map[string]bool{}
+	for _, host := range a.expectedHosts() {
+		expected[hostlist.Key(host)] = true
+	}
+	var names []string
+	for _, pattern := range a.Nodes {
+		found := map[string]bool{}
+		for _, port := range keep(a.portsNowAndEarlier(a.Model), pattern.matchesPort) {
+			host, _, _ := strings.Cut(port.Node, " ")
+			found[hostlist.Key(host)] = true
+		}
+		for key, listed := range pattern.hosts {
+			if !found[key] && !expected[key] {
+				names = append(names, listed[0].name)
+			}
+		}
+		for _, guid := range pattern.guids {
+			if a.Port(guid) == nil {
+				names = append(names, guid.String())
+			}
+		}
+	}
+	return names
 }

@@ -1,11 +1,12 @@
 package audit
 
 import (
-	"encoding/json"
 	"io"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
@@ -15,38 +16,36 @@ import (
 // A Report is the fabric as one port sees it. What is not known is left out of
 // the JSON, so an empty list always means "none".
 type Report struct {
-	Summary  string           `json:"summary"`
-	Severity finding.Severity `json:"severity"`
-	Findings []Finding        `json:"findings"` // the parts of the Summary
-	Device   string           `json:"device"`
-	Port     int              `json:"port"`
+	Summary  string            `json:"summary"`
+	Severity finding.Severity  `json:"severity"`
+	Findings []finding.Finding `json:"findings"` // the parts of the Summary
+	Device   string            `json:"device"`
+	Port     int               `json:"port"`
 
-	Missing   []MissingHost    `json:"missing,omitzero"`    // the expected hosts that have no IPoIB
+	Unmet     []expect.Entry   `json:"unmet,omitzero"`      // how the fabric differs from what is expected
+	Unjudged  []expect.Entry   `json:"unjudged,omitzero"`   // and where that cannot be told
+	Missing   []MissingHost    `json:"missing,omitzero"`    // the hosts of the short form that have no IPoIB
 	Uncertain []MissingHost    `json:"uncertain,omitempty"` // and those of which that cannot be told
 	Changes   []changes.Change `json:"changes,omitzero"`
 
 	Partitions    []*Partition   `json:"partitions,omitzero"`
 	DegradedLinks []DegradedLink `json:"degraded_links,omitzero"`
+	SilentPorts   []End          `json:"silent_ports,omitempty"` // switch ports that are up with nobody behind them
 	Multicast     *Multicast     `json:"multicast,omitempty"`
 	Managers      []Manager      `json:"subnet_managers,omitempty"`
 	Differences   []Difference   `json:"differences,omitzero"`
 	NotCompared   []Difference   `json:"not_compared,omitempty"`
 
-	Notes   []string  `json:"notes"`
-	Caveats []Finding `json:"caveats,omitempty"` // the Notes, with their codes
+	Notes   []string          `json:"notes"`
+	Caveats []finding.Finding `json:"caveats,omitempty"` // the Notes, with their codes
 
 	options            Options
 	adapters, switches int
-	standsBy           bool     // a subnet manager could take over
-	alsoElsewhere      []string // the Missing that are also in a partition out of view
-	unconfirmed        bool     // the SM may have restarted during the run
-}
-
-// A Finding is a few words with a code. It has no capital and no full stop.
-type Finding struct {
-	Code     string           `json:"code"`
-	Severity finding.Severity `json:"severity"`
-	Message  string           `json:"message"`
+	hasStandby         bool // a subnet manager could take over
+	showsAll           bool // also the partitions that the viewpoint is not in
+	verdict            *expect.Verdict
+	isolation          string // what the proof of isolation found, if that is no fault
+	hosts              candidates
 }
 
 // A Partition is one broadcast group, and the adapter ports that belong in it.
@@ -62,7 +61,7 @@ type Partition struct {
 	NoGroup   bool    `json:"no_group,omitzero"` // the SA said so
 	Out       []Port  `json:"out,omitzero"`
 	Unknown   []Port  `json:"unknown,omitempty"`
-	AtRisk    []Port  `json:"at_risk,omitempty"` // in, but would not be admitted again
+	AtRisk    []Port  `json:"at_risk,omitempty"` // in the group, but would not be admitted again
 	LockedOut []Port  `json:"locked_out,omitzero"`
 	Ports     []Port  `json:"ports,omitempty"` // all that --node names
 
@@ -71,8 +70,8 @@ type Partition struct {
 
 	pkey            sa.PKey
 	safe            subnet.Group
-	repairedRate    rate.Rate // the safe rate, were every degraded link repaired
-	othersLockedOut int       // of the ports that --node leaves out
+	repairedRate    rate.Rate // what the safe rate would be if no link were degraded
+	othersLockedOut int       // how many ports that --node leaves out would be locked out
 }
 
 // A Group is a broadcast group as the SA has it.
@@ -100,7 +99,7 @@ type End struct {
 type Port struct {
 	End
 	Reason mcast.Reason `json:"reason,omitzero"`
-	// HostIsIn excuses a port that is out: another of its host is in.
+	// HostIsIn excuses a port that is out: another port of its host is in the group.
 	HostIsIn bool    `json:"host_is_in,omitzero"`
 	Rate     float64 `json:"rate_gbps,omitzero"`
 	Link     string  `json:"link,omitzero"`
@@ -115,12 +114,9 @@ type Port struct {
 
 	peerLabel string
 	degraded  bool
+	booting   bool // it still has the description from the factory
 	nameIsIn  bool // a port in the group has the same host name, though it may be a clone
 }
 
 // WriteJSON writes the report as one JSON object.
-func (r *Report) WriteJSON(w io.Writer) error {
-	e := json.NewEncoder(w)
-	e.SetIndent("", "  ")
-	return e.Encode(r)
-}
+func (r *Report) WriteJSON(w io.Writer) error { return page.WriteJSON(w, r) }

@@ -106,7 +106,7 @@ func read(t *testing.T, host agent.Host, cfg *config.Config, needs live.Options)
 
 func judge(t *testing.T, s *subnet.Snapshot, o Options) *Report {
 	t.Helper()
-	report, err := Judge(s, o)
+	report, err := Judge(subnet.NewModel(s), o)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -116,6 +116,20 @@ func judge(t *testing.T, s *subnet.Snapshot, o Options) *Report {
 		}
 	}
 	return report
+}
+
+func nodes(text string) Patterns {
+	pattern, err := ParsePattern(text)
+	if err != nil {
+		panic(err)
+	}
+	return Patterns{pattern}
+}
+
+// hostList is the list of a fabric that stays as it is for the second look.
+func hostList(r *Report) (string, []string) {
+	list, _ := r.HostList(func() (*Report, error) { return r, nil })
+	return list.Hosts, list.Remarks
 }
 
 // outline gives the verdicts without the prose: "0xffff 2/4 node3:port_too_slow node4:?".

@@ -8,63 +8,69 @@ import (
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/changes"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
 )
+
+const sinceIsLater = "since_is_later"
 
 func (a *auditor) compareWithEarlier() error {
 	only := changes.Filter{PKey: a.PKey}
 	if len(a.Nodes) > 0 {
-		only.Nodes = a.Nodes.Match
+		only.Nodes = a.wanted(a.Model)
 	}
-	found, err := changes.Between(a.before, a.Model, only)
+	found, err := changes.Between(a.Since, a.Model, only)
 	if err != nil {
 		return fmt.Errorf("the earlier snapshot cannot be compared: %w", err)
 	}
-	switch {
-	case !a.Since.KnowsPorts():
-		a.notef("since_blind", finding.Unknown, "the earlier snapshot has no ports, so it is not known what has changed")
-	case !a.Since.ShowsAllPorts() || !a.ShowsAllPorts():
-		a.notef("since_partial", finding.Warning, "a port may have gone or come unseen, because not both snapshots show the whole fabric. "+
-			"Take them on a full member of 0xffff")
-	case !a.Since.IsWhole() || a.Since.Lacks(subnet.JoinsNotAsked):
-		a.notef("since_partial", finding.Warning, "the earlier snapshot lacks some answers, so some changes may be missing")
-	}
+	a.noteEarlierGaps()
+	seesAll := finding.Worst(a.report.Caveats) == finding.OK
 	if a.Since.Taken.After(a.Taken) {
-		a.notef("since_is_later", finding.Warning, "the snapshot to compare with is the later of the two, so each change is shown backwards")
+		a.note(finding.Finding{
+			Code:     sinceIsLater,
+			Severity: finding.Warning,
+			Message:  "the snapshot to compare with is the later of the two, so each change is shown backwards",
+			Hint:     "give the earlier file to --since, and the later one to --load",
+		})
 	}
-	a.report.Changes = ifKnown(found, !a.report.hasCaveat(finding.Unknown) && !a.report.hasCaveat(finding.Warning))
+	a.report.Changes = ifKnown(found, seesAll)
 	return nil
 }
 
-// changeFindings counts the changes for the worse. It names a single one, or a switch that is gone.
-func (r *Report) changeFindings() []Finding {
+func (a *auditor) noteEarlierGaps() {
+	lacksJoins := func(pkey sa.PKey) bool { return !a.Since.ShowsIn(pkey, subnet.SomeMembers) }
+	switch {
+	case !a.Since.Shows(subnet.SomePorts):
+		a.notef("since_blind", finding.Unknown, "the earlier snapshot has no ports, so it is not known what has changed")
+	case !a.Since.Shows(subnet.AllPorts) || !a.Shows(subnet.AllPorts):
+		a.note(finding.Finding{
+			Code:     "since_partial",
+			Severity: finding.Warning,
+			Message:  "a port may have gone or come unseen, because not both snapshots show the whole fabric",
+			Hint:     "take them on a full member of 0xffff",
+		})
+	case !a.Since.IsWhole() || slices.ContainsFunc(a.Since.OwnPKeys(), lacksJoins) || a.Since.IsFromSA() != a.IsFromSA():
+		a.notef("since_partial", finding.Warning, "one of the snapshots lacks some answers, so some changes may be missing")
+	}
+	hidden := func(c subnet.Cable) bool { return !a.WouldShowCable(c) }
+	if a.Shows(subnet.AllPorts|subnet.Links) && slices.ContainsFunc(a.Since.Cables, hidden) {
+		a.notef("since_partial", finding.Warning, "a cable between switches may have gone unseen, because the SA does not show all cables")
+	}
+}
+
+// sayChanges counts the changes for the worse. It names a single one, or a switch that is gone.
+func (a *auditor) sayChanges() {
 	const longest = 60
-	worse := keep(r.Changes, func(c changes.Change) bool { return c.Worse })
+	worse := keep(a.report.Changes, func(c changes.Change) bool { return c.Worse })
+	if len(worse) == 0 {
+		return
+	}
 	words := text.Count(len(worse), "change", "changes") + " for the worse"
-	switch gone := slices.IndexFunc(worse, func(c changes.Change) bool { return c.Kind == changes.SwitchGone }); {
-	case len(worse) == 0:
-		return nil
+	gone := slices.IndexFunc(worse, func(c changes.Change) bool { return c.Kind == changes.SwitchGone })
+	switch {
 	case len(worse) == 1 && len(worse[0].Message) <= longest:
 		words = worse[0].Message
 	case gone >= 0:
 		words += " (" + worse[gone].Switch + " is gone)"
 	}
-	return []Finding{{"changed", finding.Warning, words}}
-}
-
-func (t *textWriter) changes() {
-	if t.options.Since == nil {
-		return
-	}
-	since := t.options.Since.Taken.UTC().Format("2006-01-02 15:04:05 MST")
-	switch {
-	case len(t.Changes) > 0:
-		t.paragraphf("", "Since %s:", since)
-	case t.Changes == nil:
-		t.paragraphf("", "No change since %s was seen, but see the notes.", since)
-	default:
-		t.paragraphf("", "Nothing has changed since %s%s.", since, t.options.Nodes.clause(" for the ports that match"))
-	}
-	for _, c := range t.Changes {
-		t.wrapf("  ", "%s", c.Message)
-	}
+	a.say("changed", finding.Warning, words)
 }

@@ -12,130 +12,205 @@ import (
 )
 
 // conclude sets the findings, the severity, and the one line that sums the report up.
+// The findings come in the order in which they matter.
 func (a *auditor) conclude() {
 	r := a.report
-	r.Findings = []Finding{}
-	say := func(code string, severity finding.Severity, found bool, words string) {
-		if found {
-			r.Findings = append(r.Findings, Finding{code, severity, words})
-		}
-	}
-	count := func(code string, severity finding.Severity, n int, one, many string) {
-		say(code, severity, n > 0, text.Count(n, one, many))
-	}
-	missing := map[string]bool{} // their ports are not counted a second time
-	for _, m := range r.Missing {
-		missing[hostlist.Key(m.Host)] = true
-	}
-	out := func(p *Partition) []Port {
-		return keep(p.Out, func(port Port) bool { return !missing[hostlist.Key(port.Host)] })
-	}
-	refusal := finding.Critical
-	if a.Expect != nil { // then only the expected hosts may drain a node
-		refusal = finding.Warning
-	}
-	count("hosts_missing", finding.Critical, len(r.Missing), "expected host has no IPoIB", "expected hosts have no IPoIB")
-	count("cannot_join", refusal, r.count(out, tooSlow, mtuTooSmall), "port cannot join", "ports cannot join")
-	count("locked_out", finding.Critical, r.count(func(p *Partition) []Port { return p.LockedOut }, tooSlow, mtuTooSmall),
-		"port would be locked out", "ports would be locked out")
-	r.Findings = append(append(r.Findings, a.missingGroups()...), a.outsiders()...)
-	count("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
-	say("key_ignored", finding.Unknown, a.Lacks(subnet.KeyIgnored), "the SA does not accept the key")
-	say("sm_restarted", finding.Unknown, a.Lacks(subnet.ManagerRestarted), "the subnet manager restarted during the run")
-	say("answers_missing", finding.Unknown, r.hasCaveat(finding.Unknown, subnet.KeyIgnored, subnet.ManagerRestarted), "answers from the SA are missing")
-	r.Findings = append(append(r.Findings, r.changeFindings()...), a.lossFindings()...)
-	count("not_joined", finding.Warning, r.count(out, notJoined), "port has not joined", "ports have not joined")
-	count("spare_cannot_join", finding.Warning, r.count(out, refusedSpare), "spare port cannot join", "spare ports cannot join")
-	count("at_risk", finding.Warning, r.count(func(p *Partition) []Port { return p.AtRisk }, tooSlow, mtuTooSmall),
-		"port could not join again", "ports could not join again")
-	count("links_degraded", finding.Warning, len(r.DegradedLinks), "link is degraded", "links are degraded")
-	say("multicast_nearly_full", finding.Warning, r.Multicast != nil && r.Multicast.NearlyFull, "multicast LIDs are running out")
-	count("file_differs", finding.Warning, len(r.Differences), "difference from the file", "differences from the file")
-	partial := r.hasCaveat(finding.Warning, subnet.JoinsNotAsked, onlyJoined)
-	say("partial_view", finding.Warning, partial, "the view is partial")
-	say("needs_key", finding.Warning, !partial && r.hasCaveat(finding.Warning), "without the SA's key, not all is asked about each partition")
+	r.Findings = []finding.Finding{}
+	a.sayUnmet(finding.Critical)
+	a.sayRefusals()
+	a.sayMissingGroups()
+	a.sayOutsiders()
+	a.sayUnjudged()
+	a.sayCaveats(finding.Unknown)
+	a.sayUnmet(finding.Warning)
+	a.sayChanges()
+	a.sayLosses()
+	a.sayLesserFaults()
+	a.sayCaveats(finding.Warning)
 
 	var words []string
 	for _, f := range r.Findings {
 		words = append(words, f.Message)
-		if f.Severity.Outranks(r.Severity) {
-			r.Severity = f.Severity
-		}
 	}
 	if words == nil {
-		words = []string{"no host" + a.Nodes.clause(" that matches") + " is out of its group"}
+		words = []string{a.allIsWell()}
 	}
-	if a.Try != (subnet.Group{}) && !slices.ContainsFunc(r.Partitions, (*Partition).mayLockOut) {
+	if a.tries() && r.Partitions != nil && !slices.ContainsFunc(r.Partitions, (*Partition).mayLockOut) {
 		words = append(words, "with "+describeTry(a.Try)+", no port would be locked out")
 	}
+	r.Severity = finding.Worst(r.Findings)
 	r.Summary = fmt.Sprintf("%v: %s", r.Severity, strings.Join(words, "; "))
+}
+
+func (a *auditor) allIsWell() string {
+	if a.Expect == nil {
+		return "no host" + a.Nodes.clause(" that matches") + " is out of its group"
+	}
+	subject := "the fabric"
+	if a.PKey != 0 {
+		subject = a.PKey.String()
+	}
+	return fmt.Sprintf("%s is as %s says%s", subject, text.Clean(a.Expect.Path), a.Nodes.clause(", for the hosts that match"))
+}
+
+func (a *auditor) say(code string, severity finding.Severity, words string) {
+	a.report.Findings = append(a.report.Findings, finding.Finding{Code: code, Severity: severity, Message: words})
+}
+
+// sayCount says nothing of a count of zero.
+func (a *auditor) sayCount(code string, severity finding.Severity, n int, one, many string) {
+	if n > 0 {
+		a.say(code, severity, text.Count(n, one, many))
+	}
+}
+
+func (a *auditor) sayRefusals() {
+	severity := finding.Critical
+	if a.ExpectHosts != nil { // then only the expected hosts may drain a node
+		severity = finding.Warning
+	}
+	a.sayCount("cannot_join", severity, a.countOut(tooSlow, mtuTooSmall), "port cannot join", "ports cannot join")
+	lockedOut := a.report.countPorts(func(p *Partition) []Port { return p.LockedOut })
+	a.sayCount("locked_out", finding.Critical, lockedOut, "port would be locked out", "ports would be locked out")
+}
+
+func (a *auditor) sayLesserFaults() {
+	r := a.report
+	atRisk := r.countPorts(func(p *Partition) []Port { return p.AtRisk })
+	a.sayCount("not_joined", finding.Warning, a.countOut(notJoined), "port has not joined", "ports have not joined")
+	a.sayCount("spare_cannot_join", finding.Warning, a.countOut(refusedSpare), "spare port cannot join", "spare ports cannot join")
+	a.sayCount("at_risk", finding.Warning, atRisk, "port could not join again", "ports could not join again")
+	a.sayCount("links_degraded", finding.Warning, len(r.DegradedLinks), "link is degraded", "links are degraded")
+	a.sayCount("ports_silent", finding.Warning, len(r.SilentPorts),
+		"switch port is up with nobody behind it", "switch ports are up with nobody behind them")
+	if r.Multicast != nil && r.Multicast.NearlyFull {
+		a.say("multicast_nearly_full", finding.Warning, "multicast LIDs are running out")
+	}
+	a.sayCount("file_differs", finding.Warning, len(r.Differences), "difference from the file", "differences from the file")
+}
+
+// caveatFindings has the caveats that the summary names one by one. It sums up the others.
+var caveatFindings = map[string]finding.Finding{
+	string(subnet.KeyIgnored):       {Code: "key_ignored", Message: "the SA does not accept the key"},
+	string(subnet.ManagerRestarted): {Code: "sm_restarted", Message: "the subnet manager restarted during the run"},
+	string(subnet.NotAMember):       {Code: "partial_view", Message: "this port cannot see the partition's group"},
+	string(subnet.JoinsNotAsked):    needsKey,
+	string(subnet.MembersNotAsked):  needsKey,
+	string(subnet.OnlyJoined):       needsKey,
+	string(subnet.LogSpared):        needsKey,
+	sinceIsLater:                    {Code: sinceIsLater, Message: "the snapshot of --since is the later one"},
+}
+
+var needsKey = finding.Finding{Code: "needs_key", Message: "without the SA's key, not all is asked about each partition"}
+
+func (a *auditor) sayCaveats(severity finding.Severity) {
+	general := finding.Finding{Code: "partial_view", Message: "the view is partial"}
+	if severity == finding.Unknown {
+		general = finding.Finding{Code: "answers_missing", Message: "answers from the SA are missing"}
+	}
+	said := map[string]bool{}
+	for _, caveat := range a.report.Caveats {
+		f, named := caveatFindings[caveat.Code]
+		if !named {
+			f = general
+		}
+		if caveat.Severity == severity && !said[f.Code] {
+			said[f.Code] = true
+			a.say(f.Code, severity, f.Message)
+		}
+	}
 }
 
 func (p *Partition) mayLockOut() bool {
 	return p.LockedOut == nil || len(p.LockedOut)+p.othersLockedOut > 0
 }
 
-// missingGroups passes over a partition that this host does not use for IP. It
-// may be meant only for RDMA.
-func (a *auditor) missingGroups() (findings []Finding) {
+// sayMissingGroups passes over a partition that this host does not use for IP, since
+// it may be meant only for RDMA.
+func (a *auditor) sayMissingGroups() {
 	const code = string(subnet.NoGroup)
 	switch {
+	case a.Expect != nil:
 	case a.report.hasNoGroup() && a.PKey != 0:
-		return []Finding{{code, finding.Critical, fmt.Sprintf("%v has no broadcast group", a.PKey)}}
+		a.say(code, finding.Critical, fmt.Sprintf("%v has no broadcast group", a.PKey))
 	case a.report.hasNoGroup():
-		return []Finding{{code, finding.Warning, "no partition of this port has a broadcast group"}}
-	}
-	for _, v := range a.views {
-		if v.NoGroup && !v.limited && slices.Contains(a.From.UsesIP, v.PKey) {
-			findings = append(findings, Finding{code, finding.Warning, fmt.Sprintf("%v has no broadcast group", v.PKey)})
+		a.say(code, finding.Warning, "no partition of this port has a broadcast group")
+	default:
+		for _, p := range a.report.Partitions {
+			if p.NoGroup && a.From.IsFull(p.pkey) && slices.Contains(a.From.UsesIP, p.pkey) {
+				a.say(code, finding.Warning, p.PKey+" has no broadcast group")
+			}
 		}
 	}
-	return findings
 }
 
 func (r *Report) hasNoGroup() bool {
-	return !slices.ContainsFunc(r.Partitions, func(p *Partition) bool { return !p.NoGroup })
+	return r.Partitions != nil && !slices.ContainsFunc(r.Partitions, func(p *Partition) bool { return !p.NoGroup })
 }
 
-func (r *Report) hasCaveat(severity finding.Severity, except ...subnet.GapKind) bool {
-	return slices.ContainsFunc(r.Caveats, func(f Finding) bool {
-		return f.Severity == severity && !slices.Contains(except, subnet.GapKind(f.Code))
+// countOut counts the ports that are out for one of some causes. It leaves out those
+// that the verdict on the expected hosts speaks for.
+func (a *auditor) countOut(causes ...cause) int {
+	if a.Expect != nil {
+		return 0
+	}
+	missing := map[string]bool{}
+	for _, m := range a.report.Missing {
+		missing[hostlist.Key(m.Host)] = true
+	}
+	return a.report.countPorts(func(p *Partition) []Port {
+		return keep(p.Out, func(port Port) bool {
+			return slices.Contains(causes, port.cause()) && !missing[hostlist.Key(port.Host)]
+		})
 	})
 }
 
-// count returns how many ports of one list have one of some causes. A port
-// counts once, in however many partitions it is listed.
-func (r *Report) count(list func(*Partition) []Port, causes ...cause) int {
+// countPorts counts a port once, in however many partitions it is listed.
+func (r *Report) countPorts(list func(*Partition) []Port) int {
 	guids := map[string]bool{}
 	for _, p := range r.Partitions {
 		for _, port := range list(p) {
-			if slices.Contains(causes, port.cause()) {
-				guids[port.GUID] = true
-			}
+			guids[port.GUID] = true
 		}
 	}
 	return len(guids)
 }
 
-// outsiders words each pattern of --node that has no port in the partition of --pkey.
-func (a *auditor) outsiders() (findings []Finding) {
-	v := a.views[0]
-	for _, pattern := range a.Nodes {
-		matches := func(port *subnet.Port) bool { return pattern.matches(port.Node) }
-		ports := keep(a.All().Ports, matches)
-		if a.PKey == 0 || v.Members == nil || len(ports) == 0 || slices.ContainsFunc(v.ports.Ports, matches) {
-			continue
-		}
-		hosts, words := subnet.HostsOf(ports), "is not a member of"
-		if v.OnlyJoined {
-			words = "is not in the group of"
-		} else if v.limited {
-			words = "is not a full member of"
-		}
-		if strings.ContainsAny(hosts, ",[") {
-			hosts = "each of " + hosts
-		}
-		findings = append(findings, Finding{string(notInPartition), finding.Warning, fmt.Sprintf("%s %s %v", hosts, words, a.PKey)})
+// sayOutsiders words the hosts of --node that are not on the fabric, or not in the partition of --pkey.
+func (a *auditor) sayOutsiders() {
+	if names := a.notFound(); names != nil {
+		a.say(string(subnet.Absent), finding.Warning, "this port does not see "+hostlist.Describe(names))
 	}
-	return findings
+	if a.PKey == 0 || len(a.Nodes) == 0 || !a.ShowsIn(a.PKey, subnet.SomeMembers) {
+		return
+	}
+	inside := map[subnet.Machine]bool{}
+	for _, port := range a.shown(a.Members(a.PKey).Ports) {
+		inside[a.MachineOf(port)] = true
+	}
+	var outside []*subnet.Port
+	for _, pattern := range a.Nodes {
+		ports := keep(a.All().Ports, pattern.matchesPort)
+		others := keep(ports, func(port *subnet.Port) bool { return !inside[a.MachineOf(port)] })
+		// A glob takes whichever hosts are in the partition, but a list means each of its hosts.
+		if !pattern.isGlob || len(others) == len(ports) {
+			outside = append(outside, others...)
+		}
+	}
+	if outside == nil {
+		return
+	}
+	words := "is not in the group of"
+	standing := a.Standing(outside[0].GUID, a.PKey)
+	switch {
+	case standing.Member == subnet.No:
+		words = "is not a member of"
+	case standing.Full == subnet.No:
+		words = "is not a full member of"
+	}
+	hosts := subnet.HostsOf(outside)
+	if strings.ContainsAny(hosts, ",[") {
+		hosts = "each of " + hosts
+	}
+	a.say(string(subnet.NotInPartition), finding.Warning, fmt.Sprintf("%s %s %v", hosts, words, a.PKey))
 }

@@ -1,95 +1,185 @@
 package audit
 
 import (
-	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-const (
-	columns = 80
-	maxRows = 10 // of one kind; more are given as a host list only
-)
-
-// WriteText writes the report for a person to read.
+// WriteText writes the report for a person to read. What is wrong comes first.
 func (r *Report) WriteText(w io.Writer) error {
-	t := &textWriter{Report: r, out: bufio.NewWriter(w)}
-	t.linef("%s", r.Summary) // one line, for a monitoring system
+	t := &textWriter{Report: r, Page: page.New(w)}
+	t.Linef("%s", r.Summary) // one line, for a monitoring system
+	t.expected()
+	t.changes()
+	t.partitions()
+	t.links()
+	t.silentPorts()
+	t.differences()
 	if r.adapters > 0 {
 		t.census()
 	}
-	t.changes()
-	t.expected()
-	for _, p := range r.Partitions {
-		t.partition(p)
-	}
-	t.links()
 	t.multicast()
 	t.managers()
-	t.differences()
 	for _, note := range r.Notes {
-		t.paragraphf("", "Note: %s.", note)
+		t.Paragraphf("", "Note: %s.", note)
 	}
-	return t.out.Flush()
+	return t.Close()
 }
 
 type textWriter struct {
 	*Report
-	out   *bufio.Writer
-	hints finding.Hints
-}
-
-func (t *textWriter) linef(format string, args ...any) { fmt.Fprintf(t.out, format+"\n", args...) }
-
-// wrapf fills lines, and indents all but the first a little more.
-func (t *textWriter) wrapf(indent, format string, args ...any) {
-	fmt.Fprint(t.out, text.Wrap(fmt.Sprintf(format, args...), indent, indent+"  ", columns))
-}
-
-func (t *textWriter) paragraphf(indent, format string, args ...any) {
-	t.linef("")
-	t.wrapf(indent, format, args...)
+	*page.Page
 }
 
 func (t *textWriter) census() {
-	only := ""
-	if len(t.options.Nodes) > 0 {
-		only = fmt.Sprintf(" Only the ports that match %v are counted below.", t.options.Nodes)
+	counts := text.Count(t.adapters, "adapter port", "adapter ports") + " and " + text.Count(t.switches, "switch", "switches")
+	if t.Device == "" {
+		t.Paragraphf("", "The topology has %s.", counts)
+		return
 	}
-	t.paragraphf("", "%s/%d sees %s and %s. It cannot see ports that are down, or partitions that it is not in.%s",
-		t.Device, t.Port, text.Count(t.adapters, "adapter port", "adapter ports"), text.Count(t.switches, "switch", "switches"), only)
+	unseen := "ports that are down, or partitions that it is not in"
+	if t.showsAll {
+		unseen = "ports that are down, or the groups of partitions that it is not in"
+	}
+	t.Paragraphf("", "%s/%d sees %s. It cannot see %s.", t.Device, t.Port, counts, unseen)
+	if len(t.options.Nodes) > 0 {
+		t.Wrapf("", "Only the ports that match %v are counted above.", t.options.Nodes)
+	}
+}
+
+func (t *textWriter) expected() {
+	if t.options.ExpectHosts != nil && t.Missing != nil && len(t.Missing) == 0 {
+		t.Paragraphf("", "Each expected host%s has a port in a group.", t.options.Nodes.clause(" that matches"))
+	}
+	t.entries("Not as expected:", t.Unmet)
+	t.entries("Cannot be judged:", t.Unjudged)
+	if t.isolation != "" {
+		t.Paragraphf("", "%s", t.isolation)
+	}
+}
+
+// entries lists the first few of each code, so that one kind of fault hides no other.
+func (t *textWriter) entries(title string, entries []expect.Entry) {
+	if len(entries) > 0 {
+		t.Paragraphf("", "%s", title)
+	}
+	for _, alike := range groupBy(entries, func(e *expect.Entry) string { return e.Code }) {
+		shown := alike[:min(len(alike), page.MostRows)]
+		for i, entry := range shown {
+			t.Wrapf("  ", "%s: %s", entry.Code, entry.Message)
+			if i == len(shown)-1 || shown[i+1].Hint != entry.Hint {
+				t.Hint("    ", entry.Hint)
+			}
+		}
+		if len(alike) > len(shown) {
+			t.Linef("  %s: %s", alike[0].Code, text.Unlisted(len(alike)-len(shown)))
+		}
+	}
+}
+
+func (t *textWriter) changes() {
+	if t.options.Since == nil {
+		return
+	}
+	since := "the earlier topology"
+	if taken := t.options.Since.Taken; !taken.IsZero() {
+		since = taken.UTC().Format("2006-01-02 15:04:05 MST")
+	}
+	switch {
+	case len(t.Changes) > 0:
+		t.Paragraphf("", "Since %s:", since)
+	case t.Changes == nil:
+		t.Paragraphf("", "No change since %s was seen, but see the notes.", since)
+	default:
+		t.Paragraphf("", "Nothing has changed since %s%s.", since, t.options.Nodes.clause(" for the ports that match"))
+	}
+	for _, c := range t.Changes {
+		t.Wrapf("  ", "%s", c.Message)
+	}
+}
+
+func (t *textWriter) silentPorts() {
+	if len(t.SilentPorts) == 0 {
+		return
+	}
+	t.Paragraphf("", "%s, but nobody answers there:", text.Count(len(t.SilentPorts), "switch port is up", "switch ports are up"))
+	shown := t.SilentPorts[:min(len(t.SilentPorts), page.MostRows)]
+	for _, end := range shown {
+		t.Linef("  %s", end.place())
+	}
+	if rest := len(t.SilentPorts) - len(shown); rest > 0 {
+		t.Linef("  %s", text.Unlisted(rest))
+	}
+	t.Hint("  ", "the adapter at the other end may hang: follow the cable, and reset the adapter or restart its host")
+}
+
+func (t *textWriter) managers() {
+	if len(t.Managers) == 0 {
+		return
+	}
+	var words []string
+	for _, m := range t.Managers {
+		place := cmp.Or(m.Node, m.GUID)
+		if m.InSwitch {
+			place = "in the switch " + place
+		}
+		state := strings.ReplaceAll(string(m.State), "_", " ")
+		words = append(words, fmt.Sprintf("%s: %s, LID %d, priority %d", state, place, m.LID, m.Priority))
+	}
+	if !t.hasStandby {
+		words = append(words, "no standby")
+	}
+	t.Wrapf("", "Subnet managers: %s", strings.Join(words, "; "))
+	if t.Managers[0].InSwitch && len(t.Managers) > 1 {
+		t.Wrapf("  ", "A standby's partitions.conf has no effect while the switch is the master.")
+	}
 }
 
 func (t *textWriter) links() {
 	for _, alike := range groupBy(t.DegradedLinks, func(l *DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
-		t.paragraphf("", "%s at %s, though both ends can do %s:", text.Count(len(alike), "link runs", "links run"), alike[0].Link, alike[0].Possible)
+		t.Paragraphf("", "%s at %s, though both ends can do %s:", text.Count(len(alike), "link runs", "links run"), alike[0].Link, alike[0].Possible)
 		var hosts []string
 		rows := 0
 		for _, link := range alike {
-			switch host := link.Ends[0].Host; {
-			case len(alike) > maxRows && len(t.options.Nodes) == 0 && host != "":
+			host := link.Ends[0].Host
+			switch {
+			case len(alike) > page.MostRows && len(t.options.Nodes) == 0 && host != "":
 				hosts = append(hosts, host)
-			case rows < maxRows || len(t.options.Nodes) > 0:
+			case rows < page.MostRows || len(t.options.Nodes) > 0:
 				rows++
-				t.linef("  %s", places(link.Ends, " to "))
+				t.Linef("  %s", places(link.Ends, " to "))
 			}
 		}
 		if hosts != nil {
-			t.linef("  %s", hostlist.Describe(hosts))
+			t.Linef("  %s", hostlist.Describe(hosts))
 		}
 		if rest := len(alike) - rows - len(hosts); rest > 0 {
-			t.linef("  %s", text.Unlisted(rest))
+			t.Linef("  %s", text.Unlisted(rest))
 		}
 	}
 	if len(t.DegradedLinks) > 0 {
-		t.wrapf("  ", "hint: plug the cable in again, or replace it; `ibportstate` shows what each end allows")
+		t.Hint("  ", finding.Replug+"; `ibportstate` shows what each end allows")
 	}
+}
+
+var groupKinds = []struct {
+	kind  subnet.GroupKind
+	words string
+}{
+	{subnet.Broadcast, "broadcast"},
+	{subnet.IPv4, "IPv4"},
+	{subnet.SolicitedNode, "IPv6 solicited-node"},
+	{subnet.IPv6, "other IPv6"},
+	{subnet.NotIP, "not IP"},
 }
 
 func (t *textWriter) multicast() {
@@ -98,10 +188,7 @@ func (t *textWriter) multicast() {
 		return
 	}
 	var kinds []string
-	for _, k := range []struct {
-		kind  subnet.GroupKind
-		words string
-	}{{subnet.Broadcast, "broadcast"}, {subnet.IPv4, "IPv4"}, {subnet.SolicitedNode, "IPv6 solicited-node"}, {subnet.IPv6, "other IPv6"}, {subnet.NotIP, "not IP"}} {
+	for _, k := range groupKinds {
 		if n := m.Kinds[k.kind]; n > 0 {
 			kinds = append(kinds, text.Thousands(n)+" "+k.words)
 		}
@@ -110,58 +197,32 @@ func (t *textWriter) multicast() {
 	if m.Capacity > 0 {
 		lids = fmt.Sprintf("%s of the switches' %s multicast LIDs", text.Thousands(m.LIDs), text.Thousands(m.Capacity))
 	}
-	t.paragraphf("", "Multicast: %s (%s) on %s", text.Count(m.Groups, "group", "groups"), strings.Join(kinds, ", "), lids)
+	t.Wrapf("", "Multicast: %s (%s) on %s", text.Count(m.Groups, "group", "groups"), strings.Join(kinds, ", "), lids)
 	if m.NearlyFull {
-		t.wrapf("  ", "When no LID is left, no group can be made, and hosts that start then may get no IPoIB.")
-		t.wrapf("  ", "hint: %s", m.Hint)
+		t.Wrapf("  ", "When no LID is left, no group can be made, and hosts that start then may get no IPoIB.")
+		t.Hint("  ", m.Hint)
 	}
 }
 
 func (t *textWriter) differences() {
-	if t.options.File == nil {
+	if t.options.Rules == nil {
 		return
 	}
-	switch name := text.Clean(t.options.File.Name); {
+	name := text.Clean(t.options.Rules.Name)
+	switch {
 	case len(t.Differences) > 0:
-		t.paragraphf("", "The fabric differs from %s:", name)
+		t.Paragraphf("", "The fabric differs from %s:", name)
 	case t.adapters > 0:
-		t.paragraphf("", "No difference from %s was seen%s.", name, t.options.Nodes.clause(" for the ports that match"))
+		t.Paragraphf("", "No difference from %s was seen%s.", name, t.options.Nodes.clause(" for the ports that match"))
 	}
 	for _, d := range t.Differences {
-		t.wrapf("  ", "%v", d)
+		t.Wrapf("  ", "%v", d)
 	}
 	if len(t.NotCompared) > 0 {
-		t.paragraphf("", "Not compared:")
+		t.Paragraphf("", "Not compared:")
 	}
 	for _, d := range t.NotCompared {
-		t.wrapf("  ", "%v", d)
-	}
-}
-
-func (t *textWriter) expected() {
-	if t.options.Expect != nil && t.Missing != nil && len(t.Missing) == 0 {
-		t.paragraphf("", "Each expected host%s has a port in a group.", t.options.Nodes.clause(" that matches"))
-	}
-	t.hosts("with no IPoIB", t.Missing)
-	t.hosts("that cannot be judged", t.Uncertain)
-}
-
-func (t *textWriter) hosts(title string, hosts []MissingHost) {
-	if len(hosts) > 0 {
-		t.paragraphf("", "%s %s:", text.Count(len(hosts), "expected host", "expected hosts"), title)
-	}
-	for _, alike := range groupBy(hosts, (*MissingHost).words) {
-		t.wrapf("  ", "%s: %s", namesOf(alike), alike[0].words())
-		placed := keep(alike, func(m MissingHost) bool { return m.LastSeen != nil })
-		for _, atSwitch := range groupBy(placed, func(m *MissingHost) string { return m.LastSeen[0].label }) {
-			if len(atSwitch) > maxRows {
-				t.wrapf("    ", "%s: last seen at %s", namesOf(atSwitch), atSwitch[0].LastSeen[0].label)
-				continue
-			}
-			for _, m := range atSwitch {
-				t.wrapf("    ", "%s: last seen at %s", m.Host, places(m.LastSeen, " and "))
-			}
-		}
+		t.Wrapf("  ", "%v", d)
 	}
 }
 
@@ -180,7 +241,8 @@ func groupBy[T any, K comparable](items []T, key func(*T) K) [][]T {
 	for i := range items {
 		k := key(&items[i])
 		if _, seen := positions[k]; !seen {
-			positions[k], groups = len(groups), append(groups, nil)
+			positions[k] = len(groups)
+			groups = append(groups, nil)
 		}
 		groups[positions[k]] = append(groups[positions[k]], items[i])
 	}

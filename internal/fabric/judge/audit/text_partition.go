@@ -3,24 +3,80 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/mcast"
 )
 
+// partitions gives the details where something is wrong, or was asked for. The
+// other partitions get a line each or, if they are many, one sentence together.
+func (t *textWriter) partitions() {
+	const mostLines = 4
+	var quiet []*Partition
+	for _, p := range t.Partitions {
+		if len(t.Partitions) > 1 && len(t.options.Nodes) == 0 && !t.options.tries() && p.isQuiet() {
+			quiet = append(quiet, p)
+		} else {
+			t.partition(p)
+		}
+	}
+	if quiet == nil {
+		return
+	}
+	t.Linef("")
+	if len(quiet) <= mostLines {
+		for _, p := range quiet {
+			t.Wrapf("", "Partition %s: %s%s", p.PKey, p.headline(), p.groupInBrief())
+		}
+		return
+	}
+	for _, alike := range groupBy(quiet, func(p **Partition) bool { return (*p).NoGroup }) {
+		var pkeys []string
+		for _, p := range alike {
+			pkeys = append(pkeys, p.PKey)
+		}
+		state := "with no host out of the group"
+		if alike[0].NoGroup {
+			state = "with no broadcast group"
+		}
+		t.Wrapf("", "%s %s: %s", text.Count(len(alike), "partition", "partitions"), state, text.List(pkeys, page.MostRows))
+	}
+	t.Linef("--pkey shows one of them.")
+}
+
+// isQuiet reports whether a partition has nothing that needs a look.
+func (p *Partition) isQuiet() bool {
+	isFault := func(port Port) bool { return port.cause() != spare }
+	isKnown := p.NoGroup || p.Group != nil && p.Members != nil
+	return isKnown && p.Unknown == nil && p.AtRisk == nil && !slices.ContainsFunc(p.Out, isFault)
+}
+
+func (p *Partition) groupInBrief() string {
+	if p.Group == nil {
+		return ""
+	}
+	words := fmt.Sprintf(" (%v, MTU %d)", p.Group.rate, p.Group.MTU)
+	if len(p.Out) > 0 {
+		words += ", and a port of every host"
+	}
+	return words
+}
+
 func (t *textWriter) partition(p *Partition) {
 	if len(t.options.Nodes) > 0 && p.AllOut && *p.Members == 0 {
-		t.paragraphf("", "Partition %s: no port that matches is a member", p.PKey)
+		t.Paragraphf("", "Partition %s: no port that matches is a member", p.PKey)
 	} else {
-		t.paragraphf("", "Partition %s: %s", p.PKey, p.headline())
+		t.Paragraphf("", "Partition %s: %s", p.PKey, p.headline())
 	}
 	if g := p.Group; g != nil {
-		t.linef("  group  %v, MTU %d, Q_Key %s, SL %d", g.rate, g.MTU, g.QKey, g.SL)
+		t.Linef("  group  %v, MTU %d, Q_Key %s, SL %d", g.rate, g.MTU, g.QKey, g.SL)
 	}
 	var safe []string
 	if p.safe.Rate != 0 {
@@ -30,10 +86,10 @@ func (t *textWriter) partition(p *Partition) {
 		safe = append(safe, fmt.Sprintf("MTU %d (mtu=%d)", p.SafeMTU, uint8(p.safe.MTU)))
 	}
 	if safe != nil {
-		t.linef("  safe   %s: the most that every port can join", strings.Join(safe, ", "))
+		t.Linef("  safe   %s: the most that every port can join", strings.Join(safe, ", "))
 	}
 	if p.Group != nil && p.Group.rate.Below(p.safe.Rate) {
-		t.linef("         at that rate, one lost lane can lock a host out")
+		t.Linef("         at that rate, one lost lane can lock a host out")
 	}
 	t.members(p.Ports)
 	for _, ports := range groupBy(p.Out, (*Port).cause) {
@@ -43,9 +99,9 @@ func (t *textWriter) partition(p *Partition) {
 		t.ports(text.Count(len(p.AtRisk), "port is", "ports are")+" in the group, but could not join it again after a restart", p.AtRisk)
 	}
 	if len(p.Unknown) > 0 {
-		t.paragraphf("  ", "Not known for %s: %s", text.Count(len(p.Unknown), "port", "ports"), hostsIn(p.Unknown))
+		t.Paragraphf("  ", "Not known for %s: %s", text.Count(len(p.Unknown), "port", "ports"), hostsIn(p.Unknown))
 	}
-	if p.Members != nil && t.options.Try != (subnet.Group{}) {
+	if p.Members != nil && t.options.tries() {
 		t.lockedOut(p)
 	}
 }
@@ -57,13 +113,13 @@ func (t *textWriter) lockedOut(p *Partition) {
 	}
 	switch {
 	case p.othersLockedOut > 0:
-		t.paragraphf("  ", "With %s, %s not match %v would be locked out.", tried,
+		t.Paragraphf("  ", "With %s, %s not match %v would be locked out.", tried,
 			text.Count(p.othersLockedOut, "port that does", "ports that do"), t.options.Nodes)
 	case len(p.LockedOut) > 0:
 	case p.LockedOut != nil:
-		t.paragraphf("  ", "With %s, no port would be locked out.", tried)
+		t.Paragraphf("  ", "With %s, no port would be locked out.", tried)
 	default:
-		t.paragraphf("  ", "With %s, it is not known whether a port would be locked out: see the notes.", tried)
+		t.Paragraphf("  ", "With %s, it is not known whether a port would be locked out: see the notes.", tried)
 	}
 }
 
@@ -109,40 +165,42 @@ func (t *textWriter) outOfGroup(p *Partition, ports []Port) {
 	switch ports[0].cause() {
 	case tooSlow:
 		t.ports(text.Count(n, "port is", "ports are")+" too slow for the group", ports)
-		t.hint(p.slowHint(ports))
+		t.Hint("    ", p.slowHint(ports))
 	case mtuTooSmall:
 		t.ports(text.Count(n, "port has", "ports have")+" too small an MTU for the group", ports)
-		t.hint(p.edit("a link has the smaller MTU of its adapter and its switch. A lower MTU for the group applies to the whole partition",
+		t.Hint("    ", p.edit("a link has the smaller MTU of its adapter and its switch. A lower MTU for the group applies to the whole partition",
 			"--mtu", float64(p.SafeMTU)))
 	case notJoined:
 		t.ports(text.Count(n, "port has", "ports have")+" not joined", ports)
-		t.hint("the interface may be down or missing: run `ipoib-agent check` there")
+		t.Hint("    ", finding.CheckThere)
 	case refusedSpare:
 		t.ports(text.Count(n, "port", "ports")+" cannot join, but another port of the same host is in the group", ports)
 	case spare:
-		t.paragraphf("  ", "%s not joined, but another port of the same host has, which is normal: %s",
+		t.Paragraphf("  ", "%s not joined, but another port of the same host has, which is normal: %s",
 			text.Count(n, "port has", "ports have"), hostsIn(ports))
 	}
 }
 
-func (t *textWriter) hint(hint string) { t.wrapf("    ", "hint: %s", t.hints.Next(hint)) }
-
 // slowHint offers a slower group only for ports that are as fast as they can be.
 // One bad cable is no reason to slow every host.
 func (p *Partition) slowHint(ports []Port) string {
-	const repair, lower = "plug the cable of a degraded link in again, or replace it",
-		"Lowering the group's rate slows the whole partition's multicast. If you do lower it, lower min_group_rate on every host to match"
+	const (
+		asFast = "links are as fast as their two ends allow. "
+		lower  = "Lowering the group's rate slows the whole partition's multicast. " +
+			"If you do lower it, lower min_group_rate on every host to match"
+	)
 	var target float64
 	if p.repairedRate.Below(p.Group.rate) {
 		target = p.repairedRate.Gbps()
 	}
-	switch degraded := keep(ports, func(port Port) bool { return port.degraded }); len(degraded) {
+	degraded := keep(ports, func(port Port) bool { return port.degraded })
+	switch len(degraded) {
 	case len(ports):
-		return repair
+		return finding.Replug
 	case 0:
-		return p.edit("these links are as fast as their two ends allow. "+lower, "--rate", target)
+		return p.edit("these "+asFast+lower, "--rate", target)
 	default:
-		return p.edit(fmt.Sprintf("%s: %s. The other links are as fast as their two ends allow. %s", repair, hostsIn(degraded), lower), "--rate", target)
+		return p.edit(fmt.Sprintf("at %s, %s. The other %s", hostsIn(degraded), finding.Replug, asFast+lower), "--rate", target)
 	}
 }
 
@@ -156,19 +214,19 @@ func (p *Partition) edit(change, flag string, value float64) string {
 
 // ports lists a few ports one by one, and many as one host list for each kind of link.
 func (t *textWriter) ports(title string, ports []Port) {
-	table := tabwriter.NewWriter(t.out, 0, 0, 2, ' ', 0)
-	if len(ports) <= maxRows || len(t.options.Nodes) > 0 {
-		t.paragraphf("  ", "%s: %s", title, hostsIn(ports))
+	table := tabwriter.NewWriter(t.Page, 0, 0, 2, ' ', 0)
+	if len(ports) <= page.MostRows || len(t.options.Nodes) > 0 {
+		t.Paragraphf("  ", "%s: %s", title, hostsIn(ports))
 		for _, port := range ports {
 			fmt.Fprintf(table, "    %s\t%s%s\n", port.place(), port.limit(), port.peer("\t"))
 		}
 	} else {
-		t.paragraphf("  ", "%s (--node or --json lists each):", title)
+		t.Paragraphf("  ", "%s (--node or --json lists each):", title)
 		for _, alike := range groupBy(ports, (*Port).limit) {
 			fmt.Fprintf(table, "    %s\t%s\n", alike[0].limit(), hostsIn(alike))
 		}
 	}
-	_ = table.Flush() // t.out keeps the error
+	_ = table.Flush() // the page keeps the error
 }
 
 // members lists ports that may be healthy.
@@ -183,8 +241,8 @@ func (t *textWriter) members(ports []Port) {
 		if port.Membership != "" {
 			state = port.Membership + " member, " + state
 		}
-		t.paragraphf("  ", "%s: %s", port.place(), state)
-		t.linef("    %s  %s%s", port.GUID, port.limit(), port.peer("  "))
+		t.Paragraphf("  ", "%s: %s", port.place(), state)
+		t.Linef("    %s  %s%s", port.GUID, port.limit(), port.peer("  "))
 	}
 }
 

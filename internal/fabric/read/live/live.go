@@ -34,10 +34,6 @@ type Options struct {
 	MaxQuestions int
 
 	Progress *Progress
-
-	PKey     sa.PKey
-	Nodes    func(string) bool
-	Fullness func(sa.PKey) bool
 }
 
 // Progress counts the questions about single ports. It may be read at any time.
@@ -93,9 +89,6 @@ func ReadTopology(ctx context.Context, c *query.Conn) (*subnet.Snapshot, error) 
 }
 
 func newReader(c *query.Conn, o Options) *reader {
-	if o.Fullness != nil {
-		o.Needs = subnet.Everything
-	}
 	if o.Needs == nil {
 		o.Needs = subnet.Joins
 	}

@@ -1,0 +1,91 @@
+package audit
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/judge/expect"
+)
+
+// hostFaults words the codes that concern hosts, for one host and for several.
+var hostFaults = map[string][2]string{
+	expect.Absent:           {"is not on the fabric", "are not on the fabric"},
+	expect.PortMissing:      {"lacks a port", "lack a port"},
+	expect.PortSlow:         {"has a slow port", "have a slow port"},
+	expect.NotInPartition:   {"lacks a membership", "lack a membership"},
+	expect.NotFull:          {"is only a limited member", "are only limited members"},
+	expect.Slot0Differs:     {"has the wrong P_Key in slot 0", "have the wrong P_Key in slot 0"},
+	expect.PortTooSlow:      {"is too slow for its group", "are too slow for their group"},
+	expect.MTUTooSmall:      {"has too small an MTU for its group", "have too small an MTU for their group"},
+	expect.NotJoined:        {"has not joined", "have not joined"},
+	expect.UnexpectedMember: {"has a membership too many", "have a membership too many"},
+	expect.UnexpectedFull:   {"should be a limited member", "should be limited members"},
+	expect.RailsCrossed:     {"has crossed rails", "have crossed rails"},
+}
+
+// fabricFaults words the other codes.
+var fabricFaults = map[string]string{
+	expect.NoGroup:               "a broadcast group is missing",
+	expect.NotIsolated:           "tenants are not isolated",
+	expect.IsolationUnprotected:  "a tenant could undo the isolation",
+	expect.UnexpectedPartition:   "a partition is not in the expect file",
+	expect.GroupBelowMinimum:     "a group is too slow",
+	expect.GroupMTUTooSmall:      "a group's MTU is too small",
+	expect.SwitchesMissing:       "switches are missing",
+	expect.SwitchLinksMissing:    "links between switches are missing",
+	expect.SubnetManagersMissing: "a subnet manager is missing",
+}
+
+// sayUnmet gives one finding for each code whose worst entry has a severity.
+func (a *auditor) sayUnmet(severity finding.Severity) {
+	r := a.report
+	if severity == finding.Critical {
+		a.sayCount("hosts_missing", severity, len(r.Missing), "expected host has no IPoIB", "expected hosts have no IPoIB")
+	}
+	if a.Expect == nil {
+		return
+	}
+	for _, entries := range groupBy(r.Unmet, func(e *expect.Entry) string { return e.Code }) {
+		worst := expect.Verdict{Unmet: entries}
+		if worst.Severity() == severity {
+			a.say(entries[0].Code, severity, sumUp(entries))
+		}
+	}
+}
+
+// sumUp words some entries of one code in a few words.
+func sumUp(entries []expect.Entry) string {
+	const longestList = 30
+	code := entries[0].Code
+	words, ofHosts := hostFaults[code]
+	if !ofHosts {
+		return fabricFaults[code]
+	}
+	var hosts []string
+	unnamed := 0
+	for _, entry := range entries {
+		unnamed += entry.AtLeast
+		hosts = append(hosts, entry.Hosts...)
+		unnamed += len(keep(entry.Ports, func(port expect.Port) bool { return port.Host == "" }))
+	}
+	slices.Sort(hosts)
+	hosts = slices.Compact(hosts)
+	subject := hostlist.Describe(hosts)
+	if unnamed > 0 || len(hosts) == 0 || len(subject) > longestList {
+		subject = text.Count(max(len(hosts)+unnamed, 1), "host", "hosts")
+	}
+	if len(hosts)+unnamed <= 1 {
+		return subject + " " + words[0]
+	}
+	return subject + " " + words[1]
+}
+
+func (a *auditor) sayUnjudged() {
+	r := a.report
+	a.sayCount("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
+	if a.Expect != nil {
+		a.sayCount("unjudged", finding.Unknown, len(r.Unjudged), "expectation cannot be judged", "expectations cannot be judged")
+	}
+}
