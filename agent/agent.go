@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/internal/host/memory"
 	"ipoib-agent/mcast"
 )
@@ -23,7 +24,7 @@ import (
 // Options are an Agent's surroundings. Only Host is required.
 type Options struct {
 	Host    Host
-	Holds   *Holds       // nil on a host whose interfaces cannot be taken down
+	Holds   *hold.Keeper // from LinuxHolds; nil on a host whose interfaces cannot be taken down
 	Log     *slog.Logger // nil for none
 	Version string
 
@@ -33,29 +34,27 @@ type Options struct {
 	// Seed fixes the random delays, so that a test can be replayed. Leave it 0
 	// anywhere else: hosts with one seed ask the SA at the same moments.
 	Seed uint64
-
-	// Deprecated: Timer is not used.
-	Timer func(ring func()) any
 }
 
 // An Agent looks after all the ports of one host.
 type Agent struct {
 	host    Host
-	holds   *Holds
+	holds   *hold.Keeper
 	memory  *memory.Store
 	log     *slog.Logger
 	version string
 	seed    uint64
 
-	reloading sync.Mutex
-	settings  atomic.Pointer[settings]
-	roster    atomic.Pointer[roster]
-	running   atomic.Bool // Run owns the roster and the memory
-	scanning  stopwatch
+	reloading  sync.Mutex
+	settings   atomic.Pointer[settings]
+	roster     atomic.Pointer[roster]
+	running    atomic.Bool // while this is set, Run owns the roster and the memory
+	scanning   stopwatch
+	lastMember atomic.Pointer[time.Time] // when the daemon last saw any port in a group
 
 	rescan  signal // asks the supervisor for a scan
-	news    signal // tells it that a port's report has changed
-	changed signal // tells the reader of Changed
+	news    signal // tells the supervisor that a port's report has changed
+	changed signal // tells the reader of Changed that a decision has changed
 }
 
 // settings are a configuration while it is in force.
@@ -80,9 +79,15 @@ type roster struct {
 // New returns an Agent that does nothing until it is run.
 func New(cfg *config.Config, o Options) *Agent {
 	a := &Agent{
-		host: o.Host, holds: o.Holds, memory: memory.New(o.StateDir), version: o.Version,
-		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), seed: cmp.Or(o.Seed, rand.Uint64()),
-		rescan: newSignal(), news: newSignal(), changed: newSignal(),
+		host:    o.Host,
+		holds:   o.Holds,
+		memory:  memory.New(o.StateDir),
+		log:     cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		version: o.Version,
+		seed:    cmp.Or(o.Seed, rand.Uint64()),
+		rescan:  newSignal(),
+		news:    newSignal(),
+		changed: newSignal(),
 	}
 	a.settings.Store(newSettings(cfg))
 	unread := Inventory{Problem: &mcast.Problem{Reason: mcast.Pending, Message: "the host is about to be read"}}
@@ -95,7 +100,8 @@ func New(cfg *config.Config, o Options) *Agent {
 func (a *Agent) Reload(cfg *config.Config) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
-	a.settings.Swap(newSettings(cfg)).supersede()
+	old := a.settings.Swap(newSettings(cfg))
+	old.supersede()
 	a.rescan.raise()
 	a.changed.raise()
 }
@@ -110,7 +116,7 @@ func (a *Agent) ReloadFailed(err error) {
 	a.changed.raise()
 }
 
-// Changed receives when a decision has changed. It is for one reader.
+// Changed returns a channel that receives whenever a decision has changed. Only one goroutine may read it.
 func (a *Agent) Changed() <-chan struct{} { return a.changed }
 
 // Health fails if a step that should take an instant has run for longer than

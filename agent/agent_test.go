@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/mcast"
@@ -272,7 +273,7 @@ func TestReload(t *testing.T) {
 func TestOnePassNeverWaits(t *testing.T) {
 	withRig(t, func(r *rig) {
 		began, cfg := time.Now(), parse(r, "interval = '1h'\nspread = '1m'")
-		if s := agent.New(cfg, r.options()).Check(r.Context()); s.Severity() != agent.Critical || countSets(r.drain()) > 0 {
+		if s := agent.New(cfg, r.options()).Check(r.Context()); s.Severity() != finding.Critical || countSets(r.drain()) > 0 {
 			r.Errorf("check joined, or did not mind: %s", s.Summary())
 		}
 		if s := agent.New(cfg, r.options()).RunOnce(r.Context()); s.Summary() != "OK: in 1 of 1 groups" || time.Since(began) > 0 {
@@ -368,7 +369,7 @@ func TestCheckBesideTheDaemonLeavesItAlone(t *testing.T) {
 		r.after(0, joined)
 		scrape := r.get("/metrics").Body.String()
 		r.restartSM(gbps10)
-		if s := r.Check(r.Context()); s.Severity() != agent.Critical || s.Groups[0].GroupGbps != 10 {
+		if s := r.Check(r.Context()); s.Severity() != finding.Critical || s.Groups[0].GroupGbps != 10 {
 			r.Errorf("check did not ask: %s", s.Summary())
 		}
 		if now := r.get("/metrics").Body.String(); now != scrape {
@@ -383,7 +384,7 @@ func TestPortsThatWereNotListedAreNotNone(t *testing.T) {
 		r.on(memsa.ReadInterfaces, func() error { time.Sleep(time.Second); return nil })
 		r.run(onlyEvents)
 		r.wantMetric("", "ports")
-		if s := r.Snapshot(); s.Problem == nil || s.Problem.Reason != mcast.Pending || s.Severity() != agent.Unknown {
+		if s := r.Snapshot(); s.Problem == nil || s.Problem.Reason != mcast.Pending || s.Severity() != finding.Unknown {
 			r.Errorf("before the first scan: %+v", s)
 		}
 		r.after(time.Minute, joined)

@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/internal/host/hold"
 )
 
-// enforce carries out each group's enforcement, and returns when it next may have to.
+// enforce carries out each group's enforcement, and returns the time at which it must be called again.
 func (w *worker) enforce(now time.Time) (next time.Time) {
 	if w.agent.holds == nil {
 		return next
@@ -18,8 +18,10 @@ func (w *worker) enforce(now time.Time) (next time.Time) {
 	for _, g := range w.view.groups {
 		w.noticeRaises(g)
 		state, todo, again := g.enforcement.step(now, w.view.scan.config, &evidence{
-			Facts: w.view.facts(g, now), policy: g.policy, askedAt: g.askedAt,
-			anyUp: slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up }),
+			Facts:   w.view.facts(g, now),
+			policy:  g.policy,
+			askedAt: g.askedAt,
+			anyUp:   slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up }),
 		})
 		switch todo {
 		case raise:
@@ -29,7 +31,8 @@ func (w *worker) enforce(now time.Time) (next time.Time) {
 		case takeDown:
 			state.failure = w.takeDown(g)
 		}
-		g.enforcement, next = state, earliest(next, again)
+		g.enforcement = state
+		next = earliest(next, again)
 	}
 	return next
 }

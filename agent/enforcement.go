@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/mcast"
 )
 
@@ -14,17 +15,17 @@ const maxRaises = 3
 // An enforcement is how far enforce has got with one group. It is a plain value,
 // and does no I/O.
 type enforcement struct {
-	since      time.Time // the refusal has lasted since then; zero while none counts
-	rechecking bool      // the SA is being asked again, now that it has lasted
-	raised     int       // times that something else has ended a hold
-	failure    error     // of the last attempt to change a link
+	since      time.Time // when the present refusal began; zero while no refusal counts
+	rechecking bool      // the refusal has lasted long enough, and the SA is being asked again
+	raised     int       // how often something else has ended a hold
+	failure    error     // the error of the last attempt to take a link down or up
 }
 
 // Evidence is what a step of enforce rests on.
 type evidence struct {
 	mcast.Facts
 	policy  mcast.Policy
-	anyUp   bool      // of the group's interfaces
+	anyUp   bool      // at least one of the group's interfaces is up
 	askedAt time.Time // when the answer was asked for
 }
 
@@ -33,39 +34,53 @@ type order int
 
 const (
 	nothing  order = iota
-	raise          // the interfaces that are held
-	askAgain       // the SA, since only a fresh refusal may take a link down
+	raise          // raise the interfaces that are held
+	askAgain       // ask the SA again, since only a fresh refusal may take a link down
 	takeDown
 )
 
 // step returns the next state, what to do, and when to step again even if nothing happens.
 func (e enforcement) step(now time.Time, cfg *config.Config, ev *evidence) (_ enforcement, _ order, again time.Time) {
-	p, group := &ev.policy, ev.Answer.Group
-	if !p.Enforce || p.Bypass || p.JoinSlowGroup || group != nil && !p.TooSlow(group.Rate) {
+	if !ev.mayHold() {
 		return enforcement{}, raise, time.Time{}
 	}
-	switch reason := mcast.Decide(ev.Facts, *p).Reason; {
-	case reason == mcast.Pending:
+	reason := mcast.Decide(ev.Facts, ev.policy).Reason
+	if reason == mcast.Pending {
 		return e, nothing, time.Time{}
-	case reason != mcast.GroupBelowMinimum, p.InvalidMin != "", e.raised >= maxRaises, !ev.anyUp:
-		e.since, e.rechecking = time.Time{}, false
-		return e, nothing, time.Time{}
-	case e.since.IsZero():
+	}
+	if reason != mcast.GroupBelowMinimum || ev.policy.InvalidMin != "" || e.raised >= maxRaises || !ev.anyUp {
+		return e.restarted(), nothing, time.Time{}
+	}
+	if e.since.IsZero() {
 		e.since = now
 	}
-	switch deadline := e.since.Add(e.delay(cfg)); {
+	deadline := e.since.Add(e.delay(cfg))
+	switch {
 	case now.Before(deadline):
 		e.rechecking = false
 		return e, nothing, deadline
 	case !ev.askedAt.Before(deadline):
-		e.since, e.rechecking = time.Time{}, false
-		return e, takeDown, time.Time{}
+		return e.restarted(), takeDown, time.Time{}
 	case e.rechecking:
 		return e, nothing, time.Time{}
 	default:
 		e.rechecking = true
 		return e, askAgain, time.Time{}
 	}
+}
+
+// mayHold is false if the policy allows no hold, or if the group is known to be fast enough.
+func (ev *evidence) mayHold() bool {
+	p := &ev.policy
+	if !p.Enforce || !p.HasMinimum() || p.Bypass || p.JoinSlowGroup {
+		return false
+	}
+	return ev.Answer.Group == nil || p.TooSlow(ev.Answer.Group.Rate)
+}
+
+// restarted returns the state in which no refusal counts yet.
+func (e enforcement) restarted() enforcement {
+	return enforcement{raised: e.raised, failure: e.failure}
 }
 
 // delay is how long a refusal must last. It doubles each time that a hold is contested.
@@ -76,28 +91,24 @@ func (e enforcement) delay(cfg *config.Config) time.Duration {
 	return max(cfg.EnforceAfter, cfg.Interval) << e.raised
 }
 
-func (e enforcement) contested(name string) mcast.Warning {
+func (e enforcement) contested(name string) finding.Finding {
 	if e.raised == 0 {
-		return mcast.Warning{}
+		return finding.Finding{}
 	}
 	outcome := "waits longer each time before it takes it down again"
 	if e.raised >= maxRaises {
 		outcome = "leaves it up until the next reload"
 	}
-	return mcast.Warning{
-		Code:    mcast.EnforceContested,
-		Message: fmt.Sprintf("something else has raised %s while it was held down (%d of %d times), so the agent %s", name, e.raised, maxRaises, outcome),
-		Hint:    "tell the network manager to leave the interface's state alone, or set `enforce = false`",
-	}
+	return mcast.EnforceContested.Warning(
+		fmt.Sprintf("something else has raised %s while it was held down (%d of %d times), so the agent %s",
+			name, e.raised, maxRaises, outcome),
+		"tell the network manager to leave the interface's state alone, or set `enforce = false`")
 }
 
-func (e enforcement) failed() mcast.Warning {
+func (e enforcement) failed() finding.Finding {
 	if e.failure == nil {
-		return mcast.Warning{}
+		return finding.Finding{}
 	}
-	return mcast.Warning{
-		Code:    mcast.EnforceFailed,
-		Message: e.failure.Error(),
-		Hint:    "enforce needs CAP_NET_ADMIN, the host's network namespace, and to write in /run/ipoib-agent",
-	}
+	return mcast.EnforceFailed.Warning(e.failure.Error(),
+		"enforce needs CAP_NET_ADMIN, the host's network namespace, and to write in /run/ipoib-agent")
 }

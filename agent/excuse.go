@@ -4,57 +4,77 @@ import (
 	"slices"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
 )
 
 // A port that is out of its group is critical, unless the host's IP does not
 // depend on it. Only the whole host shows that, so no worker can judge it.
 
-// groupOf returns the report on an interface's group, or nil if its port is not watched.
-func (r *hostReport) groupOf(name string) *groupReport {
+// groupsByInterface returns the report on each interface's group. An interface whose
+// port is not watched has none.
+func (r *hostReport) groupsByInterface() map[string]*groupReport {
+	groups := make(map[string]*groupReport)
 	for g := range r.groups {
-		if slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Name == name }) {
-			return g
+		for _, i := range g.interfaces {
+			groups[i.Name] = g
 		}
 	}
-	return nil
+	return groups
 }
 
 func (r *hostReport) judgeBonds() {
-	r.bonds = host.BondStates(&r.scan.Inventory, func(i Interface) bool {
-		g := r.groupOf(i.Name)
-		return g != nil && g.Out()
+	if len(r.scan.Network.Bonds) == 0 {
+		return
+	}
+	groups := r.groupsByInterface()
+	r.bonds = verdict.BondStates(&r.scan.Inventory, func(i Interface) bool {
+		return groups[i.Name] != nil && groups[i.Name].Out()
 	})
 }
 
-// excuseBondMembers tells of each lost member of a bond, and excuses it while the bond works.
+// excuseBondMembers warns of each lost member of a bond that works, and excuses its port.
 func (r *hostReport) excuseBondMembers() {
 	if r.bonds == nil {
 		return
 	}
-	covered := host.CoveredByBonds(&r.scan.Inventory, r.bonds)
+	covered := verdict.CoveredByBonds(&r.scan.Inventory, r.bonds)
 	needed := func(i Interface) bool { return inUse(i) && covered[i.Name] == nil }
 	for g := range r.groups {
 		for _, i := range g.interfaces {
-			if bond := covered[i.Name]; bond != nil && (g.Out() || slices.Contains(bond.Lost, i.Name)) {
-				r.warn(g, bond.Warning())
-				if g.Out() && !slices.ContainsFunc(g.interfaces, needed) {
-					g.excused = mcast.BondDegraded
-				}
+			bond := covered[i.Name]
+			if bond == nil || !g.Out() && !slices.Contains(bond.Lost, i.Name) {
+				continue
+			}
+			r.warn(g, bond.Degraded())
+			if g.Out() && !slices.ContainsFunc(g.interfaces, needed) {
+				g.excused = mcast.BondDegraded
 			}
 		}
 	}
+}
+
+// warnOfBrokenBonds tells each lost member of a bond that does not work.
+func (r *hostReport) warnOfBrokenBonds() {
+	if r.bonds == nil {
+		return
+	}
+	groups := r.groupsByInterface()
 	for _, bond := range r.bonds {
-		w := bond.Warning()
+		degraded := bond.Degraded()
+		if bond.Works() || degraded.Code == "" {
+			continue
+		}
 		for _, name := range bond.Lost {
-			switch g := r.groupOf(name); {
-			case g == nil, bond.Works(), w.Code == "":
+			g := groups[name]
+			switch {
+			case g == nil:
 			case g.Out(): // the entry is critical already, so a note is enough
-				g.Notes = append(slices.Clip(g.Notes), w.Message+": "+w.Hint)
-				r.tellJournal(g, w)
+				g.Notes = append(slices.Clip(g.Notes), degraded.Message+": "+degraded.Hint)
+				r.tellJournal(g, degraded)
 			default:
-				r.warn(g, w)
+				r.warn(g, degraded)
 			}
 		}
 	}
@@ -62,14 +82,17 @@ func (r *hostReport) excuseBondMembers() {
 
 // excuseUnusedPorts excuses a port without a cable, if nothing shows that it should have one.
 func (r *hostReport) excuseUnusedPorts() {
+	if !r.anyGroupWorks() {
+		return
+	}
 	for n := range r.ports {
 		port := &r.ports[n]
-		g := &port.groups[0] // an unused port has no other
-		if g.Reason != mcast.LinkDown || port.remembers || r.asksFor(g) || !r.anyGroupWorks() {
+		g := &port.groups[0] // an unused port has only one group
+		if g.Reason != mcast.LinkDown || port.remembers || r.asksFor(g) {
 			continue
 		}
-		if w := host.UnusedPort(&r.scan.Inventory, &port.port); w.Code != "" {
-			g.excused = w.Code
+		if w := verdict.UnusedPort(&r.scan.Inventory, &port.port); w.Code != "" {
+			g.excused = mcast.UnusedPort
 			r.warn(g, w)
 		}
 	}
@@ -79,13 +102,17 @@ func (r *hostReport) excuseUnusedPorts() {
 // An [[expect]] that other interfaces meet does not.
 func (r *hostReport) asksFor(g *groupReport) bool {
 	f := &g.facts
+	claims := func(c config.Group) bool { return !c.Optional && c.Claims(f.Port.PortID) }
+	misses := func(e expectation) bool { return e.isUnmet() && e.Concerns(f.Interface.Name, f.PKey) }
 	return slices.Contains(r.scan.named, f.Interface.Name) ||
-		slices.ContainsFunc(r.config.Groups, func(c config.Group) bool { return !c.Optional && c.Claims(f.Port.PortID) }) ||
-		slices.ContainsFunc(r.verdicts, func(v verdict) bool { return v.standing == notMet && v.Concerns(f.Interface.Name, f.PKey) })
+		slices.ContainsFunc(r.config.Groups, claims) ||
+		slices.ContainsFunc(r.expectations, misses)
 }
 
-// anyGroupWorks goes by carrier while the SA is silent, so that silence drains no node.
+// anyGroupWorks reports whether any port is in a group. While the SA is silent it goes by
+// carrier, so that the silence drains no node.
 func (r *hostReport) anyGroupWorks() bool {
+	hasCarrier := func(i Interface) bool { return i.HasCarrier() }
 	for g := range r.groups {
 		if g.In() || !g.Out() && slices.ContainsFunc(g.interfaces, hasCarrier) {
 			return true
@@ -94,18 +121,18 @@ func (r *hostReport) anyGroupWorks() bool {
 	return false
 }
 
-// warn puts a warning before a group's own. Ignoring it hides the warning, but the excuse stays.
-func (r *hostReport) warn(g *groupReport, w mcast.Warning) {
-	if g.policy.Ignored.Has(w.Code) || w.Code.In(g.Warnings) {
+// warn puts a warning before a group's other warnings, unless the group's policy ignores it.
+func (r *hostReport) warn(g *groupReport, w finding.Finding) {
+	if g.policy.Ignored.Has(mcast.CodeOf(w)) || mcast.CodeOf(w).In(g.Warnings) {
 		return
 	}
-	g.Warnings = slices.Concat([]mcast.Warning{w}, g.Warnings)
+	g.Warnings = slices.Concat([]finding.Finding{w}, g.Warnings)
 	r.tellJournal(g, w)
 }
 
 // tellJournal hands the host's journal a warning that no port's journal has seen.
-func (r *hostReport) tellJournal(g *groupReport, w mcast.Warning) {
-	if !g.policy.Ignored.Has(w.Code) && !slices.Contains(r.acrossPorts, w) {
+func (r *hostReport) tellJournal(g *groupReport, w finding.Finding) {
+	if !g.policy.Ignored.Has(mcast.CodeOf(w)) && !slices.Contains(r.acrossPorts, w) {
 		r.acrossPorts = append(r.acrossPorts, w)
 	}
 }

@@ -7,120 +7,137 @@ import (
 	"strings"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/verdict"
 )
 
-// A standing says whether something is as it is expected to be.
-type standing int
-
-const (
-	met standing = iota
-	unjudged
-	notMet
-)
-
-// A verdict is how a host stands with one [[expect]].
-type verdict struct {
+// An expectation is one [[expect]], with how the host stands with it.
+type expectation struct {
 	config.Expectation
-	assessment
+	result finding.Finding // met, or a finding from notMet or unjudged
 }
 
-// An assessment is a standing, with its cause unless it is met.
-type assessment struct {
-	standing      standing
-	message, hint string
-}
+func (e *expectation) isUnmet() bool { return e.result.Severity == finding.Critical }
+
+func (e *expectation) isUnjudged() bool { return e.result.Severity == finding.Unknown }
 
 // judge counts the interfaces that are as expected. The expectation is unmet only
 // if they are too few even when all doubtful interfaces are counted too.
-func (r *hostReport) judge(e config.Expectation) verdict {
+func (r *hostReport) judge(e config.Expectation) finding.Finding {
 	const mostFaults = 5
-	var found [notMet + 1][]string // the message about each, by its standing
-	var hints [notMet + 1]string
-	count := func(a assessment) {
-		found[a.standing], hints[a.standing] = append(found[a.standing], a.message), cmp.Or(hints[a.standing], a.hint)
+	all := r.judgeCandidates(e)
+	doubts, doubtHint := messagesOf(all, finding.Unknown)
+	faults, faultHint := messagesOf(all, finding.Critical)
+	possible := len(all) - len(faults)
+	switch {
+	case possible-len(doubts) >= e.Count:
+		return met
+	case possible >= e.Count || r.mayHaveUnreadInterfaces():
+		result := unjudged("cannot tell whether the host has %s: %s",
+			describeExpectation(e), cmp.Or(text.List(doubts, mostFaults), "its ports have not been read"))
+		result.Hint = doubtHint
+		return result
 	}
-	// A port that could not be read may have any number of interfaces.
-	incomplete := !r.portsAreKnown()
+	message := fmt.Sprintf("expected %s, but found %d", describeExpectation(e), possible)
+	if len(faults) == 0 {
+		return notMet(message, "make the missing interface, or correct the [[expect]]. "+r.interfacesInWords())
+	}
+	return notMet(message+": "+text.List(faults, mostFaults), faultHint)
+}
+
+// judgeCandidates judges each interface and bond that an expectation is about.
+func (r *hostReport) judgeCandidates(e config.Expectation) (all []finding.Finding) {
 	for g := range r.groups {
-		incomplete = incomplete || len(g.interfaces) == 0 && (g.facts.Port.LinkLayer == "" || g.facts.Port.Unreadable != "")
 		for _, i := range g.interfaces {
 			if e.Concerns(i.Name, cmp.Or(i.PKey, e.PKey)) {
-				count(r.judgeInterface(e, g, i))
+				all = append(all, r.judgeInterface(e, g, i))
 			}
 		}
 	}
 	for _, bond := range r.scan.Network.Bonds {
 		if r.namesBond(e, &bond) {
-			count(r.judgeBond(e, &bond))
+			all = append(all, r.judgeBond(e, &bond))
 		}
 	}
-
-	v, possible := verdict{Expectation: e}, len(found[met])+len(found[unjudged])
-	switch {
-	case len(found[met]) >= e.Count:
-		return v
-	case possible >= e.Count || incomplete:
-		v.assessment = assessment{unjudged, fmt.Sprintf("cannot tell whether the host has %s: %s",
-			describeExpectation(e), cmp.Or(text.List(found[unjudged], mostFaults), "its ports have not been read")), hints[unjudged]}
-	default:
-		v.assessment = assessment{notMet, fmt.Sprintf("expected %s, but found %d", describeExpectation(e), possible), hints[notMet]}
-		if found[notMet] != nil {
-			v.message += ": " + text.List(found[notMet], mostFaults)
-		} else {
-			v.hint = "make the missing interface, or correct the [[expect]]. " + r.interfacesInWords()
-		}
-	}
-	return v
+	return all
 }
 
-// namesBond reports whether an expectation is about a bond. If it fits the
-// members too, it counts those instead.
-func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
-	concerns := len(bond.Members) == 0 && e.Concerns(bond.Name, e.PKey)
-	for _, i := range r.scan.Interfaces {
-		if slices.Contains(bond.Members, i.Name) {
-			if e.Concerns(i.Name, i.PKey) {
-				return false
-			}
-			concerns = concerns || e.Concerns(bond.Name, i.PKey)
+// messagesOf returns the message of each finding of one severity, and the first hint among them.
+func messagesOf(all []finding.Finding, severity finding.Severity) (messages []string, hint string) {
+	for _, f := range all {
+		if f.Severity == severity {
+			messages = append(messages, f.Message)
+			hint = cmp.Or(hint, f.Hint)
 		}
 	}
-	return concerns && e.Interface != ""
+	return messages, hint
+}
+
+// mayHaveUnreadInterfaces reports whether a port could not be read, and so may have any number of interfaces.
+func (r *hostReport) mayHaveUnreadInterfaces() bool {
+	for g := range r.groups {
+		port := &g.facts.Port
+		if len(g.interfaces) == 0 && (port.LinkLayer == "" || port.Unreadable != "") {
+			return true
+		}
+	}
+	return !r.portsAreKnown()
+}
+
+// namesBond reports whether an expectation is about a bond. An expectation that fits the
+// bond's members too is about those instead.
+func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
+	if e.Interface == "" || !e.Concerns(bond.Name, e.PKey) {
+		return false
+	}
+	inPartition := len(bond.Members) == 0
+	for _, i := range r.scan.Interfaces {
+		if !slices.Contains(bond.Members, i.Name) {
+			continue
+		}
+		if e.Concerns(i.Name, i.PKey) {
+			return false
+		}
+		inPartition = inPartition || e.Concerns(bond.Name, i.PKey)
+	}
+	return inPartition
 }
 
 // judgeBond judges a bond by the member that it sends through, or else by its best one.
-func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) assessment {
-	n := slices.IndexFunc(r.bonds, func(s host.BondState) bool { return s.Name == bond.Name })
-	switch {
-	case n < 0:
-		return assessment{notMet, bond.Name + " has no IPoIB member", "Linux takes IPoIB members only into a bond of mode active-backup; `dmesg` says why one was refused"}
-	case !bond.Up:
-		return adminDown(bond.Name)
-	case !r.bonds[n].Works():
-		w := r.bonds[n].Warning()
-		return assessment{notMet, cmp.Or(w.Message, bond.Name+" has no carrier"), w.Hint}
+func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) finding.Finding {
+	n := slices.IndexFunc(r.bonds, func(s verdict.BondState) bool { return s.Name == bond.Name })
+	if n < 0 {
+		return notMet(bond.Name+" has no IPoIB member",
+			"Linux takes IPoIB members only into a bond of mode active-backup; `dmesg` says why one was refused")
 	}
-	var all []assessment
+	state := &r.bonds[n]
+	if !bond.Up {
+		return adminDown(bond.Name)
+	}
+	if !state.Works() {
+		degraded := state.Degraded()
+		return notMet(cmp.Or(degraded.Message, bond.Name+" has no carrier"), degraded.Hint)
+	}
+	var sound []finding.Finding
 	for g := range r.groups {
 		for _, i := range g.interfaces {
 			if i.Name == bond.Active {
 				return r.judgeInterface(e, g, i)
-			} else if slices.Contains(r.bonds[n].Sound, i.Name) {
-				all = append(all, r.judgeInterface(e, g, i))
+			}
+			if slices.Contains(state.Sound, i.Name) {
+				sound = append(sound, r.judgeInterface(e, g, i))
 			}
 		}
 	}
-	if all == nil {
-		return assessment{standing: unjudged, message: bond.Name + " works through a port that is not watched, or has not been read"}
+	if sound == nil {
+		return unjudged("%s works through a port that is not watched, or has not been read", bond.Name)
 	}
-	return slices.MinFunc(all, byStanding)
+	return slices.MinFunc(sound, bySeverity)
 }
 
-func byStanding(a, b assessment) int { return cmp.Compare(a.standing, b.standing) }
-
-// describeExpectation returns "2 interfaces named ib*, up and in their group, with an MTU of at least 4092".
+// describeExpectation returns words such as "2 IPoIB interfaces named ib* (up, in the group, MTU at least 4092)".
 func describeExpectation(e config.Expectation) string {
 	words := text.Count(e.Count, "IPoIB interface", "IPoIB interfaces")
 	if e.Interface != "" {

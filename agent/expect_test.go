@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/sa"
 )
@@ -18,24 +19,24 @@ func TestExpectations(t *testing.T) {
 	for name, c := range map[string]struct {
 		expect string
 		fault  func(*rig)
-		want   agent.Severity
+		want   finding.Severity
 		says   string
 	}{
 		"all is as expected":  {expect: both + "pkey = 0x7fff\nmin_port_rate = 'EDR'\nmin_mtu = 2044\nmode = 'datagram'"},
 		"one of two suffices": {expect: "", fault: func(r *rig) { _ = r.host.SetUp(ib1, 0, false) }},
-		"never made": {expect: "pkey = 1", want: agent.Critical,
+		"never made": {expect: "pkey = 1", want: finding.Critical,
 			says: "expected 1 IPoIB interface on P_Key 0x8001 (up, in the group), but found 0. make the missing interface"},
-		"down": {both, func(r *rig) { _ = r.host.SetUp(ib1, 0, false) }, agent.Critical, "but found 1: ib1 is administratively down"},
-		"out":  {both, func(r *rig) { r.port.Train(noCable) }, agent.Critical, "ib0 is not in its group (link_down)"},
-		"slow": {both + "min_port_rate = 100", func(r *rig) { r.port.Train(qdr) }, agent.Critical,
+		"down": {both, func(r *rig) { _ = r.host.SetUp(ib1, 0, false) }, finding.Critical, "but found 1: ib1 is administratively down"},
+		"out":  {both, func(r *rig) { r.port.Train(noCable) }, finding.Critical, "ib0 is not in its group (link_down)"},
+		"slow": {both + "min_port_rate = 100", func(r *rig) { r.port.Train(qdr) }, finding.Critical,
 			"port rate at least 100 Gb/s), but found 1: the port of ib0 runs at 40 Gb/s"},
-		"MTU":  {expect: "interface = 'ib0'\nmin_mtu = 4092", want: agent.Critical, says: "MTU at least 4092), but found 0: ib0 has an MTU of 2044. in datagram mode"},
-		"mode": {both + "mode = 'datagram'", func(r *rig) { r.host.SetInterface(ib1, 65520, "connected") }, agent.Critical, "ib1 is in connected mode"},
+		"MTU":  {expect: "interface = 'ib0'\nmin_mtu = 4092", want: finding.Critical, says: "MTU at least 4092), but found 0: ib0 has an MTU of 2044. in datagram mode"},
+		"mode": {both + "mode = 'datagram'", func(r *rig) { r.host.SetInterface(ib1, 65520, "connected") }, finding.Critical, "ib1 is in connected mode"},
 
-		"a silent SA drains nobody":     {both, func(r *rig) { r.tap(lose) }, agent.Unknown, "whether ib0 is in its group is not known (sa_timeout)"},
-		"but hides no fault":            {both + "min_mtu = 4092", func(r *rig) { r.tap(lose) }, agent.Critical, "ib0 has an MTU of 2044"},
-		"nor does a failed read drain":  {both, func(r *rig) { r.on(memsa.ReadInterfaces, func() error { return errIO }) }, agent.Unknown, "ib0 cannot be read"},
-		"nor a mode that is not stated": {both + "mode = 'datagram'", func(r *rig) { r.host.SetInterface(ib1, 2044, "") }, agent.Unknown, "mode of ib1 is not known"},
+		"a silent SA drains nobody":     {both, func(r *rig) { r.tap(lose) }, finding.Unknown, "whether ib0 is in its group is not known (sa_timeout)"},
+		"but hides no fault":            {both + "min_mtu = 4092", func(r *rig) { r.tap(lose) }, finding.Critical, "ib0 has an MTU of 2044"},
+		"nor does a failed read drain":  {both, func(r *rig) { r.on(memsa.ReadInterfaces, func() error { return errIO }) }, finding.Unknown, "ib0 cannot be read"},
+		"nor a mode that is not stated": {both + "mode = 'datagram'", func(r *rig) { r.host.SetInterface(ib1, 2044, "") }, finding.Unknown, "mode of ib1 is not known"},
 	} {
 		withRig(t, func(r *rig) {
 			r.host.AddPort(edr).AddInterface("ib1", sa.DefaultPKey)
@@ -48,10 +49,10 @@ func TestExpectations(t *testing.T) {
 			for _, f := range append(s.Unmet, s.Unjudged...) {
 				said += f.Message + ". " + f.Hint
 			}
-			if s.Severity() != c.want || !strings.Contains(said, c.says) || len(s.Unmet) > 0 != (c.want == agent.Critical) {
+			if s.Severity() != c.want || !strings.Contains(said, c.says) || len(s.Unmet) > 0 != (c.want == finding.Critical) {
 				r.Errorf("%s: %s\n%s", name, s.Summary(), said)
 			}
-			r.wantMetric(map[agent.Severity]string{agent.OK: "1", agent.Critical: "0"}[c.want], "expectation_met")
+			r.wantMetric(map[finding.Severity]string{finding.OK: "1", finding.Critical: "0"}[c.want], "expectation_met")
 		})
 	}
 }
@@ -154,16 +155,16 @@ func TestUnknownGroupsAreNotCountedAsOut(t *testing.T) {
 func TestCheckOfNamedInterfacesMissesNothingAboutThem(t *testing.T) {
 	for _, c := range []struct {
 		config, names string
-		want          agent.Severity
+		want          finding.Severity
 	}{
-		{"", "ib0", agent.OK},
-		{"", "ib0.b", agent.Warning},
-		{"", "ib0 ib0.b", agent.Warning},
-		{"[[expect]]\ninterface = 'ib0'\npkey = 0x8001", "ib0", agent.Critical},
-		{"[[expect]]\npkey = 0xffff\nmin_mtu = 4092", "ib0", agent.Critical},
-		{"[[expect]]\npkey = 0x8001", "ib0", agent.OK},
-		{"[[expect]]\ninterface = 'ib*'\npkey = 0x8001", "ib0", agent.OK},
-		{"[[expect]]\ninterface = 'ib1'", "ib0", agent.OK},
+		{"", "ib0", finding.OK},
+		{"", "ib0.b", finding.Warning},
+		{"", "ib0 ib0.b", finding.Warning},
+		{"[[expect]]\ninterface = 'ib0'\npkey = 0x8001", "ib0", finding.Critical},
+		{"[[expect]]\npkey = 0xffff\nmin_mtu = 4092", "ib0", finding.Critical},
+		{"[[expect]]\npkey = 0x8001", "ib0", finding.OK},
+		{"[[expect]]\ninterface = 'ib*'\npkey = 0x8001", "ib0", finding.OK},
+		{"[[expect]]\ninterface = 'ib1'", "ib0", finding.OK},
 	} {
 		withRig(t, func(r *rig) {
 			_ = r.host.SetUp(r.port.AddInterface("ib0.b", sa.DefaultPKey), r.port.GUID(), false)

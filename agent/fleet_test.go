@@ -175,6 +175,8 @@ func (g *guest) Scan(func(string) bool) host.Inventory {
 
 func (g *guest) Port(mcast.PortID) mcast.Port { return g.port }
 
+func (*guest) IsVirtual(string) bool { return false }
+
 func (g *guest) Inspect(mcast.PortID, []sa.PKey) host.Detail {
 	return host.Detail{PKeys: []sa.PKey{sa.DefaultPKey}}
 }

@@ -14,7 +14,7 @@ import (
 type group struct {
 	pkey       sa.PKey
 	policy     mcast.Policy
-	interfaces []Interface // the lead comes first
+	interfaces []Interface // the one by which the group is judged comes first
 
 	answer  mcast.Answer
 	askedAt time.Time // when the pass began that brought the answer
@@ -23,21 +23,27 @@ type group struct {
 	// While the SA says that the group is absent, hosts that can bring it back as it
 	// was have a head start.
 	createAt time.Time // when the head start ends
-	putOff   bool      // a create is waiting for it
+	putOff   bool      // a create is waiting for the head start to end
 	overdue  bool      // the answer was asked for at least one interval after createAt
 
-	past        past
+	history     history
 	enforcement enforcement
 }
 
 // forget drops the answer, and any that is on its way.
 func (g *group) forget() {
-	g.answer, g.createAt, g.putOff, g.overdue = mcast.Answer{}, time.Time{}, false, false
+	g.answer = mcast.Answer{}
+	g.createAt = time.Time{}
+	g.putOff = false
+	g.overdue = false
 	g.version++
 }
 
-// reloaded ends what lasts "until the next reload".
-func (g *group) reloaded() { g.enforcement.raised, g.past.Past = 0, mcast.Past{} }
+// reloaded ends the warnings and counts that last only until the next reload.
+func (g *group) reloaded() {
+	g.enforcement.raised = 0
+	g.history.Past = mcast.Past{}
+}
 
 // lead returns the interface by which the group is judged and named.
 func (g *group) lead() Interface {
@@ -47,22 +53,23 @@ func (g *group) lead() Interface {
 	return g.interfaces[0]
 }
 
-// setInterfaces reports whether the lead has changed, and whether the SA must
-// therefore be asked again.
+// setInterfaces gives the group its interfaces. It reports whether the leading one has
+// changed, and whether the SA must therefore be asked again.
 func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, doubted bool) {
 	slices.SortStableFunc(interfaces, func(a, b Interface) int {
 		return cmp.Or(cmp.Compare(priority(b, named), priority(a, named)), cmp.Compare(a.Index, b.Index))
 	})
 	was := g.lead()
 	g.interfaces = interfaces
-	switch is := g.lead(); {
+	is := g.lead()
+	switch {
 	case is == was:
 		return false, false
-	case is.MGID != was.MGID, is.GUID != was.GUID, hasCarrier(was) && !hasCarrier(is):
+	case is.MGID != was.MGID, is.GUID != was.GUID, was.HasCarrier() && !is.HasCarrier():
 		g.forget() // the old answer is about another address, or the kernel has left the group
 		return true, true
 	default:
-		return true, !g.answer.Member || !hasCarrier(is)
+		return true, !g.answer.Member || !is.HasCarrier()
 	}
 }
 
@@ -86,5 +93,3 @@ func priority(i Interface, named []string) int {
 
 // inUse is false only for an interface that the administrator has taken down.
 func inUse(i Interface) bool { return i.Up || i.Held || i.Unreadable != "" }
-
-func hasCarrier(i Interface) bool { return i.Up && !i.NoCarrier }

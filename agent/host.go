@@ -5,6 +5,7 @@ import (
 
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/host/hold"
+	"ipoib-agent/internal/host/linux"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -13,6 +14,9 @@ import (
 type Host interface {
 	// Scan lists the ports of the watched devices, and the IPoIB interfaces.
 	Scan(watches func(device string) bool) Inventory
+	// IsVirtual reports whether a device is an SR-IOV virtual function. It is called
+	// only if the configuration leaves those out.
+	IsVirtual(device string) bool
 	// Port reads a port's state.
 	Port(mcast.PortID) mcast.Port
 	// Inspect reads a port's PCIe links, and its table as far as the wanted keys.
@@ -29,20 +33,14 @@ type (
 	Inventory = host.Inventory
 	// An Interface is an IPoIB network interface.
 	Interface = host.Interface
-	// Detail is the part of a port that is slow to read: its P_Key table and PCIe links.
+	// Detail is the part of a port that is slow to read: its P_Key table, PCIe links and neighbours.
 	Detail = host.Detail
-	// A Hop is one PCIe link between an adapter and the processor.
-	Hop = host.Hop
-	// A PCIeLink is a number of lanes at a speed.
-	PCIeLink = host.PCIeLink
 )
-
-// Holds is the record of the interfaces that enforce has taken down.
-type Holds = hold.Keeper
 
 // LinuxHost returns the machine whose sys and dev folders are in root, which is
 // "/" for this one.
-func LinuxHost(root string) Host { return host.New(root) }
+func LinuxHost(root string) Host { return linux.New(root) }
 
-// LinuxHolds returns the record that is in root's run folder.
-func LinuxHolds(root string) *Holds { return hold.New(root, host.Links{}) }
+// LinuxHolds returns the record of the interfaces that enforce has taken down. It is
+// kept in root's run folder.
+func LinuxHolds(root string) *hold.Keeper { return hold.New(root, linux.Links{}) }

@@ -14,6 +14,7 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/linux"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/internal/test/sysfs"
 	"ipoib-agent/mcast"
@@ -86,7 +87,7 @@ func TestSlowClientsDelayNoOther(t *testing.T) {
 func TestOutsideTextStaysText(t *testing.T) {
 	tree := sysfs.New(t)
 	tree.Adapter("a\"\n\xff\x1b[2J").Port("40 Gb/sec (4X QDR)").Unplugged().Interface("ib\x1b]0;<b>\a", sa.DefaultPKey)
-	d := start(t, parse(t, ""), agent.Options{Host: host.New(tree.Root)})
+	d := start(t, parse(t, ""), agent.Options{Host: linux.New(tree.Root)})
 	lab.Eventually(t, "a decision", func() bool { return d.outline() == "wait link_down out" })
 
 	d.wantMetric("1", "decision", `device="a\"\n`+"\ufffd")

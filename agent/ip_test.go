@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/check/screen"
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -94,6 +96,10 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 	}
 	bondDown := func(r ipRig) { r.Edit(func(inv *host.Inventory) { inv.Network.Bonds[0].Up = false }) }
 	silent := func(r ipRig) { r.tap(lose) }
+	takeDown := func(r ipRig) { _ = r.SetUp(ib0, 0, false) }
+	noCarrier := func(n int) func(ipRig) {
+		return func(r ipRig) { r.Edit(func(inv *host.Inventory) { inv.Interfaces[n].NoCarrier = true }) }
+	}
 	type steps = []func(ipRig)
 	const ok, expect = "OK", "[[expect]]\n"
 	for name, c := range map[string]struct {
@@ -110,6 +116,14 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"one rail has one":                    {before: steps{addressed}, first: ok, says: "note ib1: carrier, but no IP address"},
 		"it comes late":                       {later: steps{addressed}, first: ok},
 		"no container":                        {config: "[[group]]\npkey = 1\noptional = true", first: "WARNING: no_address"},
+		"down with its address":               {before: steps{addressed}, later: steps{takeDown}, first: "CRITICAL: ib0: down_with_address", says: "`ip link set ib0 up`"},
+		"while the SA is silent too":          {before: steps{addressed, silent}, later: steps{takeDown}, first: "CRITICAL: ib0: down_with_address"},
+		"that is ignored": {before: steps{addressed, func(r ipRig) { r.SetAddresses("ib1", "10.2.0.1/16") }}, later: steps{takeDown},
+			config: "ignore_warnings = ['down_with_address']", first: ok},
+		"no carrier with an address":         {before: steps{addressed, noCarrier(0)}, first: "CRITICAL: ib0: no_carrier"},
+		"no carrier without one":             {before: steps{addressed, noCarrier(1)}, first: "WARNING: ib1: no_carrier"},
+		"no carrier in a bond that works":    {before: steps{bonded, noCarrier(1)}, first: "WARNING: ib1: bond_degraded", says: "warning no_carrier"},
+		"no carrier in a bond that does not": {before: steps{bonded, noCarrier(0)}, first: "CRITICAL: ib0: no_carrier"},
 		"only an unwatched port has carrier": {later: steps{func(r ipRig) { _ = r.SetUp(ib0, 0, false) }},
 			config: "devices = ['*', '!mlx5_1/1']\nignore_warnings = ['no_ipoib']", first: ok},
 		"a container": {before: steps{func(r ipRig) { r.port.SetPKeys(sa.DefaultPKey, storage) }},
@@ -135,7 +149,7 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"a member is taken down": {before: steps{bonded}, later: steps{func(r ipRig) { _ = r.SetUp(ib1, 0, false) }}, first: "WARNING: ib1: bond_degraded"},
 		"no member is left":      {before: steps{bonded}, later: steps{unplug, unplugFirst}, first: "CRITICAL: ib0: link_down", says: "lost all its members"},
 		"both are taken down": {before: steps{bonded}, later: steps{func(r ipRig) { _, _ = r.SetUp(ib0, 0, false), r.SetUp(ib1, 0, false) }},
-			first: "WARNING: ib0: bond_degraded", says: "lost all its members"},
+			first: "CRITICAL: ib0: down_with_address", says: "lost all its members"},
 		"a member shares its group": {before: steps{bonded, func(r ipRig) { r.second.AddInterface("ib1.clone", sa.DefaultPKey) }},
 			later: steps{unplug}, first: "CRITICAL: ib1: link_down"},
 		"it keeps a useless one":  {before: steps{bonded}, later: steps{func(r ipRig) { r.port.Train(oneLane) }}, first: "CRITICAL: ib0: port_too_slow", says: "active_slave ib1"},
@@ -145,6 +159,8 @@ func TestVerdictReachesUpToIP(t *testing.T) {
 		"both members expected":   {before: steps{bonded}, later: steps{unplug}, config: expect + "interface = 'ib*'\ncount = 2", first: "CRITICAL: expected 2", excused: "bond_degraded"},
 		"a bond counts only once": {before: steps{bonded}, config: expect + "interface = '*'\ncount = 3", first: "CRITICAL", says: "but found 2"},
 		"the bond is down": {before: steps{bonded, bondDown, func(r ipRig) { r.SetAddresses("ib1", "10.2.0.1/16") }},
+			first: "CRITICAL: ib0: down_with_address", says: "ib0, ib1: down_with_address bond0 is administratively down, but still has"},
+		"and has no address": {before: steps{func(r ipRig) { r.AddBond("bond0", "ib0", "ib1"); r.SetAddresses("ib1", address) }, bondDown},
 			first: ok, says: "note ib0, ib1: bond0 is administratively down"},
 		"and has the expected address": {before: steps{bonded, bondDown}, config: expect + "address = '10.1.0.0/16'", first: "CRITICAL", says: "ip link set bond0 up"},
 		"an expected bond is empty": {before: steps{addressed, func(r ipRig) { r.AddBond("bond0") }}, config: expect + "interface = 'bond0'",
@@ -275,7 +291,7 @@ func TestHealthyHostWithAnEmptyFileIsQuiet(t *testing.T) {
 func TestAddressThatIsNotKnownIsNotJudged(t *testing.T) {
 	withRig(t, func(r *rig) {
 		s := agent.New(parse(r, "[[expect]]\naddress = '10.1.0.0/16'"), r.options()).RunOnce(r.Context())
-		if s.Severity() != agent.Unknown || s.Warnings != nil || s.Groups[0].Addresses != nil {
+		if s.Severity() != finding.Unknown || s.Warnings != nil || s.Groups[0].Addresses != nil {
 			r.Errorf("got %+v", s)
 		}
 	})
@@ -431,5 +447,84 @@ func TestNeighbourTableFull(t *testing.T) {
 		time.Sleep(6 * time.Minute)
 		r.wantScreen(r.Snapshot(), "OK")
 		r.wantLogged(1, "ended=neighbour_table_full")
+	})
+}
+
+func TestLostAddressStandsUntilItReturnsOrAReload(t *testing.T) {
+	const whole, lost = joined + "; " + joined, joined + " address_lost; " + joined
+	withIP(t, edr, func(r ipRig) {
+		r.SetAddresses("ib0", address)
+		r.SetAddresses("ib1", "10.2.0.1/16")
+		r.run("")
+		r.SetAddresses("ib0")
+		r.after(24*time.Hour, lost)
+		r.wantScreen(r.Snapshot(), "WARNING: ib0: address_lost", "ib0 had the address "+address)
+		if !r.Snapshot().PingMayFail() {
+			r.Error("IP counts as working")
+		}
+		r.SetAddresses("ib0", "10.3.0.1/16")
+		r.after(time.Second, whole)
+		r.SetAddresses("ib0")
+		r.after(time.Second, lost)
+		r.reload(atOnce)
+		r.after(time.Second, whole)
+		r.wantLogged(2, "warning=address_lost")
+		r.wantLogged(2, "ended=address_lost")
+	})
+}
+
+func TestCriticalWarningsHaveASeriesOfTheirOwn(t *testing.T) {
+	withIP(t, edr, func(r ipRig) {
+		r.SetAddresses("ib0", address)
+		r.run("")
+		r.wantMetric("", "warning_critical")
+		_ = r.SetUp(ib0, 0, false)
+		time.Sleep(time.Second)
+		r.wantMetric("1", "warning_critical", `code="down_with_address",device="mlx5_0",pkey="0xffff"`)
+	})
+}
+
+// heardBy is a host whose first interface has those neighbours.
+type heardBy struct {
+	agent.Host
+	peers mcast.Peers
+}
+
+func (h heardBy) Inspect(id mcast.PortID, wanted []sa.PKey) host.Detail {
+	detail := h.Host.Inspect(id, wanted)
+	detail.Peers = map[int]mcast.Peers{ib0: h.peers}
+	return detail
+}
+
+func TestLimitedClientIsNoAlarmWhileAServerAnswers(t *testing.T) {
+	for peers, want := range map[mcast.Peers]struct{ verdict, unanswered string }{
+		{}:                        {"works in 1 of 1 groups\n", ""},
+		{Answering: 1, Silent: 3}: {"works in 1 of 1 groups\n", ""},
+		{Silent: 3}:               {"doubtful ib0: pkey_limited\n", "1"},
+	} {
+		withRig(t, func(r *rig) {
+			r.port.SetPKeys(0x7fff)
+			r.daemon = start(r.T, parse(r, atOnce), agent.Options{Host: heardBy{r.host, peers}})
+			time.Sleep(time.Second)
+			if got := screen.Verdict(r.Snapshot()); got != want.verdict {
+				r.Errorf("%+v: got %q, want %q", peers, got, want.verdict)
+			}
+			r.wantMetric(want.unanswered, "limited_unanswered")
+		})
+	}
+}
+
+// NVIDIA's subnet manager makes its default group at 2.5 Gb/s.
+func TestEnforceHoldsNothingUntilAMinimumIsWritten(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.restartSM(2)
+		r.run("enforce = true")
+		r.after(time.Hour, joined)
+		ipRig{rig: r}.wantScreen(r.Check(r.Context()), "OK", "enforce holds nothing, because no min_group_rate is written")
+		r.reload("enforce = true\nmin_group_rate = 10")
+		r.after(time.Hour, "refuse group_below_minimum out held")
+		r.tap(lose)
+		r.reload("enforce = true")
+		r.after(time.Minute, "wait sa_timeout")
 	})
 }

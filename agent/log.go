@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -19,11 +20,11 @@ type journal struct {
 
 // logged is what the journal has of one group.
 type logged struct {
-	last   groupReport // never a pending one
+	last   groupReport // the last report that was not pending
 	outage outage
 }
 
-// write reports whether there was anything new.
+// write logs what is new in a port's report, and reports whether there was anything.
 func (j *journal) write(log *slog.Logger, r *portReport, now time.Time) (news bool) {
 	before := j.groups
 	j.groups = make(map[sa.PKey]*logged, len(r.groups))
@@ -66,8 +67,10 @@ func logGroup(log *slog.Logger, last, g *groupReport) (news bool) {
 		}
 	}
 	for _, w := range last.Warnings {
-		// Most warnings also go while the port is out or the SA is silent. That is not their end.
-		if last.In() && g.In() && !w.Code.In(g.Warnings) {
+		// Most warnings also vanish while the port is out or the SA is silent, which is not their end.
+		code := mcast.CodeOf(w)
+		wasJudged := last.In() && g.In() || code == mcast.DownWithAddress || code == mcast.AddressLost
+		if wasJudged && !code.In(g.Warnings) {
 			g.log(log, slog.LevelInfo, warningEnded, "", "ended", w.Code)
 		}
 	}
@@ -94,13 +97,13 @@ func (g *groupReport) log(log *slog.Logger, level slog.Level, message, hint stri
 // A hostJournal logs what is new about the host as a whole.
 type hostJournal struct {
 	problem  mcast.Problem
-	warnings []mcast.Warning
+	warnings []finding.Finding
 	unplaced groupReport
 	unmet    map[string]string // the last message about each expectation
 	holdsErr string
 }
 
-// write reports whether there was anything new.
+// write logs what is new in a report on the host, and reports whether there was anything.
 func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
 	problem := *cmp.Or(r.scan.Problem, new(mcast.Problem))
 	warnings := slices.Concat(r.warnings, r.acrossPorts)
@@ -110,37 +113,41 @@ func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
 	}
 	for _, w := range warnings {
 		// The count of neighbours differs at every scan, and is no news.
-		if !slices.Contains(j.warnings, w) && (w.Code != mcast.NeighbourTableFull || !w.Code.In(j.warnings)) {
+		onlyRecounted := mcast.CodeOf(w) == mcast.NeighbourTableFull && mcast.NeighbourTableFull.In(j.warnings)
+		if !slices.Contains(j.warnings, w) && !onlyRecounted {
 			log.Warn(w.Message, "warning", w.Code, "hint", w.Hint)
 		}
 	}
 	for _, old := range j.warnings {
-		if !old.Code.In(warnings) {
+		if !mcast.CodeOf(old).In(warnings) {
 			log.Info(warningEnded, "ended", old.Code)
 		}
 	}
 	if r.unplaced != nil {
 		news = logGroup(log, &j.unplaced, r.unplaced) || news
 	}
-	j.problem, j.warnings, j.unplaced = problem, warnings, *cmp.Or(r.unplaced, new(groupReport))
-	j.writeVerdicts(log, r.verdicts)
+	j.problem = problem
+	j.warnings = warnings
+	j.unplaced = *cmp.Or(r.unplaced, new(groupReport))
+	j.writeExpectations(log, r.expectations)
 	return news
 }
 
-func (j *hostJournal) writeVerdicts(log *slog.Logger, verdicts []verdict) {
+func (j *hostJournal) writeExpectations(log *slog.Logger, all []expectation) {
 	unmet := make(map[string]string)
-	for _, v := range verdicts {
-		name := v.String()
-		switch last := j.unmet[name]; {
-		case v.standing == unjudged:
+	for _, e := range all {
+		name := e.String()
+		last := j.unmet[name]
+		switch {
+		case e.isUnjudged():
 			unmet[name] = last
-		case v.standing == met && last != "":
-			log.Info("the expectation is met again", "expect", name)
-		case v.standing == notMet:
-			unmet[name] = v.message
-			if v.message != last {
-				log.Warn(v.message, "expect", name, "hint", v.hint)
+		case e.isUnmet():
+			unmet[name] = e.result.Message
+			if e.result.Message != last {
+				log.Warn(e.result.Message, "expect", name, "hint", e.result.Hint)
 			}
+		case last != "":
+			log.Info("the expectation is met again", "expect", name)
 		}
 	}
 	j.unmet = unmet

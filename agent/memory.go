@@ -29,7 +29,8 @@ func (a *Agent) saveMemory(ctx context.Context, upToDate bool) {
 		if err != nil && !logged {
 			a.log.Warn("cannot save the groups that were seen; trying again every minute", "error", err)
 		}
-		upToDate, logged = err == nil, err != nil
+		upToDate = err == nil
+		logged = err != nil
 	}
 	for {
 		var retry <-chan time.Time
@@ -56,14 +57,15 @@ func (v *view) memoryKey(g *group) memory.Key {
 
 // forgetRetired forgets the group of a partition that the port has left for good,
 // so that the next user of its P_Key does not inherit it. One bad sweep of the SM
-// also takes keys away, so this waits long.
+// also takes keys away, so a key must be missing for many intervals.
 func (v *view) forgetRetired(remembered []sa.PKey, now time.Time) {
 	const intervals = 100
 	before := v.keyMissingSince
 	v.keyMissingSince = make(map[sa.PKey]time.Time)
 	for _, pkey := range remembered {
 		inTable := slices.Contains(v.detail.PKeys, pkey) || slices.Contains(v.detail.PKeys, pkey.Base())
-		switch since := earliest(before[pkey], now); {
+		since := earliest(before[pkey], now)
+		switch {
 		case inTable, v.detail.Unreadable != "":
 		case now.Sub(since) >= intervals*v.scan.config.Interval:
 			v.memory.Forget(memory.Key{GUID: v.port.GID.GUID(), PKey: pkey})

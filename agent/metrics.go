@@ -6,9 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -35,40 +38,82 @@ func ofGroup(name, help string, labels ...string) *prometheus.Desc {
 	return ofPort(name, help, append([]string{"pkey"}, labels...)...)
 }
 
+// The series of the whole host.
 var (
-	buildInfo  = describe("build_info", "The agent's version; always 1.", "version", "goversion")
-	reloadOK   = describe("config_last_reload_successful", "Whether the last attempt to load the configuration succeeded.")
-	interval   = describe("config_interval_seconds", "The configured time between passes.")
-	portsFound = describe("ports", "RDMA ports found on the watched devices.")
-	expected   = describe("expectation_met", "Whether the host has what an [[expect]] asks for; absent while that is not known.", "expect")
+	buildInfo = describe("build_info",
+		"The agent's version; always 1.", "version", "goversion")
+	reloadOK = describe("config_last_reload_successful",
+		"Whether the last attempt to load the configuration succeeded.")
+	interval = describe("config_interval_seconds",
+		"The configured time between passes.")
+	portsFound = describe("ports",
+		"RDMA ports found on the watched devices.")
+	expected = describe("expectation_met",
+		"Whether the host has what an [[expect]] asks for; absent while that is not known.", "expect")
+	lastMember = describe("last_member_timestamp_seconds",
+		"When any port was last seen in a group; absent if none has been since the daemon started.")
+)
 
-	decision     = ofGroup("decision", "The current decision about a group; always 1.", "decision", "reason")
-	decisions    = ofGroup("decisions_total", "Times that the decision changed to this one.", "decision", "reason")
-	losses       = ofGroup("membership_losses_total", "Times that the port was found out of a group that it had been in.")
-	member       = ofGroup("group_member", "Whether the port is in the group; absent while that is not known.")
-	excused      = ofGroup("group_excused", "The port is out of the group, but the host's IP does not depend on it; always 1.", "code")
-	fullMember   = ofGroup("partition_full_member", "Whether the port is a full member of the partition, or a limited one; absent if it is not known to be either.")
-	groupRate    = ofGroup("group_rate_bytes_per_second", "The group's nominal rate.")
-	minRate      = ofGroup("min_group_rate_bytes_per_second", "The configured min_group_rate.")
-	warning      = ofGroup("warning", "A warning that stands beside the decision; always 1.", "code")
-	held         = ofGroup("interface_held", "Whether enforce holds the group's interface down.")
-	creates      = ofGroup("groups_created_total", "Times that this host created the group.")
-	groupChanges = ofGroup("group_changes_total", "Times that the group was found with another rate, MTU, Q_Key or SL than before.")
-	groupMTU     = ofGroup("group_mtu_bytes", "The group's MTU.")
-	groupInfo    = ofGroup("group_info", "The group's Q_Key, service level and multicast LID; always 1.", "qkey", "sl", "mlid")
+// The series of each group.
+var (
+	decision = ofGroup("decision",
+		"The current decision about a group; always 1.", "decision", "reason")
+	decisions = ofGroup("decisions_total",
+		"Times that the decision changed to this one.", "decision", "reason")
+	losses = ofGroup("membership_losses_total",
+		"Times that the port was found out of a group that it had been in.")
+	member = ofGroup("group_member",
+		"Whether the port is in the group; absent while that is not known.")
+	excused = ofGroup("group_excused",
+		"The port is out of the group, but the host's IP does not depend on it; always 1.", "code")
+	fullMember = ofGroup("partition_full_member",
+		"Whether the port is a full member of the partition, or a limited one; absent if it is not known to be either.")
+	groupRate = ofGroup("group_rate_bytes_per_second",
+		"The group's nominal rate.")
+	minRate = ofGroup("min_group_rate_bytes_per_second",
+		"The configured min_group_rate.")
+	warning = ofGroup("warning",
+		"A warning that stands beside the decision; always 1.", "code")
+	held = ofGroup("interface_held",
+		"Whether enforce holds the group's interface down.")
+	creates = ofGroup("groups_created_total",
+		"Times that this host created the group.")
+	groupChanges = ofGroup("group_changes_total",
+		"Times that the group was found with another rate, MTU, Q_Key or SL than before.")
+	groupMTU = ofGroup("group_mtu_bytes",
+		"The group's MTU.")
+	groupInfo = ofGroup("group_info",
+		"The group's Q_Key, service level and multicast LID; always 1.", "qkey", "sl", "mlid")
+	interfaceMTU = ofGroup("interface_mtu_bytes",
+		"The MTU of the group's interface.")
+	interfaceInfo = ofGroup("interface_info",
+		"The name and mode of the group's interface; always 1.", "interface", "mode")
+	critical = ofGroup("warning_critical",
+		"A warning that shows an IP address not to work, so that check exits 2; always 1.", "code")
+	unanswered = ofGroup("limited_unanswered",
+		"The port is a limited member, and no neighbour that it has tried answers; always 1.")
+)
 
-	interfaceMTU  = ofGroup("interface_mtu_bytes", "The MTU of the group's interface.")
-	interfaceInfo = ofGroup("interface_info", "The name and mode of the group's interface; always 1.", "interface", "mode")
-
-	portInfo    = ofPort("port_info", "The port's identity and its fabric's; always 1.", "guid", "subnet_prefix", "sm_lid")
-	portRate    = ofPort("port_rate_bytes_per_second", "The port's nominal rate.")
-	portRank    = ofPort("port_rate_rank", "The place of the port's rate in the SM's order, from 1 for the slowest.")
-	lastPass    = ofPort("last_pass_timestamp_seconds", "When the port's decisions were last brought up to date.")
-	outstanding = ofPort("sa_outstanding_requests", "Requests that are waiting for the SA's answer.")
-	queued      = ofPort("sa_queued_requests", "Requests that are waiting for room under max_outstanding.")
-	requests    = ofPort("sa_requests_total", "Requests sent to the SA, retries included.", "method", "result")
-	dropped     = ofPort("sa_dropped_total", "Datagrams that answered no request.", "cause")
-	latency     = ofPort("sa_request_duration_seconds", "How long the SA took over the requests that it answered.")
+// The series of each port.
+var (
+	portInfo = ofPort("port_info",
+		"The port's identity and its fabric's; always 1.", "guid", "subnet_prefix", "sm_lid")
+	portRate = ofPort("port_rate_bytes_per_second",
+		"The port's nominal rate.")
+	portRank = ofPort("port_rate_rank",
+		"The place of the port's rate in the SM's order, from 1 for the slowest.")
+	lastPass = ofPort("last_pass_timestamp_seconds",
+		"When the port's decisions were last brought up to date.")
+	outstanding = ofPort("sa_outstanding_requests",
+		"Requests that are waiting for the SA's answer.")
+	queued = ofPort("sa_queued_requests",
+		"Requests that are waiting for room under max_outstanding.")
+	requests = ofPort("sa_requests_total",
+		"Requests sent to the SA, retries included.", "method", "result")
+	dropped = ofPort("sa_dropped_total",
+		"Datagrams that answered no request.", "cause")
+	latency = ofPort("sa_request_duration_seconds",
+		"How long the SA took over the requests that it answered.")
 
 	pcieCurrent = describePCIe("pcie_", "as it trained")
 	pcieCapable = describePCIe("pcie_capable_", "that both of its ends can do")
@@ -93,16 +138,20 @@ type collector struct{ agent *Agent }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	out, r := series{ch: ch}, c.agent.report()
+	out := series{ch: ch}
+	r := c.agent.report()
 	out.gauge(buildInfo, 1, c.agent.version, runtime.Version())
 	out.gauge(reloadOK, truth(r.reloadError == ""))
 	out.gauge(interval, r.config.Interval.Seconds())
 	if r.portsAreKnown() {
 		out.gauge(portsFound, float64(len(r.ports)))
 	}
-	for _, v := range r.verdicts {
-		if v.standing != unjudged {
-			out.gauge(expected, truth(v.standing == met), label(v.String()))
+	if at := c.agent.lastMember.Load(); at != nil {
+		out.timestamp(lastMember, *at)
+	}
+	for _, e := range r.expectations {
+		if !e.isUnjudged() {
+			out.gauge(expected, truth(!e.isUnmet()), label(e.String()))
 		}
 	}
 	noPort := out.with("", "", "")
@@ -135,6 +184,8 @@ func (s series) counter(d *prometheus.Desc, value uint64, labels ...string) {
 	s.ch <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(value), slices.Concat(s.labels, labels)...)
 }
 
+func (s series) timestamp(d *prometheus.Desc, at time.Time) { s.gauge(d, float64(at.UnixMilli())/1e3) }
+
 // known leaves out a zero, which stands for "not known".
 func (s series) known(d *prometheus.Desc, value float64) {
 	if value != 0 {
@@ -144,12 +195,13 @@ func (s series) known(d *prometheus.Desc, value float64) {
 
 func (s series) port(r *portReport) {
 	if p := &r.port; p.LinkLayer == mcast.InfiniBand && p.Unreadable == "" {
-		s.gauge(portInfo, 1, p.GID.GUID().String(), fmt.Sprintf("0x%016x", p.GID.Prefix()), strconv.Itoa(int(p.SMLID)))
+		prefix := fmt.Sprintf("0x%016x", p.GID.Prefix())
+		s.gauge(portInfo, 1, p.GID.GUID().String(), prefix, strconv.Itoa(int(p.SMLID)))
 	}
 	s.known(portRate, r.port.Gbps*bytesPerGbit)
 	s.known(portRank, float64(r.port.Rate().Rank()))
 	if !r.lastPass.IsZero() {
-		s.gauge(lastPass, float64(r.lastPass.UnixMilli())/1e3)
+		s.timestamp(lastPass, r.lastPass)
 	}
 	for _, hop := range r.pcie {
 		s.with(hop.Address).pcie(pcieCurrent, hop.Current)
@@ -159,7 +211,8 @@ func (s series) port(r *portReport) {
 		s.traffic(&r.traffic)
 	}
 	for n := range r.groups {
-		g, pkey := &r.groups[n], ""
+		g := &r.groups[n]
+		pkey := ""
 		if g.facts.PKey != 0 {
 			pkey = g.facts.PKey.String()
 		}
@@ -167,7 +220,7 @@ func (s series) port(r *portReport) {
 	}
 }
 
-func (s series) pcie(d pcieDescs, link PCIeLink) {
+func (s series) pcie(d pcieDescs, link host.PCIeLink) {
 	s.gauge(d.speed, link.GTs*1e9)
 	s.gauge(d.width, float64(link.Width))
 	s.gauge(d.bandwidth, link.Gbps()*bytesPerGbit)
@@ -187,9 +240,12 @@ func (s series) traffic(c *sa.Counts) {
 	s.ch <- prometheus.MustNewConstHistogram(latency, count, sum, buckets, s.labels...)
 }
 
-func (s series) warnings(all []mcast.Warning) {
+func (s series) warnings(all []finding.Finding) {
 	for _, w := range all {
-		s.gauge(warning, 1, string(w.Code))
+		s.gauge(warning, 1, w.Code)
+		if w.Severity == finding.Critical {
+			s.gauge(critical, 1, w.Code)
+		}
 	}
 }
 
@@ -210,6 +266,9 @@ func (s series) group(g *groupReport) {
 	}
 	if is := g.facts.Membership(); is != "" {
 		s.gauge(fullMember, truth(is == mcast.Full))
+	}
+	if g.facts.Unanswered() && g.Action != mcast.Skip {
+		s.gauge(unanswered, 1)
 	}
 	s.counter(losses, g.counts.losses)
 	s.counter(creates, g.counts.creates)

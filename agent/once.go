@@ -9,8 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
 )
 
@@ -20,7 +22,7 @@ type mode int
 const (
 	checking mode = iota
 	joining
-	asDaemon // only the daemon keeps a past, and may enforce
+	asDaemon // only the daemon keeps a history, and may enforce
 )
 
 // Check makes one pass that changes nothing: it only asks the SA. It may be
@@ -43,14 +45,16 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 			known = append(known, i.Name)
 		}
 	}
+	isKnown := func(name string) bool { return slices.Contains(known, name) }
 	for _, bond := range r.bonds {
-		if slices.ContainsFunc(bond.Members, func(name string) bool { return slices.Contains(known, name) }) {
+		if slices.ContainsFunc(bond.Members, isKnown) {
 			known = append(known, bond.Name)
 		}
 	}
 	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("%q is not an IPoIB interface of a watched port; the host has %s", name, cmp.Or(text.List(known, 12), "none"))
+		if !isKnown(name) {
+			return nil, fmt.Errorf("%q is not an IPoIB interface of a watched port; the host has %s",
+				name, cmp.Or(text.List(known, 12), "none"))
 		}
 	}
 	r.narrow(r.scan.named)
@@ -59,13 +63,15 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 
 func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	// While the daemon runs, this pass must change neither its memory nor its ports.
-	before, store, beside := a.roster.Load(), a.memory, a.running.Load()
+	before := a.roster.Load()
+	store := a.memory
+	beside := a.running.Load()
 	if beside {
 		store = store.Copy(time.Now())
 	} else {
 		a.loadMemory()
 	}
-	s := a.scanHost(new(host.History))
+	s := a.scanHost(new(verdict.History))
 	for _, name := range named {
 		n := slices.IndexFunc(s.Network.Bonds, func(b host.Bond) bool { return b.Name == name && len(b.Members) > 0 })
 		if n >= 0 {
@@ -83,7 +89,7 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	}
 	wg.Wait()
 	if !beside {
-		a.roster.CompareAndSwap(before, r) // unless Run has begun meanwhile
+		a.roster.CompareAndSwap(before, r) // the swap fails if Run has begun meanwhile
 	}
 	return a.reportOf(r)
 }
@@ -91,27 +97,27 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 // narrow keeps what concerns the named interfaces.
 func (r *hostReport) narrow(names []string) {
 	isNamed := func(i Interface) bool { return slices.Contains(names, i.Name) }
+	isOthers := func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) }
 	for n := range r.ports {
-		r.ports[n].groups = slices.DeleteFunc(r.ports[n].groups, func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) })
+		r.ports[n].groups = slices.DeleteFunc(r.ports[n].groups, isOthers)
 	}
-	if r.unplaced != nil && !slices.ContainsFunc(r.unplaced.interfaces, isNamed) {
+	if r.unplaced != nil && isOthers(*r.unplaced) {
 		r.unplaced = nil
 	}
-	// These two stop IP on every interface.
-	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), func(w mcast.Warning) bool { return w.Code != mcast.NoAddress && w.Code != mcast.NeighbourTableFull })
-	r.verdicts = slices.DeleteFunc(r.verdicts, func(v verdict) bool {
-		return !slices.ContainsFunc(r.scan.Interfaces, func(i Interface) bool {
-			bond := r.scan.Network.BondOf(i.Name)
-			return isNamed(i) && (v.Concerns(i.Name, i.PKey) || bond != nil && v.Concerns(bond.Name, i.PKey) || strings.EqualFold(v.Interface, i.Name))
-		})
+	// Of the warnings about the whole host, only those stay that stop IP on every interface.
+	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), func(w finding.Finding) bool {
+		return !mcast.CodeOf(w).PingMayFail()
+	})
+	r.expectations = slices.DeleteFunc(r.expectations, func(e expectation) bool {
+		return !slices.ContainsFunc(r.scan.Interfaces, func(i Interface) bool { return isNamed(i) && r.isAbout(&e, i) })
 	})
 }
 
-// namedButDown keeps `check ib0` from saying OK of an interface that is down.
-func namedButDown(name string) mcast.Warning {
-	return mcast.Warning{
-		Code:    mcast.NoIPoIB,
-		Message: name + " is administratively down, so it carries no IP",
-		Hint:    fmt.Sprintf("to use it, run `ip link set %s up`", name),
+// isAbout reports whether an expectation concerns an interface or its bond, or has its name.
+func (r *hostReport) isAbout(e *expectation, i Interface) bool {
+	if e.Concerns(i.Name, i.PKey) || strings.EqualFold(e.Interface, i.Name) {
+		return true
 	}
+	bond := r.scan.Network.BondOf(i.Name)
+	return bond != nil && e.Concerns(bond.Name, i.PKey)
 }

@@ -13,9 +13,9 @@ import (
 // carrier. The journal follows it, so that one line can give its length and cause.
 type outage struct {
 	workedAt time.Time // when the SA last had the port in the group; zero if never
-	losses   uint64    // of the membership, as counted then
+	losses   uint64    // how often the membership had been lost at that time
 
-	began, ended time.Time // zero unless it has been seen to
+	began, ended time.Time // each is zero until the journal has seen it happen
 	lostCarrier  bool
 	causes       []string // the reasons for which the port was out
 }
@@ -30,7 +30,9 @@ func (o *outage) follow(g *groupReport, now time.Time) (_ ending, over bool) {
 	case g.Action == mcast.Skip: // taking an interface down is no outage
 		*o = outage{losses: g.counts.losses}
 	case g.Out() || noCarrier:
-		o.began, o.ended, o.lostCarrier = earliest(o.began, now), time.Time{}, o.lostCarrier || noCarrier
+		o.began = earliest(o.began, now)
+		o.ended = time.Time{}
+		o.lostCarrier = o.lostCarrier || noCarrier
 		if g.Out() && !slices.Contains(o.causes, g.state()) {
 			o.causes = append(o.causes, g.state())
 		}
@@ -38,7 +40,7 @@ func (o *outage) follow(g *groupReport, now time.Time) (_ ending, over bool) {
 		end, over := o.end(g.counts.losses > o.losses, now)
 		*o = outage{workedAt: g.askedAt, losses: g.counts.losses}
 		return end, over
-	case o.lostCarrier: // it is back, and the SA is yet to be asked
+	case o.lostCarrier: // carrier is back, and the SA is yet to be asked
 		o.ended = earliest(o.ended, now)
 	}
 	return ending{}, false
@@ -47,9 +49,10 @@ func (o *outage) follow(g *groupReport, now time.Time) (_ ending, over bool) {
 func (o *outage) end(lostMembership bool, now time.Time) (_ ending, over bool) {
 	const rejoined = "the port had dropped out of the group, and has joined it again"
 	const forgotten = "the subnet manager had lost the membership"
-	lasted, cause := length(o.began, earliest(o.ended, now)), strings.Join(o.causes, ", then ")
+	lasted := length(o.began, earliest(o.ended, now))
+	cause := strings.Join(o.causes, ", then ")
 	switch {
-	case o.workedAt.IsZero(): // it began before the daemon looked
+	case o.workedAt.IsZero(): // the outage began before the daemon looked
 		return ending{"the port is in the group at last", "at least " + lasted, cause}, cause != ""
 	case cause != "":
 		return ending{rejoined, lasted, cause}, true
@@ -57,7 +60,7 @@ func (o *outage) end(lostMembership bool, now time.Time) (_ ending, over bool) {
 		return ending{rejoined, lasted, forgotten}, true
 	case o.lostCarrier:
 		return ending{regainedCarrier, lasted, string(mcast.NoCarrier)}, true
-	default: // between two passes, if at all
+	default: // any outage began and ended between two passes
 		return ending{rejoined, "at most " + length(o.workedAt, now), forgotten}, lostMembership
 	}
 }
@@ -68,15 +71,17 @@ func length(from, to time.Time) string {
 	return to.Sub(from).Round(100 * time.Millisecond).String()
 }
 
-// logUnseenLosses tells of carrier that went and came back between two scans. Only the kernel has counted that.
+// logUnseenLosses tells of carrier that went and came back between two scans.
+// Only the kernel's counter shows that.
 func logUnseenLosses(log *slog.Logger, before, s *scan) {
 	for _, i := range s.Interfaces {
 		losses := s.recent.Losses[i.Name]
-		if !hasCarrier(i) {
-			losses-- // the last one is not over, and its worker follows it
+		if !i.HasCarrier() {
+			losses-- // the last loss still lasts, and the port's worker will log its end
 		}
 		if losses > 0 && s.watchesInterface(i) {
-			log.Warn(regainedCarrier, "device", i.Port.Device, "port", i.Port.Number, "pkey", i.PKey.String(), "interface", i.Name,
+			log.Warn(regainedCarrier,
+				"device", i.Port.Device, "port", i.Port.Number, "pkey", i.PKey.String(), "interface", i.Name,
 				"lasted", "at most "+length(before.at, s.at), "cause", mcast.NoCarrier, "times", losses)
 		}
 	}

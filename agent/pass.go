@@ -19,8 +19,8 @@ const maxSets = 3
 // A pass is one conversation with the SA about some of a port's groups.
 type pass struct {
 	call      sa.Call
-	acts      bool // it may send Sets
-	probe     bool // it asks one question, once, to learn whether the SA is back
+	acts      bool // the pass may send Sets
+	probe     bool // the pass asks one question, once, to learn whether the SA is back
 	questions []question
 
 	began      time.Time
@@ -38,10 +38,10 @@ type pass struct {
 type question struct {
 	mcast.Facts
 	policy    mcast.Policy
-	mayCreate bool // the head start is over, so it may create another group than it remembers
+	mayCreate bool // the head start is over, so the group may be created with new values
 	putOff    bool // a create is needed, but must wait for the head start
 
-	// Only for the worker to touch.
+	// Only the worker uses these two, to find the group again and to drop an answer that is out of date.
 	group   *group
 	version int
 }
@@ -59,7 +59,9 @@ func (p *pass) fail(err error) {
 		p.questions[n].Answer = mcast.Answer{Err: err}
 	}
 	p.done = make(chan struct{})
-	p.ending, p.end, p.forbidSets = p.done, func(error) {}, func() {}
+	p.ending = p.done
+	p.end = func(error) {}
+	p.forbidSets = func() {}
 	close(p.done)
 }
 
@@ -69,7 +71,10 @@ func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 	sets, forbid := context.WithCancel(inForce)
 	p.setCall = p.call
 	p.setCall.Until = sets.Done() // a Set that has left is still waited for: it may have made a group
-	p.asker, p.forbidSets, p.ending, p.done = a, forbid, ctx.Done(), make(chan struct{})
+	p.asker = a
+	p.forbidSets = forbid
+	p.ending = ctx.Done()
+	p.done = make(chan struct{})
 	p.silence = time.AfterFunc(p.patience(), func() { p.end(sa.ErrTimeout) })
 	go func() {
 		defer forbid()
@@ -90,7 +95,8 @@ func (p *pass) run(ctx context.Context) {
 	first := p.hearMembership(ctx, record, err)
 	var wg sync.WaitGroup
 	for n := range p.questions {
-		switch q := &p.questions[n]; {
+		q := &p.questions[n]
+		switch {
 		case query.Unanswered(first.Err), p.probe && n == 0 && first.Member:
 			q.Answer = first
 		case p.probe: // all hosts are probing the SA now, so the other groups wait
@@ -106,8 +112,8 @@ func (p *pass) run(ctx context.Context) {
 
 // settle completes the answer about one group, and carries out the decision.
 func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer) {
-	// A port's MTU is asked for only to explain a refusal. But check sends no Set that
-	// could be refused, and the daemon need not repeat one that was.
+	// Usually a port's MTU is asked for only after a Set was refused. It is asked for first by
+	// check, which sends no Set, and by a daemon whose last Set was refused.
 	wantMTU := !p.acts || q.Answer.PortMTU != 0
 	q.Answer = p.complete(ctx, q, membership)
 
@@ -134,13 +140,19 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 		if _, isRefusal := errors.AsType[sa.Status](err); !isRefusal {
 			q.Answer = p.hear(ctx, group, err)
 			if err == nil {
-				q.Answer.Member, q.Answer.Joined, q.Answer.Created = true, true, creates
+				q.Answer.Member = true
+				q.Answer.Joined = true
+				q.Answer.Created = creates
 			}
 			return
 		}
-		// All refusals look alike, a lost race among them: read again, and decide again.
-		refused, refusal, wantMTU = request, err, true
-		if q.Answer = p.complete(ctx, q, p.membership(ctx, q)); creates && q.Answer.Absent {
+		// The SA gives no cause for a refusal, and another host may just have created the
+		// group. So read again, and decide again.
+		refused = request
+		refusal = err
+		wantMTU = true
+		q.Answer = p.complete(ctx, q, p.membership(ctx, q))
+		if creates && q.Answer.Absent {
 			q.Answer.Rejected = refusal // no other host was quicker, so the SA may have refused the values
 		}
 	}
@@ -170,7 +182,8 @@ func (p *pass) hearMembership(ctx context.Context, record sa.Member, err error) 
 // hear turns the end of a request into an answer. Only "no records" means absent.
 func (p *pass) hear(ctx context.Context, group sa.Member, err error) mcast.Answer {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		if err = context.Cause(ctx); !query.Unanswered(err) {
+		err = context.Cause(ctx)
+		if !query.Unanswered(err) {
 			return mcast.Answer{}
 		}
 	}

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -17,20 +19,20 @@ const staleAfter = 15 * time.Second
 // the metrics and the log show this, and nothing else.
 type hostReport struct {
 	*settings
-	scan        *scan
-	version     string
-	warnings    []mcast.Warning
-	acrossPorts []mcast.Warning // those that groups got from a look at the whole host
-	bonds       []host.BondState
-	ports       []portReport
-	unplaced    *groupReport // the interfaces whose port could not be read, if any
-	verdicts    []verdict    // one for each [[expect]]
+	scan         *scan
+	version      string
+	warnings     []finding.Finding
+	acrossPorts  []finding.Finding // the warnings that groups got from a look at the whole host
+	bonds        []verdict.BondState
+	ports        []portReport
+	unplaced     *groupReport  // the interfaces whose port could not be read, if any
+	expectations []expectation // one for each [[expect]]
 }
 
 // A portReport is a worker's view of its port. It is never changed once published.
 type portReport struct {
 	port      mcast.Port
-	pcie      []Hop
+	pcie      []host.Hop
 	groups    []groupReport
 	lastPass  time.Time
 	remembers bool      // the port is down, and has a group in the memory
@@ -43,7 +45,7 @@ type groupReport struct {
 	facts      mcast.Facts
 	policy     mcast.Policy
 	interfaces []Interface
-	since      time.Time // only the daemon knows
+	since      time.Time // when this decision was first made; zero outside the daemon
 	askedAt    time.Time
 	counts     counts
 	excused    mcast.WarningCode // why being out is not critical, if it is not
@@ -62,29 +64,42 @@ func pendingReport(id mcast.PortID) *portReport {
 
 // report decides about every group. It changes nothing.
 func (v *view) report(now time.Time, daemon bool) *portReport {
-	r := &portReport{port: v.port, pcie: v.detail.PCIe, groups: make([]groupReport, len(v.groups)), lastPass: v.lastPass}
+	r := &portReport{port: v.port, pcie: v.detail.PCIe, lastPass: v.lastPass}
+	r.groups = make([]groupReport, len(v.groups))
 	for n, g := range v.groups {
-		facts := v.facts(g, now)
-		facts.Noticed, facts.KernelMayRetry = v.noticed(g), g.past.kernelMayRetry(now)
-		facts.Needed = v.scan.needs(g.lead())
-		if !daemon {
-			// One pass saves nothing, so it would report the same change for ever.
-			facts.KernelMayRetry, facts.Past.Replaced = facts.Answer.Joined, mcast.Memory{}
-		}
-		r.groups[n] = decide(facts, g.policy)
-		report := &r.groups[n]
-		report.interfaces, report.askedAt, report.counts = g.interfaces, g.askedAt, g.past.counts
-		report.Notes = append(report.Notes, v.notes(g)...)
+		r.groups[n] = v.reportGroup(g, now, daemon)
 	}
 	r.remembers = v.port.State <= mcast.Down && len(v.memory.Partitions(v.port.GID.GUID(), now)) > 0
 	return r
 }
 
-// record adds a new report to each group's past, and dates it from that.
+func (v *view) reportGroup(g *group, now time.Time, daemon bool) groupReport {
+	facts := v.facts(g, now)
+	facts.Noticed = v.noticed(g)
+	facts.Needed = v.scan.needs(g.lead())
+	facts.CarriesAddress = v.carriesAddress(g)
+	facts.Peers = v.peers(g)
+	facts.KernelMayRetry = g.history.kernelMayRetry(now)
+	if !daemon {
+		facts.KernelMayRetry = facts.Answer.Joined
+		// A single pass saves nothing, so it would report the same change of the group for ever.
+		facts.Past.Replaced = mcast.Memory{}
+	}
+	report := decide(facts, g.policy)
+	report.interfaces = g.interfaces
+	report.askedAt = g.askedAt
+	report.counts = g.history.counts
+	if note := v.addressNote(g); note != "" {
+		report.Notes = append(report.Notes, note)
+	}
+	return report
+}
+
+// record adds a new report to each group's history, and takes from that since when each decision has stood.
 func (v *view) record(r *portReport, now time.Time) {
 	for n, g := range v.groups {
-		r.groups[n].since = g.past.decided(&r.groups[n], now)
-		r.groups[n].counts = g.past.counts
+		r.groups[n].since = g.history.decided(&r.groups[n], now)
+		r.groups[n].counts = g.history.counts
 	}
 }
 
@@ -93,11 +108,17 @@ func (a *Agent) report() *hostReport { return a.reportOf(a.roster.Load()) }
 
 func (a *Agent) reportOf(roster *roster) *hostReport {
 	s := roster.scan
-	r := &hostReport{settings: a.settings.Load(), scan: s, version: a.version, warnings: s.warnings, unplaced: unplacedReport(s.Interfaces)}
-	r.ports = make([]portReport, len(roster.workers))
+	r := &hostReport{
+		settings: a.settings.Load(),
+		scan:     s,
+		version:  a.version,
+		warnings: s.warnings,
+		ports:    make([]portReport, len(roster.workers)),
+		unplaced: unplacedReport(s.Interfaces),
+	}
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
-		r.ports[n].groups = slices.Clone(r.ports[n].groups) // they may be excused or narrowed
+		r.ports[n].groups = slices.Clone(r.ports[n].groups) // this report will change its copies
 		if max(w.busy.elapsed(), a.scanning.elapsed()) > staleAfter {
 			r.ports[n] = r.ports[n].stale()
 		}
@@ -105,9 +126,10 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 	}
 	r.judgeBonds()
 	for _, e := range r.config.Expectations {
-		r.verdicts = append(r.verdicts, r.judge(e))
+		r.expectations = append(r.expectations, expectation{e, r.judge(e)})
 	}
 	r.excuseBondMembers()
+	r.warnOfBrokenBonds()
 	r.excuseUnusedPorts()
 	return r
 }
@@ -119,7 +141,9 @@ func (r *hostReport) portsAreKnown() bool {
 
 // unplacedReport is for the interfaces that no worker will claim, and that would otherwise vanish.
 func unplacedReport(all []Interface) *groupReport {
-	unplaced := slices.DeleteFunc(slices.Clone(all), func(i Interface) bool { return i.Unreadable == "" || i.Port != mcast.PortID{} || i.GUID != 0 })
+	unplaced := slices.DeleteFunc(slices.Clone(all), func(i Interface) bool {
+		return i.Unreadable == "" || i.Port != mcast.PortID{} || i.GUID != 0
+	})
 	if len(unplaced) == 0 {
 		return nil
 	}
@@ -128,10 +152,11 @@ func unplacedReport(all []Interface) *groupReport {
 	return &g
 }
 
-// stale keeps only the names and the counts.
+// stale returns a report that has only the names and counts of this one, and says that the rest is not known.
 func (r *portReport) stale() portReport {
 	port := mcast.Port{PortID: r.port.PortID}
-	port.Unreadable = fmt.Sprintf("the agent has been stuck for more than %s, so what it last knew of this port is too old to trust", staleAfter)
+	port.Unreadable = fmt.Sprintf("the agent has been stuck for more than %s, "+
+		"so what it last knew of this port is too old to trust", staleAfter)
 	groups := make([]groupReport, len(r.groups))
 	for n, g := range r.groups {
 		lead := mcast.Interface{Name: g.facts.Interface.Name, Held: g.facts.Interface.Held, Unreadable: port.Unreadable}
@@ -159,7 +184,8 @@ func (r *hostReport) groups(yield func(*groupReport) bool) {
 func (r *portReport) trouble() (t trouble) {
 	for n := range r.groups {
 		g := &r.groups[n]
-		traits, unreadable := g.Reason.Traits(), g.Reason == mcast.Unreadable
+		traits := g.Reason.Traits()
+		unreadable := g.Reason == mcast.Unreadable
 		t.inPort = t.inPort || traits.InPort || unreadable && r.port.Unreadable+r.port.RateUnreadable != ""
 		t.inTable = t.inTable || traits.InTable || unreadable && g.facts.PKeysUnreadable != ""
 	}
@@ -168,5 +194,7 @@ func (r *portReport) trouble() (t trouble) {
 
 // sameInterfaces reports whether an [[expect]] would find the same in both reports.
 func sameInterfaces(a, b *portReport) bool {
-	return a.port == b.port && slices.EqualFunc(a.groups, b.groups, func(a, b groupReport) bool { return slices.Equal(a.interfaces, b.interfaces) })
+	return a.port == b.port && slices.EqualFunc(a.groups, b.groups, func(a, b groupReport) bool {
+		return slices.Equal(a.interfaces, b.interfaces)
+	})
 }

@@ -108,7 +108,7 @@ func (d *daemon) outline() string {
 			words = append(words, "held")
 		}
 		for _, w := range e.Warnings {
-			words = append(words, string(w.Code))
+			words = append(words, w.Code)
 		}
 		all = append(all, strings.Join(words, " "))
 	}

@@ -6,38 +6,46 @@ import (
 	"time"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/host/hold"
+	"ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
 )
 
 // A scan is one reading of the host's ports and interfaces, for every worker. It is not changed once shared.
 type scan struct {
 	Inventory
+	at       time.Time
 	config   *config.Config
 	inForce  context.Context // ends when config is replaced
 	held     []hold.Link
 	holdsErr error
 	named    []string // the interfaces that check was asked about
 
-	at          time.Time
-	recent      host.Recent     // what the kernel has counted since earlier scans
-	noIPoIB     mcast.Warning   // for every Active port; zero if the host uses IPoIB
-	unaddressed []string        // the interfaces and bonds with carrier and no address, if that is no warning
-	warnings    []mcast.Warning // those that are about no one group
+	// The rest is what judge makes of the facts above.
+	verdicts    map[string]verdict.Verdict // by the name of each interface
+	recent      verdict.Recent             // what has happened since earlier scans
+	noIPoIB     finding.Finding            // for every Active port; zero if the host uses IPoIB
+	unaddressed []string                   // what has carrier and no address, where that is no warning
+	warnings    []finding.Finding          // the warnings that are about no one group
 }
 
-// scanHost reads the host, and compares its counters with those of earlier scans.
-func (a *Agent) scanHost(earlier *host.History) *scan {
+// scanHost reads the host, and judges it in the light of earlier scans.
+func (a *Agent) scanHost(earlier *verdict.History) *scan {
+	s := a.readHost()
+	unmatchedDevices := s.findUnmatchedDevices(a.host)
+	s.keepWatchedPorts()
+	s.judge(earlier, unmatchedDevices)
+	return s
+}
+
+func (a *Agent) readHost() *scan {
 	settings := a.settings.Load()
 	s := &scan{config: settings.config, inForce: settings.inForce}
-	read := func() {
-		if s.config.SkipVirtualFunctions {
-			s.Inventory = host.ScanPhysical(a.host.Scan, s.config.Watches)
-		} else {
-			s.Inventory = a.host.Scan(s.config.Watches)
-		}
+	watches := func(device string) bool {
+		return s.config.Watches(device) && (!s.config.SkipVirtualFunctions || !a.host.IsVirtual(device))
 	}
+	read := func() { s.Inventory = a.host.Scan(watches) }
 	if a.holds == nil {
 		read()
 	} else {
@@ -46,7 +54,12 @@ func (a *Agent) scanHost(earlier *host.History) *scan {
 	for n, i := range s.Interfaces {
 		s.Interfaces[n].Held = !i.Up && s.onRecord(i)
 	}
-	all := slices.Concat(s.Ports, s.Unwatched)
+	s.at = time.Now()
+	return s
+}
+
+// keepWatchedPorts drops the ports that the configuration leaves out. If none is left, it says why.
+func (s *scan) keepWatchedPorts() {
 	s.Ports = slices.DeleteFunc(s.Ports, func(id mcast.PortID) bool { return !s.watches(id) })
 	if len(s.Ports) == 0 && s.Problem == nil {
 		s.Problem = &mcast.Problem{
@@ -55,32 +68,48 @@ func (a *Agent) scanHost(earlier *host.History) *scan {
 			Hint:    "correct `devices` or `virtual_functions`",
 		}
 	}
-	s.at = time.Now()
-	s.recent, s.noIPoIB = earlier.See(&s.Inventory, s.at), s.findNoIPoIB()
+	if problem := s.findTooManyGroups(); problem != nil {
+		s.Problem = problem
+		s.Ports = nil
+	}
+}
+
+func (s *scan) judge(earlier *verdict.History, unmatchedDevices finding.Finding) {
+	s.verdicts = verdict.Interfaces(&s.Inventory)
+	s.recent = earlier.See(&s.Inventory, s.at)
+	s.noIPoIB = s.findNoIPoIB()
 	noAddress := s.findNoAddress()
 	if noAddress.Code == "" {
-		s.unaddressed = host.WithoutAddress(&s.Inventory, s.needsAddress)
+		s.unaddressed = verdict.WithoutAddress(&s.Inventory, s.needsAddress)
 	}
-	for _, w := range []mcast.Warning{noAddress, s.recent.Neighbours, s.findUnmatchedDevices(a.host, all), s.findUnmatchedGroups(), s.findUnknownHolds()} {
-		if w.Code != "" && !s.config.Policy.Ignored.Has(w.Code) {
+	all := []finding.Finding{
+		noAddress, s.recent.Neighbours, unmatchedDevices, s.findUnmatchedGroups(), s.findUnknownHolds(),
+	}
+	for _, w := range all {
+		if w.Code != "" && !s.config.Policy.Ignored.Has(mcast.CodeOf(w)) {
 			s.warnings = append(s.warnings, w)
 		}
 	}
-	return s
 }
 
 func (s *scan) watches(id mcast.PortID) bool {
 	return s.config.WatchesPort(id) && (!s.config.SkipVirtualFunctions || !s.Virtual[id.Device])
 }
 
-// watchesInterface is also true of an interface whose port is not known.
+// watchesInterface is also true of an interface whose port is not known. It is false for
+// one on the bridge to the host's NVSwitches, since that leads to no other host.
 func (s *scan) watchesInterface(i Interface) bool {
-	return i.Port == mcast.PortID{} || s.watches(i.Port)
+	return i.Port == mcast.PortID{} || s.watches(i.Port) && !s.Bridges[i.Port.Device]
 }
 
 // needs reports whether the host shows that an interface's port is no spare one.
 func (s *scan) needs(i Interface) bool {
 	return len(s.Ports) == 1 || len(s.Network.Links[i.Name].Addresses) > 0 || s.Network.BondOf(i.Name) != nil
+}
+
+// isIncomplete reports whether the scan found no port, or an interface that it could not read.
+func (s *scan) isIncomplete() bool {
+	return s.Problem != nil || slices.ContainsFunc(s.Interfaces, func(i Interface) bool { return i.Unreadable != "" })
 }
 
 // current reports whether the scan's configuration is still in force.

@@ -25,15 +25,15 @@ type schedule struct {
 	recovering bool // the SA was silent, or the port changed, since the last whole pass
 
 	regularAt time.Time
-	halveNext bool // the next gap between regular passes
+	halveNext bool // the next gap between regular passes is only half an interval
 
 	portPoll, tablePoll poll
 }
 
 // A nextAsk is when a group is next to be asked about, apart from the regular pass.
 type nextAsk struct {
-	waiting bool      // at the next pass
-	at      time.Time // at that time; zero for none
+	waiting bool      // the group is in the next pass
+	at      time.Time // the group is to be asked about at this time; zero if there is none
 }
 
 // Work is what is due at one moment.
@@ -47,12 +47,14 @@ func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 		// A fleet's regular passes should fall evenly over the interval, but no gap
 		// should be less than half of it. So the first gap is from a half to a whole
 		// interval, and on every other host the second gap is halved.
-		s.regularAt, s.halveNext = now.Add(interval-s.random(now, interval/2)), s.random(now, 2) == 1
+		s.regularAt = now.Add(interval - s.random(now, interval/2))
+		s.halveNext = s.random(now, 2) == 1
 	}
 	if spread != s.spread && !s.passAt.IsZero() {
 		s.passAt = earliest(s.passAt, now.Add(s.random(now, spread)))
 	}
-	s.interval, s.spread = interval, spread
+	s.interval = interval
+	s.spread = spread
 	for pkey := range s.groups {
 		s.askSoon(now, pkey)
 	}
@@ -89,17 +91,24 @@ func (s *schedule) askAt(at time.Time, pkey sa.PKey) {
 // portChanged drops all plans, since they were made for the port as it was.
 func (s *schedule) portChanged() {
 	clear(s.groups)
-	s.passAt, s.running, s.silent, s.recovering, s.backoff = time.Time{}, false, false, true, backoff{}
-	s.portPoll, s.tablePoll = poll{}, poll{}
+	s.passAt = time.Time{}
+	s.running = false
+	s.silent = false
+	s.recovering = true
+	s.backoff = backoff{}
+	s.portPoll = poll{}
+	s.tablePoll = poll{}
 }
 
 // due returns the work for now.
 func (s *schedule) due(now time.Time) work {
 	regular := reached(s.regularAt, now)
 	if regular {
-		gap, jitter := s.interval, s.jitter()
+		gap := s.interval
+		jitter := s.jitter()
 		if s.halveNext {
-			gap, s.halveNext = gap/2, false
+			gap /= 2
+			s.halveNext = false
 		}
 		s.regularAt = now.Add(gap - jitter + s.random(now, 2*jitter))
 	}
@@ -117,7 +126,8 @@ func (s *schedule) due(now time.Time) work {
 		}
 	}
 	w := work{pass: s.passIsDue(now)}
-	// A Set must rest on fresh facts. A probe sends none, but must find an SM that has moved.
+	// Before a pass the P_Key table is read again, since a Set must rest on fresh facts. A probe
+	// sends no Set. It needs only the port, which has the LID of an SM that has moved.
 	w.readTable = s.tablePoll.take(now) || regular || w.pass && !s.silent
 	w.readPort = s.portPoll.take(now) || w.readTable || w.pass
 	return w
@@ -131,15 +141,18 @@ func (s *schedule) passIsDue(now time.Time) bool {
 func (s *schedule) start(now time.Time) (keys []sa.PKey, probe bool) {
 	for pkey, t := range s.groups {
 		if t.waiting {
-			keys, t.waiting = append(keys, pkey), false
+			keys = append(keys, pkey)
+			t.waiting = false
 		}
 	}
-	// Only the first group is asked about until the SA answers. Vary it, in case the SA ignores one.
+	// Only the first group is asked about until the SA answers. A random one comes first, in
+	// case the SA ignores the requests about one group.
 	slices.Sort(keys)
 	first := s.random(now, time.Duration(len(keys)))
 	keys[0], keys[first] = keys[first], keys[0]
 
-	s.running, s.passAt = true, time.Time{}
+	s.running = true
+	s.passAt = time.Time{}
 	return keys, s.silent
 }
 
@@ -150,7 +163,9 @@ func (s *schedule) finish(now time.Time, unreachable bool) {
 	} else if !s.silent {
 		s.backoff = backoff{}
 	}
-	s.running, s.silent, s.recovering = false, unreachable, unreachable || s.silent
+	s.running = false
+	s.recovering = unreachable || s.silent
+	s.silent = unreachable
 }
 
 func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Second) }
@@ -186,16 +201,23 @@ func (s *schedule) anyWaiting() bool {
 // event when a port without carrier becomes Active, retrains or gains a P_Key.
 type trouble struct{ inPort, inTable bool }
 
-// planReads ends a worker's turn. On a host of many ports, each is read less often.
+// planReads sets when a port in trouble is next read. On a host of many ports, each is read less often.
 func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	if !s.anyWaiting() {
 		s.passAt = time.Time{}
 	}
-	const longestPortPause, longestTablePause = 4 * time.Second, 30 * time.Second
+	const (
+		longestPortPause  = 4 * time.Second
+		longestTablePause = 30 * time.Second
+	)
 	shortest := min(max(250*time.Millisecond, time.Duration(ports)*25*time.Millisecond), longestPortPause)
-	s.portPoll.plan(now, t.inPort, func(age time.Duration) time.Duration { return min(max(age/100, shortest), longestPortPause) })
+	s.portPoll.plan(now, t.inPort, func(age time.Duration) time.Duration {
+		return min(max(age/100, shortest), longestPortPause)
+	})
 	// Each slot of the table is a call to the adapter's firmware, so this pause doubles.
-	s.tablePoll.plan(now, t.inTable, func(age time.Duration) time.Duration { return min(max(age, shortest), longestTablePause) })
+	s.tablePoll.plan(now, t.inTable, func(age time.Duration) time.Duration {
+		return min(max(age, shortest), longestTablePause)
+	})
 }
 
 // next returns when there will be work. A pass counts only if one may start.

@@ -27,19 +27,21 @@ func (s *session) start(ctx, inForce context.Context, p *pass, window int) {
 	if window != s.window {
 		s.close()
 	}
-	s.pass, p.began = p, time.Now()
+	s.pass = p
+	p.began = time.Now()
 	if s.client == nil {
 		transport, err := s.dial()
 		if err != nil {
 			p.fail(fmt.Errorf("%w: %w", sa.ErrTransport, err))
 			return
 		}
-		s.client, s.window = sa.NewClient(transport, window, &s.meter), window
+		s.client = sa.NewClient(transport, window, &s.meter)
+		s.window = window
 	}
 	p.start(ctx, inForce, query.NewAsker(s.client, &p.questions[0].Port, s.dialect))
 }
 
-// ending receives once the pass under way is about to finish.
+// ending returns a channel that is closed once the pass under way is about to finish.
 func (s *session) ending() <-chan struct{} {
 	if s.pass == nil {
 		return nil
@@ -71,7 +73,7 @@ func (s *session) forbidSets() {
 	}
 }
 
-// portChanged is for a port that may now have another SM.
+// portChanged starts afresh, since the port may now have another SM.
 func (s *session) portChanged() {
 	s.close()
 	s.dialect = s.dialect.InDoubt()

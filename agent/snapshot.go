@@ -2,26 +2,27 @@ package agent
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"time"
 
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 )
 
 // A Snapshot is all that the agent has decided, at one moment, as its JSON has it.
 type Snapshot struct {
-	Groups      []Entry         `json:"groups"`
-	Unmet       []Finding       `json:"unmet,omitempty"`    // each [[expect]] that is known not to be met
-	Unjudged    []Finding       `json:"unjudged,omitempty"` // each [[expect]] that cannot be judged
-	Warnings    []mcast.Warning `json:"warnings,omitempty"` // those that are about no one group
-	Problem     *mcast.Problem  `json:"problem,omitempty"`  // why the host has no port
-	ReloadError string          `json:"reload_error,omitempty"`
-	Version     string          `json:"version,omitempty"` // of the agent
-	Kernel      string          `json:"kernel,omitempty"`
+	Groups      []Entry           `json:"groups"`
+	Unmet       []ExpectFinding   `json:"unmet,omitempty"`    // each [[expect]] that is known not to be met
+	Unjudged    []ExpectFinding   `json:"unjudged,omitempty"` // each [[expect]] that cannot be judged
+	Warnings    []finding.Finding `json:"warnings,omitempty"` // the warnings that are about no one group
+	Problem     *mcast.Problem    `json:"problem,omitempty"`  // why the host has no port
+	ReloadError string            `json:"reload_error,omitempty"`
+	Version     string            `json:"version,omitempty"` // of the agent
+	Kernel      string            `json:"kernel,omitempty"`
 }
 
 // An Entry is the decision about one group of one port, or about a port that has none.
@@ -43,11 +44,11 @@ type Entry struct {
 	InterfaceMTU  int       `json:"interface_mtu,omitempty"`
 	InterfaceMode string    `json:"interface_mode,omitempty"`
 	Held          bool      `json:"held,omitempty"`
-	Since         time.Time `json:"since,omitzero"`       // only the daemon knows
+	Since         time.Time `json:"since,omitzero"`       // zero unless a daemon runs
 	GUID          string    `json:"guid,omitempty"`       // the port's
 	Firmware      string    `json:"firmware,omitempty"`   // the adapter's
 	Membership    string    `json:"membership,omitempty"` // "full" or "limited"
-	Bond          string    `json:"bond,omitempty"`       // of which the interface is a member
+	Bond          string    `json:"bond,omitempty"`       // the bond that the interface is in
 	Addresses     []string  `json:"addresses,omitzero"`   // of the interface and its bond; nil if not known
 	// Excused says why the host's IP works although the port is out, even if that warning is ignored.
 	Excused mcast.WarningCode `json:"excused,omitempty"`
@@ -55,39 +56,54 @@ type Entry struct {
 	PolicyID string `json:"policy_id,omitempty"`
 }
 
-// A Finding is about one [[expect]], with what was observed beside what was expected.
-type Finding struct {
-	Expect  string `json:"expect"` // as in the metric's label
-	Message string `json:"message"`
-	Hint    string `json:"hint,omitempty"`
+// An ExpectFinding is about one [[expect]]. Its message has what was observed beside what was expected.
+type ExpectFinding struct {
+	Expect string `json:"expect"` // as in the metric's label
+	finding.Finding
 }
 
 // Snapshot returns the current decisions. It asks neither the host nor the SA.
 func (a *Agent) Snapshot() *Snapshot { return a.report().snapshot() }
 
 func (r *hostReport) snapshot() *Snapshot {
-	s := &Snapshot{Groups: []Entry{}, Warnings: r.warnings, Problem: r.scan.Problem, ReloadError: r.reloadError, Version: r.version, Kernel: r.scan.Kernel}
+	s := &Snapshot{
+		Groups:      []Entry{},
+		Warnings:    r.warnings,
+		Problem:     r.scan.Problem,
+		ReloadError: r.reloadError,
+		Version:     r.version,
+		Kernel:      r.scan.Kernel,
+	}
 	for g := range r.groups {
 		s.Groups = append(s.Groups, g.entry(r.scan))
 	}
-	for _, v := range r.verdicts {
-		switch f := (Finding{v.String(), v.message, v.hint}); v.standing {
-		case notMet:
-			s.Unmet = append(s.Unmet, f)
-		case unjudged:
-			s.Unjudged = append(s.Unjudged, f)
+	for _, e := range r.expectations {
+		switch {
+		case e.isUnmet():
+			s.Unmet = append(s.Unmet, ExpectFinding{e.String(), e.result})
+		case e.isUnjudged():
+			s.Unjudged = append(s.Unjudged, ExpectFinding{e.String(), e.result})
 		}
 	}
 	return s
 }
 
 func (g *groupReport) entry(s *scan) Entry {
-	f, i := &g.facts, &g.facts.Interface
+	f := &g.facts
+	i := &f.Interface
 	e := Entry{
-		Device: f.Port.Device, Port: f.Port.Number, PortGbps: f.Port.Gbps,
-		Interface: i.Name, InterfaceMTU: i.MTU, InterfaceMode: i.Mode, Held: i.Held,
-		Decision: g.Decision, Since: g.since.UTC().Truncate(time.Millisecond),
-		Firmware: s.Firmware[f.Port.Device], Membership: f.Membership(), Excused: g.excused,
+		Device:        f.Port.Device,
+		Port:          f.Port.Number,
+		PortGbps:      f.Port.Gbps,
+		Firmware:      s.Firmware[f.Port.Device],
+		Interface:     i.Name,
+		InterfaceMTU:  i.MTU,
+		InterfaceMode: i.Mode,
+		Held:          i.Held,
+		Decision:      g.Decision,
+		Since:         g.since.UTC().Truncate(time.Millisecond),
+		Membership:    f.Membership(),
+		Excused:       g.excused,
 	}
 	if bond := s.Network.BondOf(i.Name); bond != nil {
 		e.Bond = bond.Name
@@ -99,15 +115,21 @@ func (g *groupReport) entry(s *scan) Entry {
 		}
 	}
 	if f.PKey != 0 {
-		e.PKey, e.MGID, e.MinGbps = f.PKey.String(), f.MGID.String(), g.policy.MinRate.Gbps()
+		e.PKey = f.PKey.String()
+		e.MGID = f.MGID.String()
+		e.MinGbps = g.policy.MinRate.Gbps()
 		e.PolicyID = policyID(g.policy)
 	}
 	if guid := f.Port.GID.GUID(); guid != 0 {
 		e.GUID = guid.String()
 	}
 	if group := f.Answer.Group; group != nil {
-		e.GroupGbps, e.GroupRateCode, e.GroupMTU = group.Rate.Gbps(), uint8(group.Rate), group.MTU.Bytes()
-		e.GroupQKey, e.GroupSL, e.GroupMLID = ipoib.FormatQKey(group.QKey), new(group.SL), formatMLID(group.MLID)
+		e.GroupGbps = group.Rate.Gbps()
+		e.GroupRateCode = uint8(group.Rate)
+		e.GroupMTU = group.MTU.Bytes()
+		e.GroupQKey = ipoib.FormatQKey(group.QKey)
+		e.GroupSL = new(group.SL)
+		e.GroupMLID = formatMLID(group.MLID)
 	}
 	return e
 }
@@ -120,11 +142,7 @@ func policyID(p mcast.Policy) string {
 func formatMLID(mlid uint16) string { return fmt.Sprintf("0x%04x", mlid) }
 
 // WriteJSON writes the object that every command and /status print.
-func (s *Snapshot) WriteJSON(w io.Writer) error {
-	enc := json.NewEncoder(w)
-	enc.SetIndent("", "  ")
-	return enc.Encode(s)
-}
+func (s *Snapshot) WriteJSON(w io.Writer) error { return page.WriteJSON(w, s) }
 
 // Name returns the interface's name, or else the port's.
 func (e *Entry) Name() string {

@@ -3,45 +3,43 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
 
-// A Severity is a monitoring plugin's state, and its exit code.
-type Severity finding.Severity
-
-// The severities. Critical outranks Unknown: what is known to be broken comes first.
-const (
-	OK       = Severity(finding.OK)
-	Warning  = Severity(finding.Warning)
-	Critical = Severity(finding.Critical)
-	Unknown  = Severity(finding.Unknown)
-)
-
-func (s Severity) String() string { return finding.Severity(s).String() }
-
-func (s Severity) outranks(other Severity) bool {
-	return finding.Severity(s).Outranks(finding.Severity(other))
+// Severity says how much an entry matters: as much as its decision, or as its worst warning.
+func (e *Entry) Severity() finding.Severity {
+	decision := e.decisionSeverity()
+	if warning := e.WorstWarning(); warning.Severity.Outranks(decision) {
+		return warning.Severity
+	}
+	return decision
 }
 
-// Severity says how much an entry matters.
-func (e *Entry) Severity() Severity {
+func (e *Entry) decisionSeverity() finding.Severity {
 	switch {
-	case e.Excused != "" && len(e.Warnings) == 0:
-		return OK
 	case e.Excused != "":
-		return Warning
+		return finding.OK
 	case e.Out():
-		return Critical
+		return finding.Critical
 	case e.Action == mcast.Wait:
-		return Unknown
-	case e.Action == mcast.Refuse, len(e.Warnings) > 0:
-		return Warning
+		return finding.Unknown
+	case e.Action == mcast.Refuse:
+		return finding.Warning
 	default:
-		return OK
+		return finding.OK
 	}
+}
+
+// WorstWarning returns the first of the entry's most severe warnings, or the zero Finding.
+func (e *Entry) WorstWarning() finding.Finding {
+	if len(e.Warnings) == 0 {
+		return finding.Finding{}
+	}
+	return slices.MaxFunc(e.Warnings, bySeverity)
 }
 
 // State is the decision in a word or two that cannot be misread. An entry whose
@@ -59,46 +57,69 @@ func (e *Entry) State() string {
 	}
 }
 
-// Severity is that of the worst finding.
-func (s *Snapshot) Severity() Severity {
+// Severity is that of the worst finding. As a number, it is the exit code of check.
+func (s *Snapshot) Severity() finding.Severity {
 	severity, _ := s.worst()
 	return severity
 }
 
+// PingMayFail reports whether anything stands that can keep IP from working. Unlike
+// Severity, it passes over warnings such as a slow PCIe slot.
+func (s *Snapshot) PingMayFail() bool {
+	if s.Severity().Outranks(finding.Warning) || anyFailsPing(s.Warnings) {
+		return true
+	}
+	return slices.ContainsFunc(s.Groups, func(e Entry) bool {
+		return e.Excused == "" && (e.Held || e.portDoesNotFit() || anyFailsPing(e.Warnings))
+	})
+}
+
+func anyFailsPing(warnings []finding.Finding) bool {
+	return slices.ContainsFunc(warnings, func(w finding.Finding) bool { return mcast.CodeOf(w).PingMayFail() })
+}
+
+// portDoesNotFit reports whether the SA would refuse the port, even if it still lists it as a member.
+func (e *Entry) portDoesNotFit() bool {
+	return e.Reason == mcast.PortTooSlow || e.Reason == mcast.MTUTooSmall
+}
+
 // worst returns the severity, and a few words on its first cause.
-func (s *Snapshot) worst() (severity Severity, cause string) {
-	consider := func(s Severity, words string) {
-		if s.outranks(severity) {
-			severity, cause = s, text.Clean(words)
+func (s *Snapshot) worst() (severity finding.Severity, cause string) {
+	consider := func(candidate finding.Severity, words string) {
+		if candidate.Outranks(severity) {
+			severity = candidate
+			cause = text.Clean(words)
 		}
 	}
 	switch {
 	case s.Problem != nil && s.Problem.Reason == mcast.NoDevice:
-		consider(Critical, "no RDMA port to watch")
+		consider(finding.Critical, "no RDMA port to watch")
+	case s.Problem != nil && s.Problem.Reason == mcast.TooManyGroups:
+		consider(finding.Unknown, "too many groups to watch")
 	case s.Problem != nil && s.Problem.Reason != mcast.Pending:
-		consider(Unknown, "cannot list the RDMA devices")
+		consider(finding.Unknown, "cannot list the RDMA devices")
 	case len(s.Groups) == 0:
-		consider(Unknown, "the ports are being read")
+		consider(finding.Unknown, "the ports are being read")
 	}
-	if mcast.NoAddress.In(s.Warnings) { // no IP at all, so it comes before the other warnings
-		consider(Warning, string(mcast.NoAddress))
+	if mcast.NoAddress.In(s.Warnings) { // the host has no IP at all, so this comes before the other warnings
+		consider(finding.Warning, string(mcast.NoAddress))
 	}
 	for n := range s.Groups {
-		if e := &s.Groups[n]; e.Severity().outranks(severity) {
+		if e := &s.Groups[n]; e.Severity().Outranks(severity) {
 			consider(e.Severity(), e.headline())
 		}
 	}
 	for _, f := range s.Unmet {
-		consider(Critical, f.Message)
+		consider(finding.Critical, f.Message)
 	}
 	for _, f := range s.Unjudged {
-		consider(Unknown, f.Message)
+		consider(finding.Unknown, f.Message)
 	}
 	for _, w := range s.Warnings {
-		consider(Warning, string(w.Code))
+		consider(w.Severity, w.Code)
 	}
 	if s.ReloadError != "" {
-		consider(Warning, "the last reload failed")
+		consider(finding.Warning, "the last reload failed")
 	}
 	return severity, cause
 }
@@ -107,7 +128,7 @@ func (s *Snapshot) worst() (severity Severity, cause string) {
 // for which a node is drained, so it names the partition too.
 func (e *Entry) headline() string {
 	words := e.Name() + ": " + e.brief()
-	if e.Severity() == Critical && e.PKey != "" {
+	if e.Severity() == finding.Critical && e.PKey != "" {
 		words += ", P_Key " + e.PKey
 	}
 	return words
@@ -115,18 +136,18 @@ func (e *Entry) headline() string {
 
 // brief is the entry's fault in a few words, with the two rates if they conflict.
 func (e *Entry) brief() string {
+	warning := e.WorstWarning()
+	followsFromDecision := mcast.CodeOf(warning) == mcast.NoCarrier && e.portDoesNotFit() && e.Excused == ""
 	below := func(a, b float64) string { return fmt.Sprintf("%s (%g vs %g Gb/s)", e.Reason, a, b) }
 	switch {
-	case e.Excused != "" && len(e.Warnings) > 0:
-		return string(e.Warnings[0].Code)
+	case warning.Severity.Outranks(e.decisionSeverity()) && !followsFromDecision:
+		return warning.Code
 	case e.Reason == mcast.PortTooSlow && e.GroupGbps != 0:
 		return below(e.PortGbps, e.GroupGbps)
 	case e.Reason == mcast.PortBelowMinimum:
 		return below(e.PortGbps, e.MinGbps)
 	case e.Reason == mcast.GroupBelowMinimum:
 		return below(e.GroupGbps, e.MinGbps)
-	case e.Severity() == Warning && e.Action != mcast.Refuse:
-		return string(e.Warnings[0].Code)
 	case e.Action == mcast.Wait, e.Action == mcast.Refuse, e.Reason == mcast.SARejected:
 		return string(e.Reason)
 	case e.Action == mcast.Create:
@@ -142,7 +163,8 @@ func (s *Snapshot) Headline() (cause, count string) {
 	_, cause = s.worst()
 	var in, out, unknown int
 	for n := range s.Groups {
-		switch e := &s.Groups[n]; {
+		e := &s.Groups[n]
+		switch {
 		case e.In():
 			in++
 		case e.Out():
@@ -151,7 +173,8 @@ func (s *Snapshot) Headline() (cause, count string) {
 			unknown++
 		}
 	}
-	switch all := in + out + unknown; {
+	all := in + out + unknown
+	switch {
 	case all == 0:
 		return cmp.Or(cause, "no IPoIB group to watch"), ""
 	case all == 1 && cause != "":

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/host/hold"
+	"ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
 )
 
@@ -25,7 +25,7 @@ type supervisor struct {
 	goroutines sync.WaitGroup
 	tasks      map[mcast.PortID]*task
 	journal    hostJournal
-	counters   host.History
+	history    verdict.History
 }
 
 // A task is a worker in its goroutine.
@@ -69,7 +69,7 @@ func (a *Agent) Run(ctx context.Context) {
 
 		wait := found.config.Interval
 		// No event tells that a driver has loaded, or that a file can be read again.
-		if found.Problem != nil || slices.ContainsFunc(found.Interfaces, func(i Interface) bool { return i.Unreadable != "" }) {
+		if found.isIncomplete() {
 			wait = min(wait, retry.next(time.Now(), 0, random))
 		}
 		if event {
@@ -83,7 +83,10 @@ func (a *Agent) Run(ctx context.Context) {
 }
 
 func (s *supervisor) rescanHost(ctx context.Context) *scan {
-	found := s.scanHost(&s.counters)
+	if last := s.roster.Load().scan; last.inForce != nil && !last.current() {
+		s.history.ForgetAddresses() // a reload says that the addresses are meant to be as they are
+	}
+	found := s.scanHost(&s.history)
 	r := &roster{scan: found}
 	present := make(map[mcast.PortID]bool, len(found.Ports))
 	for _, id := range found.Ports {
@@ -93,7 +96,8 @@ func (s *supervisor) rescanHost(ctx context.Context) *scan {
 			s.startWorker(ctx, id, found)
 		}
 		s.tasks[id].tell(found)
-		r.workers, present[id] = append(r.workers, s.tasks[id].worker), true
+		r.workers = append(r.workers, s.tasks[id].worker)
+		present[id] = true
 	}
 	for id, t := range s.tasks {
 		if !present[id] {
@@ -160,7 +164,7 @@ func (s *supervisor) releaseOrphans(found *scan) error {
 				s.log.Info("raised the interface, whose port is no longer watched", "interface", link.Name)
 			}
 		case n < 0:
-			// A scan can miss an interface. This asks the kernel, and raises nothing.
+			// The interface seems to be gone, but a scan can miss one. So ask the kernel, and raise nothing.
 			_, err := s.holds.ForgetRaised(isLink)
 			errs = append(errs, err)
 		}
@@ -172,7 +176,8 @@ func (s *supervisor) releaseOrphans(found *scan) error {
 // regular scans see what events would have told.
 func (a *Agent) watchLinks(ctx context.Context) {
 	var retry backoff
-	random, logged := seededRandom(a.seed, "watch"), ""
+	random := seededRandom(a.seed, "watch")
+	logged := ""
 	for {
 		began := time.Now()
 		err := a.host.Watch(ctx, a.rescan.raise)
@@ -181,7 +186,8 @@ func (a *Agent) watchLinks(ctx context.Context) {
 		}
 		// Failures that follow each other at once are one outage.
 		if time.Since(began) > time.Second {
-			retry, logged = backoff{}, ""
+			retry = backoff{}
+			logged = ""
 		}
 		if cause := fmt.Sprint(err); cause != logged {
 			logged = cause

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -70,7 +71,7 @@ func TestStuckPortThatLeavesAndReturnsIsNotForgotten(t *testing.T) {
 		r.after(0, joined)
 		r.reload(onlyEvents)
 		r.after(3*time.Hour, "wait unreadable; "+joined)
-		if code, s := r.get("/healthz").Code, r.Snapshot(); code != http.StatusServiceUnavailable || s.Severity() != agent.Unknown {
+		if code, s := r.get("/healthz").Code, r.Snapshot(); code != http.StatusServiceUnavailable || s.Severity() != finding.Unknown {
 			r.Errorf("/healthz gives %d, and the summary is %s", code, s.Summary())
 		}
 		close(h.stuck)

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/host/memory"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
@@ -22,17 +21,17 @@ type view struct {
 	scan     *scan
 	port     mcast.Port
 	detail   Detail
-	fastest  rate.Link // since the last reload
+	fastest  rate.Link // the fastest link that the port has had since the last reload
 	groups   []*group  // the default partition's first, then by P_Key
 	lastPass time.Time
 
-	keyMissingSince map[sa.PKey]time.Time // for the groups that are remembered
+	keyMissingSince map[sa.PKey]time.Time // since when the table has lacked the P_Key of each remembered group
 }
 
 // changes is what an update found.
 type changes struct {
 	port, config bool
-	facts        bool      // anything else that a Set depends on
+	facts        bool      // something else has changed that a Set depends on
 	doubted      []sa.PKey // the groups whose membership may have changed
 	dropped      []sa.PKey // the groups that nothing asks for any more
 }
@@ -40,10 +39,12 @@ type changes struct {
 // update takes in a scan, and reads as much of the port as is due or may have changed.
 func (v *view) update(s *scan, due work) (c changes) {
 	old := v.scan
-	v.scan, c.config = s, old == nil || old.inForce != s.inForce
+	v.scan = s
+	c.config = old == nil || old.inForce != s.inForce
 	if due.readPort || s != old {
 		port := v.host.Port(v.id)
-		c.port, v.port = port != v.port, port
+		c.port = port != v.port
+		v.port = port
 	}
 	if s != old || c.port {
 		v.regroup(&c)
@@ -70,7 +71,7 @@ func (v *view) update(s *scan, due work) (c changes) {
 
 // regroup finds the port's groups.
 func (v *view) regroup(c *changes) {
-	wanted, policies := v.wanted(), v.scan.config.Policies(v.id)
+	wanted := v.wanted()
 	before := v.groups
 	v.groups = nil
 	kept := make(map[sa.PKey]*group, len(before))
@@ -79,19 +80,17 @@ func (v *view) regroup(c *changes) {
 			kept[g.pkey] = g
 		} else {
 			g.forget()
-			c.facts, c.dropped = true, append(c.dropped, g.pkey)
+			c.facts = true
+			c.dropped = append(c.dropped, g.pkey)
 		}
 	}
 	for _, pkey := range slices.SortedFunc(maps.Keys(wanted), defaultFirst) {
 		g := kept[pkey]
 		if g == nil {
-			g, c.facts = &group{pkey: pkey}, true
+			g = &group{pkey: pkey}
+			c.facts = true
 		}
-		policy, own := policies[pkey]
-		if !own {
-			policy = v.scan.config.Policy
-		}
-		g.policy = policy
+		g.policy = v.scan.config.PolicyOf(v.id, pkey)
 		changed, doubted := g.setInterfaces(wanted[pkey], v.scan.named)
 		c.facts = c.facts || changed
 		if doubted {
@@ -105,8 +104,8 @@ func (v *view) regroup(c *changes) {
 func (v *view) wanted() map[sa.PKey][]Interface {
 	wanted := make(map[sa.PKey][]Interface)
 	if port := &v.port; !port.ManagementOnly && (port.LinkLayer == mcast.InfiniBand || port.LinkLayer == "") {
-		for _, g := range v.scan.config.Groups {
-			if !g.Optional && g.Claims(v.id) {
+		for n := range v.scan.config.Groups {
+			if g := &v.scan.config.Groups[n]; !g.Optional && g.Claims(v.id) {
 				wanted[g.PKey] = nil
 			}
 		}
@@ -122,10 +121,13 @@ func (v *view) wanted() map[sa.PKey][]Interface {
 	return wanted
 }
 
-func defaultFirst(a, b sa.PKey) int { return cmp.Compare(a+1, b+1) } // 0xffff wraps to 0
+// defaultFirst orders P_Keys by their number plus one, which turns 0xffff into 0.
+func defaultFirst(a, b sa.PKey) int { return cmp.Compare(a+1, b+1) }
 
 func (v *view) group(pkey sa.PKey) *group {
-	n, _ := slices.BinarySearchFunc(v.groups, pkey, func(g *group, pkey sa.PKey) int { return defaultFirst(g.pkey, pkey) })
+	n, _ := slices.BinarySearchFunc(v.groups, pkey, func(g *group, pkey sa.PKey) int {
+		return defaultFirst(g.pkey, pkey)
+	})
 	return v.groups[n]
 }
 
@@ -142,8 +144,9 @@ func (v *view) inspect() bool {
 	if v.port.State >= mcast.Active {
 		remembered = v.memory.Partitions(v.port.GID.GUID(), time.Now())
 	}
-	if wanted = append(wanted, remembered...); wanted != nil {
-		wanted = append(wanted, sa.DefaultPKey) // requests to the SA travel on it
+	wanted = append(wanted, remembered...)
+	if wanted != nil {
+		wanted = append(wanted, sa.DefaultPKey) // requests to the SA travel in the default partition
 	}
 	old := v.detail
 	v.detail = Detail{}
@@ -158,75 +161,51 @@ func (v *view) inspect() bool {
 func (v *view) facts(g *group, now time.Time) mcast.Facts {
 	i := g.lead()
 	f := mcast.Facts{
-		Port: v.port, PKey: g.pkey, MGID: i.MGID, Interface: i.Interface,
-		PKeys: v.detail.PKeys, PKeysUnreadable: v.detail.Unreadable,
-		Answer: g.answer, Overdue: g.overdue, Memory: v.memory.Recall(v.memoryKey(g), now), Past: g.past.at(now),
+		Port:            v.port,
+		PKey:            g.pkey,
+		MGID:            i.MGID,
+		Interface:       i.Interface,
+		PKeys:           v.detail.PKeys,
+		PKeysUnreadable: v.detail.Unreadable,
+		Answer:          g.answer,
+		Overdue:         g.overdue,
+		Memory:          v.memory.Recall(v.memoryKey(g), now),
+		Past:            g.history.at(now),
 	}
 	f.Past.FastestLink = v.fastest
 	if i.GUID != v.port.GID.GUID() {
 		f.Alias = i.GUID
 	}
-	// An interface's own address has its scope, which need not be link-local. The
-	// P_Key in it must still be the one that was looked for in the table.
+	// The interface's broadcast address is used, since its scope need not be link-local.
+	// But the P_Key in that address must be the one that was looked for in the table.
 	standard := mcast.BroadcastMGID(g.pkey)
 	f.MGID = cmp.Or(f.MGID, standard)
 	copy(f.MGID[4:6], standard[4:6])
 	return f
 }
 
-// noticed returns the warnings that do not follow from a group's facts.
-func (v *view) noticed(g *group) []mcast.Warning {
-	var noIPoIB, sharedSubnet, flapping mcast.Warning
-	if v.port.State >= mcast.Active && v.port.LinkLayer == mcast.InfiniBand {
-		noIPoIB = v.scan.noIPoIB
-	}
-	for _, i := range g.interfaces {
-		if slices.Contains(v.scan.named, i.Name) && !inUse(i) {
-			noIPoIB = namedButDown(i.Name)
-		}
-		sharedSubnet = cmp.Or(sharedSubnet, i.SharedSubnet)
-		flapping = cmp.Or(flapping, v.scan.recent.Flapping[i.Name])
-	}
-	pcie, _ := host.JudgePCIe(v.detail.PCIe, v.port.Link)
-	return []mcast.Warning{noIPoIB, pcie, sharedSubnet, flapping, g.enforcement.contested(g.lead().Name), g.enforcement.failed()}
-}
-
-// notes tells why IP may not work on an interface, where that is not known to be a fault.
-func (v *view) notes(g *group) []string {
-	name := g.lead().Name
-	_, wasRead := v.scan.Network.Links[name]
-	switch bond := v.scan.Network.BondOf(name); {
-	case wasRead && !v.scan.Network.AddressesKnown && g.answer.Member:
-		return []string{"its IP addresses could not be read"}
-	case bond != nil && !bond.Up:
-		return []string{bond.Name + " is administratively down"}
-	case slices.Contains(v.scan.unaddressed, name):
-		return []string{"carrier, but no IP address"}
-	case bond != nil && slices.Contains(v.scan.unaddressed, bond.Name):
-		return []string{"carrier, but no IP address on " + bond.Name}
-	default:
-		return nil
-	}
-}
-
 // hear takes in the answer to a question that was asked at askedAt.
 func (v *view) hear(q *question, askedAt, now time.Time) {
-	g, answer := q.group, q.Answer
-	g.answer, g.askedAt, g.putOff, g.overdue = answer, askedAt, q.putOff, q.Overdue
+	g := q.group
+	answer := q.Answer
+	g.answer = answer
+	g.askedAt = askedAt
+	g.putOff = q.putOff
+	g.overdue = q.Overdue
 	if !answer.Absent {
-		g.createAt = time.Time{} // after silence too, the wait starts again
+		g.createAt = time.Time{} // if the group is found absent again, even after silence, a new head start begins
 	}
 	seen, past := mcast.Remember(v.facts(g, now), g.policy)
 	if answer.Group != nil {
 		v.memory.Keep(v.memoryKey(g), seen, now)
 	}
-	g.past.heard(answer, past, now)
+	g.history.heard(answer, past, now)
 }
 
 // nextExpiry returns when a decision will change only because time has passed.
 func (v *view) nextExpiry(now time.Time) (next time.Time) {
 	for _, g := range v.groups {
-		next = earliest(next, g.past.nextExpiry(now))
+		next = earliest(next, g.history.nextExpiry(now))
 	}
 	return next
 }

@@ -25,7 +25,7 @@ type worker struct {
 	session  session  // the way to the SA
 	journal  journal  // what has been logged
 
-	// Other goroutines use these.
+	// Other goroutines also use the fields below.
 	latest    atomic.Pointer[scan]
 	wake      signal
 	published atomic.Pointer[portReport]
@@ -52,8 +52,8 @@ func (w *worker) tell(s *scan) {
 func (w *worker) once(ctx context.Context, s *scan) {
 	defer w.session.close()
 	w.observe(s, work{})
-	if now := time.Now(); !w.schedule.idle() {
-		w.startPass(ctx, now)
+	if !w.schedule.idle() {
+		w.startPass(ctx, time.Now())
 		w.finishPass()
 	}
 	w.publish(time.Now())
@@ -61,7 +61,7 @@ func (w *worker) once(ctx context.Context, s *scan) {
 
 func (w *worker) run(ctx context.Context) {
 	defer w.session.close()
-	defer w.busy.start() // closing, too, can hang in a driver
+	defer w.busy.start() // closing the session can hang in a driver, and Health must then see that
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -92,7 +92,8 @@ func (w *worker) turn(ctx context.Context) time.Time {
 	w.observe(latest, due)
 
 	// After a reload, nothing is begun until a scan has brought the new configuration.
-	now, current := time.Now(), latest.current()
+	now := time.Now()
+	current := latest.current()
 	var enforceAt time.Time
 	if current {
 		enforceAt = w.enforce(now)
@@ -142,7 +143,8 @@ func (w *worker) review(g *group, now time.Time, doubted bool) {
 		return
 	}
 	w.schedule.include(now, g.pkey)
-	if _, owed := mcast.NextRequest(facts, g.policy); owed && g.answer.Rejected == nil && !g.putOff {
+	_, owed := mcast.NextRequest(facts, g.policy)
+	if owed && g.answer.Rejected == nil && !g.putOff {
 		g.forget() // a Set needs a fresh answer
 		doubted = true
 	}
@@ -173,7 +175,8 @@ func (w *worker) startPass(ctx context.Context, now time.Time) {
 // finishPass waits for the pass, and takes in its answers.
 func (w *worker) finishPass() {
 	p := w.session.finish()
-	now, headStart := time.Now(), w.schedule.headStart()
+	now := time.Now()
+	headStart := w.schedule.headStart()
 	w.view.lastPass = now
 	w.schedule.finish(now, p.unreachable())
 	for _, q := range p.questions {
@@ -213,11 +216,17 @@ func (w *worker) publish(now time.Time) *portReport {
 		w.view.lastPass = now // there is nothing left to ask
 	}
 	report := w.view.report(now, w.mode == asDaemon)
-	if w.mode == asDaemon {
-		w.view.record(report, now)
+	if w.mode != asDaemon {
+		w.published.Store(report)
+		return report
+	}
+	w.view.record(report, now)
+	if slices.ContainsFunc(report.groups, func(g groupReport) bool { return g.In() }) {
+		w.agent.lastMember.Store(&now)
 	}
 	old := w.published.Swap(report)
-	if w.mode == asDaemon && (w.journal.write(w.log, report, now) || !sameInterfaces(old, report)) {
+	news := w.journal.write(w.log, report, now)
+	if news || !sameInterfaces(old, report) {
 		w.agent.changed.raise()
 		w.agent.news.raise()
 	}

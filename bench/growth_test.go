@@ -36,7 +36,7 @@ func checker(b *testing.B, ports, groups int) func() {
 	}
 	agent.New(config.Default(), agent.Options{Host: h}).RunOnce(b.Context())
 	return func() {
-		if s := agent.New(config.Default(), agent.Options{Host: h}).Check(b.Context()); finding.Severity(s.Severity()) != finding.OK {
+		if s := agent.New(config.Default(), agent.Options{Host: h}).Check(b.Context()); s.Severity() != finding.OK {
 			b.Error(s.Summary())
 		}
 	}

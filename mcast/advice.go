@@ -27,19 +27,70 @@ func (f *Facts) edit(change, flags string) string {
 
 func rateFlag(r rate.Rate) string { return fmt.Sprintf("--rate %g", r.Gbps()) }
 
-// FullMemberHint says how the port becomes a full member of the partition.
+// FullMemberHint says how the port becomes a full member of the partition. It offers no
+// edit if that could end the isolation of a tenant.
 func (f *Facts) FullMemberHint() string {
 	guid := f.Port.GID.GUID()
-	return f.edit(fmt.Sprintf("make port %s a full member of partition %s", guid, f.PKey), fmt.Sprint("--add ", guid))
+	own := f.ownPartitions()
+	if len(own) == 0 {
+		change := fmt.Sprintf("make port %s a full member of partition %s", guid, f.PKey)
+		return f.edit(change, fmt.Sprint("--add ", guid))
+	}
+	keptApart := fmt.Sprintf("port %s is in %s, and is no full member of the default partition, "+
+		"so it may be kept apart on purpose", guid, text.List(own, mostKeysNamed))
+	if f.PKey == sa.DefaultPKey {
+		return keptApart + ". As a full member of the default partition it would reach every host, " +
+			"so use an interface in its own partition instead"
+	}
+	return fmt.Sprintf("%s. Adding it to %s could let two tenants talk: ask whoever runs the fabric", keptApart, f.PKey)
+}
+
+// reachesEveryPort reports whether the port is a full member of the default partition. That
+// partition holds every port, so no further membership can give this port a new peer.
+func (f *Facts) reachesEveryPort() bool { return slices.Contains(f.PKeys, sa.DefaultPKey) }
+
+// ownPartitions returns the other partitions that may make the port a tenant's. A host cannot
+// know who the tenants are, so these are all but the default one, unless the port is not kept apart at all.
+func (f *Facts) ownPartitions() []string {
+	if f.reachesEveryPort() {
+		return nil
+	}
+	return f.keysInTable(func(key sa.PKey) bool { return key.Full() != sa.DefaultPKey && key.Full() != f.PKey })
+}
+
+// missingKeyHint is for a port that is not in the partition at all.
+func (s *situation) missingKeyHint() string {
+	if len(s.ownPartitions()) == 0 {
+		return s.unlessWrongPKey(s.FullMemberHint())
+	}
+	if question := s.wrongPKeyQuestion(); question != "" {
+		return fmt.Sprintf("%s. If %s is right, note that %s", question, s.PKey, s.FullMemberHint())
+	}
+	return s.FullMemberHint()
+}
+
+// limitedHint is for a limited member that no neighbour is known to answer.
+func (s *situation) limitedHint() string {
+	hint := "for a client that talks only to servers this is meant: set `ignore_warnings = [\"pkey_limited\"]`. " +
+		"If it cannot reach one, that server may have lost its full membership: `ipoib-agent reach PEER` shows both ends"
+	// The other limited members of a partition such as a storage server's may belong to other tenants.
+	inDefaultAlone := s.PKey == sa.DefaultPKey && len(s.ownPartitions()) == 0
+	if inDefaultAlone || s.reachesEveryPort() {
+		hint += ". Only if every host of the partition may reach this one, " + s.FullMemberHint()
+	}
+	return s.unlessWrongPKey(hint)
 }
 
 // groupRuleHint says how the subnet manager comes to create the group. It names
 // only the values that somebody chose, so that what the rule already says stays.
 func (s *situation) groupRuleHint(purpose string) string {
-	group, written, flags := s.target(), s.written(), "--ipoib"
-	if lost := cmp.Or(s.Past.Replaced.Group.Rate, s.Memory.Group.Rate); s.linkIsFaulty() && s.portBelow(lost) && group.Rate.Below(lost) {
+	group := s.target()
+	lost := cmp.Or(s.Past.Replaced.Group.Rate, s.Memory.Group.Rate)
+	if s.linkIsFaulty() && s.portBelow(lost) && group.Rate.Below(lost) {
 		return fmt.Sprintf("the lost group ran at %s, which this link cannot do now: %s", lost, s.slowLinkHint())
 	}
+	written := s.written()
+	flags := "--ipoib"
 	if group.Rate.Known() && group.Rate != rate.Default && !s.saPicksRate() {
 		flags += " " + rateFlag(group.Rate)
 	}
@@ -59,30 +110,44 @@ func (s *situation) groupRuleHint(purpose string) string {
 	return s.unlessWrongPKey(purpose + s.edit(change, flags))
 }
 
-// unlessWrongPKey puts a question before a hint, if the port is a full member
-// only of other partitions. The P_Key may be a mistake, and then the hint would
-// build a partition that nobody wants.
+// unlessWrongPKey puts a question before a hint, if the P_Key may be a mistake. The hint
+// would then build a partition that nobody wants.
 func (s *situation) unlessWrongPKey(hint string) string {
-	full := s.keysInTable(func(key sa.PKey) bool { return key == key.Full() })
-	if s.fullMember() || len(full) == 0 {
+	question := s.wrongPKeyQuestion()
+	if question == "" {
 		return hint
-	}
-	question := fmt.Sprintf("is %s the wrong P_Key? The port is a full member of %s", s.PKey, text.List(full, mostKeysNamed))
-	if n := slices.IndexFunc(s.PKeys, func(key sa.PKey) bool { return sameDigits(key, s.PKey) || sameDigits(s.PKey, key) }); n >= 0 {
-		question += fmt.Sprintf(", and %s differs only by reading a decimal number as hexadecimal", s.PKeys[n])
 	}
 	return fmt.Sprintf("%s. If %s is right, %s", question, s.PKey, hint)
 }
 
+// wrongPKeyQuestion is empty unless the port is a full member only of other partitions.
+func (s *situation) wrongPKeyQuestion() string {
+	full := s.keysInTable(func(key sa.PKey) bool { return key == key.Full() })
+	if s.fullMember() || len(full) == 0 {
+		return ""
+	}
+	question := fmt.Sprintf("is %s the wrong P_Key? The port is a full member of %s",
+		s.PKey, text.List(full, mostKeysNamed))
+	for _, key := range s.PKeys {
+		if sameDigits(key, s.PKey) || sameDigits(s.PKey, key) {
+			return fmt.Sprintf("%s, and %s differs only by reading a decimal number as hexadecimal", question, key)
+		}
+	}
+	return question
+}
+
 // sameDigits reports whether a, in hexadecimal, is written as b is in decimal.
 func sameDigits(a, b sa.PKey) bool {
-	return a.Base() != b.Base() && strconv.FormatUint(uint64(a.Base()), 16) == strconv.FormatUint(uint64(b.Base()), 10)
+	hexadecimal := strconv.FormatUint(uint64(a.Base()), 16)
+	decimal := strconv.FormatUint(uint64(b.Base()), 10)
+	return a.Base() != b.Base() && hexadecimal == decimal
 }
 
 // slowPortHint starts with whichever has changed: the group, or else the link.
 func (s *situation) slowPortHint() string {
 	if before := s.Memory.UsableRate; before.Known() && !s.linkIsFaulty() {
-		return fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant, %s", before, s.lowerRateTo(before))
+		return fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant, %s",
+			before, s.lowerRateTo(before))
 	}
 	return s.orIfAsFastAsItCanBe(s.lowerRateTo(s.Port.Rate()))
 }
@@ -100,6 +165,7 @@ func (s *situation) slowGroupHint() string {
 		return fmt.Sprintf("a group of %s would lock out this port, which runs at %s: %s",
 			s.MinRate, s.portRate(), s.orIfAsFastAsItCanBe("lower min_group_rate"))
 	}
+	raise := s.edit(fmt.Sprintf("raise the partition's rate to %s", s.MinRate), rateFlag(s.MinRate))
 	return fmt.Sprintf("first see with `ipoib-agent fabric --pkey %s %s` that no port would be locked out. Then %s",
-		s.PKey, rateFlag(s.MinRate), s.edit(fmt.Sprintf("raise the partition's rate to %s", s.MinRate), rateFlag(s.MinRate)))
+		s.PKey, rateFlag(s.MinRate), raise)
 }

@@ -27,8 +27,8 @@ func TestHintNamesOneChange(t *testing.T) {
 		s           *situation
 	}{
 		{"--add 0x0000000000a1b2c3", "UFM", after(changes{func(s *situation) { s.PKeys = s.PKeys[:1] }})},
-		{"--add 0x0000000000a1b2c3", "ignore_warnings", after(changes{func(s *situation) { s.PKeys[1] = 1 }})},
-		{"--add 0x0000000000a1b2c3", "server may have lost its full membership: `ipoib-agent reach PEER`", after(changes{func(s *situation) { s.PKeys[1] = 1 }})},
+		{"--add 0x0000000000a1b2c3", "ignore_warnings", after(changes{func(s *situation) { s.PKeys = []sa.PKey{0xffff, 1} }})},
+		{"--add 0x0000000000a1b2c3", "server may have lost its full membership: `ipoib-agent reach PEER`", after(changes{func(s *situation) { s.PKeys = []sa.PKey{0xffff, 1} }})},
 		{"--ipoib", "ipoib flag", after(changes{absent})}, // so what the rule says of rate and SL stays
 		{"--ipoib --rate 25 --qkey 0x1234 --sl 3", "", after(changes{absent, own})},
 		{"--ipoib --rate 40 --mtu 1024 --qkey 0x1234 --sl 1", "", lost(seen)},
@@ -86,5 +86,39 @@ func TestWrongPKeyIsSuspectedFirst(t *testing.T) {
 				t.Errorf("got %q, want %q", hint, want)
 			}
 		}
+	}
+}
+
+// A host cannot know who the tenants are. So an edit is offered only to a port that is in no
+// partition of its own, or that can talk to every port already.
+func TestNoHintEndsTheIsolationOfATenant(t *testing.T) {
+	const limitedDefault, own, other sa.PKey = 0x7fff, 0x8021, 0x8022
+	for _, c := range []struct {
+		wanted  sa.PKey
+		table   []sa.PKey
+		offered bool
+	}{
+		{sa.DefaultPKey, []sa.PKey{limitedDefault, own}, false},
+		{sa.DefaultPKey, []sa.PKey{limitedDefault, own.Base()}, false},
+		{sa.DefaultPKey, []sa.PKey{own}, false},
+		{other, []sa.PKey{limitedDefault, own}, false},
+		{other, []sa.PKey{limitedDefault, own.Base()}, false},
+		{other, []sa.PKey{limitedDefault, own, other.Base()}, false},
+
+		{sa.DefaultPKey, []sa.PKey{limitedDefault, 0, 0x8000}, true},
+		{other, []sa.PKey{limitedDefault}, true},
+		{other, []sa.PKey{sa.DefaultPKey, own}, true},
+		{other, []sa.PKey{sa.DefaultPKey, own, other.Base()}, true},
+	} {
+		s := after(changes{func(s *situation) { s.PKey, s.PKeys = c.wanted, c.table }})
+		for _, hint := range []string{hints(s), s.FullMemberHint()} {
+			if hint == "" || strings.Contains(hint, "--add") != c.offered {
+				t.Errorf("%s with the table %s: %s", c.wanted, c.table, hint)
+			}
+		}
+	}
+	// The other clients of a storage server may belong to other tenants.
+	if hint := hints(after(changes{func(s *situation) { s.PKeys[1] = 1 }})); strings.Contains(hint, "--add") {
+		t.Error(hint)
 	}
 }

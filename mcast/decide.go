@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -14,9 +15,16 @@ func Decide(f Facts, p Policy) Decision {
 	action, reason := s.judge()
 	d := Decision{Action: action, Reason: reason, Member: s.member(reason)}
 	d.Message, d.Hint = s.explain(action, reason)
-	d.Warnings = s.warnings(action, reason)
-	if note := s.successorNote(); note != "" {
-		d.Notes = []string{note}
+	if reason == ManagementOnly {
+		return d
+	}
+	d.Notes = s.notes(action)
+	for _, found := range s.findings(action) {
+		if found.Severity == finding.OK {
+			d.Notes = append(d.Notes, found.Sentences())
+		} else {
+			d.Warnings = append(d.Warnings, found)
+		}
 	}
 	return d
 }
@@ -37,7 +45,9 @@ type situation struct {
 
 // judge is the decision table. The first row that applies wins.
 func (s *situation) judge() (Action, Reason) {
-	port, iface, answer := &s.Port, &s.Interface, &s.Answer
+	port := &s.Port
+	iface := &s.Interface
+	answer := &s.Answer
 	group := answer.Group
 	switch {
 	case port.LinkLayer != InfiniBand && port.LinkLayer != "":
@@ -123,10 +133,13 @@ func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU.Below(mt
 // rateInDoubt reports whether the port may be faster than it says. A kernel
 // shows a speed that it does not know as SDR, so a port that the SA has let in is fast enough.
 func (s *situation) rateInDoubt() bool {
-	port, answer := &s.Port, &s.Answer
-	return port.RateDoubt != "" || port.Link.Speed == rate.SDR && answer.Member && port.Rate().Below(s.target().Rate)
+	if s.Port.RateDoubt != "" {
+		return true
+	}
+	return s.Port.Link.Speed == rate.SDR && s.Answer.Member && s.Port.Rate().Below(s.target().Rate)
 }
 
+// member returns whether the port is in the group, or nil if that is not known.
 func (s *situation) member(reason Reason) *bool {
 	if traits := reason.Traits(); !traits.unknown {
 		return new(s.Answer.Member && !traits.out)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -61,7 +62,7 @@ func outline(d Decision) string {
 		words[2] = map[bool]string{true: "in", false: "out"}[*d.Member]
 	}
 	for _, w := range d.Warnings {
-		words = append(words, string(w.Code))
+		words = append(words, w.Code)
 	}
 	return strings.Join(words, " ")
 }
@@ -108,6 +109,7 @@ func TestDecide(t *testing.T) {
 	add("join sa_rejected out", "invalid request (status 0x0200)", out, func(s *situation) { s.Answer.Rejected = sa.StatusInvalid })
 	add("refuse mtu_too_small out", "`mtu = 1024`", absent, func(s *situation) { s.Answer.PortMTU = 3 })
 	add("wait no_sm out", "state Armed", func(s *situation) { s.Port.State = Armed })
+	add("wait no_sm out", "`opensm -g 0x0000000000a1b2c3`", func(s *situation) { s.Port.State = Init })
 	add("wait link_down out", "virt_enabled", func(s *situation) { s.Port.State, s.Port.Virtual = Down, true })
 	add("wait pkey_missing out", "opafm.xml", func(s *situation) { s.PKeys, s.Port.OmniPath = nil, true })
 	add("wait pkey_missing out", "slot 0", func(s *situation) { s.PKey, s.PKeys = 0x8000, []sa.PKey{0x8000, 0} })
@@ -137,8 +139,24 @@ func TestDecide(t *testing.T) {
 	add("join ok in group_differs", "", func(s *situation) { s.Answer.Group.MTU, s.Written.MTU = 5, true })
 	add("join ok in", "", func(s *situation) { s.PKeys, s.Ignored = []sa.PKey{0x0001}, WarningSet(0).With(PKeyLimited) })
 	add("join ok in", "", func(s *situation) {
-		s.Noticed, s.Ignored = []Warning{{Code: PCIeDegraded}}, WarningSet(0).With(PCIeDegraded)
+		s.Noticed, s.Ignored = []finding.Finding{PCIeDegraded.Warning("slow", "")}, WarningSet(0).With(PCIeDegraded)
 	})
+
+	// A minimum that is not written judges no group that exists.
+	const slowest rate.Rate = 2
+	add("join ok in", "(2.5 Gb/s", group(slowest))
+	add("join ok out", "would join", group(slowest), out, func(s *situation) { s.Enforce = true })
+	add("join ok in", "", group(slowest), func(s *situation) { s.JoinSlowGroup = true })
+	add("refuse group_below_minimum in", "", group(slowest), func(s *situation) { s.Written.MinRate = true })
+	add("refuse group_below_minimum in invalid_min_group_rate", "", group(slowest), func(s *situation) { s.InvalidMin = "7" })
+
+	limitedWith := func(peers Peers) func(*situation) {
+		return func(s *situation) { s.PKeys, s.Peers = []sa.PKey{0x0001}, &peers }
+	}
+	add("join ok in", "", limitedWith(Peers{}))
+	add("join ok in", "", limitedWith(Peers{Answering: 1, Silent: 9}))
+	add("join ok in pkey_limited", "", limitedWith(Peers{Silent: 1}))
+	add("join ok in", "", func(s *situation) { s.Peers = &Peers{Silent: 1} })
 
 	// Links. From HDR on, two lanes are a splitter cable.
 	add("join ok in link_degraded", "", group(gbps10), link(1, rate.EDR))

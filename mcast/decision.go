@@ -1,5 +1,7 @@
 package mcast
 
+import "ipoib-agent/internal/base/finding"
+
 // An Action is what is to be done about a group.
 type Action string
 
@@ -40,54 +42,66 @@ const (
 	OK                Reason = "ok"
 )
 
-// NoDevice is the reason why a whole host has nothing to decide about.
-const NoDevice Reason = "no_device"
+// The reasons why a whole host has nothing to decide about.
+const (
+	NoDevice      Reason = "no_device"
+	TooManyGroups Reason = "too_many_groups"
+)
 
 // A WarningCode names something that deserves attention but changes no decision.
 type WarningCode string
 
-// The warnings.
+// The warnings about an interface and its addresses.
 const (
-	SlowGroup           WarningCode = "slow_group"
-	RateChosenBySA      WarningCode = "rate_chosen_by_sa"
-	PKeyLimited         WarningCode = "pkey_limited"
-	UnknownRate         WarningCode = "unknown_rate"
-	NoCarrier           WarningCode = "no_carrier"
-	InvalidMinGroupRate WarningCode = "invalid_min_group_rate"
-	NoIPoIB             WarningCode = "no_ipoib"
-	PCIeDegraded        WarningCode = "pcie_degraded"
-	EnforceContested    WarningCode = "enforce_contested"
-	EnforceFailed       WarningCode = "enforce_failed"
-	GroupRecreated      WarningCode = "group_recreated"
-	GroupChanged        WarningCode = "group_changed"
-	GroupDiffers        WarningCode = "group_differs"
-	LinkDegraded        WarningCode = "link_degraded"
-	SharedSubnet        WarningCode = "shared_subnet"
-	UnmatchedGroup      WarningCode = "unmatched_group"
-	UnmatchedDevice     WarningCode = "unmatched_device"
-	NoAddress           WarningCode = "no_address"
-	BondDegraded        WarningCode = "bond_degraded"
-	UnusedPort          WarningCode = "unused_port"
-	Flapping            WarningCode = "flapping"
-	NeighbourTableFull  WarningCode = "neighbour_table_full"
+	NoCarrier          WarningCode = "no_carrier"
+	DownWithAddress    WarningCode = "down_with_address"
+	SendQueueStuck     WarningCode = "send_queue_stuck"
+	ParentDown         WarningCode = "parent_down"
+	AddressLost        WarningCode = "address_lost"
+	NoAddress          WarningCode = "no_address"
+	NoIPoIB            WarningCode = "no_ipoib"
+	SharedSubnet       WarningCode = "shared_subnet"
+	NeighbourTableFull WarningCode = "neighbour_table_full"
+	BondDegraded       WarningCode = "bond_degraded"
 )
 
-// A Warning rides beside a decision.
-type Warning struct {
-	Code    WarningCode `json:"code"`
-	Message string      `json:"message"`
-	Hint    string      `json:"hint,omitempty"`
-}
+// The warnings about a port.
+const (
+	PKeyLimited  WarningCode = "pkey_limited"
+	LinkDegraded WarningCode = "link_degraded"
+	Flapping     WarningCode = "flapping"
+	PCIeDegraded WarningCode = "pcie_degraded"
+	UnusedPort   WarningCode = "unused_port"
+	UnknownRate  WarningCode = "unknown_rate"
+)
+
+// The warnings about a group.
+const (
+	SlowGroup      WarningCode = "slow_group"
+	RateChosenBySA WarningCode = "rate_chosen_by_sa"
+	GroupRecreated WarningCode = "group_recreated"
+	GroupChanged   WarningCode = "group_changed"
+	GroupDiffers   WarningCode = "group_differs"
+)
+
+// The warnings about the configuration, and about enforce.
+const (
+	InvalidMinGroupRate WarningCode = "invalid_min_group_rate"
+	UnmatchedGroup      WarningCode = "unmatched_group"
+	UnmatchedDevice     WarningCode = "unmatched_device"
+	EnforceContested    WarningCode = "enforce_contested"
+	EnforceFailed       WarningCode = "enforce_failed"
+)
 
 // A Decision is what to do about a group, and why, for programs and for people.
 type Decision struct {
-	Action   Action    `json:"decision"`
-	Reason   Reason    `json:"reason"`
-	Member   *bool     `json:"member,omitempty"` // nil while it is not known
-	Message  string    `json:"message"`
-	Hint     string    `json:"hint,omitempty"`
-	Warnings []Warning `json:"warnings,omitempty"`
-	Notes    []string  `json:"notes,omitempty"` // worth knowing, but no fault
+	Action   Action            `json:"decision"`
+	Reason   Reason            `json:"reason"`
+	Member   *bool             `json:"member,omitempty"` // nil while it is not known
+	Message  string            `json:"message"`
+	Hint     string            `json:"hint,omitempty"`
+	Warnings []finding.Finding `json:"warnings,omitempty"`
+	Notes    []string          `json:"notes,omitempty"` // worth knowing, but no fault
 }
 
 // In reports whether the port is known to be in the group.

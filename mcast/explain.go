@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
@@ -20,12 +21,14 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 	case NotInfiniBand:
 		return fmt.Sprintf("the link layer is %s, not InfiniBand, so there is no IPoIB here", port.LinkLayer), ""
 	case ManagementOnly:
+		if port.NVSwitchBridge {
+			return "the port is the bridge to this host's NVSwitches, and no port of the fabric", ""
+		}
 		return "the port is one plane of an adapter, and carries only subnet management", ""
 	case NoInterface:
 		return "no IPoIB interface or [[group]] asks for a group on this port", ""
 	case InterfaceDown:
-		return s.Interface.Name + " is administratively down",
-			fmt.Sprintf("to use it, run `ip link set %s up`", s.Interface.Name)
+		return s.Interface.Name + " is administratively down", "to use it, " + finding.Raise(s.Interface.Name)
 
 	case Unreadable:
 		return s.unreadable(), cmp.Or(s.Interface.UnreadableHint, port.UnreadableHint,
@@ -38,15 +41,17 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 		}
 		return fmt.Sprintf("the port is Down (%s), not Active", cmp.Or(port.PhysState, "no link")), s.linkDownHint()
 	case NoSM:
+		state := map[State]string{Init: "Init", Armed: "Armed"}[port.State]
 		return fmt.Sprintf("the link is up, but no subnet manager has made the port Active (state %s, SM LID %d)",
-			map[State]string{Init: "Init", Armed: "Armed"}[port.State], port.SMLID), s.noManagerHint()
+			state, port.SMLID), s.noManagerHint()
 	case PKeyMissing:
 		if s.PKey.Base() == 0 {
 			return "the interface has no P_Key, because slot 0 of the port's table is empty",
-				fmt.Sprintf("put port %s in a partition; on an mlx4 virtual function, map pkey_idx/0 on the hypervisor", port.GID.GUID())
+				fmt.Sprintf("put port %s in a partition; on an mlx4 virtual function, map pkey_idx/0 on the hypervisor",
+					port.GID.GUID())
 		}
 		return fmt.Sprintf("P_Key %s is not in the port's table, which has %s", s.PKey, s.tableInWords()),
-			s.unlessWrongPKey(s.FullMemberHint())
+			s.missingKeyHint()
 	case NoUmad:
 		if p, ok := errors.AsType[*Problem](s.Answer.Err); ok {
 			return p.Message, p.Hint + s.belowMinimumToo()
@@ -54,18 +59,21 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 		return s.Answer.Err.Error(), "the adapter's driver may be restarting: look in `dmesg`" + s.belowMinimumToo()
 	case SATimeout:
 		return fmt.Sprintf("the SA at LID %d did not answer, so the group's state is not known", port.SMLID),
-			"see with `sminfo` whether the subnet manager runs; a large one can be silent for half a minute while it sweeps"
+			"see with `sminfo` whether the subnet manager runs; " +
+				"a large one can be silent for half a minute while it sweeps"
 	case SAError:
-		return fmt.Sprintf("the SA at LID %d answered with %v, so the group's state is not known", port.SMLID, s.Answer.Err),
-			"if this lasts, look in the subnet manager's log"
+		return fmt.Sprintf("the SA at LID %d answered with %v, so the group's state is not known",
+			port.SMLID, s.Answer.Err), "if this lasts, look in the subnet manager's log"
 	case Pending:
 		return "the SA is about to be asked", ""
 	case GroupAbsent:
 		return "the partition has no broadcast group, and create = false", s.groupRuleHint("set `create = true`, or ")
 
 	case PortBelowMinimum:
-		return fmt.Sprintf("there is no group, and the port runs at %s, below min_group_rate of %s", s.portRate(), s.MinRate),
-			s.orIfAsFastAsItCanBe(fmt.Sprintf("set `min_group_rate = %g` on all hosts, %s", port.Gbps, slowsEveryone))
+		message = fmt.Sprintf("there is no group, and the port runs at %s, below min_group_rate of %s",
+			s.portRate(), s.MinRate)
+		lower := fmt.Sprintf("set `min_group_rate = %g` on all hosts, %s", port.Gbps, slowsEveryone)
+		return message, s.orIfAsFastAsItCanBe(lower)
 	case PortTooSlow:
 		return s.explainSlowPort()
 	case GroupBelowMinimum:
@@ -82,9 +90,11 @@ func (s *situation) explain(action Action, reason Reason) (message, hint string)
 	case SARejected:
 		if action == Create && errors.Is(s.Answer.Rejected, sa.StatusNoResources) {
 			return "the group cannot be created, because the fabric has no multicast LID left",
-				"other groups have used them all: `ipoib-agent fabric` counts them by kind. OpenSM logs ERR 1B19, without this port's GUID"
+				"other groups have used them all: `ipoib-agent fabric` counts them by kind. " +
+					"OpenSM logs ERR 1B19, without this port's GUID"
 		}
-		return fmt.Sprintf("the SA refused to let the port %s the group: %v", action, s.Answer.Rejected), s.rejectedHint()
+		message = fmt.Sprintf("the SA refused to let the port %s the group: %v", action, s.Answer.Rejected)
+		return message, s.rejectedHint()
 	default:
 		return s.explainSuccess(action)
 	}
@@ -96,8 +106,8 @@ const leftToOthers = "The daemon gives other hosts one interval to bring the gro
 func (s *situation) explainSlowPort() (message, hint string) {
 	needed := s.target().Rate
 	if s.Answer.Group == nil {
-		return fmt.Sprintf("the group is gone, and the port cannot bring it back: it runs at %s, below the group's %s", s.portRate(), needed),
-			s.slowLinkHint() + ". " + leftToOthers
+		return fmt.Sprintf("the group is gone, and the port cannot bring it back: it runs at %s, below the group's %s",
+			s.portRate(), needed), s.slowLinkHint() + ". " + leftToOthers
 	}
 	message = fmt.Sprintf("the port runs at %s, below the group's %s", s.portRate(), needed)
 	if !s.Answer.Member {
@@ -110,14 +120,16 @@ func (s *situation) explainSmallMTU() (message, hint string) {
 	const raiseMTU = "raise the MTU of the adapter and of its switch port"
 	const mendLink = raiseMTU + ". If that is not possible, "
 	const everyone = "which lowers the MTU of every host in the partition"
-	own, needed := s.Answer.PortMTU, s.target().MTU
+	own := s.Answer.PortMTU
+	needed := s.target().MTU
 	switch {
 	case s.Answer.Group != nil:
+		change := fmt.Sprintf("set the partition's MTU to %s, %s", own, everyone)
 		return fmt.Sprintf("the port's MTU is %s, below the group's %s", own, needed),
-			mendLink + s.edit(fmt.Sprintf("set the partition's MTU to %s, %s", own, everyone), fmt.Sprint("--mtu ", own.Bytes()))
+			mendLink + s.edit(change, fmt.Sprint("--mtu ", own.Bytes()))
 	case needed > s.MTU:
-		return fmt.Sprintf("the group is gone, and the port cannot bring it back: its MTU is %s, below the group's %s", own, needed),
-			raiseMTU + ". " + leftToOthers
+		return fmt.Sprintf("the group is gone, and the port cannot bring it back: its MTU is %s, below the group's %s",
+			own, needed), raiseMTU + ". " + leftToOthers
 	default:
 		return fmt.Sprintf("the port's MTU is %s, below the configured mtu of %s", own, needed),
 			fmt.Sprintf("%sset `mtu = %d`, %s", mendLink, own.Bytes(), everyone)
@@ -125,30 +137,41 @@ func (s *situation) explainSmallMTU() (message, hint string) {
 }
 
 func (s *situation) explainSuccess(action Action) (message, hint string) {
-	const absent = "the partition has no broadcast group, and Linux cannot create one; "
-	switch group := s.target(); {
-	case s.Answer.Group == nil && group.Rate == 0:
-		return absent + "the agent would, at a rate of the SA's choice", s.groupRuleHint("to have the subnet manager create it, ")
-	case s.Answer.Group == nil && s.Memory.Is(&group):
-		return absent + fmt.Sprintf("the agent would bring it back (%s)", values(&group)), s.groupRuleHint("to have the subnet manager create it, ")
-	case s.Answer.Group == nil && s.Memory.Known():
-		return absent + fmt.Sprintf("the agent would (%s), though the last one was different (%s)", values(&group), values(&s.Memory.Group)),
-			s.groupRuleHint("to have the subnet manager create it, ")
+	group := s.target()
+	switch {
 	case s.Answer.Group == nil:
-		return absent + fmt.Sprintf("the agent would, at %s", group.Rate), s.groupRuleHint("to have the subnet manager create it, ")
+		return "the partition has no broadcast group, and Linux cannot create one; " + s.whatTheAgentWouldCreate(),
+			s.groupRuleHint("to have the subnet manager create it, ")
 	case action == Create:
 		return fmt.Sprintf("the partition had no broadcast group, so the agent created it (%s)", values(&group)),
 			s.groupRuleHint("the group lasts only while it has members; to make it permanent, ")
 	case s.Answer.Member:
 		return fmt.Sprintf("the port, at %s, is in the group (%s)", s.portRate(), values(&group)), ""
 	default:
-		return fmt.Sprintf("the port, at %s, is not in the group (%s); the agent would join it", s.portRate(), values(&group)), ""
+		return fmt.Sprintf("the port, at %s, is not in the group (%s); the agent would join it",
+			s.portRate(), values(&group)), ""
+	}
+}
+
+func (s *situation) whatTheAgentWouldCreate() string {
+	group := s.target()
+	switch {
+	case group.Rate == 0:
+		return "the agent would, at a rate of the SA's choice"
+	case s.Memory.Is(&group):
+		return fmt.Sprintf("the agent would bring it back (%s)", values(&group))
+	case s.Memory.Known():
+		return fmt.Sprintf("the agent would (%s), though the last one was different (%s)",
+			values(&group), values(&s.Memory.Group))
+	default:
+		return fmt.Sprintf("the agent would, at %s", group.Rate)
 	}
 }
 
 // portRate returns "10 Gb/s (1X QDR)", or as much of that as is known.
 func (s *situation) portRate() string {
-	switch port := &s.Port; {
+	port := &s.Port
+	switch {
 	case port.Gbps == 0:
 		return "an unknown rate"
 	case s.rateInDoubt():
@@ -188,8 +211,8 @@ func (s *situation) tableInWords() string {
 	}
 }
 
-func (s *situation) keysInTable(match func(sa.PKey) bool) (keys []string) {
-	for _, key := range s.PKeys {
+func (f *Facts) keysInTable(match func(sa.PKey) bool) (keys []string) {
+	for _, key := range f.PKeys {
 		if key.Base() != 0 && match(key) {
 			keys = append(keys, key.String())
 		}

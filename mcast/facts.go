@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -62,15 +63,19 @@ type Port struct {
 	OmniPath   bool
 
 	// ManagementOnly marks a port that carries subnet management and nothing
-	// else, as the planes of a ConnectX-8 do.
+	// else, as the planes of a ConnectX-8 do. It is no port of the fabric.
 	ManagementOnly bool
+	// NVSwitchBridge marks a port through which an HGX B200 or B300 manages its own
+	// NVSwitches. Such a port is ManagementOnly too.
+	NVSwitchBridge bool
 	// RateDoubt says why the link may be faster than Gbps and Link tell. Such a
 	// rate rules nothing out: the SA judges.
 	RateDoubt string
 
-	// Why the fields above are incomplete. The rate has its own, because a
-	// decision can do without it.
-	Unreadable, RateUnreadable string
+	// Unreadable says why the fields above are incomplete.
+	Unreadable string
+	// RateUnreadable says why Gbps and Link are zero. Some decisions can do without them.
+	RateUnreadable string
 	// UnreadableHint is the remedy, if the cause is known not to be the adapter.
 	UnreadableHint string
 }
@@ -99,13 +104,19 @@ type Interface struct {
 type Answer struct {
 	Err     error      // why the SA's view is not known
 	Absent  bool       // the SA said that there is no such group
-	Group   *sa.Member // or it returned the group
+	Group   *sa.Member // the group, if the SA returned it
 	Member  bool
 	PortMTU sa.MTU // asked for only to explain a refusal
 
 	// What became of a Set, if one was sent.
 	Joined, Created bool
 	Rejected        error
+}
+
+// Peers counts the neighbours that an interface has tried to reach.
+type Peers struct {
+	Answering int `json:"answering,omitempty"`
+	Silent    int `json:"silent,omitempty"`
 }
 
 // Facts is all that a decision about one group rests on.
@@ -120,11 +131,13 @@ type Facts struct {
 	KernelMayRetry  bool // it is too soon after a join to expect carrier
 	Overdue         bool // the group is lost, and other hosts have had their time to bring it back
 	Needed          bool // the port is the host's only one, or the interface has an address or a bond
+	CarriesAddress  bool // an IP address depends on an interface of the group that has no carrier
 
-	Alias   sa.GUID   // the interface's GUID, if it is not the port's own
-	Memory  Memory    // the group as it was last seen
-	Past    Past      // what else the daemon has seen
-	Noticed []Warning // what others have found wrong with the port or the interface
+	Alias   sa.GUID           // the interface's GUID, if it is not the port's own
+	Peers   *Peers            // the neighbours of the group's interfaces; nil if they are not known
+	Memory  Memory            // the group as it was last seen
+	Past    Past              // what else the daemon has seen
+	Noticed []finding.Finding // what other judges have found about the port or the interface
 }
 
 // MemberGID returns the address under which the interface is in its group.
@@ -145,11 +158,16 @@ func (f *Facts) Membership() string {
 		return ""
 	case f.fullMember():
 		return Full
-	case f.limitedMember() && f.PKeysUnreadable == "": // a table that was cut short may have the full key further on
+	case f.limitedMember() && f.PKeysUnreadable == "": // the rest of a table may have the full key
 		return Limited
 	default:
 		return ""
 	}
+}
+
+// Unanswered reports whether the port is a limited member that has tried neighbours, of which none answers.
+func (f *Facts) Unanswered() bool {
+	return f.Membership() == Limited && f.Peers != nil && f.Peers.Silent > 0 && f.Peers.Answering == 0
 }
 
 // Unused slots read 0x0000 or 0x8000, so a P_Key of base 0 is in no table.

@@ -3,6 +3,7 @@ package mcast
 import (
 	"fmt"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/rate"
 )
 
@@ -20,25 +21,28 @@ const notEnabledHint = "the cable is fine. This is how a virtual function looks 
 	"On the hypervisor, the function also needs `ip link set PF vf N state enable`"
 
 func (s *situation) linkDownHint() string {
-	switch port := &s.Port; {
+	port := &s.Port
+	switch {
 	case port.Virtual:
 		return "if the physical function is Active: " + virtualHint
 	case port.PhysState == "Disabled":
-		return fmt.Sprintf("the port is disabled: run `ibportstate -C %s -P %d -D 0 %[2]d enable`", port.Device, port.Number)
+		return fmt.Sprintf("the port is disabled: run `ibportstate -C %s -P %d -D 0 %[2]d enable`",
+			finding.ShellWord(port.Device), port.Number)
 	case s.Needed, s.Memory.Known():
 		return "check the cable and the switch port"
 	default:
-		return fmt.Sprintf("check the cable and the switch port. If this port is not used, leave it out in the configuration: `devices = [\"*\", %q]`",
-			"!"+port.String())
+		return fmt.Sprintf("check the cable and the switch port. If this port is not used, "+
+			"leave it out in the configuration: `devices = [\"*\", %q]`", "!"+port.String())
 	}
 }
 
 func (s *situation) noManagerHint() string {
-	managers := "such as opensm, or the one in a switch"
+	guid := s.Port.GID.GUID()
 	if s.Port.OmniPath {
-		managers = "opafm, or the one in a switch"
+		return fmt.Sprintf("start the fabric's subnet manager (opafm, or the one in a switch); "+
+			"if one runs, look in its log for GUID %s", guid)
 	}
-	return fmt.Sprintf("start the fabric's subnet manager (%s); if one runs, look in its log for GUID %s", managers, s.Port.GID.GUID())
+	return finding.StartSM(guid)
 }
 
 func (s *situation) lostLanes() bool { return s.Port.Link.Degraded(rate.Link{}) }
@@ -59,13 +63,14 @@ func (s *situation) orIfAsFastAsItCanBe(lastResort string) string {
 
 // slowLinkHint tells a link that lost lanes from one that is merely slow.
 func (s *situation) slowLinkHint() string {
-	switch link := s.Port.Link; {
+	width := s.Port.Link.Width
+	switch {
 	case s.lostLanes():
-		return fmt.Sprintf("the link came up as %dX, so it has lost %d of 4 lanes: plug the cable in again, or replace it", link.Width, 4-link.Width)
+		return fmt.Sprintf("the link came up as %dX, so it has lost %d of 4 lanes: %s", width, 4-width, finding.Replug)
 	case s.linkIsFaulty():
-		return "the link has been faster before: plug the cable in again, or replace it"
-	case link.Width == 2:
-		return "the link came up as 2X. Unless the cable is a splitter, it has lost 2 of 4 lanes: plug it in again, or replace it"
+		return "the link has been faster before: " + finding.Replug
+	case width == 2:
+		return "the link came up as 2X. Unless the cable is a splitter, it has lost 2 of 4 lanes: " + finding.Replug
 	default:
 		return "see with `iblinkinfo` whether the adapter, the cable and the switch port can go faster"
 	}
@@ -73,10 +78,13 @@ func (s *situation) slowLinkHint() string {
 
 func (s *situation) rejectedHint() string {
 	const newestOfOldOpenSM rate.Rate = 22
-	port, target, creates := &s.Port, s.target(), s.Answer.Group == nil
+	port := &s.Port
+	target := s.target()
+	creates := s.Answer.Group == nil
 	hint := fmt.Sprintf("the subnet manager's log names the cause: look for GUID %s", s.MemberGID().GUID())
 	if port.RateDoubt != "" && port.Rate().Below(target.Rate) {
-		hint += fmt.Sprintf(". The port may be slower than the group's %s: it reports %g Gb/s, but %s", target.Rate, port.Gbps, port.RateDoubt)
+		hint += fmt.Sprintf(". The port may be slower than the group's %s: it reports %g Gb/s, but %s",
+			target.Rate, port.Gbps, port.RateDoubt)
 	}
 	if creates && target.Rate > newestOfOldOpenSM {
 		hint += fmt.Sprintf(". OpenSM 3.3.23 knows no rate above %s", newestOfOldOpenSM)
@@ -92,5 +100,6 @@ func (s *situation) belowMinimumToo() string {
 	if !s.portBelow(s.configured().Rate) {
 		return ""
 	}
-	return fmt.Sprintf(". Also, the port runs at %s, below min_group_rate of %s; %s", s.portRate(), s.MinRate, s.slowLinkHint())
+	return fmt.Sprintf(". Also, the port runs at %s, below min_group_rate of %s; %s",
+		s.portRate(), s.MinRate, s.slowLinkHint())
 }

@@ -8,17 +8,14 @@ import (
 	"ipoib-agent/sa"
 )
 
-// This file is the sixth rule: what the configuration says decides a new group,
-// and memory fills in the rest.
+// This file chooses the values of a new group. What the configuration says comes
+// first, and the memory of the last group fills in the rest.
 
 // A Memory is the last group that a port saw in a partition. The zero Memory
 // knows of no group.
 type Memory struct {
 	Group sa.Member
 	SMLID uint16
-
-	// Deprecated: Policy is not used. Nothing about earlier settings is kept.
-	Policy Policy
 
 	// UsableRate is the rate of the last group that the port was fast enough
 	// for. It tells a group that got faster from a link that got slower.
@@ -35,23 +32,26 @@ func (m *Memory) Is(group *sa.Member) bool { return alike(&m.Group, group) }
 // if there is nothing to tell.
 type Past struct {
 	Replaced     Memory    // the group before a recent change
-	Recreated    bool      // this host brought the group back as it was, and its own settings would have made another
+	Recreated    bool      // this host brought the group back as it was, unlike its own settings
 	RateLeftToSA bool      // this host created the group, and asked for no rate
 	FastestLink  rate.Link // the fastest link that the port has had
 }
 
 // Remember returns the Memory and the Past that follow from a fresh Answer.
 func Remember(f Facts, p Policy) (Memory, Past) {
-	old, past, group := f.Memory, f.Past, f.Answer.Group
+	old := f.Memory
+	past := f.Past
+	group := f.Answer.Group
 	if group == nil {
 		if f.Answer.Absent {
-			past.Recreated, past.RateLeftToSA = false, false
+			past.Recreated = false
+			past.RateLeftToSA = false
 		}
 		return old, past
 	}
-	next := old
-	next.Group, next.SMLID = *group, f.Port.SMLID
-	next.Group.PortGID, next.Group.JoinState = sa.GID{}, 0
+	next := Memory{Group: *group, SMLID: f.Port.SMLID, UsableRate: old.UsableRate}
+	next.Group.PortGID = sa.GID{}
+	next.Group.JoinState = 0
 	if !f.Port.Rate().Below(group.Rate) {
 		next.UsableRate = group.Rate
 	}
@@ -59,9 +59,10 @@ func Remember(f Facts, p Policy) (Memory, Past) {
 	if changed {
 		past.Replaced = old
 	}
-	// The SA does not say when a group was made. Any of these signs means that it is a new one.
+	// The SA does not say when a group was made. Any of these signs means that the group is a new one.
 	if changed || f.Answer.Joined || old.SMLID != next.SMLID || old.Group.MLID != group.MLID {
-		past.Recreated = f.Answer.Created && !changed && !(&situation{f, p}).settingsWouldMake(group)
+		s := situation{f, p}
+		past.Recreated = f.Answer.Created && !changed && !s.settingsWouldMake(group)
 		past.RateLeftToSA = f.Answer.Created && p.Bypass && group.Rate != old.Group.Rate
 	}
 	return next, past
@@ -110,10 +111,8 @@ func (p *Policy) successor(group sa.Member) sa.Member {
 	if written.SL {
 		group.SL = p.SL
 	}
-	switch {
-	case p.Bypass, p.InvalidMin != "":
-	case p.JoinSlowGroup && group.Rate.Below(p.MinRate):
-	case written.MinRate, p.Enforce && p.TooSlow(group.Rate):
+	acceptedAsItIs := p.Bypass || p.JoinSlowGroup && group.Rate.Below(p.MinRate)
+	if written.MinRate && p.InvalidMin == "" && !acceptedAsItIs {
 		group.Rate = p.MinRate
 	}
 	return group
@@ -123,7 +122,8 @@ func (p *Policy) successor(group sa.Member) sa.Member {
 // it as it is. The SA gives no cause for a refusal, so then both are lowered.
 func (s *situation) lowered(group sa.Member) sa.Member {
 	own := s.configured()
-	tooFast, tooLarge := s.portBelow(group.Rate), s.mtuBelow(group.MTU)
+	tooFast := s.portBelow(group.Rate)
+	tooLarge := s.mtuBelow(group.MTU)
 	refused := s.valuesRefused() && !tooFast && !tooLarge
 	if (tooFast || refused) && !group.Rate.Below(own.Rate) {
 		group.Rate = own.Rate
@@ -138,17 +138,4 @@ func (s *situation) lowered(group sa.Member) sa.Member {
 func (s *situation) valuesRefused() bool {
 	err := s.Answer.Rejected
 	return err != nil && !errors.Is(err, sa.StatusBusy) && !errors.Is(err, sa.StatusNoResources)
-}
-
-// successorNote tells ahead of time that the group would not come back as it is.
-func (s *situation) successorNote() string {
-	live := s.Answer.Group
-	if live == nil || !s.Create {
-		return ""
-	}
-	changes := differences(live, new(s.successor(*live)), everyValue, "%s from %s to %s")
-	if changes == "" {
-		return ""
-	}
-	return "if the group is lost and this host creates it again, the configuration changes its " + changes
 }

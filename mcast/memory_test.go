@@ -63,13 +63,13 @@ func TestConfigurationDecidesAndMemoryFillsIn(t *testing.T) {
 		"a lower minimum":            {changes{minimum(gbps25)}, "25 1024 0x1234 1"},
 		"the default, written":       {changes{write10}, "10 1024 0x1234 1"},
 		"a higher minimum":           {changes{slow, minimum(gbps25)}, "25 1024 0x1234 1"},
-		"a default that refuses it":  {changes{slow}, "2.5 1024 0x1234 1"},
+		"a default that is higher":   {changes{slow}, "2.5 1024 0x1234 1"},
 		"a minimum that is mistyped": {changes{func(s *situation) { s.InvalidMin = "7" }}, "40 1024 0x1234 1"},
 		"a slow group is accepted":   {changes{slow, minimum(gbps25), joinSlow}, "2.5 1024 0x1234 1"},
 		"but a faster one is not":    {changes{minimum(gbps25), joinSlow}, "25 1024 0x1234 1"},
 		"under the bypass":           {changes{minimum(gbps25), bypass}, "40 1024 0x1234 1"},
-		"enforce is a floor":         {changes{slow, enforce}, "10 1024 0x1234 1"},
-		"and only a floor":           {changes{enforce}, "40 1024 0x1234 1"},
+		"enforce without a minimum":  {changes{slow, enforce}, "2.5 1024 0x1234 1"},
+		"enforce with one":           {changes{slow, enforce, write10}, "10 1024 0x1234 1"},
 		"mtu":                        {changes{func(s *situation) { s.Written.MTU = true }}, "40 2048 0x1234 1"},
 		"qkey and sl":                {changes{func(s *situation) { s.QKey, s.Written.SL = 7, true }}, "40 1024 0x7 0"},
 	} {
@@ -80,7 +80,8 @@ func TestConfigurationDecidesAndMemoryFillsIn(t *testing.T) {
 		// While the group is still there, a note tells of any difference.
 		r, _ := NextRequest(s.Facts, s.Policy)
 		s.Answer = Answer{Group: &s.Memory.Group, Member: true}
-		if notes := Decide(s.Facts, s.Policy).Notes; (notes == nil) != s.Memory.Is(&r.Record) {
+		notes := strings.Join(Decide(s.Facts, s.Policy).Notes, "\n")
+		if strings.Contains(notes, "if the group is lost") == s.Memory.Is(&r.Record) {
 			t.Errorf("%s: the notes are %q", name, notes)
 		}
 	}

@@ -45,9 +45,23 @@ func (p *Policy) written() Written {
 	}
 }
 
+// HasMinimum reports whether min_group_rate is written, even as something that is no rate.
+// If it is not, MinRate is only the rate of a new group, and judges no group that exists.
+func (p *Policy) HasMinimum() bool { return p.written().MinRate || p.InvalidMin != "" }
+
+// EnforceNote says why enforce has no effect although it is on. It is empty in any other case.
+func (p *Policy) EnforceNote() string {
+	if !p.Enforce || p.HasMinimum() {
+		return ""
+	}
+	return "enforce holds nothing, because no min_group_rate is written"
+}
+
+func (p *Policy) belowMinimum(group rate.Rate) bool { return p.HasMinimum() && group.Below(p.MinRate) }
+
 // TooSlow reports whether the policy rules out a group of that rate.
 func (p *Policy) TooSlow(group rate.Rate) bool {
-	return !p.Bypass && !p.JoinSlowGroup && group.Below(p.MinRate)
+	return !p.Bypass && !p.JoinSlowGroup && p.belowMinimum(group)
 }
 
 // configured returns the group that the policy alone would create. Under the
@@ -59,17 +73,3 @@ func (p *Policy) configured() sa.Member {
 	}
 	return group
 }
-
-// A WarningSet is a set of warning codes. The zero WarningSet is empty.
-type WarningSet uint64
-
-// With returns the set with one more code. A code that is not known adds nothing.
-func (s WarningSet) With(code WarningCode) WarningSet {
-	if n := code.row(); n >= 0 {
-		s |= 1 << n
-	}
-	return s
-}
-
-// Has reports whether a code is in the set.
-func (s WarningSet) Has(code WarningCode) bool { return s&WarningSet(0).With(code) != 0 }

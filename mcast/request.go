@@ -25,22 +25,35 @@ type Request struct {
 // There is none unless the decision is to join or create and the port is out.
 func NextRequest(f Facts, p Policy) (Request, bool) {
 	s := &situation{f, p}
-	if action := s.action(); action != Join && action != Create || f.Answer.Member {
+	action := s.action()
+	if f.Answer.Member || action != Join && action != Create {
 		return Request{}, false
 	}
 	target := s.target()
-	r, mask := sa.Member{MGID: f.MGID, PortGID: f.MemberGID(), PKey: f.PKey, JoinState: sa.FullMember}, joinMask
+	mask := joinMask
+	r := sa.Member{MGID: f.MGID, PortGID: f.MemberGID(), PKey: f.PKey, JoinState: sa.FullMember}
 	if target.Rate != 0 {
-		r.RateSelector, r.Rate, mask = sa.Exactly, target.Rate, mask|rateMask
+		mask |= rateMask
+		r.RateSelector = sa.Exactly
+		r.Rate = target.Rate
 	}
 	if f.Answer.Group != nil {
 		return Request{r, mask}, true
 	}
-	r.QKey, r.SL, r.Scope = target.QKey, target.SL, f.MGID[1]&0xf
-	r.TClass, r.FlowLabel, r.HopLimit = target.TClass, target.FlowLabel, target.HopLimit
-	r.MTUSelector, r.MTU = sa.Exactly, target.MTU
+
+	mask |= createMask
+	r.QKey = target.QKey
+	r.SL = target.SL
+	r.Scope = f.MGID[1] & 0xf
+	r.TClass = target.TClass
+	r.FlowLabel = target.FlowLabel
+	r.HopLimit = target.HopLimit
+	r.MTUSelector = sa.Exactly
+	r.MTU = target.MTU
 	if target.Life != 0 {
-		r.LifeSelector, r.Life, mask = sa.Exactly, target.Life, mask|lifeMask
+		mask |= lifeMask
+		r.LifeSelector = sa.Exactly
+		r.Life = target.Life
 	}
-	return Request{r, mask | createMask}, true
+	return Request{r, mask}, true
 }

@@ -1,17 +1,17 @@
 package mcast
 
-import "slices"
+import "ipoib-agent/internal/base/finding"
 
 // Every reason and every warning has one row here. A new reason also needs its
 // rule in judge, and its words in explain.
 
 // Traits say what follows from a Reason.
 type Traits struct {
-	InPort  bool // it may end by a change of the port, for which the kernel sends no event
-	InTable bool // the same, for the port's P_Key table
-	Stuck   bool // the daemon cannot end it by asking again
+	InPort  bool // a change of the port may end the reason, and the kernel sends no event for that
+	InTable bool // a change of the port's P_Key table may end the reason, also without an event
+	Stuck   bool // the daemon cannot end the reason by asking again
 
-	unknown bool // it leaves open whether the port is in the group
+	unknown bool // the reason leaves open whether the port is in the group
 	out     bool // the port is out, whatever the SA last said
 }
 
@@ -38,59 +38,47 @@ var reasons = map[Reason]Traits{
 	Bypassed:          {},
 	OK:                {},
 	NoDevice:          {unknown: true, Stuck: true},
+	TooManyGroups:     {unknown: true, Stuck: true},
 }
 
 // Traits returns the zero Traits for a reason that this release does not know.
 func (r Reason) Traits() Traits { return reasons[r] }
 
 type warningRow struct {
-	code      WarningCode
-	rule      func(*situation) (message, hint string) // nil if it takes more than one group's facts
-	needsPast bool
+	code        WarningCode
+	rule        func(*situation) finding.Finding // nil if the warning takes more than one group's facts
+	needsPast   bool                             // a running daemon can find the warning where one pass cannot
+	pingMayFail bool
 }
 
-// Add new rows at the end: the place of a row is its bit in a WarningSet.
 var warnings = []warningRow{
+	{code: NoCarrier, rule: (*situation).noCarrier, pingMayFail: true},
+	{code: DownWithAddress, pingMayFail: true},
+	{code: SendQueueStuck, pingMayFail: true},
+	{code: ParentDown, pingMayFail: true},
+	{code: AddressLost, needsPast: true, pingMayFail: true},
+	{code: NoAddress, pingMayFail: true},
+	{code: NoIPoIB, pingMayFail: true},
+	{code: SharedSubnet, pingMayFail: true},
+	{code: NeighbourTableFull, needsPast: true, pingMayFail: true},
+	{code: BondDegraded},
+
+	{code: PKeyLimited, rule: (*situation).onlyLimited, pingMayFail: true},
+	{code: LinkDegraded, rule: (*situation).linkDegraded, needsPast: true},
+	{code: Flapping, needsPast: true},
+	{code: PCIeDegraded},
+	{code: UnusedPort},
+	{code: UnknownRate, rule: (*situation).unknownRate},
+
 	{code: SlowGroup, rule: (*situation).joinedSlowGroup},
 	{code: RateChosenBySA, rule: (*situation).rateLeftToSA},
-	{code: PKeyLimited, rule: (*situation).onlyLimited},
-	{code: UnknownRate, rule: (*situation).unknownRate},
-	{code: NoCarrier, rule: (*situation).noCarrier},
-	{code: InvalidMinGroupRate, rule: (*situation).invalidMinimum},
-	{code: NoIPoIB},
-	{code: PCIeDegraded},
-	{code: EnforceContested, needsPast: true},
-	{code: EnforceFailed, needsPast: true},
 	{code: GroupRecreated, rule: (*situation).groupRecreated, needsPast: true},
 	{code: GroupChanged, rule: (*situation).groupChanged, needsPast: true},
 	{code: GroupDiffers, rule: (*situation).groupDiffers},
-	{code: LinkDegraded, rule: (*situation).linkDegraded, needsPast: true},
-	{code: SharedSubnet},
+
+	{code: InvalidMinGroupRate, rule: (*situation).invalidMinimum},
 	{code: UnmatchedGroup},
 	{code: UnmatchedDevice},
-	{code: NoAddress},
-	{code: BondDegraded},
-	{code: UnusedPort},
-	{code: Flapping, needsPast: true},
-	{code: NeighbourTableFull, needsPast: true},
-}
-
-// WarningCodes returns the code of every warning.
-func WarningCodes() (codes []WarningCode) {
-	for _, row := range warnings {
-		codes = append(codes, row.code)
-	}
-	return codes
-}
-
-// NeedsPast reports whether a running daemon can find the warning where one pass cannot.
-func (c WarningCode) NeedsPast() bool { return c.row() >= 0 && warnings[c.row()].needsPast }
-
-// In reports whether any of the warnings has the code.
-func (c WarningCode) In(all []Warning) bool {
-	return slices.ContainsFunc(all, func(w Warning) bool { return w.Code == c })
-}
-
-func (c WarningCode) row() int {
-	return slices.IndexFunc(warnings, func(row warningRow) bool { return row.code == c })
+	{code: EnforceContested, needsPast: true},
+	{code: EnforceFailed, needsPast: true},
 }

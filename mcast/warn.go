@@ -2,125 +2,142 @@ package mcast
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
-// warnings gathers every warning about a group and its port, less those that
-// the policy ignores. A rule returns no message if all is well.
-func (s *situation) warnings(action Action, reason Reason) (all []Warning) {
-	if reason == ManagementOnly {
-		return nil
-	}
-	add := func(w Warning) {
-		if w.Code != "" && !s.Ignored.Has(w.Code) {
-			all = append(all, w)
-		}
-	}
+// findings gathers every finding about a group and its port, less those that the policy
+// ignores. Each rule in this file returns the zero Finding if all is well.
+func (s *situation) findings(action Action) []finding.Finding {
+	var all []finding.Finding
 	for _, row := range warnings {
-		// A link without IPoIB still carries RDMA.
-		if row.rule != nil && (action != Skip || row.code == LinkDegraded && !s.Port.Virtual) {
-			if message, hint := row.rule(s); message != "" {
-				add(Warning{row.code, message, hint})
-			}
+		// A link without IPoIB still carries RDMA, so its speed is judged in any case.
+		applies := action != Skip || row.code == LinkDegraded && !s.Port.Virtual
+		if row.rule != nil && applies {
+			all = append(all, row.rule(s))
 		}
 	}
-	for _, w := range s.Noticed {
-		add(w)
-	}
-	return all
+	all = append(all, s.Noticed...)
+	return slices.DeleteFunc(all, func(f finding.Finding) bool { return f.Code == "" || s.Ignored.Has(CodeOf(f)) })
 }
 
-func (s *situation) invalidMinimum() (message, hint string) {
+func (s *situation) invalidMinimum() finding.Finding {
 	if s.InvalidMin == "" {
-		return "", ""
+		return finding.Finding{}
 	}
-	return fmt.Sprintf("min_group_rate is taken as %s, because %s", s.MinRate, s.InvalidMin),
-		"write a rate in Gb/s; `ipoib-agent rates` lists them"
+	return InvalidMinGroupRate.Warning(
+		fmt.Sprintf("min_group_rate is taken as %s, because %s", s.MinRate, s.InvalidMin),
+		"write a rate in Gb/s; `ipoib-agent rates` lists them")
 }
 
-func (s *situation) joinedSlowGroup() (message, hint string) {
-	if s.action() != Join || s.Bypass || !s.Answer.Group.Rate.Below(s.MinRate) {
-		return "", ""
+func (s *situation) joinedSlowGroup() finding.Finding {
+	if s.action() != Join || s.Bypass || !s.belowMinimum(s.Answer.Group.Rate) {
+		return finding.Finding{}
 	}
-	return s.slowGroup(), s.slowGroupHint()
+	return SlowGroup.Warning(s.slowGroup(), s.slowGroupHint())
 }
 
-func (s *situation) rateLeftToSA() (message, hint string) {
+func (s *situation) rateLeftToSA() finding.Finding {
 	if s.action() != Create || !s.saPicksRate() {
-		return "", ""
+		return finding.Finding{}
 	}
-	return fmt.Sprintf("under bypass_check_bcast_rate the SA picks the group's rate; OpenSM takes this port's %s, which locks slower hosts out", s.portRate()),
-		"turn the bypass off, and set min_group_rate to the rate of the partition's slowest port"
+	return RateChosenBySA.Warning(
+		fmt.Sprintf("under bypass_check_bcast_rate the SA picks the group's rate; "+
+			"OpenSM takes this port's %s, which locks slower hosts out", s.portRate()),
+		"turn the bypass off, and set min_group_rate to the rate of the partition's slowest port")
 }
 
-func (s *situation) onlyLimited() (message, hint string) {
+// onlyLimited is mostly a note, since clients that talk only to their servers are a normal design.
+func (s *situation) onlyLimited() finding.Finding {
 	if s.Membership() != Limited {
-		return "", ""
+		return finding.Finding{}
 	}
-	return fmt.Sprintf("the port's table has %s, not %s: a limited member cannot talk to other limited members", s.PKey.Base(), s.PKey),
-		s.unlessWrongPKey("for a client that talks only to servers this is meant: set `ignore_warnings = [\"pkey_limited\"]`. " +
-			"If it cannot reach one, that server may have lost its full membership: `ipoib-agent reach PEER` shows both ends. " +
-			"Only if every host of the partition may reach this one, " + s.FullMemberHint())
-}
-
-func (s *situation) unknownRate() (message, hint string) {
-	hint = "the SA judges the join; a newer ipoib-agent may know this rate"
-	switch port, group := &s.Port, s.Answer.Group; {
-	case group != nil && !group.Rate.Known():
-		return fmt.Sprintf("the group has %s, which cannot be compared with min_group_rate", group.Rate), hint
-	case port.State >= Active && port.RateUnreadable == "" && port.Unreadable == "" && !port.Rate().Known():
-		return fmt.Sprintf("the port runs at %s, for which no rate code is known", s.portRate()), hint
+	limited := fmt.Sprintf("the port's table has %s, not %s: a limited member cannot talk to other limited members",
+		s.PKey.Base(), s.PKey)
+	switch {
+	case s.Peers == nil:
+		return PKeyLimited.Warning(limited+", and whether any neighbour answers cannot be read here", s.limitedHint())
+	case s.Unanswered():
+		return PKeyLimited.Warning(limited+", and no neighbour that it has tried answers", s.limitedHint())
 	default:
-		return "", ""
+		return PKeyLimited.note(fmt.Sprintf("a limited member of %s, so it can talk only to the full members", s.PKey))
 	}
 }
 
-func (s *situation) noCarrier() (message, hint string) {
+func (s *situation) unknownRate() finding.Finding {
+	const hint = "the SA judges the join; a newer ipoib-agent may know this rate"
+	if group := s.Answer.Group; group != nil && !group.Rate.Known() {
+		message := fmt.Sprintf("the group has %s, which cannot be compared with min_group_rate", group.Rate)
+		return UnknownRate.Warning(message, hint)
+	}
+	rateWasRead := s.Port.State >= Active && s.Port.RateUnreadable == "" && s.Port.Unreadable == ""
+	if rateWasRead && !s.Port.Rate().Known() {
+		return UnknownRate.Warning(fmt.Sprintf("the port runs at %s, for which no rate code is known", s.portRate()), hint)
+	}
+	return finding.Finding{}
+}
+
+func (s *situation) noCarrier() finding.Finding {
 	if s.action() == Wait || !s.Answer.Member || !s.Interface.Up || !s.Interface.NoCarrier || s.KernelMayRetry {
-		return "", ""
+		return finding.Finding{}
 	}
-	return fmt.Sprintf("the SA has the port in the group, yet %s has no carrier", s.Interface.Name),
-		"after a new group the kernel may take 16 s. If it takes longer, the fault is in the driver: look in `dmesg`, then reload ib_ipoib"
+	message := fmt.Sprintf("the SA has the port in the group, yet %s has no carrier", s.Interface.Name)
+	hint := "after a new group the kernel may take 16 s. " +
+		"If it takes longer, the fault is in the driver: look in `dmesg`, then reload ib_ipoib"
+	if _, reason := s.judge(); reason == PortTooSlow || reason == MTUTooSmall {
+		hint = fmt.Sprintf("the SA refuses the kernel's own join, so mend %s first", reason)
+	}
+	if s.CarriesAddress {
+		return NoCarrier.Critical(message, hint)
+	}
+	return NoCarrier.Warning(message, hint)
 }
 
-func (s *situation) groupRecreated() (message, hint string) {
+func (s *situation) groupRecreated() finding.Finding {
 	if !s.Past.Recreated || s.Answer.Group == nil {
-		return "", ""
+		return finding.Finding{}
 	}
-	return fmt.Sprintf("the subnet manager no longer creates the group, so this host brought it back as it was (%s)", values(s.Answer.Group)),
-		"the manager may have lost a rule, or a standby with other rules has taken over. " +
-			s.groupRuleHint("To restore the rule, ") + ". Then reload this agent, to end the warning"
+	return GroupRecreated.Warning(
+		fmt.Sprintf("the subnet manager no longer creates the group, so this host brought it back as it was (%s)",
+			values(s.Answer.Group)),
+		"the manager may have lost a rule, or a standby with other rules has taken over. "+
+			s.groupRuleHint("To restore the rule, ")+". Then reload this agent, to end the warning")
 }
 
-func (s *situation) groupChanged() (message, hint string) {
-	old, now := &s.Past.Replaced, &s.Memory
-	changes := differences(&old.Group, &now.Group, everyValue, "%s from %s to %s")
-	if !old.Known() || changes == "" {
-		return "", ""
+func (s *situation) groupChanged() finding.Finding {
+	old := &s.Past.Replaced
+	if !old.Known() || old.Is(&s.Memory.Group) {
+		return finding.Finding{}
 	}
-	manager := fmt.Sprintf("the subnet manager is still at LID %d", now.SMLID)
-	if old.SMLID != now.SMLID {
-		manager = fmt.Sprintf("the subnet manager moved from LID %d to LID %d", old.SMLID, now.SMLID)
+	changes := differences(&old.Group, &s.Memory.Group, everyValue, "%s from %s to %s")
+	manager := fmt.Sprintf("the subnet manager is still at LID %d", s.Memory.SMLID)
+	if old.SMLID != s.Memory.SMLID {
+		manager = fmt.Sprintf("the subnet manager moved from LID %d to LID %d", old.SMLID, s.Memory.SMLID)
 	}
-	return fmt.Sprintf("the group has changed: %s; %s", changes, manager),
-		"if nobody meant that, compare the partition's rule on the master and the standby subnet managers. This warning ends after an hour, or at a reload"
+	return GroupChanged.Warning(
+		fmt.Sprintf("the group has changed: %s; %s", changes, manager),
+		"if nobody meant that, compare the partition's rule on the master and the standby subnet managers. "+
+			"This warning ends after an hour, or at a reload")
 }
 
-func (s *situation) groupDiffers() (message, hint string) {
+func (s *situation) groupDiffers() finding.Finding {
 	if s.Answer.Group == nil {
-		return "", ""
+		return finding.Finding{}
 	}
 	written := s.written()
 	written.MinRate = false // a faster group is no fault
 	found := differences(s.Answer.Group, new(s.configured()), written, "%s is %s, not %s")
 	if found == "" {
-		return "", ""
+		return finding.Finding{}
 	}
-	return "the group differs from the configuration: " + found,
-		"the group's values are the ones in use. Correct whichever is wrong: the setting here, or the partition's rule at the subnet manager"
+	return GroupDiffers.Warning(
+		"the group differs from the configuration: "+found,
+		"the group's values are the ones in use. "+
+			"Correct whichever is wrong: the setting here, or the partition's rule at the subnet manager")
 }
 
 // differences lists those of the chosen values in which two groups differ. The
@@ -139,16 +156,18 @@ func differences(a, b *sa.Member, chosen Written, format string) string {
 	return strings.Join(all, ", ")
 }
 
-func (s *situation) linkDegraded() (message, hint string) {
-	switch port, fastest := &s.Port, s.Past.FastestLink; {
+func (s *situation) linkDegraded() finding.Finding {
+	port := &s.Port
+	switch {
 	case port.LinkLayer != InfiniBand || port.State < Active || port.Link.Width == 0 || s.rateInDoubt():
-		return "", ""
+		return finding.Finding{}
 	case s.lostLanes():
-		return fmt.Sprintf("the link has lost lanes, and runs at %s", s.portRate()), s.slowLinkHint()
-	case port.Link.Degraded(fastest):
-		return fmt.Sprintf("the link runs at %s, but it ran as %s before", s.portRate(), fastest),
-			"plug the cable in again, or replace it. If the slower link is meant, reload the agent"
+		return LinkDegraded.Warning("the link has lost lanes, and runs at "+s.portRate(), s.slowLinkHint())
+	case port.Link.Degraded(s.Past.FastestLink):
+		return LinkDegraded.Warning(
+			fmt.Sprintf("the link runs at %s, but it ran as %s before", s.portRate(), s.Past.FastestLink),
+			finding.Replug+". If the slower link is meant, reload the agent")
 	default:
-		return "", ""
+		return finding.Finding{}
 	}
 }

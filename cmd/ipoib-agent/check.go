@@ -11,13 +11,15 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/mcast"
 )
 
 const exitCodes = `Exit codes, as for a monitoring plugin:
   0  in every group
   1  a warning
-  2  out of a group that IP needs, an [[expect]] is not met, or no RDMA port
+  2  an IPoIB address does not work, a port is out of a group that IP needs,
+     an [[expect]] is not met, or there is no RDMA port
   3  cannot tell, or bad usage or configuration`
 
 func checkCommand() *cobra.Command {
@@ -35,6 +37,9 @@ here and a peer does not answer, use "ipoib-agent reach PEER".
 
 After the subnet manager restarts, a host is out of its groups for a short time.
 With --wait, check tries again until that is over, or the time is up.
+
+For scripts, --verdict prints one line. Its first word is "works", "doubtful"
+(a warning stands with which a ping may fail), "broken" or "unknown".
 
 For a bug report, use --save. The file has what was read from sysfs, the host's
 IP addresses, the SA's answers, the settings and the versions, but no key.
@@ -71,6 +76,7 @@ With it, --load gives the same verdict on any machine, and needs no root.
 	cmd.Flags().StringVar(&save, "save", "", "also write all that was read to `FILE`")
 	cmd.Flags().StringVar(&load, "load", "", "judge the host that was saved in `FILE`, not this one")
 	cmd.Flags().BoolVarP(&p.quiet, "quiet", "q", false, "print no result; only set the exit code")
+	cmd.Flags().BoolVar(&p.verdict, "verdict", false, "print only one line, which begins with a fixed word")
 	return cmd
 }
 
@@ -92,9 +98,13 @@ func checkUntilSettled(ctx context.Context, wait time.Duration, check func() (*a
 	}
 }
 
-// isSettled is false also for the warnings that usually end within seconds: carrier
-// follows a join, an address follows carrier, and a bond's member joins again.
+// isSettled reports whether waiting is of no use. Some warnings usually end within seconds:
+// carrier follows a join, an address follows carrier, and a bond's member joins again.
 func isSettled(s *agent.Snapshot) bool {
-	awaits := func(e agent.Entry) bool { return mcast.NoCarrier.In(e.Warnings) || couldJoin(&e) }
-	return s.Severity() <= agent.Warning && !mcast.NoAddress.In(s.Warnings) && !slices.ContainsFunc(s.Groups, awaits)
+	if s.Severity().Outranks(finding.Warning) || mcast.NoAddress.In(s.Warnings) {
+		return false
+	}
+	return !slices.ContainsFunc(s.Groups, func(e agent.Entry) bool {
+		return mcast.NoCarrier.In(e.Warnings) || couldJoin(&e)
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/internal/test/sysfs"
 	"ipoib-agent/mcast"
@@ -35,12 +36,12 @@ func TestCheckOfNamedInterfaces(t *testing.T) {
 }
 
 func TestWaitEndsWhenNothingWouldImprove(t *testing.T) {
-	entry := func(member bool, warnings ...mcast.Warning) *agent.Snapshot {
+	entry := func(member bool, warnings ...finding.Finding) *agent.Snapshot {
 		return &agent.Snapshot{Groups: []agent.Entry{{Decision: mcast.Decision{Action: mcast.Join, Member: &member, Warnings: warnings}}}}
 	}
-	out, noCarrier, limited := entry(false), entry(true, mcast.Warning{Code: mcast.NoCarrier}), entry(true, mcast.Warning{Code: mcast.PKeyLimited})
+	out, noCarrier, limited := entry(false), entry(true, mcast.NoCarrier.Warning("", "")), entry(true, mcast.PKeyLimited.Warning("", ""))
 	noAddress, rejoining, noCable := entry(true), entry(false), entry(false)
-	noAddress.Warnings = []mcast.Warning{{Code: mcast.NoAddress}}
+	noAddress.Warnings = []finding.Finding{mcast.NoAddress.Warning("", "")}
 	rejoining.Groups[0].Excused, rejoining.Groups[0].Reason = mcast.BondDegraded, mcast.OK
 	noCable.Groups[0].Excused, noCable.Groups[0].Reason = mcast.BondDegraded, mcast.LinkDown
 	for name, c := range map[string]struct {

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"syscall"
 	"time"
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/mcast"
 )
 
@@ -29,9 +29,10 @@ func hearDaemon(cfg *config.Config, thisMachine bool) (*agent.Snapshot, error) {
 // It is given the daemon's status, or why that was not heard.
 func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot, err error) {
 	sameHost := false
+	entries := indexEntries(daemon)
 	for n := range s.Groups {
 		e := &s.Groups[n]
-		theirs := counterpart(daemon, e)
+		theirs := entries.counterpart(e)
 		if theirs != nil {
 			sameHost = true
 			pkey, _ := parsePKey(e.PKey) // a port without a group has none
@@ -55,19 +56,40 @@ func couldJoin(e *agent.Entry) bool {
 	return e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed)
 }
 
-// counterpart returns the daemon's entry about the same group, or nil.
-func counterpart(daemon *agent.Snapshot, e *agent.Entry) *agent.Entry {
+// An entryKey names one group of one port.
+type entryKey struct {
+	device string
+	port   int
+	pkey   string
+}
+
+// daemonEntries are the entries of the daemon's status.
+type daemonEntries map[entryKey]*agent.Entry
+
+func indexEntries(daemon *agent.Snapshot) daemonEntries {
 	if daemon == nil {
 		return nil
 	}
-	n := slices.IndexFunc(daemon.Groups, func(d agent.Entry) bool {
-		portIsUnread := d.Reason == mcast.Pending && d.PKey == ""
-		return d.Device == e.Device && d.Port == e.Port && (d.GUID == e.GUID || d.GUID == "") && (d.PKey == e.PKey || portIsUnread)
-	})
-	if n < 0 {
+	entries := make(daemonEntries, len(daemon.Groups))
+	for n := range daemon.Groups {
+		e := &daemon.Groups[n]
+		entries[entryKey{e.Device, e.Port, e.PKey}] = e
+	}
+	return entries
+}
+
+// counterpart returns the daemon's entry about the same group, or nil.
+func (entries daemonEntries) counterpart(e *agent.Entry) *agent.Entry {
+	theirs := entries[entryKey{e.Device, e.Port, e.PKey}]
+	// Until the daemon has read a port, one pending entry stands for all its groups.
+	unread := entries[entryKey{e.Device, e.Port, ""}]
+	if theirs == nil && unread != nil && unread.Reason == mcast.Pending {
+		theirs = unread
+	}
+	if theirs == nil || theirs.GUID != "" && theirs.GUID != e.GUID {
 		return nil
 	}
-	return &daemon.Groups[n]
+	return theirs
 }
 
 // addPast takes over since when the decision has stood, and the warnings that need a past.
@@ -78,9 +100,10 @@ func addPast(e, daemon *agent.Entry, ignored mcast.WarningSet) {
 	e.Warnings = withPastWarnings(e.Warnings, daemon.Warnings, ignored)
 }
 
-func withPastWarnings(own, daemon []mcast.Warning, ignored mcast.WarningSet) []mcast.Warning {
+func withPastWarnings(own, daemon []finding.Finding, ignored mcast.WarningSet) []finding.Finding {
 	for _, w := range daemon {
-		if w.Code.NeedsPast() && !ignored.Has(w.Code) && !w.Code.In(own) {
+		code := mcast.CodeOf(w)
+		if code.NeedsPast() && !ignored.Has(code) && !code.In(own) {
 			own = append(own, w)
 		}
 	}
@@ -95,15 +118,19 @@ func whoWillJoin(e, daemon *agent.Entry, err error, cfg *config.Config) string {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return "no running agent was found: start it, or " + once
 	case err != nil:
-		return "whether an agent runs is not known, since none can be asked at status_socket: see that one does, or " + once
+		return "whether an agent runs is not known, since none can be asked at status_socket: " +
+			"see that one does, or " + once
 	case daemon == nil:
 		return "the running agent does not watch this group: reload it"
-	case daemon.PolicyID != e.PolicyID && daemon.PolicyID != "":
-		return "the running agent has other settings for this group, and may not mend this until you reload it (see `ipoib-agent status`)"
+	case daemon.PKey != "" && daemon.PolicyID != e.PolicyID:
+		return "the running agent has other settings for this group, " +
+			"and may not mend this until you reload it (see `ipoib-agent status`)"
 	case daemon.Reason.Traits().Stuck:
 		return "the running agent has not been able to mend this: " + daemon.Message + " (see `ipoib-agent status`)"
 	default:
-		wait := max(time.Minute, cfg.Interval+3*cfg.Spread+5*time.Second) // a pass, the head start for a new group, and jitter
-		return fmt.Sprintf("the running agent will mend this at its next pass, and `ipoib-agent check --wait %.0fs` waits for that", wait.Seconds())
+		// This allows for one interval, for the head start before a new group, and for jitter.
+		wait := max(time.Minute, cfg.Interval+3*cfg.Spread+5*time.Second)
+		return fmt.Sprintf("the running agent will mend this at its next pass, "+
+			"and `ipoib-agent check --wait %.0fs` waits for that", wait.Seconds())
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/mcast"
 )
 
@@ -48,14 +49,16 @@ func TestWhoWillJoin(t *testing.T) {
 
 // What check can see for itself, it has seen later than the daemon.
 func TestCheckTakesOnlyTheWarningsThatNeedAPast(t *testing.T) {
-	daemon := oneGroup(func(e *agent.Entry) { e.Warnings = []mcast.Warning{{Code: mcast.NoCarrier}, {Code: mcast.Flapping}} })
-	daemon.Warnings = []mcast.Warning{{Code: mcast.NoAddress}, {Code: mcast.NeighbourTableFull}}
+	daemon := oneGroup(func(e *agent.Entry) {
+		e.Warnings = []finding.Finding{mcast.NoCarrier.Warning("", ""), mcast.Flapping.Warning("", "")}
+	})
+	daemon.Warnings = []finding.Finding{mcast.NoAddress.Warning("", ""), mcast.NeighbourTableFull.Warning("", "")}
 	for guid, want := range map[string]string{"0x1": "flapping neighbour_table_full", "0x2": ""} {
 		s := oneGroup(func(e *agent.Entry) { e.GUID = guid })
 		consultDaemon(s, config.Default(), daemon, nil)
 		var codes []string
 		for _, w := range append(s.Groups[0].Warnings, s.Warnings...) {
-			codes = append(codes, string(w.Code))
+			codes = append(codes, w.Code)
 		}
 		if got := strings.Join(codes, " "); got != want {
 			t.Errorf("port %s has the warnings %q, want %q", guid, got, want)

@@ -78,7 +78,7 @@ func outlinesOf(entries []agent.Entry) (outlines []string) {
 			words = append(words, map[bool]string{true: "in", false: "out"}[e.In()])
 		}
 		for _, w := range e.Warnings {
-			words = append(words, string(w.Code))
+			words = append(words, w.Code)
 		}
 		outlines = append(outlines, strings.Join(words, " "))
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"io"
 	"log/slog"
 	"time"
 
@@ -9,14 +10,15 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/check/screen"
 )
 
 // onePass is what check and run --once have in common.
 type onePass struct {
-	file        configFile
-	host        hostFlags
-	json, quiet bool
-	savedAt     time.Time // under --load, ages are shown as they were then
+	file                 configFile
+	host                 hostFlags
+	json, quiet, verdict bool
+	savedAt              time.Time // under --load, ages are shown as they were then
 }
 
 type passFunc func(*config.Config, agent.Options) (*agent.Snapshot, error)
@@ -59,10 +61,21 @@ func (p *onePass) report(cmd *cobra.Command, cfg *config.Config, options agent.O
 	if err != nil {
 		return err
 	}
-	if !p.quiet {
-		if err := printSnapshot(cmd.OutOrStdout(), snapshot, cmp.Or(p.savedAt, time.Now()), p.json); err != nil {
-			return err
-		}
+	if err := p.print(cmd.OutOrStdout(), snapshot); err != nil {
+		return err
 	}
 	return exitCode(snapshot.Severity())
+}
+
+// print lets --verdict win over the other flags, since a script that adds it may also pass on a user's flags.
+func (p *onePass) print(w io.Writer, snapshot *agent.Snapshot) error {
+	switch {
+	case p.verdict:
+		_, err := io.WriteString(w, screen.Verdict(snapshot))
+		return err
+	case p.quiet:
+		return nil
+	default:
+		return printSnapshot(w, snapshot, cmp.Or(p.savedAt, time.Now()), p.json)
+	}
 }

@@ -38,7 +38,7 @@ the SA nothing. It exits 0 if the daemon answered, whatever it said, or else 3.`
 	return cmd
 }
 
-// askDaemon works even while the file is broken, which is when it is most wanted.
+// askDaemon works even while the configuration file is broken, since the status is then most wanted.
 func askDaemon(file configFile) (*agent.Snapshot, error) {
 	cfg, configErr := file.load()
 	if invalid, ok := errors.AsType[*config.InvalidError](configErr); ok {
@@ -65,7 +65,10 @@ func readStatus(path string, timeout time.Duration) (*agent.Snapshot, error) {
 	}
 	defer conn.Close()
 	snapshot := new(agent.Snapshot)
-	if err := errors.Join(conn.SetDeadline(time.Now().Add(timeout)), json.NewDecoder(conn).Decode(snapshot)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return nil, err
+	}
+	if err := json.NewDecoder(conn).Decode(snapshot); err != nil {
 		return nil, fmt.Errorf("no status came from %s: %w", path, err)
 	}
 	return snapshot, nil

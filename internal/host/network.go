@@ -3,29 +3,49 @@ package host
 import (
 	"net/netip"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
 // A Network is what lies between a host's IPoIB interfaces and IP. Of the zero
 // Network nothing is known, and so nothing is found wrong with it.
 type Network struct {
 	Links map[string]Link // of each IPoIB interface that could be read, by its name
-	Bonds []Bond          // those over IPoIB, and those that have no member
+	Bonds []Bond          // the bonds over IPoIB, and the bonds that have no member
 
 	AddressesKnown bool             // false for a copy of sysfs
-	Neighbours     []NeighbourTable // of each version of IP in which IPoIB has an address
+	Neighbours     []NeighbourTable // one for each version of IP in which IPoIB has an address
 
 	Setup Setup // read only while IPoIB has no address
 }
 
 // A Link is the upper side of an IPoIB interface.
 type Link struct {
-	Addresses []netip.Prefix // without those that are link-local
+	Addresses []netip.Prefix // without the link-local ones
 	Parent    string         // the interface that a child was made on
 	Carrier   Carrier
-	Detours   []Detour
-	ARP       ARP
+	Sending   Sending
+
+	// These two are read only if another IPoIB interface has an address in the same IPv4 subnet.
+	Detours []Detour
+	ARP     ARP
+}
+
+// Carrier is how often an interface has gained and lost carrier, since its driver made it.
+type Carrier struct {
+	Known         bool
+	Gains, Losses uint32
+	// TakenDown is how often the interface was seen to be taken down. The kernel
+	// counts a loss each time, although nothing is wrong with the link.
+	TakenDown uint32
+	// PortDown says that the interface has no carrier because its port is not Active.
+	PortDown bool
+}
+
+// Sending is the state of an interface's send queues.
+type Sending struct {
+	Timeouts uint64 // how often the kernel's watchdog has found a queue stopped for too long
+	// Stalled is how many packets wait in a queue that sent nothing while it was
+	// watched. The queues are watched only if there have been time-outs.
+	Stalled int
 }
 
 // A Detour is an address whose packets leave through another interface of its subnet.
@@ -40,82 +60,76 @@ type ARP struct {
 	Ignore, Filter, RPFilter uint8 // arp_ignore, arp_filter and rp_filter
 }
 
-// usable reports whether other hosts can be expected to use an address.
-func (a Address) usable() bool {
-	return a.Prefix.IsValid() && !a.Prefix.Addr().IsLinkLocalUnicast() && a.Flags&unix.IFA_F_DADFAILED == 0
+// A Bond is a bond or a team. It sends through one member, and keeps the others in reserve.
+type Bond struct {
+	Name      string
+	Index     int
+	Mode      string   // such as "active-backup"; empty for a team
+	Members   []string // IPoIB interfaces
+	Active    string   // the member in use; empty if there is none, and for a team
+	Up        bool
+	NoCarrier bool
+	MTU       int
+	Addresses []netip.Prefix
 }
 
-// addresses returns the usable addresses of all interfaces, by their index.
-func (h *Linux) addresses(found []*netdev) (byIndex map[int][]netip.Prefix, known bool) {
-	if !h.live || len(found) == 0 {
-		return nil, false
-	}
-	list, err := h.kernel.Addresses()
-	byIndex = make(map[int][]netip.Prefix)
-	for _, a := range list {
-		if a.usable() {
-			byIndex[a.Index] = append(byIndex[a.Index], a.Prefix)
-		}
-	}
-	return byIndex, err == nil
+// A NeighbourTable is the kernel's table of the hosts that it talks to. One table
+// serves all interfaces and all containers.
+type NeighbourTable struct {
+	IPv6       bool   `json:"ipv6"`
+	Entries    int    `json:"entries"`
+	Thresholds [3]int `json:"gc_thresh"`   // the last is the most entries that the table takes
+	Overflows  uint64 `json:"table_fulls"` // since boot
 }
 
-func (h *Linux) readNetwork(inv *Inventory, found []*netdev, addresses map[int][]netip.Prefix, known bool) {
-	n := &inv.Network
-	*n = Network{Links: make(map[string]Link, len(found)), Bonds: h.readBonds(found, addresses), AddressesKnown: known}
-	byIndex := make(map[int]*netdev, len(found))
-	for _, d := range found {
-		byIndex[d.Index] = d
-	}
-	own := make(map[int][]netip.Prefix)
-	for _, d := range found {
-		own[d.Index] = addresses[d.Index]
-		if d.Unreadable != "" {
-			continue
-		}
-		link := Link{Addresses: addresses[d.Index], Carrier: d.carrier}
-		// In a container, the index of the lower interface is one of the host's.
-		if lower := byIndex[d.lowerIndex]; lower != nil && lower != d && lower.Port == d.Port {
-			link.Parent = lower.Name
-		}
-		n.Links[d.Name] = link
-	}
-	for _, b := range n.Bonds {
-		own[b.Index] = b.Addresses
-	}
-	h.mu.Lock()
-	h.lastAddresses = own
-	h.mu.Unlock()
+// NearlyFull reports whether nine tenths of the table are in use.
+func (t *NeighbourTable) NearlyFull() bool {
+	return t.Thresholds[2] > 0 && 10*t.Entries >= 9*t.Thresholds[2]
+}
 
-	if inUse := addressesInUse(inv); len(inUse) > 0 {
-		n.Neighbours = h.readNeighbours(inUse)
-	} else if known {
-		n.Setup = h.readSetup(inv.Interfaces, n.Bonds)
+// Setup has the clues to why IPoIB has no address.
+type Setup struct {
+	InContainers   bool              // a child of one of the interfaces is up in another network namespace
+	DHCP           []string          // the interfaces and bonds on which a DHCP client waits
+	Profiles       map[string]string // the file of network settings that is named after each interface
+	NetworkManager bool
+}
+
+// ClassicName is what most guides call the first interface, so most profiles have that name too.
+const ClassicName = "ib0"
+
+// BondOf returns the bond of which an interface is a member, or nil.
+func (n *Network) BondOf(name string) *Bond {
+	for i := range n.Bonds {
+		if slices.Contains(n.Bonds[i].Members, name) {
+			return &n.Bonds[i]
+		}
 	}
+	return nil
 }
 
 // AddressesOf returns the addresses of an interface and of its bond, and whether they are known.
 func (n *Network) AddressesOf(name string) (all []netip.Prefix, known bool) {
-	link, read := n.Links[name]
-	if b := n.BondOf(name); b != nil {
-		return slices.Concat(link.Addresses, b.Addresses), read && n.AddressesKnown
+	link, wasRead := n.Links[name]
+	known = wasRead && n.AddressesKnown
+	if bond := n.BondOf(name); bond != nil {
+		return slices.Concat(link.Addresses, bond.Addresses), known
 	}
-	return link.Addresses, read && n.AddressesKnown
+	return link.Addresses, known
 }
 
-// addressesInUse returns the addresses of the IPoIB interfaces that are up, and of the bonds over IPoIB that are.
-func addressesInUse(inv *Inventory) (all []netip.Prefix) {
+// AddressesInUse returns the addresses of the IPoIB interfaces and bonds that are up.
+// An interface that enforce holds down counts as up.
+func (inv *Inventory) AddressesInUse() (all []netip.Prefix) {
 	for _, i := range inv.Interfaces {
 		if i.Up || i.Held {
 			all = append(all, inv.Network.Links[i.Name].Addresses...)
 		}
 	}
-	for _, b := range inv.Network.Bonds {
-		if b.Up && len(b.Members) > 0 {
-			all = append(all, b.Addresses...)
+	for _, bond := range inv.Network.Bonds {
+		if bond.Up && len(bond.Members) > 0 {
+			all = append(all, bond.Addresses...)
 		}
 	}
 	return all
 }
-
-func (i *Interface) hasCarrier() bool { return i.Up && !i.NoCarrier }

@@ -19,6 +19,18 @@ const (
 // Raise is for an interface or a bond that is administratively down.
 func Raise(link string) string { return fmt.Sprintf("run `ip link set %s up`", ShellWord(link)) }
 
+// Bounce is for an interface whose driver has to start afresh.
+func Bounce(link string) string {
+	return fmt.Sprintf("take the interface down and up with `ip link set %s down; ip link set %[1]s up`", ShellWord(link))
+}
+
+// StartSM is for a port whose link is up, but which no subnet manager has made Active.
+func StartSM(port sa.GUID) string {
+	return fmt.Sprintf("start the fabric's subnet manager (such as opensm, or the one in a switch); "+
+		"if one runs, look in its log for GUID %s. One OpenSM serves only one port: "+
+		"if this port is on a subnet of its own, start another with `opensm -g %[1]s`", port)
+}
+
 // ShellWord makes a name from outside safe to stand in a command that a hint offers.
 func ShellWord(name string) string {
 	if plainWord.MatchString(name) {

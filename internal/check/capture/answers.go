@@ -8,7 +8,7 @@ import (
 
 var errNotAsked = errors.New("the saved check did not ask for it")
 
-// answers are those to one kind of question, by what was asked about.
+// answers holds the answers to one kind of question. The key is what was asked about.
 type answers[T any] map[string]answer[T]
 
 type answer[T any] struct {
@@ -30,7 +30,7 @@ func (all *answers[T]) to(c *Capture, question string, ask func() (T, error)) (n
 		return none, errNotAsked
 	}
 
-	a = newAnswer(ask()) // without the lock: it may hang
+	a = newAnswer(ask()) // the lock is not held, since the question may hang
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if earlier, raced := (*all)[question]; raced {

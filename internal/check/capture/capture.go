@@ -5,30 +5,26 @@ package capture
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/stored"
-	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/linux"
 )
 
 // Format is that of a saved Capture.
 var Format = stored.Format{
 	Header:   stored.Header{Format: "ipoib-agent check", Version: 1},
 	What:     "a file from `ipoib-agent check --save`",
-	LimitMiB: 32, // a host with 1,000 virtual functions takes about 4
+	LimitMiB: 32, // a host with 1,000 virtual functions takes about 10
+	Lists:    map[string]int{"groups": 1 << 16, "exchanges": 1 << 17, "Interfaces": 2 * maxInterfaces, "Bonds": 1024},
 	MaxItems: 1_000_000,
 }
-
-// Each entry of a folder, and each simulated port, may cost a goroutine.
-const maxEntries = 1 << 16
 
 // A Capture is one check of one host. While it records, each question is put to
 // the host once. A Capture that was read from a file asks nothing of any machine.
@@ -38,13 +34,13 @@ type Capture struct {
 	Release    string            `json:"release"`
 	Versions   map[string]string `json:"versions,omitempty"`   // of the kernel and the adapters
 	Verdict    string            `json:"verdict"`              // the first line that the check printed
-	Interfaces []string          `json:"interfaces,omitempty"` // those that it was asked about
+	Interfaces []string          `json:"interfaces,omitempty"` // the interfaces that the check was asked about
 	Settings   Settings          `json:"settings"`
 	State      state             `json:"state,omitzero"`
 
 	Root      string                   `json:"root,omitempty"`
 	Kernel    kernelAnswers            `json:"kernel,omitzero"`
-	Simulator simulatorAnswers         `json:"simulator,omitzero"` // in place of the two above
+	Simulator simulatorAnswers         `json:"simulator,omitzero"` // a simulated host has this, and no Root or Kernel
 	SA        map[string]*conversation `json:"sa,omitempty"`       // by port
 	Daemon    answers[*agent.Snapshot] `json:"daemon,omitempty"`
 
@@ -56,14 +52,18 @@ type Capture struct {
 // root is that of o's Host, or empty for a simulated one.
 func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Options) {
 	c := &Capture{
-		Header: Format.Header, Release: o.Version,
-		Settings: settings, State: readState(o.StateDir, root), Root: root,
-		SA: make(map[string]*conversation), recording: true,
+		Header:    Format.Header,
+		Release:   o.Version,
+		Settings:  settings,
+		State:     readState(o.StateDir, root),
+		Root:      root,
+		SA:        make(map[string]*conversation),
+		recording: true,
 	}
 	if root == "" {
 		o.Host = recordedSA{&simulator{Host: o.Host, capture: c}, c}
 	} else {
-		o.Host = recordedSA{host.On(kernel{c, host.RunningKernel()}, root), c}
+		o.Host = recordedSA{linux.On(kernel{c, linux.RunningKernel()}, root), c}
 	}
 	return c, o
 }
@@ -72,7 +72,7 @@ func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Op
 // devices that the check has watched.
 func (c *Capture) Save(path string, watches func(device string) bool) error {
 	if c.Root != "" {
-		c.Versions = host.On(kernel{c, host.RunningKernel()}, c.Root).Versions(watches)
+		c.Versions = linux.On(kernel{c, linux.RunningKernel()}, c.Root).Versions(watches)
 	}
 	c.mu.Lock()
 	c.Saved = time.Now().UTC().Truncate(time.Millisecond)
@@ -93,32 +93,26 @@ func Read(name string, r io.Reader) (*Capture, error) {
 	if err := c.validate(); err != nil {
 		return nil, stored.Damaged(name, secret.HideIn(err))
 	}
+	for _, daemon := range c.Daemon {
+		addSeverities(daemon.Value)
+	}
 	return c, nil
 }
 
-// validate refuses what no host can have answered, and what would cost much more than its size.
-func (c *Capture) validate() error {
-	if c.Root != "" && len(c.Kernel.Folders) == 0 || c.Root == "" && len(c.Simulator.Scans) == 0 {
-		return errors.New("it has nothing of a host")
+// addSeverities completes a status that release 0.3.0 saved. Its warnings had no severity.
+func addSeverities(status *agent.Snapshot) {
+	if status == nil {
+		return
 	}
-	entries := 0
-	for _, scan := range c.Simulator.Scans {
-		entries += len(scan.Value.Ports) + len(scan.Value.Interfaces)
-	}
-	for path, folder := range c.Kernel.Folders {
-		entries += len(folder.Value)
-		seen := make(map[string]bool)
-		for _, name := range folder.Value {
-			if seen[name] || strings.Contains(name, "/") {
-				return fmt.Errorf("the folder %q cannot have such an entry as %q", path, name)
-			}
-			seen[name] = true
+	complete := func(warnings []finding.Finding) {
+		for n := range warnings {
+			warnings[n].Severity = max(warnings[n].Severity, finding.Warning)
 		}
 	}
-	if entries > maxEntries {
-		return fmt.Errorf("it lists more than the limit of %d files and devices", maxEntries)
+	complete(status.Warnings)
+	for _, e := range status.Groups {
+		complete(e.Warnings)
 	}
-	return nil
 }
 
 // Replay returns the options with which a check sees the saved host, and what to
@@ -129,7 +123,8 @@ func (c *Capture) Replay() (o agent.Options, done func(), err error) {
 		return o, nil, err
 	}
 	done = func() { os.RemoveAll(dir) }
-	if o, err = c.State.restore(dir, time.Since(c.Saved)); err != nil {
+	o, err = c.State.restore(dir, time.Since(c.Saved))
+	if err != nil {
 		done()
 		return o, nil, err
 	}
@@ -137,7 +132,7 @@ func (c *Capture) Replay() (o agent.Options, done func(), err error) {
 	if c.Root == "" {
 		o.Host = replayedSA{&simulator{capture: c}, c}
 	} else {
-		o.Host = replayedSA{host.On(kernel{capture: c}, c.Root), c}
+		o.Host = replayedSA{linux.On(kernel{capture: c}, c.Root), c}
 	}
 	return o, done, nil
 }

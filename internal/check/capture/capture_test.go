@@ -62,7 +62,7 @@ func TestBadFiles(t *testing.T) {
 		"invalid byte":             edit(`"request": "01`, `"request": "0x`),
 		"a datagram has 257 bytes": edit(`"request": "01`, `"request": "0101`),
 		"nothing of a host":        edit(`"folders"`, `"fodlers"`),
-		"limit of 65536 files":     edit(`"sim1",`, many.String()),
+		"limit of 4,096 ports":     edit(`"sim1",`, many.String()),
 		`such an entry as "sim1"`:  edit(`"sim1",`, `"sim1", "sim1",`),
 		`such an entry as "./a"`:   edit(`"sim1",`, `"./a",`),
 		"32 MiB":                   spaces{},

@@ -18,9 +18,9 @@ import (
 	"ipoib-agent/internal/host/hold"
 )
 
-// This file has the agent's own files.
+// This file saves and restores the agent's own files: the configuration, the memory and the holds.
 
-// Settings are a configuration file without its comments, where anything might stand.
+// Settings are a configuration file without its comments. Those are left out, since they may hold secrets.
 type Settings struct {
 	Name string `json:"name"`
 	Text string `json:"text"`
@@ -50,7 +50,10 @@ type state struct {
 	Holds  json.RawMessage `json:"held.json,omitempty"`
 }
 
-const groupsFile, holdsFile = "groups.json", "run/ipoib-agent/held.json"
+const (
+	groupsFile = "groups.json"
+	holdsFile  = "run/ipoib-agent/held.json"
+)
 
 func readState(stateDir, root string) state {
 	return state{readJSON(stateDir, groupsFile), readJSON(root, holdsFile)}
@@ -60,11 +63,12 @@ func readJSON(dir, name string) json.RawMessage {
 	if dir == "" {
 		return nil
 	}
-	switch content, err := os.ReadFile(filepath.Join(dir, name)); {
+	content, err := os.ReadFile(filepath.Join(dir, name))
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil || !json.Valid(content):
-		// It may hold anything, so it is not kept. A replay cannot use this either.
+		// The file may hold anything, so it is not kept. A replay finds this text damaged too.
 		return json.RawMessage(`"damaged or unreadable"`)
 	default:
 		return content
@@ -80,7 +84,7 @@ func (s state) restore(dir string, ago time.Duration) (agent.Options, error) {
 		path := filepath.Join(dir, name)
 		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
 	}
-	// These Holds can reach no interface.
+	// These Holds are given no Links, so a replay cannot touch an interface of this machine.
 	o := agent.Options{StateDir: dir, Holds: hold.New(dir, nil)}
 	return o, errors.Join(write(groupsFile, later(s.Groups, ago)), write(holdsFile, s.Holds))
 }

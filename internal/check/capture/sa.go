@@ -31,7 +31,7 @@ type exchange struct {
 // A datagram is a MAD without its transaction ID, and without any key.
 type datagram []byte
 
-// Places in a MAD (IBA volume 1, 15.2.1).
+// The offsets of some fields in a MAD (IBA volume 1, 15.2.1).
 const (
 	tidAt       = 8
 	attributeAt = 16
@@ -45,7 +45,7 @@ func newDatagram(b []byte) datagram {
 	clear(mad[tidAt:][:8])
 	clear(mad[smKeyAt:][:8])
 	if sa.Attribute(binary.BigEndian.Uint16(mad[attributeAt:])) == sa.AttrPortInfo {
-		clear(mad[mKeyAt:][:8]) // an SA that trusts every request gives it away
+		clear(mad[mKeyAt:][:8]) // an SA that trusts every request gives the M_Key away
 	}
 	return mad[:len(b)]
 }
@@ -53,7 +53,8 @@ func newDatagram(b []byte) datagram {
 func (d datagram) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, d), nil }
 
 func (d *datagram) UnmarshalText(text []byte) (err error) {
-	if *d, err = hex.AppendDecode(nil, text); err == nil && len(*d) > len(sa.MAD{}) {
+	*d, err = hex.AppendDecode(nil, text)
+	if err == nil && len(*d) > len(sa.MAD{}) {
 		return fmt.Errorf("a datagram has %d bytes", len(*d))
 	}
 	return err
@@ -149,7 +150,12 @@ func (h replayedSA) Dial(id mcast.PortID) (sa.Transport, error) {
 	case saved.Problem != nil:
 		return nil, saved.Problem
 	}
-	p := &player{failure: saved.Failure, tries: make(map[string][]exchange), deliveries: make(chan delivery), closed: make(chan struct{})}
+	p := &player{
+		failure:    saved.Failure,
+		tries:      make(map[string][]exchange),
+		deliveries: make(chan delivery),
+		closed:     make(chan struct{}),
+	}
 	for _, e := range saved.Exchanges {
 		p.tries[string(e.Request)] = append(p.tries[string(e.Request)], e)
 	}
@@ -163,7 +169,7 @@ type player struct {
 	closed     chan struct{}
 
 	mu    sync.Mutex
-	tries map[string][]exchange // those that are left of each request
+	tries map[string][]exchange // for each request, the saved tries that have not been played yet
 }
 
 type delivery struct {
@@ -177,7 +183,8 @@ func (p *player) Send(_ sa.Address, request *sa.MAD, _ time.Duration) error {
 	defer p.mu.Unlock()
 	var answers []datagram
 	if key := string(newDatagram(request[:])); len(p.tries[key]) > 0 {
-		answers, p.tries[key] = p.tries[key][0].Answers, p.tries[key][1:]
+		answers = p.tries[key][0].Answers
+		p.tries[key] = p.tries[key][1:]
 	}
 	if len(answers) == 0 && p.failure != "" {
 		return errors.New(p.failure)
@@ -188,7 +195,8 @@ func (p *player) Send(_ sa.Address, request *sa.MAD, _ time.Duration) error {
 		copy(mad[tidAt:], request[tidAt:][:8])
 		p.deliver(delivery{mad, len(answer), nil})
 	}
-	// If that was not a whole answer, none will come. Nobody need wait for it again.
+	// If the saved answer was not whole, no more will come. Say so at once, so that
+	// the replay does not wait for a time-out.
 	p.deliver(delivery{*request, len(request), sa.ErrUndelivered})
 	return nil
 }

@@ -2,16 +2,15 @@ package capture
 
 import (
 	"slices"
-	"strconv"
 
 	"ipoib-agent/agent"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
 
-// A simulated host has no kernel, so what it says of itself is the rawest that there is.
+// simulatorAnswers has what a simulated host says of itself. It has no kernel whose answers could be kept.
 type simulatorAnswers struct {
-	Scans   answers[agent.Inventory] `json:"scans,omitempty"`
+	Scans   answers[agent.Inventory] `json:"scans,omitempty"` // by their number, from 1
 	Ports   answers[mcast.Port]      `json:"ports,omitempty"`
 	Details answers[agent.Detail]    `json:"details,omitempty"`
 }
@@ -20,18 +19,28 @@ type simulatorAnswers struct {
 type simulator struct {
 	agent.Host // nil in a replay
 	capture    *Capture
-	scans      int
 }
 
 func (s *simulator) Scan(watches func(string) bool) agent.Inventory {
-	s.scans++
-	inv, _ := s.capture.Simulator.Scans.to(s.capture, strconv.Itoa(s.scans), func() (agent.Inventory, error) { return s.Host.Scan(watches), nil })
-	inv.Ports, inv.Interfaces = slices.Clone(inv.Ports), slices.Clone(inv.Interfaces) // the agent edits them
+	// A check scans once. Release 0.3.0 sometimes scanned twice, and then judged the second scan.
+	number := "1"
+	if _, hasSecond := s.capture.Simulator.Scans["2"]; hasSecond {
+		number = "2"
+	}
+	ask := func() (agent.Inventory, error) { return s.Host.Scan(watches), nil }
+	inv, _ := s.capture.Simulator.Scans.to(s.capture, number, ask)
+	// The agent edits these two lists.
+	inv.Ports = slices.Clone(inv.Ports)
+	inv.Interfaces = slices.Clone(inv.Interfaces)
 	return inv
 }
 
+// IsVirtual is false, since a simulator has no virtual functions.
+func (*simulator) IsVirtual(string) bool { return false }
+
 func (s *simulator) Port(id mcast.PortID) mcast.Port {
-	port, err := s.capture.Simulator.Ports.to(s.capture, id.String(), func() (mcast.Port, error) { return s.Host.Port(id), nil })
+	ask := func() (mcast.Port, error) { return s.Host.Port(id), nil }
+	port, err := s.capture.Simulator.Ports.to(s.capture, id.String(), ask)
 	if err != nil {
 		return mcast.Port{PortID: id, Unreadable: err.Error()}
 	}
@@ -39,7 +48,8 @@ func (s *simulator) Port(id mcast.PortID) mcast.Port {
 }
 
 func (s *simulator) Inspect(id mcast.PortID, wanted []sa.PKey) agent.Detail {
-	detail, err := s.capture.Simulator.Details.to(s.capture, id.String(), func() (agent.Detail, error) { return s.Host.Inspect(id, wanted), nil })
+	ask := func() (agent.Detail, error) { return s.Host.Inspect(id, wanted), nil }
+	detail, err := s.capture.Simulator.Details.to(s.capture, id.String(), ask)
 	if err != nil {
 		return agent.Detail{Unreadable: err.Error()}
 	}

@@ -11,160 +11,135 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 )
 
-const (
-	width     = 80
-	mostNamed = 6 // of the groups or ports that share one message
-)
+// mostNamed is how many of the groups or ports that share one message are named.
+const mostNamed = 6
 
-type page struct {
-	strings.Builder
+type screen struct {
+	*page.Page
 	now    time.Time
 	colour bool
-	hints  finding.Hints
 }
 
 // Render returns the text of check and status.
 func Render(s *agent.Snapshot, now time.Time, colour bool) string {
-	p := &page{now: now, colour: colour}
+	var out strings.Builder
+	p := &screen{Page: page.New(&out), now: now, colour: colour}
 	p.summary(s)
-	p.table(slices.DeleteFunc(slices.Clone(s.Groups), func(e agent.Entry) bool { return e.Action == mcast.Skip }))
+	p.table(slices.DeleteFunc(slices.Clone(s.Groups), isSkipped))
 	if s.Problem != nil {
-		p.paragraph(string(s.Problem.Reason), s.Severity(), s.Problem.Message, s.Problem.Hint)
+		problem := finding.Finding{Severity: s.Severity(), Message: s.Problem.Message, Hint: s.Problem.Hint}
+		p.paragraph(string(s.Problem.Reason), problem)
 	}
 	if s.ReloadError != "" {
-		p.paragraph("the last reload failed", agent.Warning, s.ReloadError, "correct the file and reload; until then the old configuration is in force")
+		const hint = "correct the file and reload; until then the old configuration is in force"
+		p.paragraph("the last reload failed", finding.Finding{Severity: finding.Warning, Message: s.ReloadError, Hint: hint})
 	}
 	for _, f := range s.Unmet {
-		p.paragraph("an [[expect]] is not met: "+f.Expect, agent.Critical, f.Message, f.Hint)
+		p.paragraph("an [[expect]] is not met: "+f.Expect, f.Finding)
 	}
-	for _, n := range faults(s.Groups) {
-		p.fault(n)
+	for _, f := range faultsOf(s.Groups) {
+		p.fault(f)
 	}
 	for _, f := range s.Unjudged {
-		p.paragraph("an [[expect]] cannot be judged: "+f.Expect, agent.Unknown, f.Message, f.Hint)
+		p.paragraph("an [[expect]] cannot be judged: "+f.Expect, f.Finding)
 	}
 	for _, w := range s.Warnings {
-		p.paragraph("warning "+string(w.Code), agent.Warning, w.Message, w.Hint)
+		p.paragraph(titleOf(w), w)
 	}
-	p.details(s.Groups)
+	p.notes(s.Groups)
 	p.skipped(s.Groups)
-	return p.String()
+	_ = p.Close() // a strings.Builder cannot fail
+	return out.String()
 }
+
+func isSkipped(e agent.Entry) bool { return e.Action == mcast.Skip }
 
 // summary stays one line, since scripts take the first as a node's drain reason.
-func (p *page) summary(s *agent.Snapshot) {
+func (p *screen) summary(s *agent.Snapshot) {
 	cause, count := s.Headline()
 	words := cmp.Or(cause, count)
-	if cause != "" && count != "" && len(s.Summary()) <= width {
+	if cause != "" && count != "" && len(s.Summary()) <= page.Columns {
 		words += "; " + count
 	}
-	fmt.Fprintf(p, "%s: %s\n", p.paint(s.Severity().String(), s.Severity()), words)
+	p.Linef("%s: %s", p.paint(s.Severity().String(), s.Severity()), words)
 }
 
-// A fault is one paragraph, about all the groups that have it.
-type fault struct {
-	code, message, hint string
-	severity            agent.Severity
-	since               time.Time
-	names               []string
+func (p *screen) fault(f *fault) {
+	title := text.List(f.names, mostNamed) + ": " + f.title
+	if !f.since.IsZero() {
+		title += ", since " + f.since.In(p.now.Location()).Format(time.DateTime)
+	}
+	p.paragraph(title, f.Finding)
 }
 
-// faults returns the decisions that need words, worst first, and then the warnings.
-func faults(entries []agent.Entry) []*fault {
-	var all []*fault
-	seen := make(map[[3]string]*fault)
-	add := func(name string, n fault) {
-		key := [3]string{n.code, n.message, n.hint}
-		if seen[key] == nil {
-			seen[key] = &n
-			all = append(all, &n)
+func (p *screen) paragraph(title string, f finding.Finding) {
+	wrapped := strings.TrimSuffix(text.Wrap(text.Clean(title), "", "", page.Columns), "\n")
+	p.Linef("\n%s", p.paint(wrapped, f.Severity))
+	p.Wrapf("  ", "%s", text.Clean(f.Message))
+	p.Hint("  ", text.Clean(f.Hint))
+}
+
+// notes tells what is unusual about a group or its interface. Where there is
+// carrier but no ping, two hosts often differ in one of these things.
+func (p *screen) notes(entries []agent.Entry) {
+	var notes sayings
+	for n := range entries {
+		e := &entries[n]
+		if note := unusual(e); note != "" {
+			notes.add(note, groupName(e))
 		}
-		if known := seen[key]; !slices.Contains(known.names, name) {
-			known.names = append(known.names, name)
-		}
-	}
-	for _, severity := range []agent.Severity{agent.Critical, agent.Unknown, agent.Warning, agent.OK} {
-		for _, e := range entries {
-			if e.Severity() == severity && e.Action != mcast.Skip && e.Excused != mcast.UnusedPort && (e.Action != mcast.Join || !e.In()) {
-				add(groupName(&e), fault{code: e.State(), message: e.Message, hint: e.Hint, severity: severity, since: e.Since})
-			}
-		}
-	}
-	for _, e := range entries {
-		for _, w := range e.Warnings {
-			// The decision's own hint has said as much.
-			if w.Code == mcast.LinkDegraded && strings.Contains(e.Hint, w.Hint) {
-				continue
-			}
-			add(groupName(&e), fault{code: "warning " + string(w.Code), message: w.Message, hint: w.Hint, severity: agent.Warning})
+		for _, note := range e.Notes {
+			notes.add(note, groupName(e))
 		}
 	}
-	return all
-}
-
-func groupName(e *agent.Entry) string {
-	if e.Interface == "" && e.PKey != "" {
-		return e.Name() + " " + e.PKey
-	}
-	return e.Name()
-}
-
-func (p *page) fault(n *fault) {
-	title := text.List(n.names, mostNamed) + ": " + n.code
-	if !n.since.IsZero() {
-		title += ", since " + n.since.In(p.now.Location()).Format(time.DateTime)
-	}
-	p.paragraph(title, n.severity, n.message, n.hint)
-}
-
-func (p *page) paragraph(title string, severity agent.Severity, message, hint string) {
-	p.WriteString("\n" + p.paint(strings.TrimSuffix(text.Wrap(text.Clean(title), "", "", width), "\n"), severity) + "\n")
-	p.WriteString(text.Wrap(text.Clean(message), "  ", "  ", width))
-	if hint != "" {
-		p.WriteString(text.Wrap(text.Clean(p.hints.Next(hint)), "  hint: ", "        ", width))
-	}
-}
-
-// details has what is unusual about a group or its interface. Where there is
-// carrier but no ping, two hosts often differ in one of these.
-func (p *page) details(entries []agent.Entry) {
-	notes := func(e *agent.Entry) []string { return append(unusual(e), e.Notes...) }
-	p.lines(entries, notes, groupName, func(note, names string) string { return "note " + names + ": " + note })
+	p.lines(notes, "note %[2]s: %[1]s")
 }
 
 // skipped gives each reason one line, since a host may have hundreds of such ports.
-func (p *page) skipped(entries []agent.Entry) {
-	skipped := slices.DeleteFunc(slices.Clone(entries), func(e agent.Entry) bool { return e.Action != mcast.Skip })
-	reason := func(e *agent.Entry) []string { return []string{string(e.Reason)} }
-	p.lines(skipped, reason, (*agent.Entry).Name, func(reason, names string) string { return "skip " + reason + ": " + names })
-}
-
-// lines writes one line for each thing that is said of any entry, with the names of those entries.
-func (p *page) lines(entries []agent.Entry, says func(*agent.Entry) []string, name func(*agent.Entry) string, line func(said, names string) string) {
-	var order []string
-	names := make(map[string][]string)
-	for n := range entries {
-		for _, said := range says(&entries[n]) {
-			if names[said] == nil {
-				order = append(order, said)
-			}
-			names[said] = append(names[said], name(&entries[n]))
+func (p *screen) skipped(entries []agent.Entry) {
+	var reasons sayings
+	for _, e := range entries {
+		if isSkipped(e) {
+			reasons.add(string(e.Reason), e.Name())
 		}
 	}
-	gap := "\n"
-	for _, said := range order {
-		p.WriteString(gap + text.Wrap(text.Clean(line(said, text.List(names[said], mostNamed))), "", "  ", width))
-		gap = ""
+	p.lines(reasons, "skip %s: %s")
+}
+
+// sayings are the things that are said of some entries, each with the names of those entries.
+type sayings struct {
+	order []string
+	names map[string][]string
+}
+
+func (s *sayings) add(saying, name string) {
+	if s.names == nil {
+		s.names = make(map[string][]string)
+	}
+	if s.names[saying] == nil {
+		s.order = append(s.order, saying)
+	}
+	s.names[saying] = append(s.names[saying], name)
+}
+
+// lines writes each saying once. The format takes the saying, and then the names.
+func (p *screen) lines(s sayings, format string) {
+	if len(s.order) > 0 {
+		p.Linef("")
+	}
+	for _, saying := range s.order {
+		p.Wrapf("", format, text.Clean(saying), text.Clean(text.List(s.names[saying], mostNamed)))
 	}
 }
 
-// unusual returns one note, or none.
-func unusual(e *agent.Entry) []string {
+// unusual lists the values of a group and its interface that are not the usual ones.
+func unusual(e *agent.Entry) string {
 	var facts []string
 	if e.GroupQKey != "" && e.GroupQKey != ipoib.FormatQKey(ipoib.DefaultQKey) {
 		facts = append(facts, "Q_Key "+e.GroupQKey)
@@ -172,21 +147,20 @@ func unusual(e *agent.Entry) []string {
 	if e.GroupSL != nil && *e.GroupSL != 0 {
 		facts = append(facts, fmt.Sprint("SL ", *e.GroupSL))
 	}
-	if e.InterfaceMode == "connected" && e.GroupMTU != 0 {
+	allowed := e.GroupMTU - ipoib.HeaderSize
+	switch {
+	case e.InterfaceMode == "connected" && e.GroupMTU != 0:
 		facts = append(facts, fmt.Sprint("connected mode with an interface MTU of ", e.InterfaceMTU))
-	} else if most := e.GroupMTU - ipoib.HeaderSize; e.In() && 0 < e.InterfaceMTU && e.InterfaceMTU < most {
-		facts = append(facts, fmt.Sprintf("interface MTU %d, although the group allows %d", e.InterfaceMTU, most))
+	case e.In() && 0 < e.InterfaceMTU && e.InterfaceMTU < allowed:
+		facts = append(facts, fmt.Sprintf("interface MTU %d, although the group allows %d", e.InterfaceMTU, allowed))
 	}
-	if facts == nil {
-		return nil
-	}
-	return []string{strings.Join(facts, ", ")}
+	return strings.Join(facts, ", ")
 }
 
-func (p *page) paint(s string, severity agent.Severity) string {
+func (p *screen) paint(s string, severity finding.Severity) string {
 	if !p.colour {
 		return s
 	}
-	colours := [...]int{agent.OK: 32, agent.Warning: 33, agent.Critical: 31, agent.Unknown: 35}
+	colours := [...]int{finding.OK: 32, finding.Warning: 33, finding.Critical: 31, finding.Unknown: 35}
 	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colours[severity], s)
 }

@@ -12,6 +12,7 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
@@ -39,7 +40,7 @@ func busyHost() *agent.Snapshot {
 	for n := range 3 {
 		e := &s.Groups[n]
 		e.Since = now.Add(-time.Duration(1+n*n*n*n*n*n*n) * 30 * time.Minute)
-		e.Warnings = []mcast.Warning{{Code: mcast.PCIeDegraded, Message: "said once for the port", Hint: "reseat \a the card"}}
+		e.Warnings = []finding.Finding{{Code: string(mcast.PCIeDegraded), Severity: finding.Warning, Message: "said once for the port", Hint: "reseat \a the card"}}
 	}
 	held := &s.Groups[2]
 	held.Held, held.GroupGbps, held.GroupMTU = true, 2.5, 2048
@@ -47,7 +48,7 @@ func busyHost() *agent.Snapshot {
 	in := &s.Groups[0]
 	in.GroupGbps, in.GroupMTU, in.GroupQKey, in.GroupSL, in.InterfaceMTU = 100, 4096, "0x1234", new(uint8(1)), 2044
 	s.Groups = append(s.Groups, entry("ib1", mcast.Join, mcast.OK, new(false)), entry("ib2", mcast.Create, mcast.OK, new(false)))
-	s.Unmet = []agent.Finding{{Expect: "interface=\x1b[2J count=1", Message: "expected one, but found none", Hint: "make it"}}
+	s.Unmet = []agent.ExpectFinding{{Expect: "interface=\x1b[2J count=1", Finding: finding.Finding{Severity: finding.Critical, Message: "expected one, but found none", Hint: "make it"}}}
 	for n := range 128 {
 		s.Groups = append(s.Groups, agent.Entry{
 			Device: fmt.Sprint("mlx5_", n+1), Port: 1, Decision: mcast.Decision{Action: mcast.Skip, Reason: mcast.NoInterface},
@@ -66,7 +67,7 @@ func TestBusyHostFitsOneScreen(t *testing.T) {
 		t.Error(diff)
 	}
 	for line := range strings.SplitSeq(got, "\n") {
-		if len(line) > width || strings.ContainsAny(line, "\x1b\a") {
+		if len(line) > page.Columns || strings.ContainsAny(line, "\x1b\a") {
 			t.Errorf("not for a terminal: %q", line)
 		}
 	}

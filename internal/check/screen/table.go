@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
@@ -17,29 +19,30 @@ type column struct {
 	title string
 	cell  func(*agent.Entry) string
 
-	cells []string // the title first
+	cells []string // the title, and then one cell for each row
 	width int
 }
 
-func (p *page) columns(withSince bool) []column {
+func (p *screen) columns(withSince bool) []column {
 	columns := []column{
 		{title: "INTERFACE", cell: func(e *agent.Entry) string { return e.Interface }},
 		{title: "PORT", cell: port},
 		{title: "PKEY", cell: func(e *agent.Entry) string { return e.PKey }},
 		{title: "IN", cell: membership},
-		{title: "STATE", cell: (*agent.Entry).State},
+		{title: "STATE", cell: state},
 		{title: "LINK", cell: func(e *agent.Entry) string { return figure(e.PortGbps, "G") }},
 		{title: "GROUP", cell: func(e *agent.Entry) string { return figure(e.GroupGbps, "G") }},
 		{title: "MTU", cell: func(e *agent.Entry) string { return figure(e.GroupMTU, "") }},
 		{title: "MIN", cell: func(e *agent.Entry) string { return figure(e.MinGbps, "G") }},
 	}
 	if withSince {
-		columns = append(columns, column{title: "SINCE", cell: func(e *agent.Entry) string { return age(e.Since, p.now) }})
+		since := func(e *agent.Entry) string { return age(e.Since, p.now) }
+		columns = append(columns, column{title: "SINCE", cell: since})
 	}
 	return columns
 }
 
-func (p *page) table(entries []agent.Entry) {
+func (p *screen) table(entries []agent.Entry) {
 	if len(entries) == 0 {
 		return
 	}
@@ -52,7 +55,7 @@ func (p *page) table(entries []agent.Entry) {
 		}
 	}
 	columns, gap := fit(columns)
-	p.WriteString("\n")
+	p.Linef("")
 	for row := range len(entries) + 1 {
 		var line strings.Builder
 		for _, c := range columns {
@@ -63,15 +66,17 @@ func (p *page) table(entries []agent.Entry) {
 			}
 			line.WriteString(cell + padding)
 		}
-		p.WriteString(strings.TrimRight(line.String(), " ") + "\n")
+		p.Linef("%s", strings.TrimRight(line.String(), " "))
 	}
 }
 
 func (c *column) add(cell string) {
-	c.cells, c.width = append(c.cells, cell), max(c.width, utf8.RuneCountInString(cell))
+	c.cells = append(c.cells, cell)
+	c.width = max(c.width, utf8.RuneCountInString(cell))
 }
 
-// fit narrows the gaps, and then drops figures that the paragraphs beneath repeat.
+// fit makes the table fit the screen. It narrows the gaps between the columns, and if that
+// is not enough, drops figures that the paragraphs beneath repeat.
 func fit(columns []column) (_ []column, gap int) {
 	needs := func(gap int) int {
 		total := -gap
@@ -81,11 +86,11 @@ func fit(columns []column) (_ []column, gap int) {
 		return total
 	}
 	for _, spare := range []string{"MTU", "MIN", "GROUP", "LINK"} {
-		if needs(1) > width {
+		if needs(1) > page.Columns {
 			columns = slices.DeleteFunc(columns, func(c column) bool { return c.title == spare })
 		}
 	}
-	if needs(2) > width {
+	if needs(2) > page.Columns {
 		return columns, 1
 	}
 	return columns, 2
@@ -96,6 +101,14 @@ func port(e *agent.Entry) string {
 		return ""
 	}
 	return mcast.PortID{Device: e.Device, Number: e.Port}.String()
+}
+
+// state is the decision, unless that looks well although an address does not work.
+func state(e *agent.Entry) string {
+	if w := e.WorstWarning(); w.Severity == finding.Critical && e.In() && e.Action != mcast.Refuse {
+		return w.Code
+	}
+	return e.State()
 }
 
 func membership(e *agent.Entry) string {
@@ -121,7 +134,8 @@ func figure[T int | float64](n T, unit string) string {
 
 func age(since, now time.Time) string {
 	const day = 24 * time.Hour
-	switch d := max(now.Sub(since), 0); {
+	d := max(now.Sub(since), 0)
+	switch {
 	case since.IsZero():
 		return ""
 	case d < 2*time.Minute:

@@ -24,14 +24,14 @@ type Links interface {
 type Link struct {
 	Index  int     `json:"ifindex"`
 	GUID   sa.GUID `json:"guid,string"`
-	Name   string  `json:"name"` // when it was taken down
+	Name   string  `json:"name"` // the name that it had when it was taken down
 	Device string  `json:"device"`
 }
 
 // Is reports whether l is the interface with that index on that port.
 func (l Link) Is(index int, guid sa.GUID) bool { return l.Index == index && l.GUID == guid }
 
-// A Keeper keeps a host's holds. Several, in any processes, may share a record.
+// A Keeper keeps a host's holds. Several Keepers may share one record, even from several processes.
 type Keeper struct {
 	dir   string
 	links Links

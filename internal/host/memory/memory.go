@@ -70,7 +70,7 @@ func (s *Store) Recall(key Key, now time.Time) mcast.Memory {
 	return mcast.Memory{}
 }
 
-// Partitions returns those in which a port remembers a group.
+// Partitions returns the partitions in which a port remembers a group.
 func (s *Store) Partitions(port sa.GUID, now time.Time) (keys []sa.PKey) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,7 +86,9 @@ func (s *Store) Partitions(port sa.GUID, now time.Time) (keys []sa.PKey) {
 func (s *Store) Keep(key Key, m mcast.Memory, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.ports[key.GUID][key.PKey]; !m.Known() || e.Memory == m && now.Sub(e.seen).Abs() < refresh {
+	e := s.ports[key.GUID][key.PKey]
+	upToDate := e.Memory == m && now.Sub(e.seen).Abs() < refresh
+	if !m.Known() || upToDate {
 		return
 	}
 	s.put(key, entry{m, now})
@@ -115,7 +117,7 @@ func (s *Store) markUnsaved() {
 	}
 }
 
-// Unsaved receives when there is something to Save.
+// Unsaved returns a channel that receives when there is something to Save.
 func (s *Store) Unsaved() <-chan struct{} { return s.unsaved }
 
 // current returns the entries that have not expired.

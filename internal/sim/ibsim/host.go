@@ -41,6 +41,9 @@ func (h Host) Scan(watches func(device string) bool) host.Inventory {
 	}
 }
 
+// IsVirtual is false, since ibsim has no virtual functions.
+func (Host) IsVirtual(string) bool { return false }
+
 // Port reads the port's state.
 func (h Host) Port(id mcast.PortID) mcast.Port {
 	p := mcast.Port{PortID: id, LinkLayer: mcast.InfiniBand}

@@ -56,6 +56,9 @@ func (h *Host) Scan(watches func(device string) bool) (inv host.Inventory) {
 	return inv
 }
 
+// IsVirtual is false, since every simulated adapter is a physical one.
+func (*Host) IsVirtual(string) bool { return false }
+
 // Port reads a port's state.
 func (h *Host) Port(id mcast.PortID) (port mcast.Port) {
 	if err := h.read(ReadPort, func() { port = h.byID[id].facts() }); err != nil {

@@ -11,6 +11,7 @@ import (
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/host"
+	hostverdict "ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
 )
 
@@ -102,8 +103,8 @@ func (j *judge) explainRoute(step Step) Step {
 		return step.advise("its route is missing or overruled: see `ip route get %v` and `ip rule`", j.ip.address)
 	}
 	step.Message += "; no IPoIB interface of this host has an address in that subnet"
-	if lacking := host.WithoutAddress(&j.host, func(host.Interface) bool { return true }); len(lacking) > 0 {
-		return step.advise("if the address is not meant for IPoIB, %s. Otherwise: %s", other, text.Clean(host.AddressHint(&j.host, lacking...)))
+	if lacking := hostverdict.WithoutAddress(&j.host, func(host.Interface) bool { return true }); len(lacking) > 0 {
+		return step.advise("if the address is not meant for IPoIB, %s. Otherwise: %s", other, text.Clean(hostverdict.AddressHint(&j.host, lacking...)))
 	}
 	return step.advise("`ip address` shows whether one is missing here. Or %s", other)
 }
@@ -120,7 +121,7 @@ func (j *judge) noAddress(p *partition) Step {
 	if names == nil {
 		return step.advise("it has no interface up there either. If that is in a container, ask inside it")
 	}
-	return step.advise("%s", text.Clean(host.AddressHint(&j.host, names...)))
+	return step.advise("%s", text.Clean(hostverdict.AddressHint(&j.host, names...)))
 }
 
 func (j *judge) senderName() string {
@@ -151,7 +152,7 @@ func (j *judge) noAnswer() Step {
 	step := failed(LayerNeighbour, NoNeighbour, "no neighbour answers for %v", j.ip.nextHop()).
 		advise("run `ipoib-agent check` and `ip address` on the peer: it must have %v on an interface in partition %v, "+
 			"ARP settings that let it answer there, and room in its neighbour table", j.ip.nextHop(), j.PKey)
-	if full := host.NeighbourTableFull(&j.host); full.Code != "" {
+	if full := hostverdict.NeighbourTableFull(&j.host); full.Code != "" {
 		step.hint += fmt.Sprintf(". It may well have none, for here %s. On both, %s", full.Message, full.Hint)
 	}
 	return step
@@ -211,7 +212,7 @@ func (j *judge) cannotPing(layer Layer) Step {
 // refused is for a ping that this host's own kernel did not send.
 func (j *judge) refused(layer Layer, reason mcast.Reason, refusal error) Step {
 	step := failed(layer, reason, "this host's kernel does not send the ping: %s", text.Clean(refusal.Error()))
-	if full := host.NeighbourTableFull(&j.host); full.Code != "" {
+	if full := hostverdict.NeighbourTableFull(&j.host); full.Code != "" {
 		return step.advise("%s: %s", full.Message, full.Hint)
 	}
 	return step.advise("look at this host's firewall, and run `ipoib-agent check`")

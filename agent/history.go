@@ -1,0 +1,113 @@
+package agent
+
+import (
+	"maps"
+	"time"
+
+	"ipoib-agent/mcast"
+)
+
+const (
+	// The kernel tries to join at most 16 s apart, so carrier may lag a join by that.
+	carrierGrace = 20 * time.Second
+	// How long a changed group stays a warning.
+	changeNotice = time.Hour
+)
+
+// A history is what the daemon has seen of one group since it started. Unlike the
+// memory of the group's values, it is not saved.
+type history struct {
+	mcast.Past // the part that a decision uses
+
+	outcome        outcome   // the last decision that was not pending
+	since          time.Time // when that decision was first made
+	member         bool      // whether the port was in the group when that was last known
+	noCarrierSince time.Time
+	changedAt      time.Time
+	counts         counts
+}
+
+// An outcome is a decision without its words.
+type outcome struct {
+	action mcast.Action
+	reason mcast.Reason
+}
+
+// counts are shared with published reports, so the map is copied before each change.
+type counts struct {
+	decisions                map[outcome]uint64
+	losses, creates, changes uint64
+}
+
+// heard notes a fresh answer of the SA, and the Past that follows from it.
+func (h *history) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
+	if answer.Joined { // if the port was a member, the SA had dropped it
+		h.setMember(false)
+		h.noCarrierSince = time.Time{}
+	}
+	if answer.Created {
+		h.counts.creates++
+	}
+	if next.Replaced.Known() && next.Replaced != h.at(now).Replaced {
+		h.counts.changes++
+		h.changedAt = now
+	}
+	h.Past = next
+}
+
+// at returns the Past as it stands at a time. A change of the group is forgotten after changeNotice.
+func (h *history) at(now time.Time) mcast.Past {
+	known := h.Past
+	if now.Sub(h.changedAt) >= changeNotice {
+		known.Replaced = mcast.Memory{}
+	}
+	return known
+}
+
+// kernelMayRetry reports whether a member has been without carrier for too short a time to worry.
+func (h *history) kernelMayRetry(now time.Time) bool {
+	return now.Sub(earliest(h.noCarrierSince, now)) < carrierGrace
+}
+
+// decided notes a decision. It returns since when that has stood, or zero for a pending one.
+func (h *history) decided(d *groupReport, now time.Time) time.Time {
+	if d.facts.Answer.Member && d.facts.Interface.NoCarrier {
+		h.noCarrierSince = earliest(h.noCarrierSince, now)
+	} else {
+		h.noCarrierSince = time.Time{}
+	}
+	if d.Reason == mcast.Pending {
+		return time.Time{}
+	}
+	if d.Action == mcast.Skip {
+		h.member = false // an interface that was taken down has lost nothing
+	} else if d.Member != nil {
+		h.setMember(*d.Member)
+	}
+	if o := (outcome{d.Action, d.Reason}); o != h.outcome {
+		decisions := map[outcome]uint64{}
+		maps.Copy(decisions, h.counts.decisions)
+		decisions[o]++
+		h.counts.decisions = decisions
+		h.outcome = o
+		h.since = now
+	}
+	return h.since
+}
+
+func (h *history) setMember(member bool) {
+	if h.member && !member {
+		h.counts.losses++
+	}
+	h.member = member
+}
+
+// nextExpiry returns when a warning is next due to begin or to end.
+func (h *history) nextExpiry(now time.Time) (next time.Time) {
+	for _, at := range []time.Time{h.noCarrierSince.Add(carrierGrace), h.changedAt.Add(changeNotice)} {
+		if at.After(now) {
+			next = earliest(next, at)
+		}
+	}
+	return next
+}

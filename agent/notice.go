@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/host/verdict"
+	"ipoib-agent/mcast"
+)
+
+// This file adds to the decision about a group what the host shows of its port and interfaces.
+
+// noticed returns the findings that do not follow from a group's own facts. Several
+// interfaces can share a group, but each code is returned only once.
+func (v *view) noticed(g *group) (all []finding.Finding) {
+	add := func(findings ...finding.Finding) {
+		for _, f := range findings {
+			if f.Code != "" && !mcast.CodeOf(f).In(all) {
+				all = append(all, f)
+			}
+		}
+	}
+	for _, i := range g.interfaces {
+		add(v.scan.verdicts[i.Name].Findings...)
+		add(v.scan.recent.AddressLost[i.Name], v.scan.recent.Flapping[i.Name])
+	}
+	// Where an interface is down with its address, no_ipoib would only say the same again.
+	if !mcast.DownWithAddress.In(all) || g.policy.Ignored.Has(mcast.DownWithAddress) {
+		add(v.noIPoIB(g))
+	}
+	add(verdict.PCIe(v.detail.PCIe, v.port.Link))
+	add(g.enforcement.contested(g.lead().Name), g.enforcement.failed())
+	return all
+}
+
+func (v *view) noIPoIB(g *group) finding.Finding {
+	// `check ib0` must not say OK of an interface that is down.
+	for _, i := range g.interfaces {
+		if slices.Contains(v.scan.named, i.Name) && !inUse(i) {
+			return mcast.NoIPoIB.Warning(
+				i.Name+" is administratively down, so it carries no IP", "to use it, "+finding.Raise(i.Name))
+		}
+	}
+	if v.port.State >= mcast.Active && v.port.LinkLayer == mcast.InfiniBand {
+		return v.scan.noIPoIB
+	}
+	return finding.Finding{}
+}
+
+// carriesAddress reports whether an address depends on one of a group's interfaces that has no carrier.
+func (v *view) carriesAddress(g *group) bool {
+	return slices.ContainsFunc(g.interfaces, func(i Interface) bool {
+		return i.Up && i.NoCarrier && v.scan.verdicts[i.Name].CarriesAddress
+	})
+}
+
+// peers counts the neighbours of a group's interfaces and of their bonds. It returns nil
+// if they are not known, as for an interface in a container.
+func (v *view) peers(g *group) *mcast.Peers {
+	if v.detail.Peers == nil || len(g.interfaces) == 0 {
+		return nil
+	}
+	sum := new(mcast.Peers)
+	for _, i := range g.interfaces {
+		index := i.Index
+		if bond := v.scan.Network.BondOf(i.Name); bond != nil {
+			index = bond.Index
+		}
+		sum.Answering += v.detail.Peers[index].Answering
+		sum.Silent += v.detail.Peers[index].Silent
+	}
+	return sum
+}
+
+// addressNote tells why IP may not work on a group's interface, where that is not known to be a fault.
+func (v *view) addressNote(g *group) string {
+	network := &v.scan.Network
+	name := g.lead().Name
+	bond := network.BondOf(name)
+	_, wasRead := network.Links[name]
+	switch {
+	case wasRead && !network.AddressesKnown && g.answer.Member:
+		return "its IP addresses could not be read"
+	case bond != nil && !bond.Up && len(bond.Addresses) == 0:
+		return bond.Name + " is administratively down"
+	case slices.Contains(v.scan.unaddressed, name):
+		return "carrier, but no IP address"
+	case bond != nil && slices.Contains(v.scan.unaddressed, bond.Name):
+		return "carrier, but no IP address on " + bond.Name
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,95 @@
+package screen
+
+import (
+	"strings"
+	"time"
+
+	"ipoib-agent/agent"
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/mcast"
+)
+
+// A fault is one paragraph, about all the groups that have the same finding.
+type fault struct {
+	finding.Finding
+	title string
+	since time.Time
+	names []string
+}
+
+// faults gathers paragraphs in the order in which they are first added.
+type faults struct {
+	list      []*fault
+	byFinding map[finding.Finding]*fault
+	named     map[namedFault]bool
+}
+
+type namedFault struct {
+	*fault
+	name string
+}
+
+func (all *faults) add(e *agent.Entry, f fault) {
+	known := all.byFinding[f.Finding]
+	if known == nil {
+		known = &f
+		all.byFinding[f.Finding] = known
+		all.list = append(all.list, known)
+	}
+	if key := (namedFault{known, groupName(e)}); !all.named[key] {
+		all.named[key] = true
+		known.names = append(known.names, key.name)
+	}
+}
+
+// faultsOf returns the paragraphs about the entries. What is critical comes first.
+// Of the rest, the decisions come before the warnings.
+func faultsOf(entries []agent.Entry) []*fault {
+	all := &faults{byFinding: make(map[finding.Finding]*fault), named: make(map[namedFault]bool)}
+	all.addDecisions(entries, finding.Critical)
+	all.addWarnings(entries, finding.Critical)
+	all.addDecisions(entries, finding.Unknown)
+	all.addDecisions(entries, finding.Warning)
+	all.addDecisions(entries, finding.OK)
+	all.addWarnings(entries, finding.Warning)
+	return all.list
+}
+
+func (all *faults) addDecisions(entries []agent.Entry, severity finding.Severity) {
+	for n := range entries {
+		e := &entries[n]
+		isPlain := e.Action == mcast.Skip || e.Action == mcast.Join && e.In()
+		if isPlain || e.Excused == mcast.UnusedPort || e.Severity() != severity {
+			continue
+		}
+		decision := finding.Finding{Code: e.State(), Severity: severity, Message: e.Message, Hint: e.Hint}
+		all.add(e, fault{Finding: decision, title: decision.Code, since: e.Since})
+	}
+}
+
+func (all *faults) addWarnings(entries []agent.Entry, severity finding.Severity) {
+	for n := range entries {
+		e := &entries[n]
+		for _, w := range e.Warnings {
+			saidByDecision := mcast.CodeOf(w) == mcast.LinkDegraded && strings.Contains(e.Hint, w.Hint)
+			if w.Severity == severity && !saidByDecision {
+				all.add(e, fault{Finding: w, title: titleOf(w)})
+			}
+		}
+	}
+}
+
+// titleOf calls a warning a warning only if check exits 1 for it.
+func titleOf(w finding.Finding) string {
+	if w.Severity == finding.Critical {
+		return w.Code
+	}
+	return "warning " + w.Code
+}
+
+func groupName(e *agent.Entry) string {
+	if e.Interface == "" && e.PKey != "" {
+		return e.Name() + " " + e.PKey
+	}
+	return e.Name()
+}

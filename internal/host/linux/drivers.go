@@ -1,0 +1,149 @@
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/host"
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+)
+
+// This file has what is peculiar to some adapters and their drivers.
+
+// mellanox is the PCI vendor of NVIDIA's adapters.
+const mellanox = 0x15b3
+
+// Bits of a port's cap_mask.
+const (
+	capSMDisabled        = 1 << 10
+	capConnectionManager = 1 << 16
+)
+
+// isPlane reports whether a port is one plane of a multi-plane
+// adapter. mlx5 shows the planes as a second device of the same PCI function,
+// with the adapter's own GID, and marks the two (mlx5_query_hca_port): a plane
+// has no connection manager, and the adapter's port cannot run a subnet manager.
+//
+// The first mark is not enough, since many ordinary ports get their connection
+// manager only when ib_cm is loaded.
+func (h *Host) isPlane(id mcast.PortID) bool {
+	f := h.portFolder(id)
+	mask := value(f, "cap_mask", parseNumber[uint32])
+	if mask&capConnectionManager != 0 {
+		return false
+	}
+	gid := value(f, "gids/0", parseGID)
+	if gid.GUID() == 0 {
+		return false
+	}
+	// The kernel follows the device's link before it applies "..", so this lists the devices of one PCI function.
+	siblings, _ := h.kernel.ReadDir(h.class("infiniband", id.Device) + "/..")
+	for _, sibling := range siblings {
+		if sibling == id.Device {
+			continue
+		}
+		for _, other := range h.portsOf(sibling) {
+			f := h.portFolder(other)
+			if value(f, "gids/0", parseGID) == gid &&
+				value(f, "cap_mask", parseNumber[uint32])&^mask&(capConnectionManager|capSMDisabled) != 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isNVSwitchBridge reports whether a device leads to the NVSwitches of an HGX B200 or B300.
+// Its ports are Active InfiniBand ports, but on a subnet that ends inside the host.
+func (h *Host) isNVSwitchBridge(device string) bool {
+	dir := h.class("infiniband", device)
+	// The firmware is slow to give its product data, which never changes. So it is read once.
+	function := h.parentOf(dir)
+	h.mu.Lock()
+	model, known := h.subModels[function]
+	h.mu.Unlock()
+	if !known && function != "" {
+		var err error
+		model, err = h.kernel.SubModel(dir + "/device/vpd")
+		if !errors.Is(err, errHangs) {
+			h.mu.Lock()
+			h.subModels[function] = model
+			h.mu.Unlock()
+		}
+	}
+	return model == "SW_MNG"
+}
+
+// hfi1 is the driver of Omni-Path adapters.
+const hfi1 = "hfi1"
+
+// driverOf returns the name of a device's driver, or "" if that is not known. A copy of
+// sysfs may lack the link to the driver, and then the name of the device has to tell.
+func (h *Host) driverOf(device string) string {
+	driver, err := h.kernel.ReadLink(h.class("infiniband", device, "device/driver"))
+	switch {
+	case err == nil:
+		return filepath.Base(driver)
+	case strings.HasPrefix(device, "hfi1_"), strings.HasPrefix(device, "opa"):
+		return hfi1
+	case strings.HasPrefix(device, "mlx5_"):
+		return host.MLX5
+	default:
+		return ""
+	}
+}
+
+// rateDoubt says why a link may be faster than its rate file tells, if it may.
+func (h *Host) rateDoubt(p *mcast.Port) string {
+	if p.OmniPath && p.Link.Width == 1 { // see opa_width_to_ib in the kernel
+		return "the hfi1 driver reports a link of two or three lanes as one lane"
+	}
+	if p.Link.Speed != rate.SDR {
+		return ""
+	}
+	// The kernel's rate_show prints any speed that it does not know as SDR.
+	f := &folder{host: h, path: h.class("infiniband", p.Device, "device")}
+	if value(f, "vendor", parseNumber[uint16]) != mellanox {
+		return ""
+	}
+	model := value(f, "device", parseNumber[uint16])
+	if model > connectX8 && model < connectX8+0x100 {
+		return "this adapter may have a speed that the kernel does not know, and so reports as SDR"
+	}
+	speed, isRecent := recentSpeeds[model]
+	if isRecent && slices.Compare(h.kernelVersion(), firstKernelWith[speed]) < 0 {
+		return fmt.Sprintf("this kernel may be too old to know %s, and would then report it as SDR", speed)
+	}
+	return ""
+}
+
+// connectX8 is the newest adapter that we know. Later ones count on from its PCI ID.
+const connectX8 = 0x1023
+
+// recentSpeeds has the fastest speed of each PCI ID, where kernels that do not
+// know that speed are still in use.
+var recentSpeeds = map[uint16]rate.Speed{
+	0x101b:    rate.HDR, // ConnectX-6
+	0x101c:    rate.HDR, // its virtual function
+	0xa2d6:    rate.HDR, // BlueField-2
+	0x1021:    rate.NDR, // ConnectX-7
+	0xa2dc:    rate.NDR, // BlueField-3
+	connectX8: rate.XDR,
+	0xa2df:    rate.XDR, // BlueField-4
+	0x101e:    rate.XDR, // the virtual function of any adapter after ConnectX-6
+}
+
+// firstKernelWith has the release of Linux that brought each speed. A vendor may
+// have added it to an older one, which is why the result is only a doubt.
+var firstKernelWith = map[rate.Speed][]int{rate.HDR: {4, 12}, rate.NDR: {5, 11}, rate.XDR: {6, 7}}
+
+// kernelVersion returns the major and minor number, or zeros if they are not known.
+func (h *Host) kernelVersion() []int {
+	var major, minor int
+	_, _ = fmt.Sscanf(h.kernelRelease(), "%d.%d", &major, &minor)
+	return []int{major, minor}
+}

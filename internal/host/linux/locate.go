@@ -1,0 +1,195 @@
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"sync"
+
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// A locator finds the port of each interface in one scan. Names say nothing, so
+// it goes by the bus device and by the GUID. The kernel keeps a copy of each GID
+// table, so reading one costs no call to firmware.
+type locator struct {
+	host     *Host
+	onParent map[string][]device
+	watched  map[string]bool
+	ports    []mcast.PortID                    // the watched ports
+	byGUID   func() map[sa.GUID][]mcast.PortID // the watched ports by their own GUID; read only if needed
+	byAlias  func() map[sa.GUID]mcast.PortID   // the watched ports by every GUID in their tables; read only if needed
+}
+
+func newLocator(h *Host, devices []device) *locator {
+	l := &locator{host: h, onParent: make(map[string][]device), watched: make(map[string]bool)}
+	// An adapter has fewer ports than the device with its planes. Sorting by that puts the adapter
+	// first, so that it gets the interface even if the file that tells the two apart cannot be read.
+	byPorts := func(a, b device) int { return len(a.ports) - len(b.ports) }
+	for _, d := range slices.SortedStableFunc(slices.Values(devices), byPorts) {
+		if d.parent != "" {
+			l.onParent[d.parent] = append(l.onParent[d.parent], d)
+		}
+		if d.watched {
+			l.watched[d.name] = true
+			l.ports = append(l.ports, d.ports...)
+		}
+	}
+	l.byGUID = sync.OnceValue(l.readGUIDs)
+	l.byAlias = sync.OnceValue(l.readAliases)
+	return l
+}
+
+// locate sets each interface's Port, where that can be found.
+func (l *locator) locate(all []*netdev) {
+	var wg sync.WaitGroup
+	var others []*netdev
+	onDevice := make(map[int]*netdev)
+	for _, d := range all {
+		if l.onParent[d.parent] == nil {
+			others = append(others, d)
+			continue
+		}
+		if d.Index != 0 {
+			onDevice[d.Index] = d
+		}
+		wg.Go(func() { l.locateOnDevice(d) })
+	}
+	wg.Wait()
+	for _, d := range others {
+		wg.Go(func() { l.locateByGUID(d, onDevice[d.lowerIndex]) })
+	}
+	wg.Wait()
+}
+
+// locateOnDevice chooses among the ports of an interface's bus device.
+func (l *locator) locateOnDevice(d *netdev) {
+	devices := l.onParent[d.parent]
+	watched := slices.ContainsFunc(devices, func(dev device) bool { return dev.watched })
+	var candidates []mcast.PortID
+	for _, dev := range devices {
+		isPlanes := watched && len(devices) > 1 && len(dev.ports) > 0 && l.host.isPlane(dev.ports[0])
+		if !isPlanes {
+			candidates = append(candidates, dev.ports...)
+		}
+	}
+	if len(candidates) == 0 {
+		return
+	}
+	likely := candidates[0]
+	if n := slices.IndexFunc(candidates, func(id mcast.PortID) bool { return id.Number == d.portNumber }); n >= 0 {
+		likely = candidates[n]
+	}
+	if !slices.Contains(candidates, d.Port) { // the port may be known from the last scan
+		d.Port = likely
+	}
+	if !watched || d.GUID == 0 {
+		return
+	}
+	has, sure := l.hasGUID(likely, d.GUID)
+	if has {
+		d.Port = likely
+	} else if id, found := l.firstWith(candidates, d.GUID); found {
+		d.Port = id
+	} else if sure {
+		d.markForeignGUID()
+	}
+}
+
+// locateByGUID finds the port of an interface that names no bus device. A child
+// shares the port of its lower interface. But in a container, the index of the
+// lower interface is one of the host's, so the GUID has to agree.
+func (l *locator) locateByGUID(d, lower *netdev) {
+	var sure bool
+	if lower != nil {
+		has := lower.GUID == d.GUID && lower.Unreadable == "" || d.GUID == 0
+		if !has && l.watched[lower.Port.Device] {
+			has, sure = l.hasGUID(lower.Port, d.GUID)
+		}
+		if has {
+			d.Port = lower.Port
+			return
+		}
+	}
+	if d.GUID == 0 {
+		return
+	}
+	if owners := l.byGUID()[d.GUID]; len(owners) > 0 {
+		carriesIP := func(id mcast.PortID) bool { return len(owners) == 1 || !l.host.isPlane(id) }
+		if n := slices.IndexFunc(owners, carriesIP); n >= 0 {
+			d.Port = owners[n]
+		}
+	} else if id, found := l.byAlias()[d.GUID]; found {
+		d.Port = id
+	} else if lower != nil {
+		d.Port = lower.Port
+		if sure {
+			d.markForeignGUID()
+		}
+	}
+}
+
+// markForeignGUID keeps the agent from acting for a GUID that may be another
+// host's. The kernel does not join with it either (ipoib_dev_addr_changed_valid).
+func (d *netdev) markForeignGUID() {
+	if d.Up && d.Unreadable == "" {
+		d.Unreadable = fmt.Sprintf("the address of %s has the GUID %s, which is not in the GID table of its port %s",
+			d.Name, d.GUID, d.Port)
+		d.UnreadableHint = "correct the hardware address in the interface's network settings, " +
+			"or give the port that GUID as an alias"
+	}
+}
+
+func (l *locator) firstWith(ports []mcast.PortID, guid sa.GUID) (mcast.PortID, bool) {
+	for _, id := range ports {
+		if has, _ := l.hasGUID(id, guid); has {
+			return id, true
+		}
+	}
+	return mcast.PortID{}, false
+}
+
+// hasGUID looks for a GUID in a port's GID table. A "no" is sure only if the
+// whole table could be read, and the port has been given a GUID at all.
+func (l *locator) hasGUID(id mcast.PortID, guid sa.GUID) (has, sure bool) {
+	f := l.host.portFolder(id)
+	for slot := 0; ; slot++ {
+		entry := value(f, "gids/"+strconv.Itoa(slot), parseGID).GUID()
+		switch {
+		case f.err != nil:
+			return false, slot > 0 && errors.Is(f.err, fs.ErrNotExist)
+		case entry == guid:
+			return true, true
+		case entry == 0 && slot == 0:
+			return false, false
+		}
+	}
+}
+
+func (l *locator) readGUIDs() map[sa.GUID][]mcast.PortID {
+	guids := make([]sa.GUID, len(l.ports))
+	var wg sync.WaitGroup
+	for n, id := range l.ports {
+		wg.Go(func() { guids[n] = value(l.host.portFolder(id), "gids/0", parseGID).GUID() })
+	}
+	wg.Wait()
+	ports := make(map[sa.GUID][]mcast.PortID)
+	for n, id := range l.ports {
+		ports[guids[n]] = append(ports[guids[n]], id)
+	}
+	return ports
+}
+
+func (l *locator) readAliases() map[sa.GUID]mcast.PortID {
+	ports := make(map[sa.GUID]mcast.PortID)
+	for _, id := range slices.Backward(l.ports) { // if two ports have one alias, the first of them wins
+		f := l.host.portFolder(id)
+		for slot := 0; f.err == nil; slot++ {
+			ports[value(f, "gids/"+strconv.Itoa(slot), parseGID).GUID()] = id
+		}
+	}
+	return ports
+}

@@ -1,0 +1,47 @@
+package linux
+
+import (
+	"net/netip"
+	"slices"
+
+	"ipoib-agent/internal/host"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// readNeighbourTables returns the table of each version of IP that one of the addresses has.
+func (h *Host) readNeighbourTables(inUse []netip.Prefix) (tables []host.NeighbourTable) {
+	for _, ipv6 := range []bool{false, true} {
+		if !slices.ContainsFunc(inUse, func(a netip.Prefix) bool { return a.Addr().Is6() == ipv6 }) {
+			continue
+		}
+		t, err := h.kernel.NeighbourTable(ipv6)
+		if t.NearlyFull() {
+			// Some sites load a fixed entry for every host. Since Linux 5.0, such entries take no room.
+			var fixed int
+			fixed, err = h.kernel.FixedNeighbours(ipv6)
+			t.Entries = max(t.Entries-fixed, 0)
+		}
+		if err == nil {
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}
+
+// readPeers counts the neighbours of every interface, or returns nil if they cannot be read.
+// The list can be long, so it is read only if the port has an interface in a partition of
+// which it is a limited member.
+func (h *Host) readPeers(id mcast.PortID, table []sa.PKey) map[int]mcast.Peers {
+	isLimited := func(i host.Interface) bool {
+		return i.Port == id && slices.Contains(table, i.PKey.Base()) && !slices.Contains(table, i.PKey.Full())
+	}
+	if !h.live || !slices.ContainsFunc(h.lastScanned(), isLimited) {
+		return nil
+	}
+	peers, err := h.kernel.Peers()
+	if err != nil {
+		return nil
+	}
+	return peers
+}

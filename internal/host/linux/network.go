@@ -1,0 +1,80 @@
+package linux
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"ipoib-agent/internal/host"
+)
+
+// usable reports whether other hosts can be expected to use an address.
+func (a Address) usable() bool {
+	return a.Prefix.IsValid() && !a.Prefix.Addr().IsLinkLocalUnicast() && a.Flags&unix.IFA_F_DADFAILED == 0
+}
+
+// readAddresses returns the usable addresses of all interfaces, by their index.
+func (h *Host) readAddresses(found []*netdev) (byIndex map[int][]netip.Prefix, known bool) {
+	if !h.live || len(found) == 0 {
+		return nil, false
+	}
+	list, err := h.kernel.Addresses()
+	byIndex = make(map[int][]netip.Prefix)
+	for _, a := range list {
+		if a.usable() {
+			byIndex[a.Index] = append(byIndex[a.Index], a.Prefix)
+		}
+	}
+	return byIndex, err == nil
+}
+
+// readNetwork fills in the inventory's Network.
+func (h *Host) readNetwork(inv *host.Inventory, found []*netdev) {
+	addresses, known := h.readAddresses(found)
+	inv.Network = host.Network{
+		Links:          linksOf(found, addresses),
+		Bonds:          h.readBonds(found, addresses),
+		AddressesKnown: known,
+	}
+	h.rememberAddresses(inv, addresses)
+	h.readSharedSubnets(inv, addresses)
+	if inUse := inv.AddressesInUse(); len(inUse) > 0 {
+		inv.Network.Neighbours = h.readNeighbourTables(inUse)
+	} else if known {
+		inv.Network.Setup = h.readSetup(inv.Interfaces, inv.Network.Bonds)
+	}
+}
+
+func linksOf(found []*netdev, addresses map[int][]netip.Prefix) map[string]host.Link {
+	byIndex := make(map[int]*netdev, len(found))
+	for _, d := range found {
+		byIndex[d.Index] = d
+	}
+	links := make(map[string]host.Link, len(found))
+	for _, d := range found {
+		if d.Unreadable != "" {
+			continue
+		}
+		link := host.Link{Addresses: addresses[d.Index], Carrier: d.carrier, Sending: d.sending}
+		// In a container, the index of the lower interface is one of the host's, so the port has to agree.
+		if lower := byIndex[d.lowerIndex]; lower != nil && lower != d && lower.Port == d.Port {
+			link.Parent = lower.Name
+		}
+		links[d.Name] = link
+	}
+	return links
+}
+
+// rememberAddresses keeps what Watch needs to tell whether an event about an address is news.
+func (h *Host) rememberAddresses(inv *host.Inventory, addresses map[int][]netip.Prefix) {
+	own := make(map[int][]netip.Prefix)
+	for _, i := range inv.Interfaces {
+		own[i.Index] = addresses[i.Index]
+	}
+	for _, b := range inv.Network.Bonds {
+		own[b.Index] = b.Addresses
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lastAddresses = own
+}

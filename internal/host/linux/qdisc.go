@@ -1,0 +1,64 @@
+package linux
+
+import (
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/vishvananda/netlink"
+)
+
+// A queue that works sends within microseconds. One that has sent nothing after all these looks is stalled.
+const (
+	queueLooks = 10
+	queuePause = 100 * time.Millisecond
+)
+
+// A qdiscID tells the queues of one interface apart. The default ones all have the handle 0.
+type qdiscID struct{ handle, parent uint32 }
+
+// A backlog is a queue in which packets wait.
+type backlog struct {
+	waiting   int
+	bytesSent uint64
+}
+
+// StalledPackets looks at each queue by itself, since an adapter has many, and one of them
+// can be stuck while the others send. It returns at once if no packet waits.
+func (k *running) StalledPackets(index int) (most int, _ error) {
+	stalled, err := k.backlogs(index)
+	if err != nil {
+		return 0, err
+	}
+	for look := 0; look < queueLooks && len(stalled) > 0; look++ {
+		time.Sleep(queuePause)
+		now, err := k.backlogs(index)
+		if err != nil {
+			return 0, err
+		}
+		maps.DeleteFunc(stalled, func(id qdiscID, first backlog) bool {
+			return now[id].waiting == 0 || now[id].bytesSent != first.bytesSent
+		})
+	}
+	// A queue with children counts their packets too, so a sum would count them twice.
+	for _, queue := range stalled {
+		most = max(most, queue.waiting)
+	}
+	return most, nil
+}
+
+func (k *running) backlogs(index int) (map[qdiscID]backlog, error) {
+	link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: index}}
+	qdiscs, err := withPatience(k, "qdiscs", func() ([]netlink.Qdisc, error) { return netlink.QdiscList(link) })
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return nil, err
+	}
+	all := make(map[qdiscID]backlog)
+	for _, qdisc := range qdiscs {
+		attrs := qdisc.Attrs()
+		if stats := attrs.Statistics; stats != nil && stats.Queue.Qlen > 0 {
+			all[qdiscID{attrs.Handle, attrs.Parent}] = backlog{int(stats.Queue.Qlen), stats.Basic.Bytes}
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,85 @@
+package verdict
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/mcast"
+)
+
+// An addressHistory has the addresses that an interface or a bond was last seen with,
+// less those that have since moved to another one.
+type addressHistory []netip.Prefix
+
+// A holder is an interface or a bond, as something that can have an address.
+type holder struct {
+	name       string
+	index      int
+	addresses  []netip.Prefix
+	interfaces []string // the interface itself, or the bond's members
+	// Nothing can be said of a holder that could not be read. Nor is an address lost
+	// that went because enforce took its interface down.
+	exempt bool
+}
+
+func holdersOf(inv *host.Inventory) (all []holder) {
+	for _, i := range inv.Interfaces {
+		link, wasRead := inv.Network.Links[i.Name]
+		all = append(all, holder{i.Name, i.Index, link.Addresses, []string{i.Name}, !wasRead || i.Held})
+	}
+	for _, bond := range inv.Network.Bonds {
+		if len(bond.Members) > 0 {
+			all = append(all, holder{bond.Name, bond.Index, bond.Addresses, bond.Members, false})
+		}
+	}
+	return all
+}
+
+// ForgetAddresses ends every warning about a lost address.
+func (h *History) ForgetAddresses() { h.addresses = nil }
+
+func (h *History) seeAddresses(inv *host.Inventory, r *Recent) {
+	if !inv.Network.AddressesKnown {
+		return
+	}
+	holders := holdersOf(inv)
+	var present []netip.Prefix
+	for _, holder := range holders {
+		present = append(present, holder.addresses...)
+	}
+	hasMoved := func(address netip.Prefix) bool {
+		return slices.ContainsFunc(present, func(other netip.Prefix) bool { return address.Contains(other.Addr()) })
+	}
+
+	// An interface that has left the namespace is no holder, and so is forgotten here.
+	before := h.addresses
+	h.addresses = make(map[int]addressHistory, len(before))
+	for _, holder := range holders {
+		if len(holder.addresses) > 0 {
+			h.addresses[holder.index] = holder.addresses
+			continue
+		}
+		if bond := inv.Network.BondOf(holder.name); bond != nil && len(bond.Addresses) > 0 {
+			continue // the interface now works for a bond, in whatever subnet that is
+		}
+		lost := slices.DeleteFunc(slices.Clone(before[holder.index]), hasMoved)
+		h.addresses[holder.index] = lost
+		if len(lost) == 0 || holder.exempt {
+			continue
+		}
+		for _, name := range holder.interfaces {
+			r.AddressLost[name] = addressLost(holder.name, lost[0])
+		}
+	}
+}
+
+// addressLost offers no command that puts the address back, since another host may have it by now.
+func addressLost(name string, address netip.Prefix) finding.Finding {
+	return mcast.AddressLost.Warning(
+		fmt.Sprintf("%s had the address %s, and now has none", name, address),
+		"look in the network manager's log for the cause, and apply the interface's settings again. "+
+			"If the address was moved or removed on purpose, reload the agent to end this warning")
+}

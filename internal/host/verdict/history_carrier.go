@@ -1,0 +1,99 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/mcast"
+)
+
+// A link flaps if it drops flapDrops times within flapWindow.
+const (
+	flapDrops  = 3
+	flapWindow = time.Hour
+)
+
+type carrierHistory struct {
+	last       host.Carrier
+	up         bool
+	hadCarrier bool        // at any scan; losses before that are the link's training
+	linkWasUp  bool        // the interface has had carrier since its port was last seen down
+	drops      []time.Time // when the link dropped, for the last flapDrops times
+}
+
+func (h *History) seeCarriers(inv *host.Inventory, now time.Time, r *Recent) {
+	before := h.carriers
+	h.carriers = make(map[int]carrierHistory, len(before))
+	for _, i := range inv.Interfaces {
+		past := before[i.Index]
+		if carrier := inv.Network.Links[i.Name].Carrier; carrier.Known {
+			losses := past.countLosses(&i, carrier)
+			if losses > 0 {
+				r.Losses[i.Name] = losses
+			}
+			drops := losses
+			// mlx5 also turns carrier off and on for each new MTU, ring size or number of
+			// channels. So there a loss is the link's only if the port is seen down too.
+			if inv.Drivers[i.Port.Device] == host.MLX5 {
+				drops = past.countPortDowns(&i, carrier)
+			}
+			past.addDrops(drops, now)
+		}
+		h.carriers[i.Index] = past
+
+		if len(past.drops) < flapDrops {
+			continue
+		}
+		if end := past.drops[0].Add(flapWindow); now.Before(end) {
+			r.endsAt(end)
+			r.Flapping[i.Name] = flapping(i.Name)
+		}
+	}
+}
+
+// countLosses returns how often an interface has lost carrier since the last scan, other than by being taken down.
+func (h *carrierHistory) countLosses(i *host.Interface, c host.Carrier) (losses int) {
+	if c.Losses < h.last.Losses { // another interface has got the index
+		*h = carrierHistory{}
+	}
+	if h.hadCarrier {
+		meant := max(int(c.TakenDown)-int(h.last.TakenDown), 0)
+		if h.up && !i.Up {
+			meant = max(meant, 1) // the scan came before the event that tells of it
+		}
+		losses = max(int(c.Losses-h.last.Losses)-meant, 0)
+	}
+	h.last = c
+	h.up = i.Up
+	h.hadCarrier = h.hadCarrier || i.HasCarrier()
+	return losses
+}
+
+// countPortDowns returns 1 for the first scan of an outage that finds the port down, and 0 for any other.
+func (h *carrierHistory) countPortDowns(i *host.Interface, c host.Carrier) int {
+	if i.HasCarrier() {
+		h.linkWasUp = true
+	}
+	if !h.linkWasUp || !c.PortDown {
+		return 0
+	}
+	h.linkWasUp = false
+	return 1
+}
+
+func (h *carrierHistory) addDrops(count int, now time.Time) {
+	h.drops = append(h.drops, slices.Repeat([]time.Time{now}, min(count, flapDrops))...)
+	if extra := len(h.drops) - flapDrops; extra > 0 {
+		h.drops = h.drops[extra:]
+	}
+}
+
+func flapping(name string) finding.Finding {
+	return mcast.Flapping.Warning(
+		fmt.Sprintf("%s has lost carrier %d times or more within an hour", name, flapDrops),
+		finding.Replug+"; `journalctl -u ipoib-agent` has the time of each loss. "+
+			"This warning ends by itself once the link is steady")
+}

@@ -1,0 +1,76 @@
+package mcast
+
+import (
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+)
+
+// WarningCodes returns the code of every warning.
+func WarningCodes() (codes []WarningCode) {
+	for _, row := range warnings {
+		codes = append(codes, row.code)
+	}
+	return codes
+}
+
+// CodeOf returns the code of a finding about a host.
+func CodeOf(f finding.Finding) WarningCode { return WarningCode(f.Code) }
+
+// Warning returns a finding with this code, for which check exits 1.
+func (c WarningCode) Warning(message, hint string) finding.Finding {
+	return finding.Finding{Code: string(c), Severity: finding.Warning, Message: message, Hint: hint}
+}
+
+// Critical returns a finding with this code that shows an address not to work.
+func (c WarningCode) Critical(message, hint string) finding.Finding {
+	return finding.Finding{Code: string(c), Severity: finding.Critical, Message: message, Hint: hint}
+}
+
+// note returns a finding with this code that is no fault.
+func (c WarningCode) note(message string) finding.Finding {
+	return finding.Finding{Code: string(c), Severity: finding.OK, Message: message}
+}
+
+// IfOnlyRDMA says how a host that does not need IP silences the warning.
+func (c WarningCode) IfOnlyRDMA() string {
+	return fmt.Sprintf("If the host uses only RDMA, set `ignore_warnings = [%q]`", c)
+}
+
+// In reports whether any of the findings has the code.
+func (c WarningCode) In(all []finding.Finding) bool {
+	return slices.ContainsFunc(all, func(f finding.Finding) bool { return CodeOf(f) == c })
+}
+
+// NeedsPast reports whether a running daemon can find the warning where one pass cannot.
+func (c WarningCode) NeedsPast() bool {
+	n := c.rowNumber()
+	return n >= 0 && warnings[n].needsPast
+}
+
+// PingMayFail reports whether IP may be broken while the warning stands. That is also
+// assumed of a code that this release does not know.
+func (c WarningCode) PingMayFail() bool {
+	n := c.rowNumber()
+	return n < 0 || warnings[n].pingMayFail
+}
+
+// rowNumber returns the code's place in the table of warnings, or -1.
+func (c WarningCode) rowNumber() int {
+	return slices.IndexFunc(warnings, func(row warningRow) bool { return row.code == c })
+}
+
+// A WarningSet is a set of warning codes. The zero WarningSet is empty.
+type WarningSet uint64
+
+// With returns the set with one more code. A code that is not known adds nothing.
+func (s WarningSet) With(code WarningCode) WarningSet {
+	if n := code.rowNumber(); n >= 0 {
+		s |= 1 << n
+	}
+	return s
+}
+
+// Has reports whether a code is in the set.
+func (s WarningSet) Has(code WarningCode) bool { return s != 0 && s&WarningSet(0).With(code) != 0 }
