@@ -9,14 +9,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
-	"ipoib-agent/internal/answers"
+	"ipoib-agent/internal/base/access"
+	"ipoib-agent/internal/base/answers"
 )
 
 // stuckAfter is how long a step may take before /healthz fails.
 const stuckAfter = 30 * time.Second
 
-// Handler serves /metrics, /status and /healthz. No request can change anything,
-// and a client that is slow to read delays no other.
+// Handler serves /metrics, /status and /healthz. A client on another host gets /status
+// only with a verified certificate. No request can change anything, and a client that
+// is slow to read delays no other.
 func (a *Agent) Handler() http.Handler { return a.HandlerFor(a.Metrics()) }
 
 // HandlerFor is Handler for a program that serves metrics of its own together
@@ -51,7 +53,7 @@ func (a *Agent) HandlerFor(metrics prometheus.Gatherer) http.Handler {
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintln(w, "ipoib-agent serves /metrics, /status and /healthz; a watcher also serves /fabric")
 	})
-	return mux
+	return access.Restrict(mux)
 }
 
 // writeMetrics leaves out a series that cannot be gathered, rather than hide all others.

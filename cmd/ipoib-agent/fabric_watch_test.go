@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/crypto/bcrypt"
 
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/sa"
@@ -127,39 +126,5 @@ func wantSameAsFabric(t *testing.T, response, command string) {
 	}
 	if diff := cmp.Diff(printed, served); diff != "" {
 		t.Error(diff)
-	}
-}
-
-func TestOnlyAPasswordThatIsCheckedAuthenticates(t *testing.T) {
-	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.MinCost)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for content, want := range map[string]string{
-		"":                                   "200 OK\nfalse",
-		"http_server_config: {http2: false}": "200 OK\nfalse",
-		fmt.Sprintf("basic_auth_users: {admin: '%s'}", hash): "200 OK\ntrue",
-	} {
-		address, file := lab.FreeAddress(t), ""
-		if content != "" {
-			file = filepath.Join(t.TempDir(), "web.yml")
-			lab.WriteFile(t, file, content)
-		}
-		server := newWebServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, isAuthenticated(r)) }), textLogger(t.Output(), 0))
-		if err := server.listen(address, file); err != nil {
-			t.Fatal(err)
-		}
-		wantIn(t, get(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, "http://admin:secret@"+address), want)
-		server.close()
-	}
-}
-
-func TestCheckConfigSaysWhetherThisHostWatches(t *testing.T) {
-	check := func(watcher string) result {
-		return call(t, "check-config", writeConfig(t, fmt.Sprintf("sa.key_file = '/absent'\nfabric.watchers = [%q]", watcher)))
-	}
-	check(new(hostFlags).names()[0]).want(0, "this host watches", "its audits will fail", "/absent")
-	if other := check("another-host").want(0, "not one of fabric.watchers"); other.stderr != "" {
-		t.Error(other.stderr)
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/access"
 	"ipoib-agent/internal/fabric/watch"
 	"ipoib-agent/internal/ib/query"
 )
@@ -113,7 +114,7 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig
 	s.followFabricFiles(cfg)
 	routes := http.NewServeMux()
 	routes.Handle("/", s.agent.HandlerFor(prometheus.Gatherers{s.agent.Metrics(), s.fabric.Metrics(), queue.metrics()}))
-	routes.Handle("GET /fabric", s.fabric.Handler(isAuthenticated))
+	routes.Handle("GET /fabric", s.fabric.Handler(access.IsTrusted))
 	s.web = newWebServer(routes, s.log)
 	s.status = statusServer{agent: s.agent, log: s.log}
 	defer func() { s.web.close() }()

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"ipoib-agent/agent"
-	"ipoib-agent/internal/answers"
+	"ipoib-agent/internal/base/answers"
 )
 
 // A statusServer writes the snapshot to whoever connects. It reads nothing, so
@@ -38,7 +38,8 @@ func (s *statusServer) listen(path string) {
 	if path == s.path && s.inPlace() {
 		return
 	}
-	if s.close(); path == "" {
+	s.close()
+	if path == "" {
 		return
 	}
 	listener, file, err := listenUnix(path)
@@ -47,7 +48,9 @@ func (s *statusServer) listen(path string) {
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s.path, s.file, s.stop = path, file, stop
+	s.path = path
+	s.file = file
+	s.stop = stop
 	s.serving.Go(func() { s.serve(ctx, netutil.LimitListener(listener, maxConnections)) })
 }
 
@@ -74,11 +77,14 @@ func listenUnix(path string) (net.Listener, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	file, err := os.Lstat(path)
-	if err = errors.Join(err, os.Chmod(path, 0o666)); err != nil {
+	if err == nil {
+		err = os.Chmod(path, 0o666)
+	}
+	if err != nil {
 		listener.Close()
 		return nil, nil, err
 	}
-	listener.SetUnlinkOnClose(false) // by then the path may be another daemon's
+	listener.SetUnlinkOnClose(false) // when the listener is closed, the path may be another daemon's
 	return listener, file, nil
 }
 
@@ -91,8 +97,9 @@ func (s *statusServer) serve(ctx context.Context, listener net.Listener) {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
-		} else if err != nil {
-			time.Sleep(time.Second) // out of descriptors, which may pass
+		}
+		if err != nil {
+			time.Sleep(time.Second) // the process has no free descriptor, which may pass
 			continue
 		}
 		s.serving.Go(func() { s.answer(ctx, conn) })
@@ -103,7 +110,8 @@ func (s *statusServer) answer(ctx context.Context, conn net.Conn) {
 	ctx, hangUp := context.WithTimeout(ctx, writeTimeout)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { conn.Close() })
-	if answer, err := s.answers.Make("status", func(w io.Writer) error { return s.agent.Snapshot().WriteJSON(w) }); err == nil {
+	answer, err := s.answers.Make("status", func(w io.Writer) error { return s.agent.Snapshot().WriteJSON(w) })
+	if err == nil {
 		answer.Send(conn, hangUp)
 	}
 }

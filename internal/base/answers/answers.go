@@ -1,5 +1,9 @@
 // Package answers sends large answers to many clients, some of which never
 // read, without letting those clients delay the others or use up memory.
+//
+// The options of promhttp cannot do that. With MaxRequestsInFlight, a few such clients
+// lock Prometheus out. With CoalesceGather, one of them keeps everyone's metrics stale.
+// With Timeout, each of them holds a copy of the answer.
 package answers
 
 import (
@@ -46,15 +50,17 @@ func (p *Pool) Make(kind string, write func(io.Writer) error) (Answer, error) {
 	return made.(Answer), err
 }
 
-func (p *Pool) admit(size int) (expired context.Context) {
+// admit counts an answer, and returns a context that ends when it is too old to keep.
+func (p *Pool) admit(size int) context.Context {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current == nil || p.current.size >= batchSize {
 		if p.previous != nil {
 			p.previous.expire()
 		}
-		p.previous, p.current = p.current, new(batch)
-		p.current.expired, p.current.expire = context.WithCancel(context.Background())
+		expired, expire := context.WithCancel(context.Background())
+		p.previous = p.current
+		p.current = &batch{expired: expired, expire: expire}
 	}
 	p.current.size += size
 	return p.current.expired

@@ -1,0 +1,98 @@
+// Package access decides what an HTTP client may see. Every host of a cluster listens
+// on the network, where anyone may ask, tenants too.
+package access
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+
+	"github.com/vishvananda/netlink"
+	"go.yaml.in/yaml/v2"
+)
+
+// Restrict gives a client on another host only /metrics and /healthz, unless that
+// client has authenticated.
+func Restrict(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		isPublic := r.URL.Path == "/metrics" || r.URL.Path == "/healthz"
+		if isPublic || isFromThisHost(r) || IsAuthenticated(r) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		http.Error(w, "ipoib-agent serves other hosts only /metrics and /healthz. For /status and /fabric, "+
+			"ask on this host, or set up a password or a client certificate in metrics.web_config_file",
+			http.StatusForbidden)
+	})
+}
+
+// IsTrusted reports whether a client may see what only the SA's key shows. It must
+// have authenticated, or be root on this host.
+func IsTrusted(r *http.Request) bool {
+	return IsAuthenticated(r) || isFromThisHost(r) && isRoot(r)
+}
+
+type webConfigKey struct{}
+
+// UnderWebConfig returns the base context for a server whose requests the Prometheus
+// exporter toolkit checks against a file. The path may be empty.
+func UnderWebConfig(path string) context.Context {
+	return context.WithValue(context.Background(), webConfigKey{}, path)
+}
+
+// IsAuthenticated reports whether the client has proved who it is. The toolkit has
+// already refused a wrong password, but only if its file names users. It reads that
+// file for each request, and so does this function.
+func IsAuthenticated(r *http.Request) bool {
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		return true
+	}
+	path, _ := r.Context().Value(webConfigKey{}).(string)
+	user, _, hasPassword := r.BasicAuth()
+	if path == "" || !hasPassword {
+		return false
+	}
+	var settings struct {
+		Users map[string]string `yaml:"basic_auth_users"`
+	}
+	content, err := os.ReadFile(path)
+	return err == nil && yaml.Unmarshal(content, &settings) == nil && settings.Users[user] != ""
+}
+
+// isFromThisHost is false for a request that a proxy has passed on, since the proxy
+// may serve anyone.
+func isFromThisHost(r *http.Request) bool {
+	for _, header := range []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "Via"} {
+		if r.Header.Get(header) != "" {
+			return false
+		}
+	}
+	switch server := r.Context().Value(http.LocalAddrContextKey).(type) {
+	case nil, *net.UnixAddr: // the request has not come over a network
+		return true
+	case *net.TCPAddr:
+		client, err := netip.ParseAddrPort(r.RemoteAddr)
+		return err == nil && (client.Addr().IsLoopback() || server.IP.Equal(client.Addr().AsSlice()))
+	}
+	return false
+}
+
+// isRoot asks the kernel who owns the client's end of a connection within this host.
+func isRoot(r *http.Request) bool {
+	server, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	address, err := netip.ParseAddrPort(r.RemoteAddr)
+	if !isTCP || err != nil {
+		return false
+	}
+	client := net.TCPAddrFromAddrPort(address)
+	socket, err := netlink.SocketGet(client, server)
+	if err != nil {
+		return false
+	}
+	// The kernel searches by ports alone, and gives user 0 for a socket that is closing.
+	isClient := socket.ID.Source.Equal(client.IP) && int(socket.ID.SourcePort) == client.Port &&
+		socket.ID.Destination.Equal(server.IP) && int(socket.ID.DestinationPort) == server.Port
+	return isClient && socket.State == netlink.TCP_ESTABLISHED && socket.UID == 0
+}
