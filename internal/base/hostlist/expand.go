@@ -1,14 +1,17 @@
 package hostlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/text"
 )
 
@@ -23,9 +26,10 @@ func Expand(list string) ([]string, error) {
 	for entry := range Entries(list) {
 		p, err := parsePattern(entry)
 		if err != nil {
-			return nil, fmt.Errorf("%.80q: %w", entry, err)
+			return nil, fmt.Errorf("%s: %w", secret.Quote(entry), err)
 		}
-		if total += p.count(); total > MaxNames {
+		total += p.count()
+		if total > MaxNames {
 			return nil, fmt.Errorf("the list has more than %s names, which is the limit", text.Thousands(MaxNames))
 		}
 		patterns = append(patterns, p)
@@ -34,23 +38,64 @@ func Expand(list string) ([]string, error) {
 		return nil, errors.New("the list names no host")
 	}
 
-	names, seen := make([]string, 0, total), make(map[string]bool, total)
+	names := make([]string, 0, total)
+	seen := make(map[string]bool, total)
 	for _, p := range patterns {
 		p.each("", func(name string) {
 			if !seen[name] {
-				names, seen[name] = append(names, name), true
+				seen[name] = true
+				names = append(names, name)
 			}
 		})
+	}
+	if err := checkDomains(names); err != nil {
+		return nil, err
 	}
 	return names, nil
 }
 
-// Entries yields the entries of a list as they are written, such as n[1,3].
+// checkDomains refuses two hosts that differ only in their domains. They have one Key,
+// so one of them would pass for the other.
+func checkDomains(names []string) error {
+	byKey := map[string]string{}
+	for _, name := range names {
+		name = strings.TrimSuffix(name, ".")
+		if !strings.Contains(name, ".") {
+			continue
+		}
+		key := Key(name)
+		other := cmp.Or(byKey[key], name)
+		shorter, longer := strings.ToLower(other)+".", strings.ToLower(name)+"."
+		if !strings.HasPrefix(longer, shorter) && !strings.HasPrefix(shorter, longer) {
+			return fmt.Errorf("%s and %s are one host to the fabric, because names count only up to the first dot; "+
+				"give them different short names in a node name map", other, name)
+		}
+		if len(name) >= len(other) {
+			byKey[key] = name
+		}
+	}
+	return nil
+}
+
+// Without its flag -h, sinfo prints a heading above each column.
+var (
+	hostHeadings  = []string{"NODELIST", "HOSTNAMES", "NODE_ADDR"}
+	otherHeadings = []string{"NODES", "PARTITION", "STATE", "AVAIL", "TIMELIMIT", "REASON", "JOBID"}
+)
+
+// Entries yields the entries of a list as they are written, such as n[1,3]. It leaves
+// out the heading that sinfo prints above a list of hosts.
 func Entries(list string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for rest := strings.TrimPrefix(list, "\ufeff"); rest != ""; {
+		rest := strings.TrimPrefix(list, "\ufeff")
+		for rest != "" {
 			var entry string
-			if entry, rest = cutEntry(rest); entry != "" && !yield(entry) {
+			entry, rest = cutEntry(rest)
+			isHeading := func(heading string) bool { return strings.EqualFold(heading, entry) }
+			if entry == "" || slices.ContainsFunc(hostHeadings, isHeading) {
+				continue
+			}
+			if !yield(entry) {
 				return
 			}
 		}
@@ -90,7 +135,7 @@ func (s span) format(n uint64) string { return fmt.Sprintf("%0*d", s.width, n) }
 
 func parsePattern(entry string) (pattern, error) {
 	var p pattern
-	var longest strings.Builder // of the names that p stands for
+	var longest strings.Builder // the longest name that p stands for
 	for opened := true; opened && longest.Len() <= maxName; {
 		var s segment
 		s.text, entry, opened = strings.Cut(entry, "[")
@@ -108,7 +153,8 @@ func parsePattern(entry string) (pattern, error) {
 				if err != nil {
 					return nil, err
 				}
-				if last := r.format(r.last); len(last) > len(widest) {
+				last := r.format(r.last)
+				if len(last) > len(widest) {
 					widest = last
 				}
 				s.spans = append(s.spans, r)
@@ -130,17 +176,22 @@ func parseSpan(part string) (span, error) {
 	last, errHigh := strconv.ParseUint(high, 10, 63)
 	switch {
 	case errLow != nil || errHigh != nil:
-		return span{}, fmt.Errorf("%.40q in brackets is not a number or a range such as 1-9", part)
+		return span{}, fmt.Errorf("%s in brackets is not a number or a range such as 1-9", secret.Quote(part))
 	case first > last:
-		return span{}, fmt.Errorf("the range %.40s runs backwards", part)
+		return span{}, fmt.Errorf("the range %.40s runs backwards", secret.Hide(part))
 	}
 	return span{first, last, len(low)}, nil
 }
 
 func checkName(name string) error {
-	switch _, notAnAddress := netip.ParseAddr(name); {
-	case notAnAddress == nil:
+	if _, err := netip.ParseAddr(name); err == nil {
 		return errors.New("this is an IP address, but the fabric knows hosts only by their names")
+	}
+	switch {
+	case slices.Contains(otherHeadings, name):
+		return errors.New("this is a heading of Slurm's; give only the names, as `sinfo -ho %N` prints them")
+	case secret.Is(name): // as a host that is absent, a key would be printed
+		return errors.New("this looks like a key or a GUID, and not like the name of a host")
 	case IsName(name):
 		return nil
 	case len(name) > maxName:

@@ -17,16 +17,18 @@ import (
 // name must satisfy IsName.
 func Fold(names []string) string { return strings.Join(fold(names), ",") }
 
-// Describe words the hosts of some ports for people, where "" is a port that
-// names no host. Unlike Fold it also writes n[1-9]-ib, which not every Slurm reads.
+// Describe lists the hosts of some ports for people. An empty name is a port that
+// names no host. Unlike Fold, it also writes n[1-9]-ib, which not every Slurm reads.
 func Describe(names []string) string {
-	stems, unnamed := map[string][]string{}, 0
+	stems := map[string][]string{} // by the suffix that follows the last digit
+	unnamed := 0
 	for _, name := range names {
 		if name == "" {
 			unnamed++
 		}
 		stem := cmp.Or(strings.TrimRightFunc(name, func(r rune) bool { return !unicode.IsDigit(r) }), name)
-		stems[name[len(stem):]] = append(stems[name[len(stem):]], stem)
+		suffix := name[len(stem):]
+		stems[suffix] = append(stems[suffix], stem)
 	}
 	var parts []string
 	for _, suffix := range slices.Sorted(maps.Keys(stems)) {
@@ -53,7 +55,8 @@ func fold(names []string) (parts []string) {
 	const maxDigits = 9
 	var hosts []numbered
 	for _, name := range names {
-		switch prefix := strings.TrimRight(name, "0123456789"); {
+		prefix := strings.TrimRight(name, "0123456789")
+		switch {
 		case name == "":
 		case prefix == "" || len(name)-len(prefix) > maxDigits:
 			hosts = append(hosts, numbered{prefix: name})
@@ -64,8 +67,10 @@ func fold(names []string) (parts []string) {
 	slices.SortFunc(hosts, func(a, b numbered) int {
 		return cmp.Or(cmp.Compare(a.prefix, b.prefix), len(a.digits)-len(b.digits), cmp.Compare(a.digits, b.digits))
 	})
-	for hosts = slices.Compact(hosts); len(hosts) > 0; {
-		first, n := hosts[0], 1
+	hosts = slices.Compact(hosts)
+	for len(hosts) > 0 {
+		first := hosts[0]
+		n := 1
 		for first.digits != "" && n < len(hosts) && hosts[n].prefix == first.prefix {
 			n++
 		}
@@ -84,15 +89,17 @@ func fold(names []string) (parts []string) {
 func ranges(hosts []numbered) string {
 	var parts []string
 	for len(hosts) > 0 {
-		first, n := hosts[0].digits, 1
-		start, _ := strconv.Atoi(first) // a few digits
+		first := hosts[0].digits
+		start, _ := strconv.Atoi(first) // it cannot fail, since fold allows only nine digits
+		n := 1
 		for n < len(hosts) && hosts[n].digits == fmt.Sprintf("%0*d", len(first), start+n) {
 			n++
 		}
 		if n > 1 {
 			first += "-" + hosts[n-1].digits
 		}
-		parts, hosts = append(parts, first), hosts[n:]
+		parts = append(parts, first)
+		hosts = hosts[n:]
 	}
 	return strings.Join(parts, ",")
 }

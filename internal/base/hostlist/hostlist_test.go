@@ -11,6 +11,9 @@ import (
 func TestExpand(t *testing.T) {
 	for list, want := range map[string]string{
 		"n[3,7-9],login":                "n3 n7 n8 n9 login",
+		"NODELIST\nn[1-2]\n":            "n1 n2",
+		"HOSTNAMES n1":                  "n1",
+		"n6,n6.hall1,n6.Hall1.org.":     "n6 n6.hall1 n6.Hall1.org.",
 		"n[9-11]":                       "n9 n10 n11",
 		"n[098-100]":                    "n098 n099 n100",
 		"n[08-9,1,01]":                  "n08 n09 n1 n01",
@@ -30,12 +33,15 @@ func TestExpand(t *testing.T) {
 
 func TestExpandNamesTheMistake(t *testing.T) {
 	for cause, lists := range map[string][]string{
-		"names no host":  {"", " ,\r\n", "\ufeff"},
+		"names no host":  {"", " ,\r\n", "\ufeff", "NODELIST\n"},
 		"not closed":     {"n[1-3", "n[1,m[2]", "n[[1]]"},
 		"has no [":       {"n1]", "n[1]]"},
 		"not a number":   {"n[]", "n[1,]", "n[a-c]", "n[1-]", "n[-1]", "n[+1]", "n[1-2-3]", "n[1 2]", "n[99999999999999999999]"},
 		"backwards":      {"n[9-1]"},
 		"letter":         {"n1;id", "$(id)", "n[1-2]`id`", "-n1", "n*", "n1\x1b[0]", "ñ1", "#n1"},
+		"first dot":      {"n6.hall1,n6.hall2", "n6 N6.hall[1-2]", "n6.a n6.a.x n6.a.y"},
+		"sinfo -ho":      {"NODELIST NODES PARTITION STATE\nn1 1 batch idle"},
+		"like a key":     {"0x5ec7e7", "sa_key 1", "00c0ffee5ec7e701", "n1 54321098765432101"},
 		"every node":     {"n1,ALL"},
 		"UTF-16":         {"\xff\xfen\x001\x00"},
 		"253 characters": {strings.Repeat("n", 254), strings.Repeat("[1]", 100_000)},

@@ -23,6 +23,8 @@ var (
 
 	// Elsewhere, a number is hidden if it is longer than a P_Key, a LID or a count.
 	longNumber = regexp.MustCompile(`(?i)0x[0-9a-f_]{5,}|\b\d{6,}\b|[0-9a-f]{12,}|\b[0-9a-f]{8,}\b`)
+
+	wholeKey = regexp.MustCompile(`(?i)^(?:` + keyName + `|0x[0-9a-f]+|[0-9a-f]{16}|\d{10,20})$`)
 )
 
 // Hide returns s without the numbers that could be keys. A GUID looks like a key,
@@ -31,6 +33,10 @@ func Hide(s string) string {
 	s = namedKey.ReplaceAllString(s, "${1}"+Hidden)
 	return longNumber.ReplaceAllLiteralString(s, Hidden)
 }
+
+// Is reports whether a whole word is the name of a key, or a number in the form of one.
+// It is false for all that a site would call a host, even c0ffee01.
+func Is(word string) bool { return wholeKey.MatchString(word) }
 
 // IsNamed reports whether s has the name of a key, such as sa_key.
 func IsNamed(s string) bool { return name.MatchString(s) }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/text"
 )
 
@@ -71,21 +72,22 @@ func (s *Scanner) splitAtLF(data []byte, atEOF bool) (int, []byte, error) {
 // Each calls f with every line, less its line feed, and stops at the first
 // error. It adds the file and the line to an error from f that has none.
 func (s *Scanner) Each(f func(line string) error) error {
-	// After a failed read the last line is a fragment: leave it unjudged.
+	// After a failed read, the last line may be only a part of one, so f does not get it.
 	for s.lines.Scan() && s.lines.Err() == nil {
 		s.line++
 		if err := f(s.lines.Text()); err != nil {
 			if _, ok := errors.AsType[Remark](err); ok {
 				return err
 			}
-			return fmt.Errorf("%s:%d: %w", s.name, s.line, err)
+			return fmt.Errorf("%s:%d: %w", s.name, s.line, secret.HideIn(err))
 		}
 	}
-	switch err := s.lines.Err(); {
+	err := s.lines.Err()
+	switch {
 	case errors.Is(err, bufio.ErrTooLong):
 		return s.Errorf(s.line+1, "the line is longer than the limit of %d MiB", maxLine>>20)
 	case err != nil:
-		return s.Errorf(0, "%v", err)
+		return Remark{File: s.name, Message: err.Error()}
 	}
 	return nil
 }
@@ -93,14 +95,16 @@ func (s *Scanner) Each(f func(line string) error) error {
 // Line returns the number of the current line, counting from 1.
 func (s *Scanner) Line() int { return s.line }
 
-// Errorf returns an error about a line.
+// Errorf returns an error about a line. Like those of Each, it shows no number that
+// could be a key.
 func (s *Scanner) Errorf(line int, format string, args ...any) error {
-	return Remark{s.name, line, fmt.Sprintf(format, args...)}
+	return Remark{s.name, line, secret.Hide(fmt.Sprintf(format, args...))}
 }
 
 // Warnf records a warning about a line.
 func (s *Scanner) Warnf(line int, format string, args ...any) {
-	switch n := len(s.warnings); {
+	n := len(s.warnings)
+	switch {
 	case n < maxWarnings:
 		s.warnings = append(s.warnings, Remark{s.name, line, fmt.Sprintf(format, args...)})
 	case n == maxWarnings:

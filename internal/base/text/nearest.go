@@ -8,13 +8,16 @@ func Nearest(word string, names []string) (best string) {
 	}
 	least := max(len(word)*2/3, 2) + 1
 	for _, name := range names {
-		if d := editDistance(word, name); d < least && d <= max(len(word), len(name))/2 {
-			best, least = name, d
+		distance := editDistance(word, name)
+		if distance < least && distance <= max(len(word), len(name))/2 {
+			best = name
+			least = distance
 		}
 	}
 	return best
 }
 
+// editDistance returns how many letters must be added, removed or changed to turn a into b.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
@@ -27,7 +30,9 @@ func editDistance(a, b string) int {
 			if a[i] != b[j] {
 				diagonal++
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			above := row[j+1]
+			row[j+1] = min(diagonal, row[j]+1, above+1)
+			diagonal = above
 		}
 	}
 	return row[len(b)]

@@ -29,20 +29,24 @@ func Clean(s string) string {
 // is never split, and neither is a `quoted command`, so that it can be pasted.
 func Wrap(s, first, rest string, width int) string {
 	var b strings.Builder
-	line, empty := first, true
+	line := first
+	empty := true
 	for _, word := range words(s) {
 		if !empty && utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > width {
 			b.WriteString(line + "\n")
-			line, empty = rest, true
+			line = rest
+			empty = true
 		}
 		if !empty {
 			line += " "
 		}
-		line, empty = line+word, false
+		line += word
+		empty = false
 	}
 	return b.String() + line + "\n"
 }
 
+// words splits s at white space, except between backquotes.
 func words(s string) (all []string) {
 	var word []string
 	quoted := false
@@ -52,7 +56,8 @@ func words(s string) (all []string) {
 			quoted = !quoted
 		}
 		if !quoted {
-			all, word = append(all, strings.Join(word, " ")), word[:0]
+			all = append(all, strings.Join(word, " "))
+			word = word[:0]
 		}
 	}
 	return append(all, word...) // a backquote that is never closed quotes nothing

@@ -52,7 +52,7 @@ func Parse(name string, r io.Reader) (Map, error) {
 			return err
 		}
 		if earlier, found := names[guid]; found && earlier != node {
-			return fmt.Errorf("%v already has the name %q, from line %d", guid, earlier, lines[guid])
+			return fmt.Errorf("this GUID already has the name %q, from line %d", earlier, lines[guid])
 		}
 		names[guid] = node
 		lines[guid] = scanner.Line()

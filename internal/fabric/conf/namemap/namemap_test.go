@@ -42,7 +42,7 @@ func TestAnErrorNamesTheLine(t *testing.T) {
 		"0002010300010202 \"n1\"":         "map:1: the line does not start with a GUID",
 		"0x1,n1":                          "map:1: the line does not start with a GUID",
 		"0x1 “n1”":                        "map:1: put the name in straight double quotes",
-		"0x1 n1\n\n0x01 n2":               `map:3: 0x0000000000000001 already has the name "n1", from line 1`,
+		"0x1 n1\n\n0x01 n2":               `map:3: this GUID already has the name "n1", from line 1`,
 		"0x1 " + strings.Repeat("n", 321): "map:1: the name has more than the limit of 320 characters",
 	} {
 		if _, err := Parse("map", strings.NewReader(content)); err == nil || !strings.HasPrefix(err.Error(), want) {

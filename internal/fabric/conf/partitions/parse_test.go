@@ -126,7 +126,7 @@ func TestErrors(t *testing.T) {
 		"a=:ALL;":                                     `conf:1: "" is not a P_Key`,
 		"a=1:all;":                                    `conf:1: "all" is not a member: write ALL in capitals`,
 		"a=1:MGID=ff12::1":                            `conf:1: "MGID" is not a member: write mgid in lower case`,
-		"a=1:0002c90300001234;":                       `conf:1: "0002c90300001234" is not a member: write a port GUID with 0x`,
+		"a=1:0002c90300001234;":                       `conf:1: "<hidden>" is not a member: write a port GUID with 0x`,
 		"a=1:0x0;":                                    `conf:1: "0x0" is not a member`,
 		"a=1:ALL\nb=2:ALL;":                           "end the rule of line 1 with a semicolon",
 		"a=1:;a=2:;a:ALL;":                            `conf:1: "a" could be 0x8001 or 0x8002`,

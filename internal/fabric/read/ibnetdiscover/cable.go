@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// ibnetdiscover writes every cable twice, once from each end. Pairing the ends
-// is what shows that a file has lost nothing.
+// ibnetdiscover writes every cable twice, once from each end. If each end has its
+// partner, the file has lost nothing.
 
 // A socket names a port.
 type socket struct {
@@ -83,12 +83,12 @@ func (p *parser) checkComplete() error {
 			*first = end
 		}
 	}
-	const unpaired = "this cable leads to port %d of node %v, which has no line of its own: %s"
+	const unpaired = "this cable leads to port %d of a node that has no line for that port: %s"
 	if loose.line != 0 {
-		return p.in.Errorf(int(loose.line), unpaired, loose.peer.number, loose.peer.guid, cause)
+		return p.in.Errorf(int(loose.line), unpaired, loose.peer.number, cause)
 	}
 	if toSwitch.line != 0 {
-		p.in.Warnf(int(toSwitch.line), unpaired+" Hosts may be missing too", toSwitch.peer.number, toSwitch.peer.guid, cause)
+		p.in.Warnf(int(toSwitch.line), unpaired+" Hosts may be missing too", toSwitch.peer.number, cause)
 		p.fabric.Gaps = []subnet.Gap{{Kind: subnet.Incomplete}}
 	}
 

@@ -1,4 +1,5 @@
-// Package ibnetdiscover fills a snapshot from the output of that program.
+// Package ibnetdiscover fills a snapshot from the output of that program, or from
+// the file in the same form that ibdiagnet writes.
 package ibnetdiscover
 
 import (
@@ -6,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
+	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -17,7 +20,7 @@ import (
 const (
 	limitMiB   = 256
 	limitNodes = 500_000
-	limitPorts = 2_000_000 // cabled ones, of switches too
+	limitPorts = 2_000_000 // counts the cabled ports of all nodes
 )
 
 // Parse reads the output of ibnetdiscover. Errors and warnings call it name.
@@ -39,7 +42,7 @@ func Parse(name string, r io.Reader) (*subnet.Snapshot, []source.Remark, error) 
 			"give the output of ibnetdiscover, run without --list or --diff")
 	}
 	if err := p.checkComplete(); err != nil {
-		return nil, nil, err
+		return nil, nil, cmp.Or(p.stray, err)
 	}
 	return p.fabric, p.in.Warnings(), nil
 }
@@ -48,16 +51,20 @@ type parser struct {
 	in     *source.Scanner
 	fabric *subnet.Snapshot
 
-	started bool // past whatever stands above ibnetdiscover's own output
+	started bool // the first line of ibnetdiscover's own output has been read
 	listing bool // the output is that of --ports
 	chassis bool // the output is grouped, and has a chassis
+
+	// stray is the error for the first foreign line after the start. It counts only if
+	// more of the fabric follows, or if a part of the fabric is missing.
+	stray error
 
 	// These come from the lines above a record.
 	deviceID   uint16
 	switchPort sa.GUID
 
 	node  *node // the record being read
-	ports int   // cabled ones so far
+	ports int   // how many cabled ports have been read
 
 	nodes  map[nodeID]*node
 	byGUID map[sa.GUID]*guidOwner
@@ -78,7 +85,8 @@ type portSet [4]uint64
 
 // add reports whether the port was not yet in the set.
 func (s *portSet) add(number uint8) bool {
-	word, bit := &s[number/64], uint64(1)<<(number%64)
+	word := &s[number/64]
+	bit := uint64(1) << (number % 64)
 	isNew := *word&bit == 0
 	*word |= bit
 	return isNew
@@ -86,49 +94,65 @@ func (s *portSet) add(number uint8) bool {
 
 func (p *parser) line(line string) error {
 	line = strings.TrimSpace(line)
-	if line == "" {
+	switch {
+	case line == "":
 		return nil
-	}
-	if line[0] == '#' {
+	case line[0] == '#':
 		if guid, ok := parseOrigin(line); ok {
-			p.fabric.From.GUID, p.started = guid, true
+			p.fabric.From.GUID = guid
+			p.started = true
 		}
 		return nil
 	}
+	known, err := p.fabricLine(line)
+	if known {
+		return cmp.Or(p.stray, err)
+	}
+	return p.other(line)
+}
+
+// fabricLine reads a line that describes a part of the fabric, and reports whether it is one.
+func (p *parser) fabricLine(line string) (bool, error) {
 	if r, ok := parseRow(line); ok && (p.listing || len(p.nodes) == 0) {
-		p.started, p.listing = true, true
-		return p.row(r)
+		p.started = true
+		p.listing = true
+		return true, p.row(r)
 	}
 	if p.listing {
-		return p.other(line)
+		return false, nil
 	}
 	if line[0] == '[' && p.started {
 		return p.port(line)
 	}
 	if n, ok := parseNodeLine(line); ok {
 		p.started = true
-		return p.open(n)
+		return true, p.open(n)
 	}
 	if p.attribute(line) {
-		p.started, p.node = true, nil
-		return nil
+		p.started = true
+		p.node = nil
+		return true, nil
 	}
-	if p.heading(line) {
-		return nil
-	}
-	return p.other(line)
+	return p.heading(line), nil
 }
 
-// other takes a line that describes no part of the fabric.
+// other takes a line that describes no part of the fabric. Such lines may stand above
+// and below the output, as a shell's prompt does.
 func (p *parser) other(line string) error {
 	switch {
 	case isComplaint(line):
 		p.in.Warnf(p.in.Line(), "ibnetdiscover reported an error, so it may have missed part of the fabric")
-	case p.started:
-		return fmt.Errorf("not a line that ibnetdiscover writes: %.40q", line)
+	case !p.started:
+	case brokenLine.MatchString(line):
+		return cmp.Or(p.stray, fmt.Errorf("cannot read the port line %s", secret.Quote(line)))
+	case p.stray == nil:
+		p.stray = p.in.Errorf(p.in.Line(), "not a line that ibnetdiscover writes: %s", secret.Quote(line))
 	}
 	return nil
 }
+
+// brokenLine matches the start of a line about a port, which no prompt has.
+var brokenLine = regexp.MustCompile(`(?i)^(\[\d+\]\s*([("\[]|$)|(SW|CA|RT)\s+\d)`)
 
 // attribute reads one of the key=value lines that come before a record.
 func (p *parser) attribute(line string) bool {
@@ -141,7 +165,8 @@ func (p *parser) attribute(line string) bool {
 	case "switchguid":
 		// "0xNODE(PORT)": port 0 may have a GUID of its own.
 		c := cursor{rest: value}
-		if c.guid(); c.take("(") {
+		c.guid()
+		if c.take("(") {
 			p.switchPort = c.guid()
 		}
 	case "vendid", "sysimgguid", "caguid", "rtguid", "hcaguids", "switchguids":
@@ -169,8 +194,8 @@ func isComplaint(line string) bool {
 
 func (p *parser) open(l nodeLine) error {
 	if first := p.nodes[l.id]; first != nil {
-		return fmt.Errorf("node %v is also described on line %d: does the file hold two runs of ibnetdiscover?",
-			l.id.guid, first.line)
+		return fmt.Errorf("this node is also described on line %d: does the file hold two runs of ibnetdiscover?",
+			first.line)
 	}
 	if len(p.nodes) == limitNodes {
 		return source.TooMany("nodes", limitNodes)
@@ -182,11 +207,13 @@ func (p *parser) open(l nodeLine) error {
 		p.addDevice(plug{node: n}, cmp.Or(p.switchPort, l.id.guid))
 	case l.id.kind == kindRouter:
 		n.device = subnet.Router
-	case subnet.IsAggregationNode(p.deviceID, l.description, p.deviceID == 0): // some forms give only the description
+	case subnet.IsAggregationNode(p.deviceID, l.description, p.deviceID == 0): // some forms have no device ID
 		n.device = subnet.AggregationNode
 	}
 	p.nodes[l.id] = n
-	p.node, p.deviceID, p.switchPort = n, 0, 0
+	p.node = n
+	p.deviceID = 0
+	p.switchPort = 0
 	return nil
 }
 
@@ -194,26 +221,28 @@ func (p *parser) addDevice(at plug, guid sa.GUID) {
 	p.fabric.Devices = append(p.fabric.Devices, subnet.Device{End: at.end(), Kind: at.node.device, GUID: guid})
 }
 
-func (p *parser) port(line string) error {
-	l, ok := parsePortLine(line)
+func (p *parser) port(line string) (bool, error) {
+	l, ok := parsePortLine(line, p.node != nil && p.node.id.kind == kindSwitch)
 	switch {
 	case !ok:
-		return fmt.Errorf("cannot read the port line %.60q", line)
+		return false, nil
 	case p.node == nil:
-		return errors.New("a port line with no Switch, Ca or Rt line above it")
+		return true, errors.New("a port line with no Switch, Ca or Rt line above it")
 	}
-	return p.addPort(p.node, l)
+	return true, p.addPort(p.node, l)
 }
 
 func (p *parser) addPort(n *node, l portLine) error {
 	if !n.cabled.add(l.number) {
 		return fmt.Errorf("port %d of %q is listed twice", l.number, n.description)
 	}
-	if p.ports++; p.ports > limitPorts {
+	p.ports++
+	if p.ports > limitPorts {
 		return source.TooMany("ports", limitPorts)
 	}
 	end := plug{node: n, number: l.number, link: p.link(l.link), line: int32(p.in.Line())}
-	switch first := p.byGUID[l.guid]; {
+	first := p.byGUID[l.guid]
+	switch {
 	case first == nil:
 		if n.device == "" {
 			end.port = &subnet.Port{End: end.end(), GUID: l.guid, Link: *end.link, Peer: l.peerEnd()}
@@ -225,7 +254,7 @@ func (p *parser) addPort(n *node, l portLine) error {
 			p.byGUID[l.guid] = &guidOwner{plug: end, planes: 1}
 		}
 	case !first.addPlane(end):
-		return fmt.Errorf("the port on line %d has the GUID %v too", first.line, l.guid)
+		return fmt.Errorf("the port on line %d has the same GUID", first.line)
 	}
 	return p.connect(end, socket{l.peer.guid, l.peer.kind, l.peerNumber})
 }

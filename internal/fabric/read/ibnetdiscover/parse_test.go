@@ -162,6 +162,10 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"no blank lines":   strings.ReplaceAll(clean, "\n\n", "\n"),
 		"no last newline":  strings.TrimSpace(clean),
 		"lower case":       strings.ToLower(clean),
+		"prompt below":     clean + "[root@head ~]# ",
+		"more below":       clean + "root@head:~# exit\n[1]+  Done  sleep 1\nScript done.\n",
+		"ibdiagnet":        regexp.MustCompile(`(?m)^\[(\d+)\]\t`).ReplaceAllString(clean, "[$1]($1)\t"),
+		"labels of ports":  regexp.MustCompile(`(?m)^\[(\d+)\]\t`).ReplaceAllString(clean, "[$1](1/$1/2)\t"),
 		"prompt and title": "Switch list, March\n[root@head ~]# ibnetdiscover -g -f\n" + clean,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -233,15 +237,15 @@ func TestErrors(t *testing.T) {
 		{"", "topo: no Switch or Ca record"},
 		{"Ca\t : 0x00000000000000a0 ports 1 devid 0x0 vendid 0x0 \"host\"\n", "topo: no Switch or Ca record"},
 		{strings.ReplaceAll(grouped, "\n", "\r"), "topo: its lines end in a carriage return alone"},
-		{pair + pair, "topo:6: node 0x0000000000000010 is also described on line 1"},
-		{pair + "--More--\n", `topo:6: not a line that ibnetdiscover writes: "--More--"`},
+		{pair + pair, "topo:6: this node is also described on line 1"},
+		{edit("\nCa", "--More--\nCa"), `topo:3: not a line that ibnetdiscover writes: "--More--"`},
 		{pair + "[1](a2) \"S-10\"[4]\n", `topo:6: port 1 of "host" is listed twice`},
-		{pair + "[2](a1) \"S-10\"[4]\n", "topo:6: the port on line 5 has the GUID 0x00000000000000a1 too"},
+		{pair + "[2](a1) \"S-10\"[4]\n", "topo:6: the port on line 5 has the same GUID"},
 		{pair + "Ca 1 \"H-b0\" # \"lone\"\n", `topo:6: "lone" has no cable`},
 		{edit("[3] ", "[300] "), "topo:2: cannot read the port line"},
 		{edit(`"H-a0"[1]`, `"H-a0"[2]`), "topo:5: this cable leads to the port on line 2, whose cable leads elsewhere"},
 		{edit("Ca 1 \"H-a0\" # \"host\"", "caguid=0xa0"), "topo:5: a port line with no Switch, Ca or Rt line above it"},
-		{pair[:strings.Index(pair, "Ca")], "topo:2: this cable leads to port 1 of node 0x00000000000000a0, which has no line"},
+		{pair[:strings.Index(pair, "Ca")], "topo:2: this cable leads to port 1 of a node that has no line"},
 	} {
 		if _, err := parse(tt.topo); err == nil || !strings.HasPrefix(err.Error(), tt.want) {
 			t.Errorf("got %v, want %s", err, tt.want)
@@ -263,7 +267,7 @@ func TestDamageNeverGivesASmallerFabric(t *testing.T) {
 	whole := regexp.MustCompile(`(?m)^Chassis.*`).ReplaceAllString(grouped, "") + router
 	var damaged []string
 	for i := range whole {
-		damaged = append(damaged, whole[:i], whole[i:])
+		damaged = append(damaged, whole[:i], whole[i:], whole[:i]+"\n[root@head ~]# ")
 	}
 	lines := strings.Split(whole, "\n")
 	for i := range lines {

@@ -25,7 +25,8 @@ type guidOwner struct {
 func (o *guidOwner) addPlane(other plug) bool {
 	// An ibnetdiscover that is older than XDR still gets the width right.
 	isPlane := func(end plug) bool {
-		return end.link.Speed == rate.XDR || o.node == other.node && strings.HasPrefix(strings.ToLower(end.link.Name), "1x")
+		hasOneLane := strings.HasPrefix(strings.ToLower(end.link.Name), "1x")
+		return end.link.Speed == rate.XDR || o.node == other.node && hasOneLane
 	}
 	if !isPlane(o.plug) || !isPlane(other) {
 		return false

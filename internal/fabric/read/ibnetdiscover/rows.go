@@ -17,14 +17,16 @@ type row struct {
 
 func parseRow(line string) (r row, ok bool) {
 	c := cursor{rest: line}
-	if r.id, r.number = c.rowPort(); c.failed {
+	r.id, r.number = c.rowPort()
+	if c.failed {
 		return row{}, false
 	}
 	if r.id.kind != kindSwitch { // all ports of a switch share its GUID
 		r.guid = r.id.guid
 	}
 	r.link = c.word() + c.word()
-	if r.cabled = c.take("-"); !r.cabled {
+	r.cabled = c.take("-")
+	if !r.cabled {
 		return r, c.take("'") && strings.HasSuffix(c.rest, "'")
 	}
 	r.peer, r.peerNumber = c.rowPort()
@@ -55,7 +57,7 @@ func (c *cursor) rowPort() (id nodeID, number uint8) {
 	return id, number
 }
 
-// word takes all up to the next blank.
+// word consumes the text up to the next space or tab.
 func (c *cursor) word() string {
 	s := strings.TrimSpace(c.rest)
 	end := strings.IndexAny(s, " \t")

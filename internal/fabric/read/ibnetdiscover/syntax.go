@@ -40,8 +40,8 @@ func parseNodeLine(line string) (nodeLine, bool) {
 	return nodeLine{c.nodeID(), description(comment)}, c.done()
 }
 
-// description takes all between the outermost quotes, as ibnetdiscover escapes
-// nothing. Its oldest versions wrote no quotes.
+// description returns the text between the outermost quotes, because ibnetdiscover
+// escapes nothing. Its oldest versions wrote no quotes.
 func description(comment string) string {
 	first, last := strings.IndexByte(comment, '"'), strings.LastIndexByte(comment, '"')
 	if first < last {
@@ -70,13 +70,13 @@ func (l portLine) peerEnd() subnet.End {
 	return subnet.End{Node: source.Name(l.peerDescription), NodeGUID: l.peer.guid, Number: int(l.peerNumber)}
 }
 
-func parsePortLine(line string) (portLine, bool) {
+func parsePortLine(line string, ofSwitch bool) (portLine, bool) {
 	head, comment, _ := strings.Cut(line, "#")
 	c := cursor{rest: head}
 	p := portLine{link: linkWord(comment)}
-	p.number, p.guid = c.port()
+	p.number, p.guid = c.port(ofSwitch)
 	p.peer = c.nodeID()
-	p.peerNumber, _ = c.port()
+	p.peerNumber, _ = c.port(p.peer.kind == kindSwitch)
 	return p, c.done()
 }
 
@@ -104,7 +104,7 @@ func parseOrigin(line string) (sa.GUID, bool) {
 }
 
 // A cursor consumes a line from the left, whatever its spacing and letter case.
-// Its first failure sticks, so that a caller checks once, with done.
+// It remembers a failure, so that a caller needs to check only once, with done.
 type cursor struct {
 	rest   string
 	failed bool
@@ -163,17 +163,23 @@ func (c *cursor) nodeID() nodeID {
 	return id
 }
 
-// port reads "[1]", then the label of a chassis socket and a GUID, if present.
-func (c *cursor) port() (number uint8, guid sa.GUID) {
+// port reads "[1]", and then the label of a chassis socket and a GUID, if they are there.
+// The port of a switch has no GUID. In its place, ibdiagnet writes the port's label.
+func (c *cursor) port(ofSwitch bool) (number uint8, guid sa.GUID) {
 	c.expect("[")
 	number = uint8(c.number(10, 8))
 	c.expect("]")
 	if c.take("[ext") {
 		_, c.rest, _ = strings.Cut(c.rest, "]")
 	}
-	if c.take("(") {
-		guid = c.guid()
-		c.expect(")")
+	if !c.take("(") {
+		return number, 0
 	}
+	if ofSwitch {
+		_, c.rest, _ = strings.Cut(c.rest, ")")
+		return number, 0
+	}
+	guid = c.guid()
+	c.expect(")")
 	return number, guid
 }
