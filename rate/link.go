@@ -1,6 +1,7 @@
 package rate
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -24,7 +25,8 @@ const (
 	XDR
 )
 
-// lanes holds each speed's Gb/s as named, and as left after line coding.
+// lanes has the Gb/s of one lane at each speed: the nominal figure, and what line
+// coding leaves of it.
 var lanes = [...]struct {
 	name             string
 	nominal, payload float64
@@ -66,7 +68,7 @@ func (l Link) Rate() Rate {
 	return r
 }
 
-// PayloadGbps returns what the link carries once line coding is paid for.
+// PayloadGbps returns what the link carries after line coding has taken its share.
 func (l Link) PayloadGbps() float64 {
 	if !l.Speed.known() {
 		return 0
@@ -92,7 +94,8 @@ func (r Rate) Links() []Link {
 	var links []Link
 	for _, width := range widths {
 		for speed := SDR; speed <= XDR; speed++ {
-			if l := (Link{width, speed}); r.Known() && l.Rate() == r {
+			l := Link{width, speed}
+			if r.Known() && l.Rate() == r {
 				links = append(links, l)
 			}
 		}
@@ -113,17 +116,26 @@ func ParseLink(s string) (Link, error) {
 	case "NDR200":
 		return Link{2, NDR}, nil
 	}
-	if m := linkSyntax.FindStringSubmatch(name); m != nil && name != "" && (m[1] == "" || m[3] == "") {
-		l := Link{Width: 4, Speed: SDR}
-		if width := m[1] + m[3]; width != "" {
-			l.Width, _ = strconv.Atoi(width) // the pattern admits only digits
-		}
-		for m[2] != "" && l.Speed.known() && l.Speed.String() != m[2] {
-			l.Speed++
-		}
-		if l.Speed.known() && slices.Contains(widths, l.Width) {
-			return l, nil
-		}
+	if link, ok := matchLink(name); ok {
+		return link, nil
 	}
 	return Link{}, fmt.Errorf("%q is not a link such as 4xQDR or EDR", s)
+}
+
+func matchLink(name string) (Link, bool) {
+	m := linkSyntax.FindStringSubmatch(name)
+	if m == nil || name == "" {
+		return Link{}, false
+	}
+	widthBefore, speedName, widthAfter := m[1], cmp.Or(m[2], "SDR"), m[3]
+	if widthBefore != "" && widthAfter != "" {
+		return Link{}, false
+	}
+	width, _ := strconv.Atoi(cmp.Or(widthBefore, widthAfter, "4")) // the pattern admits only digits
+	for speed := SDR; speed <= XDR; speed++ {
+		if speed.String() == speedName {
+			return Link{width, speed}, slices.Contains(widths, width)
+		}
+	}
+	return Link{}, false
 }

@@ -14,7 +14,8 @@ type NoSuchRateError struct{ Gbps float64 }
 func (e *NoSuchRateError) Error() string {
 	var below, above float64
 	for _, r := range ranked {
-		switch g := r.Gbps(); {
+		g := r.Gbps()
+		switch {
 		case g < e.Gbps:
 			below = max(below, g)
 		case above == 0 || g < above:
@@ -34,7 +35,8 @@ func (e *NoSuchRateError) Error() string {
 	return msg
 }
 
-var gbpsSyntax = regexp.MustCompile(`(?i)^(-?\d+(?:\.\d+)?) ?(?:G(?:b|bit|bits)?(?: ?/ ?s(?:ec)?|ps)?)? ?(?:\((.*)\))?$`)
+var gbpsSyntax = regexp.MustCompile(
+	`(?i)^(-?\d+(?:\.\d+)?) ?(?:G(?:b|bit|bits)?(?: ?/ ?s(?:ec)?|ps)?)? ?(?:\((.*)\))?$`)
 
 // Parse reads a rate as people write it: "40", "2.5", "100G", "40 Gb/s", a
 // link as ParseLink takes it, or both, as in sysfs: "56 Gb/sec (4X FDR)".

@@ -18,8 +18,8 @@ const maxRedirects = 2
 // A Call says where a request goes and how long to keep trying.
 type Call struct {
 	To      Address
-	Timeout time.Duration // for each attempt
-	Retries int           // further attempts after silence, never after an answer
+	Timeout time.Duration // how long to wait for each attempt
+	Retries int           // how many more attempts follow silence; none follows an answer
 
 	// Key makes the request a trusted one. The SA drops a wrong key in silence.
 	// A call with a key follows no redirect, which could lead to anyone.
@@ -28,6 +28,15 @@ type Call struct {
 	// Once Until is closed nothing more is sent, and the call fails with
 	// context.Canceled. But an answer that is on its way is still waited for.
 	Until <-chan struct{}
+
+	// Pace, if it is not nil, holds back each attempt. That wait is not part of Timeout.
+	Pace Pacer
+}
+
+// A Pacer limits how often requests are sent.
+type Pacer interface {
+	// Wait returns when the next request may be sent, or with the context's error.
+	Wait(ctx context.Context) error
 }
 
 // A Client asks the SA on behalf of one port. It is safe for concurrent use.
@@ -86,7 +95,8 @@ func (r *Member) answers(request Member, mask Mask) error {
 
 // ask repeats a request after silence, and follows redirects.
 func (c *Client) ask(ctx context.Context, call Call, request Message) (reply, error) {
-	for redirects := 0; ; {
+	redirects := 0
+	for {
 		answer, err := c.window.exchange(ctx, call, request)
 		switch {
 		case errors.Is(err, ErrTimeout) && call.Retries > 0:

@@ -37,15 +37,16 @@ var dropNames = [...]string{"foreign", "short", "late", "duplicate"}
 
 func (d Drop) String() string { return dropNames[d] }
 
-// The bounds span a healthy SA, which takes 100 µs, and one in a heavy sweep.
+// latencyBounds are in seconds. They reach from a healthy SA, which answers in 100 µs,
+// to one that is in a heavy sweep.
 var latencyBounds = [...]float64{0.0005, 0.002, 0.01, 0.05, 0.25, 1}
 
 // Counts is what a Meter has seen. Every attempt counts as a request.
 type Counts struct {
-	Outstanding int                      // on the wire now
-	Queued      int                      // waiting for room in the window now
-	Gets, Sets  [len(resultNames)]uint64 // by Result; a GetTable counts as a Get
-	Dropped     [len(dropNames)]uint64   // by Drop
+	Outstanding int                      // the requests that are on the wire now
+	Queued      int                      // the requests that now wait for their turn
+	Gets, Sets  [len(resultNames)]uint64 // indexed by Result; a GetTable counts as a Get
+	Dropped     [len(dropNames)]uint64   // indexed by Drop
 
 	latencies [len(latencyBounds) + 1]uint64
 	seconds   float64

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/rate"
 )
 
-// The bytes of each record that are read or written.
+// These say how many bytes of each record are read or written.
 const (
 	memberSize   = 49
 	portInfoSize = 41
@@ -122,12 +122,12 @@ func DecodeMember(d []byte) Member {
 
 // portInfoRequest asks for the PortInfoRecord (15.2.5.3) of the port at a LID.
 func portInfoRequest(lid uint16) Message {
-	m := Message{Method: MethodGet, Attribute: AttrPortInfo, Mask: 1} // EndportLID alone
+	m := Message{Method: MethodGet, Attribute: AttrPortInfo, Mask: 1} // only the LID must match
 	binary.BigEndian.PutUint16(m.Data[:], lid)
 	return m
 }
 
-// neighborMTU reads the field of a PortInfoRecord that OpenSM holds joins to.
+// neighborMTU reads the field of a PortInfoRecord that OpenSM compares with a group's MTU at a join.
 func (d *Data) neighborMTU() MTU { return MTU(portinfo.Decode(d[4:]).MTU) }
 
 // redirect reads d as a ClassPortInfo (13.4.8.1) and returns where to ask

@@ -79,7 +79,8 @@ type table struct {
 
 // add takes the next segment, and reports whether the table is now whole.
 func (t *table) add(segment []byte) (whole bool, err error) {
-	if whole, err = t.Add(segment); err != nil {
+	whole, err = t.Add(segment)
+	if err != nil {
 		return false, fmt.Errorf("%w: %w", ErrBadTable, err)
 	}
 	if !rmpp.Continues(segment) {

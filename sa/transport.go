@@ -33,7 +33,7 @@ type Address struct {
 	QP        uint32
 	QKey      uint32
 	PKeyIndex uint16 // the slot of the default P_Key in the sending port's table
-	Prefix    uint64 // the subnet's, for ports that must address the SA by GID
+	Prefix    uint64 // the subnet's prefix, for ports that must address the SA by GID
 }
 
 // Where the SA listens unless it redirects: the general services interface at

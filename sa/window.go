@@ -21,22 +21,23 @@ type window struct {
 	transport Transport
 	meter     *Meter
 	slots     chan struct{}
-	stopped   chan struct{} // closed when receive returns
+	stopped   chan struct{} // is closed when receive returns
 
 	mu      sync.Mutex
 	lastID  uint32
 	pending map[uint32]*attempt
-	recent  [64]ending // by ID, to tell a late answer from a repeated one
+	recent  [64]ending // how the last attempts ended, to tell a late answer from a repeated one
 	failure error
 }
 
+// An attempt is one request that is on the wire.
 type attempt struct {
 	method    Method
 	attribute Attribute
 	sent      time.Time
 	timer     *time.Timer
 
-	done   chan struct{} // closed once the two below are set
+	done   chan struct{} // is closed when answer and err have been set
 	answer reply
 	err    error
 }
@@ -44,12 +45,13 @@ type attempt struct {
 // A reply is the SA's whole answer to one request.
 type reply struct {
 	Message
-	table table // of a GetTable
+	table table // is filled only for a GetTable
 }
 
+// An ending remembers an attempt that is over.
 type ending struct {
 	id   uint32
-	next Drop // what a further answer would be
+	next Drop // why a further answer to it would be dropped
 }
 
 func openWindow(t Transport, size int, meter *Meter) *window {
@@ -76,6 +78,12 @@ func (w *window) close() error {
 func (w *window) exchange(ctx context.Context, call Call, request Message) (reply, error) {
 	if err := w.acquire(ctx, call.Until); err != nil {
 		return reply{}, err
+	}
+	if call.Pace != nil {
+		if err := call.Pace.Wait(ctx); err != nil {
+			<-w.slots
+			return reply{}, err
+		}
 	}
 	a := &attempt{method: request.Method, attribute: request.Attribute, sent: time.Now(), done: make(chan struct{})}
 
@@ -106,6 +114,7 @@ func (w *window) exchange(ctx context.Context, call Call, request Message) (repl
 	}
 }
 
+// acquire waits for a free slot.
 func (w *window) acquire(ctx context.Context, until <-chan struct{}) error {
 	select {
 	case <-ctx.Done():
@@ -165,7 +174,8 @@ func (w *window) match(b []byte) {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	a, last := w.pending[id], w.recent[id%uint32(len(w.recent))]
+	a := w.pending[id]
+	last := w.recent[id%uint32(len(w.recent))]
 	switch {
 	case a != nil && a.accepts(&m):
 		if a.take(&m, b) {
@@ -195,7 +205,8 @@ func (a *attempt) take(m *Message, b []byte) bool {
 		return true
 	}
 	if m.Status != 0 {
-		if len(a.answer.table.Data) > 0 { // "no records" would now be a shorter table
+		// After some records have come, "no records" must not pass for an empty table.
+		if len(a.answer.table.Data) > 0 {
 			a.err = fmt.Errorf("%w: the SA broke it off: %s", ErrBadTable, m.Status.Error())
 		}
 		return true
@@ -230,7 +241,7 @@ func (w *window) failAll(err error) {
 	}
 }
 
-// end is called with mu held, once for each attempt.
+// end finishes an attempt, and frees its slot. The caller holds mu.
 func (w *window) end(id uint32, a *attempt, next Drop) {
 	a.timer.Stop()
 	delete(w.pending, id)
@@ -244,7 +255,8 @@ func (w *window) end(id uint32, a *attempt, next Drop) {
 }
 
 func (a *attempt) result() Result {
-	switch status := a.answer.Status; {
+	status := a.answer.Status
+	switch {
 	case errors.Is(a.err, ErrTimeout):
 		return ResultTimeout
 	case a.err != nil, status&0xff != 0: // busy, redirected or not understood

@@ -45,13 +45,13 @@ type registration struct {
 	qp                  uint32
 	class, classVersion uint8
 	_                   [26]byte
-	rmppVersion         uint8 // 1 has the kernel acknowledge and join the segments of a table
+	rmppVersion         uint8 // with 1, the kernel acknowledges and joins the segments of a table
 	_                   [3]byte
 }
 
-// registerAgent2 is _IOWR(0x1b, 4, struct ib_user_mad_reg_req2). PowerPC
-// and MIPS number the two directions 2 and 4 from bit 29, and the others 1 and
-// 2 from bit 30, which for both directions at once comes to the same.
+// registerAgent2 is _IOWR(0x1b, 4, struct ib_user_mad_reg_req2). PowerPC and MIPS
+// encode "read" and "write" differently from other processors. But for an ioctl that
+// does both, the bits are the same on all of them.
 const registerAgent2 = 0xc0000000 | unsafe.Sizeof(registration{})<<16 | 0x1b<<8 | 4
 
 // A Transport is an open umad device. It implements sa.Transport.
@@ -141,7 +141,8 @@ func (t *Transport) Receive(mad *sa.MAD) (int, error) {
 	if err != nil || n < headerSize {
 		return 0, err
 	}
-	switch answer := b[headerSize:n]; {
+	answer := b[headerSize:n]
+	switch {
 	case binary.NativeEndian.Uint32(b[offStatus:]) != 0:
 		return copy(mad[:], answer), sa.ErrUndelivered
 	case len(answer) > len(mad) && rmpp.Active(answer):

@@ -39,7 +39,7 @@ type Asker struct {
 	trusting atomic.Bool
 
 	mtuAsked atomic.Bool
-	mtuHeard chan struct{} // closed once the two below are set
+	mtuHeard chan struct{} // is closed when mtu and mtuErr have been set
 	mtu      sa.MTU
 	mtuErr   error
 }
@@ -51,12 +51,15 @@ func NewAsker(client *sa.Client, port *mcast.Port, d Dialect) *Asker {
 	return a
 }
 
-// FirstMembership is Membership, and finds the method for the rest of the pass.
-// A probe tries only once.
-func (a *Asker) FirstMembership(ctx context.Context, call sa.Call, group, port sa.GID, probe bool) (record sa.Member, err error) {
+// FirstMembership asks as Membership does, and also finds out which method the SA answers.
+// The rest of the pass uses that method. If probe is true, it sends only one request.
+func (a *Asker) FirstMembership(
+	ctx context.Context, call sa.Call, group, port sa.GID, probe bool,
+) (record sa.Member, err error) {
 	tries := a.dialect.tries(call.Retries, probe)
 	call.Retries = 0
-	for _, a.method = range tries {
+	for _, method := range tries {
+		a.method = method
 		record, err = a.Membership(ctx, call, group, port)
 		if ctx.Err() != nil || errors.Is(err, sa.ErrTransport) {
 			return record, err
@@ -90,13 +93,16 @@ func (a *Asker) Group(ctx context.Context, call sa.Call, mgid sa.GID) (sa.Member
 	}
 	group, err := a.find(ctx, call, sa.MethodGetTable, wanted, sa.MaskMGID)
 	if errors.Is(err, sa.StatusNoRecords) {
-		// Here a group without members has no record, except in the list of all groups.
+		// With a trusting SA, a group without members has no record, except in the list of all groups.
 		return a.find(ctx, call, sa.MethodGetTable, wanted, 0)
 	}
 	return group, err
 }
 
-func (a *Asker) find(ctx context.Context, call sa.Call, method sa.Method, wanted sa.Member, mask sa.Mask) (sa.Member, error) {
+// find returns the record of the wanted group, by a Get or out of a table.
+func (a *Asker) find(
+	ctx context.Context, call sa.Call, method sa.Method, wanted sa.Member, mask sa.Mask,
+) (sa.Member, error) {
 	if method == sa.MethodGet {
 		return a.Client.Get(ctx, call, wanted, mask)
 	}
@@ -110,14 +116,16 @@ func (a *Asker) find(ctx context.Context, call sa.Call, method sa.Method, wanted
 	return sa.Member{}, err
 }
 
-// PortMTU returns 0 if the SA does not tell. The answer only explains a refusal,
+// PortMTU returns a port's MTU, or 0 if the SA does not tell.
+// The answer only explains a refusal,
 // so it is worth one short try in a pass. A trusting SA always says 2048 bytes.
 func (a *Asker) PortMTU(ctx context.Context, call sa.Call, port *mcast.Port) sa.MTU {
 	if a.trusting.Load() || !a.dialect.givesPortMTU() {
 		return 0
 	}
 	if !a.mtuAsked.Swap(true) {
-		call.Timeout, call.Retries = call.Timeout/2, 0
+		call.Timeout /= 2
+		call.Retries = 0
 		a.mtu, a.mtuErr = a.Client.PortMTU(ctx, call, port.LID)
 		close(a.mtuHeard)
 	}

@@ -3,9 +3,6 @@ package query
 import (
 	"context"
 	"errors"
-	"time"
-
-	limit "golang.org/x/time/rate"
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/ib/record"
@@ -20,16 +17,16 @@ const (
 )
 
 // A Conn reads the whole fabric from one port, at a pace, and with the SA's key if
-// there is one. It sends no Set. Joined and PathBetween are safe for concurrent use.
+// there is one. It sends no Set. Joined and FindPath are safe for concurrent use.
 type Conn struct {
 	From    *Origin
 	Workers int    // how many questions may be open at once
 	KeyFile string // empty if there is no key
 
-	// What Probe found.
+	// Probe sets these three.
 	Keyed      bool // the SA accepts the key
-	KeyIgnored bool // it answers only without the key
-	NeedsKey   bool // it gives tables only with the key
+	KeyIgnored bool // the SA answers only without the key
+	NeedsKey   bool // the SA gives tables only with the key
 
 	asker    *Asker
 	call     sa.Call
@@ -41,7 +38,12 @@ type Conn struct {
 func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 	c = &Conn{
 		From: from, Workers: cfg.MaxOutstanding, KeyFile: cfg.SAKeyFile,
-		call: sa.Call{To: Address(&from.Port, from.PKeys), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
+		call: sa.Call{
+			To:      Address(&from.Port, from.PKeys),
+			Timeout: cfg.SATimeout,
+			Retries: cfg.SARetries,
+			Pace:    newPacer(cfg.Fabric.Pace),
+		},
 	}
 	if c.KeyFile != "" {
 		if c.key, err = ReadKey(c.KeyFile); err != nil {
@@ -52,25 +54,13 @@ func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 	if err != nil {
 		return nil, err
 	}
-	burst := max(cfg.Fabric.Pace/250, 1)
-	transport = paced{transport, limit.NewLimiter(limit.Limit(cfg.Fabric.Pace-burst), burst)}
-	c.asker = NewAsker(sa.NewClient(transport, cfg.MaxOutstanding, new(sa.Meter)), &from.Port, DialectOf(from.Port.PortID))
+	client := sa.NewClient(transport, cfg.MaxOutstanding, new(sa.Meter))
+	c.asker = NewAsker(client, &from.Port, DialectOf(from.Port.PortID))
 	return c, nil
 }
 
 // Close closes the way to the SA.
 func (c *Conn) Close() { c.asker.Client.Close() }
-
-// paced holds all requests, repeated ones too, to the limit.
-type paced struct {
-	sa.Transport
-	limiter *limit.Limiter
-}
-
-func (p paced) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) error {
-	time.Sleep(p.limiter.Reserve().Delay())
-	return p.Transport.Send(to, mad, timeout)
-}
 
 // Probe must come first. It asks one small question in each way, to learn which
 // get answered, and returns an error if none does.
@@ -84,11 +74,13 @@ func (c *Conn) Probe(ctx context.Context) error {
 		return err
 	}
 	if c.key != 0 {
-		// The SM logs each request with a wrong key.
-		c.Keyed = smallTable(sa.Call{To: c.call.To, Timeout: c.call.Timeout, Retries: min(c.call.Retries, 1), Key: c.key}) == nil
+		keyed := c.call
+		keyed.Key = c.key
+		keyed.Retries = min(keyed.Retries, 1) // the SM logs each request with a wrong key
+		c.Keyed = smallTable(keyed) == nil
 	}
 	if c.key != 0 && !c.Keyed {
-		// A wrong key is silence, and so is an SA that has just stopped.
+		// The SA is silent if the key is wrong, but also if it has just stopped.
 		if _, err := c.asker.Membership(ctx, c.call, own.MGID, own.PortGID); Unanswered(err) {
 			return err
 		}
@@ -100,7 +92,8 @@ func (c *Conn) Probe(ctx context.Context) error {
 		}
 	}
 	if c.Keyed && c.noTables != nil {
-		c.NeedsKey, c.noTables = true, nil
+		c.NeedsKey = true
+		c.noTables = nil
 	}
 	return nil
 }
@@ -122,7 +115,9 @@ func Read[T any](ctx context.Context, c *Conn, table record.Table[T]) ([]T, erro
 	if c.noTables != nil {
 		return nil, c.noTables
 	}
-	call := sa.Call{To: c.call.To, Timeout: tableTimeouts * c.call.Timeout, Retries: min(c.call.Retries, tableRetries)}
+	call := c.call
+	call.Timeout *= tableTimeouts
+	call.Retries = min(call.Retries, tableRetries)
 	if c.NeedsKey || c.Keyed && table.WantsKey {
 		call.Key = c.key
 	}

@@ -22,16 +22,18 @@ func other(m sa.Method) sa.Method {
 //   - NVIDIA's SM under enhanced trust drops GetTable and PortInfoRecord, but passes that Get.
 //   - opafm trusts every request, so a group has one record for each member.
 type Dialect struct {
-	usual     sa.Method
-	proven    bool // the usual method has been answered
-	otherWins int  // passes in a row in which only the other method was
-	silences  int  // passes in a row in which neither was
+	usual  sa.Method // the method that is tried first
+	proven bool      // the SA has answered the usual method
 
-	trusting         bool
-	portInfoSilences int // in a row
+	otherWins int // how many passes in a row the SA answered only the other method
+	silences  int // how many passes in a row it answered neither method
+
+	trusting         bool // the SA trusts every request
+	portInfoSilences int  // how many requests in a row for a PortInfoRecord had no answer
 }
 
-// DialectOf is a first guess. It spares an mlx4 hypervisor's log, and is corrected if wrong.
+// DialectOf returns a first guess for a port, which the answers correct. It keeps dropped
+// requests out of the log of a hypervisor with mlx4.
 func DialectOf(port mcast.PortID) Dialect {
 	if strings.HasPrefix(port.Device, "mlx4") {
 		return Dialect{usual: sa.MethodGetTable}
@@ -39,21 +41,28 @@ func DialectOf(port mcast.PortID) Dialect {
 	return Dialect{usual: sa.MethodGet}
 }
 
-// InDoubt keeps only the usual method, as a guess.
+// InDoubt forgets what was learned, and keeps only the usual method as a guess.
 func (d Dialect) InDoubt() Dialect { return Dialect{usual: d.usual} }
 
 // tries returns the method of each attempt at a pass's first question. Silence may
 // mean a missing SA, or the wrong method, so the two take turns until one is proven.
 func (d Dialect) tries(retries int, probe bool) []sa.Method {
-	const otherEvery = 16 // probes, since another kind of SM may take over
 	if probe {
-		if d.proven && d.silences%otherEvery == 0 || !d.proven && d.silences%2 == 0 {
+		// Even a proven method is doubted now and then, since another kind of SM may take over.
+		otherEvery := 2
+		if d.proven {
+			otherEvery = 16
+		}
+		if d.silences%otherEvery == 0 {
 			return []sa.Method{other(d.usual)}
 		}
 		return []sa.Method{d.usual}
 	}
+	if !d.proven {
+		retries = max(retries, 1) // each method gets a try
+	}
 	tries := []sa.Method{d.usual}
-	for n := 1; n <= retries || n == 1 && !d.proven; n++ {
+	for n := 1; n <= retries; n++ {
 		if !d.proven && n%2 == 1 {
 			tries = append(tries, other(d.usual))
 		} else {
@@ -66,14 +75,17 @@ func (d Dialect) tries(retries int, probe bool) []sa.Method {
 // answered notes the method by which a pass's first question got through. One lost
 // packet must not change the usual method, so that takes two passes.
 func (d Dialect) answered(m sa.Method) Dialect {
-	d.silences, d.proven = 0, m == d.usual
+	d.silences = 0
+	d.proven = m == d.usual
 	if d.proven {
 		d.otherWins = 0
 		return d
 	}
 	d.otherWins++
 	if d.otherWins == 2 {
-		d.usual, d.proven, d.otherWins = m, true, 0
+		d.usual = m
+		d.proven = true
+		d.otherWins = 0
 	}
 	return d
 }

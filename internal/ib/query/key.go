@@ -19,13 +19,15 @@ func ReadKey(path string) (uint64, error) {
 		return 0, fmt.Errorf("sa.key_file: %w", err)
 	}
 	defer f.Close()
-	switch info, err := f.Stat(); {
+	info, err := f.Stat()
+	switch {
 	case err != nil:
 		return 0, fmt.Errorf("sa.key_file: %w", err)
 	case !info.Mode().IsRegular() || info.Size() > longest:
 		return 0, fmt.Errorf("sa.key_file: %s is not a small plain file", path)
 	case info.Mode().Perm()&0o077 != 0:
-		return 0, fmt.Errorf("sa.key_file: others can read or change %s, so it is not used; run `chmod 600 %[1]s`", path)
+		return 0, fmt.Errorf("sa.key_file: others can read or change %s, so it is not used; "+
+			"run `chmod 600 %[1]s`", path)
 	}
 	content, err := io.ReadAll(source.Text(f, 1))
 	if err != nil {
@@ -36,7 +38,8 @@ func ReadKey(path string) (uint64, error) {
 	digits, isHex := strings.CutPrefix(strings.TrimSpace(word), "0x")
 	key, err := strconv.ParseUint(digits, 16, 64)
 	if !isHex || err != nil || key == 0 {
-		return 0, fmt.Errorf("sa.key_file: %s must hold only the sa_key of opensm.conf: 0x and up to 16 hexadecimal digits, not all 0", path)
+		return 0, fmt.Errorf("sa.key_file: %s must hold only the sa_key of opensm.conf: "+
+			"0x and up to 16 hexadecimal digits, not all 0", path)
 	}
 	return key, nil
 }

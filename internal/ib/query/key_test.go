@@ -3,15 +3,9 @@ package query
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
-
-	"ipoib-agent/config"
-	"ipoib-agent/internal/sim/memsa"
-	"ipoib-agent/mcast"
-	"ipoib-agent/sa"
 )
 
 func TestReadKey(t *testing.T) {
@@ -51,46 +45,4 @@ func TestReadKey(t *testing.T) {
 	if _, err := ReadKey(fifo); err == nil {
 		t.Error("a FIFO gave a key")
 	}
-}
-
-// The simulator's ports have no M_Key, so this puts keys in the answers.
-func TestNoDecoderSeesTheKeysOfATrustedAnswer(t *testing.T) {
-	f := memsa.New()
-	f.StartSM(1)
-	h := f.AddHost()
-	h.AddPort(edr)
-	from, err := Choose(h, config.Default(), mcast.PortID{}, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	from.host = keyed{from.host, nil}
-	c, err := Dial(from, config.Default())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer c.Close()
-	for _, q := range []sa.Query{PortTable, ManagerTable} {
-		found, err := Table(t.Context(), c, q, func(b []byte) bool { return strings.Contains(string(b), secret) })
-		if err != nil || len(found) == 0 || slices.Contains(found, true) {
-			t.Errorf("table %#x: %v, %v", q.Attribute, found, err)
-		}
-	}
-}
-
-const secret = "8 secret"
-
-type keyed struct {
-	Host
-	sa.Transport
-}
-
-func (k keyed) Dial(id mcast.PortID) (_ sa.Transport, err error) {
-	k.Transport, err = k.Host.Dial(id)
-	return k, err
-}
-
-func (k keyed) Receive(mad *sa.MAD) (int, error) {
-	n, err := k.Transport.Receive(mad)
-	copy(mad[56+map[byte]int{0x12: 4, 0x18: 12}[mad[17]]:], secret)
-	return n, err
 }

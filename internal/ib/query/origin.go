@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,13 +26,14 @@ type Origin struct {
 	Port       mcast.Port
 	PKeys      []sa.PKey        // its whole table
 	Others     []mcast.Port     // the host's other ports that could ask
-	Interfaces []host.Interface // of the whole host
+	Interfaces []host.Interface // those of all of the host's ports
 
 	host Host
 }
 
-// Choose returns the first Active port that Fits want.
-// If pkey is not 0 the port must be in that partition, best as a full member.
+// Choose returns the port to ask from. It is Active, and Fits want. A host may be on
+// several subnets, so the port that carries IPoIB comes first. If pkey is not 0, the
+// port must be in that partition.
 func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origin, error) {
 	watches := cfg.Watches
 	if want.Device != "" {
@@ -47,39 +47,106 @@ func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origi
 	if err != nil {
 		return nil, err
 	}
-	var best *Origin
+	rankByIPoIB(ports, &inventory, pkey)
+
+	var limited *Origin
 	for i, port := range ports {
+		if limited != nil && !isAsGood(&port, &limited.Port, &inventory, pkey) {
+			continue
+		}
 		detail := h.Inspect(port.PortID, everyPKey())
-		if detail.Unreadable != "" { // part of the table would hide partitions
+		if detail.Unreadable != "" { // a part of the table would hide partitions
 			return nil, fmt.Errorf("%v: %s", port.PortID, detail.Unreadable)
 		}
-		v := &Origin{port, detail.PKeys, slices.Concat(ports[:i], ports[i+1:]), inventory.Interfaces, h}
-		if pkey == 0 || slices.Contains(v.PKeys, pkey.Full()) {
-			return v, nil
+		origin := &Origin{
+			Port:       port,
+			PKeys:      detail.PKeys,
+			Others:     slices.Concat(ports[:i], ports[i+1:]),
+			Interfaces: inventory.Interfaces,
+			host:       h,
 		}
-		if best == nil && slices.Contains(v.PKeys, pkey.Base()) {
-			best = v
+		if pkey == 0 || slices.Contains(origin.PKeys, pkey.Full()) {
+			return origin, nil
+		}
+		if limited == nil && slices.Contains(origin.PKeys, pkey.Base()) {
+			limited = origin
 		}
 	}
-	if best == nil {
+	if limited == nil {
 		return nil, NotInPartition(ports[0].PortID, pkey)
 	}
-	return best, nil
+	return limited, nil
+}
+
+// rankByIPoIB puts the ports that IPoIB uses most first. Virtual functions stay last,
+// because the SA shows them less.
+func rankByIPoIB(ports []mcast.Port, inventory *host.Inventory, pkey sa.PKey) {
+	rank := map[mcast.PortID]int{}
+	for _, port := range ports {
+		rank[port.PortID] = ipoibUse(&port, inventory, pkey)
+		if port.Virtual {
+			rank[port.PortID] -= mostUse + 1
+		}
+	}
+	slices.SortStableFunc(ports, func(a, b mcast.Port) int { return rank[b.PortID] - rank[a.PortID] })
+}
+
+// These add up to how much an interface is used. Each outweighs all that follow it.
+const (
+	useHasAddress  = 8
+	useInPartition = 4 // it is up in the partition that is asked about
+	useHasCarrier  = 2
+	useIsUp        = 1
+	mostUse        = useHasAddress + useInPartition + useHasCarrier + useIsUp
+)
+
+// ipoibUse returns how much the most used interface of a port is used.
+func ipoibUse(port *mcast.Port, inventory *host.Inventory, pkey sa.PKey) int {
+	most := 0
+	for _, i := range inventory.Interfaces {
+		if !i.On(port) {
+			continue
+		}
+		use := 0
+		if addresses, _ := inventory.Network.AddressesOf(i.Name); len(addresses) > 0 {
+			use += useHasAddress
+		}
+		if i.Up && i.PKey == pkey.Full() && i.PKey != sa.DefaultPKey {
+			use += useInPartition
+		}
+		if i.Up && !i.NoCarrier {
+			use += useHasCarrier
+		}
+		if i.Up {
+			use += useIsUp
+		}
+		most = max(most, use)
+	}
+	return most
+}
+
+// isAsGood reports whether a later port may ask in place of a limited member, if it is a
+// full one and so sees more. It may if IPoIB uses it as much, or if both seem to be on one subnet.
+func isAsGood(port, limited *mcast.Port, inventory *host.Inventory, pkey sa.PKey) bool {
+	sameManager := port.SMLID == limited.SMLID && port.GID.Prefix() == limited.GID.Prefix()
+	return sameManager || ipoibUse(port, inventory, pkey) >= ipoibUse(limited, inventory, pkey)
 }
 
 // Fits reports whether a port is one that was asked for. A zero field of want fits any.
 func Fits(id, want mcast.PortID) bool {
-	return strings.EqualFold(cmp.Or(want.Device, id.Device), id.Device) && cmp.Or(want.Number, id.Number) == id.Number
+	deviceFits := want.Device == "" || strings.EqualFold(want.Device, id.Device)
+	return deviceFits && (want.Number == 0 || want.Number == id.Number)
 }
 
 // NotInPartition is the error for a port that is asked about another's partition.
 func NotInPartition(port mcast.PortID, pkey sa.PKey) error {
-	return fmt.Errorf("%v is not in partition %v, and the SA shows a port only its own partitions; run this on a full member of %[2]v", port, pkey)
+	return fmt.Errorf("%v is not in partition %v, and the SA shows a port only its own partitions; "+
+		"run this on a full member of %[2]v", port, pkey)
 }
 
-// usablePorts returns the ports that can reach an SA, with virtual functions last.
+// usablePorts returns the ports that can reach an SA, in the order of their names.
 func usablePorts(h Host, inventory host.Inventory, cfg *config.Config, want mcast.PortID) ([]mcast.Port, error) {
-	var physical, virtual []mcast.Port
+	var ports []mcast.Port
 	var unusable []string
 	for _, id := range inventory.Ports {
 		if !Fits(id, want) {
@@ -90,17 +157,14 @@ func usablePorts(h Host, inventory host.Inventory, cfg *config.Config, want mcas
 		}
 		port := h.Port(id)
 		port.Virtual = inventory.Virtual[id.Device]
-		switch why := whyUnusable(&port); {
-		case why != "":
+		if why := whyUnusable(&port); why != "" {
 			unusable = append(unusable, fmt.Sprintf("%v %s", id, why))
-		case port.Virtual:
-			virtual = append(virtual, port)
-		default:
-			physical = append(physical, port)
+			continue
 		}
+		ports = append(ports, port)
 	}
 	const shown = 5
-	switch ports := append(physical, virtual...); {
+	switch {
 	case len(ports) > 0:
 		return ports, nil
 	case len(unusable) > 0:

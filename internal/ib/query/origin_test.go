@@ -2,6 +2,7 @@ package query
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"ipoib-agent/config"
@@ -96,4 +97,41 @@ func TestChoose(t *testing.T) {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
+}
+
+// addressed gives one interface an address.
+type addressed struct {
+	Host
+	name string
+}
+
+func (h addressed) Scan(watches func(string) bool) host.Inventory {
+	inventory := h.Host.Scan(watches)
+	inventory.Network.Links = map[string]host.Link{h.name: {Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}}}
+	return inventory
+}
+
+func TestThePortThatCarriesIPoIBAsks(t *testing.T) {
+	machine, ports := newHost(edr, edr, edr)
+	wantDevice := func(h Host, pkey sa.PKey, want string) {
+		t.Helper()
+		if got, err := Choose(h, config.Default(), mcast.PortID{}, pkey); err != nil || got.Port.Device != want {
+			t.Errorf("got %+v, %v; want %s", got, err, want)
+		}
+	}
+	wantDevice(machine, 0, "mlx5_0")
+	ports[1].AddInterface("ib1", sa.DefaultPKey)
+	ports[2].AddInterface("ib2", sa.DefaultPKey)
+	wantDevice(machine, 0, "mlx5_1")
+	wantDevice(addressed{machine, "ib2"}, sa.DefaultPKey, "mlx5_2")
+
+	// A full member sees more, but is of no use if it is on another subnet.
+	ports[2].SetPKeys(sa.DefaultPKey.Base())
+	wantDevice(addressed{machine, "ib2"}, sa.DefaultPKey, "mlx5_1")
+	elsewhere := alteredHost{machine, func(p *mcast.Port) {
+		if p.Device != "mlx5_2" {
+			p.SMLID = 77
+		}
+	}}
+	wantDevice(addressed{elsewhere, "ib2"}, sa.DefaultPKey, "mlx5_2")
 }

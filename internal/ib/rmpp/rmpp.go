@@ -1,7 +1,7 @@
 // Package rmpp splits and joins the SA's answers that need several datagrams,
 // in the format of the reliable multi-packet protocol (IBA volume 1, 13.6).
 //
-// Acknowledging and repeating segments is the kernel's work, and is not here.
+// Acknowledging and repeating segments is the kernel's work.
 package rmpp
 
 import (
@@ -19,7 +19,7 @@ const (
 	HeaderSize  = 56 // the common, the RMPP and the SA header
 	segmentSize = 256
 	segmentData = segmentSize - HeaderSize
-	saHeader    = 20 // counts as payload, in every segment
+	saHeader    = 20 // the SA header counts as payload in every segment
 )
 
 // The fields of the RMPP header.
@@ -29,7 +29,8 @@ const (
 	offFlags   = 26
 	offStatus  = 27
 	offNumber  = 28
-	offPayload = 32 // a length: the first segment gives that of the whole payload, or 0, and the last gives its own
+	// The first segment gives the length of the whole payload here, or 0. The last gives its own length.
+	offPayload = 32
 
 	version  = 1
 	typeData = 1
@@ -65,7 +66,8 @@ type Splitter struct {
 // A length that its header announces is passed on, so that a Joiner can check it.
 func Split(answer []byte) Splitter {
 	data := answer[HeaderSize:]
-	return Splitter{header: answer[:HeaderSize], data: data, total: uint32(max(1, (len(data)+segmentData-1)/segmentData))}
+	segments := max(1, (len(data)+segmentData-1)/segmentData)
+	return Splitter{header: answer[:HeaderSize], data: data, total: uint32(segments)}
 }
 
 // Next writes the next segment, if there is one.
@@ -79,17 +81,23 @@ func (s *Splitter) Next(segment *[segmentSize]byte) bool {
 	n := copy(segment[HeaderSize:], s.data)
 	s.data = s.data[n:]
 
-	flags, payload := byte(flagActive), uint32(0)
+	segment[offVersion] = version
+	segment[offType] = typeData
+	segment[offFlags] = flagActive
+	segment[offStatus] = 0
+	var payload uint32
 	if s.sent == 1 {
-		flags, payload = flags|flagFirst, binary.BigEndian.Uint32(s.header[offPayload:])
+		segment[offFlags] |= flagFirst
+		payload = binary.BigEndian.Uint32(s.header[offPayload:])
 	}
-	segment[offVersion], segment[offType], segment[offFlags], segment[offStatus] = version, typeData, flags, 0
 	if s.sent == s.total {
 		segment[offFlags] |= flagLast
 		if payload == 0 {
 			payload = uint32(saHeader + n)
 		}
-		s.header, s.data = nil, nil // let go of a large answer
+		// The memory of a large answer can now be freed.
+		s.header = nil
+		s.data = nil
 	}
 	binary.BigEndian.PutUint32(segment[offNumber:], s.sent)
 	binary.BigEndian.PutUint32(segment[offPayload:], payload)
@@ -131,17 +139,20 @@ func (j *Joiner) Add(segment []byte) (last bool, err error) {
 	j.segments++
 
 	size := uint64(segmentData)
-	if last = segment[offFlags]&flagLast != 0; last {
+	last = segment[offFlags]&flagLast != 0
+	if last {
 		if payload < saHeader || payload > saHeader+segmentData {
 			return false, errCut
 		}
 		size = payload - saHeader
 	}
 	data := segment[HeaderSize:]
-	switch total := uint64(len(j.Data)) + size; {
+	total := uint64(len(j.Data)) + size
+	asAnnounced := j.announced == 0 || j.announced == total+uint64(j.segments)*saHeader
+	switch {
 	case total > MaxSize:
 		return false, ErrTooLarge
-	case uint64(len(data)) < size, last && j.announced != 0 && j.announced != total+uint64(j.segments)*saHeader:
+	case uint64(len(data)) < size, last && !asAnnounced:
 		return false, errCut
 	}
 	j.Data = append(j.Data, data[:size]...)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
@@ -134,11 +134,12 @@ func askPaths(t *testing.T, clients map[string]client) {
 	clients["nobody"] = client{gid: sa.NewGID(0xfe80<<48, 0xdead)}
 	for _, row := range paths {
 		c, from, to := clients[row.asker], clients[row.from], clients[row.to]
-		record, err := c.Record(t.Context(), c.call, query.PathTable(from.gid, to.gid, row.pkey))
+		table := record.Paths(record.Path{From: from.gid, To: to.gid, PKey: row.pkey})
+		answer, err := c.Record(t.Context(), c.call, table.Query)
 		got := fmt.Sprint(err)
 		if err == nil {
-			p := query.DecodePath(record)
-			if got = fmt.Sprint(p.Rate, ", ", p.MTU); p.FromLID != from.lid || p.ToLID != to.lid || p.To != to.gid.GUID() || p.PKey.Base() == 0 || row.pkey != 0 && p.PKey != row.pkey {
+			p := table.Decode(answer)
+			if got = fmt.Sprint(p.Rate, ", ", p.MTU); p.FromLID != from.lid || p.ToLID != to.lid || p.To != to.gid || p.From != from.gid || p.PKey.Base() == 0 || row.pkey != 0 && p.PKey != row.pkey {
 				t.Errorf("%+v: got the path %+v", row, p)
 			}
 		}
@@ -160,7 +161,7 @@ func askRoutes(t *testing.T, clients map[string]client) {
 	firstBlock := sa.Query{Attribute: 0x15, Stride: 72, Mask: 1 << 1}
 	for _, h := range hosts {
 		lid, routed := clients[h.Name].lid, false
-		for _, link := range table("fast", query.LinkTable) {
+		for _, link := range table("fast", record.Links.Query) {
 			for _, block := range table("fast", firstBlock) {
 				routed = routed || binary.BigEndian.Uint16(link[4:]) == lid && [2]byte(block) == [2]byte(link) && block[8+lid] == link[2]
 			}

@@ -1,22 +1,22 @@
 package memsa
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/sa"
 )
 
 // path answers a Get of the PathRecord between two ports. The caller holds mu.
 func (f *Fabric) path(asker *Port, request sa.Message) (sa.Data, sa.Status) {
-	to, from := f.portOf(sa.GID(request.Data[8:24])), f.portOf(sa.GID(request.Data[24:40]))
+	wanted := wantedPath(request)
+	to, from := f.portOf(wanted.To), f.portOf(wanted.From)
 	if to == nil || from == nil || !asker.sees(to) || !asker.sees(from) {
 		return sa.Data{}, sa.StatusNoRecords
 	}
 	pkeys := from.pkeys
-	if wanted := sa.PKey(binary.BigEndian.Uint16(request.Data[50:])); wanted != 0 {
-		pkeys = []sa.PKey{wanted}
+	if wanted.PKey != 0 {
+		pkeys = []sa.PKey{wanted.PKey}
 	}
 	n := slices.IndexFunc(pkeys, func(pkey sa.PKey) bool { return from.talksIn(pkey, to) })
 	if n < 0 {
@@ -25,38 +25,39 @@ func (f *Fabric) path(asker *Port, request sa.Message) (sa.Data, sa.Status) {
 	return pathRecord(from, to, pkeys[n]), 0
 }
 
-func pathRecord(from, to *Port, pkey sa.PKey) (d sa.Data) {
-	gid, slowest := sa.NewGID(subnetPrefix, to.GUID()), from.link.Rate()
+func wantedPath(request sa.Message) record.Path {
+	return record.Paths(record.Path{}).Decode(request.Data[:])
+}
+
+func pathRecord(from, to *Port, pkey sa.PKey) sa.Data {
+	slowest := from.link.Rate()
 	if to.link.Rate().Below(slowest) {
 		slowest = to.link.Rate()
 	}
-	copy(d[8:], gid[:])
-	binary.BigEndian.PutUint16(d[40:], to.lid)
-	binary.BigEndian.PutUint16(d[42:], from.lid)
-	binary.BigEndian.PutUint16(d[50:], uint16(pkey))
-	d[54], d[55] = byte(min(from.mtu, to.mtu)), byte(slowest)
-	return d
+	return record.Path{
+		From: sa.NewGID(subnetPrefix, from.GUID()), FromLID: from.lid,
+		To: sa.NewGID(subnetPrefix, to.GUID()), ToLID: to.lid,
+		PKey: pkey, MTU: min(from.mtu, to.mtu), Rate: slowest,
+	}.Encode()
 }
 
 // routes returns one block of each switch's forwarding table. The model has no
 // cables between switches, so each routes only to its own hosts. The caller holds mu.
 func (f *Fabric) routes(asker *Port, block uint16) (records []sa.Data) {
-	const perBlock, noRoute = 64, 0xff
 	if !slices.Contains(asker.pkeys, sa.DefaultPKey) {
 		return nil
 	}
-	for i, p := range f.ports {
-		leaf, number := cabledTo(i)
-		if number == 1 {
-			var d sa.Data
-			binary.BigEndian.PutUint16(d[0:], leaf)
-			binary.BigEndian.PutUint16(d[2:], block)
-			copy(d[8:], bytes.Repeat([]byte{noRoute}, perBlock))
-			records = append(records, d)
+	for ports := range slices.Chunk(f.ports, perSwitch) {
+		routes := record.RouteBlock{LID: cabledTo(len(records) * perSwitch).LID, Block: block}
+		for i := range routes.Exits {
+			routes.Exits[i] = record.NoRoute
 		}
-		if p.active() && p.lid/perBlock == block {
-			records[len(records)-1][8+p.lid%perBlock] = number
+		for i, p := range ports {
+			if p.active() && p.lid/record.LIDsPerBlock == block {
+				routes.Exits[p.lid%record.LIDsPerBlock] = cabledTo(i).Number
+			}
 		}
+		records = append(records, routes.Encode())
 	}
 	return records
 }
