@@ -33,7 +33,8 @@ func TestFabricAgreesWithOpenSMAndWithPlan(t *testing.T) {
 			}
 			for _, from := range c.ports[:3] {
 				if from.number == 1 { // ibsim lets a client be only a first port
-					c.checkView(from, seen)
+					c.checkView(viewer{from, false}, seen)
+					c.checkView(viewer{from, true}, seen)
 					c.checkSources(from)
 				}
 			}
@@ -170,33 +171,43 @@ func (p *clusterPartition) connects(a, b *clusterPort) bool {
 	return hasA && hasB && (fullA || fullB || a == b)
 }
 
-// hostIsIn reports whether another port of the same adapter is seen in the group.
-func (c *cluster) hostIsIn(p *clusterPartition, from, port *clusterPort) bool {
+// A viewer is the port that asks, with or without the SA's key.
+type viewer struct {
+	*clusterPort
+	keyed bool
+}
+
+// hostIsIn reports whether another port of the same adapter is seen, and is in the group.
+func (c *cluster) hostIsIn(p *clusterPartition, from viewer, port *clusterPort) bool {
 	return slices.ContainsFunc(c.ports, func(other *clusterPort) bool {
-		return other.node == port.node && p.outcome[other] == "in" && c.shows(p, from, other)
+		return other.node == port.node && p.outcome[other] == "in" && c.sees(from, other)
 	})
 }
 
+func (c *cluster) sees(from viewer, port *clusterPort) bool {
+	return slices.ContainsFunc(c.partitions, func(in *clusterPartition) bool { return in.connects(from.clusterPort, port) })
+}
+
 // shows reports whether one port sees another as a member of a partition.
-func (c *cluster) shows(p *clusterPartition, from, port *clusterPort) bool {
-	connects := func(in *clusterPartition) bool { return in.connects(from, port) }
-	return connects(p) || p.pkey == sa.DefaultPKey && slices.ContainsFunc(c.partitions, connects)
+func (c *cluster) shows(p *clusterPartition, from viewer, port *clusterPort) bool {
+	_, isMember := p.isFull[port]
+	return p.connects(from.clusterPort, port) || isMember && (from.keyed || p.pkey == sa.DefaultPKey) && c.sees(from, port)
 }
 
 // checkView requires the report from one port to be exactly what that port may know.
-func (c *cluster) checkView(from *clusterPort, seen map[string]int) {
+func (c *cluster) checkView(from viewer, seen map[string]int) {
 	type view struct {
 		Members, In       int
 		Limited, HasGroup bool
 		Out               []string
 	}
 	want, got, code := map[string]view{}, map[string]view{}, 0
-	seesSwitches := c.partitions[0].isFull[from]
+	seesSwitches := c.partitions[0].isFull[from.clusterPort]
 	for _, p := range c.partitions {
-		if _, isMember := p.isFull[from]; !isMember {
+		if _, isMember := p.isFull[from.clusterPort]; !isMember {
 			continue
 		}
-		v := view{Limited: !p.isFull[from], HasGroup: p.group != nil}
+		v := view{Limited: !p.isFull[from.clusterPort] && !(from.keyed && seesSwitches), HasGroup: p.group != nil}
 		for _, port := range c.ports {
 			if !c.shows(p, from, port) {
 				continue
@@ -227,7 +238,11 @@ func (c *cluster) checkView(from *clusterPort, seen map[string]int) {
 		}
 	}
 
-	r := call(c.T, "fabric", "--ibsim", from.node, "--json")
+	args := []string{"fabric", "--ibsim", from.node, "--json"}
+	if from.keyed {
+		args = append(args, "--config", writeConfig(c.T, lab.KeyConfig(c.T, 1)))
+	}
+	r := call(c.T, args...)
 	report := r.fabricJSON()
 	for _, p := range report.Partitions {
 		v := view{Members: p.Members, In: p.In, Limited: p.Limited, HasGroup: p.Group != nil}

@@ -45,6 +45,21 @@ func TestFabricWithTheKeyLogsNothingAndShowsNoKey(t *testing.T) {
 	}
 }
 
+func TestWithoutTheKeyARunAddsAboutTwoMegabytesToTheLog(t *testing.T) {
+	conf := "Default=0x7fff : ALL=full;"
+	for pkey := 1; pkey <= 60; pkey++ {
+		conf += fmt.Sprintf("\np%d=%[1]d,ipoib,rate=7 : 0x1001=full, 0x2001=full;", pkey)
+	}
+	r := newRack(t, lab.Spec{Partitions: conf}, append([]string{"4xEDR", "4xDDR"}, strings.Fields(strings.Repeat("4xEDR ", 200))...)...)
+	got := r.look().want(2, "it was asked who has joined, but not who is a member", "0x8031")
+	if logged := strings.Count(r.SM.Log(), "ERR 1F1A"); logged < 9000 || logged > 10500 {
+		t.Errorf("OpenSM logged %d lines", logged)
+	}
+	if n := strings.Count(got.stdout, "too slow for the group: n2"); n != 60 {
+		t.Errorf("the slow member is named in %d partitions", n)
+	}
+}
+
 func TestFabricSaysWhenItAddsMuchToTheLog(t *testing.T) {
 	conf := "Default=0x7fff,ipoib : ALL=full;"
 	for pkey := 1; pkey <= 25; pkey++ {

@@ -23,6 +23,7 @@ func (c *cluster) checkSources(from *clusterPort) {
 		return call(c.T, append([]string{"fabric", "--ibsim", from.node}, flags...)...)
 	}
 	same := func(what string, flags []string, want, got result) {
+		got.stderr = regexp.MustCompile(`.*allows no second look.*\n`).ReplaceAllString(got.stderr, "")
 		if diff := cmp.Diff(fmt.Sprintln(want.code, want.stdout, want.stderr), fmt.Sprintln(got.code, got.stdout, got.stderr)); diff != "" {
 			c.Errorf("from %s, %s with %q (-live +other):\n%s", from.node, what, flags, diff)
 		}
@@ -51,6 +52,7 @@ func (c *cluster) checkSources(from *clusterPort) {
 		// The key compares more, and shows a limited member the others. checkView judges that view.
 		if isFullInAll && !strings.Contains(strings.Join(flags, " "), "--partitions") {
 			keyed.stderr = regexp.MustCompile(`.*may have IPoIB there.*\n`).ReplaceAllString(keyed.stderr, "") // only the key knows
+			keyed.stdout = strings.Replace(keyed.stdout, "the groups of partitions that it is not in", "partitions that it is not in", 1)
 			same("with the key", flags, plain, keyed)
 		}
 	}
@@ -69,7 +71,7 @@ func TestFabricComparesEachRunWithTheOneBefore(t *testing.T) {
 	lab.Eventually(t, "the SM to miss n3", func() bool { return strings.Contains(r.look().stdout, "4 of 4 ports") })
 	r.look("--since", file, "--node", "n3").want(1, "n3", "leaf0 port 5")
 	r.look("--since", file, "--node", "n2").want(0, "Nothing has changed")
-	r.look("--since", file, "--expect-hosts", "n[1-3]").want(2, "n3: last seen at leaf0 port 5")
+	r.look("--since", file, "--expect-hosts", "n[1-3]").want(2, "n3 is not on the fabric, last seen at leaf0 port 5")
 
 	before := lab.ReadFile(t, file)
 	r.StopSM()
@@ -82,7 +84,7 @@ func TestFabricComparesEachRunWithTheOneBefore(t *testing.T) {
 func TestFabricRefusesFilesThatItCannotUse(t *testing.T) {
 	const fixture = "../../internal/fabric/subnet/testdata/format1.json"
 	call(t, "fabric", "--load", fixture, "--device", "mlx5_9").want(3, "shows no other port's view")
-	call(t, "fabric", "--load", fixture, "--pkey", "0x8077").want(3, "is not in partition 0x8077")
+	call(t, "fabric", "--load", fixture, "--pkey", "0x8077").want(3, "no port of this fabric is in partition 0x8077")
 	call(t, "fabric", "--load", fixture, "--save", "/no/such/folder/file").want(3, "cannot write /no/such/folder/file")
 	call(t, "fabric", "--load", fixture, "--save", "-").want(3, "needs the name of a file")
 	call(t, "fabric", "--load", "-", "--partitions", "-").want(3, "only one of the files")

@@ -286,17 +286,17 @@ func openTerminal(t *testing.T) (screen, terminal *os.File) {
 
 func TestFabricRefusesBadUsage(t *testing.T) {
 	for want, args := range map[string][]string{
-		"is not a P_Key":         {"--pkey", "8001"},
-		"--pkey is empty":        {"--pkey", ""},
-		"is not a glob":          {"--node", "n["},
-		"looks like a host list": {"--node", "n[10-12]"},
-		"a group of 4096 bytes":  {"--mtu", "4092"},
-		"--rate:":                {"--rate", "7"},
-		"numbered from 1":        {"--port", "0"},
-		"--device is empty":      {"--device", ""},
-		"no such file":           {"--partitions", "/no/such/file"},
-		"--json, not both":       {"--json", "--hostlist"},
-		"hint: if `lspci` shows": {},
+		"is not a P_Key":                {"--pkey", "8001"},
+		"--pkey is empty":               {"--pkey", ""},
+		"is not a glob":                 {"--node", "n["},
+		"mixes a glob with a host list": {"--node", "n*[10-12]"},
+		"a group of 4096 bytes":         {"--mtu", "4092"},
+		"--rate:":                       {"--rate", "7"},
+		"numbered from 1":               {"--port", "0"},
+		"--device is empty":             {"--device", ""},
+		"no such file":                  {"--partitions", "/no/such/file"},
+		"--json, not both":              {"--json", "--hostlist"},
+		"hint: if `lspci` shows":        {},
 	} {
 		if r := call(t, append([]string{"fabric", "--root", t.TempDir()}, args...)...).want(3, want); r.stdout != "" {
 			t.Errorf("%q printed a result: %s", args, r.stdout)

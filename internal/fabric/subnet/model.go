@@ -117,18 +117,6 @@ func (m *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 	return newPortSet(ports), slices.Compact(absent)
 }
 
-// MembersOf returns the ports of a partition, and what is known of each.
-func (m *Model) MembersOf(p *Partition) (PortSet, map[sa.GUID]Member) {
-	guids, members := make([]sa.GUID, len(p.Members)), make(map[sa.GUID]Member, len(p.Members))
-	for i, member := range p.Members {
-		standing := m.Standing(member.GUID, p.PKey)
-		guids[i] = member.GUID
-		members[member.GUID] = Member{GUID: member.GUID, Full: standing.Full, Joined: standing.Joined}
-	}
-	ports, _ := m.Select(guids)
-	return ports, members
-}
-
 // Resolve is Select for the ports that partitions.conf puts in a partition.
 // SELF stands for sm, or for no port if sm is 0.
 func (m *Model) Resolve(partition *partitions.Partition, sm sa.GUID) (found PortSet, absent []sa.GUID) {

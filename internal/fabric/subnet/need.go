@@ -41,5 +41,11 @@ func Everything(m *Model) []Need {
 	for i := range needs {
 		needs[i].Full = true
 	}
+	// A limited member is not shown the other limited ones, but may ask whether a port has joined.
+	for _, pkey := range m.OwnPKeys() {
+		if !m.From.IsFull(pkey) {
+			needs = append(needs, Need{PKey: pkey, Ports: m.Ports, Joined: true})
+		}
+	}
 	return needs
 }

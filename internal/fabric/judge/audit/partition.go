@@ -28,6 +28,10 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 	}
 	members := a.Members(pkey)
 	ports := a.shown(members.Ports)
+	if p.Limited && a.ViewOf(pkey) != nil {
+		// Another question may have found a hidden port in the group. It was not looked for here.
+		ports = keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Member == subnet.Yes })
+	}
 	if !a.ShowsIn(pkey, subnet.SomeMembers) {
 		// Single answers may still show that a member is out.
 		a.classify(p, keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))

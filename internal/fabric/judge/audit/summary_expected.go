@@ -42,7 +42,7 @@ var fabricFaults = map[string]string{
 func (a *auditor) sayUnmet(severity finding.Severity) {
 	r := a.report
 	if severity == finding.Critical {
-		a.sayCount("hosts_missing", severity, len(r.Missing), "expected host has no IPoIB", "expected hosts have no IPoIB")
+		a.sayMissing()
 	}
 	if a.Expect == nil {
 		return
@@ -53,6 +53,30 @@ func (a *auditor) sayUnmet(severity finding.Severity) {
 			a.say(entries[0].Code, severity, sumUp(entries))
 		}
 	}
+}
+
+// sayMissing sums up the short form.
+func (a *auditor) sayMissing() {
+	known, unknown := len(a.report.Missing), 0
+	if a.Expect == nil {
+		unknown = a.report.countUnidentified()
+	}
+	words := text.Count(known+unknown, "expected host has no IPoIB", "expected hosts have no IPoIB")
+	if unknown > 0 {
+		words = "at least " + words
+	}
+	if known+unknown > 0 {
+		a.say("hosts_missing", finding.Critical, words)
+	}
+}
+
+// countUnidentified counts the hosts that certainly have a fault, though it cannot be told which they are.
+func (r *Report) countUnidentified() int {
+	count := 0
+	for _, entry := range r.Unmet {
+		count += entry.AtLeast
+	}
+	return count
 }
 
 // sumUp words some entries of one code in a few words.
@@ -76,6 +100,9 @@ func sumUp(entries []expect.Entry) string {
 	if unnamed > 0 || len(hosts) == 0 || len(subject) > longestList {
 		subject = text.Count(max(len(hosts)+unnamed, 1), "host", "hosts")
 	}
+	if slices.ContainsFunc(entries, func(e expect.Entry) bool { return e.AtLeast > 0 }) {
+		subject = "at least " + subject
+	}
 	if len(hosts)+unnamed <= 1 {
 		return subject + " " + words[0]
 	}
@@ -84,7 +111,11 @@ func sumUp(entries []expect.Entry) string {
 
 func (a *auditor) sayUnjudged() {
 	r := a.report
-	a.sayCount("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
+	if len(r.Uncertain) > 0 && r.countUnidentified() > 0 {
+		a.say("hosts_uncertain", finding.Unknown, "it cannot be told exactly which")
+	} else {
+		a.sayCount("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
+	}
 	if a.Expect != nil {
 		a.sayCount("unjudged", finding.Unknown, len(r.Unjudged), "expectation cannot be judged", "expectations cannot be judged")
 	}

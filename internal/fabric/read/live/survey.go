@@ -79,6 +79,8 @@ func (s *survey) run(ctx context.Context) {
 	for _, sheet := range own {
 		s.readRoster(ctx, sheet) // the joins may have shown that few ports are outside
 	}
+	// The next questions log only faults, so they go on even if the rosters have filled the log.
+	s.logLimit = max(s.logLimit, s.From.Logged+mostQuietLogLines)
 	s.askFullness(ctx, true)
 	s.askMembership(ctx, true)
 	s.askRefusedPorts(ctx, own)

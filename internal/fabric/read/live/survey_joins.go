@@ -31,9 +31,32 @@ func (s *survey) askJoins(ctx context.Context, own []*sheet) {
 		s.questionsLeft -= len(ports)
 		questions = append(questions, questionsAbout(sheet, ports)...)
 	}
-	if s.putJoins(ctx, questions) && leftOut != nil {
+	if !s.putJoins(ctx, questions) {
+		return
+	}
+	s.askHiddenSiblings(ctx, own)
+	if leftOut != nil {
 		s.seekHostsInNoGroup(ctx, own, leftOut)
 	}
+}
+
+// askHiddenSiblings asks about the other ports of each host that seems out, where the roster
+// has only the full members. The host may have IPoIB through a port that is a limited one.
+func (s *survey) askHiddenSiblings(ctx context.Context, own []*sheet) {
+	var questions []*question
+	for _, sheet := range own {
+		if !sheet.fullOnly {
+			continue
+		}
+		seemsOut := func(port *subnet.Port) bool {
+			return sheet.roster[port.GUID] && sheet.known(port.GUID).Joined == subnet.No
+		}
+		hidden := slices.DeleteFunc(slices.Clone(s.model.Ports), func(port *subnet.Port) bool {
+			return sheet.known(port.GUID).Joined != subnet.Unknown || !slices.ContainsFunc(s.model.Siblings(port), seemsOut)
+		})
+		questions = append(questions, questionsAbout(sheet, hidden)...)
+	}
+	s.putJoins(ctx, questions)
 }
 
 // seekHostsInNoGroup asks about the hosts that were found in no group, in the partitions
