@@ -188,9 +188,18 @@ func (j *judge) draftOfJoin(one join, pkey sa.PKey) *draft {
 	case one.state == noMember:
 		return j.unmet(cause{code: code, pkey: pkey}, j.wordNoMember)
 	}
-	return j.unmet(cause{code: code, pkey: pkey}, func(d *draft) (string, string) {
-		return j.subject(d, "has", "have") + " not joined " + j.groupName(pkey), finding.CheckThere
-	})
+	return j.unmet(cause{code: code, pkey: pkey}, j.wordNotJoined)
+}
+
+// wordNotJoined speaks of hosts if any one of several ports of each would do.
+func (j *judge) wordNotJoined(d *draft) (message, hint string) {
+	entry := j.File.Partition(d.pkey)
+	onePortWillDo := entry == nil || entry.IPoIB != expectfile.EachPort
+	isNameless := func(port *subnet.Port) bool { return j.nameOf(port) == "" }
+	if onePortWillDo && len(d.present) > len(d.hosts) && !slices.ContainsFunc(d.present, isNameless) {
+		return hostSubject(d, "has", "have") + " no port in " + j.groupName(d.pkey), finding.CheckThere
+	}
+	return j.subject(d, "has", "have") + " not joined " + j.groupName(d.pkey), finding.CheckThere
 }
 
 // draftOfSlowJoin offers no slower group for a link that is degraded: one bad cable is no

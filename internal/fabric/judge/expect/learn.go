@@ -38,8 +38,7 @@ func Learn(w io.Writer, m *subnet.Model) error {
 		return fmt.Errorf("%w: %s", ErrPartialView, doubt.Sentences())
 	}
 	l := &learner{model: m, names: NewNames(m)}
-	l.out.comment("What this fabric should be. `ipoib-agent fabric --learn` wrote down what it is, " +
-		"faults included, and a host that was off is not here. Correct the file, and keep it.")
+	l.out.comment("From `ipoib-agent fabric --learn`. It accepts today's faults, and lacks the hosts that are off.")
 	l.writeCounts()
 	l.writeHosts()
 	l.writePartitions()

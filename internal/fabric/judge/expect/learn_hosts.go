@@ -144,7 +144,7 @@ func (l *learner) writeKind(k kind, hosts []*learnt) {
 	}
 	l.out.blank()
 	if k.isOdd() {
-		l.out.comment("ODD: " + and(k.oddities()) + ".")
+		l.out.comment("ODD: " + strings.Join(k.oddities(), "; ") + ".")
 	}
 	l.writeEvidence(k, hosts)
 	l.out.line("[[hosts]]  # " + text.Count(len(hosts), "host", "hosts"))

@@ -10,13 +10,14 @@ import (
 )
 
 func (l *learner) writePartitions() {
-	if doubt := l.model.Doubt(subnet.AllTables); doubt != nil {
-		missing := "A partition that the asking port is not in is missing here: "
-		if !l.model.IsFromSA() {
-			missing = "There is no [[partition]] here: "
-		}
+	if !l.model.IsFromSA() {
 		l.out.blank()
-		l.out.comment(missing + doubt.Message + ".")
+		l.out.comment("The output of ibnetdiscover shows no partitions. To learn them, run this on the fabric.")
+		return
+	}
+	if doubt := l.model.Doubt(subnet.AllTables); doubt != nil {
+		l.out.blank()
+		l.out.comment("Any partition that the asking port is not in is missing here: " + doubt.Message + ".")
 	}
 	for _, pkey := range l.model.PKeys() {
 		l.writePartition(pkey)

@@ -60,10 +60,10 @@ func (j *judge) judgePartition(r *roster) {
 
 func (p *partitionJudge) judgeUnseen() {
 	code := NotInPartition
-	if len(p.named) == 0 {
+	if len(p.Members) == 0 {
 		code = UnexpectedMember
 	}
-	d := p.unjudged(code, p.pkey, p.doubt(subnet.AllMembers))
+	d := p.unjudged(code, p.pkey, p.doubt(subnet.SomeMembers))
 	d.general = p.Only == nil
 	for _, port := range p.members(p.roster) {
 		p.addHostOf(d, port)
@@ -100,14 +100,14 @@ func (p *partitionJudge) judgeMember(port *subnet.Port) {
 	switch {
 	case standing.Member == subnet.No:
 		p.left[port] = true
-		p.addPort(p.difference(NotInPartition, "", "is not in", "are not in"), port)
+		p.addPort(p.difference(NotInPartition, notIn), port)
 	case p.ambiguous[port]:
 		p.addPort(p.unjudged(NotFull, p.pkey, bothMemberships), port)
 	case wantsFull && standing.Full == subnet.No && standing.Member == subnet.Unknown:
 		p.left[port] = true
-		p.addPort(p.difference(NotFull, "perhaps none", "is not a full member of", "are not full members of"), port)
+		p.addPort(p.difference(NotFull, notFullIn), port)
 	case wantsFull && standing.Full == subnet.No:
-		p.addPort(p.difference(NotFull, "", "is only a limited member of", "are only limited members of"), port)
+		p.addPort(p.difference(NotFull, onlyLimitedIn), port)
 	case standing.Member == subnet.Unknown:
 		p.addHostOf(p.unjudged(NotInPartition, p.pkey, p.doubt(subnet.AllMembers)), port)
 	case wantsFull && standing.Full == subnet.Unknown:
@@ -115,16 +115,25 @@ func (p *partitionJudge) judgeMember(port *subnet.Port) {
 	case standing.Full == subnet.Unknown:
 		p.addHostOf(p.unjudged(UnexpectedFull, p.pkey, p.doubt(subnet.AllFullness)), port)
 	case !wantsFull && standing.Full == subnet.Yes:
-		d := p.difference(UnexpectedFull, "",
-			"should be a limited member, but is a full one, of", "should be limited members, but are full ones, of")
-		p.addPort(d, port)
+		p.addPort(p.difference(UnexpectedFull, fullIn), port)
 	}
 }
 
-// difference returns the draft of a wrong membership. The verbs lead up to the partition's name.
-func (p *partitionJudge) difference(code, detail, one, many string) *draft {
-	d := p.unmet(cause{code: code, pkey: p.pkey, detail: detail}, func(d *draft) (string, string) {
-		return p.subject(d, one, many) + " " + p.Partition.String(), p.reconcile()
+// A predicate says what one port is in a partition, and what several are.
+type predicate struct{ one, many string }
+
+var (
+	notIn         = predicate{"is not in %v", "are not in %v"}
+	notFullIn     = predicate{"is not a full member of %v", "are not full members of %v"}
+	onlyLimitedIn = predicate{"is only a limited member of %v", "are only limited members of %v"}
+	fullIn        = predicate{"is a full member of %v, but should be limited", "are full members of %v, but should be limited"}
+	strangerIn    = predicate{"is in %v, but should not be", "are in %v, but should not be"}
+)
+
+// difference returns the draft of a wrong membership.
+func (p *partitionJudge) difference(code string, is predicate) *draft {
+	d := p.unmet(cause{code: code, pkey: p.pkey, detail: is.one}, func(d *draft) (string, string) {
+		return p.subject(d, fmt.Sprintf(is.one, p.Partition), fmt.Sprintf(is.many, p.Partition)), p.reconcile()
 	})
 	if p.Tenant != "" {
 		d.severity = finding.Critical
@@ -147,7 +156,7 @@ func (p *partitionJudge) judgeStrangers() {
 	isStranger := func(port *subnet.Port) bool { return p.wanted[port] == partitions.NotMember && !p.suspects[port] }
 	for _, port := range p.model.Members(p.pkey).Ports {
 		if isStranger(port) && p.model.Standing(port.GUID, p.pkey).Member == subnet.Yes {
-			p.addPort(p.difference(UnexpectedMember, "", "should not be, but is, in", "should not be, but are, in"), port)
+			p.addPort(p.difference(UnexpectedMember, strangerIn), port)
 		}
 	}
 	if p.model.ShowsIn(p.pkey, subnet.AllMembers) {
