@@ -19,9 +19,10 @@ import (
 // one host in a hundred is too slow, and all others have joined four groups. Each
 // figure is the median of three runs.
 func BenchmarkFabric(b *testing.B) {
-	for _, hosts := range []int{1000, 10000} {
-		b.Run(fmt.Sprint(hosts), func(b *testing.B) {
-			f := largeFabric(b, hosts)
+	for _, shape := range []struct{ hosts, perLeaf int }{{1000, 32}, {10000, 32}, {10000, 200}} {
+		hosts := shape.hosts
+		b.Run(fmt.Sprintf("%d-by-%d", hosts, shape.perLeaf), func(b *testing.B) {
+			f := largeFabric(b, hosts, shape.perLeaf)
 			lab.Binary(b)
 			key, saved := writeConfig(b, lab.KeyConfig(b, 1)), filepath.Join(b.TempDir(), "saved")
 			figures := map[string][]float64{}
@@ -55,11 +56,11 @@ func BenchmarkFabric(b *testing.B) {
 			}
 			b.ReportMetric(0, "ns/op")
 			for what, met := range map[string]bool{
-				"one partition in 5 s":                       median("one-partition:s") < 5,
-				"with the key, half of ibnetdiscover's time": hosts < 10000 || median("key:s") <= median("ibnetdiscover:s")/2,
-				"saving in 0.5 s":                            median("key+save:s")-median("key:s") < 0.5,
-				"loading in 0.5 s":                           median("load:s") < 0.5,
-				"100 MB":                                     max(median("all:MB"), median("key+save:MB"), median("load:MB")) < 100,
+				"one partition in 5 s":                      median("one-partition:s") < 5,
+				"with the key, 0.4 of ibnetdiscover's time": hosts < 10000 || median("key:s") <= 0.4*median("ibnetdiscover:s"),
+				"saving in 0.5 s":                           median("key+save:s")-median("key:s") < 0.5,
+				"loading in 0.5 s":                          median("load:s") < 0.5,
+				"100 MB":                                    max(median("all:MB"), median("key+save:MB"), median("load:MB")) < 100,
 			} {
 				if !met {
 					b.Errorf("missed the target: %s, with %v", what, figures)
@@ -73,7 +74,7 @@ func BenchmarkFabric(b *testing.B) {
 // settings. A reload starts an audit, so there is no need to wait a minute for each.
 func BenchmarkWatcher(b *testing.B) {
 	const hosts, audits = 10000, 10
-	f := largeFabric(b, hosts)
+	f := largeFabric(b, hosts, 32)
 	for name, settings := range map[string]string{"plain": "", "key": lab.KeyConfig(b, 1)} {
 		b.Run(name, func(b *testing.B) {
 			watcher := watcherAt(lab.FreeAddress(b))
@@ -102,7 +103,7 @@ func BenchmarkWatcher(b *testing.B) {
 }
 
 // largeFabric has the hosts n0, n1 and so on, all in four partitions.
-func largeFabric(b *testing.B, n int) *lab.Fabric {
+func largeFabric(b *testing.B, n, perLeaf int) *lab.Fabric {
 	hosts := make([]lab.Host, n)
 	for i := range hosts {
 		hosts[i] = lab.Host{Name: fmt.Sprint("n", i), Link: "4xEDR", GUID: sa.GUID(i+1) << 32}
@@ -114,7 +115,7 @@ func largeFabric(b *testing.B, n int) *lab.Fabric {
 	for _, pkey := range pkeys {
 		conf += fmt.Sprintf("p%x=%v,ipoib,rate=7 : ALL=full;\n", uint16(pkey), pkey.Base())
 	}
-	f := lab.Start(b, lab.Spec{Hosts: hosts, Partitions: conf})
+	f := lab.Start(b, lab.Spec{Hosts: hosts, PortsPerLeaf: perLeaf, Partitions: conf})
 	c := f.Dial("sm")
 	defer c.Close()
 	c.Call.Timeout = time.Minute // a join makes the SM route the group again

@@ -19,6 +19,8 @@ import (
 type Spec struct {
 	// Hosts are cabled to switches, beside two more named "sm" and "standby".
 	Hosts []Host
+	// PortsPerLeaf is how many of their cables go to one switch; by default 32.
+	PortsPerLeaf int
 	// Net replaces Hosts with a whole ibsim net file, which has a node "sm".
 	Net string
 	// Partitions is partitions.conf. By default all hosts are full members of
@@ -61,7 +63,7 @@ func Start(tb testing.TB, spec Spec) *Fabric {
 
 	net := spec.Net
 	if net == "" {
-		net = netFile(spec.Hosts)
+		net = netFile(spec.Hosts, cmp.Or(spec.PortsPerLeaf, 32))
 	}
 	WriteFile(tb, filepath.Join(f.dir, "net"), net)
 	WriteFile(tb, filepath.Join(f.dir, "opensm.conf"), spec.Options+"\n")

@@ -22,14 +22,13 @@ type Host struct {
 }
 
 const (
-	perLeaf  = 32
 	perSpine = 200
 	cable    = "[%d]\t%q[%d]\t# lid 0 lmc 0 \"peer\" lid 0 %s\n"
 	trunk    = "12xHDR"
 )
 
 // netFile cables the hosts to leaf switches, and those to spines.
-func netFile(hosts []Host) string {
+func netFile(hosts []Host, perLeaf int) string {
 	var leaves, adapters strings.Builder
 	cables := 0
 	for _, h := range append([]Host{{Name: "sm", Link: "4xEDR"}, {Name: "standby", Link: "4xEDR"}}, hosts...) {
@@ -54,11 +53,11 @@ func netFile(hosts []Host) string {
 			cables++
 		}
 	}
-	return spines((cables+perLeaf-1)/perLeaf) + leaves.String() + adapters.String()
+	return spines((cables+perLeaf-1)/perLeaf, perLeaf) + leaves.String() + adapters.String()
 }
 
 // spines returns as many as the leaves need, each cabled to the next.
-func spines(leaves int) string {
+func spines(leaves, perLeaf int) string {
 	const toPrevious, toNext = perSpine + 1, perSpine + 2
 	var b strings.Builder
 	for n := 0; n*perSpine < leaves; n++ {
