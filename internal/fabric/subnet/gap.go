@@ -27,7 +27,7 @@ type GapKind string
 
 // The SA did not answer.
 const (
-	NoAnswer          GapKind = "no_answer"   // to anything
+	NoAnswer          GapKind = "no_answer"   // it answered nothing at all
 	KeyIgnored        GapKind = "key_ignored" // Cause names the key's file; the rest was read without the key
 	NoGroupTable      GapKind = "no_group_table"
 	NoGroupAnswer     GapKind = "no_group_answer"
@@ -58,9 +58,9 @@ const (
 const (
 	HiddenSwitches  GapKind = "hidden_switches"
 	HiddenCables    GapKind = "hidden_cables"     // At has the switch ports that are up with no cable in sight
-	JoinsNotAsked   GapKind = "joins_not_asked"   // to spare the SM's time
+	JoinsNotAsked   GapKind = "joins_not_asked"   // a group's members were not asked for, to spare the SM's time
 	LogSpared       GapKind = "log_spared"        // single ports were not asked about, to spare the SM's log
-	MembersNotAsked GapKind = "members_not_asked" // the same, to spare its time
+	MembersNotAsked GapKind = "members_not_asked" // single ports were not asked about, to spare the SM's time
 	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 

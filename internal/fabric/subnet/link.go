@@ -31,7 +31,8 @@ func NewLink(l rate.Link) Link {
 // ParseLink reads a word such as "4xQDR". Of one that it does not know, it keeps only the Name.
 func ParseLink(word string) Link {
 	// Package rate also takes "4x" for SDR, but here that is a word cut short.
-	if known, err := rate.ParseLink(word); err == nil && strings.EqualFold(NewLink(known).Name, word) {
+	known, err := rate.ParseLink(word)
+	if err == nil && strings.EqualFold(NewLink(known).Name, word) {
 		return NewLink(known)
 	}
 	return Link{Name: text.Clean(fmt.Sprintf("%.12s", word))}
@@ -55,7 +56,8 @@ func (m *Model) Degraded(link, possible Link) bool {
 // splitter cable, unless most adapters of that speed have four.
 func (m *Model) LostLanes(link Link) bool {
 	whole := rate.Link{Width: 4, Speed: link.Speed}
-	return !link.IsPlane() && (link.Degraded(rate.Link{}) || link.Width == 2 && m.portsByLink[whole] > m.portsByLink[link.Link])
+	isOddTwoLanes := link.Width == 2 && m.portsByLink[whole] > m.portsByLink[link.Link]
+	return !link.IsPlane() && (link.Degraded(rate.Link{}) || isOddTwoLanes)
 }
 
 func (l Link) String() string { return cmp.Or(l.Name, "no rate") }

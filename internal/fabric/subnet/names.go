@@ -92,7 +92,7 @@ func (m *Model) indexMachines() map[Machine][]*Port {
 }
 
 // PortsOf returns the ports that name a host, up to the first dot and in any
-// letter case. If the description of one IsShared, they may be of several hosts.
+// letter case. They may be in several machines, if their description IsShared.
 func (m *Model) PortsOf(host string) []*Port { return m.byHost()[hostlist.Key(host)] }
 
 func (m *Model) indexHosts() map[string][]*Port {
@@ -109,7 +109,8 @@ func (m *Model) indexHosts() map[string][]*Port {
 func (m *Model) IsShared(description string) bool { return m.shared()[description] }
 
 func (m *Model) findShared() map[string]bool {
-	owners, shared := make(map[string]sa.GUID, len(m.Ports)), map[string]bool{}
+	owners := make(map[string]sa.GUID, len(m.Ports))
+	shared := map[string]bool{}
 	note := func(e End) {
 		if owner, seen := owners[e.Node]; seen && owner != e.NodeGUID {
 			shared[e.Node] = true

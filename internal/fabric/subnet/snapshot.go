@@ -22,8 +22,8 @@ type Snapshot struct {
 	From  Viewpoint `json:"from"`
 
 	Ports   []*Port  `json:"ports"`   // of the hosts' adapters
-	Devices []Device `json:"devices"` // all else that has a GUID
-	Cables  []Cable  `json:"cables"`  // those that end at no Port
+	Devices []Device `json:"devices"` // switches, routers and aggregation nodes
+	Cables  []Cable  `json:"cables"`  // those between Devices; a Port has its own cable
 
 	Partitions []*Partition `json:"partitions"`                   // those of the viewpoint; the default one first
 	Foreign    []*Partition `json:"foreign_partitions,omitempty"` // others, as far as paths have shown them
@@ -44,8 +44,8 @@ type Viewpoint struct {
 	// Elsewhere names the host's other ports that this one cannot see.
 	Elsewhere []string `json:"elsewhere,omitempty"`
 
-	Keyed    bool `json:"keyed,omitzero"`     // the SA accepted its key
-	NeedsKey bool `json:"needs_key,omitzero"` // and gives no table without it
+	Keyed    bool `json:"keyed,omitzero"`     // the SA accepted the key that was given
+	NeedsKey bool `json:"needs_key,omitzero"` // the SA gives no table without its key
 	// DefaultKey says that the accepted key is the one that subnet managers come with.
 	DefaultKey bool `json:"default_key,omitzero"`
 	// Logged is about how many lines the questions added to OpenSM's log.
@@ -249,8 +249,10 @@ func (s *Snapshot) HasStandby() bool {
 
 // Partition returns what is known of a P_Key, or nil.
 func (s *Snapshot) Partition(pkey sa.PKey) *Partition {
-	if n := slices.IndexFunc(s.Partitions, func(p *Partition) bool { return p.PKey == pkey.Full() }); n >= 0 {
-		return s.Partitions[n]
+	for _, p := range s.Partitions {
+		if p.PKey == pkey.Full() {
+			return p
+		}
 	}
 	return nil
 }

@@ -13,11 +13,13 @@ type Hop struct {
 // WayEnd returns the switch port at which all ways to a destination end, or the zero
 // End. That is the only switch that forwards to no other switch, so this finds a
 // host's cable that the SA hides.
-func (m *Model) WayEnd(exits Exits) (end End) {
+func (m *Model) WayEnd(exits Exits) End {
+	var end End
 	cables := WiringOf(m.Cables)
 	for _, d := range m.Devices {
 		out, routed := exits[d.LID]
-		if _, toDevice := cables[Socket{d.NodeGUID, out}]; !routed || toDevice {
+		_, toDevice := cables[Socket{d.NodeGUID, out}]
+		if !routed || toDevice {
 			continue
 		}
 		if end != (End{}) {
@@ -31,7 +33,8 @@ func (m *Model) WayEnd(exits Exits) (end End) {
 // Way follows the exits from one port to another. It returns nil if a part of the
 // way cannot be seen, and no hops for two ports on one cable.
 func (m *Model) Way(from, to *Port, exits Exits) []Hop {
-	cables, hops := WiringOf(m.Cables), []Hop{}
+	cables := WiringOf(m.Cables)
+	hops := []Hop{}
 	for at := from.Peer; at.Socket() != to.Socket(); {
 		d := m.Device(at.NodeGUID)
 		if d == nil || len(hops) > len(m.Devices) { // tables that are being rewritten may form a loop
@@ -42,7 +45,8 @@ func (m *Model) Way(from, to *Port, exits Exits) []Hop {
 		if out == to.Peer.Socket() {
 			cable = Cable{A: to.Peer, B: to.End, Link: to.Link, Possible: to.Possible}
 		}
-		hops, at = append(hops, Hop{cable, at.Number}), cable.B
+		hops = append(hops, Hop{cable, at.Number})
+		at = cable.B
 	}
 	return hops
 }

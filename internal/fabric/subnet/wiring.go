@@ -19,7 +19,8 @@ func WiringOf(cables []Cable) Wiring {
 	w := make(Wiring, 2*len(cables))
 	for _, c := range cables {
 		if c.B != (End{}) {
-			w[c.A.Socket()], w[c.B.Socket()] = c, Cable{A: c.B, B: c.A, Link: c.Link, Possible: c.Possible}
+			w[c.A.Socket()] = c
+			w[c.B.Socket()] = Cable{A: c.B, B: c.A, Link: c.Link, Possible: c.Possible}
 		}
 	}
 	return w
@@ -31,5 +32,5 @@ func (w Wiring) Find(cable Cable) (same Cable, found bool) {
 	return same, found && same.B.Socket() == cable.B.Socket()
 }
 
-// Cable returns the port's own, from its end.
+// Cable returns the port's own cable, with the port as its end A.
 func (p *Port) Cable() Cable { return Cable{A: p.End, B: p.Peer, Link: p.Link, Possible: p.Possible} }
