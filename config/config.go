@@ -14,7 +14,7 @@ const DefaultPath = "/etc/ipoib-agent/config.toml"
 
 // A Config is a file that has been checked. It is not changed once in use.
 type Config struct {
-	Policy       mcast.Policy // of every group that no Group claims
+	Policy       mcast.Policy // applies to every group that no Group claims
 	Groups       []Group
 	Expectations []Expectation
 	Interval     time.Duration
@@ -30,7 +30,7 @@ type Config struct {
 	SATimeout      time.Duration
 	SARetries      int
 	MaxOutstanding int
-	SAKeyFile      string // only for reading the whole fabric
+	SAKeyFile      string // is used only for reading the whole fabric
 
 	Fabric Fabric
 
@@ -48,7 +48,7 @@ type Group struct {
 	Device   string  // empty for every device
 	Port     int     // 0 for every port
 	Policy   mcast.Policy
-	Optional bool // it asks for nothing, and is only the policy of interfaces that use PKey
+	Optional bool // the entry asks for no group, and is only the policy of interfaces that use PKey
 }
 
 // Default returns the configuration of an empty file.
@@ -68,21 +68,11 @@ func Default() *Config {
 	}
 }
 
-// Policies returns, by P_Key, the policy of each Group that claims a port.
-func (c *Config) Policies(port mcast.PortID) map[sa.PKey]mcast.Policy {
-	policies := make(map[sa.PKey]mcast.Policy)
-	for _, g := range c.Groups {
-		if g.Claims(port) {
-			policies[g.PKey] = g.Policy
-		}
-	}
-	return policies
-}
-
 // PolicyOf returns the policy of one group of a port.
 func (c *Config) PolicyOf(port mcast.PortID, pkey sa.PKey) mcast.Policy {
 	for n := range c.Groups {
-		if g := &c.Groups[n]; g.PKey == pkey && g.Claims(port) {
+		g := &c.Groups[n]
+		if g.PKey == pkey && g.Claims(port) {
 			return g.Policy
 		}
 	}
@@ -92,7 +82,8 @@ func (c *Config) PolicyOf(port mcast.PortID, pkey sa.PKey) mcast.Policy {
 // Claims reports whether g applies to a port.
 func (g *Group) Claims(port mcast.PortID) bool { return g.overlaps(port.Device, port.Number) }
 
-// overlaps reports whether some port is both g's and of that device and number.
+// overlaps reports whether g applies to a port of that device and number. An empty
+// device is any device, and port 0 is any port.
 func (g *Group) overlaps(device string, port int) bool {
 	return (g.Device == "" || device == "" || strings.EqualFold(g.Device, device)) &&
 		(g.Port == 0 || port == 0 || g.Port == port)

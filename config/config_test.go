@@ -159,7 +159,7 @@ func TestErrors(t *testing.T) {
 		"devices = ['!mlx4_0/x']":            "has no port number",
 		"devices = ['!!a']":                  "is not one device name or glob",
 		"ignore_warnings = 'pkey_limit'":     "did you mean pkey_limited?",
-		"ignore_warnings = ['zzz']":          "these are: slow_group,",
+		"ignore_warnings = ['zzz']":          "these are: no_carrier,",
 		"optional = true":                    "optional belongs in a [[group]]",
 		"min_mtu = 4092":                     "min_mtu belongs in an [[expect]]",
 		"[expect]\ncount = 1":                "must be written [[expect]]",
@@ -212,8 +212,10 @@ func TestPoliciesAndDevices(t *testing.T) {
 		{Device: "mlx5_1", Number: 2}: {0x8001: 0, 0x8002: 2},
 	} {
 		got := map[sa.PKey]uint8{}
-		for pkey, policy := range c.Policies(id) {
-			got[pkey] = policy.SL
+		for _, g := range c.Groups {
+			if g.Claims(id) {
+				got[g.PKey] = c.PolicyOf(id, g.PKey).SL
+			}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%v: %s", id, diff)

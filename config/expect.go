@@ -28,9 +28,9 @@ const (
 type Expectation struct {
 	Interface   string  // a glob; it may name a bond
 	PKey        sa.PKey // with the membership bit
-	Count       int     // at least so many
+	Count       int     // the host has at least so many such interfaces
 	MinPortRate rate.Rate
-	MinMTU      int    // of the interface, in bytes
+	MinMTU      int    // the interface's, in bytes
 	Mode        string // "datagram" or "connected"
 	Address     string // a subnet, such as "10.1.0.0/16", in which the interface or its bond has an address
 	Membership  string // "full" or "limited"

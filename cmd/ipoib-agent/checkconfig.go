@@ -1,8 +1,12 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,69 +19,164 @@ import (
 
 func checkConfigCommand() *cobra.Command {
 	var file configFile
+	var site siteFlags
 	cmd := &cobra.Command{
 		Use:   "check-config [FILE]",
 		Short: "Name every problem in a configuration file",
-		Long: `Check-config exits 0 if a reload would accept the file. Otherwise it names each
-problem, and exits 3.`,
+		Long: `Check-config names each problem in the configuration, and in the expect file and
+the node name map that it names. Only a watcher must have those two files.
+
+It exits 0 if there is no problem, so that a reload would accept the files.
+Otherwise it exits 3.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 {
-				if file != "" {
-					return errors.New("name the file once: as an argument, or with --config")
-				}
-				if file = configFile(args[0]); file == "" { // as from an unset shell variable
-					return errors.New("the file's name is empty")
-				}
+			switch {
+			case len(args) == 0:
+				return checkConfig(cmd, file, site)
+			case file != "":
+				return errors.New("name the file once: as an argument, or with --config")
+			case args[0] == "": // as from an unset shell variable
+				return errors.New("the file's name is empty")
 			}
-			cfg, err := loadStrictly(file)
-			if err != nil {
-				return err
-			}
-			state := "is valid"
-			if file.absent() {
-				state = "is absent, so the defaults apply"
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s: min_group_rate %s, %d [[group]], %d [[expect]]\n",
-				text.Clean(file.path()), state, cfg.Policy.MinRate, len(cfg.Groups), len(cfg.Expectations))
-			describeWatch(cmd, cfg)
-			return err
+			return checkConfig(cmd, configFile(args[0]), site)
 		},
 	}
 	file.addFlag(cmd)
+	site.addFlags(cmd, "check this expect `FILE`, not that of the configuration")
 	return cmd
 }
 
-// describeWatch says whether this host would be a watcher. A key that cannot be used
-// stops no reload, since the host's own groups do without it.
-func describeWatch(cmd *cobra.Command, cfg *config.Config) {
-	switch {
-	case len(cfg.Fabric.Watchers) == 0:
-	case !watch.IsNamed(cfg, new(hostFlags).names()):
-		fmt.Fprintln(cmd.OutOrStdout(), "this host is not one of fabric.watchers")
-	default:
-		fmt.Fprintln(cmd.OutOrStdout(), "this host watches the whole fabric")
-		if _, err := query.ReadKey(cfg.SAKeyFile); err != nil && cfg.SAKeyFile != "" {
-			remark(cmd, "its audits will fail: "+err.Error())
-		}
-	}
-}
-
-// loadStrictly also refuses what a start only warns of.
-func loadStrictly(file configFile) (*config.Config, error) {
+// checkConfig prints nothing on standard output unless all files are valid.
+func checkConfig(cmd *cobra.Command, file configFile, site siteFlags) error {
 	cfg, err := file.load()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return cfg, checkStrictly(cfg, file.path())
+	var report bytes.Buffer
+	describeConfig(&report, file, cfg)
+	files := siteCheck{cmd: cmd, cfg: cfg, site: site, report: &report}
+	files.isWatcher = watch.IsNamed(cfg, new(hostFlags).names())
+	if err := errors.Join(checkStrictly(cfg, file.path()), files.checkExpectFile(), files.checkNames()); err != nil {
+		return err
+	}
+	files.describeWatch()
+	_, err = report.WriteTo(cmd.OutOrStdout())
+	return err
 }
 
-func checkStrictly(cfg *config.Config, path string) (err error) {
-	if err = checkWebConfig(cfg.WebConfigFile); err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
+func describeConfig(w io.Writer, file configFile, cfg *config.Config) {
+	state := "is valid"
+	if file.absent() {
+		state = "is absent, so the defaults apply"
 	}
+	minimum := "no min_group_rate"
+	if cfg.Policy.HasMinimum() {
+		minimum = "min_group_rate " + cfg.Policy.MinRate.String()
+	}
+	fmt.Fprintf(w, "%s %s: %s, %d [[group]], %d [[expect]]\n",
+		text.Clean(file.path()), state, minimum, len(cfg.Groups), len(cfg.Expectations))
+
+	var idle, holding []string // the P_Keys of the groups in which enforce is on
+	note := cfg.Policy.EnforceNote()
+	for _, g := range cfg.Groups {
+		if own := g.Policy.EnforceNote(); own != "" {
+			note = own
+			idle = append(idle, g.PKey.String())
+		} else if g.Policy.Enforce {
+			holding = append(holding, g.PKey.String())
+		}
+	}
+	const most = 10
+	switch {
+	case note == "":
+	case cfg.Policy.EnforceNote() == "":
+		fmt.Fprintf(w, "in %s, %s\n", text.List(idle, most), note)
+	case holding != nil:
+		fmt.Fprintf(w, "except in %s, %s\n", text.List(holding, most), note)
+	default:
+		fmt.Fprintln(w, note)
+	}
+}
+
+// A siteCheck checks the files that only the readers of the whole fabric need.
+type siteCheck struct {
+	cmd       *cobra.Command
+	cfg       *config.Config
+	site      siteFlags
+	isWatcher bool
+	report    io.Writer
+}
+
+func (c *siteCheck) checkExpectFile() error {
+	return c.check("fabric.expect_file", c.cfg.Fabric.ExpectFile, c.site.expect, func() (string, error) {
+		file, err := c.site.expectFile(c.cmd, c.cfg)
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("%d [[hosts]], %d [[partition]]", len(file.Hosts), len(file.Partitions)), nil
+	})
+}
+
+func (c *siteCheck) checkNames() error {
+	return c.check("fabric.node_name_map", c.cfg.Fabric.NodeNameMap, c.site.nodeNameMap, func() (string, error) {
+		names, err := c.site.names(c.cmd, c.cfg)
+		return text.Count(len(names), "name", "names"), err
+	})
+}
+
+// check reads the file that a flag names or, without the flag, that a key names.
+func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string, err error)) error {
+	path := cmp.Or(byFlag, byKey)
+	if path == "" {
+		return nil
+	}
+	if byFlag == "" {
+		if err := refuseSpecialFile(path); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	summary, err := read()
+	cannotOpen := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+	switch {
+	case err == nil:
+		fmt.Fprintf(c.report, "%s is valid: %s\n", text.Clean(path), summary)
+	case !cannotOpen || byFlag != "":
+		return err
+	case c.isWatcher:
+		return fmt.Errorf("%s: %w", key, err)
+	default: // one configuration serves all hosts
+		fmt.Fprintf(c.report, "%s is not checked (%s); this host's daemon does not need it\n",
+			key, text.Clean(err.Error()))
+	}
+	return nil
+}
+
+// describeWatch says whether this host would be a watcher. A key that cannot be used
+// stops no reload, because the host's own groups do not need it.
+func (c *siteCheck) describeWatch() {
+	if !c.isWatcher {
+		if len(c.cfg.Fabric.Watchers) > 0 {
+			fmt.Fprintln(c.report, "this host is not one of fabric.watchers")
+		}
+		return
+	}
+	fmt.Fprintln(c.report, "this host watches the whole fabric")
+	if c.cfg.SAKeyFile == "" {
+		return
+	}
+	if _, err := query.ReadKey(c.cfg.SAKeyFile); err != nil {
+		remark(c.cmd, "this host's audits will fail: "+err.Error())
+	}
+}
+
+// checkStrictly refuses what the daemon only warns of when it starts.
+func checkStrictly(cfg *config.Config, path string) error {
+	var problems []error
 	if len(cfg.Warnings) > 0 {
-		err = errors.Join(errors.New(strings.Join(cfg.Warnings, "\n")), err)
+		problems = append(problems, errors.New(strings.Join(cfg.Warnings, "\n")))
 	}
-	return err
+	if err := checkWebConfig(cfg.WebConfigFile); err != nil {
+		problems = append(problems, fmt.Errorf("%s: %w", path, err))
+	}
+	return errors.Join(problems...)
 }

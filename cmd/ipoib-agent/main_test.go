@@ -147,7 +147,7 @@ func TestRates(t *testing.T) {
 
 func TestCheckConfig(t *testing.T) {
 	call(t, "check-config", writeConfig(t, "min_group_rate = 'EDR'")).want(0, "is valid: min_group_rate 100 Gb/s")
-	call(t, "check-config", writeConfig(t, "min_group_rate = 7")).want(3, "config.toml: min_group_rate:", "rate code 7 is 40 Gb/s")
+	call(t, "check-config", writeConfig(t, "min_group_rate = 7")).want(3, "config.toml: line 1: min_group_rate:", "rate code 7 is 40 Gb/s")
 	call(t, "check-config", writeConfig(t, "interval = 30\ncreat = 1")).want(3, "has no unit", "did you mean create?")
 	call(t, "check-config", writeConfig(t, "[metrics]\nweb_config_file = '/no/web.yml'")).want(3, "config.toml: metrics.web_config_file: /no/web.yml")
 }

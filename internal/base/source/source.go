@@ -101,12 +101,12 @@ func (s *Scanner) Errorf(line int, format string, args ...any) error {
 	return Remark{s.name, line, secret.Hide(fmt.Sprintf(format, args...))}
 }
 
-// Warnf records a warning about a line.
+// Warnf records a warning about a line. It hides numbers as Errorf does.
 func (s *Scanner) Warnf(line int, format string, args ...any) {
 	n := len(s.warnings)
 	switch {
 	case n < maxWarnings:
-		s.warnings = append(s.warnings, Remark{s.name, line, fmt.Sprintf(format, args...)})
+		s.warnings = append(s.warnings, Remark{s.name, line, secret.Hide(fmt.Sprintf(format, args...))})
 	case n == maxWarnings:
 		s.warnings = append(s.warnings, Remark{s.name, 0, "further warnings are left out"})
 	}
