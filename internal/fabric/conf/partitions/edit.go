@@ -4,19 +4,19 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"ipoib-agent/internal/base/source"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
 
-// A Change is what an administrator asks for. A zero field asks for nothing.
+// A Change is what an administrator asks of one partition. A zero field asks for nothing.
 type Change struct {
-	// PKey is the partition to change. If it is 0, the values below go to every
-	// partition that has a group.
+	// PKey is the partition to change. If it is 0, the values of the group go to every
+	// partition that has a group, and the change must be the only one.
 	PKey sa.PKey
+	// Name is for a partition that the file does not have yet. It must be a plain word.
+	Name string
 
 	Rate  rate.Rate
 	MTU   sa.MTU
@@ -24,151 +24,147 @@ type Change struct {
 	SL    *uint8
 	IPoIB bool // give the partition a group; with PKey, any value above does so too
 
-	Add []Port // needs PKey; no GUID may come twice
+	Ports []Port // no GUID may come twice
+
+	// Others is the membership of every adapter port that is neither in Ports nor
+	// listed in the file. With Others, no port of Ports is left to SELF, which moves
+	// with the subnet manager. SELF then stays only in the default partition.
+	Others *Membership
+	// OthersInSlot0 gives those ports the P_Key in slot 0.
+	OthersInSlot0 bool
 }
 
-// A Port is one port, and the membership that it should have.
+// A Port is one port, and what it should be in a partition.
 type Port struct {
 	GUID       sa.GUID
-	Membership Membership
+	Membership Membership // NotMember takes it out
+	Slot0      bool       // put the P_Key in its slot 0; if false, that slot stays as it is
+	Comment    string     // for a new entry; one that is not a host's name, or a name and an adapter, is left out
 }
 
 // IsEmpty reports whether the change asks for nothing.
-func (c Change) IsEmpty() bool { return !c.concernsGroup() && len(c.Add) == 0 }
+func (c Change) IsEmpty() bool { return !c.ConcernsGroup() && len(c.Ports) == 0 && c.Others == nil }
 
-func (c Change) concernsGroup() bool { return c.IPoIB || len(c.values()) > 0 }
+// ConcernsGroup reports whether the change asks for a group, or for one of its values.
+func (c Change) ConcernsGroup() bool { return c.IPoIB || len(c.values()) > 0 }
 
-// covers reports whether the change is meant for a partition.
-func (c Change) covers(p *Partition) bool {
-	if c.PKey != 0 {
-		return p.PKey == c.PKey
-	}
-	return p.Group != nil || c.IPoIB && len(p.rules) > 0
+// givesMembers reports whether the change makes any port a member.
+func (c Change) givesMembers() bool {
+	return c.Others != nil && *c.Others != NotMember ||
+		slices.ContainsFunc(c.Ports, func(port Port) bool { return port.Membership != NotMember })
 }
 
-// reachesLiveGroup reports whether the change may alter a group that exists, which takes a restart.
-func (c Change) reachesLiveGroup(p *Partition) bool {
-	// If the file has no group, a host may have made one. With IPoIB, the user says that none has.
-	if p.Group != nil || !c.IPoIB {
-		return true
-	}
-	// The groups of mgid= lines take the SL of their rule.
-	return c.SL != nil && slices.ContainsFunc(p.rules, func(r *rule) bool { return len(r.mgids) > 0 })
-}
-
-// An Edit is a file before and after a Change.
+// An Edit is a file before and after some changes.
 type Edit struct {
 	Before, After *Config
 
 	// Restart is set if SIGHUP is not enough. OpenSM never changes a live group.
 	Restart bool
-	// SkippedIndx0 is the line of a rule that new ports were kept out of, because
-	// its indx0 flag would have moved their parent interface. It is 0 if none.
-	SkippedIndx0 int
 
-	splices []splice // in Before's text
+	pieces []string // those of the draft
 }
 
-// Edit works out the smallest edit that makes the change. SELF stands for sm, or
-// for no port if sm is 0. The partition must exist, unless ports are added to it.
-func (c *Config) Edit(change Change, sm sa.GUID) (*Edit, error) {
+// IsEmpty reports whether the file was already as the changes ask.
+func (e *Edit) IsEmpty() bool { return e.Before == e.After }
+
+// An editor takes a draft to its goals.
+type editor struct {
+	*draft
+	sm      sa.GUID
+	changes []Change
+	restart bool
+
+	goals   []*goal
+	goalOf  map[sa.PKey]*goal
+	inSlot0 map[sa.GUID]sa.PKey // the P_Key that a port is to have there; none if any will do
+
+	spareNone map[int]bool // the indexes of the rules whose NONE only holds a place, and is to go
+}
+
+// Edit works out the smallest edit that makes the changes, one for each partition.
+// SELF stands for sm, or for no port if sm is 0. A partition that the file lacks is
+// made only if it gets a member.
+//
+// The edited file is read again, and is an error unless every port has exactly the
+// memberships and the slot 0 that it had, but for what the changes ask.
+func (c *Config) Edit(sm sa.GUID, changes ...Change) (*Edit, error) {
 	if c.unstable != nil {
 		return nil, fmt.Errorf("%w. Correct that first: any edit could change how OpenSM reads it", c.unstable)
 	}
-	result := &Edit{Before: c, After: c}
+	e := &editor{draft: newDraft(c), sm: sm, changes: changes, spareNone: map[int]bool{}}
+	if !c.HasRules() {
+		// With any other first rule, all hosts would lose their default group.
+		e.addRule(defaultDefinition+",ipoib", "ALL=full")
+		if err := e.commit(); err != nil {
+			return nil, err
+		}
+	}
+	unchanged := e.text
 
-	// First add the rules that are missing. The rest is then an edit of rules that exist.
-	newRules := c.ruleForDefault(change)
-	memberRule, skipped := c.ruleForNewMembers(change, sm)
-	result.SkippedIndx0 = skipped
-	base, err := c.withRules(newRules + memberRule)
-	if err != nil {
-		return nil, err
+	steps := []func() error{
+		e.addPartitions,
+		e.changeGroups,
+		e.setGoals,
+		e.changeOthers,
+		e.flagRulesForSlot0,
+		e.addMembers,
+		e.removeEntries,
+		e.settleSlot0, // only now can it be seen which rule gets each port's slot 0
+		e.removeEntries,
+		e.checkGoals,
 	}
-	e := editor{text: base.text}
-	for _, p := range base.Partitions {
-		if !change.covers(p) {
-			continue
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return nil, err
 		}
-		if change.concernsGroup() {
-			before := len(e.splices)
-			e.changeGroup(p, change.values())
-			result.Restart = result.Restart || len(e.splices) > before && change.reachesLiveGroup(p)
-		}
-		if len(change.Add) > 0 {
-			e.addPorts(p, change.Add, sm)
+		if err := e.commit(); err != nil {
+			return nil, err
 		}
 	}
-	if len(e.splices) == 0 && memberRule == "" {
-		return result, nil
+	if e.text == unchanged {
+		return &Edit{Before: c, After: c}, nil
 	}
-
-	edited := e.apply()
-	result.splices = e.splicesBefore(len(c.text))
-	if result.After, err = parseText(c.Name, edited); err == nil {
-		err = cmp.Or(result.After.unstable, result.After.checkMembers(change, sm))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w. Correct that first, or the edited file would have this fault", err)
-	}
-	return result, nil
+	return &Edit{Before: c, After: e.Config, Restart: e.restart, pieces: e.pieces}, nil
 }
 
-// checkMembers makes sure that the ports ended up in the right partition. They do not
-// if its rule has neither name nor P_Key, since no second rule can refer to it.
-func (c *Config) checkMembers(change Change, sm sa.GUID) error {
-	if p := c.Find(change.PKey); p != nil && len(p.Roster(sm).unmet(change.Add)) > 0 {
-		return source.Remark{File: c.Name, Line: p.Line(), Message: "the rule gives no P_Key, so no port can be added to it"}
+const defaultDefinition = "Default=0x7fff"
+
+// addPartitions gives each partition that needs one a first rule, with no members yet.
+func (e *editor) addPartitions() error {
+	for _, change := range e.changes {
+		if change.PKey == 0 {
+			continue
+		}
+		p := e.Find(change.PKey)
+		switch {
+		case p == nil && change.givesMembers():
+			name := cmp.Or(change.Name, fmt.Sprintf("Net%04x", uint16(change.PKey)))
+			e.addRule(fmt.Sprintf("%s=%v", name, change.PKey), "NONE")
+		case p != nil && len(p.rules) == 0 && change.ConcernsGroup():
+			e.addRuleForDefault()
+		}
 	}
 	return nil
 }
 
-// ruleForDefault returns a rule that says what OpenSM does with the default
-// partition now, if the change needs one.
-func (c *Config) ruleForDefault(change Change) string {
-	switch p := c.Partitions[0]; {
-	case !c.hasRules:
-		// With any other first rule, all hosts would lose their default group.
-		return "Default=0x7fff,ipoib : ALL=full;\n"
-	case len(p.rules) == 0 && change.covers(p):
-		return "Default=0x7fff : ALL=limited, SELF=full;\n"
-	}
-	return ""
-}
+// addRuleForDefault writes out what OpenSM does if no rule is for the default partition.
+func (e *editor) addRuleForDefault() { e.addRule(defaultDefinition, "ALL=limited, SELF=full") }
 
-// withRules returns the file with more rules. They go at the end, where they
-// cannot change the P_Keys that OpenSM picks for rules that give none.
-func (c *Config) withRules(rules string) (*Config, error) {
-	if rules == "" {
-		return c, nil
+// addRuleTo gives a partition one more rule.
+func (e *editor) addRuleTo(p *Partition, indx0 bool, members string) {
+	definition, sl := defaultDefinition, uint64(0)
+	if len(p.rules) > 0 {
+		last := p.rules[len(p.rules)-1]
+		definition, _, _ = strings.Cut(last.definition.text, ",")
+		sl = last.flags.sl.value
 	}
-	text := c.text
-	if text != "" && !strings.HasSuffix(text, "\n") {
-		text += "\n"
+	definition = trim(definition)
+	if indx0 {
+		definition += ",indx0"
 	}
-	if c.unclosed {
-		text += "\tNONE;\n" // OpenSM fails on a semicolon that is alone on its line
+	if sl != 0 {
+		// The last rule sets the SL of all the partition's unicast paths.
+		definition += fmt.Sprintf(",sl=%d", sl)
 	}
-	return parseText(c.Name, text+rules)
-}
-
-// IsEmpty reports whether the file was already as the change asks.
-func (e *Edit) IsEmpty() bool { return e.Before == e.After }
-
-// Diff returns the edit as a unified diff.
-func (e *Edit) Diff() string {
-	if e.IsEmpty() {
-		return ""
-	}
-	name := cmp.Or(e.Before.Name, "partitions.conf")
-	if quoted := strconv.Quote(name); quoted != `"`+name+`"` || strings.Contains(name, " ") {
-		name = quoted
-	}
-	old := name
-	if e.Before.IsEmpty() {
-		// With no line to match, patch would add the rules to any file, such as the
-		// real one when this path is mistyped. Now it can only create a file.
-		old = "/dev/null"
-	}
-	return fmt.Sprintf("--- %s\n+++ %s\n%s", old, name, unifiedDiff(e.Before.text, e.splices))
+	e.addRule(definition, members)
 }

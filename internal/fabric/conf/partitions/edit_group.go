@@ -60,6 +60,45 @@ func (v value) format(n uint64) string {
 	return fmt.Sprint(n)
 }
 
+// changeGroups gives each partition that a change is meant for its group.
+func (e *editor) changeGroups() error {
+	for _, change := range e.changes {
+		for _, p := range e.groupsToChange(change) {
+			before := len(e.splices)
+			e.changeGroup(p, change.values())
+			if len(e.splices) > before && change.reachesLiveGroup(p) {
+				e.restart = true
+			}
+		}
+	}
+	return nil
+}
+
+func (e *editor) groupsToChange(change Change) []*Partition {
+	if !change.ConcernsGroup() {
+		return nil
+	}
+	if change.PKey == 0 {
+		return slices.DeleteFunc(slices.Clone(e.Partitions), func(p *Partition) bool {
+			return p.Group == nil && (!change.IPoIB || len(p.rules) == 0)
+		})
+	}
+	if p := e.Find(change.PKey); p != nil {
+		return []*Partition{p}
+	}
+	return nil
+}
+
+// reachesLiveGroup reports whether the change may alter a group that exists, which takes a restart.
+func (c Change) reachesLiveGroup(p *Partition) bool {
+	// If the file has no group, a host may have made one. With IPoIB, the user says that none has.
+	if p.Group != nil || !c.IPoIB {
+		return true
+	}
+	// The groups of mgid= lines take the SL of their rule.
+	return c.SL != nil && slices.ContainsFunc(p.rules, func(r *rule) bool { return len(r.mgids) > 0 })
+}
+
 // changeGroup makes sure that a partition has its broadcast group, with these
 // values. Its other IPoIB groups get them too, because Linux joins those with
 // the values of the broadcast group.
@@ -114,7 +153,8 @@ func findFlag(list span, flag string) (fields []span) {
 	return fields
 }
 
-// removeFlags leaves the comma after an MGID. Without one, OpenSM reads on past the line.
+// removeFlags removes fields, but never the comma after an MGID. Without that comma,
+// OpenSM reads on past the end of the line.
 func (e *editor) removeFlags(fields []span) {
 	for _, field := range fields {
 		if strings.HasPrefix(e.text[field.end():], ",") {

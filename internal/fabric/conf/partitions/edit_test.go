@@ -2,6 +2,7 @@ package partitions
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,9 +21,9 @@ const (
 )
 
 var (
-	add        = Change{PKey: 0x8001, Add: []Port{{0xb1, Full}}}
-	addTwo     = Change{PKey: 0x8001, Add: []Port{{0xb1, Full}, {0xb2, Limited}}}
-	addDefault = Change{PKey: sa.DefaultPKey, Add: add.Add}
+	add        = Change{PKey: 0x8001, Ports: []Port{full(0xb1)}}
+	addTwo     = Change{PKey: 0x8001, Ports: []Port{full(0xb1), limited(0xb2)}}
+	addDefault = Change{PKey: sa.DefaultPKey, Ports: add.Ports}
 	faster     = Change{PKey: 0x8001, Rate: 16}
 	withGroup  = Change{PKey: 0x8001, IPoIB: true}
 	level5     = Change{PKey: 0x8001, SL: new(uint8(5))}
@@ -67,13 +68,13 @@ var edits = map[string]struct {
 	"an unclosed rule":       {"b=2:ALL # all\n", add, "b=2:ALL # all\n\tNONE;\nNet8001=0x8001 : " + newPort + "=full;\n", false},
 	"unclosed after an MGID": {"b=2:ALL\nmgid=ff12::1", add, "b=2:ALL\nmgid=ff12::1\n\tNONE;\nNet8001=0x8001 : " + newPort + "=full;\n", false},
 	"a new rule with a group": {
-		"b=2:ALL;\n", Change{PKey: 0x8001, Add: addTwo.Add, IPoIB: true, Rate: 7},
+		"b=2:ALL;\n", Change{PKey: 0x8001, Ports: addTwo.Ports, IPoIB: true, Rate: 7},
 		"b=2:ALL;\nNet8001=0x8001,ipoib,rate=7 :\n\t" + newPort + "=full,\n\t0x00000000000000b2=limited;\n", false,
 	},
 
-	"at the very end": {"a=1,ipoib:0xa1", Change{PKey: 0x8001, Add: add.Add, Rate: 7}, "a=1,ipoib,rate=7:0xa1, " + newPort + "=full", true},
+	"at the very end": {"a=1,ipoib:0xa1", Change{PKey: 0x8001, Ports: add.Ports, Rate: 7}, "a=1,ipoib,rate=7:0xa1, " + newPort + "=full", true},
 	"far apart": {
-		"a=1:\n0xa1,\n" + strings.Repeat("#\n", 7) + "NONE;a=1,ipoib:;\n", Change{PKey: 0x8001, Add: add.Add, Rate: 7},
+		"a=1:\n0xa1,\n" + strings.Repeat("#\n", 7) + "NONE;a=1,ipoib:;\n", Change{PKey: 0x8001, Ports: add.Ports, Rate: 7},
 		"a=1:\n" + newPort + "=full,\n0xa1,\n" + strings.Repeat("#\n", 7) + "NONE;a=1,ipoib,rate=7:;\n", true,
 	},
 	"a member already":       {"a=1,defmember=both:0xb1;", add, "a=1,defmember=both:0xb1;", false},
@@ -83,11 +84,73 @@ var edits = map[string]struct {
 	"its bare entry":         {"a=1:0xb1;", add, "a=1:0xb1=full;", false},
 	"after the last ALL":     {"a=1:0xb1=full;a=1,indx0:ALL\n0xa1;", add, "a=1:0xb1=full;a=1,indx0:ALL, " + newPort + "=full\n0xa1;", false},
 	"not into an indx0 rule": {"a=1,indx0,sl=3:0xa1;", add, "a=1,indx0,sl=3:0xa1;\na=1,sl=3 : " + newPort + "=full;\n", false},
+
+	"a name in a comment": {"a=1:\n  0xa1; # one\n", with(named(0xb1, "n1 mlx5_0")), "a=1:\n  " + newPort + "=full,  # n1 mlx5_0\n  0xa1; # one\n", false},
+	"comments stay put":   {"a=1:0xa1,SELF; # mine\n", with(named(0xb1, "n1")), "a=1:0xa1,SELF, # mine\n\t" + newPort + "=full;  # n1\n", false},
+	"before another rule": {"a=1:0xa1; b=2:ALL;", with(named(0xb1, "n1")), "a=1:0xa1,\n\t" + newPort + "=full;  # n1\nb=2:ALL;", false},
+	"no rule in a name":   {"a=1:0xa1;", with(named(0xb1, "n1\nb=2:ALL;")), "a=1:0xa1, " + newPort + "=full;", false},
+	"a new partition's name": {
+		"b=2:ALL;\n", Change{PKey: 0x8001, Name: "acme", Ports: []Port{first(0xb1), limited(0xb2)}, IPoIB: true},
+		"b=2:ALL;\nacme=0x8001,ipoib,indx0 : " + newPort + "=full;\nacme=0x8001 : 0x00000000000000b2=limited;\n", false,
+	},
+
+	"out of the middle":          {"a=1:0xa1, 0xb1, 0xb1=full, 0xa2;", with(out(0xb1)), "a=1:0xa1, 0xa2;", false},
+	"off the end":                {"a=1:0xa1, 0xb1 ; # two", with(out(0xb1)), "a=1:0xa1 ; # two", false},
+	"with its name":              {"a=1:\n\t0xb1, # n1 mlx5_0\n\t0xa1;\n", with(out(0xb1)), "a=1:\n\t0xa1;\n", false},
+	"other comments stay":        {"a=1:\n\t0xb1, # rack 7 starts here\n\t0xa1;\n", with(out(0xb1)), "a=1:\n\t# rack 7 starts here\n\t0xa1;\n", false},
+	"the semicolon moves up":     {"a=1:\n\t0xa1, # n0\n\t0xb1; # n1\n", with(out(0xb1)), "a=1:\n\t0xa1; # n0\n", false},
+	"but not to an MGID":         {"a=1:0xa1\nmgid=ff12::1\n0xb1;", with(out(0xb1)), "a=1:0xa1\nmgid=ff12::1\nNONE;", false},
+	"an emptied rule has a task": {"a=1,ipoib:0xb1;\na=1:0xa1;", with(out(0xb1)), "a=1,ipoib:NONE;\na=1:0xa1;", false},
+	"no partition for nobody":    {"b=2:ALL;", with(out(0xb1)), "b=2:ALL;", false},
+	"a new adapter":              {"a=1:\n\t0xa1;  # n1\n", with(out(0xa1), named(0xb1, "n1")), "a=1:\n\t" + newPort + "=full;  # n1\n", false},
+
+	"a list for ALL": {
+		"a=1,indx0:ALL=full;", exactly(0x8001, NotMember, full(0xb1)),
+		"a=1,indx0:ALL_SWITCHES=full, ALL_ROUTERS=full, " + newPort + "=full;", false,
+	},
+	"Default is closed": {
+		builtIn, exactly(sa.DefaultPKey, Limited, named(0xb1, "mgmt1")),
+		"Default=0x7fff,ipoib : ALL_CAS=limited, ALL_SWITCHES=full, ALL_ROUTERS=full, SELF=full,\n\t" + newPort + "=full;  # mgmt1\n", false,
+	},
+	"no entry for the usual": {"0x7fff:ALL,SELF=full,0xb1=full;", exactly(sa.DefaultPKey, Limited, limited(0xb1)), "0x7fff:ALL,SELF=full;", false},
+	"all others come first":  {"a=1:0xb1=full;", exactly(0x8001, Limited), "a=1:ALL_CAS=limited, 0xb1=full;", false},
+	"SELF is nobody's name":  {"a=1:SELF=full,0xb1=full;", exactly(0x8001, NotMember), "a=1:0xb1=full;", false},
+
+	"a flag for slot 0": {"a=1:0xa1=full,0xb1=full;", with(first(0xa1), first(0xb1)), "a=1,indx0:0xa1=full,0xb1=full;", false},
+	"a rule for slot 0": {"a=1:0xa1,0xb1=full;\n", with(first(0xb1)), "a=1:0xa1;\na=1,indx0 : " + newPort + "=full;\n", false},
+	"an old claim stays overruled": {
+		"b=2,indx0:0xb1;a=1,indx0:0xb1;a=1:0xb1;\n", with(out(0xb1)),
+		"b=2,indx0:0xb1;a=1,indx0:NONE;a=1:NONE;\nDefault=0x7fff,indx0 : " + newPort + "=limited;\n", false,
+	},
+}
+
+func full(guid sa.GUID) Port    { return Port{GUID: guid, Membership: Full} }
+func limited(guid sa.GUID) Port { return Port{GUID: guid, Membership: Limited} }
+func out(guid sa.GUID) Port     { return Port{GUID: guid} }
+func first(guid sa.GUID) Port   { return Port{GUID: guid, Membership: Full, Slot0: true} }
+
+func named(guid sa.GUID, comment string) Port {
+	return Port{GUID: guid, Membership: Full, Comment: comment}
+}
+
+func with(ports ...Port) Change { return Change{PKey: 0x8001, Ports: ports} }
+
+func exactly(pkey sa.PKey, others Membership, ports ...Port) Change {
+	return Change{PKey: pkey, Ports: ports, Others: &others}
+}
+
+// patched returns the old file with the changes that the diff has.
+func patched(edit *Edit) string {
+	lines := slices.Collect(strings.Lines(edit.Before.text))
+	for _, c := range slices.Backward(lineChanges(lines, edit.pieces)) {
+		lines = slices.Replace(lines, c.first, c.end, c.lines...)
+	}
+	return strings.Join(lines, "")
 }
 
 func mustEdit(t *testing.T, conf string, change Change) *Edit {
 	t.Helper()
-	edit, err := mustParse(t, conf).Edit(change, 0)
+	edit, err := mustParse(t, conf).Edit(0, change)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -140,7 +203,7 @@ func TestLongLineIsBroken(t *testing.T) {
 }
 
 func TestSelfIsThePortOfTheSM(t *testing.T) {
-	edit, err := mustParse(t, "a=1:0xb1=full,SELF=limited;").Edit(add, 0xb1)
+	edit, err := mustParse(t, "a=1:0xb1=full,SELF=limited;").Edit(0xb1, add)
 	if want := "a=1:0xb1=full,SELF=limited, " + newPort + "=full;"; err != nil || edit.After.text != want {
 		t.Errorf("got %+v, %v; want %s", edit, err, want)
 	}
@@ -156,9 +219,11 @@ func TestEditsThatAreRefused(t *testing.T) {
 		{"a=1,rate=40:ALL;", withGroup, "conf:1: rate=40 is not a rate code"},
 		{"a=1,ipoib:ALL\n;", faster, "conf:2: OpenSM often discards the whole file"},
 		{"a=1:" + strings.Repeat("0xa1,", 817) + "0xa1;", faster, "conf:1: OpenSM cuts a line"},
+		{"b=2:ALL;\na=1:0xb1,ALL;", with(out(0xb1)), "conf:2: " + newPort + " is in a through ALL"},
+		{builtIn, Change{PKey: sa.DefaultPKey, Ports: []Port{out(0xb1)}}, "every port is in the default partition"},
 		{",indx0:0xa1;", add, "conf:1: the rule gives no P_Key"},
 	} {
-		if _, err := mustParse(t, tt.conf).Edit(tt.change, 0); err == nil || !strings.HasPrefix(err.Error(), tt.want) {
+		if _, err := mustParse(t, tt.conf).Edit(0, tt.change); err == nil || !strings.HasPrefix(err.Error(), tt.want) {
 			t.Errorf("%.40q: got %v, want %s", tt.conf, err, tt.want)
 		}
 	}
@@ -180,11 +245,11 @@ func FuzzEdit(f *testing.F) {
 			return
 		}
 		change := changeOfBits(asked)
-		edit, err := before.Edit(change, 0)
-		if err != nil || before.Find(change.PKey) == nil && len(change.Add) == 0 {
+		edit, err := before.Edit(0, change)
+		if err != nil || before.Find(change.PKey) == nil && len(change.Ports) == 0 {
 			return
 		}
-		if got := spliced(span{text: conf}, edit.splices); got != edit.After.text {
+		if got := patched(edit); got != edit.After.text {
 			t.Errorf("the diff gives %q, want %q", got, edit.After.text)
 		}
 		for _, p := range before.Partitions {
@@ -202,7 +267,7 @@ func FuzzEdit(f *testing.F) {
 func changeOfBits(bits uint8) Change {
 	bit := func(n int) uint8 { return bits >> n & 1 }
 	change := Change{
-		PKey: []sa.PKey{0x8001, sa.DefaultPKey}[bit(6)], IPoIB: bit(4) == 1, Add: addTwo.Add[:2*bit(5)],
+		PKey: []sa.PKey{0x8001, sa.DefaultPKey}[bit(6)], IPoIB: bit(4) == 1, Ports: addTwo.Ports[:2*bit(5)],
 		Rate: rate.Rate(16 * bit(0)), MTU: sa.MTU(3 * bit(1)), QKey: 0x1234 * uint32(bit(2)),
 	}
 	if bit(3) == 1 {
@@ -231,10 +296,10 @@ func outcomeOf(p *Partition) outcome {
 
 // apply makes a change. A group that is new starts as created.
 func (o *outcome) apply(c Change, created Group) {
-	for _, port := range c.Add {
+	for _, port := range c.Ports {
 		o.Members[port.GUID] = port.Membership
 	}
-	if o.Group.Rate == 0 && c.concernsGroup() {
+	if o.Group.Rate == 0 && c.ConcernsGroup() {
 		o.Group = created
 		o.Group.Rate = max(created.Rate, 1) // so that a missing group shows
 	}

@@ -17,7 +17,7 @@ type flags struct {
 	ipoib, indx0        bool
 	defmember           Membership
 	rate, mtu, qkey, sl number
-	scopes              uint16 // a bit for each
+	scopes              uint16 // a bit for each scope that is written
 }
 
 // stated counts the group's values that are written out.
@@ -47,7 +47,8 @@ var defaultFlags = flags{
 func (p *parser) setFlags(f *flags, list string) {
 	for field := range strings.SplitSeq(list, ",") {
 		s := parseSetting(field)
-		switch name := flagName(s.key); {
+		name := flagName(s.key)
+		switch {
 		case s == setting{}:
 		case name == "":
 			p.warnOfUnknownFlag(s)
@@ -119,11 +120,16 @@ func (p *parser) createGroup(f flags) error {
 		p.in.Warnf(r.line, "rate=%d is a code, and means %v: for %v write rate=%d", uint8(code), code, meant, uint8(meant))
 	}
 	r.partition.Group = &Group{
-		Rate:    code,
-		MTU:     mtu,
-		QKey:    cmp.Or(uint32(f.qkey.value), ipoib.DefaultQKey),
-		SL:      uint8(f.sl.value),
-		Written: Written{Rate: f.rate.isWritten(), MTU: f.mtu.isWritten(), QKey: f.qkey.isWritten(), SL: f.sl.isWritten()},
+		Rate: code,
+		MTU:  mtu,
+		QKey: cmp.Or(uint32(f.qkey.value), ipoib.DefaultQKey),
+		SL:   uint8(f.sl.value),
+		Written: Written{
+			Rate: f.rate.isWritten(),
+			MTU:  f.mtu.isWritten(),
+			QKey: f.qkey.isWritten(),
+			SL:   f.sl.isWritten(),
+		},
 	}
 	r.partition.creator = r
 	return nil
@@ -167,13 +173,14 @@ func (p *Partition) Stated() (g Group) {
 	if r.flags.mtu.isWritten() {
 		g.MTU, _ = mtuCode(r.flags.mtu)
 	}
-	g.QKey, g.SL = uint32(r.flags.qkey.value), uint8(r.flags.sl.value)
+	g.QKey = uint32(r.flags.qkey.value)
+	g.SL = uint8(r.flags.sl.value)
 	return g
 }
 
-// warnOfUnusedFlags looks at the rules that create no group.
+// warnOfUnusedFlags warns of a rate or an MTU in a rule that creates no group.
 func (p *parser) warnOfUnusedFlags() {
-	for _, r := range p.rules {
+	for _, r := range p.config.rules {
 		group := r.partition.Group
 		if _, err := mtuCode(r.flags.mtu); err != nil && group == nil {
 			p.in.Warnf(r.line, "%v", err)

@@ -2,6 +2,8 @@ package partitions
 
 import (
 	"slices"
+	"sort"
+	"strings"
 
 	"ipoib-agent/sa"
 )
@@ -21,7 +23,7 @@ func (m Membership) String() string { return [...]string{"none", "limited", "ful
 
 // A member is one entry in the list of a rule.
 type member struct {
-	guid       sa.GUID // of a onePort
+	guid       sa.GUID // set only if the kind is onePort
 	start      int32   // where the entry is in the file
 	kind       memberKind
 	membership Membership
@@ -37,8 +39,22 @@ const (
 	onePort     memberKind = iota
 	allAdapters            // ALL or ALL_CAS
 	self                   // SELF, the port of the SM
-	noAdapter              // NONE, ALL_SWITCHES and the like
+	noAdapter              // ALL_SWITCHES and the like
+	nobody                 // NONE
 )
+
+// AnyOther stands for an adapter port that the file does not list.
+const AnyOther = ^sa.GUID(0) - 1
+
+// entryAt returns the index of the first entry that starts at a position or after it.
+func (p *Partition) entryAt(position int32) int {
+	return sort.Search(len(p.members), func(i int) bool { return p.members[i].start >= position })
+}
+
+// entriesOf returns the entries of one of the partition's rules.
+func (p *Partition) entriesOf(r *rule) []member {
+	return p.members[p.entryAt(int32(r.colon)):p.entryAt(int32(r.end))]
+}
 
 func (p *Partition) has(kind memberKind) bool {
 	return slices.ContainsFunc(p.members, func(m member) bool { return m.kind == kind })
@@ -61,6 +77,23 @@ func (p *Partition) GUIDs() []sa.GUID {
 	return guids
 }
 
+// Comments returns the names that the file's comments give to the listed ports of a
+// partition, as in "0x0002c90300a1b2c3=full,  # gpu01 mlx5_0".
+func (c *Config) Comments(p *Partition) map[sa.GUID]string {
+	d := &draft{Config: c}
+	names := map[sa.GUID]string{}
+	for _, entry := range p.members {
+		if entry.kind != onePort || !d.startsLine(int(entry.start)) {
+			continue
+		}
+		rest, comment, _ := d.between(d.field(entry).end(), d.lineAt(int(entry.start)).end()).cut("#")
+		if name := trim(comment.text); strings.Trim(rest.text, blanks+",;") == "" && portName.MatchString(name) {
+			names[entry.guid] = name
+		}
+	}
+	return names
+}
+
 // A Roster gives the membership of each adapter port in one partition. As in
 // OpenSM, the last entry that covers a port decides.
 type Roster struct {
@@ -73,7 +106,8 @@ type Roster struct {
 func (p *Partition) Roster(sm sa.GUID) Roster {
 	r := Roster{sm: sm, listed: map[sa.GUID]*member{}}
 	if p.PKey == sa.DefaultPKey {
-		r.others, r.listed[sm] = member{membership: Limited}, &member{membership: Full}
+		r.others = member{membership: Limited}
+		r.listed[sm] = &member{membership: Full}
 	}
 	r.add(p.members)
 	return r
@@ -87,7 +121,8 @@ func (r *Roster) add(entries []member) {
 		case self:
 			r.listed[r.sm] = &entries[i]
 		case allAdapters:
-			r.listed, r.others = map[sa.GUID]*member{}, m
+			r.listed = map[sa.GUID]*member{}
+			r.others = m
 		}
 	}
 }
@@ -99,6 +134,9 @@ func (r Roster) entry(guid sa.GUID) member {
 	}
 	return r.others
 }
+
+// lists reports whether an entry of its own, or SELF, decides for a port.
+func (r Roster) lists(guid sa.GUID) bool { return r.listed[guid] != nil }
 
 // Of returns the membership of an adapter port.
 func (r Roster) Of(guid sa.GUID) Membership { return r.entry(guid).membership }

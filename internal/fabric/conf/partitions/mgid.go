@@ -27,7 +27,8 @@ type mgidLine struct {
 // multicastGroup reads an mgid= line, which is also another way to create the
 // broadcast group.
 func (p *parser) multicastGroup(line span, closed bool) error {
-	if p.mgids++; p.mgids > limitMGIDs {
+	p.mgids++
+	if p.mgids > limitMGIDs {
 		return source.TooMany("mgid= lines", limitMGIDs)
 	}
 	first, settings, hasFlags := strings.Cut(line.text, ",")

@@ -37,15 +37,15 @@ func Parse(name string, r io.Reader) (*Config, error) {
 }
 
 func parseText(name, content string) (*Config, error) {
-	c := &Config{Name: name, text: content}
+	c := &Config{Name: name, text: content, byPKey: map[sa.PKey]*Partition{}}
 	p := parser{
 		config: c,
 		in:     source.NewScanner(name, strings.NewReader(content)),
-		byPKey: map[sa.PKey]*Partition{},
 		byName: map[string][]*Partition{},
 	}
 	p.add(&Partition{PKey: sa.DefaultPKey}, "Default")
-	switch err := p.in.Each(p.line); {
+	err := p.in.Each(p.line)
+	switch {
 	case p.notPlain != nil && errors.Is(err, ErrDiscarded):
 		return nil, fmt.Errorf("%w (as it is, %w)", p.notPlain, ErrDiscarded)
 	case p.notPlain != nil:
@@ -53,36 +53,39 @@ func parseText(name, content string) (*Config, error) {
 	case err != nil:
 		return nil, err
 	}
-	if c.hasRules = len(p.rules) > 0; !c.hasRules {
+	if !c.HasRules() {
 		p.in.Warnf(0, "there is no rule, so OpenSM acts as if there were no file")
-		c.Partitions = Default().Partitions
+		builtIn := Default()
+		c.Partitions = builtIn.Partitions
+		c.byPKey = builtIn.byPKey
 	}
 	p.warnOfUnusedFlags()
-	c.unclosed, c.Warnings = p.open != nil, p.in.Warnings()
+	c.unclosed = p.open != nil
+	c.Warnings = p.in.Warnings()
 	return c, nil
 }
 
 type parser struct {
 	config    *Config
 	in        *source.Scanner
-	byPKey    map[sa.PKey]*Partition
 	byName    map[string][]*Partition
 	generated sa.PKey // the last P_Key that OpenSM picked
 
-	nextLine int    // where it starts in the file
+	nextLine int    // the position in the file at which the next line starts
 	comment  string // of the current line
-	rules    []*rule
-	open     *rule // the rule whose semicolon has not come yet
+	open     *rule  // the rule whose semicolon has not come yet
 
-	notPlain error // the first thing that plainText has found
+	notPlain error // the first line that is not plain text
 
 	mgids, entries int // counted against the limits
 }
 
 // A rule is "definition : members ;". Only the members may span lines.
 type rule struct {
+	index      int // among all rules of the file
 	line       int
 	definition span // "Name=PKey,flags"
+	colon      int  // the position of its colon in the file
 	end        int  // where its last word ends in the file
 	partition  *Partition
 	flags      flags
@@ -106,13 +109,15 @@ func (p *parser) line(text string) error {
 			"break this one after a comma", maxLine))
 	}
 	line = p.plainText(line)
-	if p.entries += 1 + strings.Count(strings.TrimSuffix(trim(line.text), ","), ","); p.entries > limitEntries {
+	p.entries += 1 + strings.Count(strings.TrimSuffix(trim(line.text), ","), ",")
+	if p.entries > limitEntries {
 		return source.TooMany("lines, members and flags", limitEntries)
 	}
 	for closed := true; closed; {
 		var piece span
 		piece, line, closed = line.cut(";")
-		if piece = piece.trim(); piece.text != "" || closed {
+		piece = piece.trim()
+		if piece.text != "" || closed {
 			if err := p.piece(piece, closed); err != nil {
 				return err
 			}
@@ -160,6 +165,7 @@ func (p *parser) piece(s span, closed bool) error {
 		if err := p.beginRule(definition.trim()); err != nil {
 			return err
 		}
+		p.open.colon = definition.end()
 		s = members
 	} else if s.text == "" {
 		p.warnOfOverrun("a semicolon that starts a line", "move it to the end of the line before")
@@ -192,7 +198,7 @@ func (p *parser) warnUnstable(message string) {
 func (p *parser) warnf(format string, args ...any) { p.in.Warnf(p.in.Line(), format, args...) }
 
 func (p *parser) beginRule(definition span) error {
-	if len(p.rules) == limitRules {
+	if len(p.config.rules) == limitRules {
 		return source.TooMany("rules", limitRules)
 	}
 	id, settings, _ := strings.Cut(definition.text, ",")
@@ -200,8 +206,16 @@ func (p *parser) beginRule(definition span) error {
 	if err != nil {
 		return err
 	}
-	r := &rule{line: p.in.Line(), definition: definition, partition: partition, flags: defaultFlags}
-	p.open, p.rules, partition.rules = r, append(p.rules, r), append(partition.rules, r)
+	r := &rule{
+		index:      len(p.config.rules),
+		line:       p.in.Line(),
+		definition: definition,
+		partition:  partition,
+		flags:      defaultFlags,
+	}
+	p.open = r
+	p.config.rules = append(p.config.rules, r)
+	partition.rules = append(partition.rules, r)
 
 	p.setFlags(&r.flags, settings)
 	if r.flags.ipoib {
@@ -215,7 +229,8 @@ func (p *parser) beginRule(definition span) error {
 func (p *parser) partition(id setting) (*Partition, error) {
 	name, digits := id.key, id.value
 	if !id.hasValue && name != "" && '0' <= name[0] && name[0] <= '9' {
-		name, digits = "", name
+		digits = name
+		name = ""
 	}
 	n, rest := parseNumber(digits)
 	if rest != "" || id.hasValue && digits == "" {
@@ -231,7 +246,7 @@ func (p *parser) partition(id setting) (*Partition, error) {
 	if pkey.Base() == 0 {
 		return p.partitionByName(name)
 	}
-	if known := p.byPKey[pkey]; known != nil {
+	if known := p.config.byPKey[pkey]; known != nil {
 		if known.Generated {
 			p.warnf("OpenSM has given P_Key %v to %q on line %d, which names none, and merges the two",
 				pkey, known.Name, known.rules[0].line)
@@ -241,16 +256,17 @@ func (p *parser) partition(id setting) (*Partition, error) {
 	return p.add(&Partition{PKey: pkey}, name), nil
 }
 
-// partitionByName serves a rule that gives no P_Key.
+// partitionByName finds or adds the partition of a rule that gives no P_Key.
 func (p *parser) partitionByName(name string) (*Partition, error) {
-	switch known := p.byName[name]; {
+	known := p.byName[name]
+	switch {
 	case len(known) == 1:
 		return known[0], nil
 	case len(known) > 1:
 		return nil, fmt.Errorf("%q could be %v or %v: give its P_Key", name, known[0].PKey, known[1].PKey)
 	}
 	for p.generated++; p.generated.Full() != sa.DefaultPKey; p.generated++ {
-		if pkey := p.generated.Full(); p.byPKey[pkey] == nil {
+		if pkey := p.generated.Full(); p.config.byPKey[pkey] == nil {
 			return p.add(&Partition{PKey: pkey, Generated: true}, name), nil
 		}
 	}
@@ -263,7 +279,7 @@ func (p *parser) add(partition *Partition, name string) *Partition {
 	}
 	partition.Name = source.Name(name)
 	p.config.Partitions = append(p.config.Partitions, partition)
-	p.byPKey[partition.PKey] = partition
+	p.config.byPKey[partition.PKey] = partition
 	name = name[:min(len(name), maxName)]
 	p.byName[name] = append(p.byName[name], partition)
 	return partition
@@ -284,7 +300,7 @@ func (p *parser) members(list span, closed bool) error {
 }
 
 func (p *parser) member(m setting, start int) error {
-	entry := member{start: int32(start), kind: noAdapter, membership: p.open.flags.defmember, indx0: p.open.flags.indx0}
+	entry := member{start: int32(start), kind: nobody, membership: p.open.flags.defmember, indx0: p.open.flags.indx0}
 	if m.hasValue {
 		entry.membership = membership(m.value)
 	}
@@ -293,18 +309,22 @@ func (p *parser) member(m setting, start int) error {
 		entry.kind = allAdapters
 	case "SELF":
 		entry.kind = self
-	case "NONE", "ALL_SWITCHES", "ALL_ROUTERS":
+	case "ALL_SWITCHES", "ALL_ROUTERS":
+		entry.kind = noAdapter
+	case "NONE":
 	default:
 		guid, rest := parseNumber(m.key)
 		switch {
 		case guid != 0 && rest == "":
-			entry.kind, entry.guid = onePort, sa.GUID(guid)
+			entry.kind = onePort
+			entry.guid = sa.GUID(guid)
 			if isOctal(m.key, guid) {
 				p.warnf("OpenSM reads %.40q as an octal number, and takes %v: write a port GUID with 0x", m.key, entry.guid)
 			}
 		case m.key == "ALL_VCAS":
 			const message = "ALL_VCAS adds no port here, as virtual ports are not in a topology; " +
 				"the open-source OpenSM discards the whole file over it"
+			entry.kind = noAdapter
 			p.warnf(message)
 			p.config.notPortable = p.in.Errorf(p.in.Line(), message)
 		default:

@@ -7,6 +7,7 @@ package partitions
 
 import (
 	"cmp"
+	"sort"
 
 	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/ib/ipoib"
@@ -22,7 +23,8 @@ type Config struct {
 	Warnings   []source.Remark
 
 	text     string
-	hasRules bool
+	rules    []*rule // in the order of the file
+	byPKey   map[sa.PKey]*Partition
 	unclosed bool // the last rule lacks its semicolon
 
 	// unstable names a line that OpenSM may read differently after any edit.
@@ -36,20 +38,19 @@ type Config struct {
 func (c *Config) Doubt() error { return cmp.Or(c.unstable, c.notPortable) }
 
 // Find returns the partition of a P_Key, or nil.
-func (c *Config) Find(pkey sa.PKey) *Partition {
-	for _, p := range c.Partitions {
-		if p.PKey == pkey.Full() {
-			return p
-		}
-	}
-	return nil
+func (c *Config) Find(pkey sa.PKey) *Partition { return c.byPKey[pkey.Full()] }
+
+// ruleOf returns the rule in which an entry is written.
+func (c *Config) ruleOf(entry member) *rule {
+	next := sort.Search(len(c.rules), func(i int) bool { return c.rules[i].colon > int(entry.start) })
+	return c.rules[next-1]
 }
 
 // IsEmpty reports whether the file is absent, or has no text at all.
 func (c *Config) IsEmpty() bool { return c.text == "" }
 
 // HasRules reports whether the file has any rule. If not, OpenSM ignores it.
-func (c *Config) HasRules() bool { return c.hasRules }
+func (c *Config) HasRules() bool { return len(c.rules) > 0 }
 
 // A Partition is all the rules for one P_Key, merged.
 type Partition struct {
@@ -82,20 +83,22 @@ type Written struct{ Rate, MTU, QKey, SL bool }
 
 // Default returns what OpenSM sets up when it has no partitions.conf.
 func Default() *Config {
-	return &Config{Partitions: []*Partition{{
+	p := &Partition{
 		Name:    "Default",
 		PKey:    sa.DefaultPKey,
 		Group:   &Group{Rate: rate.Default, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey},
 		members: []member{{kind: allAdapters, membership: Full}},
-	}}}
+	}
+	return &Config{Partitions: []*Partition{p}, byPKey: map[sa.PKey]*Partition{p.PKey: p}}
 }
 
 // Absent is Default for a file that does not exist yet.
 func Absent(name string) *Config {
 	c := Default()
 	c.Name = name
-	c.Warnings = []source.Remark{{File: name, Message: "there is no such file, so this assumes that OpenSM runs without one. " +
-		"Make sure of that: see partition_config_file in opensm.conf, and look for /etc/rdma/partitions.conf"}}
+	const message = "there is no such file, so this assumes that OpenSM runs without one. " +
+		"Make sure of that: see partition_config_file in opensm.conf, and look for /etc/rdma/partitions.conf"
+	c.Warnings = []source.Remark{{File: name, Message: message}}
 	return c
 }
 
@@ -104,6 +107,16 @@ func Absent(name string) *Config {
 func (p *Partition) Line() int {
 	if r := p.groupRule(); r != nil {
 		return r.line
+	}
+	return 0
+}
+
+// Indx0Line returns where the partition's first rule with indx0 begins, or 0 if it has none.
+func (p *Partition) Indx0Line() int {
+	for _, r := range p.rules {
+		if r.flags.indx0 {
+			return r.line
+		}
 	}
 	return 0
 }

@@ -28,11 +28,13 @@ func (s span) trim() span {
 // fields yields what stands between the commas, trimmed.
 func (s span) fields() iter.Seq[span] {
 	return func(yield func(span) bool) {
-		for rest, more := s, true; more; {
-			var field span
-			if field, rest, more = rest.cut(","); !yield(field.trim()) {
+		list := s
+		for {
+			field, rest, more := list.cut(",")
+			if !yield(field.trim()) || !more {
 				return
 			}
+			list = rest
 		}
 	}
 }
@@ -94,10 +96,12 @@ func membership(word string) Membership {
 // parseNumber reads the number at the start of s as C's strtoul does: 0x means
 // hexadecimal, a leading 0 octal, and an overflow the largest value.
 func parseNumber(s string) (n uint64, rest string) {
-	digits, base, body := "0123456789", 10, strings.TrimPrefix(s, "+")
+	body := strings.TrimPrefix(s, "+")
+	digits, base := "0123456789", 10
 	switch {
 	case strings.HasPrefix(body, "0x"), strings.HasPrefix(body, "0X"):
-		digits, base, body = "0123456789abcdefABCDEF", 16, body[2:]
+		digits, base = "0123456789abcdefABCDEF", 16
+		body = body[2:]
 	case strings.HasPrefix(body, "0"):
 		digits, base = "01234567", 8
 	}

@@ -9,52 +9,70 @@ import (
 
 // Tables foretells the P_Key table that OpenSM gives each adapter port.
 type Tables struct {
-	partitions []*Partition
-	rosters    []Roster // one for each partition
-	indx0      Roster   // of the entries of all rules that have indx0
+	config  *Config
+	rosters map[sa.PKey]Roster
+	indx0   Roster // of the entries of all rules that have indx0
 }
 
 // Tables works out the tables. SELF stands for sm, or for no port if sm is 0.
 func (c *Config) Tables(sm sa.GUID) *Tables {
-	t := &Tables{partitions: c.Partitions, indx0: Roster{sm: sm, listed: map[sa.GUID]*member{}}}
-	var entries []member
+	t := &Tables{
+		config:  c,
+		rosters: make(map[sa.PKey]Roster, len(c.Partitions)),
+		indx0:   Roster{sm: sm, listed: map[sa.GUID]*member{}},
+	}
 	for _, p := range c.Partitions {
-		t.rosters = append(t.rosters, p.Roster(sm))
-		for _, m := range p.members {
-			if m.indx0 {
-				entries = append(entries, m)
-			}
+		t.rosters[p.PKey] = p.Roster(sm)
+	}
+	for _, r := range c.rules {
+		if r.flags.indx0 {
+			t.indx0.add(r.partition.entriesOf(r))
 		}
 	}
-	slices.SortFunc(entries, func(a, b member) int { return cmp.Compare(a.start, b.start) })
-	t.indx0.add(entries)
 	return t
 }
 
-// Of returns the P_Keys of an adapter port, with the membership bit set where
-// it is a full member. The first is the one in slot 0, which the port's parent
-// interface uses. The others are sorted by partition: their slots depend on
-// what the port had before.
+// Roster returns the memberships in a partition. One that the file lacks has no members.
+func (t *Tables) Roster(pkey sa.PKey) Roster { return t.rosters[pkey.Full()] }
+
+// Slot0 returns the partition in slot 0 of an adapter port, which the port's parent
+// interface uses. The P_Key has the membership bit.
 //
 // Slot 0 goes to the last rule with indx0 that covers the port. It goes to the
 // default partition if there is no such rule, or if a later rule for the same
 // P_Key covers the port without indx0. What was in slot 0 before does not matter.
+func (t *Tables) Slot0(guid sa.GUID) sa.PKey {
+	claim := t.indx0.entry(guid)
+	if !claim.isWritten() {
+		return sa.DefaultPKey
+	}
+	pkey := t.config.ruleOf(claim).partition.PKey
+	if t.rosters[pkey].entry(guid) != claim {
+		return sa.DefaultPKey
+	}
+	return pkey
+}
+
+// Of returns the P_Keys of an adapter port, with the membership bit set where it is
+// a full member. The first is the one in slot 0. The others are sorted by partition,
+// since their slots depend on what the port had before.
 func (t *Tables) Of(guid sa.GUID) []sa.PKey {
 	var table []sa.PKey
-	first, claim := 0, t.indx0.entry(guid)
-	for i, p := range t.partitions {
-		entry := t.rosters[i].entry(guid)
-		if claim.isWritten() && entry == claim {
-			first = len(table)
-		}
-		switch entry.membership {
+	for pkey, roster := range t.rosters {
+		switch roster.Of(guid) {
 		case Full:
-			table = append(table, p.PKey)
+			table = append(table, pkey)
 		case Limited:
-			table = append(table, p.PKey.Base())
+			table = append(table, pkey.Base())
 		}
 	}
-	table[0], table[first] = table[first], table[0]
-	slices.SortFunc(table[1:], func(a, b sa.PKey) int { return cmp.Compare(a.Base(), b.Base()) })
+	slot0 := t.Slot0(guid)
+	rank := func(pkey sa.PKey) sa.PKey {
+		if pkey.Full() == slot0 {
+			return 0
+		}
+		return pkey.Base()
+	}
+	slices.SortFunc(table, func(a, b sa.PKey) int { return cmp.Compare(rank(a), rank(b)) })
 	return table
 }

@@ -1,0 +1,148 @@
+package partitions
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A splice puts a text in the place of a span, which is within one line.
+type splice struct {
+	old  span
+	text string
+}
+
+// A draft is a file that is being edited in steps. A step collects splices and new
+// rules, and commit reads the result again. So each step sees what OpenSM would
+// make of the steps before it.
+type draft struct {
+	*Config // as it was at the last commit
+
+	// pieces has what has become of each line of the original file. If that file
+	// ends with a newline, one more piece has what was added after it.
+	pieces []string
+
+	splices  []splice // they must not overlap
+	newRules []string
+}
+
+func newDraft(c *Config) *draft {
+	return &draft{Config: c, pieces: strings.SplitAfter(c.text, "\n")}
+}
+
+func (d *draft) replace(old span, text string) { d.splices = append(d.splices, splice{old, text}) }
+
+func (d *draft) insert(at int, text string) { d.replace(span{start: at}, text) }
+
+// between returns the text from one position to just before another.
+func (d *draft) between(start, end int) span { return span{d.text[start:end], start} }
+
+// field returns the text of an entry.
+func (d *draft) field(entry member) span {
+	rest := d.text[entry.start:]
+	if i := strings.IndexAny(rest, ",;#\n"); i >= 0 {
+		rest = rest[:i]
+	}
+	return span{rest, int(entry.start)}.trim()
+}
+
+// skipCommas returns the position of the first character from a position on that is
+// neither a comma nor a blank, and that character. The end of the file counts as a newline.
+func (d *draft) skipCommas(from int) (at int, found byte) {
+	rest := strings.TrimLeft(d.text[from:], blanks+",")
+	if rest == "" {
+		return len(d.text), '\n'
+	}
+	return len(d.text) - len(rest), rest[0]
+}
+
+// endsLine reports whether only commas and a comment follow a position on its line.
+func (d *draft) endsLine(from int) bool {
+	_, next := d.skipCommas(from)
+	return next == '#' || next == '\n'
+}
+
+// startsLine reports whether only commas and blanks come before a position on its line.
+func (d *draft) startsLine(at int) bool {
+	before := strings.TrimRight(d.text[:at], blanks+",")
+	return before == "" || strings.HasSuffix(before, "\n")
+}
+
+// lineAt returns the line that has a position, without its newline.
+func (d *draft) lineAt(at int) span {
+	start := strings.LastIndexByte(d.text[:at], '\n') + 1
+	line, _, _ := d.between(start, len(d.text)).cut("\n")
+	return line
+}
+
+// addRule puts a rule at the end of the file. There it cannot change the P_Keys that
+// OpenSM picks for the rules that give none.
+func (d *draft) addRule(definition, members string) {
+	d.newRules = append(d.newRules, definition+" : "+members+";\n")
+}
+
+// commit ends a step.
+func (d *draft) commit() error {
+	if len(d.splices) == 0 && len(d.newRules) == 0 {
+		return nil
+	}
+	d.applySplices()
+	d.applyRules()
+	edited, err := parseText(d.Name, strings.Join(d.pieces, ""))
+	if err == nil {
+		err = edited.unstable
+	}
+	if err != nil {
+		return fmt.Errorf("%w. Correct that first, or the edited file would have this fault", err)
+	}
+	d.Config = edited
+	return nil
+}
+
+// applySplices keeps the order of the splices that are at one position.
+func (d *draft) applySplices() {
+	slices.SortStableFunc(d.splices, func(a, b splice) int { return cmp.Compare(a.old.start, b.old.start) })
+	rest := d.splices
+	d.splices = nil
+	start := 0
+	for i, text := range d.pieces {
+		piece := span{text, start}
+		start = piece.end()
+		isLast := i == len(d.pieces)-1
+		n := 0
+		for n < len(rest) && (isLast || rest[n].old.start < piece.end()) {
+			n++
+		}
+		if n > 0 {
+			d.pieces[i] = spliced(piece, rest[:n])
+			rest = rest[n:]
+		}
+	}
+}
+
+func (d *draft) applyRules() {
+	if len(d.newRules) == 0 {
+		return
+	}
+	last := &d.pieces[len(d.pieces)-1]
+	if *last != "" && !strings.HasSuffix(*last, "\n") {
+		*last += "\n"
+	}
+	if d.unclosed {
+		*last += "\tNONE;\n" // OpenSM fails on a semicolon that is alone on its line
+	}
+	*last += strings.Join(d.newRules, "")
+	d.newRules = nil
+}
+
+func spliced(s span, sorted []splice) string {
+	var b strings.Builder
+	done := 0
+	for _, splice := range sorted {
+		b.WriteString(s.text[done : splice.old.start-s.start])
+		b.WriteString(splice.text)
+		done = splice.old.end() - s.start
+	}
+	return b.String() + s.text[done:]
+}

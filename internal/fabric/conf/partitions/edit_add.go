@@ -1,0 +1,247 @@
+package partitions
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ipoib-agent/sa"
+)
+
+// portName matches a comment that only names a port: "gpu01", "gpu01 mlx5_0" or "gpu01 mlx5_0/2".
+var portName = regexp.MustCompile(`^[\w.-]{1,253}([ :][\w.-]{1,64}(/\d+)?)?$`)
+
+// entry writes a port as a member of a rule.
+func (p Port) entry() string { return fmt.Sprintf("%v=%v", p.GUID, p.Membership) }
+
+// comment returns what ends the line of a new entry.
+func (p Port) comment() string {
+	if !portName.MatchString(p.Comment) {
+		return ""
+	}
+	return "  # " + p.Comment
+}
+
+// A batch is ports that need new entries in one partition, in a rule with or without indx0.
+type batch struct {
+	pkey  sa.PKey
+	indx0 bool
+	ports []Port
+	after int32 // the new entries must come after this position in the file
+}
+
+// addMembers gives each port that is to be a member its membership.
+func (e *editor) addMembers() error {
+	if err := e.writeOutDefault(); err != nil {
+		return err
+	}
+	tables := e.Tables(e.sm)
+	var batches []batch
+	for _, g := range e.goals {
+		batches = append(batches, e.changeMembers(g, tables)...)
+	}
+	return e.addBatches(batches)
+}
+
+// writeOutDefault gives the default partition a rule, if it has none and its members are to change.
+func (e *editor) writeOutDefault() error {
+	p := e.Find(sa.DefaultPKey)
+	if len(p.rules) > 0 {
+		return nil
+	}
+	if len(e.unmet(e.goalOf[p.PKey], p.Roster(e.sm))) > 0 {
+		e.addRuleForDefault()
+	}
+	return e.commit()
+}
+
+// An unmetPort should be a member, but the entry that decides for it says something else.
+type unmetPort struct {
+	Port
+	decides member
+}
+
+func (e *editor) unmet(g *goal, roster Roster) []unmetPort {
+	var unmet []unmetPort
+	for _, port := range g.ports {
+		decides := roster.entry(port.GUID)
+		if port.GUID == e.sm && e.disregardsSelf(g, decides) {
+			decides = e.Find(g.PKey).Roster(0).entry(port.GUID)
+		}
+		if port.GUID != 0 && port.Membership != NotMember && port.Membership != decides.membership {
+			unmet = append(unmet, unmetPort{port, decides})
+		}
+	}
+	return unmet
+}
+
+// disregardsSelf reports whether the SM's port must have its membership without SELF,
+// because SELF is about to go, or would not cover the port after a failover.
+func (e *editor) disregardsSelf(g *goal, decides member) bool {
+	if g.Others == nil {
+		return false
+	}
+	return g.PKey != sa.DefaultPKey || g.isAsked(e.sm) && decides.membership == g.port(e.sm).Membership
+}
+
+// changeMembers edits in place for each port that an entry covers, which leaves the
+// port's slot 0 as it is. It returns the ports that no entry covers.
+func (e *editor) changeMembers(g *goal, tables *Tables) []batch {
+	roster := tables.Roster(g.PKey)
+	plain := batch{pkey: g.PKey}
+	inSlot0 := batch{pkey: g.PKey, indx0: true}
+	exceptions := map[int32][]Port{} // by the ALL or SELF that they are to follow
+	for _, port := range e.unmet(g, roster) {
+		entry := port.decides
+		likeOthers := port.Membership == g.others && entry.indx0 == roster.others.indx0 && port.GUID != e.sm
+		switch {
+		case entry.kind == onePort && entry.isWritten() && g.Others != nil && likeOthers:
+			g.dropped[port.GUID] = true
+		case entry.kind == onePort && entry.isWritten():
+			e.setValue(e.field(entry), port.Membership.String())
+		case entry.isWritten():
+			exceptions[entry.start] = append(exceptions[entry.start], port.Port)
+		case e.inSlot0[port.GUID] == g.PKey && g.PKey != sa.DefaultPKey:
+			inSlot0.ports = append(inSlot0.ports, port.Port)
+			inSlot0.after = max(inSlot0.after, e.lastingClaim(port.GUID, tables))
+		default:
+			plain.ports = append(plain.ports, port.Port)
+		}
+	}
+	e.insertAfterEach(e.Find(g.PKey), exceptions)
+	return slices.DeleteFunc([]batch{inSlot0, plain}, func(b batch) bool { return len(b.ports) == 0 })
+}
+
+// addBatches puts each batch in a rule that suits it, and makes that rule if there is none.
+func (e *editor) addBatches(batches []batch) error {
+	for _, b := range batches {
+		p := e.Find(b.pkey)
+		if place, found := p.placeFor(b.indx0); !found || place.start <= b.after {
+			e.addRuleTo(p, b.indx0, "NONE")
+		}
+	}
+	if err := e.commit(); err != nil {
+		return err
+	}
+	for _, b := range batches {
+		p := e.Find(b.pkey)
+		place, found := p.placeFor(b.indx0)
+		if !found {
+			continue // checkGoals reports it
+		}
+		if r := e.ruleOf(place); place.kind == nobody && len(p.entriesOf(r)) == 1 {
+			e.spareNone[r.index] = true
+		}
+		if start := int(place.start); e.startsLine(start) {
+			e.insertAbove(start, b.ports)
+		} else {
+			e.insertAfterEach(p, map[int32][]Port{place.start: b.ports})
+		}
+	}
+	return nil
+}
+
+// placeFor returns the entry beside which new ports can stand. It is in the last rule
+// with or without indx0, and is the last GUID there, or else the last entry of any kind.
+func (p *Partition) placeFor(indx0 bool) (place member, found bool) {
+	for _, r := range slices.Backward(p.rules) {
+		entries := p.entriesOf(r)
+		if r.flags.indx0 != indx0 || len(entries) == 0 {
+			continue
+		}
+		place = entries[len(entries)-1]
+		for _, entry := range entries {
+			if entry.kind == onePort {
+				place = entry
+			}
+		}
+		return place, true
+	}
+	return place, false
+}
+
+// insertAbove gives each port a line above an entry that starts its line, which stays untouched.
+func (e *editor) insertAbove(at int, ports []Port) {
+	indent := e.indentAt(at)
+	var lines strings.Builder
+	for _, port := range ports {
+		lines.WriteString(indent + port.entry() + "," + port.comment() + "\n")
+	}
+	e.insert(e.lineAt(at).start, lines.String())
+}
+
+// indentAt returns the indentation for new entries near a position.
+func (d *draft) indentAt(at int) string {
+	line := d.lineAt(at)
+	if strings.Contains(d.text[line.start:at], ":") {
+		return "\t" // the line begins a rule
+	}
+	return line.text[:len(line.text)-len(strings.TrimLeft(line.text, blanks))]
+}
+
+// insertAfterEach puts ports after the entries that start at some positions. A single
+// port with no comment stays on the same line. Others get a line each.
+func (e *editor) insertAfterEach(p *Partition, byPosition map[int32][]Port) {
+	onOwnLines := map[member][]Port{}
+	for _, start := range slices.Sorted(maps.Keys(byPosition)) {
+		ports := byPosition[start]
+		i := p.entryAt(start)
+		field := e.field(p.members[i])
+		inline := ", " + ports[0].entry()
+		if len(ports) == 1 && ports[0].comment() == "" && len(e.lineAt(field.start).text)+len(inline) <= maxLine {
+			e.insert(field.end(), inline)
+			continue
+		}
+		last := e.lastOnLine(p.members[i:], ports)
+		onOwnLines[last] = append(onOwnLines[last], ports...)
+	}
+	for entry, ports := range onOwnLines {
+		e.insertLinesAfter(e.field(entry), ports)
+	}
+}
+
+// lastOnLine returns the last of the entries that follow the first one directly, so
+// that new lines need not break their line. It stops before a SELF that must still
+// overrule the ports.
+func (e *editor) lastOnLine(entries []member, ports []Port) member {
+	last := entries[0]
+	for _, next := range entries[1:] {
+		isLower := func(port Port) bool { return port.Membership < next.membership && port.GUID != e.sm }
+		if !e.follows(last, next) || next.kind == self && slices.ContainsFunc(ports, isLower) {
+			break
+		}
+		last = next
+	}
+	return last
+}
+
+func (e *editor) insertLinesAfter(field span, ports []Port) {
+	indent := e.indentAt(field.start)
+	lines := func(lastMark string) string {
+		var b strings.Builder
+		for i, port := range ports {
+			mark := ","
+			if i == len(ports)-1 {
+				mark = lastMark
+			}
+			b.WriteString("\n" + indent + port.entry() + mark + port.comment())
+		}
+		return b.String()
+	}
+	lineEnd := e.lineAt(field.start).end()
+	at, next := e.skipCommas(field.end())
+	switch {
+	case e.endsLine(at):
+		e.insert(lineEnd, lines(","))
+	case next == ';' && e.endsLine(at+1):
+		e.replace(e.between(field.end(), at+1), ",")
+		e.insert(lineEnd, lines(";"))
+	case next == ';': // another rule follows on this line
+		nextRule := e.between(at+1, lineEnd).trim()
+		e.replace(e.between(field.end(), nextRule.start), ","+lines(";")+"\n")
+	default:
+		e.replace(e.between(field.end(), at), ","+lines(",")+"\n"+indent)
+	}
+}

@@ -1,0 +1,190 @@
+package partitions
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/sa"
+)
+
+// A goal is what one partition should be after the edit. Every partition has one,
+// so that an edit is also checked for what it must leave alone.
+type goal struct {
+	Change // as it was asked for; only its PKey is set if nothing was
+
+	ports  []Port // all that are asked for or listed, and the SM's
+	index  map[sa.GUID]int
+	others Membership // of the remaining adapter ports
+
+	dropped map[sa.GUID]bool // the ports whose own entries are to go
+	moved   map[sa.GUID]bool // the ports whose entries in rules without indx0 are to go
+}
+
+func (g *goal) add(port Port) {
+	if _, known := g.index[port.GUID]; !known {
+		g.index[port.GUID] = len(g.ports)
+		g.ports = append(g.ports, port)
+	}
+}
+
+func (g *goal) port(guid sa.GUID) Port {
+	if i, known := g.index[guid]; known {
+		return g.ports[i]
+	}
+	return Port{GUID: guid, Membership: g.others}
+}
+
+// isAsked reports whether a port is one of the change's own.
+func (g *goal) isAsked(guid sa.GUID) bool {
+	i, known := g.index[guid]
+	return known && i < len(g.Ports)
+}
+
+// setGoals works out the goals, from the file before any of its members has changed.
+func (e *editor) setGoals() error {
+	asked := map[sa.PKey]Change{}
+	for _, change := range e.changes {
+		asked[change.PKey] = change
+	}
+	tables := e.Tables(e.sm)
+	e.goalOf = map[sa.PKey]*goal{}
+	for _, p := range e.Partitions {
+		change := asked[p.PKey]
+		change.PKey = p.PKey
+		g := e.newGoal(p, change, tables.Roster(p.PKey))
+		if err := e.checkRemovals(p, g); err != nil {
+			return err
+		}
+		e.goals = append(e.goals, g)
+		e.goalOf[p.PKey] = g
+	}
+	e.setSlotGoals(tables)
+	return nil
+}
+
+func (e *editor) newGoal(p *Partition, change Change, now Roster) *goal {
+	g := &goal{
+		Change:  change,
+		index:   make(map[sa.GUID]int, len(p.members)),
+		others:  now.Of(AnyOther),
+		dropped: map[sa.GUID]bool{},
+		moved:   map[sa.GUID]bool{},
+	}
+	for _, port := range change.Ports {
+		g.add(port)
+	}
+	if change.Others == nil {
+		g.add(Port{GUID: e.sm, Membership: now.Of(e.sm)})
+		for _, guid := range p.GUIDs() {
+			g.add(Port{GUID: guid, Membership: now.Of(guid)})
+		}
+		return g
+	}
+
+	g.others = *change.Others
+	withoutSelf := p.Roster(0)
+	for _, entry := range slices.Backward(p.members) {
+		if entry.kind != onePort {
+			continue
+		}
+		membership := withoutSelf.Of(entry.guid)
+		if withoutSelf.entry(entry.guid).kind == allAdapters && g.others != now.Of(AnyOther) {
+			// A later ALL has overruled this entry. The port keeps what both gave it.
+			membership = max(g.others, min(membership, entry.membership))
+		}
+		g.add(Port{GUID: entry.guid, Membership: membership})
+	}
+	g.add(Port{GUID: e.sm, Membership: g.others})
+	if p.PKey == sa.DefaultPKey && !g.isAsked(e.sm) {
+		sm := &g.ports[g.index[e.sm]]
+		sm.Membership = max(sm.Membership, now.Of(e.sm))
+	}
+	return g
+}
+
+// checkRemovals refuses what partitions.conf has no words for.
+func (e *editor) checkRemovals(p *Partition, g *goal) error {
+	leaves := slices.IndexFunc(g.Ports, func(port Port) bool { return port.Membership == NotMember })
+	if p.PKey == sa.DefaultPKey && (leaves >= 0 || g.others == NotMember) {
+		return errors.New("every port is in the default partition, so none can be taken out: " +
+			"make it a limited member, with --add PORTS=limited")
+	}
+	if leaves < 0 || g.others == NotMember {
+		return nil
+	}
+	remark := source.Remark{File: e.Name, Line: p.Line()}
+	if all := p.Roster(0).others; all.isWritten() {
+		remark.Line = e.ruleOf(all).line
+	}
+	port := g.Ports[leaves]
+	remark.Message = fmt.Sprintf("%s is in %s through ALL, and no rule can leave one port out of ALL: "+
+		"name the members in an expect file and give --expect alone, which puts a list in the place of ALL",
+		cmp.Or(port.Comment, port.GUID.String()), p.Name)
+	return remark
+}
+
+// setSlotGoals keeps each port's slot 0 as it is, unless a change asks for the slot or
+// takes the port out of that partition.
+func (e *editor) setSlotGoals(now *Tables) {
+	var forOthers *goal
+	for _, g := range e.goals {
+		if g.OthersInSlot0 {
+			forOthers = g
+		}
+	}
+	e.inSlot0 = map[sa.GUID]sa.PKey{}
+	keep := func(guid sa.GUID) {
+		old := now.Slot0(guid)
+		if forOthers != nil && !forOthers.isAsked(guid) && !now.Roster(forOthers.PKey).lists(guid) {
+			e.inSlot0[guid] = forOthers.PKey
+		} else if e.goalOf[old].port(guid).Membership != NotMember {
+			e.inSlot0[guid] = old
+		}
+	}
+	keep(AnyOther)
+	for _, g := range e.goals {
+		for _, port := range g.ports {
+			if port.GUID != 0 {
+				keep(port.GUID)
+			}
+		}
+	}
+	for _, g := range e.goals {
+		for _, port := range g.Ports {
+			if port.Slot0 {
+				e.inSlot0[port.GUID] = g.PKey
+			}
+		}
+	}
+}
+
+// checkGoals makes sure that the edit does what was asked, and no more.
+func (e *editor) checkGoals() error {
+	tables := e.Tables(e.sm)
+	for _, g := range e.goals {
+		roster := tables.Roster(g.PKey)
+		isWrong := func(port Port) bool { return roster.Of(port.GUID) != port.Membership }
+		if roster.Of(AnyOther) != g.others || slices.ContainsFunc(g.ports, isWrong) {
+			return e.cannotEdit(g.PKey, "the members that are asked for")
+		}
+	}
+	for guid, pkey := range e.inSlot0 {
+		if tables.Slot0(guid) != pkey {
+			return e.cannotEdit(pkey, "slot 0 of the ports that should have it there")
+		}
+	}
+	return nil
+}
+
+func (e *editor) cannotEdit(pkey sa.PKey, what string) error {
+	p := e.Find(pkey)
+	message := fmt.Sprintf("no safe edit gives %s %s: change its rules by hand", p.Name, what)
+	if p.Generated {
+		// A second rule cannot refer to a rule that has neither a name nor a P_Key.
+		message = "the rule gives no P_Key, so its members cannot be changed"
+	}
+	return source.Remark{File: e.Name, Line: p.Line(), Message: message}
+}

@@ -1,0 +1,78 @@
+package partitions
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/sa"
+)
+
+// changeOthers edits the entries that stand for every adapter. Switches and routers
+// keep what they have. The later steps mend what this one does to single ports.
+func (e *editor) changeOthers() error {
+	tables := e.Tables(e.sm)
+	for _, g := range e.goals {
+		p := e.Find(g.PKey)
+		all := tables.Roster(g.PKey).others
+		entry := "ALL_CAS=" + g.others.String()
+		switch {
+		case g.OthersInSlot0 && tables.Slot0(AnyOther) != g.PKey:
+			e.removeAll(p)
+			e.addRuleTo(p, true, entry)
+		case g.others == all.membership:
+		case g.others == NotMember:
+			e.removeAll(p)
+		case all.isWritten():
+			e.replaceAll(p, all, entry)
+		case len(p.members) > 0 && !p.members[0].indx0:
+			e.insertFirst(p, entry)
+		default:
+			e.addRuleTo(p, false, entry)
+		}
+	}
+	return nil
+}
+
+func (e *editor) removeAll(p *Partition) {
+	for _, entry := range p.members {
+		if entry.kind == allAdapters {
+			e.replaceAll(p, entry, "")
+		}
+	}
+}
+
+// replaceAll puts another entry, or none, in the place of ALL or ALL_CAS.
+func (e *editor) replaceAll(p *Partition, all member, forAdapters string) {
+	field := e.field(all)
+	var entries []string
+	if forAdapters != "" {
+		entries = append(entries, forAdapters)
+	}
+	if memberKeyword(parseSetting(field.text).key) == "ALL" {
+		entries = append(entries, fmt.Sprintf("ALL_SWITCHES=%v, ALL_ROUTERS=%[1]v", all.membership))
+	}
+	// Limited members of the default partition can reach the SA only if the SM's port is a full one.
+	selfFollows := slices.ContainsFunc(p.members, func(m member) bool { return m.kind == self && m.start > all.start })
+	if p.PKey == sa.DefaultPKey && all.membership == Full && !selfFollows {
+		entries = append(entries, "SELF=full")
+	}
+	if len(entries) == 0 {
+		entries = append(entries, "NONE")
+		e.spareNone[e.ruleOf(all).index] = true
+	}
+	e.replace(field, strings.Join(entries, ", "))
+}
+
+// insertFirst puts an entry before all others of a partition, so that each of those overrules it.
+func (e *editor) insertFirst(p *Partition, entry string) {
+	first := e.field(p.members[0])
+	switch {
+	case p.members[0].kind == nobody:
+		e.replace(first, entry)
+	case e.startsLine(first.start):
+		e.insert(first.start, entry+",\n"+e.indentAt(first.start))
+	default:
+		e.insert(first.start, entry+", ")
+	}
+}

@@ -1,0 +1,134 @@
+package partitions
+
+import (
+	"slices"
+	"strings"
+
+	"ipoib-agent/sa"
+)
+
+// isLeaving reports whether an entry of a partition is to be removed.
+func (e *editor) isLeaving(g *goal, entry member) bool {
+	switch entry.kind {
+	case onePort:
+		return g.port(entry.guid).Membership == NotMember || g.dropped[entry.guid] || g.moved[entry.guid] && !entry.indx0
+	case self:
+		if g.Others == nil || g.PKey == sa.DefaultPKey {
+			return g.isAsked(e.sm) && g.port(e.sm).Membership == NotMember
+		}
+		// SELF does no harm where every port has the same membership.
+		return slices.ContainsFunc(g.ports, func(port Port) bool { return port.Membership != entry.membership }) ||
+			g.others != entry.membership
+	case nobody:
+		return e.spareNone[e.ruleOf(entry).index]
+	default:
+		return false
+	}
+}
+
+// removeEntries removes the entries that are to go. It never removes a rule, since a
+// rule with no members may still make the group, or set the SL, for other rules.
+func (e *editor) removeEntries() error {
+	// A line with the semicolon of its rule goes last, when it is clear which line can take that over.
+	e.removeRuns(false)
+	if err := e.commit(); err != nil {
+		return err
+	}
+	e.removeRuns(true)
+	clear(e.spareNone)
+	return nil
+}
+
+// removeRuns removes each run of entries that stand side by side on a line.
+func (e *editor) removeRuns(closingLines bool) {
+	for _, g := range e.goals {
+		p := e.Find(g.PKey)
+		for first := 0; first < len(p.members); first++ {
+			if !e.isLeaving(g, p.members[first]) {
+				continue
+			}
+			last := first
+			for last+1 < len(p.members) && e.follows(p.members[last], p.members[last+1]) && e.isLeaving(g, p.members[last+1]) {
+				last++
+			}
+			run := e.between(int(p.members[first].start), e.field(p.members[last]).end())
+			if !closingLines {
+				e.removeRun(run, e.ruleOf(p.members[first]))
+			} else if e.startsLine(run.start) {
+				e.removeClosingRun(run, p, first)
+			}
+			first = last
+		}
+	}
+}
+
+// follows reports whether only a comma is between two entries.
+func (d *draft) follows(entry, next member) bool {
+	at, _ := d.skipCommas(d.field(entry).end())
+	return at == int(next.start)
+}
+
+// removeRun leaves a run that has nothing but a semicolon beside it on its line.
+func (e *editor) removeRun(run span, r *rule) {
+	after, next := e.skipCommas(run.end())
+	before := len(strings.TrimRight(e.text[:run.start], blanks+","))
+	followsColon := before == r.colon+1
+	switch {
+	case next != ';' && !e.endsLine(after): // another entry follows
+		e.replace(e.between(run.start, after), "")
+	case e.startsLine(run.start) && next == ';':
+	case e.startsLine(run.start):
+		e.removeLine(run.start, after)
+	case followsColon && next == ';':
+		e.replace(run, "NONE")
+	case followsColon:
+		listEnd := len(strings.TrimRight(e.text[:after], blanks))
+		e.replace(e.between(before, listEnd), "")
+	default:
+		e.replace(e.between(before, run.end()), "")
+	}
+}
+
+// removeClosingRun removes a run that starts a line and ends its rule. OpenSM fails on
+// a semicolon that starts a line, so that moves to the entry before, or follows NONE.
+func (e *editor) removeClosingRun(run span, p *Partition, first int) {
+	r := e.ruleOf(p.members[first])
+	semicolon, _ := e.skipCommas(run.end())
+	if !e.endsLine(semicolon + 1) {
+		e.replace(run, "NONE")
+		return
+	}
+	commentAt, _ := e.skipCommas(semicolon + 1)
+	if first > 0 && e.ruleOf(p.members[first-1]) == r {
+		previous := e.field(p.members[first-1])
+		mgidFollows := len(r.mgids) > 0 && r.mgids[len(r.mgids)-1].start > previous.start
+		if !mgidFollows {
+			after, _ := e.skipCommas(previous.end())
+			listEnd := len(strings.TrimRight(e.text[:after], blanks))
+			e.replace(e.between(previous.end(), listEnd), ";")
+			e.removeLine(run.start, commentAt)
+			return
+		}
+	}
+	if line := e.lineAt(run.start); onlyNamesPort(e.between(commentAt, line.end())) {
+		e.replace(e.between(run.start, line.end()), "NONE;")
+	} else {
+		e.replace(run, "NONE")
+	}
+}
+
+// removeLine removes a line of entries. Its comment stays, unless that only names the port.
+func (e *editor) removeLine(start, commentAt int) {
+	line := e.lineAt(start)
+	if onlyNamesPort(e.between(commentAt, line.end())) {
+		e.replace(e.between(line.start, min(line.end()+1, len(e.text))), "")
+	} else {
+		e.replace(e.between(line.start, commentAt), e.indentAt(start))
+	}
+}
+
+// onlyNamesPort reports whether a comment, which may be empty, says nothing once its port has gone.
+func onlyNamesPort(comment span) bool {
+	words := trim(strings.TrimPrefix(comment.text, "#"))
+	return words == "" || portName.MatchString(words)
+}

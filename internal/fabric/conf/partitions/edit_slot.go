@@ -1,0 +1,83 @@
+package partitions
+
+import (
+	"maps"
+	"slices"
+
+	"ipoib-agent/sa"
+)
+
+// flagRulesForSlot0 adds indx0 to each rule whose members are all to have its P_Key
+// in slot 0. That is a smaller edit than moving them to another rule.
+func (e *editor) flagRulesForSlot0() error {
+	tables := e.Tables(e.sm)
+	for _, g := range e.goals {
+		lacksSlot := func(port Port) bool { return port.Slot0 && tables.Slot0(port.GUID) != g.PKey }
+		if g.PKey == sa.DefaultPKey || !slices.ContainsFunc(g.Ports, lacksSlot) {
+			continue
+		}
+		p := e.Find(g.PKey)
+		hasPlace := p.Indx0Line() != 0
+		for _, r := range p.rules {
+			movers, canFlag := e.moversOf(g, p.entriesOf(r))
+			if canFlag && !r.flags.indx0 && (movers > 0 || !hasPlace) {
+				e.appendFlag(r.definition, "indx0")
+				hasPlace = true
+			}
+		}
+	}
+	return nil
+}
+
+// moversOf counts the entries whose ports are to have the P_Key in slot 0, and
+// reports whether no other entry would remain beside them.
+func (e *editor) moversOf(g *goal, entries []member) (movers int, alone bool) {
+	for _, entry := range entries {
+		switch {
+		case entry.kind == nobody || e.isLeaving(g, entry):
+		case entry.kind == onePort && e.inSlot0[entry.guid] == g.PKey:
+			movers++
+		default:
+			return 0, false
+		}
+	}
+	return movers, len(entries) > 0
+}
+
+// lastingClaim returns the position of the entry that claims a port's slot 0. It is 0
+// if there is none, or if the port is to leave the partition of that entry.
+func (e *editor) lastingClaim(guid sa.GUID, tables *Tables) int32 {
+	claim := tables.indx0.entry(guid)
+	if !claim.isWritten() || e.goalOf[e.ruleOf(claim).partition.PKey].port(guid).Membership == NotMember {
+		return 0
+	}
+	return claim.start
+}
+
+// settleSlot0 gives each port whose slot 0 is still wrong an entry with indx0, after
+// all entries that could overrule it.
+func (e *editor) settleSlot0() error {
+	tables := e.Tables(e.sm)
+	byPKey := map[sa.PKey]batch{}
+	for _, guid := range slices.Sorted(maps.Keys(e.inSlot0)) {
+		pkey := e.inSlot0[guid]
+		if guid == AnyOther || tables.Slot0(guid) == pkey {
+			continue
+		}
+		g := e.goalOf[pkey]
+		g.moved[guid] = g.port(guid).Slot0
+		delete(g.dropped, guid)
+
+		b := byPKey[pkey]
+		b.pkey = pkey
+		b.indx0 = true
+		b.ports = append(b.ports, g.port(guid))
+		b.after = max(b.after, tables.indx0.entry(guid).start, tables.Roster(pkey).entry(guid).start)
+		byPKey[pkey] = b
+	}
+	var batches []batch
+	for _, pkey := range slices.Sorted(maps.Keys(byPKey)) {
+		batches = append(batches, byPKey[pkey])
+	}
+	return e.addBatches(batches)
+}
