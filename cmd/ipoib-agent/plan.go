@@ -10,14 +10,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/namemap"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/judge/plan"
+	"ipoib-agent/internal/fabric/read/saved"
+	"ipoib-agent/internal/fabric/subnet"
 )
 
 type planFlags struct {
+	config configFile
+	site   siteFlags
+
 	topology, partitions, smPort string
 	pkey, rate, mtu, qkey, sl    string
-	add                          []string
+	add, remove                  []string
 	ipoib, diff, json            bool
 }
 
@@ -29,16 +36,22 @@ func planCommand() *cobra.Command {
 		Long: `Plan reads OpenSM's partitions.conf, a topology, or both. A topology is the
 output of ibnetdiscover, or a snapshot from "ipoib-agent fabric --save". Plan
 shows mistakes in the file, the ports that cannot join their group, and the
-highest rate at which all can. With --diff it prints a change as a patch.
-It never writes a file, and sends nothing to the fabric. PORTS is GUIDs or
-hosts, such as gpu[01-08], or gpu[01-08]:mlx5_1 for one adapter of each.
+highest rate at which all can. It never writes a file, and sends nothing to the
+fabric.
+
+With --expect alone, plan works out the edit that brings the partitions to the
+expect file. The other flags make a single step, which --expect then guards.
+PORTS is GUIDs or hosts, such as gpu[01-08], or gpu[01-08]:mlx5_1 for one
+adapter of each. With --diff, plan prints the edit as a patch. If there is no
+file to edit, as with UFM, --json lists the GUIDs to add and remove.
 
 OpenSM reads partitions.conf at every heavy sweep, as when any host reboots, so
 a saved edit goes live without SIGHUP. Stage it in a copy, as below.
 
-Exit code: 2 if a port is locked out; 1 if plan cannot be sure of that, or if it
-warns about a partitions.conf that is given alone; 3 if it cannot read or edit
-a file; otherwise 0.`,
+Exit code: 2 if a port is locked out, or the edit is refused as harmful; 1 if
+plan cannot be sure who is locked out, if a tenant's partition keeps a port that
+plan cannot identify, or if it warns about a partitions.conf that is given
+alone; 3 if it cannot read or edit a file; otherwise 0.`,
 		Example: `  conf=/etc/opensm/partitions.conf
   ibnetdiscover > fabric.txt
   ipoib-agent plan --topology fabric.txt --partitions $conf
@@ -59,81 +72,125 @@ a file; otherwise 0.`,
 	flags.SortFlags = false
 	flags.StringVar(&f.topology, "topology", "", "`FILE` from ibnetdiscover or fabric --save, or -")
 	flags.StringVar(&f.partitions, "partitions", "", "OpenSM's partitions.conf `FILE`")
+	f.site.addFlags(cmd, "bring the partitions to this expect `FILE`")
 	flags.StringVar(&f.smPort, "sm-port", "", "the `GUID` of the SM's port, which SELF stands for")
-	flags.StringVar(&f.pkey, "pkey", "", "show or change only the partition of this `P_KEY`")
+	flags.StringVar(&f.pkey, "pkey", "", "only the partition of this `P_KEY`, or of this name")
 	flags.StringVar(&f.rate, "rate", "", "give the group this `RATE`, in Gb/s")
 	flags.StringVar(&f.mtu, "mtu", "", "give the group this MTU, in `BYTES`")
 	flags.StringVar(&f.qkey, "qkey", "", "give the group this `Q_KEY`")
 	flags.StringVar(&f.sl, "sl", "", "give the group this service `LEVEL`; needs QoS in OpenSM")
 	flags.BoolVar(&f.ipoib, "ipoib", false, "let the SM create the group")
 	flags.StringArrayVar(&f.add, "add", nil, "make `PORTS` full members, or PORTS=limited")
+	flags.StringArrayVar(&f.remove, "remove", nil, "take `PORTS` out of the partition")
 	flags.BoolVar(&f.diff, "diff", false, "print only the change, as a diff for patch")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
+	f.config.addFlag(cmd)
 	return cmd
 }
 
 func (f *planFlags) run(cmd *cobra.Command) error {
-	options, err := f.options()
+	p, err := f.plan(cmd)
 	if err != nil {
 		return err
 	}
-	var fabric *plan.Topology
-	if f.topology != "" {
-		if fabric, err = parseFile(f.topology, cmd.InOrStdin(), plan.ReadTopology); err != nil {
-			return err
-		}
-	}
-	if options.Add, err = portsToAdd(f.add, fabric); err != nil {
-		return fmt.Errorf("--add: %w", err)
-	}
-	config, err := f.readPartitions(cmd.InOrStdin(), options)
-	if err != nil {
-		return err
-	}
-	p, err := plan.New(fabric, config, options)
-	if err != nil {
-		return err
-	}
-	if f.diff {
-		return printDiff(cmd, p)
-	}
-
-	write := p.WriteText
-	if f.json {
-		write = p.WriteJSON
-	}
-	isLint := fabric == nil && options.IsEmpty()
-	switch err := write(cmd.OutOrStdout()); {
-	case err != nil:
-		return err
-	case p.LockedOut():
-		return exitCode(finding.Critical)
-	case p.Uncertain(), isLint && len(config.Warnings) > 0:
-		return exitCode(finding.Warning)
+	severity := p.Severity()
+	switch {
+	case f.diff:
+		severity = p.DiffSeverity()
+		err = printDiff(cmd, p)
+	case f.json:
+		err = p.WriteJSON(cmd.OutOrStdout())
 	default:
-		return nil
+		err = p.WriteText(cmd.OutOrStdout())
 	}
+	if err != nil || severity == finding.OK {
+		return err
+	}
+	return exitCode(severity)
 }
 
 func printDiff(cmd *cobra.Command, p *plan.Plan) error {
 	diff, err := p.Diff(cmd.ErrOrStderr())
-	if errors.Is(err, plan.ErrLockOut) {
-		return exitCode(finding.Critical)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	if isTerminal(cmd.OutOrStdout()) {
 		diff = plan.Printable(diff)
 	}
-	if _, err := io.WriteString(cmd.OutOrStdout(), diff); err != nil || !p.Uncertain() {
-		return err
-	}
-	return exitCode(finding.Warning)
+	_, err = io.WriteString(cmd.OutOrStdout(), diff)
+	return err
 }
 
+// plan reads the flags and all files.
+func (f *planFlags) plan(cmd *cobra.Command) (*plan.Plan, error) {
+	if err := f.checkFiles(); err != nil {
+		return nil, err
+	}
+	cfg, err := f.config.load()
+	if err != nil {
+		return nil, err
+	}
+	file, err := f.site.expectFile(cmd, cfg)
+	if err != nil {
+		return nil, err
+	}
+	options, err := f.options(file)
+	if err != nil {
+		return nil, err
+	}
+	options.Watchers = cfg.Fabric.Watchers
+	names, err := f.site.names(cmd, cfg)
+	if err != nil {
+		return nil, err
+	}
+	fabric, err := f.readTopology(cmd.InOrStdin(), names)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := f.readPartitions(cmd.InOrStdin(), options)
+	if err != nil {
+		return nil, err
+	}
+	return plan.New(fabric, rules, options)
+}
+
+func (f *planFlags) checkFiles() error {
+	onStdin := 0
+	for _, path := range []string{f.topology, f.partitions, f.site.expect, f.site.nodeNameMap} {
+		if path == "-" {
+			onStdin++
+		}
+	}
+	switch {
+	case f.topology == "" && f.partitions == "":
+		return errors.New("plan needs --topology FILE (the output of ibnetdiscover, or a snapshot), --partitions FILE, or both")
+	case onStdin > 1:
+		return errors.New("only one of the files can be standard input")
+	case f.diff && f.partitions == "":
+		return errors.New("--diff needs --partitions FILE; the file need not exist yet")
+	default:
+		return nil
+	}
+}
+
+// readTopology returns nil if no topology is given.
+func (f *planFlags) readTopology(stdin io.Reader, names namemap.Map) (*plan.Topology, error) {
+	if f.topology == "" {
+		return nil, nil
+	}
+	return parseFile(f.topology, stdin, func(name string, r io.Reader) (*plan.Topology, error) {
+		snapshot, warnings, err := saved.Read(name, r)
+		if err != nil {
+			return nil, err
+		}
+		return plan.NewTopology(subnet.NewModel(snapshot.WithNames(names)), warnings), nil
+	})
+}
+
+// readPartitions returns nil if no file is given.
 func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*partitions.Config, error) {
 	if f.partitions == "" {
-		return partitions.Default(), nil
+		return nil, nil
 	}
 	config, err := parseFile(f.partitions, stdin, partitions.Parse)
 	// A first edit makes the file. In a report on a topology, the name is more likely mistyped.
@@ -143,28 +200,50 @@ func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*part
 	return config, err
 }
 
-func (f *planFlags) options() (o plan.Options, err error) {
-	err = cmp.Or(
+// options reads what is asked for. The expect file may be nil.
+func (f *planFlags) options(file *expectfile.File) (plan.Options, error) {
+	o := plan.Options{Expect: file}
+	o.IPoIB = f.ipoib
+	var addErr, removeErr error
+	o.Add, addErr = parseLists("add", f.add, func(list string) ([]expectfile.Member, error) {
+		return expectfile.ParseMembers(list, partitions.Full)
+	})
+	o.Remove, removeErr = parseLists("remove", f.remove, expectfile.ParsePorts)
+	err := cmp.Or(
 		parseFlag("sm-port", f.smPort, parseGUID, &o.SMPort),
-		parseFlag("pkey", f.pkey, parsePKey, &o.PKey),
+		parseFlag("pkey", f.pkey, file.PKey, &o.PKey),
 		parseFlag("rate", f.rate, parseRateOrCode, &o.Rate),
 		parseFlag("mtu", f.mtu, parseMTU, &o.MTU),
 		parseFlag("qkey", f.qkey, parseQKey, &o.QKey),
 		parseFlag("sl", f.sl, parseSL, &o.SL),
+		addErr,
+		removeErr,
 	)
-	o.IPoIB = f.ipoib
+	// The file of the configuration only guards, so that plan alone stays a report.
+	o.MeetExpect = f.site.expect != "" && o.IsEmpty()
 	switch {
 	case err != nil:
-	case f.topology == "" && f.partitions == "":
-		err = errors.New("plan needs --topology FILE (the output of ibnetdiscover, or a snapshot), --partitions FILE, or both")
-	case f.topology == "-" && f.partitions == "-":
-		err = errors.New("only one of the two files can be standard input")
-	case len(f.add) > 0 && o.PKey == 0:
-		err = errors.New("--add needs --pkey, to say which partition the port joins")
-	case f.diff && f.partitions == "":
-		err = errors.New("--diff needs --partitions FILE; the file need not exist yet")
-	case f.diff && o.IsEmpty() && len(f.add) == 0:
-		err = errors.New("--diff needs a change: --rate, --mtu, --qkey, --sl, --ipoib or --add")
+		return o, err
+	case len(o.Add) > 0 && o.PKey == 0:
+		return o, errors.New("--add needs --pkey, to say which partition the port joins")
+	case len(o.Remove) > 0 && o.PKey == 0:
+		return o, errors.New("--remove needs --pkey, to say which partition the port leaves")
+	case f.diff && o.IsEmpty():
+		return o, errors.New("--diff needs a change: --expect, --add, --remove, --rate, --mtu, --qkey, --sl or --ipoib")
+	default:
+		return o, nil
 	}
-	return o, err
+}
+
+// parseLists joins the lists of a flag that may be given more than once.
+func parseLists[T any](name string, lists []string, parse func(string) ([]T, error)) ([]T, error) {
+	var all []T
+	for _, list := range lists {
+		entries, err := parse(list)
+		if err != nil {
+			return nil, fmt.Errorf("--%s: %w", name, err)
+		}
+		all = append(all, entries...)
+	}
+	return all, nil
 }

@@ -28,7 +28,7 @@ func TestPlan(t *testing.T) {
 	plan("--sm-port", "0002310300112233").want(3, "is not a GUID")
 	plan("--sm-port", "one").want(3, "is not a GUID")
 	plan("--partitions", writeConfig(t, "Default=0x7fff,ipoib,rate=40 : ALL;")).want(3, "config.toml:1: rate=40")
-	call(t, "plan", "--topology", "-", "--partitions", "-").want(3, "only one of the two")
+	call(t, "plan", "--topology", "-", "--partitions", "-").want(3, "only one of the files")
 	call(t, "plan", "--topology", "-").want(3, "standard input")
 }
 
@@ -69,7 +69,7 @@ func TestPlanRefusesBadFlags(t *testing.T) {
 		"--mtu 2044":                         "comes from a group of 2048 bytes",
 		"--qkey 0x0":                         "is not a Q_Key",
 		"--sl 16":                            "from 0 to 15",
-		"--pkey 0x10 --add 0002310300112233": "is not a port GUID",
+		"--pkey 0x10 --add 0002310300112233": "a GUID without its 0x",
 		"--pkey 0x10 --add 0x1=both":         "neither full nor limited",
 		"--pkey 0x10 --add 0x1,0x01=Limited": "both full and limited",
 	} {

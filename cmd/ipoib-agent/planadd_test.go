@@ -59,15 +59,15 @@ func TestPlanAddsHosts(t *testing.T) {
 	}
 	for lists, want := range map[string]string{
 		"n[1-6]":           "no port of the topology is named n[4-6]",
-		"leaf":             "is named leaf",
+		"leaf":             "is named leaf: is it mistyped",
 		"MT4123":           "is named MT4123",
-		"0002310300112233": "by its GUID, with 0x",
+		"0002310300112233": "a GUID without its 0x",
 		"clone":            "0x0000000000000071 (clone HCA-1, port 1), 0x0000000000000081",
 		"clone:HCA-1":      "is ambiguous",
 		"web":              "is ambiguous",
 		"web.north":        "is ambiguous",
 		"twin":             "is ambiguous",
-		"n[1-2]:mlx5_1":    `n1 has no adapter "mlx5_1"`,
+		"n[1-2]:mlx5_1":    "has no port n1:mlx5_1, only 0x0000000000000021",
 		"n1:":              "names no adapter",
 		"n1,n2=limited":    `is =limited meant for "n1" too?`,
 		"n1|0x21=limited":  "both full and limited",

@@ -191,7 +191,7 @@ func checkName(name string) error {
 	case slices.Contains(otherHeadings, name):
 		return errors.New("this is a heading of Slurm's; give only the names, as `sinfo -ho %N` prints them")
 	case secret.Is(name): // as a host that is absent, a key would be printed
-		return errors.New("this looks like a key or a GUID, and not like the name of a host")
+		return errors.New("this looks like a key, or a GUID without its 0x, and not like the name of a host")
 	case IsName(name):
 		return nil
 	case len(name) > maxName:

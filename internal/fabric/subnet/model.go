@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -115,18 +114,4 @@ func (m *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 		ports = append(ports, m.all.Ports[i])
 	}
 	return newPortSet(ports), slices.Compact(absent)
-}
-
-// Resolve is Select for the ports that partitions.conf puts in a partition.
-// SELF stands for sm, or for no port if sm is 0.
-func (m *Model) Resolve(partition *partitions.Partition, sm sa.GUID) (found PortSet, absent []sa.GUID) {
-	guids := partition.GUIDs()
-	if partition.HasSelf() && sm != 0 {
-		guids = append(guids, sm)
-	}
-	found, absent = m.Select(guids)
-	if partition.HasAllAdapters() {
-		return m.all, absent
-	}
-	return found, absent
 }

@@ -3,19 +3,20 @@ package plan
 import (
 	"slices"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// advice says how to let in the ports that are locked out. A rate that admits
-// everybody gets none: a higher one would leave less room for a bad cable.
+// advice says how to let in the ports that are locked out. It never urges a higher
+// rate, because that would leave less room for a bad cable.
 func (t textWriter) advice() {
 	if slices.ContainsFunc(t.partitions, (*partition).hasHeadroom) {
-		t.paragraphf("", "The safe rate is the highest at which all can join today. It leaves no margin: "+
+		t.Paragraphf("", "The safe rate is the highest at which all can join today. It leaves no margin: "+
 			"if one of the slowest ports then loses a lane, its host loses IPoIB.")
 	}
 	switch {
-	case t.edit != nil:
+	case t.edit != nil && !t.isRefused():
 		t.agentConfig()
 	case t.opts.IsEmpty() || t.opts.Rate != 0:
 		for _, part := range t.partitions {
@@ -44,8 +45,8 @@ func (t textWriter) adviseOnRate(part *partition) {
 		}
 	}
 	if len(degraded) > 0 {
-		t.paragraphf("", "%s: repair %s: reseat or replace the cable. A lower rate would slow multicast for the whole partition.",
-			part.Name, text.Count(len(degraded), "degraded link", "degraded links"))
+		t.Paragraphf("", "%s: repair %s: %s. A lower rate would slow multicast for the whole partition.",
+			part.Name, text.Count(len(degraded), "degraded link", "degraded links"), finding.Replug)
 	}
 	// A degraded port that is slower still, or one of unknown rate, would set the rate.
 	if len(sound) == 0 || sound[0].Link.Rate != part.safe {
@@ -55,16 +56,16 @@ func (t textWriter) adviseOnRate(part *partition) {
 	if sound[0].Possible.Width == 0 {
 		why = "see with `ipoib-agent fabric` whether the slowest links can go faster. If they cannot,"
 	}
-	t.paragraphf("", "%s: %s lower the rate from %v to %v, which slows multicast for the whole partition. "+
+	t.Paragraphf("", "%s: %s lower the rate from %v to %v, which slows multicast for the whole partition. "+
 		"For the edit, run plan with --partitions and:", part.Name, why, now, part.safe)
-	t.linef("  --pkey %v --rate %g --diff", part.PKey, part.safe.Gbps())
+	t.Linef("  --pkey %v --rate %g --diff", part.PKey, part.safe.Gbps())
 }
 
 func (t textWriter) adviseOnMTU(part *partition) {
 	if group, safe := part.configuredGroup(), part.safeMTU(); group != nil && safe.Below(group.MTU) {
-		t.paragraphf("", "%s: to let all ports in, lower the MTU from %v to %v, for every interface in datagram mode. "+
+		t.Paragraphf("", "%s: to let all ports in, lower the MTU from %v to %v, for every interface in datagram mode. "+
 			"For the edit, run plan with --partitions and:", part.Name, group.MTU, safe)
-		t.linef("  --pkey %v --mtu %d --diff", part.PKey, safe.Bytes())
+		t.Linef("  --pkey %v --mtu %d --diff", part.PKey, safe.Bytes())
 	}
 }
 
@@ -76,12 +77,12 @@ func (t textWriter) agentConfig() {
 	if t.opts.Rate == 0 || len(changed) == 0 {
 		return
 	}
-	t.paragraphf("", "For the agent, add this to config.toml on the hosts. "+
+	t.Paragraphf("", "For the agent, add this to config.toml on the hosts. "+
 		"Change the SM first: the agent refuses a group that is slower than min_group_rate.")
 	for _, part := range changed {
-		t.linef("\n[[group]]  # %s\npkey = %v\nmin_group_rate = %g", part.Name, part.PKey, t.opts.Rate.Gbps())
+		t.Linef("\n[[group]]  # %s\npkey = %v\nmin_group_rate = %g", part.Name, part.PKey, t.opts.Rate.Gbps())
 		if !part.Roster(t.opts.SMPort).AllFull() {
-			t.linef("optional = true  # not every port is a full member")
+			t.Linef("optional = true  # not every port is a full member")
 		}
 	}
 }

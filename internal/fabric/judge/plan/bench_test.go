@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"ipoib-agent/internal/fabric/conf/partitions"
-	"ipoib-agent/sa"
 )
 
 // BenchmarkPlan times all of a run, from the two texts to the JSON, with 100
@@ -64,14 +63,14 @@ func BenchmarkAdd(b *testing.B) {
 				fmt.Fprintf(&conf, "\t%#x=full,\n", hostGUID(i))
 			}
 			conf.WriteString("\tSELF;\n")
-			var change partitions.Change
+			opts := changing(partitions.Change{})
 			for i := range size.added {
-				change.Add = append(change.Add, partitions.Port{GUID: sa.GUID(hostGUID(size.members + i)), Membership: partitions.Full})
+				opts.Add = append(opts.Add, member(hostGUID(size.members+i), partitions.Full))
 			}
 			b.Run(fmt.Sprintf("members=%d/added=%d/%s", size.members, size.added, flags), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					if _, err := mustPlan(b, oneSlowHost, conf.String(), changing(change)).Diff(io.Discard); err != nil {
+					if _, err := mustPlan(b, oneSlowHost, conf.String(), opts).Diff(io.Discard); err != nil {
 						b.Fatal(err)
 					}
 				}

@@ -6,7 +6,6 @@ import (
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/rate"
-	"ipoib-agent/sa"
 )
 
 // caveats are what a reader must know before trusting any part of the plan.
@@ -15,18 +14,20 @@ func (p *Plan) caveats() []string {
 		return []string{"without --topology, plan cannot know which ports are locked out"}
 	}
 	var notes []string
-	if p.config.Name == "" {
+	switch {
+	case p.fromTables && !p.fabric.Shows(subnet.AllTables):
+		notes = append(notes, "the snapshot does not show every port's P_Key table, so this leaves out slot 0 "+
+			"and the partitions that it does not show; save one with the SA's key")
+	case p.config.Name == "" && !p.fromTables:
 		// A rule added after an existing one would not change the group.
 		notes = append(notes, "this assumes that the SM has no partitions.conf; if it has one, give it with --partitions")
 	}
-	switch f := p.fabric; {
-	case !f.isFromSA():
-	case !f.From.IsFull(sa.DefaultPKey):
-		notes = append(notes, "the snapshot is from a limited member of the default partition, which sees only the ports "+
-			"that it can talk to, so others may be locked out; save one on the SM's host")
-	case f.IsPartial():
-		notes = append(notes, "the fabric changed while the snapshot was taken, so it may lack ports; save it again")
-	case f.hidesSwitchLinks():
+	doubt := p.fabric.doubtOfPorts()
+	switch {
+	case !p.fabric.IsFromSA(): // the warnings about the file say what it lacks
+	case doubt != nil:
+		notes = append(notes, "the snapshot may lack ports that are locked out, because "+doubt.Sentences())
+	case p.fabric.hidesSwitchLinks() && !p.opts.concernsMembers():
 		notes = append(notes, "the SA did not show every link between switches, so some are not checked")
 	}
 	var newest rate.Speed

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
@@ -80,14 +81,6 @@ type jsonLink struct {
 	LostLanes bool    `json:"lost_lanes,omitzero"`
 }
 
-type jsonEdit struct {
-	Refused  string   `json:"refused,omitzero"`
-	Changes  []string `json:"changes,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-	Apply    string   `json:"apply,omitzero"`
-	Steps    string   `json:"steps,omitzero"`
-}
-
 // WriteJSON writes the plan as one JSON object.
 func (p *Plan) WriteJSON(w io.Writer) error {
 	listed := 0
@@ -99,7 +92,7 @@ func (p *Plan) WriteJSON(w io.Writer) error {
 			text.Thousands(listed), text.Thousands(limitJSONPorts))
 	}
 
-	j := jsonPlan{Warnings: orEmpty(p.warnings), Notes: orEmpty(p.notes), Edit: p.jsonEdit()}
+	j := jsonPlan{Partitions: []jsonPartition{}, Warnings: orEmpty(p.warnings), Notes: orEmpty(p.notes), Edit: p.jsonEdit()}
 	ports := map[*subnet.Port]*jsonPort{}
 	for _, part := range p.partitions {
 		j.Partitions = append(j.Partitions, p.jsonPartition(part, ports))
@@ -110,13 +103,13 @@ func (p *Plan) WriteJSON(w io.Writer) error {
 	end := func(e subnet.End) jsonEnd { return jsonEnd{e.Node, e.NodeGUID.String(), e.Number} }
 	_, links := p.slowSwitchLinks()
 	for _, l := range links {
-		j.SlowSwitchLinks = append(j.SlowSwitchLinks, jsonSwitchLink{[2]jsonEnd{end(l.A), end(l.B)}, p.jsonLink(l.Link, l.Possible)})
+		ends := [2]jsonEnd{end(l.A), end(l.B)}
+		j.SlowSwitchLinks = append(j.SlowSwitchLinks, jsonSwitchLink{ends, p.jsonLink(l.Link, l.Possible)})
 	}
-	encoder := json.NewEncoder(w)
-	if listed <= limitIndentedPorts {
-		encoder.SetIndent("", "  ")
+	if listed > limitIndentedPorts {
+		return json.NewEncoder(w).Encode(j)
 	}
-	return encoder.Encode(j)
+	return page.WriteJSON(w, j)
 }
 
 // orEmpty makes a nil list come out as [], not as null.
@@ -137,7 +130,8 @@ func (p *Plan) jsonPartition(part *partition, converted map[*subnet.Port]*jsonPo
 		return j
 	}
 	j.Members = new(part.size())
-	j.LockedOut, j.UnknownRate = p.jsonPorts(part.lockedOut, converted), p.jsonPorts(part.members.Unrated(), converted)
+	j.LockedOut = p.jsonPorts(part.lockedOut, converted)
+	j.UnknownRate = p.jsonPorts(part.members.Unrated(), converted)
 	if len(j.LockedOut) == 0 && part.isUncertain() {
 		j.LockedOut = nil
 	}
@@ -156,37 +150,29 @@ func (p *Plan) jsonPorts(ports []*subnet.Port, converted map[*subnet.Port]*jsonP
 	list := make([]*jsonPort, len(ports))
 	for i, port := range ports {
 		if converted[port] == nil {
-			end := jsonEnd{Node: port.Node, Port: port.Number}
-			if port.GUID != 0 {
-				end.GUID = port.GUID.String()
-			}
-			converted[port] = &jsonPort{end, p.jsonLink(port.Link, port.Possible), port.MTU.Bytes(), nil, port.Peer.Number}
-			if port.Peer != (subnet.End{}) {
-				converted[port].Peer = &port.Peer.Node
-			}
+			converted[port] = p.jsonPort(port)
 		}
 		list[i] = converted[port]
 	}
 	return list
 }
 
-func (p *Plan) jsonLink(link, possible subnet.Link) jsonLink {
-	return jsonLink{link.Rate.Gbps(), link.Name, possible.Name, p.fabric.lostLanes(link, possible)}
-}
-
-func (p *Plan) jsonEdit() *jsonEdit {
-	switch {
-	case p.noEdit != nil:
-		return &jsonEdit{Refused: p.noEdit.Error()}
-	case p.edit == nil:
-		return nil
-	case p.edit.IsEmpty():
-		return &jsonEdit{}
+func (p *Plan) jsonPort(port *subnet.Port) *jsonPort {
+	j := &jsonPort{
+		jsonEnd:  jsonEnd{Node: port.Node, Port: port.Number},
+		jsonLink: p.jsonLink(port.Link, port.Possible),
+		MTU:      port.MTU.Bytes(),
+		PeerPort: port.Peer.Number,
 	}
-	s := p.summarizeEdit()
-	j := &jsonEdit{Changes: s.changes, Warnings: s.warnings, Apply: "sighup", Steps: p.howToApply("the output of --diff")}
-	if p.edit.Restart {
-		j.Apply = "restart"
+	if port.GUID != 0 {
+		j.GUID = port.GUID.String()
+	}
+	if port.Peer != (subnet.End{}) {
+		j.Peer = &port.Peer.Node
 	}
 	return j
+}
+
+func (p *Plan) jsonLink(link, possible subnet.Link) jsonLink {
+	return jsonLink{link.Rate.Gbps(), link.Name, possible.Name, p.fabric.lostLanes(link, possible)}
 }

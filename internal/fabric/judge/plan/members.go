@@ -8,19 +8,25 @@ import (
 
 // findMembers looks up the ports of a partition, and notes what it cannot find.
 func (p *Plan) findMembers(part *partition) error {
-	part.partial = p.fabric.IsPartial()
+	part.partial = p.fabric.isPartial()
 	if part.HasAllAdapters() {
-		part.members, part.absent = p.fabric.Resolve(part.Partition, 0)
-		if p.fabric.Port(0) != nil {
-			part.absent = nil // a topology without GUIDs cannot tell
+		part.members = p.fabric.All()
+		if p.fabric.Port(0) == nil { // a topology without GUIDs cannot tell who is absent
+			_, part.absent = p.fabric.Select(part.GUIDs())
 		}
 		return nil
 	}
-	sm, note := p.self()
-	if note != "" && part.HasSelf() {
-		part.notes = append(part.notes, note)
+	guids := part.GUIDs()
+	if part.HasSelf() {
+		sm, note := p.self()
+		if sm != 0 {
+			guids = append(guids, sm)
+		}
+		if note != "" {
+			part.notes = append(part.notes, note)
+		}
 	}
-	part.members, part.absent = p.fabric.Resolve(part.Partition, sm)
+	part.members, part.absent = p.fabric.Select(guids)
 	if port := p.fabric.Port(0); port != nil && len(part.members.Ports)+len(part.absent) > 0 {
 		return fmt.Errorf("partition %q lists ports by GUID, but the topology gives none for %q: "+
 			"run a newer ibnetdiscover", part.Name, port.Node)
@@ -31,13 +37,18 @@ func (p *Plan) findMembers(part *partition) error {
 
 // self returns the port that SELF stands for, and what a reader should know of that.
 func (p *Plan) self() (sa.GUID, string) {
-	switch sm, origin, master := p.opts.SMPort, p.fabric.From.GUID, p.fabric.Master(); {
+	sm := p.opts.SMPort
+	origin := p.fabric.From.GUID
+	master := p.fabric.Master()
+	switch {
 	case master != nil && sm == master.GUID:
-		return sm, fmt.Sprintf("SELF is %v, the port of the master SM; to check the file of a standby, give --sm-port", sm)
+		return sm, fmt.Sprintf("SELF is %v, the port of the master SM; "+
+			"to check the file of a standby, give --sm-port", sm)
 	case sm != 0:
 		return sm, ""
-	case origin != 0 && !p.fabric.isFromSA():
-		return origin, fmt.Sprintf("SELF is taken to be %v, where ibnetdiscover ran; if the SM runs elsewhere, give --sm-port", origin)
+	case origin != 0 && !p.fabric.IsFromSA():
+		return origin, fmt.Sprintf("SELF is taken to be %v, where ibnetdiscover ran; "+
+			"if the SM runs elsewhere, give --sm-port", origin)
 	}
 	return 0, "SELF is not counted, as the topology does not show the SM's port; give --sm-port"
 }

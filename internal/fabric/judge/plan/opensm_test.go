@@ -141,7 +141,7 @@ func trial(t *testing.T, net *simNet, conf string, flags ...string) (*Plan, map[
 	}
 	p := mustPlan(t, fabric.Run("sm", "ibnetdiscover", flags...), conf, opts)
 	fromSnapshot := mustPlan(t, snapshotFrom(t, fabric, "sm"), conf, Options{})
-	if diff := cmp.Diff(verdicts(t, p), verdicts(t, fromSnapshot)); diff != "" || fromSnapshot.Uncertain() {
+	if diff := cmp.Diff(verdicts(t, p), verdicts(t, fromSnapshot)); diff != "" || fromSnapshot.uncertain() {
 		t.Errorf("(-ibnetdiscover +snapshot):\n%s\n%s", diff, render(t, fromSnapshot.WriteText))
 	}
 	client := fabric.Dial("sm")
@@ -200,7 +200,7 @@ func snapshotFrom(t *testing.T, fabric *lab.Fabric, name string) string {
 	must(err)
 	snapshot, err := live.Read(t.Context(), origin, config.Default(), live.Options{})
 	must(err)
-	return saved(t, snapshot)
+	return fileOf(t, snapshot)
 }
 
 // verdicts has what the two kinds of topology must agree on.
@@ -239,12 +239,12 @@ func TestOpenSMRefusesAnMTUThatASnapshotShows(t *testing.T) {
 func TestALimitedMembersSnapshotPromisesNothing(t *testing.T) {
 	const conf = "Default=0x7fff,ipoib,rate=7 : ALL=limited, SELF=full;"
 	fabric := lab.Start(t, lab.Spec{Net: smallNet().String(), Partitions: conf})
-	if !mustPlan(t, snapshotFrom(t, fabric, "sm"), conf, Options{}).LockedOut() {
+	if !mustPlan(t, snapshotFrom(t, fabric, "sm"), conf, Options{}).lockedOut() {
 		t.Error("the SM's own snapshot does not show the slow host")
 	}
 	p := mustPlan(t, snapshotFrom(t, fabric, "middling"), conf, Options{})
 	wantText(t, p, "2 ports in view; others may be locked out")
-	if !p.Uncertain() {
+	if !p.uncertain() {
 		t.Error("the plan is sure")
 	}
 }
@@ -292,7 +292,7 @@ func rewritten(t *testing.T, p *Plan, conf string, steps int) string {
 		if err != nil {
 			t.Fatal(err)
 		}
-		edit, err := file.Edit(partitions.Change{PKey: part.PKey, Rate: rate.All()[part.safe.Rank()-1+steps]}, 0)
+		edit, err := file.Edit(0, partitions.Change{PKey: part.PKey, Rate: rate.All()[part.safe.Rank()-1+steps]})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -311,7 +311,11 @@ type simNet struct {
 // attach adds a node that has a port for each link. Node n has the GUID 0xn000.
 func (n *simNet) attach(kind, id, description string, at int, links ...string) (ports []sa.GUID) {
 	guid := sa.GUID(len(n.nodes)+1) << 12
-	record := fmt.Sprintf("%sguid=%v\n%s %d %q # %q\n", strings.ToLower(kind), guid, kind, len(links), id, description)
+	deviceID := 0x1021
+	if id == "sharp" {
+		deviceID = 0xcf09
+	}
+	record := fmt.Sprintf("devid=%#x\n%sguid=%v\n%s %d %q # %q\n", deviceID, strings.ToLower(kind), guid, kind, len(links), id, description)
 	for i, link := range links {
 		sw := (at + i) % len(n.switches)
 		record += simCable(i+1, fmt.Sprint("sw", sw), len(n.switches[sw])+1, link)

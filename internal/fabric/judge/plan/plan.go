@@ -1,5 +1,10 @@
 // Package plan works out from files alone which ports a broadcast group locks
 // out, which rate admits them all, and how to change partitions.conf safely.
+//
+// An edit takes four steps. The options become one change for each partition
+// (request*.go). Package partitions makes the edit. The P_Key tables before and
+// after it show what it does (effect.go, talk.go). The guards then refuse an edit
+// that would do harm (guard.go).
 package plan
 
 import (
@@ -8,7 +13,9 @@ import (
 	"slices"
 	"sort"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/source"
+	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/ipoib"
@@ -16,26 +23,44 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Options are what the two files do not say. Each may be left zero.
+// Options are what the topology and partitions.conf do not say. Each may be left zero.
 type Options struct {
-	// Change is what to try. Its PKey also limits the report to one partition.
+	// Change has the values to give a group. Its PKey also limits the plan to one partition.
 	partitions.Change
+
+	// Add and Remove are for the partition of PKey.
+	Add    []expectfile.Member
+	Remove []expectfile.Selector
+
+	// Expect says who the tenants are. No edit may let one talk to an outsider.
+	Expect *expectfile.File
+	// MeetExpect asks for the edit that brings the partitions of Expect to that file.
+	MeetExpect bool
+
 	// SMPort is what SELF means; by default, the snapshot's master SM, or the
 	// port that ibnetdiscover ran on.
 	SMPort sa.GUID
+	// Watchers are the hosts that watch the fabric.
+	Watchers []string
 }
 
-// A Plan is the outcome for every partition of a fabric.
+// IsEmpty reports whether the options ask for no edit.
+func (o Options) IsEmpty() bool { return !o.ConcernsGroup() && !o.concernsMembers() }
+
+func (o Options) concernsMembers() bool { return o.MeetExpect || len(o.Add) > 0 || len(o.Remove) > 0 }
+
+// A Plan is the outcome for the partitions of a fabric.
 type Plan struct {
 	opts       Options
 	config     *partitions.Config // as it is now
+	fromTables bool               // there is no file, and config was made from the ports' P_Key tables
 	fabric     *Topology          // nil if it is not known
 	partitions []*partition
 	warnings   []source.Remark
 	notes      []string
 
-	edit   *partitions.Edit // nil if no change is asked for, or if it is refused
-	noEdit error            // why it is refused
+	edit       *edit // nil if none is asked for, or if the file cannot be edited
+	cannotEdit error // why the file cannot be edited
 }
 
 // A partition is the outcome for one P_Key. Its rates are 0 where there is none.
@@ -51,52 +76,49 @@ type partition struct {
 	notes  []string
 
 	rate    rate.Rate // the rate to try, or else the group's
-	mtu     sa.MTU    // likewise
-	safe    rate.Rate // the highest that every member can join
-	highest rate.Rate // rate, or safe if that is higher and no rate is tried; links between switches are held to it
+	mtu     sa.MTU    // the MTU to try, or else the group's
+	safe    rate.Rate // the highest rate at which every member can join
+	highest rate.Rate // the rate with which the links between switches are compared
 }
 
-// New plans the partitions of config on fabric, which is nil if it is not known.
+// New plans the partitions of a file on a fabric. Either is nil if it is not known.
 func New(fabric *Topology, config *partitions.Config, opts Options) (*Plan, error) {
-	p := &Plan{opts: opts, config: config, warnings: config.Warnings}
+	p := &Plan{opts: opts, config: config}
 	if fabric != nil {
 		if err := p.setFabric(fabric); err != nil {
 			return nil, err
 		}
 	}
+	if config == nil {
+		if err := p.doWithoutFile(); err != nil {
+			return nil, err
+		}
+	}
+	p.warnings = append(p.warnings, p.config.Warnings...)
 	p.notes = p.caveats()
-	if opts.PKey != 0 && len(opts.Add) == 0 && config.Find(opts.PKey) == nil {
+	if opts.PKey != 0 && len(opts.Add) == 0 && !opts.MeetExpect && p.config.Find(opts.PKey) == nil {
 		return nil, fmt.Errorf("%s. To make the partition, give its ports with --add", p.noRuleFor(opts.PKey))
 	}
-	after, err := p.tryChange()
-	if err != nil {
+	if err := p.makeEdit(); err != nil {
 		return nil, err
 	}
-
-	before := map[sa.PKey]*partitions.Partition{}
-	for _, configured := range config.Partitions {
-		before[configured.PKey] = configured
+	if err := p.judgePartitions(); err != nil {
+		return nil, err
 	}
-	for _, configured := range after.Partitions {
-		if opts.PKey != 0 && configured.PKey != opts.PKey {
-			continue
-		}
-		part := &partition{Partition: configured, before: before[configured.PKey]}
-		if fabric != nil {
-			if err := p.findMembers(part); err != nil {
-				return nil, err
-			}
-		}
-		part.judge(opts.Change)
-		p.partitions = append(p.partitions, part)
+	if p.edit != nil {
+		p.guard()
 	}
-	p.refuseLockOut()
 	return p, nil
 }
 
 func (p *Plan) setFabric(fabric *Topology) error {
-	p.fabric, p.warnings = fabric, slices.Concat(fabric.warnings, p.warnings)
-	switch sm, master := p.opts.SMPort, fabric.Master(); {
+	if doubt := fabric.Doubt(subnet.SomePorts); doubt != nil {
+		return fmt.Errorf("the topology has no ports, so give the output of ibnetdiscover: %s", doubt.Message)
+	}
+	p.fabric = fabric
+	p.warnings = slices.Clone(fabric.warnings)
+	sm, master := p.opts.SMPort, fabric.Master()
+	switch {
 	case sm == 0 && master != nil:
 		p.opts.SMPort = master.GUID
 	case sm != 0 && fabric.Port(sm) == nil && fabric.Device(sm) == nil:
@@ -105,20 +127,72 @@ func (p *Plan) setFabric(fabric *Topology) error {
 	return nil
 }
 
-// LockedOut reports whether any port cannot join the group of one of its partitions.
-func (p *Plan) LockedOut() bool {
+// judgePartitions judges the partitions that the options are about, as they are after the edit.
+func (p *Plan) judgePartitions() error {
+	after := p.config
+	if p.edit != nil {
+		after = p.edit.After
+	}
+	for _, configured := range after.Partitions {
+		if p.opts.PKey != 0 && configured.PKey != p.opts.PKey {
+			continue
+		}
+		if p.opts.MeetExpect && p.edit.requestOf[configured.PKey] == nil {
+			continue
+		}
+		part := &partition{Partition: configured, before: p.config.Find(configured.PKey)}
+		if p.fabric != nil {
+			if err := p.findMembers(part); err != nil {
+				return err
+			}
+		}
+		part.judge(p.opts.Change)
+		p.partitions = append(p.partitions, part)
+	}
+	return nil
+}
+
+// Severity returns the exit code of the report.
+func (p *Plan) Severity() finding.Severity {
+	isLint := p.fabric == nil && p.opts.IsEmpty()
+	switch {
+	case p.lockedOut():
+		return finding.Critical
+	case isLint && len(p.warnings) > 0:
+		return finding.Warning
+	default:
+		return p.DiffSeverity()
+	}
+}
+
+// DiffSeverity returns the exit code of the diff. Unlike Severity, it does not count the
+// ports that are locked out with or without the edit.
+func (p *Plan) DiffSeverity() finding.Severity {
+	switch {
+	case p.edit != nil && len(p.edit.refusals) > 0:
+		return finding.Critical
+	case p.uncertain(), p.edit != nil && p.edit.keepsStrangersInTenant():
+		return finding.Warning
+	default:
+		return finding.OK
+	}
+}
+
+// lockedOut reports whether any port cannot join the group of one of its partitions.
+func (p *Plan) lockedOut() bool {
 	return slices.ContainsFunc(p.partitions, func(part *partition) bool { return len(part.lockedOut) > 0 })
 }
 
-// Uncertain reports whether a port could be locked out although the plan shows
+// uncertain reports whether a port could be locked out although the plan shows
 // none: its rate is unknown, or the topology may lack it.
-func (p *Plan) Uncertain() bool { return slices.ContainsFunc(p.partitions, (*partition).isUncertain) }
+func (p *Plan) uncertain() bool { return slices.ContainsFunc(p.partitions, (*partition).isUncertain) }
 
 func (part *partition) isUncertain() bool { return part.partial || len(part.members.Unrated()) > 0 }
 
 // judge sets the rates, and who is locked out.
 func (part *partition) judge(try partitions.Change) {
-	part.rate, part.mtu = cmp.Or(try.Rate, groupRate(part.Partition)), cmp.Or(try.MTU, groupMTU(part.Partition))
+	part.rate = cmp.Or(try.Rate, groupRate(part.Partition))
+	part.mtu = cmp.Or(try.MTU, groupMTU(part.Partition))
 	part.lockedOut = part.members.LockedOut(subnet.Group{Rate: part.rate, MTU: part.mtu})
 	if !part.partial {
 		part.safe = part.members.SafeRate()
@@ -167,7 +241,7 @@ func groupMTU(p *partitions.Partition) sa.MTU {
 
 func (part *partition) size() int { return len(part.members.Ports) }
 
-func (part *partition) title() string { return fmt.Sprintf("%s (P_Key %v)", part.Name, part.PKey) }
+func (part *partition) title() string { return title(part.Partition) }
 
 // slowSwitchLinks returns the highest rate of any partition, and the links between
 // switches that are slower. Those whose rate is unknown come first.
@@ -181,5 +255,6 @@ func (p *Plan) slowSwitchLinks() (top rate.Rate, links []*subnet.Cable) {
 		}
 	}
 	links = p.fabric.switchLinks
-	return top, links[:sort.Search(len(links), func(i int) bool { return links[i].Link.Rate.Known() && !links[i].Link.Rate.Below(top) })]
+	isFastEnough := func(i int) bool { return links[i].Link.Rate.Known() && !links[i].Link.Rate.Below(top) }
+	return top, links[:sort.Search(len(links), isFastEnough)]
 }

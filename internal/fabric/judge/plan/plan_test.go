@@ -14,6 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/read/saved"
+	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"
 )
@@ -21,11 +23,12 @@ import (
 var update = flag.Bool("update", false, "rewrite the golden files")
 
 func makePlan(topo, conf string, opts Options) (*Plan, error) {
-	fabric, err := ReadTopology("cluster.topo", strings.NewReader(topo))
+	snapshot, warnings, err := saved.Read("cluster.topo", strings.NewReader(topo))
 	if err != nil {
 		return nil, err
 	}
-	rules := partitions.Default()
+	fabric := NewTopology(subnet.NewModel(snapshot), warnings)
+	var rules *partitions.Config
 	if conf != "" {
 		if rules, err = partitions.Parse("partitions.conf", strings.NewReader(conf)); err != nil {
 			return nil, err
@@ -174,7 +177,7 @@ func TestUnknownRateIsNeverFine(t *testing.T) {
 	for _, link := range []string{"", "4x???", "??SDR", "4x", "4xGDR", "12xXDR"} {
 		p := mustPlan(t, star("4xEDR", link), "", Options{})
 		part := decode(t, p).Partitions[0]
-		if !p.Uncertain() || p.LockedOut() || part.SafeRate != 0 || *part.Members != 2 || len(part.UnknownRate) != 1 {
+		if !p.uncertain() || p.lockedOut() || part.SafeRate != 0 || *part.Members != 2 || len(part.UnknownRate) != 1 {
 			t.Errorf("%q: got %+v", link, part)
 		}
 		if part.LockedOut != nil {
@@ -190,7 +193,7 @@ func TestUnknownRateIsNeverFine(t *testing.T) {
 func TestSinglePlanesAreNeitherSlowNorBroken(t *testing.T) {
 	p := mustPlan(t, fatTree("1xXDR", "1xXDR", "4xXDR"), "", atRate(800))
 	r := decode(t, p)
-	if unknown := r.Partitions[0].UnknownRate; p.LockedOut() || !p.Uncertain() || r.SlowSwitchLinks != nil || len(unknown) != 1 || unknown[0].LostLanes {
+	if unknown := r.Partitions[0].UnknownRate; p.lockedOut() || !p.uncertain() || r.SlowSwitchLinks != nil || len(unknown) != 1 || unknown[0].LostLanes {
 		t.Errorf("got %s", render(t, p.WriteJSON))
 	}
 	wantText(t, p, "does not show all four of them, so their rate is not known", "those links are not checked")
@@ -213,7 +216,7 @@ func TestSwitchLinksAreNotedButLockNobodyOut(t *testing.T) {
 		"4x???": "1 link between switches is of unknown rate.",
 	} {
 		p := mustPlan(t, fatTree(uplink, "4xEDR"), "", Options{})
-		if p.LockedOut() || len(decode(t, p).SlowSwitchLinks) != 1 {
+		if p.lockedOut() || len(decode(t, p).SlowSwitchLinks) != 1 {
 			t.Errorf("%s: got %+v", uplink, decode(t, p))
 		}
 		wantText(t, p, want)

@@ -18,7 +18,8 @@ func (part *partition) histogram() []bar {
 	for rest := part.members.Rated(); len(rest) > 0; {
 		r := rest[0].Link.Rate
 		n := sort.Search(len(rest), func(i int) bool { return rest[i].Link.Rate != r })
-		bars, rest = append(bars, bar{r, n}), rest[n:]
+		bars = append(bars, bar{r, n})
+		rest = rest[n:]
 	}
 	return bars
 }

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"errors"
-	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,12 +8,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/read/saved"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/sa"
 )
 
-func saved(t *testing.T, s *subnet.Snapshot) string {
+func fileOf(t *testing.T, s *subnet.Snapshot) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "fabric.json")
 	if err := s.Save(path, "test"); err != nil {
@@ -28,11 +27,10 @@ func saved(t *testing.T, s *subnet.Snapshot) string {
 // took it, and host 2 runs the SM.
 func snapshotOf(t *testing.T, change func(*subnet.Snapshot)) string {
 	t.Helper()
-	fabric, err := ReadTopology("topo", strings.NewReader(star("4xEDR", "4xEDR", "4xEDR")))
+	s, _, err := saved.Read("topo", strings.NewReader(star("4xEDR", "4xEDR", "4xEDR")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := fabric.Snapshot
 	for _, port := range s.Ports {
 		port.Possible, port.MTU = port.Link, 5
 	}
@@ -40,7 +38,7 @@ func snapshotOf(t *testing.T, change func(*subnet.Snapshot)) string {
 	s.Partitions = []*subnet.Partition{{PKey: sa.DefaultPKey, NoGroup: true, Members: []subnet.Member{}}}
 	s.Managers = []subnet.Manager{{GUID: s.Ports[2].GUID, State: subnet.Master}}
 	change(s)
-	return saved(t, s)
+	return fileOf(t, s)
 }
 
 func TestSnapshotKnowsMTUs(t *testing.T) {
@@ -48,7 +46,7 @@ func TestSnapshotKnowsMTUs(t *testing.T) {
 	p := mustPlan(t, small, "a=1,ipoib,mtu=5:ALL;", Options{})
 	wantText(t, p, "1 locked out at 10 Gb/s and MTU 4096", "node0, port 1 (MTU 2048)", "safe MTU 2048", "--pkey 0x8001 --mtu 2048 --diff")
 	wantNoText(t, p, "only from a snapshot", "--rate")
-	if part := decode(t, p).Partitions[1]; !p.LockedOut() || part.MTU != 4096 || part.SafeMTU != 2048 || part.LockedOut[0].MTU != 2048 {
+	if part := decode(t, p).Partitions[1]; !p.lockedOut() || part.MTU != 4096 || part.SafeMTU != 2048 || part.LockedOut[0].MTU != 2048 {
 		t.Errorf("got %+v", part)
 	}
 	for _, tt := range []struct {
@@ -62,8 +60,8 @@ func TestSnapshotKnowsMTUs(t *testing.T) {
 		{"a=1,ipoib,mtu=5:ALL;", changing(partitions.Change{Rate: gbps(40)}), false}, // it was out before
 		{"a=1,ipoib,mtu=5,rate=17:ALL;", changing(partitions.Change{MTU: 4}), false},
 	} {
-		if _, err := mustPlan(t, small, tt.conf, tt.opts).Diff(io.Discard); errors.Is(err, ErrLockOut) != tt.refused {
-			t.Errorf("%s with %+v: got %v", tt.conf, tt.opts, err)
+		if got := refusalsOf(mustPlan(t, small, tt.conf, tt.opts)); (got == codeLocksOut) != tt.refused {
+			t.Errorf("%s with %+v: got %q", tt.conf, tt.opts, got)
 		}
 	}
 }
@@ -91,25 +89,25 @@ func TestSelfIsTheMasterOfASnapshot(t *testing.T) {
 
 func TestWhatWasNotSeenIsNotNone(t *testing.T) {
 	gap := func(kind subnet.GapKind) string {
-		return snapshotOf(t, func(s *subnet.Snapshot) { s.Gaps = []subnet.Gap{{Kind: kind}} })
+		return snapshotOf(t, func(s *subnet.Snapshot) { s.Gaps = []subnet.Gap{{Kind: kind, Count: 2, Nodes: []string{"a", "b"}}} })
 	}
 	for want, topo := range map[string]string{
-		"from a limited member":    snapshotOf(t, func(s *subnet.Snapshot) { s.From.PKeys[0] = 0x7fff }),
-		"the fabric changed":       gap(subnet.ManagerRestarted),
-		"may lack ports":           gap(subnet.PortsCame),
-		"Hosts may be missing too": "CA 4 1 0xa1 4x EDR - SW 2 2 0x20 ( 'n1' - 'leaf' )\n",
+		"is a limited member of 0xffff": snapshotOf(t, func(s *subnet.Snapshot) { s.From.PKeys[0] = 0x7fff }),
+		"restarted or moved":            gap(subnet.ManagerRestarted),
+		"ports came up":                 gap(subnet.PortsCame),
+		"Hosts may be missing too":      "CA 4 1 0xa1 4x EDR - SW 2 2 0x20 ( 'n1' - 'leaf' )\n",
 	} {
 		p := mustPlan(t, topo, "", Options{})
 		wantText(t, p, want, "in view; others may be locked out", "safe rate unknown")
 		wantNoText(t, p, "none locked out", "safe MTU")
 		r := decode(t, p)
-		if part := r.Partitions[0]; !p.Uncertain() || part.LockedOut != nil || part.SafeRate != 0 || r.SlowSwitchLinks != nil {
+		if part := r.Partitions[0]; !p.uncertain() || part.LockedOut != nil || part.SafeRate != 0 || r.SlowSwitchLinks != nil {
 			t.Errorf("%s: got %s", want, render(t, p.WriteJSON))
 		}
 	}
 
 	p := mustPlan(t, gap(subnet.HiddenCables), "", Options{})
-	if r := decode(t, p); p.Uncertain() || r.Partitions[0].LockedOut == nil || r.SlowSwitchLinks != nil {
+	if r := decode(t, p); p.uncertain() || r.Partitions[0].LockedOut == nil || r.SlowSwitchLinks != nil {
 		t.Errorf("with hidden cables, got %s", render(t, p.WriteJSON))
 	}
 	if _, err := makePlan(gap(subnet.NoNodeTable), "", Options{}); err == nil || !strings.Contains(err.Error(), "has no ports") {

@@ -1,13 +1,13 @@
 package plan
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/subnet"
@@ -17,54 +17,68 @@ import (
 )
 
 const (
-	columns   = 80
 	barWidth  = 30
 	maxListed = 25 // rows of a list; the JSON has them all
 	maxGUIDs  = 4  // in a sentence
 )
 
-// WriteText writes the plan for a person to read.
+// WriteText writes the plan for a person to read. For an edit of members, that is only its summary.
 func (p *Plan) WriteText(w io.Writer) error {
-	t := textWriter{p, bufio.NewWriter(w)}
-	if p.fabric != nil {
-		t.census()
+	t := textWriter{p, page.New(w)}
+	if p.opts.concernsMembers() {
+		t.memberEdit()
+	} else {
+		t.report()
 	}
-	t.fileRemarks()
-	for _, part := range p.partitions {
-		t.partition(part)
-	}
-	t.switchLinks()
-	if !p.opts.IsEmpty() {
-		t.change()
-	}
-	t.advice()
-	return t.out.Flush()
+	return t.Close()
 }
 
 type textWriter struct {
 	*Plan
-	out *bufio.Writer
+	*page.Page
 }
 
-func (t textWriter) linef(format string, args ...any) { fmt.Fprintf(t.out, format+"\n", args...) }
-
-// paragraphf writes wrapped text, after an empty line.
-func (t textWriter) paragraphf(indent, format string, args ...any) {
-	fmt.Fprint(t.out, "\n"+text.Wrap(fmt.Sprintf(format, args...), indent, indent, columns))
+func (t textWriter) report() {
+	var s summary
+	if t.edit != nil && !t.isRefused() {
+		s = t.summarize()
+	}
+	t.fileWarnings()
+	t.remarks("Warning", s.warnings)
+	if t.fabric != nil {
+		t.census()
+	}
+	t.remarks("Note", t.notes)
+	for _, part := range t.partitions {
+		t.partition(part)
+	}
+	t.switchLinks()
+	if !t.opts.IsEmpty() {
+		t.groupEdit(s)
+	}
+	t.advice()
 }
 
 // remark writes wrapped text under a label, such as "Note".
-func (t textWriter) remark(label, s string) {
-	fmt.Fprint(t.out, text.Wrap(text.Clean(s), label+": ", "  ", columns))
+func (t textWriter) remark(label, s string) { t.Wrapf("", "%s: %s", label, text.Clean(s)) }
+
+// remarks writes the first few of some sentences, each under a label.
+func (t textWriter) remarks(label string, sentences []string) {
+	for _, sentence := range sentences[:min(len(sentences), maxListed)] {
+		t.remark(label, sentence+".")
+	}
+	t.unlisted("", len(sentences))
 }
 
-func (t textWriter) fileRemarks() {
+func (t textWriter) fileWarnings() {
 	for _, warning := range t.warnings {
 		t.remark("Warning", warning.Error())
 	}
-	for _, note := range t.notes {
-		t.remark("Note", note+".")
-	}
+}
+
+func (t textWriter) fileRemarks() {
+	t.fileWarnings()
+	t.remarks("Note", t.notes)
 }
 
 func (t textWriter) census() {
@@ -76,35 +90,36 @@ func (t textWriter) census() {
 	if n := f.Count(subnet.Router); n > 0 {
 		others = append(others, text.Count(n, "router", "routers"))
 	}
-	census := fmt.Sprintf("%s (not counting %s)", text.Count(len(f.Ports), "adapter port", "adapter ports"), strings.Join(others, ", "))
-	if f.isFromSA() {
+	ports := text.Count(len(f.Ports), "adapter port", "adapter ports")
+	census := fmt.Sprintf("%s (not counting %s)", ports, strings.Join(others, ", "))
+	if f.IsFromSA() {
 		census += ", in a snapshot of " + f.Taken.UTC().Format("2006-01-02 15:04 MST")
 	}
-	fmt.Fprint(t.out, text.Wrap(census, "", "", columns))
+	t.Wrapf("", "%s", census)
 }
 
 func (t textWriter) partition(part *partition) {
 	if t.fabric != nil {
-		t.paragraphf("", "%s: %s%s", part.title(), text.Count(part.size(), "port", "ports"), verdict(part))
+		t.Paragraphf("", "%s: %s%s", part.title(), text.Count(part.size(), "port", "ports"), verdict(part))
 	} else {
-		t.paragraphf("", "%s: %s", part.title(), listedPorts(part.Partition))
+		t.Paragraphf("", "%s: %s", part.title(), listedPorts(part.Partition))
 	}
 	if group := part.configuredGroup(); group != nil {
-		t.linef("  group       %s", describeGroup(group))
+		t.Linef("  group       %s", describeGroup(group))
 	} else {
-		t.linef("  group       none: no ipoib flag, so no group until a host creates one")
+		t.Linef("  group       none: no ipoib flag, so no group until a host creates one")
 	}
-	if after, now := part.Group, part.configuredGroup(); after != nil && (now == nil || describeGroup(after) != describeGroup(now)) {
-		t.linef("  changed to  %s", describeGroup(after))
+	if part.groupChanges() {
+		t.Linef("  changed to  %s", describeGroup(part.Group))
 	}
 	switch {
 	case part.safe != 0:
-		t.linef("  safe rate   %s", withCode(part.safe))
+		t.Linef("  safe rate   %s", withCode(part.safe))
 	case part.isUncertain():
-		t.linef("  safe rate   unknown")
+		t.Linef("  safe rate   unknown")
 	}
 	if mtu := part.safeMTU(); mtu != 0 {
-		t.linef("  safe MTU    %d", mtu.Bytes())
+		t.Linef("  safe MTU    %d", mtu.Bytes())
 	}
 	t.histogram(part)
 
@@ -120,11 +135,11 @@ func (t textWriter) partition(part *partition) {
 	t.gains(part, gains)
 
 	if n := len(part.absent); n > 0 {
-		list := text.List(part.absentGUIDs(), maxGUIDs)
-		t.paragraphf("  ", "Note: %s not in the topology, and so not checked: %s", text.Count(n, "listed GUID is", "listed GUIDs are"), list)
+		t.Paragraphf("  ", "Note: %s not in the topology, and so not checked: %s",
+			text.Count(n, "listed GUID is", "listed GUIDs are"), text.List(part.absentGUIDs(), maxGUIDs))
 	}
 	for _, note := range part.notes {
-		t.paragraphf("  ", "Note: %s.", note)
+		t.Paragraphf("  ", "Note: %s.", note)
 	}
 }
 
@@ -133,7 +148,7 @@ func listedPorts(p *partitions.Partition) string {
 	if p.HasAllAdapters() {
 		return "all ports"
 	}
-	listed := text.Count(len(slices.Compact(slices.Sorted(slices.Values(p.GUIDs())))), "listed port", "listed ports")
+	listed := text.Count(len(sortedSet(p.GUIDs())), "listed port", "listed ports")
 	if p.HasSelf() {
 		listed += ", and the SM's port"
 	}
@@ -182,19 +197,19 @@ func (t textWriter) histogram(part *partition) {
 	for _, b := range bars {
 		tallest = max(tallest, b.ports)
 	}
-	t.linef("")
+	t.Linef("")
 	for _, b := range bars {
 		length := (b.ports*min(tallest, barWidth) + tallest - 1) / tallest
 		mark := ""
 		if b.rate.Below(part.rate) {
 			mark = "  locked out"
 		}
-		t.linef("  %9v  %s %s%s", b.rate, strings.Repeat("#", length), text.Thousands(b.ports), mark)
+		t.Linef("  %9v  %s %s%s", b.rate, strings.Repeat("#", length), text.Thousands(b.ports), mark)
 	}
 }
 
 func (t textWriter) portList(title string, ports []*subnet.Port, mtu sa.MTU) {
-	t.paragraphf("  ", "%s", title)
+	t.Paragraphf("  ", "%s", title)
 	for _, port := range ports[:min(len(ports), maxListed)] {
 		guid := "no GUID"
 		if port.GUID != 0 {
@@ -204,14 +219,14 @@ func (t textWriter) portList(title string, ports []*subnet.Port, mtu sa.MTU) {
 		if port.MTU.Below(mtu) {
 			marks += fmt.Sprintf("  (MTU %d)", port.MTU.Bytes())
 		}
-		t.linef("    %-18s  %-7v  %s", guid, port.Link, endName(port.End)+marks)
+		t.Linef("    %-18s  %-7v  %s", guid, port.Link, endName(port.End)+marks)
 	}
 	t.unlisted("    ", len(ports))
 }
 
 func (t textWriter) unlisted(indent string, n int) {
 	if n > maxListed {
-		t.linef("%s%s", indent, text.Unlisted(n-maxListed))
+		t.Linef("%s%s", indent, text.Unlisted(n-maxListed))
 	}
 }
 
@@ -228,16 +243,17 @@ func (t textWriter) linkMark(link, possible subnet.Link) string {
 func (t textWriter) gains(part *partition, gains []gain) {
 	for i, g := range gains {
 		if i > 0 {
-			t.linef("  Without the %s slowest ports, the safe rate is %v.", text.Thousands(g.slowest), g.rate)
+			t.Linef("  Without the %s slowest ports, the safe rate is %v.", text.Thousands(g.slowest), g.rate)
 			continue
 		}
 		them := "them"
 		if g.slowest == 1 {
 			them = "it"
 		}
-		t.paragraphf("  ", "%s the other %s to %v.",
-			text.Count(g.slowest, "slow port limits", "slow ports limit"), text.Thousands(g.others), part.members.Rated()[0].Link.Rate)
-		t.linef("  Without %s, the safe rate is %v.", them, g.rate)
+		t.Paragraphf("  ", "%s the other %s to %v.",
+			text.Count(g.slowest, "slow port limits", "slow ports limit"), text.Thousands(g.others),
+			part.members.Rated()[0].Link.Rate)
+		t.Linef("  Without %s, the safe rate is %v.", them, g.rate)
 	}
 }
 
@@ -253,11 +269,11 @@ func (t textWriter) switchLinks() {
 	if !links[0].Link.Rate.Known() {
 		kinds = append(kinds, "of unknown rate")
 	}
-	t.paragraphf("", "%s %s. Such a link locks nobody out, but multicast traffic may overload it:",
+	t.Paragraphf("", "%s %s. Such a link locks nobody out, but multicast traffic may overload it:",
 		text.Count(len(links), "link between switches is", "links between switches are"), strings.Join(kinds, " or "))
 	for _, l := range links[:min(len(links), maxListed)] {
-		t.linef("  %-7v  %s", l.Link, endName(l.A)+t.linkMark(l.Link, l.Possible))
-		t.linef("  %7s  %s", "to", endName(l.B))
+		t.Linef("  %-7v  %s", l.Link, endName(l.A)+t.linkMark(l.Link, l.Possible))
+		t.Linef("  %7s  %s", "to", endName(l.B))
 	}
 	t.unlisted("  ", len(links))
 }

@@ -1,14 +1,11 @@
 package plan
 
 import (
-	"bufio"
-	"bytes"
-	"fmt"
-	"io"
 	"slices"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/source"
-	"ipoib-agent/internal/fabric/read/ibnetdiscover"
+	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -16,6 +13,7 @@ import (
 // A Topology is a fabric, and the warnings about the file that it came from.
 type Topology struct {
 	*subnet.Model
+	names    *expect.Names
 	warnings []source.Remark
 
 	byNodeGUID  map[sa.GUID]*subnet.Port
@@ -23,34 +21,14 @@ type Topology struct {
 	hasPlanes   bool            // some links between switches are single planes, and not in switchLinks
 }
 
-// ReadTopology reads a saved snapshot, or the output of ibnetdiscover. Errors and
-// warnings call it name.
-func ReadTopology(name string, r io.Reader) (*Topology, error) {
-	const (
-		limitMiB = 256 // of both readers; here, a file that is too large still fails at once
-		padding  = "\ufeff\xff\xfe\x00 \t\r\n"
-	)
-	in := bufio.NewReader(source.Limit(r, limitMiB))
-	start, _ := in.Peek(in.Size()) // the reader meets an error again
-	if !bytes.HasPrefix(bytes.TrimLeft(start, padding), []byte("{")) {
-		snapshot, warnings, err := ibnetdiscover.Parse(name, in)
-		if err != nil {
-			return nil, err
-		}
-		return newTopology(snapshot, warnings), nil
+// NewTopology prepares a fabric for planning.
+func NewTopology(m *subnet.Model, warnings []source.Remark) *Topology {
+	t := &Topology{
+		Model:      m,
+		names:      expect.NewNames(m),
+		warnings:   warnings,
+		byNodeGUID: make(map[sa.GUID]*subnet.Port, len(m.Ports)),
 	}
-	snapshot, err := subnet.Load(name, in)
-	if err != nil {
-		return nil, err
-	}
-	if !snapshot.KnowsPorts() {
-		return nil, fmt.Errorf("%s has no ports, since the SA did not list them: give the output of ibnetdiscover", name)
-	}
-	return newTopology(snapshot, nil), nil
-}
-
-func newTopology(snapshot *subnet.Snapshot, warnings []source.Remark) *Topology {
-	t := &Topology{Model: subnet.NewModel(snapshot), warnings: warnings, byNodeGUID: make(map[sa.GUID]*subnet.Port, len(snapshot.Ports))}
 	for _, port := range t.Ports {
 		t.byNodeGUID[port.NodeGUID] = port
 	}
@@ -71,13 +49,21 @@ func newTopology(snapshot *subnet.Snapshot, warnings []source.Remark) *Topology 
 	return t
 }
 
-// IsPartial reports whether the fabric may have ports that the topology lacks.
-func (t *Topology) IsPartial() bool { return !t.ShowsAllPorts() || t.Lacks(subnet.PortsCame) }
+// doubtOfPorts returns why the fabric may have ports that the topology lacks, or nil.
+func (t *Topology) doubtOfPorts() *finding.Finding {
+	if doubt := t.Doubt(subnet.AllPorts); doubt != nil {
+		return doubt
+	}
+	if len(t.Latecomers()) > 0 {
+		return &finding.Finding{Message: "ports came up while the snapshot was taken", Hint: "save it again"}
+	}
+	return nil
+}
 
-func (t *Topology) isFromSA() bool { return t.From.Device != "" }
+func (t *Topology) isPartial() bool { return t.doubtOfPorts() != nil }
 
 func (t *Topology) hidesSwitchLinks() bool {
-	return t.IsPartial() || !t.KnowsLinks() || t.Lacks(subnet.HiddenSwitches, subnet.HiddenCables)
+	return t.isPartial() || !t.Shows(subnet.AllSwitches|subnet.Links|subnet.AllCables)
 }
 
 func (t *Topology) lostLanes(link, possible subnet.Link) bool {
@@ -85,4 +71,14 @@ func (t *Topology) lostLanes(link, possible subnet.Link) bool {
 		return t.LostLanes(link)
 	}
 	return link.Below(possible) && link.Width < possible.Width
+}
+
+// comment returns the name of a port as partitions.conf gets it, or "": "gpu01 mlx5_0".
+func (t *Topology) comment(guid sa.GUID) string {
+	if t == nil || t.Port(guid) == nil {
+		return ""
+	}
+	port := t.Port(guid)
+	name := expect.Port{Host: t.names.HostOf(port), Adapter: t.names.AdapterOf(port), Number: port.Number}
+	return name.String()
 }

@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/judge/isolation"
+	"ipoib-agent/sa"
+)
+
+// An edit is a change of partitions.conf, and what it does to the fabric.
+type edit struct {
+	*partitions.Edit
+	before, after *partitions.Tables
+
+	requests    []*request
+	requestOf   map[sa.PKey]*request
+	owners      isolation.Owners
+	givenByGUID map[sa.GUID]bool // in any of the requests
+
+	effects []*effect // of the partitions whose members or slots change
+	moves   []move
+	talk    *talk // nil if the edit is only about groups
+
+	refusals []finding.Finding // if there is any, the edit is not given
+}
+
+// makeEdit works out the edit that the options ask for, if any.
+func (p *Plan) makeEdit() error {
+	if p.opts.IsEmpty() {
+		return nil
+	}
+	e := &edit{before: p.config.Tables(p.opts.SMPort), requestOf: map[sa.PKey]*request{}, givenByGUID: map[sa.GUID]bool{}}
+	if err := p.findRequests(e); err != nil {
+		return err
+	}
+	changes := make([]partitions.Change, len(e.requests))
+	for i, r := range e.requests {
+		changes[i] = r.Change
+		e.requestOf[r.PKey] = r
+		maps.Copy(e.givenByGUID, r.byGUID)
+	}
+
+	var err error
+	e.Edit, err = p.config.Edit(p.opts.SMPort, changes...)
+	if err != nil && p.onlyTriesRate() {
+		p.cannotEdit = err
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	p.edit = e
+	e.after = e.After.Tables(p.opts.SMPort)
+	if !p.opts.concernsMembers() {
+		return nil
+	}
+	ports := p.portsOfEdit()
+	p.findEffects(ports)
+	e.talk, err = p.newTalk(ports)
+	return err
+}
+
+func (p *Plan) findRequests(e *edit) error {
+	var err error
+	if p.opts.MeetExpect || p.isGuarded() {
+		if err = p.requireWholeView("an edit that " + p.opts.Expect.Path + " must check"); err != nil {
+			return err
+		}
+		e.owners = isolation.FindOwners(p.fabric.Model, p.fabric.names, p.opts.Expect)
+	}
+	if p.opts.MeetExpect {
+		e.requests, err = p.requestsOfFile(e)
+		return err
+	}
+	r, err := p.requestOfFlags(e)
+	e.requests = []*request{r}
+	return err
+}
+
+// isGuarded reports whether the edit could join tenants, and must be checked for that.
+func (p *Plan) isGuarded() bool {
+	return p.opts.Expect.HasTenants() && (p.opts.MeetExpect || len(p.opts.Add) > 0)
+}
+
+// onlyTriesRate reports whether the plan can be judged on the topology even if the file cannot be edited.
+func (p *Plan) onlyTriesRate() bool {
+	rest := p.opts
+	rest.Rate = 0
+	return rest.IsEmpty() && p.fabric != nil
+}
+
+// keepsStrangersInTenant reports whether a tenant's partition keeps a member that nobody asked for.
+func (e *edit) keepsStrangersInTenant() bool {
+	for _, r := range e.requests {
+		if r.tenant() != "" && len(r.kept) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// title names a partition of the edited file.
+func (e *edit) title(pkey sa.PKey) string {
+	if part := e.After.Find(pkey); part != nil {
+		return title(part)
+	}
+	return pkey.String()
+}
+
+func title(p *partitions.Partition) string { return fmt.Sprintf("%s (P_Key %v)", p.Name, p.PKey) }
+
+// noRuleFor names the partitions that the file has, since a P_Key is easily mistyped.
+func (p *Plan) noRuleFor(pkey sa.PKey) string {
+	var names []string
+	for _, known := range p.config.Partitions {
+		names = append(names, fmt.Sprintf("%v (%s)", known.PKey, known.Name))
+	}
+	if p.fromTables {
+		return fmt.Sprintf("no port of the snapshot has P_Key %v; its partitions are %s", pkey, text.List(names, 10))
+	}
+	return fmt.Sprintf("%s has no rule for P_Key %v; its partitions are %s",
+		cmp.Or(p.config.Name, "OpenSM's default"), pkey, text.List(names, 10))
+}

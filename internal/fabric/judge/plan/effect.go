@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// unknownSM stands for the port of SELF, if it is not known which that is.
+const unknownSM sa.GUID = 0
+
+// An effect is what an edit does to the members of one partition.
+type effect struct {
+	pkey    sa.PKey
+	changed []memberChange
+	inSlot0 []sa.GUID // the ports whose slot 0 gets the P_Key
+}
+
+// A memberChange is a port whose membership changes.
+type memberChange struct {
+	guid     sa.GUID
+	from, to partitions.Membership
+}
+
+// A move is the ports whose slot 0 goes from one partition to another.
+type move struct {
+	from, to sa.PKey
+	ports    []sa.GUID
+}
+
+// ports returns those whose change passes a test.
+func (f *effect) ports(test func(memberChange) bool) []sa.GUID {
+	var guids []sa.GUID
+	for _, c := range f.changed {
+		if test(c) {
+			guids = append(guids, c.guid)
+		}
+	}
+	return guids
+}
+
+// portsOfEdit returns, in order, every port that the topology or the edit knows.
+// Without a topology, partitions.AnyOther stands for the remaining ports.
+func (p *Plan) portsOfEdit() []sa.GUID {
+	guids := []sa.GUID{p.opts.SMPort}
+	if p.fabric == nil {
+		guids = append(guids, partitions.AnyOther)
+	} else {
+		for _, port := range p.fabric.Ports {
+			guids = append(guids, port.GUID)
+		}
+	}
+	for _, part := range slices.Concat(p.edit.Before.Partitions, p.edit.After.Partitions) {
+		guids = append(guids, part.GUIDs()...)
+	}
+	return sortedSet(guids)
+}
+
+// listedIn returns, in order, the ports that can differ from the other ports of a partition.
+func (p *Plan) listedIn(pkey sa.PKey) []sa.GUID {
+	guids := []sa.GUID{p.opts.SMPort}
+	for _, file := range []*partitions.Config{p.edit.Before, p.edit.After} {
+		if part := file.Find(pkey); part != nil {
+			guids = append(guids, part.GUIDs()...)
+		}
+	}
+	return sortedSet(guids)
+}
+
+func sortedSet(guids []sa.GUID) []sa.GUID {
+	slices.Sort(guids)
+	return slices.Compact(guids)
+}
+
+// findEffects compares the P_Key tables of some ports before and after the edit.
+func (p *Plan) findEffects(ports []sa.GUID) {
+	e := p.edit
+	inSlot0 := map[sa.PKey][]sa.GUID{}
+	moved := map[[2]sa.PKey][]sa.GUID{}
+	for _, guid := range ports {
+		from, to := e.before.Slot0(guid), e.after.Slot0(guid)
+		if from != to && !p.isSwitchOrRouter(guid) {
+			inSlot0[to] = append(inSlot0[to], guid)
+			moved[[2]sa.PKey{from, to}] = append(moved[[2]sa.PKey{from, to}], guid)
+		}
+	}
+	inOrder := func(a, b [2]sa.PKey) int { return cmp.Or(cmp.Compare(a[1], b[1]), cmp.Compare(a[0], b[0])) }
+	for _, way := range slices.SortedFunc(maps.Keys(moved), inOrder) {
+		e.moves = append(e.moves, move{from: way[0], to: way[1], ports: moved[way]})
+	}
+
+	for _, part := range e.After.Partitions {
+		f := &effect{pkey: part.PKey, inSlot0: inSlot0[part.PKey]}
+		if r := e.requestOf[part.PKey]; r != nil {
+			f.changed = p.changedMembers(r, ports)
+		}
+		if len(f.changed) > 0 || len(f.inSlot0) > 0 {
+			e.effects = append(e.effects, f)
+		}
+	}
+}
+
+func (p *Plan) changedMembers(r *request, ports []sa.GUID) []memberChange {
+	before, after := p.edit.before.Roster(r.PKey), p.edit.after.Roster(r.PKey)
+	if before.Of(partitions.AnyOther) == after.Of(partitions.AnyOther) {
+		ports = p.listedIn(r.PKey)
+	}
+	var changed []memberChange
+	for _, guid := range ports {
+		c := memberChange{guid, before.Of(guid), after.Of(guid)}
+		if c.from != c.to && (r.has(guid) || !p.isSwitchOrRouter(guid)) {
+			changed = append(changed, c)
+		}
+	}
+	return changed
+}
+
+// isSwitchOrRouter is true of the ports for which a Roster can be wrong, since it is about adapters.
+func (p *Plan) isSwitchOrRouter(guid sa.GUID) bool {
+	return p.isDevice(guid) && p.fabric.Device(guid).Kind != subnet.AggregationNode
+}
+
+func (p *Plan) isDevice(guid sa.GUID) bool { return p.fabric != nil && p.fabric.Device(guid) != nil }
+
+// isAbsent reports whether there is a topology, and it lacks a GUID.
+func (p *Plan) isAbsent(guid sa.GUID) bool {
+	return p.fabric != nil && guid != unknownSM && p.fabric.Port(guid) == nil && p.fabric.Device(guid) == nil
+}

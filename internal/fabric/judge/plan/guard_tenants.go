@@ -1,0 +1,153 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/sa"
+)
+
+// refuseBreaches refuses to let a tenant's port and an outsider talk for the first time.
+func (p *Plan) refuseBreaches() {
+	t := p.edit.talk
+	rules := newSeparation(t)
+	breaches := t.newContacts()
+	for path := range t.gainedPaths {
+		breaches.add(path.class, path.seat, rules.forbidden(path.class, path.seat, path.peers))
+	}
+	for _, c := range breaches.list() {
+		tenants := slices.Clone(c.who)
+		tenants.addAll(c.whom)
+		p.refuse(codeJoinsTenants,
+			fmt.Sprintf("the edit would let %s talk to %s in %s, and so end the isolation of %s",
+				p.describe(t.portsOf(c.who)), p.describePeers(c), p.edit.title(c.pkey), t.tenantsOf(tenants)),
+			"only a tenant's own hosts and those under `shared` may talk to it: correct "+p.opts.Expect.Path+" first, "+
+				"or give limited membership")
+	}
+}
+
+// refuseUntrustedNames refuses to give a port access to a tenant by a name that its host wrote.
+func (p *Plan) refuseUntrustedNames() {
+	t := p.edit.talk
+	tenants := t.classesWith(func(c *class) bool { return c.tenant != "" })
+	untrusted := t.newSet()
+	for i, c := range t.classes {
+		for _, s := range c.seats {
+			if s.onItsWord && p.edit.requestOf[t.circles[s.circle].pkey].tenant() != "" {
+				untrusted.add(i)
+			}
+		}
+	}
+	for path := range t.gainedPaths {
+		if path.seat.onItsWord && !path.peers.within(tenants).isEmpty() {
+			untrusted.add(path.class)
+		}
+	}
+	if untrusted.isEmpty() {
+		return
+	}
+	p.refuse(codeUntrustedName,
+		fmt.Sprintf("the edit would give %s access to a tenant by a name that comes only from a node description, "+
+			"and root on any host can write that", p.describe(t.portsOf(untrusted))),
+		"check the GUIDs and put them in a node name map: `ipoib-agent fabric --names` prints one, "+
+			"and --node-name-map reads it. Or give the ports by GUID")
+}
+
+// takesItsWord reports whether a request has a port only by a name that its host could have chosen.
+func (p *Plan) takesItsWord(r *request, guid sa.GUID) bool {
+	if r == nil || p.fabric == nil || !r.named[guid] || r.byGUID[guid] {
+		return false
+	}
+	return !p.fabric.Port(guid).Mapped
+}
+
+// roleOf exempts a GUID that is not on the fabric, unless the edit names it. Such a
+// member is most likely a host that is off, and the summary lists it as kept.
+func (p *Plan) roleOf(guid sa.GUID) role {
+	e := p.edit
+	if tenant := e.owners.TenantOf[guid]; tenant != "" {
+		return role{tenant: tenant}
+	}
+	return role{exempt: e.owners.Shared[guid] || p.isAbsent(guid) && !e.givenByGUID[guid]}
+}
+
+// excusedIn returns the outsiders that a tenant may talk to in one partition. In the default
+// partition, that is the master SM. In the tenant's own, it is the ports that may be its hosts.
+func (p *Plan) excusedIn(pkey sa.PKey) map[sa.GUID]bool {
+	var guids []sa.GUID
+	if pkey == sa.DefaultPKey {
+		guids = []sa.GUID{p.opts.SMPort}
+	} else if r := p.edit.requestOf[pkey]; r != nil && r.tenant() != "" {
+		guids = r.kept
+	}
+	excused := map[sa.GUID]bool{}
+	for _, guid := range guids {
+		excused[guid] = p.edit.owners.TenantOf[guid] == ""
+	}
+	return excused
+}
+
+// A separation says which classes must not talk.
+type separation struct {
+	*talk
+	exempt   bitset
+	tenants  bitset
+	byTenant map[string]bitset
+}
+
+func newSeparation(t *talk) separation {
+	rules := separation{
+		talk:     t,
+		exempt:   t.classesWith(func(c *class) bool { return c.exempt }),
+		tenants:  t.classesWith(func(c *class) bool { return c.tenant != "" }),
+		byTenant: map[string]bitset{},
+	}
+	for i := range rules.tenants.all() {
+		tenant := t.classes[i].tenant
+		if rules.byTenant[tenant] == nil {
+			rules.byTenant[tenant] = t.newSet()
+		}
+		rules.byTenant[tenant].add(i)
+	}
+	return rules
+}
+
+// forbidden returns those of some peers that a class must not talk to from one of its seats.
+func (rules separation) forbidden(class int, s seat, peers bitset) bitset {
+	c := rules.classes[class]
+	switch {
+	case c.exempt || s.excused:
+		return nil
+	case c.tenant == "":
+		return peers.within(rules.tenants)
+	default:
+		return peers.without(rules.byTenant[c.tenant]).without(rules.exempt).without(rules.circles[s.circle].excused)
+	}
+}
+
+// leaks returns, for each partition, the tenants' ports that can talk to outsiders after the edit.
+func (rules separation) leaks() []*contact {
+	leaks := rules.newContacts()
+	for i := range rules.tenants.all() {
+		for _, s := range rules.classes[i].seats {
+			if peers := rules.circles[s.circle].after.peersOf(s.after); peers != nil {
+				leaks.add(i, seat{circle: s.circle, after: partitions.Full}, rules.forbidden(i, s, peers))
+			}
+		}
+	}
+	return leaks.list()
+}
+
+// tenantsOf words the tenants of some classes.
+func (t *talk) tenantsOf(classes bitset) string {
+	var tenants []string
+	for i := range classes.all() {
+		if tenant := t.classes[i].tenant; tenant != "" {
+			tenants = append(tenants, tenant)
+		}
+	}
+	slices.Sort(tenants)
+	return text.List(slices.Compact(tenants), maxNames)
+}

@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// maxNames is how many entries a list has in a sentence. The JSON has them all.
+const maxNames = 8
+
+// hostOf returns the name of a port's host, or "".
+func (p *Plan) hostOf(guid sa.GUID) string {
+	if p.fabric == nil || p.fabric.Port(guid) == nil {
+		return ""
+	}
+	return p.fabric.names.HostOf(p.fabric.Port(guid))
+}
+
+// describe words some ports as --add would take them: "gpu[01-04], oss1:mlx5_0".
+func (p *Plan) describe(guids []sa.GUID) string {
+	byHost := map[string][]*subnet.Port{}
+	var nameless []sa.GUID
+	for _, guid := range guids {
+		if host := p.hostOf(guid); host != "" {
+			byHost[hostlist.Key(host)] = append(byHost[hostlist.Key(host)], p.fabric.Port(guid))
+		} else {
+			nameless = append(nameless, guid)
+		}
+	}
+	bySuffix := map[string][]string{}
+	for _, ports := range byHost {
+		host := p.fabric.names.HostOf(ports[0])
+		all := p.fabric.names.Host(host).Ports
+		if len(ports) == len(all) {
+			bySuffix[""] = append(bySuffix[""], host)
+			continue
+		}
+		for _, port := range ports {
+			if suffix := p.suffixOf(port, all); suffix != "" {
+				bySuffix[suffix] = append(bySuffix[suffix], host)
+			} else {
+				nameless = append(nameless, port.GUID)
+			}
+		}
+	}
+	entries := foldHosts(bySuffix)
+	for _, guid := range sortedSet(nameless) {
+		entries = append(entries, p.describeGUID(guid))
+	}
+	return text.List(entries, maxNames)
+}
+
+// suffixOf returns what picks a port among all of its host, such as ":mlx5_0". It is "" if nothing does.
+func (p *Plan) suffixOf(port *subnet.Port, all []*subnet.Port) string {
+	selector := expectfile.Selector{Adapter: p.fabric.names.AdapterOf(port)}
+	if !expectfile.IsAdapter(selector.Adapter) {
+		return ""
+	}
+	sharesAdapter := func(other *subnet.Port) bool { return other != port && other.NodeGUID == port.NodeGUID }
+	if slices.ContainsFunc(all, sharesAdapter) {
+		selector.Number = port.Number
+	}
+	return selector.Of("")
+}
+
+// foldHosts folds the hosts that have the same suffix.
+func foldHosts(bySuffix map[string][]string) []string {
+	var entries []string
+	for _, suffix := range slices.Sorted(maps.Keys(bySuffix)) {
+		for entry := range hostlist.Entries(hostlist.Describe(bySuffix[suffix])) {
+			entries = append(entries, entry+suffix)
+		}
+	}
+	return entries
+}
+
+func (p *Plan) describeGUID(guid sa.GUID) string {
+	switch {
+	case guid == unknownSM:
+		return "the SM's port"
+	case guid == partitions.AnyOther:
+		return "every port that the file does not list"
+	case p.isDevice(guid):
+		return fmt.Sprintf("%v (%s)", guid, strings.ReplaceAll(string(p.fabric.Device(guid).Kind), "_", " "))
+	default:
+		return guid.String()
+	}
+}
+
+// describePeers words whom the ports of a contact can talk to.
+func (p *Plan) describePeers(c *contact) string {
+	others := p.describe(p.edit.talk.portsOf(c.whom.without(c.who)))
+	switch {
+	case c.whom.within(c.who).isEmpty():
+		return others
+	case others == "":
+		return "each other"
+	default:
+		return "each other and to " + others
+	}
+}
+
+// describeSkipped words some names that stand for no port.
+func describeSkipped(skipped []skip) string {
+	bySuffix := map[string][]string{}
+	for _, name := range skipped {
+		suffix := strings.TrimPrefix(name.Name, name.Host)
+		if name.State != expect.NoAdapter {
+			suffix = ""
+		}
+		bySuffix[suffix] = append(bySuffix[suffix], name.Host)
+	}
+	return text.List(foldHosts(bySuffix), maxNames)
+}
+
+// hostsOf returns, in order, the names of the hosts of some ports. A GUID stands for a port without a name.
+func (p *Plan) hostsOf(guids []sa.GUID) []string {
+	names := make([]string, 0, len(guids))
+	for _, guid := range guids {
+		host := p.hostOf(guid)
+		switch {
+		case host != "":
+			names = append(names, host)
+		case guid == unknownSM:
+			names = append(names, "SELF")
+		case guid == partitions.AnyOther:
+			names = append(names, "*")
+		default:
+			names = append(names, guid.String())
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,110 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// doWithoutFile finds what to start from if no partitions.conf is given, as with UFM
+// or a subnet manager in a switch. For a change of members, that is the memberships that
+// the snapshot shows. Otherwise it is what OpenSM does when it has no such file.
+func (p *Plan) doWithoutFile() error {
+	p.config = partitions.Default()
+	if !p.opts.concernsMembers() || p.fabric == nil {
+		return nil
+	}
+	needed := []sa.PKey{sa.DefaultPKey, cmp.Or(p.opts.PKey, sa.DefaultPKey)}
+	if p.opts.MeetExpect {
+		for _, entry := range p.entries() {
+			needed = append(needed, entry.PKey)
+		}
+	}
+	for _, pkey := range needed {
+		doubt := p.fabric.DoubtIn(pkey, subnet.AllMembers|subnet.AllFullness)
+		switch {
+		case doubt == nil:
+		case p.opts.MeetExpect || len(p.opts.Remove) > 0:
+			return fmt.Errorf("without --partitions, the topology must show the members of %v, but %s", pkey, doubt.Sentences())
+		default:
+			return nil // caveats says what this assumes
+		}
+	}
+	var err error
+	p.config, err = partitions.Parse("", strings.NewReader(p.rulesOfFabric()))
+	if err != nil {
+		return fmt.Errorf("the partitions of the snapshot make no sense: %w", err)
+	}
+	p.config.Warnings = nil // they would be about a text that nobody has written
+	p.fromTables = true
+	return nil
+}
+
+// rulesOfFabric writes the partitions that the snapshot shows as a partitions.conf.
+func (p *Plan) rulesOfFabric() string {
+	var rules strings.Builder
+	for _, pkey := range p.fabric.PKeys() {
+		if !p.fabric.ShowsIn(pkey, subnet.AllMembers|subnet.AllFullness) {
+			continue
+		}
+		definition := fmt.Sprintf("%s=%v", p.nameOf(pkey), pkey)
+		flags := ""
+		if group, _ := p.fabric.Group(pkey); group != nil {
+			flags = fmt.Sprintf(",ipoib,rate=%d,mtu=%d,Q_Key=%#x,sl=%d", uint8(group.Rate), uint8(group.MTU), group.QKey, group.SL)
+		}
+		if pkey == sa.DefaultPKey {
+			fmt.Fprintf(&rules, "%s%s : %s;\n", definition, flags, p.membersOfDefault())
+			continue
+		}
+		var plain, inSlot0 strings.Builder
+		for _, port := range p.fabric.Members(pkey).Ports {
+			standing := p.fabric.Standing(port.GUID, pkey)
+			list := &plain
+			if p.fabric.Slot0(port.GUID).Full() == pkey {
+				list = &inSlot0
+			}
+			if standing.Full == subnet.Yes {
+				fmt.Fprintf(list, "%v=full,\n", port.GUID)
+			} else if standing.Member == subnet.Yes {
+				fmt.Fprintf(list, "%v=limited,\n", port.GUID)
+			}
+		}
+		fmt.Fprintf(&rules, "%s%s : %sNONE;\n", definition, flags, &plain)
+		if inSlot0.Len() > 0 {
+			fmt.Fprintf(&rules, "%s,indx0 : %sNONE;\n", definition, &inSlot0)
+		}
+	}
+	return rules.String()
+}
+
+// membersOfDefault takes the master's full membership to come with its office, as it does in OpenSM.
+func (p *Plan) membersOfDefault() string {
+	var members strings.Builder
+	isOpen := true
+	for _, port := range p.fabric.Ports {
+		if p.fabric.Standing(port.GUID, sa.DefaultPKey).Full != subnet.Yes {
+			isOpen = false
+		} else if port.GUID != p.opts.SMPort {
+			fmt.Fprintf(&members, "%v=full,\n", port.GUID)
+		}
+	}
+	if isOpen {
+		return "ALL=full"
+	}
+	return "ALL=limited,\n" + members.String() + "SELF=full"
+}
+
+// nameOf returns a name for a partition, which a P_Key table does not have.
+func (p *Plan) nameOf(pkey sa.PKey) string {
+	if entry := p.opts.Expect.Partition(pkey); entry != nil && cmp.Or(entry.Name, entry.Tenant) != "" {
+		return cmp.Or(entry.Name, entry.Tenant)
+	}
+	if pkey == sa.DefaultPKey {
+		return "Default"
+	}
+	return fmt.Sprintf("Net%04x", uint16(pkey))
+}

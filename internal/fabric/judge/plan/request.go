@@ -1,0 +1,234 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A request is the change that is asked of one partition, with its names turned into GUIDs.
+type request struct {
+	partitions.Change
+	entry *expectfile.Partition // nil if the expect file has none
+
+	index  map[sa.GUID]int  // in Ports
+	byGUID map[sa.GUID]bool // the ports that were given by GUID
+	named  map[sa.GUID]bool // the ports that were given by a name
+
+	skipped []skip    // the names that stand for no port
+	kept    []sa.GUID // the members that nobody asked for, and that cannot be identified
+	spared  []sa.GUID // the ports that "*" leaves full members of the default partition
+}
+
+// A skip is a name that stands for no port, and what its ports should be.
+type skip struct {
+	expect.Match
+	membership partitions.Membership
+}
+
+func (p *Plan) newRequest(change partitions.Change) *request {
+	r := &request{
+		Change: change,
+		entry:  p.opts.Expect.Partition(change.PKey),
+		index:  map[sa.GUID]int{},
+		byGUID: map[sa.GUID]bool{},
+		named:  map[sa.GUID]bool{},
+	}
+	if r.entry != nil {
+		r.Name = cmp.Or(r.entry.Name, r.entry.Tenant)
+	}
+	return r
+}
+
+// tenant returns whose partition it is, or "".
+func (r *request) tenant() string {
+	if r.entry == nil {
+		return ""
+	}
+	return r.entry.Tenant
+}
+
+func (r *request) has(guid sa.GUID) bool {
+	_, found := r.index[guid]
+	return found
+}
+
+// ask gives a port a membership. It is an error if the port was given another before.
+func (p *Plan) ask(r *request, guid sa.GUID, membership partitions.Membership) error {
+	i, repeated := r.index[guid]
+	if !repeated {
+		p.put(r, guid, membership)
+		return nil
+	}
+	name := cmp.Or(p.fabric.comment(guid), guid.String())
+	earlier := r.Ports[i].Membership
+	switch {
+	case earlier == membership:
+		return nil
+	case min(earlier, membership) == partitions.NotMember:
+		return fmt.Errorf("%s is to be both added and removed", name)
+	default:
+		return fmt.Errorf("%s is given as both full and limited", name)
+	}
+}
+
+func (p *Plan) put(r *request, guid sa.GUID, membership partitions.Membership) {
+	r.index[guid] = len(r.Ports)
+	r.Ports = append(r.Ports, partitions.Port{GUID: guid, Membership: membership, Comment: p.fabric.comment(guid)})
+}
+
+// addMember adds the ports that a member stands for. A GUID needs no port on the fabric.
+func (p *Plan) addMember(r *request, member expectfile.Member) error {
+	switch {
+	case member.GUID != 0:
+		r.byGUID[member.GUID] = true
+		return p.ask(r, member.GUID, member.Membership)
+	case p.fabric == nil && member.Everyone:
+		return errors.New(`"*" needs --topology, which shows the ports that must keep what they have`)
+	case p.fabric == nil:
+		return fmt.Errorf("%.80q is not a port GUID such as 0x0002c90300a1b2c3; for host names, give --topology", member.Text)
+	case member.Everyone && r.Others != nil && *r.Others != member.Membership:
+		return errors.New(`"*" is given twice, for different things`)
+	case member.Everyone:
+		r.Others = new(member.Membership)
+		return nil
+	}
+	for _, match := range p.fabric.names.Resolve(member.Selector) {
+		if match.State != expect.Found {
+			r.skipped = append(r.skipped, skip{match, member.Membership})
+		}
+		for _, port := range match.Ports {
+			if port.GUID == 0 {
+				return fmt.Errorf("the topology gives no port GUID for %s: run a newer ibnetdiscover", match.Host)
+			}
+			r.named[port.GUID] = true
+			if err := p.ask(r, port.GUID, member.Membership); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// requestOfFlags is for --add, --remove and the values of a group. Each name must stand for a port.
+func (p *Plan) requestOfFlags(e *edit) (*request, error) {
+	r := p.newRequest(p.opts.Change)
+	if err := p.addAll(r, p.opts.Add); err != nil {
+		return nil, fmt.Errorf("--add: %w", err)
+	}
+	leaving := make([]expectfile.Member, len(p.opts.Remove))
+	for i, selector := range p.opts.Remove {
+		leaving[i] = expectfile.Member{Selector: selector, Membership: partitions.NotMember}
+	}
+	if err := p.addAll(r, leaving); err != nil {
+		return nil, fmt.Errorf("--remove: %w", err)
+	}
+	if r.Others == nil {
+		return r, nil
+	}
+	if err := p.requireWholeView(`"*"`); err != nil {
+		return nil, err
+	}
+	if r.PKey == sa.DefaultPKey {
+		p.spareManagers(r, e)
+	}
+	p.addUnnamedPorts(r, e, *r.Others == partitions.NotMember)
+	return r, nil
+}
+
+func (p *Plan) addAll(r *request, members []expectfile.Member) error {
+	for _, member := range members {
+		if err := p.addMember(r, member); err != nil {
+			return err
+		}
+	}
+	if len(r.skipped) == 0 {
+		return nil
+	}
+	return p.unknownNames(r.skipped)
+}
+
+// unknownNames words why the first of some names stands for no port.
+func (p *Plan) unknownNames(skipped []skip) error {
+	first := skipped[0]
+	switch first.State {
+	case expect.Contested:
+		return fmt.Errorf("%s is ambiguous, as several machines may have that name; give the GUIDs that you mean: %s",
+			first.Host, describePorts(first.Doubt.Ports))
+	case expect.NoAdapter:
+		return fmt.Errorf("the topology has no port %s, only %s",
+			first.Name, describePorts(p.fabric.names.Host(first.Host).Ports))
+	}
+	var hosts []string
+	for _, name := range skipped {
+		if name.State == expect.NotFound {
+			hosts = append(hosts, name.Host)
+		}
+	}
+	cause := "is it mistyped, is the host down, or does its node description lack the name?"
+	if p.fabric.isPartial() {
+		cause = "the topology shows only a part of the fabric."
+	}
+	return fmt.Errorf("no port of the topology is named %s: %s A port can also be given by its GUID, with 0x",
+		text.List(slices.Collect(hostlist.Entries(hostlist.Fold(hosts))), 10), cause)
+}
+
+func describePorts(ports []*subnet.Port) string {
+	var words []string
+	for _, port := range ports {
+		words = append(words, fmt.Sprintf("%v (%s)", port.GUID, endName(port.End)))
+	}
+	return text.List(words, 10)
+}
+
+// requireWholeView is for an edit that also concerns the ports that nobody has named.
+func (p *Plan) requireWholeView(what string) error {
+	if p.fabric == nil {
+		return fmt.Errorf("%s needs --topology, to find the ports of each host: "+
+			"save one with `ipoib-agent fabric --save`", what)
+	}
+	if doubt := p.fabric.doubtOfPorts(); doubt != nil {
+		return fmt.Errorf("%s needs a topology that shows every port, but %s", what, doubt.Sentences())
+	}
+	if port := p.fabric.Port(0); port != nil {
+		return fmt.Errorf("%s needs port GUIDs, but the topology gives none for %q: run a newer ibnetdiscover",
+			what, port.Node)
+	}
+	return nil
+}
+
+// spareManagers names the subnet managers, the watchers and the asker by GUID, if
+// they are full members of the default partition. They need to see every port.
+func (p *Plan) spareManagers(r *request, e *edit) {
+	var guids []sa.GUID
+	for _, port := range p.vitalPorts() {
+		guids = append(guids, port.guid)
+	}
+	now := e.before.Roster(sa.DefaultPKey)
+	for _, guid := range append(guids, p.watcherPorts()...) {
+		if p.fabric.Port(guid) != nil && !r.has(guid) && now.Of(guid) == partitions.Full && *r.Others != partitions.Full {
+			p.put(r, guid, partitions.Full)
+			r.spared = append(r.spared, guid)
+		}
+	}
+}
+
+// watcherPorts returns the ports of the hosts that the configuration names as watchers.
+func (p *Plan) watcherPorts() []sa.GUID {
+	var guids []sa.GUID
+	for _, host := range p.opts.Watchers {
+		for _, port := range p.fabric.names.Host(host).Ports {
+			guids = append(guids, port.GUID)
+		}
+	}
+	return guids
+}

@@ -1,0 +1,192 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+
+	"ipoib-agent/internal/base/source"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// entries returns the entries of the expect file that are to be met.
+func (p *Plan) entries() []*expectfile.Partition {
+	if p.opts.PKey == 0 {
+		return p.opts.Expect.Partitions
+	}
+	if entry := p.opts.Expect.Partition(p.opts.PKey); entry != nil {
+		return []*expectfile.Partition{entry}
+	}
+	return nil
+}
+
+// requestsOfFile returns one request for each entry of the expect file.
+func (p *Plan) requestsOfFile(e *edit) ([]*request, error) {
+	file := p.opts.Expect
+	switch {
+	case len(file.Partitions) == 0:
+		return nil, fmt.Errorf("%s has no [[partition]], so there is nothing to bring partitions.conf to", file.Path)
+	case len(p.entries()) == 0:
+		return nil, fmt.Errorf("%s has no [[partition]] for %v", file.Path, p.opts.PKey)
+	}
+	var requests []*request
+	slotOf := map[sa.GUID]sa.PKey{}
+	for _, entry := range p.entries() {
+		r, err := p.requestOfEntry(entry, e)
+		if err == nil {
+			err = claimSlots(r, slotOf)
+		}
+		if err != nil {
+			return nil, source.Remark{File: file.Path, Line: entry.Line, Message: err.Error()}
+		}
+		requests = append(requests, r)
+	}
+	return requests, nil
+}
+
+func (p *Plan) requestOfEntry(entry *expectfile.Partition, e *edit) (*request, error) {
+	r := p.newRequest(partitions.Change{PKey: entry.PKey, Others: new(entry.Others())})
+	for _, member := range entry.Members {
+		if err := p.addMember(r, member); err != nil {
+			return nil, err
+		}
+	}
+	if entry.Slot0 {
+		for i, port := range r.Ports {
+			r.Ports[i].Slot0 = entry.Tenant == "" || e.owners.TenantOf[port.GUID] == entry.Tenant
+		}
+		r.OthersInSlot0 = entry.Tenant == "" && *r.Others != partitions.NotMember
+	}
+	isEmpty := len(entry.Members) == 0 && entry.PKey != sa.DefaultPKey
+	p.addUnnamedPorts(r, e, isEmpty)
+	if entry.IPoIB != expectfile.NoIPoIB && !isEmpty {
+		p.askForGroup(r)
+	}
+	return r, nil
+}
+
+// claimSlots finds what the file alone cannot: one port that two entries name differently.
+func claimSlots(r *request, slotOf map[sa.GUID]sa.PKey) error {
+	for _, port := range r.Ports {
+		if !port.Slot0 {
+			continue
+		}
+		if other, taken := slotOf[port.GUID]; taken {
+			return fmt.Errorf("%s would have both %v and %v in slot 0", cmp.Or(port.Comment, port.GUID.String()), other, r.PKey)
+		}
+		slotOf[port.GUID] = r.PKey
+	}
+	return nil
+}
+
+// askForGroup raises a rate or an MTU that is below the entry's minimum, and lowers none.
+func (p *Plan) askForGroup(r *request) {
+	existing := p.config.Find(r.PKey)
+	if p.fromTables && existing != nil && !p.fabric.ShowsIn(r.PKey, subnet.ItsGroup) {
+		return
+	}
+	var stated partitions.Group
+	switch {
+	case existing == nil:
+	case existing.Group != nil:
+		stated = *existing.Group
+	default:
+		stated = existing.Stated()
+	}
+	r.IPoIB = true
+	if cmp.Or(stated.Rate, rate.Default).Below(r.entry.MinGroupRate) {
+		r.Rate = r.entry.MinGroupRate
+	}
+	if cmp.Or(stated.MTU, ipoib.DefaultMTU).Below(r.entry.MinMTU) {
+		r.MTU = r.entry.MinMTU
+	}
+}
+
+// addUnnamedPorts completes a request that says what all other ports are to be. A
+// member that cannot be identified may be one of the hosts that were skipped. So it
+// keeps what it has, unless everyone is to go.
+func (p *Plan) addUnnamedPorts(r *request, e *edit, everyoneGoes bool) {
+	now := e.before.Roster(r.PKey)
+	othersChange := now.Of(partitions.AnyOther) != *r.Others
+	if othersChange || r.OthersInSlot0 {
+		p.keepAggregationNodes(r, now)
+	}
+	var candidates []sa.GUID
+	if existing := p.config.Find(r.PKey); existing != nil {
+		candidates = existing.GUIDs()
+		if r.PKey == sa.DefaultPKey {
+			now = existing.Roster(0) // SELF stays there, and so is no port's own membership
+		} else if p.opts.SMPort != 0 {
+			candidates = append(candidates, p.opts.SMPort)
+		}
+	}
+	listed := len(candidates)
+	if *r.Others < now.Of(partitions.AnyOther) {
+		for _, port := range p.fabric.Ports {
+			candidates = append(candidates, port.GUID)
+		}
+	}
+
+	doubted := doubtedPorts(r.skipped)
+	for i, guid := range candidates {
+		isMaster := guid == p.opts.SMPort && r.PKey == sa.DefaultPKey
+		if r.has(guid) || p.fabric.Device(guid) != nil || isMaster && now.Of(guid) <= *r.Others {
+			continue
+		}
+		if !everyoneGoes && now.Of(guid) != *r.Others && !p.isIdentified(guid, r, e, doubted) {
+			p.keep(r, guid, now)
+		} else if i < listed || isMaster {
+			p.put(r, guid, *r.Others)
+			r.Ports[len(r.Ports)-1].Slot0 = r.OthersInSlot0
+		}
+	}
+}
+
+func (p *Plan) keep(r *request, guid sa.GUID, now partitions.Roster) {
+	if now.Of(guid) == partitions.NotMember {
+		return // only SELF's port is a candidate without being a member
+	}
+	p.put(r, guid, now.Of(guid))
+	r.kept = append(r.kept, guid)
+}
+
+// keepAggregationNodes gives each an entry of its own, because to OpenSM they are adapters.
+func (p *Plan) keepAggregationNodes(r *request, now partitions.Roster) {
+	for _, device := range p.fabric.Devices {
+		membership := cmp.Or(now.Of(device.GUID), *r.Others)
+		if device.Kind == subnet.AggregationNode && !r.has(device.GUID) && membership != partitions.NotMember {
+			p.put(r, device.GUID, membership)
+			r.Ports[len(r.Ports)-1].Comment = "aggregation node"
+		}
+	}
+}
+
+// doubtedPorts returns the ports that have a name, but that one of some skipped names may stand for.
+func doubtedPorts(skipped []skip) map[sa.GUID]bool {
+	doubted := map[sa.GUID]bool{}
+	for _, name := range skipped {
+		if name.Doubt == nil {
+			continue
+		}
+		for _, port := range name.Doubt.Ports {
+			if subnet.HostOf(port.Node) == "" {
+				break // these are all the ports without a name, and they may be thousands
+			}
+			doubted[port.GUID] = true
+		}
+	}
+	return doubted
+}
+
+// isIdentified reports whether a port is certainly none of those that a request names.
+func (p *Plan) isIdentified(guid sa.GUID, r *request, e *edit, doubted map[sa.GUID]bool) bool {
+	if owner := e.owners.TenantOf[guid]; owner != "" && r.tenant() != "" && owner != r.tenant() {
+		return true
+	}
+	port := p.fabric.Port(guid)
+	return port != nil && p.fabric.names.HostOf(port) != "" && !doubted[guid]
+}

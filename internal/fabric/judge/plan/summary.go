@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/ib/ipoib"
+	"ipoib-agent/sa"
+)
+
+// A summary says in words what an edit does, and what could go wrong. Its
+// sentences have no full stop at their end.
+type summary struct{ warnings, changes, notes []string }
+
+func (s *summary) warnf(format string, args ...any) {
+	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+}
+
+func (s *summary) changef(format string, args ...any) {
+	s.changes = append(s.changes, fmt.Sprintf(format, args...))
+}
+
+func (s *summary) notef(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
+}
+
+func (p *Plan) summarize() summary {
+	var s summary
+	e := p.edit
+	if !e.IsEmpty() && !p.config.HasRules() {
+		s.changef("a rule for Default keeps what OpenSM does without a file: all ports are full members, and there is a group")
+	}
+	if p.opts.concernsMembers() {
+		p.warnOfMembers(&s)
+	}
+	effects := map[sa.PKey]*effect{}
+	for _, f := range e.effects {
+		effects[f.pkey] = f
+	}
+	for _, part := range p.partitions {
+		what := p.groupChanges(&s, part)
+		if f := effects[part.PKey]; f != nil {
+			what = append(what, p.memberChanges(f)...)
+		}
+		what = append(what, p.selfChanges(part)...)
+		if len(what) > 0 {
+			s.changef("%s: %s", part.title(), strings.Join(what, "; "))
+		}
+		p.remarkOnPartition(&s, part, len(what) > 0)
+	}
+	if p.opts.concernsMembers() {
+		p.addPaths(&s)
+		p.noteMembers(&s)
+	}
+	if !p.changesNothing() && len(s.changes) == 0 {
+		s.changef("%s", p.hiddenChange())
+	}
+	return s
+}
+
+// hiddenChange words an edit that changes no broadcast group, and no port of the topology.
+func (p *Plan) hiddenChange() string {
+	if p.opts.concernsMembers() {
+		return "no port of the topology gains or loses anything; the edit is for the ports that come later"
+	}
+	return "other rules and mgid= lines get the values of their broadcast group"
+}
+
+// changesNothing reports whether everything is already as it was asked for.
+func (p *Plan) changesNothing() bool {
+	if !p.fromTables {
+		return p.edit.IsEmpty()
+	}
+	for _, part := range p.partitions {
+		if part.groupChanges() {
+			return false
+		}
+	}
+	return len(p.edit.effects) == 0
+}
+
+// groupChanges reports whether the edit makes the group, or gives it other values.
+func (part *partition) groupChanges() bool {
+	old := part.configuredGroup()
+	return part.Group != nil && (old == nil || describeGroup(old) != describeGroup(part.Group))
+}
+
+// groupChanges words what becomes of a partition and its group, and warns of what that may break.
+func (p *Plan) groupChanges(s *summary, part *partition) []string {
+	var what []string
+	if part.before == nil {
+		what = append(what, "a new partition")
+		if p.opts.Expect.Partition(part.PKey) == nil {
+			s.warnf("%s. If %v is mistyped, do not apply this", p.noRuleFor(part.PKey), part.PKey)
+		}
+	}
+	if part.Group == nil {
+		return what
+	}
+	if old := part.configuredGroup(); old != nil {
+		return valueChanges(s, part, *old)
+	}
+	what = append(what, "the SM creates its group, with "+describeGroup(part.Group))
+	if part.before != nil {
+		what = append(what, valueChanges(s, part, part.before.Stated())...)
+	}
+	return what
+}
+
+// valueChanges compares the group with its old values. An old value of 0 means that there was none.
+func valueChanges(s *summary, part *partition, old partitions.Group) []string {
+	var what []string
+	group := part.Group
+	if old.Rate != 0 && group.Rate != old.Rate {
+		what = append(what, fmt.Sprintf("the rate goes from %v to %v", old.Rate, group.Rate))
+	}
+	if group.Rate.Below(old.Rate) {
+		s.warnf("this lowers the rate of %s from %v to %v, which slows multicast for the whole partition. "+
+			"Agents with a higher min_group_rate will refuse the group", part.Name, old.Rate, group.Rate)
+	}
+	if old.MTU != 0 && group.MTU != old.MTU {
+		what = append(what, fmt.Sprintf("the MTU goes from %v to %v", old.MTU, group.MTU))
+	}
+	if group.MTU.Below(old.MTU) {
+		s.warnf("this lowers the MTU of %s from %v to %v, for every interface in datagram mode",
+			part.Name, old.MTU, group.MTU)
+	}
+	if old.QKey != 0 && group.QKey != old.QKey {
+		what = append(what,
+			fmt.Sprintf("the Q_Key goes from %s to %s", ipoib.FormatQKey(old.QKey), ipoib.FormatQKey(group.QKey)))
+	}
+	if group.QKey != old.QKey && group.QKey != ipoib.DefaultQKey {
+		s.warnf("the mlx5 driver's enhanced IPoIB always uses Q_Key %s, so another one may carry no traffic",
+			ipoib.FormatQKey(ipoib.DefaultQKey))
+	}
+	if group.SL != old.SL {
+		what = append(what, fmt.Sprintf("the SL goes from %d to %d", old.SL, group.SL))
+	}
+	return what
+}
+
+// remarkOnPartition adds what a reader of the summary would otherwise find only in the whole report.
+func (p *Plan) remarkOnPartition(s *summary, part *partition, changes bool) {
+	if unrated := len(part.members.Unrated()); unrated > 0 {
+		s.warnf("%s has %s of unknown rate, which may be locked out", part.Name, text.Count(unrated, "port", "ports"))
+	}
+	if len(part.lockedOut) > 0 && p.opts.concernsMembers() {
+		guids := make([]sa.GUID, len(part.lockedOut))
+		for i, port := range part.lockedOut {
+			guids[i] = port.GUID
+		}
+		s.warnf("with or without this edit, %s cannot join the group of %s at %s", p.describe(guids), part.Name, part.demands())
+	}
+	if changes || !p.opts.concernsMembers() {
+		for _, note := range part.notes {
+			s.notef("%s: %s", part.Name, note)
+		}
+	}
+}
+
+// howToApply says how to make the edit, and when OpenSM takes it.
+func (p *Plan) howToApply(diff string) string {
+	switch {
+	case p.fromTables && p.changesNothing():
+		return "Nothing to change: the fabric is already like this."
+	case p.fromTables:
+		return "There is no file to edit, so make this change in the subnet manager. " +
+			"With --json, plan lists the GUIDs to add and remove for each P_Key. For OpenSM, give --partitions."
+	case p.edit.IsEmpty():
+		return "Nothing to change: the file already says this. If the fabric differs, check that OpenSM reads this file, " +
+			"and send it SIGHUP. Only a group's values need a restart of the SM."
+	}
+	target := "a copy of"
+	if p.config.IsEmpty() {
+		target = "a new file beside"
+	}
+	then := "Then send OpenSM SIGHUP, which is enough."
+	if p.edit.Restart {
+		then = "Then restart the SM: neither a sweep nor SIGHUP changes a group that has members."
+	} else if p.mayMeetHostsGroup() {
+		then = "Then send OpenSM SIGHUP. If a host has already created the group, it keeps its values until the SM restarts."
+	}
+	return fmt.Sprintf("A saved edit goes live without SIGHUP, at the next heavy sweep. "+
+		"So apply %s with `patch` to %s %s, and give it that name only when it should take effect, on each standby SM too. %s "+
+		"If UFM writes the file, make the change there instead.",
+		diff, target, cmp.Or(p.config.Name, "partitions.conf"), then)
+}
+
+// mayMeetHostsGroup reports whether the edit gives a group to a partition whose hosts could have made one.
+func (p *Plan) mayMeetHostsGroup() bool {
+	for _, part := range p.partitions {
+		if part.before != nil && part.before.Group == nil && part.Group != nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,283 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/sa"
+)
+
+// Two ports can talk if they share a partition in which at least one is a full member.
+// To avoid going through the pairs, ports that are alike form a class, and each
+// partition has its members as a set of classes.
+
+// These limits bound the memory. A fabric of 10,000 ports and 500 tenants has about a
+// thousand classes, and each has a few seats.
+const (
+	limitSeats    = 20_000_000
+	limitSetsSize = 500_000_000 // classes times partitions
+)
+
+// A talk says who can talk to whom before an edit, and after it.
+type talk struct {
+	classes []*class
+	circles []*circle // one for each partition of the edited file
+}
+
+// A class is ports with the same role, and the same memberships before and after the edit.
+type class struct {
+	role
+	ports   []sa.GUID
+	seats   []seat
+	oneHost bool // so talk within the class is nobody's concern
+}
+
+// A role is what the guards need to know of a port.
+type role struct {
+	tenant string
+	exempt bool // every tenant may talk to it
+}
+
+// A seat is what a port is in one partition.
+type seat struct {
+	circle        int32
+	before, after partitions.Membership
+	excused       bool // talking to a tenant in this partition is no breach
+	onItsWord     bool // it gains this seat by a name that its host could have chosen
+}
+
+func (s seat) isRaised() bool { return s.after > s.before }
+
+// A circle is the classes in one partition.
+type circle struct {
+	pkey          sa.PKey
+	before, after members
+	excused       bitset
+}
+
+type members struct{ all, full bitset }
+
+func (m members) add(class int, membership partitions.Membership) {
+	if membership != partitions.NotMember {
+		m.all.add(class)
+	}
+	if membership == partitions.Full {
+		m.full.add(class)
+	}
+}
+
+// peersOf returns the classes that a member can talk to. It is nil for no member.
+func (m members) peersOf(membership partitions.Membership) bitset {
+	switch membership {
+	case partitions.Full:
+		return m.all
+	case partitions.Limited:
+		return m.full
+	default:
+		return nil
+	}
+}
+
+func (p *Plan) newTalk(ports []sa.GUID) (*talk, error) {
+	usual, own := p.findSeats()
+	t := &talk{classes: p.classify(ports, own)}
+	circles := len(p.edit.After.Partitions)
+	if len(t.classes)*len(usual) > limitSeats || len(t.classes)*circles > limitSetsSize {
+		return nil, fmt.Errorf("with %s partitions and %s different P_Key tables, it would take too much memory "+
+			"to work out who could talk", text.Thousands(circles), text.Thousands(len(t.classes)))
+	}
+	for _, part := range p.edit.After.Partitions {
+		t.circles = append(t.circles, &circle{
+			pkey:    part.PKey,
+			before:  members{t.newSet(), t.newSet()},
+			after:   members{t.newSet(), t.newSet()},
+			excused: t.newSet(),
+		})
+	}
+	for i, c := range t.classes {
+		c.seats = withUsual(c.seats, usual)
+		for _, s := range c.seats {
+			circle := t.circles[s.circle]
+			circle.before.add(i, s.before)
+			circle.after.add(i, s.after)
+			if s.excused {
+				circle.excused.add(i)
+			}
+		}
+	}
+	return t, nil
+}
+
+func (t *talk) newSet() bitset { return newBitset(len(t.classes)) }
+
+// findSeats returns the seats that a port has through ALL, and for each port the seats
+// that differ from those. Both are in the order of the partitions.
+func (p *Plan) findSeats() (usual []seat, own map[sa.GUID][]seat) {
+	e := p.edit
+	own = map[sa.GUID][]seat{}
+	for i, part := range e.After.Partitions {
+		before, after := e.before.Roster(part.PKey), e.after.Roster(part.PKey)
+		others := seat{circle: int32(i), before: before.Of(partitions.AnyOther), after: after.Of(partitions.AnyOther)}
+		if others.before != partitions.NotMember || others.after != partitions.NotMember {
+			usual = append(usual, others)
+		}
+		r := e.requestOf[part.PKey]
+		excused := p.excusedIn(part.PKey)
+		for _, guid := range p.listedIn(part.PKey) {
+			s := seat{circle: int32(i), before: before.Of(guid), after: after.Of(guid), excused: excused[guid]}
+			s.onItsWord = s.isRaised() && p.takesItsWord(r, guid)
+			if s != others {
+				own[guid] = append(own[guid], s)
+			}
+		}
+	}
+	return usual, own
+}
+
+// withUsual merges two sorted lists of seats. A port's own seat replaces the usual one.
+func withUsual(own, usual []seat) []seat {
+	seats := slices.Concat(own, usual)
+	slices.SortStableFunc(seats, func(a, b seat) int { return int(a.circle - b.circle) })
+	return slices.CompactFunc(seats, func(a, b seat) bool { return a.circle == b.circle })
+}
+
+// classify leaves out the switches and the like, which are nobody's hosts.
+func (p *Plan) classify(ports []sa.GUID, own map[sa.GUID][]seat) []*class {
+	type likeness struct {
+		role
+		seats string
+	}
+	var classes []*class
+	byLikeness := map[likeness]*class{}
+	for _, guid := range ports {
+		if p.isDevice(guid) || guid == unknownSM && p.fabric != nil {
+			continue
+		}
+		key := likeness{p.roleOf(guid), fmt.Sprint(own[guid])}
+		c := byLikeness[key]
+		if c == nil {
+			c = &class{role: key.role, seats: own[guid]}
+			byLikeness[key] = c
+			classes = append(classes, c)
+		}
+		c.ports = append(c.ports, guid)
+	}
+	for _, c := range classes {
+		c.oneHost = p.isOneHost(c.ports)
+	}
+	return classes
+}
+
+func (p *Plan) isOneHost(guids []sa.GUID) bool {
+	first := p.hostOf(guids[0])
+	if first == "" {
+		return len(guids) == 1 && guids[0] != partitions.AnyOther
+	}
+	return !slices.ContainsFunc(guids, func(guid sa.GUID) bool { return p.hostOf(guid) != first })
+}
+
+// A gainedPath is the classes that one class can newly talk to, by a seat that the edit raises.
+type gainedPath struct {
+	class int
+	seat  seat
+	peers bitset
+}
+
+// gainedPaths covers every pair of ports that can talk for the first time, because at
+// least one of the two has gained something in the partition that joins them.
+func (t *talk) gainedPaths(yield func(gainedPath) bool) {
+	for i, c := range t.classes {
+		if !slices.ContainsFunc(c.seats, seat.isRaised) {
+			continue
+		}
+		known := t.newSet()
+		for _, s := range c.seats {
+			known.addAll(t.circles[s.circle].before.peersOf(s.before))
+		}
+		if c.oneHost {
+			known.add(i)
+		}
+		for _, s := range c.seats {
+			if !s.isRaised() {
+				continue
+			}
+			peers := t.circles[s.circle].after.peersOf(s.after).without(known)
+			if !peers.isEmpty() && !yield(gainedPath{i, s, peers}) {
+				return
+			}
+		}
+	}
+}
+
+// A contact is two sets of classes that can talk in one partition.
+type contact struct {
+	pkey      sa.PKey
+	who, whom bitset
+}
+
+// contacts folds the pairs of classes that can talk into few sentences.
+type contacts struct {
+	talk  *talk
+	byKey map[int]*contact // its keys give the order
+}
+
+func (t *talk) newContacts() contacts { return contacts{t, map[int]*contact{}} }
+
+// add notes a class's peers. A partition has one contact for its full members, and one for its limited ones.
+func (c contacts) add(class int, s seat, peers bitset) {
+	if peers.isEmpty() {
+		return
+	}
+	key := 2*int(s.circle) + int(partitions.Full-s.after)
+	if c.byKey[key] == nil {
+		c.byKey[key] = &contact{c.talk.circles[s.circle].pkey, c.talk.newSet(), c.talk.newSet()}
+	}
+	c.byKey[key].who.add(class)
+	c.byKey[key].whom.addAll(peers)
+}
+
+func (c contacts) list() []*contact {
+	var list []*contact
+	for _, key := range slices.Sorted(maps.Keys(c.byKey)) {
+		list = append(list, c.byKey[key])
+	}
+	return list
+}
+
+// newPaths returns who can talk to whom for the first time.
+func (t *talk) newPaths() []*contact {
+	found := t.newContacts()
+	for path := range t.gainedPaths {
+		peers := path.peers
+		if path.seat.after == partitions.Limited {
+			// The sentence about a new full member has this pair already.
+			circle := t.circles[path.seat.circle]
+			peers = peers.within(circle.before.full)
+		}
+		found.add(path.class, path.seat, peers)
+	}
+	return found.list()
+}
+
+// portsOf returns the ports of some classes.
+func (t *talk) portsOf(classes bitset) []sa.GUID {
+	var guids []sa.GUID
+	for i := range classes.all() {
+		guids = append(guids, t.classes[i].ports...)
+	}
+	return guids
+}
+
+// classesWith returns the classes that pass a test.
+func (t *talk) classesWith(test func(*class) bool) bitset {
+	set := t.newSet()
+	for i, c := range t.classes {
+		if test(c) {
+			set.add(i)
+		}
+	}
+	return set
+}
