@@ -207,7 +207,7 @@ func (c *cluster) checkView(from viewer, seen map[string]int) {
 		if _, isMember := p.isFull[from.clusterPort]; !isMember {
 			continue
 		}
-		v := view{Limited: !p.isFull[from.clusterPort] && !(from.keyed && seesSwitches), HasGroup: p.group != nil}
+		v := view{Limited: !p.isFull[from.clusterPort] && (!from.keyed || !seesSwitches), HasGroup: p.group != nil}
 		for _, port := range c.ports {
 			if !c.shows(p, from, port) {
 				continue

@@ -72,7 +72,7 @@ const (
 	fewPorts     GapKind = "limited_in_default"
 	NotAMember   GapKind = "not_a_member" // the viewpoint is not in the partition
 	noKey        GapKind = "no_key"
-	topologyOnly GapKind = "topology_only"
+	TopologyOnly GapKind = "topology_only"
 	notAsked     GapKind = "not_asked"
 )
 
@@ -157,7 +157,7 @@ var meanings = map[GapKind]meaning{
 		"run this on {full member}"},
 	noKey: {AllTables | SomeMembers | AllMembers | AllFullness, finding.Warning,
 		"without its key, the SA does not show the P_Key tables of other ports", giveTheKey},
-	topologyOnly: {AllTables | Managers | MulticastLIDs | ItsGroup | SomeMembers | standings, finding.Warning,
+	TopologyOnly: {AllTables | Managers | MulticastLIDs | ItsGroup | SomeMembers | standings, finding.Warning,
 		"the output of ibnetdiscover shows no partitions, groups or subnet managers",
 		"run this on the fabric, or load a file of `ipoib-agent fabric --save`"},
 	notAsked: {0, finding.Warning, "the SA was not asked all about {pkey}", giveTheKey},

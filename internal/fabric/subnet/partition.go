@@ -58,6 +58,10 @@ func (m *Model) readAnswers(p *partition, stored *Partition) {
 }
 
 func (m *Model) findMembers(p *partition, stored *Partition) {
+	if m.holdsEveryPort(stored.PKey) {
+		p.members = m.all
+		return
+	}
 	byTable := m.byTable()[stored.PKey]
 	if len(p.answers) == 0 {
 		p.members = newPortSet(byTable)
@@ -78,6 +82,9 @@ func (m *Model) findMembers(p *partition, stored *Partition) {
 	p.members, _ = m.Select(guids)
 }
 
+// holdsEveryPort is true of the one partition whose members the output of ibnetdiscover shows.
+func (m *Model) holdsEveryPort(pkey sa.PKey) bool { return !m.IsFromSA() && pkey == sa.DefaultPKey }
+
 // topicsShown goes by the answers themselves, so that no gap can be forgotten.
 func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	var shown Topic
@@ -87,7 +94,7 @@ func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	if !m.Shows(SomePorts) {
 		return shown
 	}
-	if stored.Members != nil || m.From.Keyed && !m.has(NoMemberTable) {
+	if stored.Members != nil || m.holdsEveryPort(stored.PKey) || m.From.Keyed && !m.has(NoMemberTable) {
 		shown |= SomeMembers
 	}
 	// A full member of the partition can talk to each other member, and so sees it.

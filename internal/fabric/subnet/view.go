@@ -84,7 +84,7 @@ func (m *Model) portsOfGap(gap Gap) []*Port {
 // impliedGaps returns what the source of the snapshot cannot show, however well it answers.
 func (m *Model) impliedGaps() []Gap {
 	if !m.IsFromSA() {
-		return []Gap{{Kind: topologyOnly}}
+		return []Gap{{Kind: TopologyOnly}}
 	}
 	var gaps []Gap
 	// The SA shows a port only those that it can talk to, and every port is in the default partition.

@@ -82,7 +82,7 @@ func Failed(err error) *Report {
 // checkPKey refuses a partition of which nothing is known, and nothing is expected.
 func (a *auditor) checkPKey() error {
 	switch {
-	case a.PKey == 0 || slices.Contains(a.PKeys(), a.PKey) || a.Expect.Partition(a.PKey) != nil:
+	case a.PKey == 0 || a.PKey == sa.DefaultPKey || slices.Contains(a.PKeys(), a.PKey) || a.Expect.Partition(a.PKey) != nil:
 		return nil
 	case a.Shows(subnet.AllTables):
 		return fmt.Errorf("no port of this fabric is in partition %v", a.PKey)

@@ -102,6 +102,16 @@ func TestAHealthyFabricFitsInAFewLines(t *testing.T) {
 	})
 }
 
+func TestATopologyIsJudgedByWhatItShows(t *testing.T) {
+	s := fabricOf("n1", "n2")
+	s.From = subnet.Viewpoint{}
+	s.Partitions = nil
+	s.Ports[0].Link = subnet.NewLink(edr)
+	s.Ports[1].Link = subnet.NewLink(oneLane)
+	want(t, judge(t, s, Options{Try: subnet.Group{Rate: rate40}}), finding.Critical, "0xffff",
+		"1 port would be locked out: n2", "1 link runs at 1xQDR, which looks like lost lanes", "a topology does not show who is in a group")
+}
+
 func TestALaterSnapshotIsNoPartialView(t *testing.T) {
 	earlier, later := fabricOf("n1"), fabricOf("n1")
 	later.Taken = earlier.Taken.Add(time.Hour)

@@ -13,7 +13,7 @@ type DegradedLink struct {
 	Ends         []End   `json:"ends"` // an adapter's comes first; one that the SA hides is left out
 	Link         string  `json:"link"`
 	Rate         float64 `json:"rate_gbps,omitzero"`
-	Possible     string  `json:"possible_link"`
+	Possible     string  `json:"possible_link,omitzero"`
 	PossibleRate float64 `json:"possible_rate_gbps,omitzero"`
 
 	share float64 // what part of the possible rate the link has
@@ -25,9 +25,9 @@ func (a *auditor) degradedLinks() []DegradedLink {
 		return nil
 	}
 	byEnd := map[subnet.End]*subnet.Port{}
-	cables := keep(a.Cables, func(c subnet.Cable) bool { return c.Link.Below(c.Possible) })
+	cables := keep(a.Cables, a.isDegraded)
 	for _, port := range a.Ports {
-		if port.Link.Below(port.Possible) {
+		if a.isDegraded(port.Cable()) {
 			if byEnd[port.Peer] == nil { // two adapters may be cabled to each other
 				cables = append(cables, port.Cable())
 			}
@@ -47,12 +47,24 @@ func (a *auditor) degradedLinks() []DegradedLink {
 			Rate:         c.Link.Rate.Gbps(),
 			Possible:     c.Possible.Name,
 			PossibleRate: c.Possible.Rate.Gbps(),
-			share:        c.Link.PayloadGbps() / c.Possible.PayloadGbps(),
+			share:        shareOf(c),
 		})
 	}
 	slices.SortFunc(degraded, worstFirst)
-	// The output of ibnetdiscover does not say what a link could do.
 	return ifKnown(degraded, a.Shows(subnet.AllCables) && a.IsFromSA())
+}
+
+// isDegraded goes by the lanes in the output of ibnetdiscover, which does not say what a link could do.
+func (a *auditor) isDegraded(c subnet.Cable) bool {
+	return c.Link.Below(c.Possible) || !a.IsFromSA() && a.LostLanes(c.Link)
+}
+
+// shareOf returns what part of its possible rate a link has.
+func shareOf(c subnet.Cable) float64 {
+	if c.Possible.Width == 0 {
+		return float64(c.Link.Width) / 4
+	}
+	return c.Link.PayloadGbps() / c.Possible.PayloadGbps()
 }
 
 func worstFirst(a, b DegradedLink) int {

@@ -37,10 +37,12 @@ func (o Options) listedPKeys(m *subnet.Model) []sa.PKey {
 	switch {
 	case o.PKey != 0:
 		return []sa.PKey{o.PKey}
-	case o.Expect == nil || o.tries() || len(o.Nodes) > 0 || o.Watch != nil:
-		return m.OwnPKeys()
+	case o.Expect != nil && !o.tries() && len(o.Nodes) == 0 && o.Watch == nil:
+		return nil
+	case !m.IsFromSA():
+		return []sa.PKey{sa.DefaultPKey}
 	}
-	return nil
+	return m.OwnPKeys()
 }
 
 // Needs returns the least that must be asked of the SA to judge with these options.

@@ -94,6 +94,7 @@ var caveatFindings = map[string]finding.Finding{
 	string(subnet.KeyIgnored):       {Code: "key_ignored", Message: "the SA does not accept the key"},
 	string(subnet.ManagerRestarted): {Code: "sm_restarted", Message: "the subnet manager restarted during the run"},
 	string(subnet.NotAMember):       {Code: "partial_view", Message: "this port cannot see the partition's group"},
+	string(subnet.TopologyOnly):     {Code: "partial_view", Message: "a topology does not show who is in a group"},
 	string(subnet.JoinsNotAsked):    needsKey,
 	string(subnet.MembersNotAsked):  needsKey,
 	string(subnet.OnlyJoined):       needsKey,

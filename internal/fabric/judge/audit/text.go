@@ -146,7 +146,11 @@ func (t *textWriter) managers() {
 
 func (t *textWriter) links() {
 	for _, alike := range groupBy(t.DegradedLinks, func(l *DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
-		t.Paragraphf("", "%s at %s, though both ends can do %s:", text.Count(len(alike), "link runs", "links run"), alike[0].Link, alike[0].Possible)
+		why := "which looks like lost lanes"
+		if alike[0].Possible != "" {
+			why = "though both ends can do " + alike[0].Possible
+		}
+		t.Paragraphf("", "%s at %s, %s:", text.Count(len(alike), "link runs", "links run"), alike[0].Link, why)
 		var hosts []string
 		rows := 0
 		for _, link := range alike {

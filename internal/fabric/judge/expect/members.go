@@ -63,7 +63,7 @@ func (p *partitionJudge) judgeUnseen() {
 	if len(p.Members) == 0 {
 		code = UnexpectedMember
 	}
-	d := p.unjudged(code, p.pkey, p.doubt(subnet.SomeMembers))
+	d := p.unjudged(code, p.pkey, p.doubt(subnet.SomeMembers|subnet.AllFullness))
 	d.general = p.Only == nil
 	for _, port := range p.members(p.roster) {
 		p.addHostOf(d, port)
