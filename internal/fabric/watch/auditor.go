@@ -30,6 +30,7 @@ type auditor struct {
 	diary     diary
 	off       offHosts
 	mentioned mentions
+	unmet     map[loggedFault]bool
 
 	last     result // the zero result before the first audit has ended
 	lastGood result // the last audit that did not fail
@@ -78,6 +79,7 @@ func (a *auditor) audit(ctx context.Context, settings *Settings) {
 	a.logVerdict(found)
 	a.last = found
 	if found.state != failed {
+		a.logUnmet(found.report)
 		a.lastGood = found
 	}
 }
@@ -96,25 +98,21 @@ func (a *auditor) look(ctx context.Context, settings *Settings) (result, error) 
 		return result{}, err
 	}
 	model := subnet.NewModel(snapshot.WithNames(settings.names))
-	if model.Shows(subnet.SomePorts) {
-		a.remember(snapshot, model, settings)
+	if !model.Shows(subnet.SomePorts) {
+		// The report says why nothing was seen. It need not repeat that for each expectation.
+		report, err := audit.Judge(model, audit.Options{Watch: &a.history})
+		return result{state: failed, report: report}, err
 	}
-	report, err := judge(model, settings, a.history.Losses)
+	a.remember(snapshot, model, settings)
+	report, err := audit.Judge(model, a.auditOptions(settings))
 	if err != nil {
 		return result{}, err
-	}
-	if !model.Shows(subnet.SomePorts) {
-		return result{state: failed, report: report}, nil
 	}
 	return result{state: stateOf(model, a.history.Known(), report), report: report, model: model}, nil
 }
 
-func judge(model *subnet.Model, settings *Settings, losses []changes.Loss) (*audit.Report, error) {
-	return audit.Judge(model, auditOptions(settings, losses))
-}
-
-func auditOptions(settings *Settings, losses []changes.Loss) audit.Options {
-	return audit.Options{ExpectHosts: settings.expectHosts, Watch: &changes.History{Losses: losses}}
+func (a *auditor) auditOptions(settings *Settings) audit.Options {
+	return audit.Options{Expect: settings.expectFile, ExpectHosts: settings.expectHosts, Watch: &a.history}
 }
 
 func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapshot, error) {
@@ -154,7 +152,7 @@ func (a *auditor) readOptions(settings *Settings) live.Options {
 	minutes := max(settings.Fabric.Interval.Minutes(), 1)
 	return live.Options{
 		Needs: func(topology *subnet.Model) []subnet.Need {
-			return slices.Concat(auditOptions(settings, a.history.Losses).Needs(topology), a.history.Needs(topology))
+			return slices.Concat(a.auditOptions(settings).Needs(topology), a.history.Needs(topology))
 		},
 		Names:        settings.names,
 		Quiet:        true,

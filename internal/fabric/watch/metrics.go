@@ -90,7 +90,7 @@ func (a *auditor) metrics(settings *Settings, now time.Time) []prometheus.Metric
 		}
 	}
 	if a.lastGood.report != nil && (a.last.state != failed || now.Sub(a.lastGood.ended) <= holdFaultsFor) {
-		s.addFaults(a.lastGood.model, a.lastGood.report, outages)
+		s.addFaults(a.lastGood, outages, settings.expectFile)
 	}
 	return s.metrics()
 }

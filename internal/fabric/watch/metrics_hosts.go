@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/judge/audit"
 	"ipoib-agent/internal/fabric/judge/changes"
 	"ipoib-agent/internal/fabric/judge/expect"
@@ -27,6 +30,12 @@ var (
 		"The host lost a port together with this switch, in the last day; always 1.", "host", "switch")
 	missingHost = describe("missing_host",
 		"A host of expect_hosts that is known to have no IPoIB; always 1.", "host", "reason")
+	unmet = describe("unmet",
+		"Hosts for which something is not as expected; 0 for a fault that concerns no host.", "code", "pkey")
+	unjudged = describe("unjudged",
+		"Hosts for which that cannot be told; 0 for an expectation that concerns no host.", "code", "pkey")
+	unmetHost = describe("unmet_host",
+		"The host is not as the expect file says; always 1.", "host", "code", "pkey")
 	cannotJoinHost = describe("cannot_join_host",
 		"The partition's group refuses the host; always 1.", "host", "pkey", "reason")
 	degradedLink = describe("degraded_link",
@@ -68,19 +77,72 @@ func (s series) addHosts(known *subnet.Model, losses []changes.Loss, off offHost
 }
 
 // addFaults names each host and link that has a fault.
-func (s series) addFaults(m *subnet.Model, r *audit.Report, outages []changes.Outage) {
+func (s series) addFaults(last result, outages []changes.Outage, file *expectfile.File) {
+	m, r := last.model, last.report
+	s.addEntries(unmet, r.Unmet)
+	s.addEntries(unjudged, r.Unjudged)
+	if file != nil { // the short form has missing_host
+		s.addUnmetHosts(m, r.Unmet)
+	}
 	for host, reason := range missingHosts(r, outages) {
 		s.set(missingHost, 1, host, string(reason))
 	}
-	for _, p := range r.Partitions {
+	for _, link := range r.DegradedLinks {
+		s.addDegradedLink(link, m)
+	}
+	s.addRefusedHosts(m, r.Partitions, file)
+}
+
+// addRefusedHosts passes over a group that the expect file, which may be nil, has no use for.
+func (s series) addRefusedHosts(m *subnet.Model, partitions []*audit.Partition, file *expectfile.File) {
+	unused := map[string]bool{}
+	for _, pkey := range m.OwnPKeys() {
+		entry := file.Partition(pkey)
+		unused[pkey.String()] = entry != nil && entry.IPoIB == expectfile.NoIPoIB
+	}
+	open := openPartitionsOf(m)
+	for _, p := range partitions {
+		if unused[p.PKey] {
+			continue
+		}
 		for _, port := range p.Out {
 			if reason := whyOut(port); reason == mcast.PortTooSlow || reason == mcast.MTUTooSmall {
-				s.set(cannotJoinHost, 1, hostLabel(port.Host, port.GUID), p.PKey, string(reason))
+				s.set(cannotJoinHost, 1, hostLabel(port.Host, port.GUID), open.label(p.PKey), string(reason))
 			}
 		}
 	}
-	for _, link := range r.DegradedLinks {
-		s.addDegradedLink(link, m)
+}
+
+// addEntries counts a host once for each code and partition, in however many entries it is.
+func (s series) addEntries(desc *prometheus.Desc, entries []expect.Entry) {
+	counted := map[fault]bool{}
+	for _, entry := range entries {
+		count := entry.HostCount()
+		for _, f := range faultsOf(&entry) {
+			if counted[f] && f.host != "" {
+				count--
+			}
+			counted[f] = true
+		}
+		s.add(desc, count, entry.Code, entry.PKey)
+	}
+}
+
+// addUnmetHosts names the hosts that lack something. Anyone may read the metrics, so they
+// do not name a host that has more than it should, nor a partition that only the key shows.
+func (s series) addUnmetHosts(m *subnet.Model, entries []expect.Entry) {
+	open := openPartitionsOf(m)
+	for _, entry := range entries {
+		pkey := open.label(entry.PKey)
+		switch {
+		case entry.Code == expect.Slot0Differs:
+			pkey = ""
+		case !isOpenCode(entry.Code):
+			continue
+		}
+		for _, host := range entry.Hosts {
+			s.set(unmetHost, 1, hostlist.Key(host), entry.Code, pkey)
+		}
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"ipoib-agent/internal/fabric/judge/audit"
 	"ipoib-agent/internal/fabric/judge/changes"
-	"ipoib-agent/internal/fabric/subnet"
 )
 
 // A page is the JSON of `fabric`, with what only a watcher knows.
@@ -23,15 +22,16 @@ type page struct {
 
 // pages returns the functions that write the two pages of a publication. They run on a
 // client's goroutine, when a page is first asked for, and use nothing that an audit changes.
-func (a *auditor) pages(settings *Settings, now time.Time) (whole, open func() ([]byte, error)) {
-	last, losses, day := a.last, a.history.Losses, a.diary.with(nil, now)
+func (a *auditor) pages(now time.Time) (whole, open func() ([]byte, error)) {
+	last := a.last
+	gone := recentLosses(a.history.Losses, now)
+	day := a.diary.with(nil, now)
 	write := func(report *audit.Report, withSecrets bool) ([]byte, error) {
-		p := page{Report: report, Audit: last.state, Time: last.ended.UTC().Truncate(time.Second)}
+		p := page{Report: report, Audit: last.state, Time: last.ended.UTC().Truncate(time.Second), Gone: gone}
 		p.Changes, p.ChangesLeftOut = day.list(withSecrets)
 		if len(p.Changes) == 0 && (last.state == failed || last.state == partial || p.ChangesLeftOut > 0) {
 			p.Changes = nil // an empty list would mean "none"
 		}
-		p.Gone = recentLosses(losses, now)
 		p.Withheld = report != last.report
 		return json.MarshalIndent(p, "", "  ")
 	}
@@ -44,12 +44,7 @@ func (a *auditor) pages(settings *Settings, now time.Time) (whole, open func() (
 		if last.model == nil || !last.model.From.Keyed {
 			return write(last.report, false)
 		}
-		// The audit is made again from fewer facts, so that no word of it can give one away.
-		report, err := judge(subnet.NewModel(last.model.WithoutKey()), settings, losses)
-		if err != nil {
-			return nil, err
-		}
-		return write(report, false)
+		return write(withoutSecrets(last.report, last.model), false)
 	})
 	return whole, open
 }

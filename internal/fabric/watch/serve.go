@@ -21,7 +21,7 @@ func (a *auditor) publish(settings *Settings) *publication {
 	now := time.Now()
 	p := &publication{metrics: a.metrics(settings, now)}
 	if a.last.report != nil {
-		p.wholePage, p.openPage = a.pages(settings, now)
+		p.wholePage, p.openPage = a.pages(now)
 	}
 	return p
 }

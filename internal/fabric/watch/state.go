@@ -33,7 +33,7 @@ func stateOf(now, known *subnet.Model, report *audit.Report) state {
 	case !now.Shows(subnet.AllPorts | subnet.AllSwitches | subnet.Links),
 		slices.ContainsFunc(known.Cables, mayBeGone),
 		worstCaveat == finding.Unknown,
-		len(report.Uncertain) > 0:
+		len(report.Unjudged) > 0:
 		return partial
 	case worstCaveat == finding.Warning, !showsTheRest(now):
 		return limited

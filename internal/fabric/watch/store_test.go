@@ -1,11 +1,14 @@
 package watch
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/rate"
@@ -35,6 +38,7 @@ func TestAFileThatCannotBeUsedIsKept(t *testing.T) {
 	for _, name := range []string{snapshotFile, memoryFile} {
 		for cause, spoil := range map[string]func(string) string{
 			"cut short": func(s string) string { return s[:len(s)/2] },
+			"is not a":  func(string) string { return `{"format":"ipoib-agent check","version":1}` },
 			"newer":     func(s string) string { return strings.Replace(s, `"version":1`, `"version":2`, 1) },
 		} {
 			withRig(t, 2, func(r *rig) {
@@ -44,7 +48,7 @@ func TestAFileThatCannotBeUsedIsKept(t *testing.T) {
 				spoilt := spoil(lab.ReadFile(r, path))
 				lab.WriteFile(r, path, spoilt)
 				r.run(named)
-				r.want(r.news(), cause, name+".unread")
+				r.want(r.news(), cause, name+".unread", "!watch --save")
 				r.want(r.series(), `audit{state="complete"} 1`)
 				r.want(lab.ReadFile(r, path+".unread"), spoilt)
 			})
@@ -76,5 +80,13 @@ func TestFormat1(t *testing.T) {
 		r.want(r.series(), `switch_gone{switch="leaf7"} 1`, "subnet_managers_lost 1", `missing_host{host="cpu010",reason="switch_gone"} 1`)
 		r.want(r.page(), "leaf7 is gone, with cpu010", `"last_seen":[{"node":"leaf7","guid":"0x0002c90300b00007","port":3}]`,
 			"1 switch is gone (leaf7); 1 port is gone; the standby subnet manager is lost")
+
+		r.stop()
+		var old, saved struct{ Gone, Changes []map[string]any }
+		r.must(json.Unmarshal([]byte(lab.ReadFile(r, "testdata/format1.json")), &old))
+		r.must(json.Unmarshal([]byte(lab.ReadFile(r, filepath.Join(r.dir, memoryFile))), &saved))
+		if diff := cmp.Diff(old, saved); diff != "" {
+			r.Error(diff)
+		}
 	})
 }

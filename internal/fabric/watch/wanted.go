@@ -17,14 +17,13 @@ func (a *auditor) markUnwanted(settings *Settings) {
 	if known == nil {
 		return
 	}
-	losses := slices.Clone(a.history.Losses) // the last publication may still read the old list
+	losses := a.history.Losses
 	w := newWishes(settings, known, losses, &a.mentioned)
 	for i := range losses {
 		if wanted := w.wants(&losses[i]); wanted != subnet.Unknown {
 			losses[i].Unwanted = wanted == subnet.No
 		}
 	}
-	a.history.Losses = losses
 }
 
 // mentions says which kinds of entry the expect file has had while this daemon ran. A file that

@@ -383,3 +383,14 @@ func TestSeriesThatNameHostsLastThroughAFailedAudit(t *testing.T) {
 		r.want(r.series(), `!host="node3"`)
 	})
 }
+
+func TestADegradedLinkAndTheGroupThatRefusesIt(t *testing.T) {
+	withRig(t, 2, func(r *rig) {
+		r.ports[1].Train(rate.Link{Width: 1, Speed: rate.EDR})
+		r.run(named)
+		r.want(r.series(), `degraded_link{from="node2 mlx5_0/1",host="node2",to="leaf1 port 2"} 1`, `cannot_join_host{host="node2"`)
+		r.reload(named + r.file("expect_file", "[[partition]]\npkey = 0xffff\nfull = '*'\nipoib = 'none'"))
+		r.pass(time.Second)
+		r.want(r.series(), "degraded_link{", "!cannot_join_host")
+	})
+}

@@ -36,9 +36,8 @@ type Loss struct {
 	SwitchPort int    `json:"switch_port,omitzero"`
 
 	// Only a port has the rest.
-	Host      string `json:"host,omitzero"`       // empty if the name is in doubt
-	Node      string `json:"node,omitzero"`       // the description; release 0.3.0 did not store it
-	WasJoined bool   `json:"was_joined,omitzero"` // it was in some group
+	Host string `json:"host,omitzero"` // empty if the name is in doubt
+	Node string `json:"node,omitzero"` // the description; release 0.3.0 did not store it
 	Memberships
 }
 

@@ -71,18 +71,6 @@ func (c *comparison) groupIsLost(pkey sa.PKey) bool {
 	})
 }
 
-// LostPorts returns the ports that only the earlier of two snapshots has.
-func LostPorts(before, after *subnet.Model) []Loss {
-	c := &comparison{before: before, after: after}
-	var losses []Loss
-	for _, port := range before.All().Ports {
-		if after.Port(port.GUID) == nil {
-			losses = append(losses, c.lossOf(port))
-		}
-	}
-	return losses
-}
-
 // lossOf records a port of the earlier snapshot.
 func (c *comparison) lossOf(port *subnet.Port) Loss {
 	loss := Loss{
@@ -93,9 +81,6 @@ func (c *comparison) lossOf(port *subnet.Port) Loss {
 		Node:        port.Node,
 		Memberships: membershipsOf(c.before, port.GUID),
 	}
-	loss.WasJoined = slices.ContainsFunc(loss.PKeys, func(pkey sa.PKey) bool {
-		return c.before.Standing(port.GUID, pkey).Joined == subnet.Yes
-	})
 	c.notePlace(&loss, port.Peer)
 	return loss
 }

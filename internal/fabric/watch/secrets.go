@@ -1,0 +1,90 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/judge/audit"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// openCodes are the faults that a port can see without the SA's key, if it is a full member
+// of the partition that they concern. A new code is secret until it is added here.
+var openCodes = []string{
+	expect.Absent, expect.PortMissing, expect.PortSlow, expect.RailsCrossed,
+	expect.SwitchesMissing, expect.SwitchLinksMissing, expect.SubnetManagersMissing,
+	expect.NotInPartition, expect.NotFull, expect.NoGroup, expect.PortTooSlow, expect.MTUTooSmall,
+	expect.NotJoined, expect.GroupBelowMinimum, expect.GroupMTUTooSmall,
+}
+
+func isOpenCode(code string) bool { return slices.Contains(openCodes, code) }
+
+// openPartitions holds the P_Keys, as a report writes them, of the partitions whose members
+// the watcher's host can list without the SA's key. The empty P_Key stands for no partition.
+type openPartitions map[string]bool
+
+func openPartitionsOf(m *subnet.Model) openPartitions {
+	open := openPartitions{"": true}
+	for _, pkey := range m.OwnPKeys() {
+		open[pkey.String()] = pkey == sa.DefaultPKey || m.From.IsFull(pkey)
+	}
+	return open
+}
+
+// label returns a P_Key for a series that names a host, or "" if that would give a member away.
+func (open openPartitions) label(pkey string) string {
+	if open[pkey] {
+		return pkey
+	}
+	return ""
+}
+
+// isSecret reports whether an entry may tell what only the SA's key shows.
+func (open openPartitions) isSecret(entry expect.Entry) bool {
+	return !open[entry.PKey] || !isOpenCode(entry.Code)
+}
+
+// withoutSecrets returns a copy of a report that lacks what only the SA's key shows. It has
+// the same severity, so that nobody takes what is left out for healthy.
+func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
+	open := openPartitionsOf(m)
+	r := *whole
+	r.Unmet = withoutEntries(whole.Unmet, open.isSecret)
+	r.Unjudged = withoutEntries(whole.Unjudged, open.isSecret)
+	r.Partitions = slices.DeleteFunc(slices.Clone(whole.Partitions), func(p *audit.Partition) bool { return !open[p.PKey] })
+
+	r.Caveats = slices.DeleteFunc(slices.Clone(whole.Caveats), func(caveat finding.Finding) bool {
+		return strings.HasPrefix(caveat.Code, "isolation")
+	})
+	r.Notes = []string{}
+	for _, caveat := range r.Caveats {
+		r.Notes = append(r.Notes, caveat.Sentences())
+	}
+
+	// The finding that sums up the entries of a code names their hosts.
+	secretCodes := map[string]bool{}
+	for _, entry := range whole.Unmet {
+		secretCodes[entry.Code] = secretCodes[entry.Code] || open.isSecret(entry)
+	}
+	r.Findings = slices.Clone(whole.Findings)
+	for i, f := range r.Findings {
+		if secretCodes[f.Code] {
+			r.Findings[i].Message = fmt.Sprintf("%s (the details need authentication)", f.Code)
+			r.Summary = strings.Replace(r.Summary, f.Message, r.Findings[i].Message, 1)
+		}
+	}
+	return &r
+}
+
+// withoutEntries returns nil if it leaves none, since an empty list would mean "none".
+func withoutEntries(entries []expect.Entry, isSecret func(expect.Entry) bool) []expect.Entry {
+	kept := slices.DeleteFunc(slices.Clone(entries), isSecret)
+	if len(kept) == 0 && len(entries) > 0 {
+		return nil
+	}
+	return kept
+}

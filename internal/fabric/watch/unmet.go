@@ -1,0 +1,122 @@
+package watch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/judge/audit"
+	"ipoib-agent/internal/fabric/judge/expect"
+)
+
+// A fault is one thing that is unmet, for one host or, if host is empty, for the fabric.
+type fault struct{ code, pkey, host string }
+
+func faultsOf(entry *expect.Entry) []fault {
+	if len(entry.Hosts) == 0 {
+		return []fault{{code: entry.Code, pkey: entry.PKey}}
+	}
+	faults := make([]fault, len(entry.Hosts))
+	for i, host := range entry.Hosts {
+		faults[i] = fault{code: entry.Code, pkey: entry.PKey, host: hostlist.Key(host)}
+	}
+	return faults
+}
+
+// A loggedFault is a fault with the words in which it was logged. One host may have the
+// same fault in two entries, as when two of its rails are slow in different ways.
+type loggedFault struct {
+	fault
+	message string
+}
+
+// logUnmet logs each entry of a report that is new, and the faults that have ended.
+func (a *auditor) logUnmet(report *audit.Report) {
+	now := map[loggedFault]bool{}
+	stillUnmet := map[fault]bool{}
+	for _, entry := range report.Unmet {
+		isNew := false
+		for _, f := range faultsOf(&entry) {
+			logged := loggedFault{f, entry.Message}
+			isNew = isNew || !a.unmet[logged]
+			now[logged] = true
+			stillUnmet[f] = true
+		}
+		if isNew {
+			a.say(true, entry.Message, append(faultAttributes("unmet", entry.Code, entry.PKey), "hint", entry.Hint)...)
+		}
+	}
+
+	mayLast := undecided(report)
+	ended := map[fault][]string{} // the hosts, by the code and the P_Key
+	for logged := range a.unmet {
+		switch {
+		case stillUnmet[logged.fault]:
+		case mayLast(logged.fault):
+			now[logged] = true
+		default:
+			kind := fault{code: logged.code, pkey: logged.pkey}
+			ended[kind] = append(ended[kind], logged.host)
+		}
+	}
+	a.unmet = now
+	a.logMet(ended)
+}
+
+// undecided returns a test for a fault that a report does not have, but does not rule out
+// either. One cause is one entry, so a host that lacks a port is not judged any further.
+func undecided(report *audit.Report) func(fault) bool {
+	unjudgedHosts := map[string]bool{}
+	undecidedCodes := map[string]bool{} // these are unjudged, or follow from another entry
+	unjudgedForAll := map[string]bool{} // the codes of the entries that name no host
+	for _, entry := range report.Unjudged {
+		undecidedCodes[entry.Code] = true
+		if len(entry.Hosts) == 0 {
+			unjudgedForAll[entry.Code] = true
+		}
+		for _, host := range entry.Hosts {
+			unjudgedHosts[hostlist.Key(host)] = true
+		}
+	}
+	for _, entry := range report.Unmet {
+		for _, code := range entry.Also {
+			undecidedCodes[code] = true
+		}
+	}
+	absent := map[string]bool{}
+	lacksPort := map[string]bool{}
+	for _, entry := range report.Unmet {
+		for _, f := range faultsOf(&entry) {
+			absent[f.host] = absent[f.host] || f.code == expect.Absent
+			lacksPort[f.host] = lacksPort[f.host] || f.code == expect.PortMissing
+		}
+	}
+	return func(f fault) bool {
+		if f.host == "" {
+			return undecidedCodes[f.code]
+		}
+		if unjudgedHosts[f.host] || unjudgedForAll[f.code] || absent[f.host] {
+			return true
+		}
+		return lacksPort[f.host] && f.code != expect.Absent
+	}
+}
+
+func (a *auditor) logMet(ended map[fault][]string) {
+	inOrder := func(a, b fault) int { return cmp.Or(cmp.Compare(a.code, b.code), cmp.Compare(a.pkey, b.pkey)) }
+	for _, kind := range slices.SortedFunc(maps.Keys(ended), inOrder) {
+		message := "an expectation is met again"
+		if hosts := slices.DeleteFunc(ended[kind], func(host string) bool { return host == "" }); len(hosts) > 0 {
+			message += " for " + hostlist.Describe(hosts)
+		}
+		a.say(false, message, faultAttributes("met", kind.code, kind.pkey)...)
+	}
+}
+
+func faultAttributes(name, code, pkey string) []any {
+	if pkey == "" {
+		return []any{name, code}
+	}
+	return []any{name, code, "pkey", pkey}
+}
