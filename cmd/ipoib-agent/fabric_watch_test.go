@@ -102,6 +102,30 @@ func TestWatcherUnderOpenSM(t *testing.T) {
 	}
 }
 
+func TestAWatcherFollowsItsExpectFile(t *testing.T) {
+	t.Parallel()
+	r, d := newRack(t, lab.Spec{}, "4xEDR", "4xEDR"), newRunning(t)
+	file := filepath.Join(d.dir, "expect.toml")
+	lab.WriteFile(t, file, "[[hosts]]\nnames = 'n[1-3]'")
+	d.configure("", "[fabric]", "watchers = ['n1']", "interval = '24h'", fmt.Sprintf("expect_file = %q", file))
+	d.start(r.Agent("n1", "run", "--state-dir", d.dir, "--watch-config"))
+	watcher := watcherAt(d.address)
+	const absent = `unmet{code="absent",pkey=""}`
+	watcher.await(t, absent+" 1")
+
+	// A bad file stops the whole reload.
+	lab.WriteFile(t, file, "[[hosts]]\nname = 'n[1-2]'")
+	d.configure("", "[fabric]", "watchers = ['n1']", "interval = '1h'", fmt.Sprintf("expect_file = %q", file))
+	wantIn(t, d.reload(), "reload failed", "expect.toml: line 2")
+	wantIn(t, d.get("/metrics"), "config_last_reload_successful 0", absent+" 1", "fabric_interval_seconds 86400")
+
+	// With --watch-config, its repair needs no signal.
+	lab.WriteFile(t, file, "[[hosts]]\nnames = 'n[1-2]'")
+	watcher.await(t, "interval_seconds 3600", absent+" ")
+	wantIn(t, d.get("/metrics"), "config_last_reload_successful 1")
+	lab.Eventually(t, "the log to say so", func() bool { return strings.Contains(d.Log(), `for n3" met=absent`) })
+}
+
 func TestAnAuditThatHangsDelaysNeitherTheHostsGroupsNorAStop(t *testing.T) {
 	r, d := newRack(t, lab.Spec{}, "4xEDR"), newRunning(t)
 	r.startWatcher(d, lab.KeyConfig(t, 2)+"timeout = '1m'\nmax_outstanding = 1") // a wrong key gets no answer

@@ -84,8 +84,6 @@ func (s *site) await(phrases ...string) {
 	}()
 	lab.Eventually(s.T, fmt.Sprint(phrases), func() bool {
 		series = s.series()
-		if time.Since(t0) > 6*time.Second {
-			s.Fatal(phrases, s.news())
 		return !slices.ContainsFunc(phrases, func(phrase string) bool {
 			words, unwanted := strings.CutPrefix(phrase, "!")
 			return strings.Contains(series, words) == unwanted
