@@ -42,7 +42,11 @@ func (f *Facts) FullMemberHint() string {
 		return keptApart + ". As a full member of the default partition it would reach every host, " +
 			"so use an interface in its own partition instead"
 	}
-	return fmt.Sprintf("%s. Adding it to %s could let two tenants talk: ask whoever runs the fabric", keptApart, f.PKey)
+	rules := "the subnet manager's rules"
+	if f.Port.OmniPath {
+		rules = "opafm.xml"
+	}
+	return fmt.Sprintf("%s. Adding it to %s could let two tenants talk, so ask whoever keeps %s", keptApart, f.PKey, rules)
 }
 
 // reachesEveryPort reports whether the port is a full member of the default partition. That

@@ -72,7 +72,13 @@ func (c *clinic) faults(config string) (faults []fault) {
 	for _, e := range finish(c.T, c.fabric.Agent(patient, "check", "--json", "--config", config)).entries() {
 		add := func(reason mcast.Reason, hint string) {
 			if match := planInHint.FindStringSubmatch(hint); match != nil {
+				if strings.Contains(match[1], "--add") && c.mayBeATenant(e.PKey) {
+					c.Errorf("with the P_Keys %s, the hint could end a tenant's isolation: %s", c.pkeys(patient), hint)
+				}
 				faults = append(faults, fault{e.PKey, reason, match[1]})
+			} else if reason == mcast.PKeyMissing && c.mayBeATenant(e.PKey) {
+				// The hint says to ask whoever keeps the rules. Here, the answer is yes.
+				faults = append(faults, fault{e.PKey, reason, fmt.Sprintf("--pkey %s --add %s", e.PKey, c.guids[patient])})
 			}
 		}
 		if e.Action == mcast.Create {
@@ -84,6 +90,15 @@ func (c *clinic) faults(config string) (faults []fault) {
 		}
 	}
 	return faults
+}
+
+// mayBeATenant reports whether OpenSM has given the patient a third partition, beside
+// the wanted one and a limited membership of Default.
+func (c *clinic) mayBeATenant(wanted string) bool {
+	table := c.pkeys(patient)
+	return !slices.Contains(table, sa.DefaultPKey) && slices.ContainsFunc(table, func(key sa.PKey) bool {
+		return key.Base() != 0 && key.Full() != sa.DefaultPKey && key.Full().String() != wanted
+	})
 }
 
 // cure follows hints until none is left, and returns the faults that it met.

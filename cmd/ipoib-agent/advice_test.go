@@ -57,6 +57,20 @@ func TestAdviceForANewMemberKeepsItsFirstSlotAndTheUnicastSL(t *testing.T) {
 	c.wantPKeys(patient, 0xffff, 0x8010)
 }
 
+func TestAdviceLeavesATenantInItsPartition(t *testing.T) {
+	c := startClinic(t, "")
+	c.boot(fmt.Sprintf("Default=0x7fff,ipoib : ALL=limited, SELF=full;\n"+
+		"acme=0x0021,ipoib : %v=full;\nglobex=0x0022,ipoib : %v=full;\n", c.guids[patient], c.guids["a"]))
+	config := writeConfig(t, "[[group]]\npkey = 0x8022") // as after a typing mistake; ib0 is in Default
+	for _, command := range [][]string{{"check"}, {"run", "--once"}} {
+		said := finish(t, c.fabric.Agent(patient, append(command, "--config", config)...))
+		said.want(2, "pkey_limited", "pkey_missing", "could let two tenants talk")
+		if strings.Contains(said.stdout, "--add") {
+			t.Error(said.stdout)
+		}
+	}
+}
+
 func TestAdviceForAForgottenFlagKeepsTheRulesValues(t *testing.T) {
 	for name, tt := range map[string]struct{ options, rule, config, want string }{
 		"from the rule":    {withQoS, "rate=7,sl=2", "", "40 Gb/s, 2048 bytes, Q_Key 0x0b1b, SL 2"},

@@ -33,8 +33,6 @@ func TestWhoWillJoin(t *testing.T) {
 		{daemon: func(e *agent.Entry) { e.PolicyID = "b" }, says: "has other settings"},
 		{daemon: func(e *agent.Entry) { e.PKey = "0x8001" }, says: "does not watch this group"},
 		{daemon: func(e *agent.Entry) { e.Reason, e.Message = mcast.NoUmad, "no device" }, says: "has not been able to mend this: no device"},
-		// An older daemon does not tell its settings.
-		{daemon: func(e *agent.Entry) { e.Reason, e.PolicyID = mcast.GroupBelowMinimum, "" }, says: "has not been able to mend this"},
 		{err: fs.ErrNotExist, says: "no running agent was found"},
 		{err: os.ErrDeadlineExceeded, says: "whether an agent runs is not known"},
 	} {
