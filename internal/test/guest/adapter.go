@@ -22,7 +22,9 @@ const mtu2048 = 4 // the only MTU that the simulator has
 
 var (
 	widthCodes = map[int]uint8{1: 1, 4: 2, 8: 4, 12: 8, 2: 16}
-	speedCodes = map[rate.Speed]uint16{rate.SDR: 1, rate.DDR: 2, rate.QDR: 4, rate.FDR: 16, rate.EDR: 32, rate.HDR: 64}
+	speedCodes = map[rate.Speed]uint16{
+		rate.SDR: 1, rate.DDR: 2, rate.QDR: 4, rate.FDR: 16, rate.EDR: 32, rate.HDR: 64,
+	}
 )
 
 // An Adapter is an InfiniBand device of the guest. Its one port mirrors a node
@@ -43,6 +45,7 @@ type Adapter struct {
 	port            Port // as last sent to the guest
 	plugged         bool
 	reregistrations uint8
+	stalls          uint8
 	override        func(*Port)
 	lost            func(sa.Message) bool
 	rewrite         func(*Header)
@@ -58,7 +61,8 @@ func (m *Machine) Connect(tb testing.TB, fabric *lab.Fabric, name string) *Adapt
 	a := &Adapter{tb: tb, machine: m, fabric: fabric, node: node, smpReplies: make(chan ibsim.Packet, 1)}
 	a.tables.transfers = map[uint64]*transfer{}
 	for !m.wire.adapters[a.slot].CompareAndSwap(nil, a) {
-		if a.slot++; a.slot == slots {
+		a.slot++
+		if a.slot == slots {
 			tb.Fatalf("the guest has only %d slots", slots)
 		}
 	}
@@ -91,8 +95,12 @@ func (a *Adapter) Unplug() { a.setPlugged(false, "unplugged") }
 
 func (a *Adapter) setPlugged(plugged bool, done string) {
 	a.tb.Helper()
-	seen, changed := len(a.machine.Console()), false
-	must(a.tb, a.update(func() { changed, a.plugged = a.plugged != plugged, plugged }))
+	seen := len(a.machine.Console())
+	changed := false
+	must(a.tb, a.update(func() {
+		changed = a.plugged != plugged
+		a.plugged = plugged
+	}))
 	lab.Eventually(a.tb, a.Name+" to be "+done, func() bool {
 		return !changed || strings.Contains(a.machine.Console()[seen:], a.Name+": "+done)
 	})
@@ -117,6 +125,13 @@ func (a *Adapter) Rewrite(change func(*Header)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.rewrite = change
+}
+
+// StallSends makes the adapter withhold the completion of every IP packet, so that the
+// kernel's send queues fill up. Taking an interface down and up ends that for it.
+func (a *Adapter) StallSends() {
+	a.tb.Helper()
+	must(a.tb, a.update(func() { a.stalls++ }))
 }
 
 // CutTables loses all but the first segments of each table, from now on; 0 ends that.
@@ -171,10 +186,18 @@ func (a *Adapter) update(change func()) error {
 		return err
 	}
 	port := Port{
-		GID: info.GID, PKeys: [32]sa.PKey(pkeys), LID: info.LID, SMLID: info.SMLID,
-		State: info.State, PhysState: info.PhysState,
-		Width: widthCodes[info.Link.Width], Speed: speedCodes[info.Link.Speed], MTU: mtu2048,
-		Plugged: a.plugged, Reregistrations: a.reregistrations,
+		GID:             info.GID,
+		PKeys:           [32]sa.PKey(pkeys),
+		LID:             info.LID,
+		SMLID:           info.SMLID,
+		State:           info.State,
+		PhysState:       info.PhysState,
+		Width:           widthCodes[info.Link.Width],
+		Speed:           speedCodes[info.Link.Speed],
+		MTU:             mtu2048,
+		Plugged:         a.plugged,
+		Reregistrations: a.reregistrations,
+		Stalls:          a.stalls,
 	}
 	if a.override != nil {
 		a.override(&port)

@@ -143,7 +143,12 @@ func TestMemberWithoutCarrier(t *testing.T) {
 	h.adapter.Lose(func(m sa.Message) bool { return m.Method == sa.MethodSet && m.Mask&sa.MaskRate == 0 })
 	h.plug()
 	h.wantOutput("ipoib-agent run --once", 0, "yes join ok")
-	h.wantOutput("ipoib-agent check", 1, "WARNING: ib0: no_carrier", "the fault is in the driver")
+	b := h.newPeer("b")
+	b.addAddress("ib0", addressB+"/24")
+	b.awaitCarrier("ib0")
+	b.wantNoPing(addressA)
+	h.wantOutput("ipoib-agent check", 2, "CRITICAL: ib0: no_carrier", "the fault is in the driver")
+	h.wantOutput(dropAddress+"ipoib-agent check", 1, "WARNING: ib0: no_carrier")
 	h.adapter.Lose(nil)
 }
 

@@ -2,7 +2,7 @@ package guest_test
 
 import (
 	"errors"
-	"os"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -13,22 +13,54 @@ import (
 	"ipoib-agent/internal/test/lab"
 )
 
-// wantSameCheckFromFile saves a check in the guest, and loads it here, where there is no InfiniBand.
+// A savedCheck is a file from check --save, on this machine, where there is no InfiniBand.
+type savedCheck struct {
+	*testing.T
+	path string
+}
+
+func (s savedCheck) load(flags ...string) (out string, status int) {
+	s.Helper()
+	load := exec.Command(lab.Binary(s), append([]string{"check", "--load", s.path}, flags...)...)
+	printed, err := load.CombinedOutput()
+	if err != nil && !errors.As(err, new(*exec.ExitError)) {
+		s.Fatal(err)
+	}
+	return strings.TrimSpace(string(printed)), load.ProcessState.ExitCode()
+}
+
+const saveCheck = "ipoib-agent check --json --save /tmp/check.json"
+
+// fetchCheck brings the file of saveCheck out of the guest. Loading it must give what that check gave.
+func (h *host) fetchCheck(want string, status int) savedCheck {
+	h.Helper()
+	saved := savedCheck{h.T, filepath.Join(h.TempDir(), "check.json")}
+	lab.WriteFile(h, saved.path, h.run("cat /tmp/check.json"))
+	if got, loaded := saved.load("--json"); got != want || loaded != status {
+		h.Errorf("--load exits with %d, and --save with %d\n%s", loaded, status, cmp.Diff(want, got))
+	}
+	return saved
+}
+
 func (h *host) wantSameCheckFromFile(status int) {
 	h.Helper()
-	want := h.wantOutput("ipoib-agent check --json --save /tmp/check.json", status)
-	file := filepath.Join(h.TempDir(), "check.json")
-	if err := os.WriteFile(file, []byte(h.run("cat /tmp/check.json")), 0o644); err != nil {
-		h.Fatal(err)
-	}
-	load := exec.Command(lab.Binary(h), "check", "--json", "--load", file)
-	got, err := load.CombinedOutput()
-	if err != nil && !errors.As(err, new(*exec.ExitError)) {
-		h.Fatal(err)
-	}
-	if diff := cmp.Diff(want, strings.TrimSpace(string(got))); diff != "" || load.ProcessState.ExitCode() != status {
-		h.Errorf("--load exits with %d, and --save with %d\n%s", load.ProcessState.ExitCode(), status, diff)
-	}
+	h.fetchCheck(h.wantOutput(saveCheck, status), status)
+}
+
+// awaitSavedCheck is awaitCheck and wantSameCheckFromFile in one run, since a
+// program is slow to start in the guest. The words are those of --load.
+func (h *host) awaitSavedCheck(phrase string, status int) (saved savedCheck) {
+	h.Helper()
+	what := fmt.Sprintf("to say %q and exit with %d", phrase, status)
+	h.awaitResult(saveCheck, what, func(out string, got int) bool {
+		if got != status {
+			return false
+		}
+		saved = h.fetchCheck(out, status)
+		said, _ := saved.load()
+		return containsAll(said, []string{phrase})
+	})
+	return saved
 }
 
 func TestLoadNeedsNeitherRootNorAnAdapter(t *testing.T) {

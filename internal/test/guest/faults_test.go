@@ -2,6 +2,7 @@ package guest_test
 
 import (
 	"cmp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -10,11 +11,12 @@ import (
 
 // A fault is something that happens to two hosts that could ping each other.
 type fault struct {
-	name       string
-	partitions string           // at the start; by default groupAt10 and withStorage
-	prepare    func(a, b *host) // what else the healthy hosts have
-	cause      func(a, b *host)
-	from, to   string // the addresses of a and b; by default those of ib0
+	name        string
+	partitions  string           // at the start; by default groupAt10 and withStorage
+	prepare     func(a, b *host) // what else the healthy hosts have
+	cause       func(a, b *host)
+	beforeCheck func(b *host)
+	from, to    string // the addresses of a and b; by default those of ib0
 
 	works bool   // pings of the full MTU are still answered, both ways
 	says  string // what check must then say on b
@@ -57,7 +59,7 @@ var faults = []fault{
 		name:       "slow port that the SM still has in the group",
 		partitions: groupAt40,
 		cause:      retrainUnseen,
-		says:       "port_too_slow", exit: 1,
+		says:       "CRITICAL: ib0: port_too_slow", exit: 2,
 		reach: "port_too_slow",
 	},
 	{
@@ -86,15 +88,16 @@ var faults = []fault{
 		reach: "no_shared_partition",
 	},
 	{
-		name:  "both limited",
-		cause: newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full;"),
-		says:  "pkey_limited", exit: 1,
+		name:        "both limited",
+		cause:       newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full;"),
+		beforeCheck: func(b *host) { b.pings(addressA) }, // only a neighbour that was tried tells anything
+		says:        "no neighbour that it has tried answers", exit: 1,
 		reach: "no_neighbour",
 	},
 	{
 		name:  "one limited",
 		cause: newRules("Default=0x7fff,ipoib : ALL=limited, SELF=full, " + guidA + "=full;"),
-		works: true, says: "pkey_limited", exit: 1,
+		works: true, says: "note ib0: a limited member of 0xffff", exit: 0,
 		reach: "ok",
 	},
 	{
@@ -107,13 +110,37 @@ var faults = []fault{
 	{
 		name:  "the only interface is down",
 		cause: onB("ip link set ib0 down"),
-		says:  "no_ipoib", exit: 1,
+		says:  "CRITICAL: ib0: down_with_address", exit: 2,
 		reach: "not_joined", reachBack: "no_route",
 	},
 	{
-		name:    "one of two interfaces is down",
+		name:    "one of two interfaces is down, with its address",
 		prepare: addStorage, from: storageA, to: storageB,
-		cause:  onB("ip link set ib0.8001 down"),
+		cause: onB("ip link set ib0.8001 down"),
+		says:  "CRITICAL: ib0.8001: down_with_address", exit: 2,
+		reach: "not_joined",
+		mend:  followHint("ip link"),
+	},
+	{
+		name:  "stuck send queue",
+		cause: func(_, b *host) { b.stallSendQueue() },
+		says:  "CRITICAL: ib0: send_queue_stuck", exit: 2,
+		mend: func(a, b *host, said string) {
+			followHint("ip link")(a, b, said)
+			b.awaitCheck("note ib0: the kernel has counted transmit time-outs", 0)
+		},
+	},
+	{
+		name:    "child of mlx5 whose parent is down",
+		prepare: func(a, b *host) { b.adapter.Override(mlx5); addStorage(a, b) }, from: storageA, to: storageB,
+		cause: onB(dropAddress + "ip link set ib0 down; ip link set ib0.8001 up"),
+		says:  "WARNING: ib0.8001: parent_down", exit: 1,
+		mend: followHint("ip link"),
+	},
+	{
+		name:    "one of two interfaces is down, without an address",
+		prepare: addStorage, from: storageA, to: storageB,
+		cause:  onB("ip address flush dev ib0.8001; ip link set ib0.8001 down"),
 		expect: "pkey = 0x8001",
 		says:   "ib0.8001 is administratively down", exit: 2,
 		reach: "not_joined", reachBack: "no_route",
@@ -206,6 +233,13 @@ var faults = []fault{
 		expect:  "address = '192.0.2.0/24'",
 		says:    "ib0 has no IP address", exit: 2,
 		reach: "no_neighbour", reachBack: "no_route",
+	},
+	{
+		name:    "address that the daemon saw go",
+		prepare: func(a, b *host) { addStorage(a, b); startAgentOnB(onlyEvents)(a, b) },
+		cause:   onB(dropAddress),
+		says:    "WARNING: ib0: address_lost", exit: 1,
+		mend: func(_, b *host, _ string) { b.addAddress("ib0", addressB+"/24") },
 	},
 	{
 		name: "address on one rail of three",
@@ -314,6 +348,11 @@ func onB(script string) func(a, b *host) {
 	return func(_, b *host) { b.run(script) }
 }
 
+// followHint runs the command of a hint that begins with some words.
+func followHint(start string) func(a, b *host, said string) {
+	return func(_, b *host, said string) { b.run(commandIn(b, said, start)) }
+}
+
 func configureB(config string) func(a, b *host) {
 	return func(_, b *host) { b.configure(config) }
 }
@@ -385,9 +424,15 @@ func (f fault) test(t *testing.T) {
 		b.awaitCheck(cmp.Or(f.note, "OK"), 0)
 		b.configure("[[expect]]\n" + f.expect)
 	}
-	said := b.awaitCheck(f.says, f.exit)
+	if f.beforeCheck != nil {
+		f.beforeCheck(b)
+	}
+	saved := b.awaitSavedCheck(f.says, f.exit)
+	said, _ := saved.load()
 	t.Log(said)
-	b.wantSameCheckFromFile(f.exit)
+	if verdict, _ := saved.load("--verdict"); !f.works && strings.HasPrefix(verdict, "works") {
+		t.Errorf("pings fail, yet a script is told: %s", verdict)
+	}
 	if f.works {
 		a.await("pings to work still", pings)
 		a.awaitCheck("", 0, 1)

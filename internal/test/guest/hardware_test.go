@@ -20,6 +20,18 @@ func connectX8(p *guest.Port) {
 	p.PCIDevice, p.Speed, p.Planes = 0x1023, xdr, 4
 }
 
+func mlx5(p *guest.Port) { p.MLX5 = true }
+
+// stallSendQueue sends more broadcasts than the adapter's ring takes, and waits for the kernel's watchdog.
+func (h *host) stallSendQueue() {
+	h.Helper()
+	h.adapter.StallSends()
+	h.await("the kernel to count a transmit time-out", func() bool {
+		h.try("ping -q -n -b -c 200 -l 200 -w 1 192.0.2.255")
+		return h.attribute("ib0", "queues/tx-0/tx_timeout") > 0
+	})
+}
+
 func TestPlanesOfAnAdapterAreNoNoise(t *testing.T) {
 	h := newBareHost(t, lab.Spec{Partitions: groupAt40})
 	h.adapter.Override(connectX8)

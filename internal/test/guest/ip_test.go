@@ -73,11 +73,10 @@ func TestHintsForAMissingAddress(t *testing.T) {
 	says := func(change string, phrases ...string) string {
 		t.Helper()
 		b.run(change)
-		said := b.awaitCheck(phrases[0], 1)
+		said, _ := b.awaitSavedCheck(phrases[0], 1).load()
 		if !containsAll(said, phrases) {
 			t.Errorf("want %q in:\n%s", phrases, said)
 		}
-		b.wantSameCheckFromFile(1)
 		return said
 	}
 	const profile = "/run/systemd/network/10-netplan-ib0.network"
@@ -125,6 +124,51 @@ func TestDaemonFollowsAddressesAndCarrier(t *testing.T) {
 	h.awaitOutput(metrics, `code="flapping"`)
 	h.stopAgent("TERM")
 	h.wantOutput("ipoib-agent check", 0, "OK: in 1 of 1 groups")
+}
+
+func TestTuningOfMLX5IsNotFlapping(t *testing.T) {
+	h := newHost(t, groupAt10)
+	h.adapter.Override(mlx5)
+	h.awaitCarrier("ib0")
+	h.decides("ib0", "ok", func() { h.startAgent(onlyEvents) })
+
+	mark := h.mark()
+	h.run("for setting in mtu rings channels; do cat /sys/class/net/ib0/ifindex >/sys/module/simhca/parameters/retune; done; ip link set ib0 mtu 2000")
+	h.awaitLine(mark, "had lost carrier")
+	h.wantOutput(status, 0, "OK: in 1 of 1 groups")
+
+	for range 3 {
+		h.decides("ib0", "link_down", h.pullCable)
+		h.await("ib0 to lose carrier", func() bool { return !h.hasCarrier("ib0") })
+		if strings.Contains(h.console(), "warning=flapping") {
+			break
+		}
+		h.decides("ib0", "ok", h.replaceCable)
+		h.awaitCarrier("ib0")
+	}
+	h.awaitLine(mark, "warning=flapping")
+	if got := strings.Count(h.console(), "reason=link_down"); got < 3 {
+		t.Errorf("the link flaps after only %d drops", got)
+	}
+}
+
+func TestAddressThatMovesIsNotLost(t *testing.T) {
+	a, b := newPair(t, groupAt10)
+	startAgentOnB(onlyEvents)(a, b)
+	for _, move := range []func(){
+		func() {
+			b.run(dropAddress + "ip link add link ib0 name child up type ipoib")
+			b.addAddress("child", addressB+"/24")
+		},
+		func() {
+			b.run("ip address flush dev child; ip link set child down")
+			b.addBond(watchesLinks, addressB, "ib0")
+		},
+	} {
+		move()
+		a.awaitPing(addressB)
+		b.awaitCheck("OK", 0)
+	}
 }
 
 func TestInterfacesInContainersAreNoNoise(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"ipoib-agent/internal/test/guest"
+	"ipoib-agent/internal/test/lab"
 )
 
 // onBothKernels are the cases that rest on umad, sysfs or netlink.
@@ -30,6 +31,7 @@ var onBothKernels = []func(*testing.T){
 	TestBondAndRoCEAreNoNoise,
 	TestEnforceLetsGo,
 	TestDaemonFollowsAddressesAndCarrier,
+	TestTuningOfMLX5IsNotFlapping,
 	TestInterfacesInContainersAreNoNoise,
 	TestNeighbourTableThatIsNearlyFull,
 
@@ -43,7 +45,8 @@ var onBothKernels = []func(*testing.T){
 	TestTableThatIsCutShortIsAnError,
 }
 
-func TestOnLinux612(t *testing.T) {
+func TestReleaseOnLinux612(t *testing.T) {
+	lab.ReleaseOnly(t)
 	usual := linux
 	if usual == guest.Linux612 {
 		t.Skip("all cases run on it")

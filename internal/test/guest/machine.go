@@ -26,7 +26,9 @@ var toolPackages = []string{
 var kernelArguments = []string{
 	"console=ttyS0", "quiet", "panic=-1",
 	"printk.devkmsg=on", // programs may log there without a rate limit
-	"no_timer_check",    // that check panics when the host is busy
+	"no_timer_check",    // the kernel's check of its timer panics when this machine is busy
+	"norandmaps",        // QEMU reuses the code that it has translated only at the same address
+	"init_on_alloc=0",
 	"mitigations=off", "cryptomgr.notests", "tsc=reliable",
 	"systemd.show_status=0",
 	"lab_guest=1",
@@ -75,11 +77,14 @@ func Boot(tb testing.TB, series Linux, files map[string]string) *Machine {
 
 	m := &Machine{
 		qemu:    qemu(tb, tools, k.image(tb, tools), initrd),
-		uploads: uploads, has: system.has,
-		shell: shell, answers: bufio.NewReader(shell),
+		uploads: uploads,
+		has:     system.has,
+		shell:   shell,
+		answers: bufio.NewReader(shell),
 	}
 	m.qemu.ExtraFiles = []*os.File{guestShell, guestFrames, guestUploads}
-	m.qemu.Stdout, m.qemu.Stderr = &m.console, &m.console
+	m.qemu.Stdout = &m.console
+	m.qemu.Stderr = &m.console
 	must(tb, m.qemu.Start())
 	m.wire = newWire(frames)
 
@@ -117,7 +122,7 @@ func qemu(tb testing.TB, tools debian.Root, image, initrd string) *exec.Cmd {
 // Close pulls the plug.
 func (m *Machine) Close() {
 	_ = m.qemu.Process.Kill() // it may have died already
-	_ = m.qemu.Wait()         // and never exits cleanly
+	_ = m.qemu.Wait()         // a killed process never exits cleanly
 	m.shell.Close()
 	m.uploads.Close()
 	m.wire.close()

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"ipoib-agent/internal/test/lab"
 )
 
 // What becomes of the packets for an address of ib1.
@@ -122,4 +124,25 @@ func TestUnitSeesASharedSubnet(t *testing.T) {
 	h.configure("spread = '0s'")
 	h.run("systemctl start ipoib-agent")
 	h.awaitOutput(metrics, `code="shared_subnet"`)
+}
+
+// With the kernel's defaults, a peer may learn the wrong port for an address. The manual's recipe ends that.
+func TestPortsThatAnswerForEachOther(t *testing.T) {
+	a, b := newPair(t, groupAt10)
+	addSecondAdapter(a, b)
+	const note = "RDMA CM may be refused"
+	a.awaitPing(secondB)
+	b.wantOutput("ipoib-agent check", 0, "OK: in 2 of 2 groups", "note ib0, ib1: another port", note)
+
+	_, recipe, _ := strings.Cut(lab.ReadFile(t, "../../../docs/troubleshooting.md"), "## Two ports in one subnet")
+	_, recipe, _ = strings.Cut(recipe, "```sh\n")
+	recipe, _, _ = strings.Cut(recipe, "```")
+	b.run(recipe)
+	for link, address := range map[string]string{"ib0": addressB, "ib1": secondB} {
+		a.awaitPing(address)
+		a.wantOutput("ip neighbour show "+address, 0, b.run("cut -d: -f5- /sys/class/net/"+link+"/address"))
+	}
+	if said := b.wantOutput("ipoib-agent check", 0); containsAll(said, []string{note}) {
+		t.Error(said)
+	}
 }

@@ -32,9 +32,11 @@ type Port struct {
 	MTU             sa.MTU
 	Plugged         bool
 	NeedsGRH        bool  // as some virtual functions do; read when the adapter is plugged
-	Planes          uint8 // the ports of a second, management-only device; read then too
+	Planes          uint8 // the ports of a second, management-only device; also read when the adapter is plugged
 	Hung            bool  // asking for the port's attributes blocks
 	Reregistrations uint8 // each change is a ClientReregister event
+	Stalls          uint8 // each change stops the IPoIB send queues
+	MLX5            bool  // the adapter names that driver, and its children need their parent
 }
 
 // A Header is the addresses and keys of a datagram.
@@ -80,7 +82,8 @@ func (w *wire) sendPacket(slot uint8, p packet) error {
 
 // send is safe from any goroutine, since a frame is a single write.
 func (w *wire) send(kind, slot uint8, fields any, payload []byte) error {
-	frame := binary.LittleEndian.AppendUint16([]byte{kind, slot}, uint16(binary.Size(fields)+len(payload)))
+	length := uint16(binary.Size(fields) + len(payload))
+	frame := binary.LittleEndian.AppendUint16([]byte{kind, slot}, length)
 	frame, err := binary.Append(frame, binary.LittleEndian, fields)
 	if err != nil {
 		return err

@@ -240,6 +240,10 @@ void sim_set_port(struct sim_slot *slot, const struct sim_port *port)
 
 	scoped_guard(spinlock_irqsave, &port_lock)
 		slot->port = *port;
+	if (was.stalls != port->stalls)
+		sim_stall(slot);
+	if (was.mlx5 != port->mlx5)
+		sim_set_mlx5(slot, port->mlx5);
 
 	mutex_lock(&hca_lock);
 	if (slot->hca)

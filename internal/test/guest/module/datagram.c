@@ -63,6 +63,8 @@ static void deliver(struct sim_qp *qp, const struct sim_packet *packet, size_t s
 
 	if (qp->state != IB_QPS_RTR && qp->state != IB_QPS_RTS)
 		return;
+	if (sim_lacks_parent(qp))
+		return;
 	if (pkey_index < 0 || packet->qkey != qp->qkey)
 		return;
 	if (!req || req->buffer.length < sizeof(*grh) + size)

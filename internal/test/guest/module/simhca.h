@@ -36,6 +36,8 @@ struct sim_port {
 	u8 planes;
 	u8 hung;
 	u8 reregistrations; /* each change is a ClientReregister event */
+	u8 stalls; /* each change stops the IPoIB send queues */
+	u8 mlx5;
 } __packed;
 
 struct sim_packet {
@@ -76,7 +78,7 @@ struct sim_hca {
 	bool management_only;
 };
 
-/* A request waits on its QP, if it is a receive, and then on a CQ. */
+/* A request waits on its QP, if it is a receive or a withheld send, and then on a CQ. */
 struct sim_request {
 	struct list_head link;
 	struct ib_wc wc;
@@ -93,7 +95,9 @@ struct sim_qp {
 	struct ib_qp ib;
 	struct list_head link;
 	struct list_head receives;
+	struct list_head withheld; /* the sends of a stalled QP */
 	struct list_head groups;
+	bool stalled; /* it completes no send until it is reset */
 	enum ib_qp_state state;
 	u32 qkey;
 	u16 pkey_index;
@@ -128,11 +132,16 @@ struct sim_port sim_port_of(struct sim_slot *slot);
 extern const struct ib_device_ops sim_verbs;
 extern spinlock_t sim_queue_lock; /* guards every queue, and qps in every slot */
 void sim_complete(struct ib_cq *cq, struct sim_request *req, enum ib_wc_status status);
+void sim_stall(struct sim_slot *slot);
 struct sim_group *sim_find_group(struct sim_qp *qp, const union ib_gid *mgid);
 
 /* datagram.c */
 void sim_send(struct sim_qp *qp, const struct ib_ud_wr *wr);
 void sim_receive(struct sim_slot *slot, const struct sim_packet *packet, size_t size);
+
+/* mlx5.c */
+void sim_set_mlx5(struct sim_slot *slot, bool mlx5);
+bool sim_lacks_parent(struct sim_qp *qp);
 
 /* wire.c */
 void sim_transmit(struct sim_slot *slot, const struct sim_packet *packet,

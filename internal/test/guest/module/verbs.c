@@ -110,6 +110,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *attr, struct ib
 		return -EOPNOTSUPP;
 	}
 	INIT_LIST_HEAD(&qp->receives);
+	INIT_LIST_HEAD(&qp->withheld);
 	INIT_LIST_HEAD(&qp->groups);
 	list_add_tail(&qp->link, &sim_slot_of(ibqp->device)->qps);
 	return 0;
@@ -130,10 +131,24 @@ static int modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 		qp->qkey = attr->qkey;
 	if (mask & IB_QP_PKEY_INDEX)
 		qp->pkey_index = attr->pkey_index;
-	if (qp->state == IB_QPS_ERR)
-		list_for_each_entry_safe(req, next, &qp->receives, link)
-			sim_complete(ibqp->recv_cq, req, IB_WC_WR_FLUSH_ERR);
+	if (qp->state != IB_QPS_ERR)
+		return 0;
+	list_for_each_entry_safe(req, next, &qp->receives, link)
+		sim_complete(ibqp->recv_cq, req, IB_WC_WR_FLUSH_ERR);
+	list_for_each_entry_safe(req, next, &qp->withheld, link)
+		sim_complete(ibqp->send_cq, req, IB_WC_WR_FLUSH_ERR);
+	qp->stalled = false;
 	return 0;
+}
+
+/* Management packets still flow, so the SA goes on seeing a healthy port. */
+void sim_stall(struct sim_slot *slot)
+{
+	struct sim_qp *qp;
+
+	guard(spinlock_irqsave)(&sim_queue_lock);
+	list_for_each_entry(qp, &slot->qps, link)
+		qp->stalled = qp->ib.qp_type == IB_QPT_UD;
 }
 
 static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
@@ -144,6 +159,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	WARN_ON(!list_empty(&qp->groups));
 	list_del(&qp->link);
 	forget_requests(&qp->receives, ibqp);
+	forget_requests(&qp->withheld, ibqp);
 	forget_requests(&to_sim(cq, ibqp->recv_cq)->done, ibqp);
 	forget_requests(&to_sim(cq, ibqp->send_cq)->done, ibqp);
 	return 0;
@@ -195,6 +211,10 @@ static int post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct
 		if (!req) {
 			*bad = wr;
 			return -ENOMEM;
+		}
+		if (to_sim(qp, qp)->stalled) {
+			list_add_tail(&req->link, &to_sim(qp, qp)->withheld);
+			continue;
 		}
 		if (qp->qp_type != IB_QPT_SMI)
 			sim_send(to_sim(qp, qp), ud_wr(wr));
