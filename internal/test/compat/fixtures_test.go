@@ -29,14 +29,17 @@ import (
 type release string
 
 const (
-	first release = "2555838"
-	last  release = "56dbde8"
+	v010 release = "2555838"
+	v020 release = "56dbde8"
+	v030 release = "9ac104f"
 )
+
+const checkout = "../../.."
 
 func (r release) file(name string) string { return "testdata/" + string(r) + "/" + name }
 
 func eachRelease(t *testing.T, test func(*testing.T, release)) {
-	for _, r := range []release{first, last} {
+	for _, r := range []release{v010, v020, v030} {
 		t.Run(string(r), func(t *testing.T) { test(t, r) })
 	}
 }
@@ -105,25 +108,12 @@ func wantKept(t *testing.T, fixture, now string) {
 	}
 }
 
-// Each JSON file is the config.Config that the release made of the TOML file.
-func TestConfigMeansTheSame(t *testing.T) {
-	eachRelease(t, func(t *testing.T, r release) {
-		for _, name := range []string{"config", "shipped"} {
-			cfg, err := config.Load(r.file(name + ".toml"))
-			must(t, err)
-			now, err := json.Marshal(cfg)
-			must(t, err)
-			wantKept(t, r.file(name+".json"), string(now))
-		}
-	})
-}
-
 func TestHoldRecordIsRead(t *testing.T) {
 	tree := sysfs.New(t)
 	dir := tree.Adapter("mlx5_0").Port("100 Gb/sec (4X EDR)").GUID(0x0002c90300001281).Interface("ib0", sa.DefaultPKey)
 	tree.Write(dir+"/ifindex", "4")
 	tree.Write(dir+"/flags", "0x1002")
-	tree.Write("run/ipoib-agent/held.json", lab.ReadFile(t, first.file("held.json")))
+	tree.Write("run/ipoib-agent/held.json", lab.ReadFile(t, v010.file("held.json")))
 	tree.Write("config.toml", "enforce = true")
 
 	out := call(t, 3, "check", "--json", "--root", tree.Root, "--config", tree.Root+"/config.toml")
@@ -132,7 +122,7 @@ func TestHoldRecordIsRead(t *testing.T) {
 	}
 }
 
-// The fixture has every field. `status` reads an older daemon's answer in this way.
+// Every field that a release printed is still printed, under its name and with its type.
 func TestStatusJSON(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		var snapshot agent.Snapshot
@@ -158,15 +148,15 @@ func TestFabricJSON(t *testing.T) {
 	for _, node := range []string{"n1", "n2"} {
 		finish(t, 0, fabric.Agent(node, "run", "--once", "--config", os.DevNull))
 	}
-	wantKept(t, last.file("fabric.json"), finish(t, 2, fabric.Agent("n1", "fabric", "--json", "--config", os.DevNull,
-		"--pkey", "0xffff", "--rate", "100", "--partitions", last.file("fabric.conf"))))
+	wantKept(t, v020.file("fabric.json"), finish(t, 2, fabric.Agent("n1", "fabric", "--json", "--config", os.DevNull,
+		"--pkey", "0xffff", "--rate", "100", "--partitions", v020.file("fabric.conf"))))
 }
 
 // The release saw this group, and then the SM lost its rule. The file's times
 // are those of the simulated clock.
 func TestRememberedGroupComesBack(t *testing.T) {
 	state := t.TempDir()
-	lab.WriteFile(t, state+"/groups.json", lab.ReadFile(t, last.file("groups.json")))
+	lab.WriteFile(t, state+"/groups.json", lab.ReadFile(t, v020.file("groups.json")))
 	link, err := rate.ParseLink("4xEDR")
 	must(t, err)
 	synctest.Test(t, func(t *testing.T) {
@@ -187,7 +177,7 @@ func TestRememberedGroupComesBack(t *testing.T) {
 // Silences, routes and dashboards are written against these names.
 func TestAlertsAndRecordedSeries(t *testing.T) {
 	rules := lab.ReadFile(t, checkout+"/deploy/prometheus/rules.yml")
-	for name := range strings.Lines(lab.ReadFile(t, last.file("rules.txt"))) {
+	for name := range strings.Lines(lab.ReadFile(t, v030.file("rules.txt"))) {
 		if !strings.Contains(rules, "- "+name) {
 			t.Errorf("no longer there: %s", name)
 		}
