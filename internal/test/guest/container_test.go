@@ -85,7 +85,7 @@ type node struct {
 func newNode(h *host) node {
 	machine.Install(h, "runc")
 	h.Cleanup(func() { h.run("rm -rf " + bundle + " " + configMap) })
-	root, config := image.Pull(h, makeDist(h.T)+"/ipoib-agent-0.2.0.oci.tar", "amd64")
+	root, config := image.Pull(h, makeDist(h.T)+"/ipoib-agent-0.4.0.oci.tar", "amd64")
 	lab.Output(h, exec.Command("tar", "-cf", root+".tar", "-C", root, "."))
 	machine.Put(h, bundle+"/rootfs.tar", root+".tar")
 	h.run("cd " + bundle + "; mkdir rootfs; busybox tar -xf rootfs.tar -C rootfs")

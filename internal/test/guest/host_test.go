@@ -38,6 +38,7 @@ var (
 
 func TestMain(m *testing.M) {
 	flag.StringVar((*string)(&linux), "linux", string(linux), "the guest's kernel: 6.1 or 6.12")
+	flag.Var(&share, "part", "run only every Nth case, starting at the Kth; write it as `K/N`")
 	m.Run()
 	shutDown()
 }
@@ -77,6 +78,7 @@ func newHost(t *testing.T, partitions string) *host {
 // driver yet. Unless spec says otherwise, "a" to "d" have 40 Gb/s ports.
 func newBareHost(t *testing.T, spec lab.Spec) *host {
 	t.Helper()
+	share.skipOthers(t)
 	if spec.Hosts == nil {
 		spec.Hosts = []lab.Host{{Name: "a", Link: "4xQDR"}, {Name: "b", Link: "4xQDR"}, {Name: "c", Link: "4xQDR"}, {Name: "d", Link: "4xQDR"}}
 	}

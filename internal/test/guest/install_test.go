@@ -16,7 +16,7 @@ var withAnsible = flag.Bool("ansible", false, "run the Ansible example in the gu
 
 const (
 	checkout    = "../../.."
-	lastRelease = "56dbde8"
+	lastRelease = "9ac104f"
 	configFile  = "/etc/ipoib-agent/config.toml"
 	groupsFile  = "/var/lib/ipoib-agent/groups.json"
 )
@@ -24,21 +24,21 @@ const (
 // dist is the folder of this run's packages and image, once they are built.
 var dist string
 
-// makeDist builds this checkout as version 0.2.0.
+// makeDist builds this checkout as version 0.4.0.
 func makeDist(t *testing.T) string {
 	if dist == "" {
 		// The folder outlives the test. Each checkout has its own, which each run fills anew.
 		dir := filepath.Dir(lab.Binary(t)) + "/dist"
-		lab.Output(t, exec.Command("make", "-C", checkout, "dist", "VERSION=0.2.0", "ARCH=amd64", "DIST="+dir))
+		lab.Output(t, exec.Command("make", "-C", checkout, "dist", "VERSION=0.4.0", "ARCH=amd64", "DIST="+dir))
 		dist = dir
 	}
 	return dist
 }
 
-// lastReleaseDist builds the last release as version 0.1.0, with its own script.
+// lastReleaseDist builds the last release as version 0.3.0, with its own script.
 func lastReleaseDist(t *testing.T) string {
 	return debian.Cached(t, "dist-"+lastRelease, func(dir string) error {
-		const script = `git -C "$1" archive "$2" | tar -xC "$3" && make -C "$3" dist VERSION=0.1.0 ARCH=amd64`
+		const script = `git -C "$1" archive "$2" | tar -xC "$3" && make -C "$3" dist VERSION=0.3.0 ARCH=amd64`
 		if out, err := exec.Command("sh", "-c", script, "sh", checkout, lastRelease, dir).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w (is this a full clone?)\n%s", err, out)
 		}
@@ -66,7 +66,7 @@ func (h *host) makeRoom(remove string) {
 func (h *host) prepareForDpkg() {
 	h.Helper()
 	machine.Install(h, "dpkg", "diffutils", "libc-bin")
-	machine.Put(h, "/tmp/new.deb", makeDist(h.T)+"/ipoib-agent_0.2.0-1_amd64.deb")
+	machine.Put(h, "/tmp/new.deb", makeDist(h.T)+"/ipoib-agent_0.4.0-1_amd64.deb")
 	h.run("mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates")
 	h.makeRoom("dpkg --purge ipoib-agent; rm /tmp/*.deb")
 }
@@ -107,13 +107,13 @@ func (h *host) wantUpgradeKeepsAll(upgrade, remove string) {
 	h.configure(enforcing)
 	h.run("systemctl enable --now ipoib-agent")
 	h.awaitUpLinks("")
-	h.awaitOutput(metrics, `version="0.1.0"`)
+	h.awaitOutput(metrics, `version="0.3.0"`)
 	h.awaitOutput("cat "+groupsFile, `"rate": 3`)
 	const carrierChanges = "cat /sys/class/net/ib0/carrier_changes"
 	before := h.run(carrierChanges)
 
 	h.run(upgrade)
-	h.awaitOutput(metrics, `version="0.2.0"`, `interface_held{device="sim0",pkey="0xffff",port="1"} 1`)
+	h.awaitOutput(metrics, `version="0.4.0"`, `interface_held{device="sim0",pkey="0xffff",port="1"} 1`)
 	h.wantOutput("ls "+groupsFile+".damaged || cat "+groupsFile, 0, `"rate": 3`)
 	h.wantOutput("systemctl is-enabled ipoib-agent", 0)
 	if got := h.run("cat " + configFile); got != strings.TrimSpace(enforcing) {
@@ -128,10 +128,11 @@ func (h *host) wantUpgradeKeepsAll(upgrade, remove string) {
 	h.awaitCarrier("ib0")
 }
 
-func TestDebUpgradeKeepsTheConfigurationAndAHold(t *testing.T) {
+func TestReleaseDebUpgradeKeepsTheConfigurationAndAHold(t *testing.T) {
+	lab.ReleaseOnly(t)
 	h := newHost(t, groupAt10)
 	h.prepareForDpkg()
-	machine.Put(t, "/tmp/old.deb", lastReleaseDist(t)+"/ipoib-agent_0.1.0-1_amd64.deb")
+	machine.Put(t, "/tmp/old.deb", lastReleaseDist(t)+"/ipoib-agent_0.3.0-1_amd64.deb")
 	h.run("dpkg --install /tmp/old.deb")
 	h.wantUpgradeKeepsAll("dpkg --force-confold --install /tmp/new.deb", "dpkg --remove ipoib-agent")
 }

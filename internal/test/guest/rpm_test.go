@@ -13,7 +13,7 @@ const rpm = "rpm --dbpath /tmp/rpmdb --nodeps "
 func (h *host) prepareForRPM() {
 	h.Helper()
 	machine.Install(h, "rpm")
-	machine.Put(h, "/tmp/new.rpm", makeDist(h.T)+"/ipoib-agent-0.2.0-1.x86_64.rpm")
+	machine.Put(h, "/tmp/new.rpm", makeDist(h.T)+"/ipoib-agent-0.4.0-1.x86_64.rpm")
 	h.makeRoom(rpm + "--erase ipoib-agent || true; rm -r /tmp/*.rpm /tmp/rpmdb")
 }
 
@@ -26,7 +26,8 @@ func (h *host) wantErased(left string) {
 	}
 }
 
-func TestRPMFromInstallToErase(t *testing.T) {
+func TestReleaseRPMFromInstallToErase(t *testing.T) {
+	lab.ReleaseOnly(t)
 	h := newBareHost(t, lab.Spec{Partitions: noGroup})
 	h.prepareForRPM()
 	h.plug()
@@ -46,10 +47,11 @@ func TestRPMFromInstallToErase(t *testing.T) {
 	h.wantMember()
 }
 
-func TestRPMUpgradeKeepsTheConfigurationAndAHold(t *testing.T) {
+func TestReleaseRPMUpgradeKeepsTheConfigurationAndAHold(t *testing.T) {
+	lab.ReleaseOnly(t)
 	h := newHost(t, groupAt10)
 	h.prepareForRPM()
-	machine.Put(t, "/tmp/old.rpm", lastReleaseDist(t)+"/ipoib-agent-0.1.0-1.x86_64.rpm")
+	machine.Put(t, "/tmp/old.rpm", lastReleaseDist(t)+"/ipoib-agent-0.3.0-1.x86_64.rpm")
 	h.run(rpm + "--install /tmp/old.rpm")
 	h.wantUpgradeKeepsAll(rpm+"--upgrade /tmp/new.rpm", rpm+"--erase ipoib-agent")
 	h.wantErased("/etc/ipoib-agent " + configFile + ".rpmnew " + configFile + ".rpmsave")
