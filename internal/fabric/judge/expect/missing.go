@@ -108,7 +108,9 @@ func (j *judge) findMissing(h *host, named []connector, rack *rack, usual []conn
 		add(c)
 	}
 	for _, was := range lost {
-		if h.shortfall() > 0 && !slices.ContainsFunc(missing, func(port Port) bool { return port == was }) {
+		// A lost port whose adapter is not known may be one of those that are named.
+		isCounted := slices.Contains(missing, was) || was.Adapter == "" && len(missing) >= h.shortfall()
+		if h.shortfall() > 0 && !isCounted {
 			missing = append(missing, was)
 			known = append(known, was.connector())
 		}

@@ -16,11 +16,11 @@ import (
 type Names struct {
 	model *subnet.Model
 
-	hosts   map[string]*namesake  // by hostlist.Key
-	alike   map[string]string     // the name of a host on the fabric, by its hostlist.Likeness
-	unnamed []*subnet.Port        // the ports that could be any host's
-	twins   map[*subnet.Port]bool // the ports whose name several machines have
-	late    map[string]bool       // the keys of the hosts that came up during the run; "" if one had no name
+	hosts   map[string]*namesake // by hostlist.Key
+	alike   map[string]string    // the name of a host on the fabric, by its hostlist.Likeness
+	unnamed []*subnet.Port       // the ports that could be any host's
+	labels  map[*subnet.Port]label
+	late    map[string]bool // the keys of the hosts that came up during the run; "" if one had no name
 
 	// These doubts are the same for every host, so they are worded once. Each may be nil.
 	hidden     *Doubt // the snapshot may lack ports of its subnet
@@ -28,12 +28,14 @@ type Names struct {
 	anyUnnamed *Doubt
 
 	// These come from Recall.
-	recalled map[*subnet.Port]Port     // who a port was that has lost its name
-	renamed  map[string][]*subnet.Port // the ports that a host had, and that have another name now
-	gone     map[string][]Port         // the ports that a host had, and that are not in the snapshot
+	renamed map[string][]*subnet.Port // the ports that a host had, and that have another name now
+	gone    map[string][]Port         // the ports that a host had, and that are not in the snapshot
 
 	unnamedAt map[place][]*subnet.Port // the ports that name no host, by where they are plugged in
 }
+
+// A label is what a port is called. The host is empty if no name stands for the port.
+type label struct{ host, adapter string }
 
 // A namesake is all ports that have one host name.
 type namesake struct {
@@ -75,7 +77,7 @@ func NewNames(m *subnet.Model) *Names {
 		model:     m,
 		hosts:     map[string]*namesake{},
 		alike:     map[string]string{},
-		twins:     map[*subnet.Port]bool{},
+		labels:    make(map[*subnet.Port]label, len(m.Ports)),
 		late:      map[string]bool{},
 		hidden:    doubtOf(m.Doubt(subnet.AllPorts)),
 		elsewhere: doubtOf(m.Doubt(subnet.OneSubnet)),
@@ -93,17 +95,18 @@ func NewNames(m *subnet.Model) *Names {
 		name := subnet.HostOf(port.Node)
 		// A port does not get a name of the map by copying it.
 		if name == "" || mapped[port.Node] && !port.Mapped {
+			n.labels[port] = label{adapter: port.Adapter()}
 			n.unnamed = append(n.unnamed, port)
 			continue
 		}
-		n.add(name, port)
+		n.add(port, label{name, port.Adapter()})
 	}
 	for _, host := range n.hosts {
 		n.sort(host.ports)
 		host.contested = !isOneMachine(host.ports)
 		if host.contested {
 			for _, port := range host.ports {
-				n.twins[port] = true
+				n.labels[port] = label{adapter: n.AdapterOf(port)}
 			}
 		}
 	}
@@ -112,11 +115,12 @@ func NewNames(m *subnet.Model) *Names {
 	return n
 }
 
-func (n *Names) add(name string, port *subnet.Port) {
-	key := hostlist.Key(name)
+func (n *Names) add(port *subnet.Port, called label) {
+	n.labels[port] = called
+	key := hostlist.Key(called.host)
 	if n.hosts[key] == nil {
 		n.hosts[key] = &namesake{}
-		n.alike[hostlist.Likeness(name)] = name
+		n.alike[hostlist.Likeness(called.host)] = called.host
 	}
 	n.hosts[key].ports = append(n.hosts[key].ports, port)
 }
@@ -158,14 +162,13 @@ func isOneMachine(ports []*subnet.Port) bool {
 // hosts. Either may be nil. A port that has lost its name, as in a boot, then stands for
 // the host that it was in. Call Recall at most once, and before all other methods.
 func (n *Names) Recall(earlier *subnet.Model, lost []Port) {
-	n.recalled = map[*subnet.Port]Port{}
 	n.renamed = map[string][]*subnet.Port{}
 	n.gone = map[string][]Port{}
 	seen := map[sa.GUID]bool{}
 	if earlier != nil {
 		for _, was := range earlier.Ports {
 			now := n.model.Port(was.GUID)
-			if earlier.HostName(was) != "" && (now == nil || now.Node != was.Node) {
+			if (now == nil || now.Node != was.Node) && earlier.HostName(was) != "" {
 				seen[was.GUID] = true
 				n.recall(NewPort(earlier, was), now)
 			}
@@ -173,10 +176,11 @@ func (n *Names) Recall(earlier *subnet.Model, lost []Port) {
 	}
 	for _, was := range lost {
 		if guid := parseGUID(was.GUID); guid != 0 && was.Host != "" && !seen[guid] {
+			seen[guid] = true
 			n.recall(was, n.model.Port(guid))
 		}
 	}
-	n.unnamed = slices.DeleteFunc(n.unnamed, n.isRecalled)
+	n.unnamed = slices.DeleteFunc(n.unnamed, func(port *subnet.Port) bool { return n.HostOf(port) != "" })
 	n.anyUnnamed = doubtOfUnnamed(n.unnamed)
 	n.unnamedAt = map[place][]*subnet.Port{}
 	for _, port := range n.unnamed {
@@ -191,37 +195,18 @@ func (n *Names) recall(was Port, now *subnet.Port) {
 	case now == nil:
 		n.gone[key] = append(n.gone[key], was)
 	case subnet.HostOf(now.Node) == "":
-		n.recalled[now] = was
-		n.add(was.Host, now)
+		n.add(now, label{was.Host, cmp.Or(was.Adapter, now.Adapter())})
 		n.sort(n.hosts[key].ports)
 	case hostlist.Key(subnet.HostOf(now.Node)) != key:
 		n.renamed[key] = append(n.renamed[key], now)
 	}
 }
 
-func (n *Names) isRecalled(port *subnet.Port) bool {
-	_, recalled := n.recalled[port]
-	return recalled
-}
-
 // HostOf returns the name of a port's host, or "" if no name stands for the port.
-func (n *Names) HostOf(port *subnet.Port) string {
-	if was, recalled := n.recalled[port]; recalled {
-		return was.Host
-	}
-	if n.twins[port] {
-		return ""
-	}
-	return n.model.HostName(port)
-}
+func (n *Names) HostOf(port *subnet.Port) string { return n.labels[port].host }
 
 // AdapterOf returns the name of a port's adapter on its host, or "".
-func (n *Names) AdapterOf(port *subnet.Port) string {
-	if was, recalled := n.recalled[port]; recalled {
-		return was.Adapter
-	}
-	return port.Adapter()
-}
+func (n *Names) AdapterOf(port *subnet.Port) string { return n.labels[port].adapter }
 
 // Unnamed returns the ports that name no host, in the order of their GUIDs.
 func (n *Names) Unnamed() []*subnet.Port { return n.unnamed }

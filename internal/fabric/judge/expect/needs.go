@@ -10,6 +10,9 @@ import (
 // file with no partitions needs nothing but the topology.
 func Needs(q Question) subnet.Needs {
 	return func(m *subnet.Model) []subnet.Need {
+		if m.From.Keyed {
+			return needsWithKey(m, q)
+		}
 		l := newLayout(m, q)
 		needs := l.needsOfShortForm()
 		for _, r := range l.rosters {
@@ -17,6 +20,19 @@ func Needs(q Question) subnet.Needs {
 		}
 		return needs
 	}
+}
+
+// needsWithKey names only the groups, because the key gives whole tables of all else.
+func needsWithKey(m *subnet.Model, q Question) []subnet.Need {
+	var needs []subnet.Need
+	for _, pkey := range m.OwnPKeys() {
+		entry := q.File.Partition(pkey)
+		wantsJoins := len(q.Hosts) > 0 || entry != nil && entry.IPoIB != expectfile.NoIPoIB
+		if wantsJoins && (q.PKey == 0 || q.PKey.Full() == pkey) {
+			needs = append(needs, subnet.Need{PKey: pkey, Joined: true})
+		}
+	}
+	return needs
 }
 
 func (l *layout) needsOfShortForm() []subnet.Need {
@@ -60,7 +76,7 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 		others := keep(members, func(port *subnet.Port) bool { return r.membership(port) == partitions.Full })
 		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: others[:min(len(others), witnesses)], Full: true, Expected: true})
 	}
-	if r.others != partitions.NotMember || l.model.From.Keyed {
+	if r.others != partitions.NotMember {
 		return needs
 	}
 	// One table shows all members, but not to a limited one, and it is a waste for a few hosts.
