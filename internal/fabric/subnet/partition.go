@@ -58,11 +58,11 @@ func (m *Model) readAnswers(p *partition, stored *Partition) {
 }
 
 func (m *Model) findMembers(p *partition, stored *Partition) {
-	if m.holdsEveryPort(stored.PKey) {
+	byTable := m.byTable()[stored.PKey]
+	if m.holdsEveryPort(stored.PKey) || len(byTable) == len(m.Ports) {
 		p.members = m.all
 		return
 	}
-	byTable := m.byTable()[stored.PKey]
 	if len(p.answers) == 0 {
 		p.members = newPortSet(byTable)
 		return
@@ -103,7 +103,7 @@ func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	}
 	shown |= standings
 	for _, port := range m.portsInDoubt(p) {
-		standing := m.standingIn(p, port.GUID, stored.PKey)
+		standing := m.standingIn(p, port.GUID, port, stored.PKey)
 		if standing.Member == Unknown {
 			shown &^= AllMembers
 		}

@@ -32,16 +32,16 @@ type partition struct {
 // Standing returns what a port is in a partition. With the SA's key, Member and Full are
 // known also where the viewpoint is no member. DoubtIn says why an answer is Unknown.
 func (m *Model) Standing(guid sa.GUID, pkey sa.PKey) Standing {
-	return m.standingIn(m.partition(pkey), guid, pkey.Full())
+	return m.standingIn(m.partition(pkey), guid, m.Port(guid), pkey.Full())
 }
 
-func (m *Model) standingIn(p *partition, guid sa.GUID, pkey sa.PKey) Standing {
-	port := m.Port(guid)
+// standingIn takes the port of the GUID, which is nil if the snapshot lacks it.
+func (m *Model) standingIn(p *partition, guid sa.GUID, port *Port, pkey sa.PKey) Standing {
 	s, answered := p.answers[guid]
 	if !answered && port != nil {
 		s = p.others
 	}
-	if table := m.Table(guid); table != nil {
+	if table := m.tableOf(guid, port); table != nil {
 		s.Member = AnswerOf(table.IsIn(pkey))
 		s.Full = AnswerOf(table.IsFull(pkey))
 	}
@@ -76,11 +76,12 @@ func (s *Standing) forget(spoilt Topic) {
 
 // Table returns a port's whole P_Key table, or nil if that is not known. Without
 // the SA's key, only the viewpoint's own is known.
-func (m *Model) Table(guid sa.GUID) PKeyTable {
+func (m *Model) Table(guid sa.GUID) PKeyTable { return m.tableOf(guid, m.Port(guid)) }
+
+func (m *Model) tableOf(guid sa.GUID, port *Port) PKeyTable {
 	if guid == m.From.GUID && len(m.From.PKeys) > 0 {
 		return m.From.PKeys
 	}
-	port := m.Port(guid)
 	if port == nil || len(port.PKeys) == 0 || m.spoilt[guid]&AllMembers != 0 {
 		return nil
 	}
@@ -156,7 +157,7 @@ func (m *Model) WhyOut(port *Port, pkey sa.PKey) mcast.Reason {
 func (m *Model) indexTables() map[sa.PKey][]*Port {
 	members := map[sa.PKey][]*Port{}
 	for _, port := range m.all.Ports {
-		for _, key := range m.Table(port.GUID) {
+		for _, key := range m.tableOf(port.GUID, port) {
 			// An SM may give a port both forms of a key.
 			list := members[key.Full()]
 			if key.Base() != 0 && (len(list) == 0 || list[len(list)-1] != port) {

@@ -42,7 +42,7 @@ func (m *Model) readGaps() {
 			m.hidden |= gap.hides()
 		}
 	}
-	m.allHaveTables = !slices.ContainsFunc(m.Ports, func(port *Port) bool { return m.Table(port.GUID) == nil })
+	m.allHaveTables = !slices.ContainsFunc(m.Ports, func(port *Port) bool { return m.tableOf(port.GUID, port) == nil })
 	if !m.allHaveTables {
 		m.hidden |= AllTables
 	}

@@ -135,6 +135,7 @@ func (j *Joiner) Add(segment []byte) (last bool, err error) {
 		return false, ErrTooLarge
 	case first:
 		j.announced = payload
+		j.Data = make([]byte, 0, payload)
 	}
 	j.segments++
 
