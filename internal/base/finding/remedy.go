@@ -51,6 +51,14 @@ func Edit(change string, pkey sa.PKey, flags string) string {
 		change, pkey, flags, otherManagers)
 }
 
+// Reconcile is for a partition that differs from an expect file. It names no single change,
+// because only plan, with the whole file, can see to it that an edit joins no two tenants.
+func Reconcile(expectFile string) string {
+	return fmt.Sprintf("if the file is right, then on the OpenSM host `ipoib-agent fabric --save fabric.json; "+
+		"ipoib-agent plan --topology fabric.json --partitions /etc/opensm/partitions.conf --expect %s --diff` "+
+		"prints the edit%s", ShellWord(expectFile), otherManagers)
+}
+
 // Hints shortens the hints of one output, so that it names the other subnet
 // managers only once. The zero Hints is ready.
 type Hints struct{ said bool }

@@ -141,12 +141,7 @@ func (p *partitionJudge) difference(code string, is predicate) *draft {
 	return d
 }
 
-// reconcile names no single change, because only plan, with the whole file, can see to it
-// that an edit joins no two tenants.
-func (l *layout) reconcile() string {
-	return fmt.Sprintf("if the file is right, run `ipoib-agent plan --partitions /etc/opensm/partitions.conf "+
-		"--expect %s --diff` on the OpenSM host, which prints the edit", finding.ShellWord(l.File.Path))
-}
+func (l *layout) reconcile() string { return finding.Reconcile(l.File.Path) }
 
 // judgeStrangers finds the members that the entry does not name.
 func (p *partitionJudge) judgeStrangers() {
