@@ -3,26 +3,14 @@ package partitions
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"ipoib-agent/sa"
 )
 
-// portName matches a comment that only names a port: "gpu01", "gpu01 mlx5_0" or "gpu01 mlx5_0/2".
-var portName = regexp.MustCompile(`^[\w.-]{1,253}([ :][\w.-]{1,64}(/\d+)?)?$`)
-
 // entry writes a port as a member of a rule.
 func (p Port) entry() string { return fmt.Sprintf("%v=%v", p.GUID, p.Membership) }
-
-// comment returns what ends the line of a new entry.
-func (p Port) comment() string {
-	if !portName.MatchString(p.Comment) {
-		return ""
-	}
-	return "  # " + p.Comment
-}
 
 // A batch is ports that need new entries in one partition, in a rule with or without indx0.
 type batch struct {

@@ -53,8 +53,8 @@ func (e *editor) replaceAll(p *Partition, all member, forAdapters string) {
 		entries = append(entries, fmt.Sprintf("ALL_SWITCHES=%v, ALL_ROUTERS=%[1]v", all.membership))
 	}
 	// Limited members of the default partition can reach the SA only if the SM's port is a full one.
-	selfFollows := slices.ContainsFunc(p.members, func(m member) bool { return m.kind == self && m.start > all.start })
-	if p.PKey == sa.DefaultPKey && all.membership == Full && !selfFollows {
+	isLaterSelf := func(m member) bool { return m.kind == self && m.start > all.start }
+	if p.PKey == sa.DefaultPKey && all.membership == Full && !slices.ContainsFunc(p.members, isLaterSelf) {
 		entries = append(entries, "SELF=full")
 	}
 	if len(entries) == 0 {

@@ -88,7 +88,7 @@ func faultsOf(edit *Edit, changes []Change) (faults []string) {
 			failf("the group of %v has changed", p.PKey)
 		}
 	}
-	for _, kept := range []string{"# this remark must stay", "mgid="} {
+	for _, kept := range []string{"# this remark must stay", "# n3", "mgid="} {
 		if strings.Count(edit.After.text, kept) != strings.Count(edit.Before.text, kept) {
 			failf("%q is lost", kept)
 		}
@@ -161,7 +161,7 @@ func messyFile(random *rand.Rand) string {
 			}
 			conf.WriteString(entry + oneOf(random, "", "=full", " = limited"))
 			if n > 1 {
-				conf.WriteString(oneOf(random, ",", " , ", ",\n\t", "\n", ",,", ", # n2\n  ", " # this remark must stay\n", "\nmgid=ff12::2,\n"))
+				conf.WriteString(oneOf(random, ",", " , ", ",\n\t", "\n", ",,", ", # n2 mlx5_0\n  ", " # this remark must stay\n", "\nmgid=ff12::2,\n"))
 			}
 		}
 		conf.WriteString(oneOf(random, ";\n", " ;\n\n", "; ", ",;\n", "; # n3\n", "; # this remark must stay\n"))

@@ -52,10 +52,11 @@ func (e *editor) removeRuns(closingLines bool) {
 				last++
 			}
 			run := e.between(int(p.members[first].start), e.field(p.members[last]).end())
+			port := g.port(p.members[last].guid)
 			if !closingLines {
-				e.removeRun(run, e.ruleOf(p.members[first]))
+				e.removeRun(run, e.ruleOf(p.members[first]), port)
 			} else if e.startsLine(run.start) {
-				e.removeClosingRun(run, p, first)
+				e.removeClosingRun(run, p, first, port)
 			}
 			first = last
 		}
@@ -69,7 +70,7 @@ func (d *draft) follows(entry, next member) bool {
 }
 
 // removeRun leaves a run that has nothing but a semicolon beside it on its line.
-func (e *editor) removeRun(run span, r *rule) {
+func (e *editor) removeRun(run span, r *rule, port Port) {
 	after, next := e.skipCommas(run.end())
 	before := len(strings.TrimRight(e.text[:run.start], blanks+","))
 	followsColon := before == r.colon+1
@@ -78,7 +79,7 @@ func (e *editor) removeRun(run span, r *rule) {
 		e.replace(e.between(run.start, after), "")
 	case e.startsLine(run.start) && next == ';':
 	case e.startsLine(run.start):
-		e.removeLine(run.start, after)
+		e.removeLine(run.start, after, port)
 	case followsColon && next == ';':
 		e.replace(run, "NONE")
 	case followsColon:
@@ -91,7 +92,7 @@ func (e *editor) removeRun(run span, r *rule) {
 
 // removeClosingRun removes a run that starts a line and ends its rule. OpenSM fails on
 // a semicolon that starts a line, so that moves to the entry before, or follows NONE.
-func (e *editor) removeClosingRun(run span, p *Partition, first int) {
+func (e *editor) removeClosingRun(run span, p *Partition, first int, port Port) {
 	r := e.ruleOf(p.members[first])
 	semicolon, _ := e.skipCommas(run.end())
 	if !e.endsLine(semicolon + 1) {
@@ -106,11 +107,11 @@ func (e *editor) removeClosingRun(run span, p *Partition, first int) {
 			after, _ := e.skipCommas(previous.end())
 			listEnd := len(strings.TrimRight(e.text[:after], blanks))
 			e.replace(e.between(previous.end(), listEnd), ";")
-			e.removeLine(run.start, commentAt)
+			e.removeLine(run.start, commentAt, port)
 			return
 		}
 	}
-	if line := e.lineAt(run.start); onlyNamesPort(e.between(commentAt, line.end())) {
+	if line := e.lineAt(run.start); onlyNames(e.text[commentAt:line.end()], port) {
 		e.replace(e.between(run.start, line.end()), "NONE;")
 	} else {
 		e.replace(run, "NONE")
@@ -118,17 +119,11 @@ func (e *editor) removeClosingRun(run span, p *Partition, first int) {
 }
 
 // removeLine removes a line of entries. Its comment stays, unless that only names the port.
-func (e *editor) removeLine(start, commentAt int) {
+func (e *editor) removeLine(start, commentAt int, port Port) {
 	line := e.lineAt(start)
-	if onlyNamesPort(e.between(commentAt, line.end())) {
+	if onlyNames(e.text[commentAt:line.end()], port) {
 		e.replace(e.between(line.start, min(line.end()+1, len(e.text))), "")
 	} else {
 		e.replace(e.between(line.start, commentAt), e.indentAt(start))
 	}
-}
-
-// onlyNamesPort reports whether a comment, which may be empty, says nothing once its port has gone.
-func onlyNamesPort(comment span) bool {
-	words := trim(strings.TrimPrefix(comment.text, "#"))
-	return words == "" || portName.MatchString(words)
 }

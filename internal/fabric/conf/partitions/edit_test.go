@@ -98,11 +98,12 @@ var edits = map[string]struct {
 	"off the end":                {"a=1:0xa1, 0xb1 ; # two", with(out(0xb1)), "a=1:0xa1 ; # two", false},
 	"with its name":              {"a=1:\n\t0xb1, # n1 mlx5_0\n\t0xa1;\n", with(out(0xb1)), "a=1:\n\t0xa1;\n", false},
 	"other comments stay":        {"a=1:\n\t0xb1, # rack 7 starts here\n\t0xa1;\n", with(out(0xb1)), "a=1:\n\t# rack 7 starts here\n\t0xa1;\n", false},
-	"the semicolon moves up":     {"a=1:\n\t0xa1, # n0\n\t0xb1; # n1\n", with(out(0xb1)), "a=1:\n\t0xa1; # n0\n", false},
+	"the semicolon moves up":     {"a=1:\n\t0xa1, # n0\n\t0xb1; # n1\n", with(Port{GUID: 0xb1, Comment: "n1 mlx5_0"}), "a=1:\n\t0xa1; # n0\n", false},
+	"a word may be no name":      {"a=1:\n\t0xa1,\n\t0xb1; # done\n", with(out(0xb1)), "a=1:\n\t0xa1;\n\t# done\n", false},
 	"but not to an MGID":         {"a=1:0xa1\nmgid=ff12::1\n0xb1;", with(out(0xb1)), "a=1:0xa1\nmgid=ff12::1\nNONE;", false},
 	"an emptied rule has a task": {"a=1,ipoib:0xb1;\na=1:0xa1;", with(out(0xb1)), "a=1,ipoib:NONE;\na=1:0xa1;", false},
 	"no partition for nobody":    {"b=2:ALL;", with(out(0xb1)), "b=2:ALL;", false},
-	"a new adapter":              {"a=1:\n\t0xa1;  # n1\n", with(out(0xa1), named(0xb1, "n1")), "a=1:\n\t" + newPort + "=full;  # n1\n", false},
+	"a new adapter":              {"a=1:\n\t0xa1;  # n1 HCA-1\n", with(out(0xa1), named(0xb1, "n1")), "a=1:\n\t" + newPort + "=full;  # n1\n", false},
 
 	"a list for ALL": {
 		"a=1,indx0:ALL=full;", exactly(0x8001, NotMember, full(0xb1)),

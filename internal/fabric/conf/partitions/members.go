@@ -3,7 +3,6 @@ package partitions
 import (
 	"slices"
 	"sort"
-	"strings"
 
 	"ipoib-agent/sa"
 )
@@ -75,23 +74,6 @@ func (p *Partition) GUIDs() []sa.GUID {
 		}
 	}
 	return guids
-}
-
-// Comments returns the names that the file's comments give to the listed ports of a
-// partition, as in "0x0002c90300a1b2c3=full,  # gpu01 mlx5_0".
-func (c *Config) Comments(p *Partition) map[sa.GUID]string {
-	d := &draft{Config: c}
-	names := map[sa.GUID]string{}
-	for _, entry := range p.members {
-		if entry.kind != onePort || !d.startsLine(int(entry.start)) {
-			continue
-		}
-		rest, comment, _ := d.between(d.field(entry).end(), d.lineAt(int(entry.start)).end()).cut("#")
-		if name := trim(comment.text); strings.Trim(rest.text, blanks+",;") == "" && portName.MatchString(name) {
-			names[entry.guid] = name
-		}
-	}
-	return names
 }
 
 // A Roster gives the membership of each adapter port in one partition. As in

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
@@ -94,10 +95,19 @@ func (p *Plan) onlyTriesRate() bool {
 	return rest.IsEmpty() && p.fabric != nil
 }
 
-// keepsStrangersInTenant reports whether a tenant's partition keeps a member that nobody asked for.
-func (e *edit) keepsStrangersInTenant() bool {
-	for _, r := range e.requests {
-		if r.tenant() != "" && len(r.kept) > 0 {
+// exposesTenant reports whether a tenant can talk to a member that the edit keeps although
+// nobody asked for it: one of the tenant's own partition, or a full one of the default partition.
+func (p *Plan) exposesTenant() bool {
+	for _, r := range p.edit.requests {
+		if len(r.kept) == 0 {
+			continue
+		}
+		if r.tenant() != "" {
+			return true
+		}
+		isPresent := func(guid sa.GUID) bool { return !p.isAbsent(guid) }
+		keptAreFull := r.PKey == sa.DefaultPKey && *r.Others == partitions.Limited
+		if keptAreFull && p.isGuarded() && slices.ContainsFunc(r.kept, isPresent) {
 			return true
 		}
 	}

@@ -106,11 +106,13 @@ func (p *Plan) findEffects(ports []sa.GUID) {
 
 func (p *Plan) changedMembers(r *request, ports []sa.GUID) []memberChange {
 	before, after := p.edit.before.Roster(r.PKey), p.edit.after.Roster(r.PKey)
-	if before.Of(partitions.AnyOther) == after.Of(partitions.AnyOther) {
-		ports = p.listedIn(r.PKey)
+	candidates := p.listedIn(r.PKey)
+	if before.Of(partitions.AnyOther) != after.Of(partitions.AnyOther) {
+		present := slices.DeleteFunc(slices.Clone(ports), p.isAbsent)
+		candidates = sortedSet(append(candidates, present...))
 	}
 	var changed []memberChange
-	for _, guid := range ports {
+	for _, guid := range candidates {
 		c := memberChange{guid, before.Of(guid), after.Of(guid)}
 		if c.from != c.to && (r.has(guid) || !p.isSwitchOrRouter(guid)) {
 			changed = append(changed, c)

@@ -17,14 +17,23 @@ func (p *Plan) refuseBreaches() {
 	for path := range t.gainedPaths {
 		breaches.add(path.class, path.seat, rules.forbidden(path.class, path.seat, path.peers))
 	}
+	// An outsider has no place in a tenant's partition, even if an open default partition joins them today.
+	for i, c := range t.classes {
+		for _, s := range c.seats {
+			circle := t.circles[s.circle]
+			if s.isRaised() && p.tenantOf(circle.pkey) != "" && p.tenantOf(circle.pkey) != c.tenant {
+				breaches.add(i, s, rules.forbidden(i, s, circle.after.peersOf(s.after)))
+			}
+		}
+	}
 	for _, c := range breaches.list() {
 		tenants := slices.Clone(c.who)
 		tenants.addAll(c.whom)
 		p.refuse(codeJoinsTenants,
 			fmt.Sprintf("the edit would let %s talk to %s in %s, and so end the isolation of %s",
 				p.describe(t.portsOf(c.who)), p.describePeers(c), p.edit.title(c.pkey), t.tenantsOf(tenants)),
-			"only a tenant's own hosts and those under `shared` may talk to it: correct "+p.opts.Expect.Path+" first, "+
-				"or give limited membership")
+			"only a tenant's own hosts and those under `shared` may talk to it: if this is meant, correct "+
+				p.opts.Expect.Path+" first")
 	}
 }
 
@@ -35,7 +44,7 @@ func (p *Plan) refuseUntrustedNames() {
 	untrusted := t.newSet()
 	for i, c := range t.classes {
 		for _, s := range c.seats {
-			if s.onItsWord && p.edit.requestOf[t.circles[s.circle].pkey].tenant() != "" {
+			if s.onItsWord && p.tenantOf(t.circles[s.circle].pkey) != "" {
 				untrusted.add(i)
 			}
 		}
@@ -53,6 +62,14 @@ func (p *Plan) refuseUntrustedNames() {
 			"and root on any host can write that", p.describe(t.portsOf(untrusted))),
 		"check the GUIDs and put them in a node name map: `ipoib-agent fabric --names` prints one, "+
 			"and --node-name-map reads it. Or give the ports by GUID")
+}
+
+// tenantOf returns the tenant of a partition that the edit changes, or "".
+func (p *Plan) tenantOf(pkey sa.PKey) string {
+	if r := p.edit.requestOf[pkey]; r != nil {
+		return r.tenant()
+	}
+	return ""
 }
 
 // takesItsWord reports whether a request has a port only by a name that its host could have chosen.
@@ -79,8 +96,8 @@ func (p *Plan) excusedIn(pkey sa.PKey) map[sa.GUID]bool {
 	var guids []sa.GUID
 	if pkey == sa.DefaultPKey {
 		guids = []sa.GUID{p.opts.SMPort}
-	} else if r := p.edit.requestOf[pkey]; r != nil && r.tenant() != "" {
-		guids = r.kept
+	} else if p.tenantOf(pkey) != "" {
+		guids = p.edit.requestOf[pkey].kept
 	}
 	excused := map[sa.GUID]bool{}
 	for _, guid := range guids {

@@ -20,10 +20,10 @@ const maxNames = 8
 
 // hostOf returns the name of a port's host, or "".
 func (p *Plan) hostOf(guid sa.GUID) string {
-	if p.fabric == nil || p.fabric.Port(guid) == nil {
+	if p.fabric == nil || guid == unknownSM {
 		return ""
 	}
-	return p.fabric.names.HostOf(p.fabric.Port(guid))
+	return p.fabric.hostNames[guid]
 }
 
 // describe words some ports as --add would take them: "gpu[01-04], oss1:mlx5_0".
@@ -39,7 +39,7 @@ func (p *Plan) describe(guids []sa.GUID) string {
 	}
 	bySuffix := map[string][]string{}
 	for _, ports := range byHost {
-		host := p.fabric.names.HostOf(ports[0])
+		host := p.hostOf(ports[0].GUID)
 		all := p.fabric.names.Host(host).Ports
 		if len(ports) == len(all) {
 			bySuffix[""] = append(bySuffix[""], host)

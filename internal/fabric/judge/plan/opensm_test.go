@@ -14,6 +14,7 @@ import (
 	"ipoib-agent/config"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/read/live"
+	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/test/lab"
@@ -188,19 +189,29 @@ func trial(t *testing.T, net *simNet, conf string, flags ...string) (*Plan, map[
 // snapshotFrom returns the file that a node saves.
 func snapshotFrom(t *testing.T, fabric *lab.Fabric, name string) string {
 	t.Helper()
+	return fileOf(t, readFabric(t, fabric, name, false))
+}
+
+func readFabric(t *testing.T, fabric *lab.Fabric, name string, withKey bool) *subnet.Snapshot {
+	t.Helper()
 	must := func(err error) {
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
+	cfg := config.Default()
 	node, err := ibsim.Attach(fabric.Socket, name)
 	must(err)
 	defer node.Close()
-	origin, err := query.Choose(ibsim.Host{Node: node}, config.Default(), mcast.PortID{}, 0)
+	if withKey {
+		cfg, err = config.Parse("config.toml", strings.NewReader(lab.KeyConfig(t, 1)))
+		must(err)
+	}
+	origin, err := query.Choose(ibsim.Host{Node: node}, cfg, mcast.PortID{}, 0)
 	must(err)
-	snapshot, err := live.Read(t.Context(), origin, config.Default(), live.Options{})
+	snapshot, err := live.Read(t.Context(), origin, cfg, live.Options{Needs: subnet.Everything})
 	must(err)
-	return fileOf(t, snapshot)
+	return snapshot
 }
 
 // verdicts has what the two kinds of topology must agree on.

@@ -171,7 +171,7 @@ func (p *Plan) DiffSeverity() finding.Severity {
 	switch {
 	case p.edit != nil && len(p.edit.refusals) > 0:
 		return finding.Critical
-	case p.uncertain(), p.edit != nil && p.edit.keepsStrangersInTenant():
+	case p.uncertain(), p.edit != nil && p.exposesTenant():
 		return finding.Warning
 	default:
 		return finding.OK

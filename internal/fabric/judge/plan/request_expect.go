@@ -151,6 +151,7 @@ func (p *Plan) keep(r *request, guid sa.GUID, now partitions.Roster) {
 		return // only SELF's port is a candidate without being a member
 	}
 	p.put(r, guid, now.Of(guid))
+	r.Ports[len(r.Ports)-1].Comment = partitions.Unidentified
 	r.kept = append(r.kept, guid)
 }
 
@@ -187,6 +188,5 @@ func (p *Plan) isIdentified(guid sa.GUID, r *request, e *edit, doubted map[sa.GU
 	if owner := e.owners.TenantOf[guid]; owner != "" && r.tenant() != "" && owner != r.tenant() {
 		return true
 	}
-	port := p.fabric.Port(guid)
-	return port != nil && p.fabric.names.HostOf(port) != "" && !doubted[guid]
+	return p.hostOf(guid) != "" && !doubted[guid]
 }

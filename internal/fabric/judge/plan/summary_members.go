@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -78,7 +79,7 @@ func (p *Plan) addPaths(s *summary) {
 		s.changef("%s can newly talk to %s, in %s", p.describe(e.talk.portsOf(c.who)), p.describePeers(c), e.After.Find(c.pkey).Name)
 	}
 	if len(paths) == 0 && len(e.effects) > 0 {
-		s.changef("no two hosts can talk that could not before")
+		s.changef("no host can newly talk to another")
 	}
 }
 
@@ -155,7 +156,7 @@ func (p *Plan) whyKept(guid sa.GUID, comment string) string {
 			why += fmt.Sprintf(", at %s port %d", at.Switch, at.SwitchPort)
 		}
 	}
-	if comment != "" {
+	if comment != "" && comment != partitions.Unidentified {
 		why += "; the file's comment says " + comment
 	}
 	return why
@@ -194,22 +195,18 @@ func (p *Plan) warnOfNewFullMembers(s *summary) {
 
 // warnOfSkipped has one sentence for each reason why names stand for no port.
 func (p *Plan) warnOfSkipped(s *summary) {
-	var reasons []string
 	byReason := map[string][]skip{}
 	for _, r := range p.edit.requests {
 		for _, name := range r.skipped {
-			reason := "it is not on the fabric. Run plan again when it is up"
-			if name.Doubt != nil {
-				reason = fmt.Sprintf("no port is known to have that name: %s. To settle that, %s", name.Doubt.Message, name.Doubt.Hint)
-			}
-			if byReason[reason] == nil {
-				reasons = append(reasons, reason)
+			reason := "That is not on the fabric, so run plan again when it is up"
+			if doubt := name.Doubt; doubt != nil {
+				reason = fmt.Sprintf("That may be on the fabric, because %s. To settle it, %s", doubt.Message, doubt.Hint)
 			}
 			byReason[reason] = append(byReason[reason], name)
 		}
 	}
-	for _, reason := range reasons {
-		s.warnf("this skips %s, because %s", describeSkipped(byReason[reason]), reason)
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		s.warnf("this skips %s. %s", describeSkipped(byReason[reason]), reason)
 	}
 }
 
@@ -282,7 +279,7 @@ func (p *Plan) noteMembers(s *summary) {
 	e := p.edit
 	for _, r := range e.requests {
 		if len(r.spared) > 0 {
-			s.notef("%s must see every port, and so stays a full member, by GUID", p.describe(r.spared))
+			s.notef("these stay full members, by GUID, because they must see every port: %s", p.describe(r.spared))
 		}
 		var strangers []sa.GUID
 		for _, port := range r.Ports {
@@ -298,23 +295,9 @@ func (p *Plan) noteMembers(s *summary) {
 	p.noteUnwatched(s)
 }
 
-// noteUnwatched names the new partitions that no watcher is in. If the configuration
-// names no watchers, those hosts count that are most likely to be some.
+// noteUnwatched names the new partitions that no watcher is in.
 func (p *Plan) noteUnwatched(s *summary) {
-	var watchers []sa.GUID
-	if p.fabric != nil {
-		watchers = p.watcherPorts()
-	}
-	who := strings.Join(p.opts.Watchers, ", ")
-	if len(p.opts.Watchers) == 0 {
-		for _, port := range p.vitalPorts() {
-			watchers = append(watchers, port.guid)
-		}
-		who = "if the watchers run on " + p.describe(watchers)
-	}
-	if len(watchers) == 0 {
-		who = "as far as plan can tell"
-	}
+	watchers, who := p.likelyWatchers()
 	var unwatched []string
 	for _, part := range p.partitions {
 		roster := p.edit.after.Roster(part.PKey)
@@ -324,7 +307,21 @@ func (p *Plan) noteUnwatched(s *summary) {
 		}
 	}
 	if len(unwatched) > 0 {
-		s.notef("no watcher is in %s (%s). Only a member can see a partition's group, and who has joined it",
+		s.notef("no watcher is in %s, so none will see its group, or who has joined it. %s",
 			text.List(unwatched, maxNames), who)
 	}
+}
+
+// likelyWatchers returns the ports of the watchers, and a sentence that says who was taken for one.
+func (p *Plan) likelyWatchers() (guids []sa.GUID, who string) {
+	if p.fabric != nil && len(p.opts.Watchers) > 0 {
+		return p.watcherPorts(), "The watchers are " + strings.Join(p.opts.Watchers, ", ")
+	}
+	for _, port := range p.vitalPorts() {
+		guids = append(guids, port.guid)
+	}
+	if guids == nil {
+		return nil, "This assumes that none of its members is a watcher"
+	}
+	return guids, "This assumes that no other hosts watch than " + p.describe(guids)
 }

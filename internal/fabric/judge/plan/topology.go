@@ -16,6 +16,7 @@ type Topology struct {
 	names    *expect.Names
 	warnings []source.Remark
 
+	hostNames   map[sa.GUID]string // by port GUID
 	byNodeGUID  map[sa.GUID]*subnet.Port
 	switchLinks []*subnet.Cable // slowest first
 	hasPlanes   bool            // some links between switches are single planes, and not in switchLinks
@@ -27,9 +28,11 @@ func NewTopology(m *subnet.Model, warnings []source.Remark) *Topology {
 		Model:      m,
 		names:      expect.NewNames(m),
 		warnings:   warnings,
+		hostNames:  make(map[sa.GUID]string, len(m.Ports)),
 		byNodeGUID: make(map[sa.GUID]*subnet.Port, len(m.Ports)),
 	}
 	for _, port := range t.Ports {
+		t.hostNames[port.GUID] = t.names.HostOf(port)
 		t.byNodeGUID[port.NodeGUID] = port
 	}
 	isSwitch := func(end subnet.End) bool {
@@ -79,6 +82,6 @@ func (t *Topology) comment(guid sa.GUID) string {
 		return ""
 	}
 	port := t.Port(guid)
-	name := expect.Port{Host: t.names.HostOf(port), Adapter: t.names.AdapterOf(port), Number: port.Number}
+	name := expect.Port{Host: t.hostNames[guid], Adapter: t.names.AdapterOf(port), Number: port.Number}
 	return name.String()
 }

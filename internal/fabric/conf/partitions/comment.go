@@ -1,0 +1,52 @@
+package partitions
+
+import (
+	"regexp"
+	"strings"
+
+	"ipoib-agent/sa"
+)
+
+// Unidentified is the comment for a port whose host is not known.
+const Unidentified = "unidentified"
+
+var (
+	// portName matches what can be the name of a port: "gpu01", "gpu01 mlx5_0" or "gpu01 mlx5_0/2".
+	portName = regexp.MustCompile(`^[\w.-]{1,253}([ :][\w.-]{1,64}(/\d+)?)?$`)
+	// hostAndAdapter matches what can be nothing else.
+	hostAndAdapter = regexp.MustCompile(`^[\w.-]+[ :](mlx[45]_\w+|HCA-\d+|hfi1_\d+|ib[a-z]\d\w*)(/\d+)?$`)
+)
+
+// comment returns what ends the line of a new entry.
+func (p Port) comment() string {
+	if !portName.MatchString(p.Comment) {
+		return ""
+	}
+	return "  # " + p.Comment
+}
+
+// onlyNames reports whether the rest of a line, which is empty or a comment, says
+// nothing but the name of a port. It can then go with the port's entry.
+func onlyNames(comment string, port Port) bool {
+	words := trim(strings.TrimPrefix(comment, "#"))
+	host, _, _ := strings.Cut(port.Comment, " ")
+	return words == "" || words == Unidentified || hostAndAdapter.MatchString(words) ||
+		strings.EqualFold(words, port.Comment) || strings.EqualFold(words, host)
+}
+
+// Comments returns the names that the file's comments give to the listed ports of a
+// partition, as in "0x0002c90300a1b2c3=full,  # gpu01 mlx5_0".
+func (c *Config) Comments(p *Partition) map[sa.GUID]string {
+	d := &draft{Config: c}
+	names := map[sa.GUID]string{}
+	for _, entry := range p.members {
+		if entry.kind != onePort || !d.startsLine(int(entry.start)) {
+			continue
+		}
+		rest, comment, _ := d.between(d.field(entry).end(), d.lineAt(int(entry.start)).end()).cut("#")
+		if name := trim(comment.text); strings.Trim(rest.text, blanks+",;") == "" && portName.MatchString(name) {
+			names[entry.guid] = name
+		}
+	}
+	return names
+}
