@@ -57,7 +57,7 @@ type Agent struct {
 	changed signal // tells the reader of Changed that a decision has changed
 }
 
-// settings are a configuration while it is in force.
+// settings hold the configuration that is in force, and the outcome of the last reload.
 type settings struct {
 	config      *config.Config
 	inForce     context.Context // ends at the next reload, and with it every Set under this configuration
@@ -73,7 +73,7 @@ func newSettings(cfg *config.Config) *settings {
 // A roster is the outcome of a scan, with the worker of each port.
 type roster struct {
 	scan    *scan
-	workers []*worker // in the order of their ports
+	workers []*worker // sorted by their ports
 }
 
 // New returns an Agent that does nothing until it is run.

@@ -21,7 +21,7 @@ type enforcement struct {
 	failure    error     // the error of the last attempt to take a link down or up
 }
 
-// Evidence is what a step of enforce rests on.
+// evidence has the facts on which one step of an enforcement is decided.
 type evidence struct {
 	mcast.Facts
 	policy  mcast.Policy
@@ -29,7 +29,7 @@ type evidence struct {
 	askedAt time.Time // when the answer was asked for
 }
 
-// An order is what enforce wants done.
+// An order is what an enforcement asks its worker to do next.
 type order int
 
 const (

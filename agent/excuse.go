@@ -55,7 +55,7 @@ func (r *hostReport) excuseBondMembers() {
 	}
 }
 
-// warnOfBrokenBonds tells each lost member of a bond that does not work.
+// warnOfBrokenBonds finds the bonds that do not work, and adds that to the entry of each lost member.
 func (r *hostReport) warnOfBrokenBonds() {
 	if r.bonds == nil {
 		return

@@ -18,19 +18,19 @@ type group struct {
 
 	answer  mcast.Answer
 	askedAt time.Time // when the pass began that brought the answer
-	version int       // an answer to a question of an older version is dropped
+	version int       // counts the calls of forget, so that an answer that was asked for earlier is dropped
 
-	// While the SA says that the group is absent, hosts that can bring it back as it
-	// was have a head start.
-	createAt time.Time // when the head start ends
-	putOff   bool      // a create is waiting for the head start to end
+	// If the group is absent, the hosts that would bring it back as it was may create it
+	// first. A host that would give it other values waits until createAt.
+	createAt time.Time // when this host may create the group with other values
+	putOff   bool      // a create is needed, and waits for createAt
 	overdue  bool      // the answer was asked for at least one interval after createAt
 
 	history     history
 	enforcement enforcement
 }
 
-// forget drops the answer, and any that is on its way.
+// forget drops the SA's last answer about the group, and any answer that is on its way.
 func (g *group) forget() {
 	g.answer = mcast.Answer{}
 	g.createAt = time.Time{}
@@ -73,7 +73,8 @@ func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, 
 	}
 }
 
-// priority ranks the interfaces of one group. The one in most trouble leads.
+// priority ranks the interfaces of one group. The group is judged by the interface that
+// check was asked about, or else by the one in most trouble.
 func priority(i Interface, named []string) int {
 	switch {
 	case slices.Contains(named, i.Name):

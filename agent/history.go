@@ -17,7 +17,7 @@ const (
 // A history is what the daemon has seen of one group since it started. Unlike the
 // memory of the group's values, it is not saved.
 type history struct {
-	mcast.Past // the part that a decision uses
+	mcast.Past // the part of the history that mcast.Decide is given
 
 	outcome        outcome   // the last decision that was not pending
 	since          time.Time // when that decision was first made
@@ -41,7 +41,7 @@ type counts struct {
 
 // heard notes a fresh answer of the SA, and the Past that follows from it.
 func (h *history) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
-	if answer.Joined { // if the port was a member, the SA had dropped it
+	if answer.Joined { // a join was needed, so the port had been out of the group, however briefly
 		h.setMember(false)
 		h.noCarrierSince = time.Time{}
 	}
@@ -80,7 +80,7 @@ func (h *history) decided(d *groupReport, now time.Time) time.Time {
 		return time.Time{}
 	}
 	if d.Action == mcast.Skip {
-		h.member = false // an interface that was taken down has lost nothing
+		h.member = false // taking an interface down does not count as a lost membership
 	} else if d.Member != nil {
 		h.setMember(*d.Member)
 	}

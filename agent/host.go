@@ -27,7 +27,7 @@ type Host interface {
 	Watch(ctx context.Context, changed func()) error
 }
 
-// What a Host returns.
+// These types are what a Host returns. They are named here so that another module can write a Host.
 type (
 	// An Inventory is the ports and interfaces that a host has at one moment.
 	Inventory = host.Inventory

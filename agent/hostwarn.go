@@ -33,8 +33,8 @@ func (s *scan) findTooManyGroups() *mcast.Problem {
 		if count > mostGroups {
 			return &mcast.Problem{
 				Reason: mcast.TooManyGroups,
-				Message: fmt.Sprintf("on the host's %s ports, the [[group]] tables ask for more than the limit of %s groups",
-					text.Thousands(len(s.Ports)), text.Thousands(mostGroups)),
+				Message: fmt.Sprintf("on the host's %s ports, the [[group]] tables ask for "+
+					"more than the limit of %s groups", text.Thousands(len(s.Ports)), text.Thousands(mostGroups)),
 				Hint: "give each [[group]] its `device`, or mark it with `optional = true`",
 			}
 		}

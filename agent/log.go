@@ -18,7 +18,7 @@ type journal struct {
 	groups map[sa.PKey]*logged
 }
 
-// logged is what the journal has of one group.
+// logged is what the journal has already logged about one group.
 type logged struct {
 	last   groupReport // the last report that was not pending
 	outage outage

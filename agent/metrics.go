@@ -165,10 +165,10 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 }
 
-// label makes text from outside fit to be a label's value.
+// label turns text from outside into valid UTF-8, which a label's value must be.
 func label(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 
-// A series sends metrics whose labels begin alike.
+// A series sends metrics that share their first labels, such as those of one port.
 type series struct {
 	ch     chan<- prometheus.Metric
 	labels []string
@@ -186,7 +186,7 @@ func (s series) counter(d *prometheus.Desc, value uint64, labels ...string) {
 
 func (s series) timestamp(d *prometheus.Desc, at time.Time) { s.gauge(d, float64(at.UnixMilli())/1e3) }
 
-// known leaves out a zero, which stands for "not known".
+// known sends a gauge unless its value is zero, which stands for "not known".
 func (s series) known(d *prometheus.Desc, value float64) {
 	if value != 0 {
 		s.gauge(d, value)

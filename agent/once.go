@@ -71,7 +71,8 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	} else {
 		a.loadMemory()
 	}
-	s := a.scanHost(new(verdict.History))
+	s := a.readHost()
+	s.judge(new(verdict.History))
 	for _, name := range named {
 		n := slices.IndexFunc(s.Network.Bonds, func(b host.Bond) bool { return b.Name == name && len(b.Members) > 0 })
 		if n >= 0 {
@@ -94,7 +95,7 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	return a.reportOf(r)
 }
 
-// narrow keeps what concerns the named interfaces.
+// narrow removes from the report all that does not concern the named interfaces.
 func (r *hostReport) narrow(names []string) {
 	isNamed := func(i Interface) bool { return slices.Contains(names, i.Name) }
 	isOthers := func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) }

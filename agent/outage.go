@@ -20,7 +20,7 @@ type outage struct {
 	causes       []string // the reasons for which the port was out
 }
 
-// An ending is the line that ends an outage.
+// An ending is the line of the log that reports the end of an outage.
 type ending struct{ message, lasted, cause string }
 
 // follow takes in a group's next report, and says whether that ends an outage.

@@ -25,7 +25,7 @@ type pass struct {
 
 	began      time.Time
 	asker      *query.Asker
-	setCall    sa.Call // like call, but it also ends when Sets are forbidden
+	setCall    sa.Call // the call for Sets; unlike call, it ends when Sets are forbidden
 	end        context.CancelCauseFunc
 	forbidSets context.CancelFunc
 	ending     <-chan struct{} // closed when the pass has finished or is being stopped
@@ -38,8 +38,8 @@ type pass struct {
 type question struct {
 	mcast.Facts
 	policy    mcast.Policy
-	mayCreate bool // the head start is over, so the group may be created with new values
-	putOff    bool // a create is needed, but must wait for the head start
+	mayCreate bool // other hosts have had their turn, so the group may be created with new values
+	putOff    bool // a create is needed, but other hosts have their turn first
 
 	// Only the worker uses these two, to find the group again and to drop an answer that is out of date.
 	group   *group
@@ -53,7 +53,7 @@ func (p *pass) unreachable() bool {
 	return slices.ContainsFunc(p.questions, func(q question) bool { return query.Unanswered(q.Answer.Err) })
 }
 
-// fail ends a pass that could not begin.
+// fail gives every question the same error, for a pass that could not begin.
 func (p *pass) fail(err error) {
 	for n := range p.questions {
 		p.questions[n].Answer = mcast.Answer{Err: err}
@@ -99,7 +99,7 @@ func (p *pass) run(ctx context.Context) {
 		switch {
 		case query.Unanswered(first.Err), p.probe && n == 0 && first.Member:
 			q.Answer = first
-		case p.probe: // all hosts are probing the SA now, so the other groups wait
+		case p.probe: // the SA has only just come back, and all hosts are asking, so the other groups wait
 			q.Answer = mcast.Answer{}
 		case n == 0:
 			wg.Go(func() { p.settle(ctx, q, first) })

@@ -62,7 +62,7 @@ func pendingReport(id mcast.PortID) *portReport {
 	return &portReport{port: port, groups: []groupReport{{Decision: pending, facts: mcast.Facts{Port: port}}}}
 }
 
-// report decides about every group. It changes nothing.
+// report decides about every group of the port. It does not change the view.
 func (v *view) report(now time.Time, daemon bool) *portReport {
 	r := &portReport{port: v.port, pcie: v.detail.PCIe, lastPass: v.lastPass}
 	r.groups = make([]groupReport, len(v.groups))
@@ -118,7 +118,7 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 	}
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
-		r.ports[n].groups = slices.Clone(r.ports[n].groups) // this report will change its copies
+		r.ports[n].groups = slices.Clone(r.ports[n].groups) // a copy, since excuses and warnings are added below
 		if max(w.busy.elapsed(), a.scanning.elapsed()) > staleAfter {
 			r.ports[n] = r.ports[n].stale()
 		}

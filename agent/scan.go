@@ -21,24 +21,18 @@ type scan struct {
 	held     []hold.Link
 	holdsErr error
 	named    []string // the interfaces that check was asked about
+	// unmatchedDevices is found while the host is read, since it may need ports that are not watched.
+	unmatchedDevices finding.Finding
 
 	// The rest is what judge makes of the facts above.
 	verdicts    map[string]verdict.Verdict // by the name of each interface
 	recent      verdict.Recent             // what has happened since earlier scans
-	noIPoIB     finding.Finding            // for every Active port; zero if the host uses IPoIB
-	unaddressed []string                   // what has carrier and no address, where that is no warning
+	noIPoIB     finding.Finding            // the warning that every Active port gets; zero if the host uses IPoIB
+	unaddressed []string                   // the interfaces and bonds that get a note for having no address
 	warnings    []finding.Finding          // the warnings that are about no one group
 }
 
-// scanHost reads the host, and judges it in the light of earlier scans.
-func (a *Agent) scanHost(earlier *verdict.History) *scan {
-	s := a.readHost()
-	unmatchedDevices := s.findUnmatchedDevices(a.host)
-	s.keepWatchedPorts()
-	s.judge(earlier, unmatchedDevices)
-	return s
-}
-
+// readHost gathers the facts of a scan, which judge must then complete.
 func (a *Agent) readHost() *scan {
 	settings := a.settings.Load()
 	s := &scan{config: settings.config, inForce: settings.inForce}
@@ -54,6 +48,8 @@ func (a *Agent) readHost() *scan {
 	for n, i := range s.Interfaces {
 		s.Interfaces[n].Held = !i.Up && s.onRecord(i)
 	}
+	s.unmatchedDevices = s.findUnmatchedDevices(a.host)
+	s.keepWatchedPorts()
 	s.at = time.Now()
 	return s
 }
@@ -74,7 +70,8 @@ func (s *scan) keepWatchedPorts() {
 	}
 }
 
-func (s *scan) judge(earlier *verdict.History, unmatchedDevices finding.Finding) {
+// judge draws the conclusions from a scan, in the light of earlier scans. It reads nothing.
+func (s *scan) judge(earlier *verdict.History) {
 	s.verdicts = verdict.Interfaces(&s.Inventory)
 	s.recent = earlier.See(&s.Inventory, s.at)
 	s.noIPoIB = s.findNoIPoIB()
@@ -83,7 +80,7 @@ func (s *scan) judge(earlier *verdict.History, unmatchedDevices finding.Finding)
 		s.unaddressed = verdict.WithoutAddress(&s.Inventory, s.needsAddress)
 	}
 	all := []finding.Finding{
-		noAddress, s.recent.Neighbours, unmatchedDevices, s.findUnmatchedGroups(), s.findUnknownHolds(),
+		noAddress, s.recent.Neighbours, s.unmatchedDevices, s.findUnmatchedGroups(), s.findUnknownHolds(),
 	}
 	for _, w := range all {
 		if w.Code != "" && !s.config.Policy.Ignored.Has(mcast.CodeOf(w)) {

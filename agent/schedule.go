@@ -17,9 +17,9 @@ type schedule struct {
 	interval, spread time.Duration
 
 	groups  map[sa.PKey]*nextAsk
-	passAt  time.Time // zero unless a group is waiting
+	passAt  time.Time // when the next pass starts; zero unless a group is waiting for one
 	running bool      // a pass is under way
-	silent  bool      // the last pass got no answer, so the next is one probe
+	silent  bool      // the last pass got no answer, so the next pass asks only one question
 	backoff backoff
 
 	recovering bool // the SA was silent, or the port changed, since the last whole pass
@@ -36,7 +36,7 @@ type nextAsk struct {
 	at      time.Time // the group is to be asked about at this time; zero if there is none
 }
 
-// Work is what is due at one moment.
+// work says which readings are due at one moment, and whether a pass is.
 type work struct{ readPort, readTable, pass bool }
 
 func newSchedule(r random) schedule { return schedule{random: r, groups: make(map[sa.PKey]*nextAsk)} }
@@ -71,7 +71,7 @@ func (s *schedule) include(now time.Time, pkey sa.PKey) {
 // exclude stops asking about a group.
 func (s *schedule) exclude(pkey sa.PKey) { delete(s.groups, pkey) }
 
-// askSoon puts a group in the next pass, which is at most one spread away.
+// askSoon puts a group in the next pass. That pass starts after a random time of at most spread.
 func (s *schedule) askSoon(now time.Time, pkey sa.PKey) {
 	if t := s.groups[pkey]; t != nil {
 		t.waiting = true
@@ -81,7 +81,7 @@ func (s *schedule) askSoon(now time.Time, pkey sa.PKey) {
 	}
 }
 
-// askAt asks about a group at a time that the caller has already spread out.
+// askAt plans a question about a group for an exact time. It adds no random delay.
 func (s *schedule) askAt(at time.Time, pkey sa.PKey) {
 	if t := s.groups[pkey]; t != nil {
 		t.at = at
@@ -173,8 +173,8 @@ func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Secon
 // longestGap is the time within which every host makes a regular pass.
 func (s *schedule) longestGap() time.Duration { return s.interval + s.jitter() }
 
-// headStart is how long a missing group is left to the hosts that would bring it
-// back as it was. While the SM is only just back, those may still be backing off.
+// headStart is how long this host leaves a missing group to the hosts that would bring it
+// back as it was. It is longer after a silent SA, since those hosts may still be backing off.
 func (s *schedule) headStart() time.Duration {
 	if s.recovering {
 		return longestBackoff(s.spread) + s.spread

@@ -21,7 +21,7 @@ type Snapshot struct {
 	Warnings    []finding.Finding `json:"warnings,omitempty"` // the warnings that are about no one group
 	Problem     *mcast.Problem    `json:"problem,omitempty"`  // why the host has no port
 	ReloadError string            `json:"reload_error,omitempty"`
-	Version     string            `json:"version,omitempty"` // of the agent
+	Version     string            `json:"version,omitempty"` // the agent's version
 	Kernel      string            `json:"kernel,omitempty"`
 }
 
@@ -45,11 +45,11 @@ type Entry struct {
 	InterfaceMode string    `json:"interface_mode,omitempty"`
 	Held          bool      `json:"held,omitempty"`
 	Since         time.Time `json:"since,omitzero"`       // zero unless a daemon runs
-	GUID          string    `json:"guid,omitempty"`       // the port's
-	Firmware      string    `json:"firmware,omitempty"`   // the adapter's
+	GUID          string    `json:"guid,omitempty"`       // the port's GUID
+	Firmware      string    `json:"firmware,omitempty"`   // the version of the adapter's firmware
 	Membership    string    `json:"membership,omitempty"` // "full" or "limited"
 	Bond          string    `json:"bond,omitempty"`       // the bond that the interface is in
-	Addresses     []string  `json:"addresses,omitzero"`   // of the interface and its bond; nil if not known
+	Addresses     []string  `json:"addresses,omitzero"`   // the IP addresses of the interface and its bond; nil if not known
 	// Excused says why the host's IP works although the port is out, even if that warning is ignored.
 	Excused mcast.WarningCode `json:"excused,omitempty"`
 	// PolicyID is the same for two agents that would decide alike about the group.
@@ -58,7 +58,7 @@ type Entry struct {
 
 // An ExpectFinding is about one [[expect]]. Its message has what was observed beside what was expected.
 type ExpectFinding struct {
-	Expect string `json:"expect"` // as in the metric's label
+	Expect string `json:"expect"` // the [[expect]] in short, as the metric's label has it
 	finding.Finding
 }
 

@@ -83,10 +83,11 @@ func (a *Agent) Run(ctx context.Context) {
 }
 
 func (s *supervisor) rescanHost(ctx context.Context) *scan {
-	if last := s.roster.Load().scan; last.inForce != nil && !last.current() {
+	found := s.readHost()
+	if found.inForce != s.roster.Load().scan.inForce {
 		s.history.ForgetAddresses() // a reload says that the addresses are meant to be as they are
 	}
-	found := s.scanHost(&s.history)
+	found.judge(&s.history)
 	r := &roster{scan: found}
 	present := make(map[mcast.PortID]bool, len(found.Ports))
 	for _, id := range found.Ports {
@@ -146,7 +147,8 @@ func (s *supervisor) stopWorker(t *task) {
 	}
 }
 
-// releaseOrphans ends the holds that no worker will ever end.
+// releaseOrphans ends the holds that no worker looks after: those whose port is no longer
+// watched, and those whose interface is gone.
 func (s *supervisor) releaseOrphans(found *scan) error {
 	errs := []error{found.holdsErr}
 	for _, link := range found.held {

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// A signal wakes one goroutine. Raising it never blocks, and repeats merge.
+// A signal wakes one goroutine. Raising it never blocks. If it is raised several times
+// before the goroutine looks, the goroutine wakes once.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }

@@ -21,7 +21,7 @@ func seededRandom(seed uint64, owner string) random {
 	}
 }
 
-// A backoff spaces the tries at something that does not answer.
+// A backoff gives the growing pauses between tries at something that does not answer.
 type backoff struct{ pause time.Duration }
 
 // next returns a pause that doubles from 0.1 s to 4 s, less a random part of up
@@ -34,7 +34,7 @@ func (b *backoff) next(now time.Time, spread time.Duration, r random) time.Durat
 
 func longestBackoff(spread time.Duration) time.Duration { return max(4*time.Second, spread/2) }
 
-// A poll repeats a reading for as long as a trouble lasts.
+// A poll says when to read a port again, for as long as that port has a fault.
 type poll struct{ since, at time.Time }
 
 // plan sets the next reading, after a pause that depends on the trouble's age.

@@ -22,13 +22,13 @@ type view struct {
 	port     mcast.Port
 	detail   Detail
 	fastest  rate.Link // the fastest link that the port has had since the last reload
-	groups   []*group  // the default partition's first, then by P_Key
+	groups   []*group  // sorted by P_Key, but with the default partition first
 	lastPass time.Time
 
 	keyMissingSince map[sa.PKey]time.Time // since when the table has lacked the P_Key of each remembered group
 }
 
-// changes is what an update found.
+// changes says what an update of a view found to be new.
 type changes struct {
 	port, config bool
 	facts        bool      // something else has changed that a Set depends on
@@ -69,7 +69,7 @@ func (v *view) update(s *scan, due work) (c changes) {
 	return c
 }
 
-// regroup finds the port's groups.
+// regroup works out which groups the port needs now, and keeps the state of those that it had.
 func (v *view) regroup(c *changes) {
 	wanted := v.wanted()
 	before := v.groups
@@ -193,7 +193,7 @@ func (v *view) hear(q *question, askedAt, now time.Time) {
 	g.putOff = q.putOff
 	g.overdue = q.Overdue
 	if !answer.Absent {
-		g.createAt = time.Time{} // if the group is found absent again, even after silence, a new head start begins
+		g.createAt = time.Time{} // if the group is later found absent, the wait before a create starts again
 	}
 	seen, past := mcast.Remember(v.facts(g, now), g.policy)
 	if answer.Group != nil {

@@ -20,8 +20,8 @@ type worker struct {
 	mode  mode
 	log   *slog.Logger
 
-	view     view     // what the host says
-	schedule schedule // when to read it again, and when to ask the SA
+	view     view     // what the host shows of the port
+	schedule schedule // when to read the port again, and when to ask the SA
 	session  session  // the way to the SA
 	journal  journal  // what has been logged
 
@@ -48,7 +48,7 @@ func (w *worker) tell(s *scan) {
 	w.wake.raise()
 }
 
-// once is one turn of run, with no waiting before its pass.
+// once reads the port, makes one pass without the usual random delay, and publishes a report.
 func (w *worker) once(ctx context.Context, s *scan) {
 	defer w.session.close()
 	w.observe(s, work{})
@@ -118,7 +118,7 @@ func (w *worker) observe(s *scan, due work) {
 	if changes.port && !first {
 		w.session.portChanged()
 		w.schedule.portChanged()
-		w.agent.rescan.raise() // the interfaces may have followed, without an event
+		w.agent.rescan.raise() // the port's interfaces may have changed too, without a link event
 	}
 	if changes.config {
 		w.schedule.configure(now, s.config.Interval, s.config.Spread)
@@ -145,7 +145,7 @@ func (w *worker) review(g *group, now time.Time, doubted bool) {
 	w.schedule.include(now, g.pkey)
 	_, owed := mcast.NextRequest(facts, g.policy)
 	if owed && g.answer.Rejected == nil && !g.putOff {
-		g.forget() // a Set needs a fresh answer
+		g.forget() // a join or create must not rest on an old answer, so ask the SA again
 		doubted = true
 	}
 	if doubted {
@@ -157,8 +157,9 @@ func (w *worker) review(g *group, now time.Time, doubted bool) {
 func (w *worker) startPass(ctx context.Context, now time.Time) {
 	cfg := w.view.scan.config
 	keys, probe := w.schedule.start(now)
+	to := query.Address(&w.view.port, w.view.detail.PKeys)
 	p := &pass{
-		call:  sa.Call{To: query.Address(&w.view.port, w.view.detail.PKeys), Timeout: cfg.SATimeout, Retries: cfg.SARetries},
+		call:  sa.Call{To: to, Timeout: cfg.SATimeout, Retries: cfg.SARetries},
 		acts:  w.mode != checking,
 		probe: probe,
 	}
@@ -213,7 +214,7 @@ func (w *worker) overdueAt(g *group) time.Time {
 // publish decides about every group. The report goes out before the log, which can block.
 func (w *worker) publish(now time.Time) *portReport {
 	if w.schedule.idle() {
-		w.view.lastPass = now // there is nothing left to ask
+		w.view.lastPass = now // there is nothing left to ask, so the decisions are up to date
 	}
 	report := w.view.report(now, w.mode == asDaemon)
 	if w.mode != asDaemon {

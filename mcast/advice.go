@@ -46,7 +46,8 @@ func (f *Facts) FullMemberHint() string {
 	if f.Port.OmniPath {
 		rules = "opafm.xml"
 	}
-	return fmt.Sprintf("%s. Adding it to %s could let two tenants talk, so ask whoever keeps %s", keptApart, f.PKey, rules)
+	return fmt.Sprintf("%s. Adding it to %s could let two tenants talk, so ask whoever keeps %s",
+		keptApart, f.PKey, rules)
 }
 
 // reachesEveryPort reports whether the port is a full member of the default partition. That

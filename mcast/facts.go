@@ -57,7 +57,7 @@ type Port struct {
 	GID        sa.GID
 	LID, SMLID uint16
 	SMSL       uint8
-	Gbps       float64   // as the port reports it, even if no Rate has that speed
+	Gbps       float64   // the speed that the port reports, even if no Rate has that speed
 	Link       rate.Link // zero if not known
 	Virtual    bool      // an SR-IOV virtual function
 	OmniPath   bool
@@ -106,7 +106,7 @@ type Answer struct {
 	Absent  bool       // the SA said that there is no such group
 	Group   *sa.Member // the group, if the SA returned it
 	Member  bool
-	PortMTU sa.MTU // asked for only to explain a refusal
+	PortMTU sa.MTU // the port's MTU; zero unless it was asked for, to explain a refusal
 
 	// What became of a Set, if one was sent.
 	Joined, Created bool
@@ -122,10 +122,10 @@ type Peers struct {
 // Facts is all that a decision about one group rests on.
 type Facts struct {
 	Port            Port
-	PKey            sa.PKey // with the membership bit; 0 if nothing asks for a group
+	PKey            sa.PKey // the group's P_Key, with the membership bit; 0 if nothing asks for a group
 	MGID            sa.GID
 	Interface       Interface
-	PKeys           []sa.PKey // the port's table
+	PKeys           []sa.PKey // the port's P_Key table
 	PKeysUnreadable string
 	Answer          Answer
 	KernelMayRetry  bool // it is too soon after a join to expect carrier
@@ -158,7 +158,7 @@ func (f *Facts) Membership() string {
 		return ""
 	case f.fullMember():
 		return Full
-	case f.limitedMember() && f.PKeysUnreadable == "": // the rest of a table may have the full key
+	case f.limitedMember() && f.PKeysUnreadable == "": // if a part of the table was not read, the full key may be there
 		return Limited
 	default:
 		return ""

@@ -15,7 +15,7 @@ type Policy struct {
 	JoinSlowGroup bool
 	Enforce       bool
 
-	// These describe a group that we create.
+	// These values are only for a group that the agent creates.
 	MTU  sa.MTU
 	QKey uint32
 	SL   uint8

@@ -76,7 +76,8 @@ func (s *situation) unknownRate() finding.Finding {
 	}
 	rateWasRead := s.Port.State >= Active && s.Port.RateUnreadable == "" && s.Port.Unreadable == ""
 	if rateWasRead && !s.Port.Rate().Known() {
-		return UnknownRate.Warning(fmt.Sprintf("the port runs at %s, for which no rate code is known", s.portRate()), hint)
+		message := fmt.Sprintf("the port runs at %s, for which no rate code is known", s.portRate())
+		return UnknownRate.Warning(message, hint)
 	}
 	return finding.Finding{}
 }

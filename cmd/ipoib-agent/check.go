@@ -80,9 +80,11 @@ With it, --load gives the same verdict on any machine, and needs no root.
 	return cmd
 }
 
+type checkFunc func() (*agent.Snapshot, error)
+
 // checkUntilSettled returns the first result that waiting would not improve, or
 // else the last. A whole cluster may be waiting, so the pauses grow and vary.
-func checkUntilSettled(ctx context.Context, wait time.Duration, check func() (*agent.Snapshot, error)) (*agent.Snapshot, error) {
+func checkUntilSettled(ctx context.Context, wait time.Duration, check checkFunc) (*agent.Snapshot, error) {
 	deadline := time.Now().Add(wait)
 	for pause := time.Second; ; pause = min(2*pause, 4*time.Second) {
 		snapshot, err := check()

@@ -35,6 +35,32 @@ func TestCheckOfNamedInterfaces(t *testing.T) {
 	}
 }
 
+func TestVerdictIsOneLineWhateverElseIsAskedFor(t *testing.T) {
+	t.Parallel()
+	fabric := lab.Start(t, lab.Spec{
+		Hosts:      []lab.Host{{Name: "full", Link: "4xEDR"}, {Name: "narrow", Link: "1xEDR"}, {Name: "out", Link: "4xEDR"}},
+		Partitions: "Default=0x7fff,ipoib : ALL=full;\nclients=1,ipoib : ALL=limited;",
+	})
+	for _, c := range []struct {
+		node, config string
+		code         int
+		want         string
+	}{
+		{"full", "", 0, "works in 1 of 1 groups"},
+		{"narrow", "", 1, "works ib0: link_degraded"},
+		{"full", "[[group]]\npkey = 1", 1, "doubtful ibsim0/1: pkey_limited; in 2 of 2 groups"},
+		{"full", "[[expect]]\naddress = '192.0.2.0/24'", 3, "unknown cannot tell whether the host has"},
+		{"out", "min_group_rate = 40", 2, "broken ib0: group_below_minimum (10 vs 40 Gb/s), P_Key 0xffff"},
+	} {
+		config := writeConfig(t, c.config)
+		finish(t, fabric.Agent(c.node, "run", "--once", "--config", config))
+		got := finish(t, fabric.Agent(c.node, "check", "--verdict", "--json", "--quiet", "--config", config)).want(c.code).stdout
+		if !strings.HasPrefix(got, c.want) || strings.Count(got, "\n") != 1 {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
 func TestWaitEndsWhenNothingWouldImprove(t *testing.T) {
 	entry := func(member bool, warnings ...finding.Finding) *agent.Snapshot {
 		return &agent.Snapshot{Groups: []agent.Entry{{Decision: mcast.Decision{Action: mcast.Join, Member: &member, Warnings: warnings}}}}

@@ -35,7 +35,7 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot
 		theirs := entries.counterpart(e)
 		if theirs != nil {
 			sameHost = true
-			pkey, _ := parsePKey(e.PKey) // a port without a group has none
+			pkey, _ := parsePKey(e.PKey) // a port without a group has no P_Key, and then gets the general policy
 			addPast(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
 		}
 		if couldJoin(e) {
@@ -128,7 +128,7 @@ func whoWillJoin(e, daemon *agent.Entry, err error, cfg *config.Config) string {
 	case daemon.Reason.Traits().Stuck:
 		return "the running agent has not been able to mend this: " + daemon.Message + " (see `ipoib-agent status`)"
 	default:
-		// This allows for one interval, for the head start before a new group, and for jitter.
+		// This allows for one interval, for the wait before a new group is created, and for jitter.
 		wait := max(time.Minute, cfg.Interval+3*cfg.Spread+5*time.Second)
 		return fmt.Sprintf("the running agent will mend this at its next pass, "+
 			"and `ipoib-agent check --wait %.0fs` waits for that", wait.Seconds())

@@ -10,7 +10,7 @@ import (
 
 // An Inventory is what a host has at one moment.
 type Inventory struct {
-	Ports      []mcast.PortID // of the watched devices
+	Ports      []mcast.PortID // the ports of the watched devices
 	Unwatched  []mcast.PortID // the ports of the other devices, of any link layer
 	Problem    *mcast.Problem // why there are no ports
 	Interfaces []Interface

@@ -8,7 +8,7 @@ import (
 // A Network is what lies between a host's IPoIB interfaces and IP. Of the zero
 // Network nothing is known, and so nothing is found wrong with it.
 type Network struct {
-	Links map[string]Link // of each IPoIB interface that could be read, by its name
+	Links map[string]Link // one for each IPoIB interface that could be read, by its name
 	Bonds []Bond          // the bonds over IPoIB, and the bonds that have no member
 
 	AddressesKnown bool             // false for a copy of sysfs
@@ -17,9 +17,9 @@ type Network struct {
 	Setup Setup // read only while IPoIB has no address
 }
 
-// A Link is the upper side of an IPoIB interface.
+// A Link has what IP needs of one IPoIB interface: its addresses, carrier and send queues.
 type Link struct {
-	Addresses []netip.Prefix // without the link-local ones
+	Addresses []netip.Prefix // the IP addresses, without the link-local ones
 	Parent    string         // the interface that a child was made on
 	Carrier   Carrier
 	Sending   Sending
@@ -78,8 +78,8 @@ type Bond struct {
 type NeighbourTable struct {
 	IPv6       bool   `json:"ipv6"`
 	Entries    int    `json:"entries"`
-	Thresholds [3]int `json:"gc_thresh"`   // the last is the most entries that the table takes
-	Overflows  uint64 `json:"table_fulls"` // since boot
+	Thresholds [3]int `json:"gc_thresh"`   // gc_thresh1 to gc_thresh3; the last is the most entries that the table takes
+	Overflows  uint64 `json:"table_fulls"` // how often the table was full since boot
 }
 
 // NearlyFull reports whether nine tenths of the table are in use.

@@ -10,7 +10,7 @@ type PCIeLink struct {
 
 // Gbps returns what the link carries once line coding is paid for.
 func (l PCIeLink) Gbps() float64 {
-	coding := 242.0 / 256 // from generation 6 on, data travels in flits of 256 bytes
+	coding := 242.0 / 256 // from generation 6 on, 242 of every 256 bytes are data
 	switch {
 	case l.GTs <= 5:
 		coding = 8.0 / 10

@@ -14,7 +14,7 @@ type answers[T any] map[string]answer[T]
 type answer[T any] struct {
 	Value T             `json:"value,omitzero"`
 	Error string        `json:"error,omitempty"`
-	Errno syscall.Errno `json:"errno,omitempty"` // Linux's number, by which the code tells errors apart
+	Errno syscall.Errno `json:"errno,omitempty"` // Linux's error number, so that errors.Is works on a replayed error
 }
 
 // to returns the answer to a question. A recording calls ask the first time. It

@@ -17,11 +17,11 @@ import (
 	"ipoib-agent/internal/host/linux"
 )
 
-// Format is that of a saved Capture.
+// Format describes the file in which a Capture is saved.
 var Format = stored.Format{
 	Header:   stored.Header{Format: "ipoib-agent check", Version: 1},
 	What:     "a file from `ipoib-agent check --save`",
-	LimitMiB: 32, // a host with 1,000 virtual functions takes about 10
+	LimitMiB: 32, // several times what a host with 1,000 virtual functions needs
 	Lists:    map[string]int{"groups": 1 << 16, "exchanges": 1 << 17, "Interfaces": 2 * maxInterfaces, "Bonds": 1024},
 	MaxItems: 1_000_000,
 }
@@ -32,7 +32,7 @@ type Capture struct {
 	stored.Header
 	Saved      time.Time         `json:"saved"`
 	Release    string            `json:"release"`
-	Versions   map[string]string `json:"versions,omitempty"`   // of the kernel and the adapters
+	Versions   map[string]string `json:"versions,omitempty"`   // the versions of the kernel and the adapters
 	Verdict    string            `json:"verdict"`              // the first line that the check printed
 	Interfaces []string          `json:"interfaces,omitempty"` // the interfaces that the check was asked about
 	Settings   Settings          `json:"settings"`
@@ -41,7 +41,7 @@ type Capture struct {
 	Root      string                   `json:"root,omitempty"`
 	Kernel    kernelAnswers            `json:"kernel,omitzero"`
 	Simulator simulatorAnswers         `json:"simulator,omitzero"` // a simulated host has this, and no Root or Kernel
-	SA        map[string]*conversation `json:"sa,omitempty"`       // by port
+	SA        map[string]*conversation `json:"sa,omitempty"`       // the conversation of each port
 	Daemon    answers[*agent.Snapshot] `json:"daemon,omitempty"`
 
 	recording bool

@@ -28,7 +28,7 @@ func format1(tb testing.TB) string {
 	return string(content)
 }
 
-func replay(t *testing.T, c *Capture) *agent.Snapshot {
+func replay(t testing.TB, c *Capture) *agent.Snapshot {
 	cfg, err := c.Settings.Parse()
 	if err != nil {
 		return nil

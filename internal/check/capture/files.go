@@ -28,7 +28,7 @@ type Settings struct {
 
 var stringOrComment = regexp.MustCompile(`(?s)""".*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\r\n]*`)
 
-// NewSettings takes a file that config.Parse accepts.
+// NewSettings strips the comments from a file, which must be one that config.Parse accepts.
 func NewSettings(name, content string) Settings {
 	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), content)
 	return Settings{name, stringOrComment.ReplaceAllStringFunc(text, func(match string) string {

@@ -16,8 +16,8 @@ const (
 	maxPorts      = 4096
 	maxInterfaces = 8192
 	maxAddresses  = 16384
-	maxPairs      = 1 << 23 // of a port and an interface
-	maxEntries    = 1 << 16 // in all folders together
+	maxPairs      = 1 << 23 // the number of ports times the number of interfaces
+	maxEntries    = 1 << 16 // the entries of all folders together
 	maxSiblings   = 32      // the ports of one device, and the devices of one PCI function
 )
 

@@ -16,8 +16,8 @@ import (
 
 // A conversation is all that went between one port and the SA.
 type conversation struct {
-	Problem   *mcast.Problem `json:"problem,omitempty"` // why it could not begin
-	Failure   string         `json:"failure,omitempty"` // why it broke off
+	Problem   *mcast.Problem `json:"problem,omitempty"` // why the umad device could not be opened
+	Failure   string         `json:"failure,omitempty"` // why the conversation broke off
 	Exchanges []exchange     `json:"exchanges,omitempty"`
 }
 
@@ -36,7 +36,7 @@ const (
 	tidAt       = 8
 	attributeAt = 16
 	smKeyAt     = 36
-	mKeyAt      = 60 // in a PortInfoRecord
+	mKeyAt      = 60 // only a PortInfoRecord has this field
 )
 
 func newDatagram(b []byte) datagram {
@@ -95,7 +95,7 @@ type recorder struct {
 
 type request struct {
 	exchange int
-	deadline time.Time // the check takes a later answer for silence
+	deadline time.Time // an answer after this time is not saved, since the check has ignored it
 }
 
 func (r *recorder) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) error {

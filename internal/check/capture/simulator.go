@@ -10,7 +10,7 @@ import (
 
 // simulatorAnswers has what a simulated host says of itself. It has no kernel whose answers could be kept.
 type simulatorAnswers struct {
-	Scans   answers[agent.Inventory] `json:"scans,omitempty"` // by their number, from 1
+	Scans   answers[agent.Inventory] `json:"scans,omitempty"` // the key is the number of the scan, from "1"
 	Ports   answers[mcast.Port]      `json:"ports,omitempty"`
 	Details answers[agent.Detail]    `json:"details,omitempty"`
 }
@@ -29,7 +29,7 @@ func (s *simulator) Scan(watches func(string) bool) agent.Inventory {
 	}
 	ask := func() (agent.Inventory, error) { return s.Host.Scan(watches), nil }
 	inv, _ := s.capture.Simulator.Scans.to(s.capture, number, ask)
-	// The agent edits these two lists.
+	// The agent edits these two lists, so it gets copies.
 	inv.Ports = slices.Clone(inv.Ports)
 	inv.Interfaces = slices.Clone(inv.Interfaces)
 	return inv

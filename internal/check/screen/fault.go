@@ -79,7 +79,7 @@ func (all *faults) addWarnings(entries []agent.Entry, severity finding.Severity)
 	}
 }
 
-// titleOf calls a warning a warning only if check exits 1 for it.
+// titleOf puts the word "warning" before a code, unless check exits 2 for that finding.
 func titleOf(w finding.Finding) string {
 	if w.Severity == finding.Critical {
 		return w.Code

@@ -37,8 +37,11 @@ func Render(s *agent.Snapshot, now time.Time, colour bool) string {
 		p.paragraph(string(s.Problem.Reason), problem)
 	}
 	if s.ReloadError != "" {
-		const hint = "correct the file and reload; until then the old configuration is in force"
-		p.paragraph("the last reload failed", finding.Finding{Severity: finding.Warning, Message: s.ReloadError, Hint: hint})
+		p.paragraph("the last reload failed", finding.Finding{
+			Severity: finding.Warning,
+			Message:  s.ReloadError,
+			Hint:     "correct the file and reload; until then the old configuration is in force",
+		})
 	}
 	for _, f := range s.Unmet {
 		p.paragraph("an [[expect]] is not met: "+f.Expect, f.Finding)

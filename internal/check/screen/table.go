@@ -124,7 +124,7 @@ func membership(e *agent.Entry) string {
 	}
 }
 
-// figure leaves out a zero, which stands for "not known".
+// figure formats a number with its unit. A zero stands for "not known", and gives no text.
 func figure[T int | float64](n T, unit string) string {
 	if n == 0 {
 		return ""

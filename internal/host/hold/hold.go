@@ -45,7 +45,7 @@ func New(root string, links Links) *Keeper {
 // During calls observe while no hold can begin or end, and returns the holds
 // that match what it saw.
 func (k *Keeper) During(observe func()) ([]Link, error) {
-	// There is no lock before the first hold, nor for a user without privileges.
+	// The lock file does not exist before the first hold, and only root may open it. Then go on without it.
 	if unlock, err := k.lock(0, unix.LOCK_SH); err == nil {
 		defer unlock()
 	}
@@ -69,7 +69,7 @@ func (k *Keeper) Hold(l Link) (done bool, err error) {
 		return false, err
 	}
 	held = slices.DeleteFunc(held, func(old Link) bool { return old.Is(l.Index, l.GUID) })
-	// Record first: a crash in between must not leave it down and forgotten.
+	// Write the record first, so that a crash cannot leave the interface down with no record of it.
 	if err := k.save(append(held, l)); err != nil {
 		return false, err
 	}

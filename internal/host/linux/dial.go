@@ -53,7 +53,7 @@ type umadIndex struct {
 
 	mu       sync.Mutex
 	progress *sync.Cond              // signals that a read has ended
-	names    map[mcast.PortID]string // checked at each use, since a driver's reload changes them
+	names    map[mcast.PortID]string // each port's umad device; checked at each use, since a driver's reload renames them
 	visited  map[string]bool         // the devices that were read since the last scan, or are being read
 	failures map[string]error        // the error of each device's last read
 	reading  int                     // how many reads are under way
@@ -88,7 +88,7 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if name != "" && x.names[id] == name { // one name is out of date, so all may be
+	if name != "" && x.names[id] == name { // this port's device has been renamed, so the others may have been too
 		clear(x.names)
 		clear(x.visited)
 	}
@@ -106,7 +106,7 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 	if name := x.names[id]; name != "" {
 		return name, nil
 	}
-	for _, name := range entries { // a device that has gone is not to blame
+	for _, name := range entries { // report the error only of a device that is still there
 		if err := x.failures[name]; err != nil {
 			return "", err
 		}

@@ -60,6 +60,9 @@ func (h *Host) isPlane(id mcast.PortID) bool {
 // isNVSwitchBridge reports whether a device leads to the NVSwitches of an HGX B200 or B300.
 // Its ports are Active InfiniBand ports, but on a subnet that ends inside the host.
 func (h *Host) isNVSwitchBridge(device string) bool {
+	if driver := h.driverOf(device); driver != host.MLX5 && driver != "" {
+		return false
+	}
 	dir := h.class("infiniband", device)
 	// The firmware is slow to give its product data, which never changes. So it is read once.
 	function := h.parentOf(dir)
@@ -128,7 +131,7 @@ const connectX8 = 0x1023
 // know that speed are still in use.
 var recentSpeeds = map[uint16]rate.Speed{
 	0x101b:    rate.HDR, // ConnectX-6
-	0x101c:    rate.HDR, // its virtual function
+	0x101c:    rate.HDR, // the virtual function of a ConnectX-6
 	0xa2d6:    rate.HDR, // BlueField-2
 	0x1021:    rate.NDR, // ConnectX-7
 	0xa2dc:    rate.NDR, // BlueField-3

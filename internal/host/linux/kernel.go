@@ -53,7 +53,7 @@ type Kernel interface {
 type Address struct {
 	Index  int          `json:"ifindex"`
 	Prefix netip.Prefix `json:"address"`
-	Flags  int          `json:"flags"` // IFA_F_*
+	Flags  int          `json:"flags"` // the kernel's IFA_F_* flags
 }
 
 // LinkInfo is what only netlink tells of an interface.

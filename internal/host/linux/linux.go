@@ -19,15 +19,15 @@ import (
 // A Host is a machine as its sysfs shows it.
 type Host struct {
 	root   string
-	live   bool // root is no copy, so netlink describes the same host
+	live   bool // root is this machine and not a copy of sysfs, so netlink describes the same host
 	kernel Kernel
 	umads  *umadIndex
 
 	mu             sync.Mutex
-	lastInterfaces []host.Interface       // as the last scan found them
+	lastInterfaces []host.Interface       // the interfaces as the last scan found them
 	lastAddresses  map[int][]netip.Prefix // of each IPoIB interface and bond, as the last scan found them
 	takenDown      map[int]uint32         // how often Watch saw each interface taken down
-	subModels      map[string]string      // of each PCI function whose product data has been read
+	subModels      map[string]string      // the SMDL entry of each PCI function whose product data has been read
 }
 
 // New returns the host whose sys and dev folders are in root.
@@ -66,7 +66,6 @@ func (h *Host) Scan(watches func(device string) bool) host.Inventory {
 	inv := host.Inventory{
 		Kernel:   h.kernelRelease(),
 		Virtual:  make(map[string]bool),
-		Bridges:  make(map[string]bool),
 		Drivers:  make(map[string]string),
 		Firmware: make(map[string]string),
 	}
@@ -81,6 +80,7 @@ func (h *Host) Scan(watches func(device string) bool) host.Inventory {
 		}
 		h.addDevice(&inv, devices[n])
 	}
+	inv.Bridges = h.findBridges(devices, inv.Virtual)
 	slices.SortFunc(inv.Ports, mcast.PortID.Compare)
 	if len(inv.Ports) == 0 {
 		inv.Problem = h.whyNoPorts(names, err)
@@ -107,12 +107,28 @@ func (h *Host) addDevice(inv *host.Inventory, d device) {
 	if virtual {
 		return
 	}
-	if h.isNVSwitchBridge(d.name) {
-		inv.Bridges[d.name] = true
-	}
 	if version, err := read(h, h.class("infiniband", d.name, "fw_ver"), parseText); err == nil {
 		inv.Firmware[d.name] = version
 	}
+}
+
+// findBridges asks all adapters at once, since each may take a good part of a second to answer.
+func (h *Host) findBridges(devices []device, virtual map[string]bool) map[string]bool {
+	isBridge := make([]bool, len(devices))
+	var wg sync.WaitGroup
+	for n, d := range devices {
+		if d.watched && !virtual[d.name] {
+			wg.Go(func() { isBridge[n] = h.isNVSwitchBridge(d.name) })
+		}
+	}
+	wg.Wait()
+	bridges := make(map[string]bool)
+	for n, d := range devices {
+		if isBridge[n] {
+			bridges[d.name] = true
+		}
+	}
+	return bridges
 }
 
 func (h *Host) portsOf(device string) []mcast.PortID {

@@ -34,7 +34,7 @@ func (h *Host) pcie(device string) []host.Hop {
 		feedsGPU = feedsGPU || insideCard && h.hasGPU(filepath.Dir(upper))
 
 		hop, known := h.readHop(lower, upper)
-		// What a hypervisor's bridges claim is made up, and so is all above them.
+		// A hypervisor makes up the speeds of its bridges, and of everything above them. So stop here.
 		if h.isEmulated(upper, vendor) || known && exceedsItsEnds(hop) {
 			return hops
 		}

@@ -18,7 +18,7 @@ func (h *Host) Versions(watches func(device string) bool) map[string]string {
 			versions[device+"/"+file], _ = read(h, h.class("infiniband", device, file), parseText)
 		}
 	}
-	// Only a vendor's own drivers have a version.
+	// This file exists only with a vendor's driver, not with the kernel's own.
 	versions["ib_ipoib"], _ = read(h, filepath.Join(h.root, "sys/module/ib_ipoib/version"), parseText)
 	maps.DeleteFunc(versions, func(_, version string) bool { return version == "" })
 	return versions

@@ -58,7 +58,7 @@ func (h *Host) noteLink(event netlink.LinkUpdate) bool {
 	case isIPoIB && event.Change&unix.IFF_UP != 0 && event.Flags&unix.IFF_UP == 0:
 		h.takenDown[index]++
 	}
-	_, known := h.lastAddresses[index] // a bond without members has Ethernet's type
+	_, known := h.lastAddresses[index] // this also finds a bond without members, which has Ethernet's type
 	return isIPoIB || known
 }
 

@@ -56,14 +56,33 @@ type record struct {
 func newRecord(key Key, e entry) record {
 	g := &e.Group
 	return record{
-		GUID: key.GUID, PKey: key.PKey, Seen: e.seen.UTC().Truncate(time.Second),
-		Rate: g.Rate, MTU: g.MTU, QKey: g.QKey, SL: g.SL, TClass: g.TClass, Life: g.Life, FlowLabel: g.FlowLabel, HopLimit: g.HopLimit,
-		SMLID: e.SMLID, UsableRate: e.UsableRate,
+		GUID:       key.GUID,
+		PKey:       key.PKey,
+		Seen:       e.seen.UTC().Truncate(time.Second),
+		Rate:       g.Rate,
+		MTU:        g.MTU,
+		QKey:       g.QKey,
+		SL:         g.SL,
+		TClass:     g.TClass,
+		Life:       g.Life,
+		FlowLabel:  g.FlowLabel,
+		HopLimit:   g.HopLimit,
+		SMLID:      e.SMLID,
+		UsableRate: e.UsableRate,
 	}
 }
 
 func (r *record) entry() entry {
-	group := sa.Member{Rate: r.Rate, MTU: r.MTU, QKey: r.QKey, SL: r.SL, TClass: r.TClass, Life: r.Life, FlowLabel: r.FlowLabel, HopLimit: r.HopLimit}
+	group := sa.Member{
+		Rate:      r.Rate,
+		MTU:       r.MTU,
+		QKey:      r.QKey,
+		SL:        r.SL,
+		TClass:    r.TClass,
+		Life:      r.Life,
+		FlowLabel: r.FlowLabel,
+		HopLimit:  r.HopLimit,
+	}
 	return entry{mcast.Memory{Group: group, SMLID: r.SMLID, UsableRate: r.UsableRate}, r.Seen}
 }
 
@@ -86,7 +105,8 @@ func readFile(dir string) (map[Key]entry, error) {
 	entries := make(map[Key]entry, len(content.Groups))
 	for _, r := range content.Groups {
 		if !r.fitsOnTheWire() {
-			return nil, stored.Damaged(path, fmt.Errorf("the group of P_Key %s has values that no group can have", r.PKey))
+			cause := fmt.Errorf("the group of P_Key %s has values that no group can have", r.PKey)
+			return nil, stored.Damaged(path, cause)
 		}
 		entries[Key{r.GUID, r.PKey}] = r.entry()
 	}
@@ -101,7 +121,9 @@ func writeFile(dir string, entries map[Key]entry) error {
 			content.Groups = append(content.Groups, r)
 		}
 	}
-	slices.SortFunc(content.Groups, func(a, b record) int { return cmp.Or(cmp.Compare(a.GUID, b.GUID), cmp.Compare(a.PKey, b.PKey)) })
+	slices.SortFunc(content.Groups, func(a, b record) int {
+		return cmp.Or(cmp.Compare(a.GUID, b.GUID), cmp.Compare(a.PKey, b.PKey))
+	})
 	b, err := json.MarshalIndent(content, "", "  ")
 	if err != nil {
 		return err

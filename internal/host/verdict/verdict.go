@@ -134,7 +134,8 @@ func (j *judge) bondWithoutCarrier(i *host.Interface) finding.Finding {
 	}
 	return mcast.NoCarrier.Critical(
 		fmt.Sprintf("%s has no carrier, although its member %s has", bond.Name, i.Name),
-		fmt.Sprintf("/proc/net/bonding/%s shows why. If the bond watches an arp_ip_target, see that one answers", bond.Name))
+		fmt.Sprintf("/proc/net/bonding/%s shows why. "+
+			"If the bond watches an arp_ip_target, see that one answers", bond.Name))
 }
 
 func isStuck(s host.Sending) bool { return s.Timeouts > 0 && s.Stalled > 0 }

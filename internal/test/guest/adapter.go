@@ -42,7 +42,7 @@ type Adapter struct {
 	ending     atomic.Bool // the test is over
 
 	mu              sync.Mutex
-	port            Port // as last sent to the guest
+	port            Port // the port's state as it was last sent to the guest
 	plugged         bool
 	reregistrations uint8
 	stalls          uint8

@@ -59,7 +59,7 @@ func (k kernel) image(tb testing.TB, tools debian.Root) string {
 		if err != nil {
 			return err
 		}
-		zstd := tools.Command("zstd", "--decompress") // it reads xz too
+		zstd := tools.Command("zstd", "--decompress") // zstd also reads xz, which older kernels use
 		zstd.Stdin = bytes.NewReader(compressedPart(packed))
 		image, err := zstd.Output()
 		if err != nil {
@@ -72,7 +72,11 @@ func (k kernel) image(tb testing.TB, tools debian.Root) string {
 
 // compressedPart finds the kernel in a bzImage, by the header of Linux's x86 boot protocol.
 func compressedPart(bzImage []byte) []byte {
-	const setupSectors, payloadOffset, payloadLength = 0x1f1, 0x248, 0x24c
+	const (
+		setupSectors  = 0x1f1
+		payloadOffset = 0x248
+		payloadLength = 0x24c
+	)
 	start := 512*(1+uint32(bzImage[setupSectors])) + binary.LittleEndian.Uint32(bzImage[payloadOffset:])
 	length := binary.LittleEndian.Uint32(bzImage[payloadLength:])
 	return bzImage[start : start+length-4] // the last four bytes are the kernel's size
@@ -95,7 +99,7 @@ func (k kernel) simhca(tb testing.TB, tools debian.Root) string {
 		headers := k.root.Path("usr/src/linux-headers-" + k.release)
 		common := strings.TrimSuffix(headers, "amd64") + "common"
 		build := tools.Command("make", "-j2", "-f", common+"/Makefile", "-C", headers,
-			"CC=gcc", "CONFIG_DEBUG_INFO_BTF_MODULES=", "M="+dir+"/module", "modules") // BTF would need pahole
+			"CC=gcc", "CONFIG_DEBUG_INFO_BTF_MODULES=", "M="+dir+"/module", "modules") // leave out the BTF debug data, which would need the tool pahole
 		if out, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
 		}

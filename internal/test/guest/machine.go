@@ -43,7 +43,7 @@ type Machine struct {
 	uploads net.Conn
 	has     map[string]bool // the files that archives have brought
 
-	mu      sync.Mutex // one command at a time
+	mu      sync.Mutex // the guest runs one command at a time
 	shell   net.Conn
 	answers *bufio.Reader
 }
@@ -119,9 +119,9 @@ func qemu(tb testing.TB, tools debian.Root, image, initrd string) *exec.Cmd {
 	return cmd
 }
 
-// Close pulls the plug.
+// Close kills the guest.
 func (m *Machine) Close() {
-	_ = m.qemu.Process.Kill() // it may have died already
+	_ = m.qemu.Process.Kill() // QEMU may have died already
 	_ = m.qemu.Wait()         // a killed process never exits cleanly
 	m.shell.Close()
 	m.uploads.Close()

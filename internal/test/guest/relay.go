@@ -28,13 +28,15 @@ func (a *Adapter) transmit(p packet) {
 		return
 	}
 	a.mu.Lock()
-	port, lost := a.port, a.lost
+	port := a.port
+	lost := a.lost
 	a.sent = append(a.sent, mad)
 	a.mu.Unlock()
 
 	// The simulator checks nothing but the LID, so what a real SA's port would
 	// drop is dropped here.
-	switch m, err := sa.Decode(mad[:]); {
+	m, err := sa.Decode(mad[:])
+	switch {
 	case err == nil && lost != nil && lost(m):
 	case p.PKey.Full() != sa.DefaultPKey || p.QKey != sa.DefaultQKey:
 	case port.NeedsGRH && p.DGID != sa.NewGID(port.GID.Prefix(), saGUID):
@@ -46,7 +48,11 @@ func (a *Adapter) transmit(p packet) {
 // refusal answers a request in place of the SA. At the end of a test the SM may
 // be gone before the adapter, and the kernel would try for 16 s to leave its groups.
 func refusal(request sa.MAD) sa.MAD {
-	const methodOffset, statusOffset, isResponse = 3, 4, 0x80
+	const (
+		methodOffset = 3
+		statusOffset = 4
+		isResponse   = 0x80
+	)
 	answer := request
 	if answer[methodOffset] == byte(sa.MethodSet) {
 		answer[methodOffset] = byte(sa.MethodGet)
@@ -65,7 +71,7 @@ func (a *Adapter) receive() {
 		}
 		// The simulator marks the top of the transaction ID, where the kernel
 		// looks for the number of the agent that asked.
-		in.MAD[8], in.MAD[9] = 0, 0
+		clear(in.MAD[8:10])
 
 		switch {
 		case in.MAD[1] == classDirectedRoute:
@@ -86,6 +92,6 @@ func (a *Adapter) receive() {
 func (a *Adapter) deliver(packets ...ibsim.Packet) {
 	for _, in := range packets {
 		header := Header{SrcQP: in.SrcQP, DestQP: sa.DefaultQP, QKey: sa.DefaultQKey, SLID: in.SLID, PKey: sa.DefaultPKey}
-		_ = a.machine.wire.sendPacket(a.slot, packet{header, in.MAD[:]}) // a test notices a guest that is gone
+		_ = a.machine.wire.sendPacket(a.slot, packet{header, in.MAD[:]}) // if the guest is gone, the test's next command fails
 	}
 }

@@ -14,7 +14,7 @@ const (
 	rmppType      = 25
 	rmppFlags     = 26
 	rmppSegment   = 28
-	rmppNewWindow = 32 // in an ACK
+	rmppNewWindow = 32 // only an ACK has this field
 
 	rmppTypeData   = 1
 	rmppTypeACK    = 2
@@ -30,7 +30,7 @@ func isRMPPControl(mad *sa.MAD) bool { return isRMPP(mad) && mad[rmppType] != rm
 // sends all segments of a table at once, but the guest's kernel drops those
 // beyond the window that it has granted.
 type tableSender struct {
-	limit atomic.Uint32 // the last segment that is not lost, or 0
+	limit atomic.Uint32 // the segments after this number are dropped; 0 drops none
 
 	mu        sync.Mutex
 	transfers map[uint64]*transfer // by transaction ID
@@ -76,7 +76,8 @@ func (t *transfer) release() (ready []ibsim.Packet) {
 	for n < len(t.waiting) && segmentNumber(&t.waiting[n].MAD) <= t.window {
 		n++
 	}
-	ready, t.waiting = t.waiting[:n], t.waiting[n:]
+	ready = t.waiting[:n]
+	t.waiting = t.waiting[n:]
 	return ready
 }
 

@@ -33,7 +33,7 @@ func (m *Machine) Try(tb testing.TB, script string) (out string, status int) {
 	return out, status
 }
 
-// run speaks to rootfs/serve.
+// run sends a script to the guest's shell, which is the script rootfs/serve, and reads its answer.
 func (m *Machine) run(script string) (out string, status int, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

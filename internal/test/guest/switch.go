@@ -27,7 +27,7 @@ func (a *Adapter) forward(p packet) {
 			continue
 		}
 		if port := to.currentPort(); port.carries(p) && (p.DLID == port.LID || to.getsMulticast(p.DLID)) {
-			_ = a.machine.wire.sendPacket(to.slot, p) // a test notices a guest that is gone
+			_ = a.machine.wire.sendPacket(to.slot, p) // if the guest is gone, the test's next command fails
 		}
 	}
 }
@@ -58,7 +58,8 @@ func (a *Adapter) getsMulticast(lid uint16) bool {
 		return false
 	}
 	// A block of the table has 32 LIDs, each with a bit for each of 16 ports.
-	port, entry := uint32(info[nodeInfoLocalPort]), uint32(lid-firstMulticastLID)
+	port := uint32(info[nodeInfoLocalPort])
+	entry := uint32(lid - firstMulticastLID)
 	block, ok := a.askSwitch(attrMulticastTable, port/16<<28|entry/32)
 	return ok && binary.BigEndian.Uint16(block[entry%32*2:])>>(port%16)&1 != 0
 }
@@ -80,7 +81,7 @@ func (a *Adapter) askSwitch(attribute uint16, modifier uint32) (data []byte, ok 
 		case <-timeout:
 			return nil, false
 		case reply := <-a.smpReplies:
-			if [8]byte(reply.MAD[16:]) == [8]byte(smp[16:]) { // else it is a late reply to another question
+			if [8]byte(reply.MAD[16:]) == [8]byte(smp[16:]) { // any other reply is a late one to an earlier question
 				return reply.MAD[64:128], !reply.Undelivered
 			}
 		}

@@ -29,7 +29,7 @@ func (m *Machine) upload(tb testing.TB, a *archive) {
 	tb.Helper()
 	data, err := a.close()
 	must(tb, err)
-	go m.uploads.Write(data) //nolint:errcheck // the guest would wait in vain, which fails the test
+	go m.uploads.Write(data) //nolint:errcheck // if this write fails, the guest waits in vain, and that fails the test
 	m.Run(tb, fmt.Sprintf(`dd bs=%d count=%d iflag=fullblock of=/tmp/upload <&5
 		cd /; busybox cpio -idu </tmp/upload; rm /tmp/upload`, blockSize, len(data)/blockSize))
 }

@@ -108,7 +108,7 @@ func (w *wire) receive() {
 func readPacket(in io.Reader) (slot uint8, p packet, err error) {
 	var head struct {
 		Kind, Slot uint8
-		Length     uint16 // of the packet, with its header
+		Length     uint16 // the length of the packet, with its header
 		Header
 	}
 	if err := binary.Read(in, binary.LittleEndian, &head); err != nil {

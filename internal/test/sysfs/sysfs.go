@@ -63,7 +63,7 @@ func (t *Tree) Hang(name string) {
 	writer, err := os.OpenFile(path, os.O_RDWR, 0)
 	t.must(err)
 	t.tb.Cleanup(func() {
-		os.Remove(path) // first, or a late reader would wait for a writer for ever
+		os.Remove(path) // remove the pipe first, or a late reader would wait for a writer for ever
 		writer.Close()
 	})
 }
@@ -170,7 +170,7 @@ type Port struct {
 	Dir    string
 	number int
 	GID    sa.GID
-	index  int // of its first interface, on which children are made
+	index  int // the index of the port's first interface, on which children are made
 }
 
 // Port adds an Active InfiniBand port of a rate such as "40 Gb/sec (4X QDR)".
@@ -237,8 +237,9 @@ func (p *Port) Interface(name string, pkey sa.PKey) string {
 		"type": "32", "pkey": pkey.String(), "flags": "0x1003", "carrier": "1", "mtu": "2044", "mode": "datagram",
 		"carrier_up_count": "1", "carrier_down_count": "0",
 		"dev_port": strconv.Itoa(p.number - 1), "ifindex": strconv.Itoa(10 + t.interfaces),
-		"address":   "00:00:10:87:" + colons(p.GID[:], 1),
-		"broadcast": fmt.Sprintf("00:ff:ff:ff:ff:12:40:1b:%02x:%02x:00:00:00:00:00:00:ff:ff:ff:ff", byte(pkey>>8), byte(pkey)),
+		"address": "00:00:10:87:" + colons(p.GID[:], 1),
+		"broadcast": fmt.Sprintf("00:ff:ff:ff:ff:12:40:1b:%02x:%02x:00:00:00:00:00:00:ff:ff:ff:ff",
+			byte(pkey>>8), byte(pkey)),
 	} {
 		t.Write(dir+"/"+file, content)
 	}
@@ -249,7 +250,8 @@ func (p *Port) Interface(name string, pkey sa.PKey) string {
 // device. If the port has no interface yet, the parent is in another namespace.
 func (p *Port) NetlinkChild(name string, pkey sa.PKey) string {
 	parent := p.index
-	t, dir := p.device.tree, p.Interface(name, pkey)
+	t := p.device.tree
+	dir := p.Interface(name, pkey)
 	p.index = parent
 	for _, file := range []string{"pkey", "mode", "device"} {
 		t.Remove(dir + "/" + file)
@@ -271,14 +273,17 @@ func (p *Port) Bond(name string) {
 // borrows its type and address.
 func (t *Tree) Bond(name, mode string, members ...string) {
 	t.interfaces++
-	dir, index := "sys/devices/virtual/net/"+name, strconv.Itoa(10+t.interfaces)
+	dir := "sys/devices/virtual/net/" + name
+	index := strconv.Itoa(10 + t.interfaces)
 	t.link("sys/class/net/"+name, dir)
 	files := map[string]string{
 		"type": "1", "flags": "0x1403", "carrier": "0", "mtu": "2044", "ifindex": index, "iflink": index,
 		"bonding/mode": mode + " 1", "bonding/slaves": strings.Join(members, " "), "bonding/active_slave": "",
 	}
 	if len(members) > 0 {
-		files["type"], files["carrier"], files["bonding/active_slave"] = "32", "1", members[0]
+		files["type"] = "32"
+		files["carrier"] = "1"
+		files["bonding/active_slave"] = members[0]
 		files["address"] = t.read("sys/class/net/" + members[0] + "/address")
 	}
 	for file, content := range files {
