@@ -14,7 +14,11 @@ import (
 // checkFlags refuses two flags that exclude each other, and an empty value. That
 // is what an unset shell variable gives, and it must not mean "all" or "none".
 func checkFlags(cmd *cobra.Command, _ []string) (err error) {
-	for _, pair := range [][2]string{{"root", "ibsim"}, {"diff", "json"}, {"hostlist", "json"}, {"quiet", "json"}} {
+	exclusive := [][2]string{{"root", "ibsim"}, {"diff", "json"}, {"hostlist", "json"}}
+	if !cmd.Flags().Changed("verdict") { // --verdict wins over both of these
+		exclusive = append(exclusive, [2]string{"quiet", "json"})
+	}
+	for _, pair := range exclusive {
 		if cmd.Flags().Changed(pair[0]) && cmd.Flags().Changed(pair[1]) {
 			return fmt.Errorf("use --%s or --%s, not both", pair[0], pair[1])
 		}
