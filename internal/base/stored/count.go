@@ -1,11 +1,28 @@
 package stored
 
-import "ipoib-agent/internal/base/source"
+import (
+	"strings"
+
+	"ipoib-agent/internal/base/source"
+)
 
 // A budget is how many more items of one kind a file may have.
 type budget struct {
 	what        string
 	limit, left int
+}
+
+// budgets has the budget of each of a format's Lists, by its name.
+type budgets map[string]*budget
+
+// find ignores the case of a name, as the decoder does. It returns nil for a list that has no budget of its own.
+func (all budgets) find(name []byte) *budget {
+	for listed, b := range all {
+		if strings.EqualFold(listed, string(name)) {
+			return b
+		}
+	}
+	return nil
 }
 
 // A container is a list or an object whose end has not been reached.
@@ -20,7 +37,7 @@ type container struct {
 func (f *Format) checkCounts(b []byte) error {
 	const maxDepth = 100
 	others := &budget{"items", f.MaxItems, f.MaxItems}
-	listed := map[string]*budget{}
+	listed := budgets{}
 	for name, limit := range f.Lists {
 		listed[name] = &budget{`"` + name + `"`, limit, limit}
 	}
@@ -47,8 +64,8 @@ func (f *Format) checkCounts(b []byte) error {
 			end := endOfString(b, i)
 			key = b[i+1 : end]
 			i = end
-		case c == '[' && !inner.isList && listed[string(key)] != nil:
-			open = append(open, container{budget: listed[string(key)], isList: true, inListed: true})
+		case c == '[' && !inner.isList && listed.find(key) != nil:
+			open = append(open, container{budget: listed.find(key), isList: true, inListed: true})
 		case c == '[':
 			open = append(open, container{budget: others, isList: true})
 		case c == '{' && inner.inListed: // the fields of a struct take no memory of their own

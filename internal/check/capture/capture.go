@@ -23,7 +23,7 @@ var Format = stored.Format{
 	What:     "a file from `ipoib-agent check --save`",
 	LimitMiB: 32, // several times what a host with 1,000 virtual functions needs
 	Lists:    map[string]int{"groups": 1 << 16, "exchanges": 1 << 17, "Interfaces": 2 * maxInterfaces, "Bonds": 1024},
-	MaxItems: 1_000_000,
+	MaxItems: 500_000,
 }
 
 // A Capture is one check of one host. While it records, each question is put to

@@ -65,6 +65,7 @@ func TestBadFiles(t *testing.T) {
 		"limit of 4,096 ports":     edit(`"sim1",`, many.String()),
 		`such an entry as "sim1"`:  edit(`"sim1",`, `"sim1", "sim1",`),
 		`such an entry as "./a"`:   edit(`"sim1",`, `"./a",`),
+		`65,536 "groups"`:          edit(`"kernel": {`, `"daemon": {"status": {"value": {"Groups": [{}`+strings.Repeat(",{}", 1<<16)+`]}}}, "kernel": {`),
 		"32 MiB":                   spaces{},
 	} {
 		if _, err := Read("saved", file); err == nil || !strings.Contains(err.Error(), want) {

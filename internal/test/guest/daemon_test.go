@@ -72,10 +72,10 @@ func (h *host) awaitOutput(script string, phrases ...string) {
 }
 
 // awaitCheck waits until check prints a phrase, and exits with one of some
-// statuses. It returns what check printed.
-func (h *host) awaitCheck(phrase string, statuses ...int) string {
+// statuses.
+func (h *host) awaitCheck(phrase string, statuses ...int) {
 	h.Helper()
-	return h.awaitResult("ipoib-agent check", fmt.Sprintf("to print %q and exit with one of %v", phrase, statuses),
+	h.awaitResult("ipoib-agent check", fmt.Sprintf("to print %q and exit with one of %v", phrase, statuses),
 		func(out string, status int) bool {
 			return containsAll(out, []string{phrase}) && slices.Contains(statuses, status)
 		})
