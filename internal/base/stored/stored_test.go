@@ -48,7 +48,7 @@ func TestItemsAreCountedBeforeTheyAreDecoded(t *testing.T) {
 		`"ports": [{"a": 1, "b": "],[{,", "c": "\",,,"}, {}, {}, {}]`: "",
 		`"ports": [{}, {}, {}, {}, {}]`:                               `limit of 4 "ports"`,
 		`"ports": [{"ports": [1, 2]}], "ports": [1, 2]`:               `limit of 4 "ports"`,
-		`"PORTS": [{}, {}, {}, {}]`:                                   "limit of 6 items",
+		`"PORTS": [{}, {}, {}, {}, {}]`:                               `limit of 4 "ports"`,
 		`"p\u006frts": [{}, {}, {}, {}]`:                              "limit of 6 items",
 		`"ports": [{"other": [1, 2, 3, 4]}]`:                          "limit of 6 items",
 		`"map": {"a": 1, "b": 2, "c": 3, "d": 4}`:                     "limit of 6 items",
