@@ -174,7 +174,7 @@ func (p *parser) hostNames(value any) ([]string, error) {
 		for _, name := range s.Hosts {
 			first, repeated := seen[hostlist.Key(name)]
 			if repeated && !strings.EqualFold(first, name) {
-				return nil, fmt.Errorf("%s and %s are one host, because names count only up to the first dot", first, name)
+				return nil, fmt.Errorf("%s and %s are one host, since a name counts up to its first dot", first, name)
 			}
 			if !repeated {
 				seen[hostlist.Key(name)] = name

@@ -73,7 +73,7 @@ func ParseSelector(entry string) (Selector, error) {
 	if strings.HasPrefix(strings.ToLower(entry), "0x") {
 		guid, ok := parseHex(entry, 64)
 		if !ok || guid == 0 {
-			return s, fmt.Errorf("%s is not a GUID such as 0x0002c90300a1b2c3", secret.Quote(entry))
+			return s, fmt.Errorf("%s is not a GUID, which is 0x and 16 hexadecimal digits", secret.Quote(entry))
 		}
 		s.GUID = sa.GUID(guid)
 		return s, nil

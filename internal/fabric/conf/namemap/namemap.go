@@ -79,7 +79,7 @@ func parseLine(line string) (sa.GUID, string, error) {
 	guid, ok := parseGUID(word)
 	if !ok {
 		// The line is not quoted, because the file may be the wrong one, and hold a secret.
-		return 0, "", errors.New(`the line does not start with a GUID; write it as in: 0x0002c90300a1b2c2 "gpu001 mlx5_0"`)
+		return 0, "", errors.New("the line does not start with a GUID, which is 0x and 16 hexadecimal digits")
 	}
 	name := strings.TrimLeftFunc(line[len(word):], unicode.IsSpace)
 	if strings.IndexAny(name, "'“”‘’") == 0 {

@@ -172,8 +172,8 @@ func (j *judge) judgeManagers() {
 		return
 	}
 	j.unmet(cause{code: SubnetManagersMissing}, func(*draft) (string, string) {
-		return fmt.Sprintf("the fabric has %d of its %d subnet managers%s", count, j.File.SubnetManagers, j.wordManagers()),
-			"start the missing one, or no manager may take over when the master stops"
+		message := fmt.Sprintf("the fabric has %d of its %d subnet managers", count, j.File.SubnetManagers)
+		return message + j.wordManagers(), "start the missing one, so that it can take over if the master stops"
 	}).general = true
 }
 
@@ -212,7 +212,8 @@ func (j *judge) wordAbsorbed(d *draft) string {
 }
 
 func (j *judge) wordSwitchCount() string {
-	return fmt.Sprintf("%s of its %s switches", text.Thousands(j.shortage.have.switches), text.Thousands(j.File.Switches))
+	return fmt.Sprintf("%s of its %s switches",
+		text.Thousands(j.shortage.have.switches), text.Thousands(j.File.Switches))
 }
 
 func (j *judge) wordLinkCount() string {

@@ -73,7 +73,8 @@ func (j *judge) unjudged(code string, pkey sa.PKey, doubt *Doubt) *draft {
 	return d
 }
 
-// addHost adds a host, and perhaps some of its missing ports.
+// addHost adds a host, and perhaps some of its missing ports. Even with drain, a host that is
+// optional or may be booting stays off the drain list.
 func (j *judge) addHost(d *draft, h *host, drain bool, missing ...Port) {
 	if !j.wants(h.Host) {
 		return
@@ -84,7 +85,7 @@ func (j *judge) addHost(d *draft, h *host, drain bool, missing ...Port) {
 			d.missing = append(d.missing, port)
 		}
 	}
-	d.hosts[h.Host] = d.hosts[h.Host] || drain && !h.mayBeBooting()
+	d.hosts[h.Host] = d.hosts[h.Host] || drain && !h.isOptional() && !h.mayBeBooting()
 }
 
 // addPort adds a port and its host.
@@ -95,7 +96,7 @@ func (j *judge) addPort(d *draft, port *subnet.Port) {
 	}
 	d.present = append(d.present, port)
 	if h := j.hostOf(port); h != nil {
-		j.addHost(d, h, !h.isOptional())
+		j.addHost(d, h, true)
 	} else if name != "" {
 		d.hosts[name] = !port.HasFactoryDescription()
 	}

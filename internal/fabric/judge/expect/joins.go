@@ -143,12 +143,14 @@ func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
 	}
 	first := ports[0]
 	isAnyHosts := p.IPoIB == expectfile.EachHost && p.nameOf(first) == "" && p.wanted[first] == partitions.NotMember
+	slow := p.slowAndRefused(ports)
 	switch {
 	case state == joinUnknown:
 		p.addHostOf(p.unjudged(NotJoined, p.pkey, p.doubt(subnet.ItsGroup|subnet.AllJoins)), first)
 	case isAnyHosts && state != groupMissing:
 		p.addPort(p.unjudged(NotJoined, p.pkey, mayBeSpare), first)
-	case p.isExplainedBySlowPort(ports, p.pkey):
+	case slow != nil:
+		slow.explains(PortTooSlow)
 	default:
 		for _, one := range best {
 			p.addPort(p.draftOfJoin(one, p.pkey), one.port)
@@ -156,17 +158,19 @@ func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
 	}
 }
 
-// isExplainedBySlowPort reports whether a group refuses one of some ports that has its entry
-// already, for being below min_port_rate.
-func (j *judge) isExplainedBySlowPort(ports []*subnet.Port, pkey sa.PKey) bool {
+// slowAndRefused returns the draft that a port has for being below min_port_rate, if the
+// group refuses one of some ports for the same reason.
+func (p *partitionJudge) slowAndRefused(ports []*subnet.Port) *draft {
 	for _, port := range ports {
-		if d := j.slow[port]; d != nil && joinStateOf(j.model, port, pkey) == tooSlow {
-			d.explains(PortTooSlow)
-			return true
+		if p.slow[port] != nil && joinStateOf(p.model, port, p.pkey) == tooSlow {
+			return p.slow[port]
 		}
 	}
-	return false
+	return nil
 }
+
+const raiseMTU = "a link has the smaller MTU of its adapter and its switch, so raise both, " +
+	"or lower the group's MTU for all members"
 
 // draftOfJoin returns the draft of a join that is known to have failed. The entry is
 // about pkey, which is 0 if any group would have done.
@@ -178,8 +182,8 @@ func (j *judge) draftOfJoin(one join, pkey sa.PKey) *draft {
 		return j.draftOfSlowJoin(one, group)
 	case one.state == mtuTooSmall:
 		return j.unmet(cause{code: code, pkey: one.pkey}, func(d *draft) (string, string) {
-			return fmt.Sprintf("%s too small an MTU for %s, which has %v", j.subject(d, "has", "have"), j.groupName(d.pkey), group.MTU),
-				"a link has the smaller MTU of its adapter and its switch, so raise both, or lower the group's MTU for all members"
+			return fmt.Sprintf("%s too small an MTU for %s, which has %v",
+				j.subject(d, "has", "have"), j.groupName(d.pkey), group.MTU), raiseMTU
 		})
 	case j.unsteady != nil:
 		return j.unjudged(code, pkey, j.unsteady)
@@ -233,7 +237,8 @@ func (j *judge) wordNoMember(d *draft) (message, hint string) {
 	if j.File.Partition(d.pkey) != nil {
 		return message, j.reconcile()
 	}
-	return message, "if the host belongs there, add its port with `ipoib-agent plan --add`, which says whom it could then reach"
+	return message, "if the host belongs there, add its port with `ipoib-agent plan --add`, " +
+		"which says whom it could then reach"
 }
 
 // judgeGroup judges the rate and the MTU of the broadcast group.
@@ -255,11 +260,12 @@ func (p *partitionJudge) judgeGroup() {
 	}
 	report := func(code string, has, least any) {
 		p.unmet(cause{code: code, pkey: p.pkey}, func(*draft) (string, string) {
-			return fmt.Sprintf("%s has %v, below the %v that the file asks for", p.groupName(p.pkey), has, least), p.reconcile()
+			message := fmt.Sprintf("%s has %v, below the %v that the file asks for", p.groupName(p.pkey), has, least)
+			return message, p.reconcile()
 		}).general = true
 	}
 	if p.MinGroupRate != 0 && !group.Rate.Known() {
-		unranked := &Doubt{Reason: NoAnswer, Message: "it has an " + group.Rate.String(), Hint: "look for a later release"}
+		unranked := &Doubt{Reason: NoAnswer, Message: "it has an " + group.Rate.String(), Hint: "upgrade ipoib-agent"}
 		p.unjudged(GroupBelowMinimum, p.pkey, unranked).general = true
 	}
 	if group.Rate.Below(p.MinGroupRate) {

@@ -187,7 +187,7 @@ func (l *layout) addHost(r *roster, s expectfile.Selector, match Match) {
 	case match.State == NoAdapter:
 		r.incomplete[h] = true
 		missing := connector{s.Adapter, s.Number}
-		if !slices.ContainsFunc(h.lacks, func(other lack) bool { return other.connector.is(missing) }) {
+		if !slices.ContainsFunc(h.lacks, func(other lack) bool { return other.is(missing) }) {
 			h.lacks = append(h.lacks, lack{missing, doubt})
 		}
 	case s.Adapter == "" && h.shortfall() > 0:

@@ -192,11 +192,11 @@ func (l *learner) writeEvidence(k kind, hosts []*learnt) {
 	var lines []string
 	for _, h := range hosts {
 		for _, crossing := range h.crossings {
-			line := NewPort(l.model, crossing.Port).String() + " is cabled unlike its neighbours"
+			fault := " is cabled unlike its neighbours"
 			if usual := crossing.Usual; usual != nil {
-				line = NewPort(l.model, crossing.Port).String() + " belongs on " + l.model.Label(usual.Node, usual.NodeGUID)
+				fault = " belongs on " + l.model.Label(usual.Node, usual.NodeGUID)
 			}
-			lines = append(lines, line)
+			lines = append(lines, NewPort(l.model, crossing.Port).String()+fault)
 		}
 		for _, port := range h.ports {
 			if port.Link.Rate.Below(k.usual.slowest) {

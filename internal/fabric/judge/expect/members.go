@@ -126,8 +126,11 @@ var (
 	notIn         = predicate{"is not in %v", "are not in %v"}
 	notFullIn     = predicate{"is not a full member of %v", "are not full members of %v"}
 	onlyLimitedIn = predicate{"is only a limited member of %v", "are only limited members of %v"}
-	fullIn        = predicate{"is a full member of %v, but should be limited", "are full members of %v, but should be limited"}
-	strangerIn    = predicate{"is in %v, but should not be", "are in %v, but should not be"}
+	fullIn        = predicate{
+		"is a full member of %v, but should be limited",
+		"are full members of %v, but should be limited",
+	}
+	strangerIn = predicate{"is in %v, but should not be", "are in %v, but should not be"}
 )
 
 // difference returns the draft of a wrong membership.
@@ -158,7 +161,8 @@ func (p *partitionJudge) judgeStrangers() {
 		return
 	}
 	isInDoubt := func(port *subnet.Port) bool {
-		return isStranger(port) && p.wants(p.nameOf(port)) && p.model.Standing(port.GUID, p.pkey).Member == subnet.Unknown
+		isUnknown := p.model.Standing(port.GUID, p.pkey).Member == subnet.Unknown
+		return isUnknown && isStranger(port) && p.wants(p.nameOf(port))
 	}
 	mayHideMembers := p.Only == nil && !p.model.Shows(subnet.AllPorts) && !p.model.From.IsFull(p.pkey)
 	if mayHideMembers || slices.ContainsFunc(p.model.Ports, isInDoubt) {
@@ -180,8 +184,10 @@ func (p *partitionJudge) judgeSlots() {
 		case p.model.Table(port.GUID) == nil:
 			p.addHostOf(p.unjudged(Slot0Differs, p.pkey, hidden), port)
 		case first.Full() != p.pkey:
-			d := p.unmet(cause{code: Slot0Differs, pkey: p.pkey, detail: first.String()}, func(d *draft) (string, string) {
-				return fmt.Sprintf("%s %v in slot 0, and not %v", p.subject(d, "has", "have"), first, p.Partition), p.reconcile()
+			c := cause{code: Slot0Differs, pkey: p.pkey, detail: first.String()}
+			d := p.unmet(c, func(d *draft) (string, string) {
+				message := fmt.Sprintf("%s %v in slot 0, and not %v", p.subject(d, "has", "have"), first, p.Partition)
+				return message, p.reconcile()
 			})
 			p.addPort(d, port)
 		}
@@ -208,10 +214,11 @@ func (j *judge) judgeOtherPartitions() {
 			}
 		}
 	}
-	// No line of the file is left open by this, so a site without the key can still be OK.
+	// This is only a note, because it leaves no line of the file open. Otherwise no run
+	// without the key could ever be OK.
 	if hidden := j.model.Doubt(subnet.AllTables); hidden != nil && j.PKey == 0 && j.model.IsFromSA() {
-		j.note(UnexpectedPartition, "a partition that neither the file nor this port has would not be seen: "+hidden.Message,
-			hidden.Hint)
+		const unseen = "a partition that neither the file nor this port has would not be seen: "
+		j.note(UnexpectedPartition, unseen+hidden.Message, hidden.Hint)
 	}
 }
 

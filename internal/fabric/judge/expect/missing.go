@@ -16,7 +16,8 @@ import (
 
 // is reports whether two connectors may be the same.
 func (c connector) is(other connector) bool {
-	return strings.EqualFold(c.adapter, other.adapter) && (c.number == other.number || c.number == 0 || other.number == 0)
+	sameNumber := c.number == other.number || c.number == 0 || other.number == 0
+	return sameNumber && strings.EqualFold(c.adapter, other.adapter)
 }
 
 func (c connector) String() string {
@@ -45,18 +46,17 @@ func (n *Names) connectorsOf(ports []*subnet.Port) []connector {
 func (p Port) connector() connector { return connector{p.Adapter, p.Number} }
 
 func (j *judge) judgeMissingPorts(h *host, racks *racks) {
-	drain := !h.isOptional()
 	shortfall := h.shortfall()
 	if shortfall > 0 {
 		if doubt := cmp.Or(j.names.doubtOfMore(h.Host), j.unsteady); doubt != nil {
-			j.addHost(j.unjudged(PortMissing, 0, doubt), h, drain)
+			j.addHost(j.unjudged(PortMissing, 0, doubt), h, true)
 			return
 		}
 	}
 	var named []connector
 	for _, lack := range h.lacks {
 		if doubt := cmp.Or(lack.doubt, j.unsteady); doubt != nil {
-			j.addHost(j.unjudged(PortMissing, 0, doubt), h, drain)
+			j.addHost(j.unjudged(PortMissing, 0, doubt), h, true)
 		} else {
 			named = append(named, lack.connector)
 		}
@@ -87,7 +87,7 @@ func (j *judge) judgeMissingPorts(h *host, racks *racks) {
 		byDraft[j.lackOfCable(h, rack, alone)] = alone
 	}
 	for d, ports := range byDraft {
-		j.addHost(d, h, drain, ports...)
+		j.addHost(d, h, true, ports...)
 	}
 }
 
@@ -132,7 +132,9 @@ func (j *judge) lostPorts(h *host) []Port {
 	for _, was := range j.names.LastSeen(h.Host) {
 		replaces := func(port *subnet.Port) bool {
 			now := j.describe(port)
-			return was.Adapter != "" && was.connector().is(now.connector()) || was.Switch != "" && was.place() == now.place()
+			sameName := was.Adapter != "" && was.connector().is(now.connector())
+			sameCable := was.Switch != "" && was.place() == now.place()
+			return sameName || sameCable
 		}
 		if !slices.ContainsFunc(h.Ports, replaces) {
 			lost = append(lost, was)
@@ -153,8 +155,9 @@ func (j *judge) mayLackLeaf(h *host, racks *racks) bool {
 // behindUnknownLeaf returns the draft for a rack whose hosts all miss the same ports.
 func (j *judge) behindUnknownLeaf(h *host, rack *rack, ports int) *draft {
 	d := j.unmet(cause{code: PortMissing, detail: "rack " + rack.name}, func(d *draft) (string, string) {
-		return fmt.Sprintf("%s %s, as every host on the same leaves does, so the leaf switch for that is probably down%s",
-			hostSubject(d, "lacks", "lack"), wordAdapters(d.missing), j.wordAbsorbed(d)), lookAtTheSwitch
+		const why = ", as every host on the same leaves does, so the leaf switch for that is probably down"
+		loss := hostSubject(d, "lacks", "lack") + " " + wordAdapters(d.missing)
+		return loss + why + j.wordAbsorbed(d), lookAtTheSwitch
 	})
 	portsPerLeaf := max(len(h.Ports)/len(leavesOf(h.Ports)), 1)
 	j.shortage.blame(rack.name, (ports+portsPerLeaf-1)/portsPerLeaf, d)

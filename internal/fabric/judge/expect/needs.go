@@ -74,7 +74,8 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 		// The SA tells of a member only by its path to a full one.
 		const witnesses = 3
 		others := keep(members, func(port *subnet.Port) bool { return r.membership(port) == partitions.Full })
-		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: others[:min(len(others), witnesses)], Full: true, Expected: true})
+		others = others[:min(len(others), witnesses)]
+		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: others, Full: true, Expected: true})
 	}
 	if r.others != partitions.NotMember {
 		return needs
@@ -82,11 +83,12 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 	// One table shows all members, but not to a limited one, and it is a waste for a few hosts.
 	isLimited := l.model.From.IsIn(r.PKey) && !l.model.From.IsFull(r.PKey)
 	if isLimited || l.Only != nil {
-		return append(needs, subnet.Need{PKey: r.PKey, Ports: keep(l.model.Ports, having(partitions.NotMember)), Member: true})
+		strangers := keep(l.model.Ports, having(partitions.NotMember))
+		return append(needs, subnet.Need{PKey: r.PKey, Ports: strangers, Member: true})
 	}
-	if len(full) == 0 && !l.model.From.IsIn(r.PKey) {
-		// With no full member to start from, a stranger shows only if it is a full one itself.
-		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: l.model.Ports, Full: true})
+	if len(r.Members) == 0 && !l.model.From.IsIn(r.PKey) {
+		// That table needs a full member to start from, so each port must be asked whether it is one.
+		return append(needs, subnet.Need{PKey: r.PKey, Ports: l.model.Ports, Member: true, Full: true})
 	}
 	return append(needs, subnet.Need{PKey: r.PKey, Ports: []*subnet.Port{}, Roster: true})
 }

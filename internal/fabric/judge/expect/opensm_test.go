@@ -13,6 +13,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/fabric/read/ibnetdiscover"
+	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/test/lab"
 )
@@ -46,6 +47,24 @@ func (s *site) check(t *testing.T, f *lab.Fabric, keyed bool) *Verdict {
 	return v
 }
 
+// checkOneHost requires that a question about one host, for which less is read, finds the same faults of it.
+func (s *site) checkOneHost(t *testing.T, f *lab.Fabric, keyed bool) {
+	t.Helper()
+	host := lab.GPU(1)
+	for _, word := range s.visible(keyed) {
+		if at := strings.Index(word, " gpu"); at >= 0 {
+			host = word[at+1:]
+		}
+	}
+	want := slices.DeleteFunc(s.visible(keyed), func(word string) bool { return !strings.HasSuffix(word, host) })
+	v := look(t, f, "sm", keyed, Question{File: parseFile(t, s.file), Only: func(name string) bool { return name == host }})
+	ofHosts := slices.DeleteFunc(v.Unmet, func(entry Entry) bool { return len(entry.Hosts) == 0 })
+	unjudged := slices.DeleteFunc(v.Unjudged, func(entry Entry) bool { return entry.Code == Slot0Differs })
+	if got := outline(ofHosts); !slices.Equal(got, want) || len(unjudged) > 0 {
+		t.Errorf("for %s, keyed is %v: got %q, want %q, and unjudged is\n%s", host, keyed, got, want, sentences(unjudged))
+	}
+}
+
 func TestUnmetIsExactlyWhatWasPlantedUnderOpenSM(t *testing.T) {
 	t.Parallel()
 	for seed := range *seeds {
@@ -64,6 +83,7 @@ func TestUnmetIsExactlyWhatWasPlantedUnderOpenSM(t *testing.T) {
 			f := s.start(t)
 			for _, keyed := range []bool{true, false} {
 				s.check(t, f, keyed)
+				s.checkOneHost(t, f, keyed)
 				// Whatever is wrong with a fabric, it meets the file that is learnt from it.
 				learnt := learn(t, read(t, f, "sm", keyed, LearnNeeds))
 				if v := look(t, f, "sm", keyed, Question{File: parseFile(t, learnt)}); v.Severity() != finding.OK {
@@ -105,7 +125,7 @@ func TestALearntFileIsUnmetByAnySingleFaultUnderOpenSM(t *testing.T) {
 	}
 }
 
-func TestAHealthyFabricWithOnlyFullMembersAddsNothingToTheLogOfOpenSM(t *testing.T) {
+func TestAHealthyFabricCanBeJudgedWithoutALineInTheLogOfOpenSM(t *testing.T) {
 	t.Parallel()
 	s := newSite(0)
 	f := s.start(t)
@@ -114,6 +134,37 @@ func TestAHealthyFabricWithOnlyFullMembersAddsNothingToTheLogOfOpenSM(t *testing
 	v := look(t, f, "standby", false, Question{File: parseFile(t, hostsAndDefault)})
 	if grown := f.SM.Log()[logged:]; v.Severity() != finding.OK || len(v.Notes) != 1 || grown != "" {
 		t.Errorf("got %+v, and in the log %q", v, grown)
+	}
+
+	// A watcher leaves out the questions to which a healthy fabric says no.
+	q := Question{File: parseFile(t, s.file)}
+	v = Judge(readWith(t, f, "sm", false, live.Options{Needs: Needs(q), Quiet: true}), q)
+	var open []string
+	for _, entry := range v.Unjudged {
+		open = append(open, entry.Code)
+	}
+	want := []string{Slot0Differs, UnexpectedMember, UnexpectedMember, UnexpectedFull}
+	if grown := f.SM.Log()[logged:]; len(v.Unmet) > 0 || !slices.Equal(open, want) || grown != "" {
+		t.Errorf("got\n%s%sand in the log %q", sentences(v.Unmet), sentences(v.Unjudged), grown)
+	}
+}
+
+func TestAPartitionThatShouldBeEmptyUnderOpenSM(t *testing.T) {
+	t.Parallel()
+	s := newSite(0)
+	s.members[0x8030] = map[*lab.Adapter]string{s.Adapter("oss1", 0): "full", s.Adapter("oss2", 0): "limited"}
+	s.members[0x8031] = map[*lab.Adapter]string{s.Adapter("oss3", 0): "limited"}
+	f := s.start(t)
+	const entry = "[[partition]]\npkey = %#x\nipoib = 'none'\n"
+	q := Question{File: parseFile(t, s.file+fmt.Sprintf(entry+entry, 0x30, 0x31))}
+	want := []string{"unexpected_member 0x8030 oss1", "unexpected_member 0x8030 oss2", "unexpected_member 0x8031 oss3"}
+	if v := look(t, f, "sm", true, q); !slices.Equal(outline(v.Unmet), want) || len(v.Unjudged) > 0 {
+		t.Errorf("with the key:\n%s%s", sentences(v.Unmet), sentences(v.Unjudged))
+	}
+	// No path leads to a limited member of a partition that has no full one.
+	v := look(t, f, "sm", false, q)
+	if !slices.Equal(outline(v.Unmet), want[:2]) || !slices.Contains(outline(v.Unjudged), "unexpected_member 0x8031") {
+		t.Errorf("without the key:\n%s%s", sentences(v.Unmet), sentences(v.Unjudged))
 	}
 }
 

@@ -53,12 +53,12 @@ func (n *Names) CrossedRails(hosts [][]*subnet.Port) []Crossing {
 // adoptStrays compares a lone host with the hosts that have all of its leaves and more.
 // That finds a cable which is plugged into the leaf of another rail of the same rack.
 func adoptStrays(cablings []*cabling) []*cabling {
-	type firstLeaf struct {
+	type onLeaf struct {
 		connectors string
 		leaf       sa.GUID
 	}
 	var kept, strays []*cabling
-	homes := map[firstLeaf][]*cabling{}
+	homes := map[onLeaf][]*cabling{}
 	for _, c := range cablings {
 		if len(c.hosts) == 1 {
 			strays = append(strays, c)
@@ -66,12 +66,12 @@ func adoptStrays(cablings []*cabling) []*cabling {
 		}
 		kept = append(kept, c)
 		for _, leaf := range c.leaves {
-			key := firstLeaf{c.connectors, leaf}
+			key := onLeaf{c.connectors, leaf}
 			homes[key] = append(homes[key], c)
 		}
 	}
 	for _, stray := range strays {
-		for _, home := range homes[firstLeaf{stray.connectors, stray.leaves[0]}] {
+		for _, home := range homes[onLeaf{stray.connectors, stray.leaves[0]}] {
 			isForeign := func(leaf sa.GUID) bool { return !slices.Contains(home.leaves, leaf) }
 			if !slices.ContainsFunc(stray.leaves, isForeign) {
 				home.hosts = append(home.hosts, stray.hosts...)

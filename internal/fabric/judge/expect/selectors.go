@@ -52,7 +52,9 @@ func (n *Names) suffixFor(port *subnet.Port, host string, chosen map[*subnet.Por
 	}
 	siblings := n.Host(host).Ports
 	for _, s := range candidates {
-		takesTooMuch := func(other *subnet.Port) bool { return !chosen[other] && s.Fits(n.AdapterOf(other), other.Number) }
+		takesTooMuch := func(other *subnet.Port) bool {
+			return !chosen[other] && s.Fits(n.AdapterOf(other), other.Number)
+		}
 		if !slices.ContainsFunc(siblings, takesTooMuch) {
 			return s.Of(""), true
 		}

@@ -133,7 +133,9 @@ func (j *judge) lostJoinedPorts(h *host, groups []sa.PKey) []Port {
 	}
 	var lost []Port
 	for _, was := range j.lostPorts(h) {
-		hadJoined := func(pkey sa.PKey) bool { return j.Earlier.Standing(parseGUID(was.GUID), pkey).Joined == subnet.Yes }
+		hadJoined := func(pkey sa.PKey) bool {
+			return j.Earlier.Standing(parseGUID(was.GUID), pkey).Joined == subnet.Yes
+		}
 		if slices.ContainsFunc(groups, hadJoined) {
 			lost = append(lost, was)
 		}

@@ -306,6 +306,11 @@ func (s *site) start(t *testing.T) *lab.Fabric {
 // read asks the SA from a node, with or without its key.
 func read(t *testing.T, f *lab.Fabric, node string, keyed bool, needs subnet.Needs) *subnet.Model {
 	t.Helper()
+	return readWith(t, f, node, keyed, live.Options{Needs: needs})
+}
+
+func readWith(t *testing.T, f *lab.Fabric, node string, keyed bool, o live.Options) *subnet.Model {
+	t.Helper()
 	settings := "[sa]\n"
 	if keyed {
 		settings = lab.KeyConfig(t, 1)
@@ -317,7 +322,7 @@ func read(t *testing.T, f *lab.Fabric, node string, keyed bool, needs subnet.Nee
 	defer attached.Close()
 	from, err := query.Choose(ibsim.Host{Node: attached}, cfg, mcast.PortID{}, 0)
 	must(t, err)
-	s, err := live.Read(t.Context(), from, cfg, live.Options{Needs: needs})
+	s, err := live.Read(t.Context(), from, cfg, o)
 	must(t, err)
 	return subnet.NewModel(s)
 }
