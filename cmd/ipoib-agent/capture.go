@@ -34,7 +34,7 @@ func (p *onePass) saveCheck(cmd *cobra.Command, path string, wait time.Duration,
 		root = ""
 	}
 	return p.report(cmd, cfg, options, func(cfg *config.Config, o agent.Options) (*agent.Snapshot, error) {
-		var c *capture.Capture // of the last try
+		var c *capture.Capture // has what the last try has read
 		snapshot, err := checkUntilSettled(cmd.Context(), wait, func() (*agent.Snapshot, error) {
 			var recorded agent.Options
 			c, recorded = capture.Record(o, root, settings)
@@ -45,7 +45,8 @@ func (p *onePass) saveCheck(cmd *cobra.Command, path string, wait time.Duration,
 		}
 		daemon, err := c.AskDaemon(func() (*agent.Snapshot, error) { return hearDaemon(cfg, p.host.isThisMachine()) })
 		consultDaemon(snapshot, cfg, daemon, err)
-		c.Interfaces, c.Verdict = names, snapshot.Summary()
+		c.Interfaces = names
+		c.Verdict = snapshot.Summary()
 		return snapshot, c.Save(path, cfg.Watches)
 	})
 }
@@ -90,7 +91,8 @@ func (p *onePass) loadCheck(cmd *cobra.Command, path string, names []string) err
 		return err
 	}
 	defer done()
-	options.Log, p.savedAt = newLogger(cmd.ErrOrStderr(), p.host.logLevel), c.Saved.Local()
+	options.Log = newLogger(cmd.ErrOrStderr(), p.host.logLevel)
+	p.savedAt = c.Saved.Local()
 
 	sameQuestion := len(names) == 0
 	if sameQuestion {
@@ -104,7 +106,8 @@ func (p *onePass) loadCheck(cmd *cobra.Command, path string, names []string) err
 		daemon, err := c.AskDaemon(nil)
 		consultDaemon(snapshot, cfg, daemon, err)
 		if sameQuestion && snapshot.Summary() != c.Verdict {
-			o.Log.Warn("the check that saved this file had another verdict", "release", text.Clean(c.Release), "verdict", text.Clean(c.Verdict))
+			o.Log.Warn("the check that saved this file had another verdict",
+				"release", text.Clean(c.Release), "verdict", text.Clean(c.Verdict))
 		}
 		return snapshot, nil
 	})

@@ -71,6 +71,9 @@ func (s *Snapshot) checkParts() error {
 	if !s.IsFromSA() || len(s.Partitions) == 0 || slices.Contains(s.Ports, nil) || slices.Contains(partitions, nil) {
 		return errors.New("a part of it is missing")
 	}
+	if slices.ContainsFunc(s.Cables, func(c Cable) bool { return c.A == End{} }) {
+		return errors.New("it has a cable with no end")
+	}
 	ports := make(map[sa.GUID]bool, len(s.Ports))
 	for i, port := range s.Ports {
 		if ports[port.GUID] {

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,6 +82,9 @@ func TestBadFileIsNamedAsThat(t *testing.T) {
 		{"Switch 36", "is not a file from"},
 		{edited(`"joined": "yes"`, `"joined": "maybe"`), "makes no sense"},
 		{edited(`"ports": [`, `"ports": [null,`), "a part of it is missing"},
+		{edited(`"cables": [`, `"cables": [{},`), "a cable with no end"},
+		{edited(`"partitions": [`, `"foreign_partitions": [null], "partitions": [`), "a part of it is missing"},
+		{edited(`"partitions": [`, `"foreign_partitions": [{"pkey": 65535}], "partitions": [`), "partition 0xffff twice"},
 		{edited(`"members": [`, `"other": [`), "a part of partition 0xffff is missing"},
 	} {
 		if _, err := Load("saved", strings.NewReader(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
@@ -102,5 +107,55 @@ func TestNoTextOfAFileReachesATerminal(t *testing.T) {
 	s := mustLoad(t, texts.ReplaceAllString(withoutChecksum(format1(t)), `$1\u001b`))
 	if b, _ := json.Marshal(s); regexp.MustCompile(`[^\\]\\u001b`).Match(b) || !strings.Contains(s.Ports[0].Node, `\x1b`) {
 		t.Errorf("got %s", b)
+	}
+}
+
+func TestAPartitionWithoutAGroupNeedsNoMembers(t *testing.T) {
+	s := mustLoad(t, format1(t))
+	s.Partitions[1] = &Partition{PKey: s.Partitions[1].PKey, NoGroup: true}
+	path := filepath.Join(t.TempDir(), "saved")
+	if err := s.Save(path, "test"); err != nil {
+		t.Fatal(err)
+	}
+	content, _ := os.ReadFile(path)
+	if diff := cmp.Diff(s, mustLoad(t, string(content))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// A list that the format does not name would have the small limit of MaxItems, and a
+// string that is not cleaned could reach a terminal. So each new field is tried here.
+func TestEveryListHasALimitAndEveryStringIsCleaned(t *testing.T) {
+	short := []string{"uses_ip", "elsewhere"}
+	var fill func(name string, v reflect.Value)
+	fill = func(name string, v reflect.Value) {
+		switch v.Kind() {
+		case reflect.String:
+			v.SetString("\x1b")
+		case reflect.Pointer:
+			v.Set(reflect.New(v.Type().Elem()))
+			fill(name, v.Elem())
+		case reflect.Slice:
+			if Format.Lists[name] == 0 && !slices.Contains(short, name) {
+				t.Errorf("the list %q has no limit of its own", name)
+			}
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+			fill(name, v.Index(0))
+		case reflect.Struct:
+			for field, value := range v.Fields() {
+				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				if field.IsExported() && name != "-" && field.Type != reflect.TypeFor[Link]() { // a Link cleans itself
+					fill(name, value)
+				}
+			}
+		}
+	}
+	s := new(Snapshot)
+	fill("", reflect.ValueOf(s).Elem())
+	if err := s.cleanTexts(); err != nil {
+		t.Fatal(err)
+	}
+	if b, err := json.Marshal(s); err != nil || bytes.Contains(b, []byte(`\u001b`)) {
+		t.Errorf("got %s, %v", b, err)
 	}
 }

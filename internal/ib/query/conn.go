@@ -46,7 +46,8 @@ func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 		},
 	}
 	if c.KeyFile != "" {
-		if c.key, err = ReadKey(c.KeyFile); err != nil {
+		c.key, err = ReadKey(c.KeyFile)
+		if err != nil {
 			return nil, err
 		}
 	}
