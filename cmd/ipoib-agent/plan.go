@@ -49,8 +49,8 @@ OpenSM reads partitions.conf at every heavy sweep, as when any host reboots, so
 a saved edit goes live without SIGHUP. Stage it in a copy, as below.
 
 Exit code: 2 if a port is locked out, or the edit is refused as harmful; 1 if
-plan cannot be sure who is locked out, if a tenant's partition keeps a port that
-plan cannot identify, or if it warns about a partitions.conf that is given
+plan cannot be sure who is locked out, if a tenant can talk to a port that plan
+keeps and cannot identify, or if it warns about a partitions.conf that is given
 alone; 3 if it cannot read or edit a file; otherwise 0.`,
 		Example: `  conf=/etc/opensm/partitions.conf
   ibnetdiscover > fabric.txt

@@ -92,3 +92,33 @@ func TestPlanAddsHostsOfASavedFabric(t *testing.T) {
 	add("n1").want(0, fabric.Port("n1").GID.GUID().String()+"=full", "SELF is "+fabric.Port("sm").GID.GUID().String())
 	add("n[1-2]").want(2, "No diff", "n2, port 1")
 }
+
+func TestPlanTakesTheSitesFilesFromFlagsOrTheConfiguration(t *testing.T) {
+	topology := topologyOf(t, "mgmt1 mlx5_0", "a1 mlx5_0", "MT4123 ConnectX6", "b1 mlx5_0")
+	rules := writeConfig(t, "Default=0x7fff : ALL=limited, SELF=full;\nacme=0x21 : 0x21=full;\nbeta=0x22 : 0x41=full;\n")
+	names := writeConfig(t, "0x30 \"a2 mlx5_0\"\n0x40 \"b1\"\n")
+	const entry = "[[partition]]\npkey = %s\nname = %q\ntenant = %[2]q\nfull = %q\nipoib = \"none\"\n"
+	expect := writeConfig(t, fmt.Sprintf(entry, "0x8021", "acme", "a[1-2]")+fmt.Sprintf(entry, "0x8022", "beta", "b1"))
+	config := writeConfig(t, fmt.Sprintf("[fabric]\nexpect_file = %q\nnode_name_map = %q\n", expect, names))
+	plan := func(args ...string) result {
+		return call(t, append([]string{"plan", "--topology", topology, "--partitions", rules}, args...)...)
+	}
+
+	plan("--expect", expect, "--diff").want(0, "this skips a2", "Nothing to change")
+	plan("--expect", expect, "--node-name-map", names, "--diff").want(0, "adds a2 as full", "# a2 mlx5_0")
+	plan("--config", config).want(0, "safe rate") // the file of the configuration asks for no edit
+	plan("--config", config, "--pkey", "ACME", "--add", "a2", "--diff").want(0, "a2 can newly talk to a1")
+	plan("--config", config, "--pkey", "beta", "--remove", "b1", "--diff").want(0, "+beta=0x22 : NONE;")
+	if r := plan("--config", config, "--pkey", "acme", "--add", "b1", "--diff").want(2, "end the isolation"); r.stdout != "" {
+		t.Errorf("got a diff:\n%s", r.stdout)
+	}
+	call(t, "plan", "--config", config, "--partitions", rules, "--pkey", "acme", "--add", "0x41").want(3, "needs --topology")
+	call(t, "plan", "--partitions", rules, "--expect", expect).want(3, "needs --topology")
+	call(t, "plan", "--topology", topology, "--expect", expect, "--json").want(3, "must show the members")
+}
+
+func TestPlanSaysWhatAFullMemberReachesWithNoTopology(t *testing.T) {
+	rules := writeConfig(t, "Default=0x7fff,ipoib : ALL=limited, SELF=full;\nacme=0x21 : 0x21=full, 0x31=full;\nbeta=0x22 : 0x41=full;\n")
+	call(t, "plan", "--partitions", rules, "--pkey", "0xffff", "--add", "0x21", "--diff").want(0,
+		"can now reach its limited members: 0x0000000000000041, every port that the file does not list.")
+}

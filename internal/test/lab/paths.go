@@ -1,0 +1,14 @@
+package lab
+
+import (
+	"fmt"
+	"strings"
+)
+
+// CanTalk reports whether the SA gives one node a path to another, in any partition.
+// The first node asks for itself, through saquery.
+func (f *Fabric) CanTalk(from, to string) bool {
+	f.tb.Helper()
+	source, target := fmt.Sprint(f.Port(from).LID), fmt.Sprint(f.Port(to).LID)
+	return strings.Contains(f.Run(from, "saquery", "PR", "-t", "10000", "--slid", source, "--dlid", target), "PathRecord")
+}
