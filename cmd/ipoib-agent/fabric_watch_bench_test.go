@@ -43,7 +43,7 @@ func BenchmarkWatcherOfRails(b *testing.B) {
 	for name, settings := range map[string]string{"plain": "", "key": lab.KeyConfig(b, 1)} {
 		b.Run(name, func(b *testing.B) {
 			watcher := watcherAt(lab.FreeAddress(b))
-			config := writeConfig(b, fmt.Sprintf("status_socket = ''\nmetrics.listen = %q\n%s\n[fabric]\nwatchers = ['mgmt1']\nexpect_file = %q",
+			config := writeConfig(b, fmt.Sprintf("status_socket = ''\nmetrics.listen = %q\n%s\n[fabric]\nwatchers = ['mgmt1-0']\nexpect_file = %q",
 				watcher, settings, path))
 			cmd := f.Agent("mgmt1-0", "run", "--config", config, "--state-dir", b.TempDir())
 			cmd.Env = append(cmd.Env, "GOMAXPROCS=1", "GOGC=50")

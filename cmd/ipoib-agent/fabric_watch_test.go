@@ -103,7 +103,6 @@ func TestWatcherUnderOpenSM(t *testing.T) {
 }
 
 func TestAWatcherFollowsItsExpectFile(t *testing.T) {
-	t.Parallel()
 	r, d := newRack(t, lab.Spec{}, "4xEDR", "4xEDR"), newRunning(t)
 	file := filepath.Join(d.dir, "expect.toml")
 	lab.WriteFile(t, file, "[[hosts]]\nnames = 'n[1-3]'")
