@@ -87,7 +87,7 @@ func judgeRate(e config.Expectation, i Interface, port *mcast.Port) finding.Find
 		return unjudged("the rate of %s is not known", i.Name)
 	default:
 		return notMet(fmt.Sprintf("the port of %s runs at %g Gb/s", i.Name, port.Gbps),
-			"check the cable and the switch port; `ipoib-agent fabric` shows whether both ends can do more")
+			finding.CheckCable+"; `ipoib-agent fabric` shows whether both ends can do more")
 	}
 }
 

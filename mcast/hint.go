@@ -29,10 +29,10 @@ func (s *situation) linkDownHint() string {
 		return fmt.Sprintf("the port is disabled: run `ibportstate -C %s -P %d -D 0 %[2]d enable`",
 			finding.ShellWord(port.Device), port.Number)
 	case s.Needed, s.Memory.Known():
-		return "check the cable and the switch port"
+		return finding.CheckCable
 	default:
-		return fmt.Sprintf("check the cable and the switch port. If this port is not used, "+
-			"leave it out in the configuration: `devices = [\"*\", %q]`", "!"+port.String())
+		return fmt.Sprintf("%s. If this port is not used, leave it out in the configuration: `devices = [\"*\", %q]`",
+			finding.CheckCable, "!"+port.String())
 	}
 }
 

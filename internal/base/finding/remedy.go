@@ -12,6 +12,8 @@ import (
 const (
 	// Replug is for a link that is down, degraded or flapping.
 	Replug = "plug the cable in again, or replace it"
+	// CheckCable is for a link that is down or slow, where the fault may be at either end.
+	CheckCable = "check the cable and the switch port"
 	// CheckThere is for a port that could join its group, but has not.
 	CheckThere = "the interface may be down or missing: run `ipoib-agent check` there"
 )
