@@ -119,7 +119,7 @@ func TestOnlyAConfirmedRefusalTakesALinkDown(t *testing.T) {
 		"a slow port":       {enforcing, func(r *rig) { r.port.Train(oneLane) }, "refuse port_too_slow out link_degraded"},
 		"a repair just now": {enforcing, func(r *rig) { r.restartSM(gbps100) }, joined + changed},
 		"an invalid minimum": {"enforce = true\nmin_group_rate = 7", func(r *rig) { r.restartSM(2) },
-			refused + " invalid_min_group_rate" + changed},
+			refused + changed + " invalid_min_group_rate"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(r *rig) {

@@ -66,8 +66,9 @@ func (h *host) awaitSavedCheck(phrase string, status int) (saved savedCheck) {
 func TestLoadNeedsNeitherRootNorAnAdapter(t *testing.T) {
 	h := newHost(t, groupAt10)
 	h.awaitCarrier("ib0")
-	want := h.wantOutput("umask 077; ipoib-agent check --save /tmp/check.json", 0, "OK: in 1 of 1 groups")
+	want := h.wantOutput("rm -f /tmp/check.json; umask 077; ipoib-agent check --save /tmp/check.json", 0, "OK: in 1 of 1 groups")
 	h.wantOutput("cat /tmp/check.json", 0, h.run("uname -r"), addressA+"/24")
+	h.wantOutput("stat -c %a /tmp/check.json; chmod 644 /tmp/check.json", 0, "600")
 	h.adapter.Unplug()
 	if got := h.run("su -s /bin/sh nobody -c 'ipoib-agent check --load /tmp/check.json'"); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
