@@ -159,7 +159,7 @@ func (s series) addPartition(p *audit.Partition) {
 	}
 }
 
-func whyOut(port audit.Port) mcast.Reason {
+func whyOut(port *audit.Port) mcast.Reason {
 	if port.HostIsIn {
 		return spare
 	}

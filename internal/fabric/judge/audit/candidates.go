@@ -40,10 +40,10 @@ func (a *auditor) listHosts() {
 			c.lockedOut = append(c.lockedOut, port.Host)
 		}
 	}
-	unnamed := a.report.countPorts(func(p *Partition) []Port {
+	unnamed := a.report.countPorts(func(p *Partition) []*Port {
 		return slices.Concat(
-			keep(p.Out, func(port Port) bool { return a.isListable(port) && port.booting }),
-			keep(p.LockedOut, func(port Port) bool { return port.Host == "" }),
+			keep(p.Out, func(port *Port) bool { return a.isListable(port) && port.booting }),
+			keep(p.LockedOut, func(port *Port) bool { return port.Host == "" }),
 		)
 	})
 	if unnamed > 0 {
@@ -57,7 +57,7 @@ func (a *auditor) listHosts() {
 
 // isListable reports whether a port that is out speaks against its host. Without a second
 // look at the subnet manager, one that has not joined may only have been caught by a restart.
-func (a *auditor) isListable(out Port) bool {
+func (a *auditor) isListable(out *Port) bool {
 	return !a.expects() && !out.HostIsIn && (out.Reason != subnet.NotJoined || a.Shows(subnet.Steady))
 }
 

@@ -28,7 +28,7 @@ func (o Options) question(m *subnet.Model) expect.Question {
 	for _, loss := range o.losses() {
 		if loss.Kind == changes.LostPort {
 			q.Lost = append(q.Lost, expect.Port{
-				Host: loss.Host, GUID: loss.GUID,
+				Host: loss.Host, Adapter: subnet.AdapterOf(loss.Node), GUID: loss.GUID,
 				Switch: loss.Switch, SwitchGUID: loss.SwitchGUID, SwitchPort: loss.SwitchPort,
 			})
 		}

@@ -99,7 +99,7 @@ func (a *auditor) classify(p *Partition, ports []*subnet.Port) {
 		described.nameIsIn = nameIsIn(described.Host)
 		p.Out = append(p.Out, described)
 	}
-	slices.SortStableFunc(p.Out, func(a, b Port) int { return cmp.Compare(a.cause(), b.cause()) })
+	slices.SortStableFunc(p.Out, func(a, b *Port) int { return cmp.Compare(a.cause(), b.cause()) })
 }
 
 // try finds the ports that another rate or MTU would lock out.
@@ -164,8 +164,8 @@ func (p *Port) cause() cause {
 	}
 }
 
-func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) Port {
-	p := Port{
+func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) *Port {
+	p := &Port{
 		End:      a.portEnd(port),
 		Reason:   reason,
 		Rate:     port.Link.Rate.Gbps(),
@@ -184,7 +184,7 @@ func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) Port {
 }
 
 // describeMember is describe for a port that may be healthy.
-func (a *auditor) describeMember(port *subnet.Port, pkey sa.PKey) Port {
+func (a *auditor) describeMember(port *subnet.Port, pkey sa.PKey) *Port {
 	p := a.describe(port, a.WhyOut(port, pkey))
 	standing := a.Standing(port.GUID, pkey)
 	p.Membership = map[subnet.Answer]string{subnet.Yes: "full", subnet.No: "limited"}[standing.Full]

@@ -59,11 +59,11 @@ type Partition struct {
 	SafeMTU   int     `json:"safe_mtu,omitzero"`
 	Group     *Group  `json:"group,omitempty"`
 	NoGroup   bool    `json:"no_group,omitzero"` // the SA said so
-	Out       []Port  `json:"out,omitzero"`
-	Unknown   []Port  `json:"unknown,omitempty"`
-	AtRisk    []Port  `json:"at_risk,omitempty"` // in the group, but would not be admitted again
-	LockedOut []Port  `json:"locked_out,omitzero"`
-	Ports     []Port  `json:"ports,omitempty"` // all that --node names
+	Out       []*Port `json:"out,omitzero"`
+	Unknown   []*Port `json:"unknown,omitempty"`
+	AtRisk    []*Port `json:"at_risk,omitempty"` // in the group, but would not be admitted again
+	LockedOut []*Port `json:"locked_out,omitzero"`
+	Ports     []*Port `json:"ports,omitempty"` // all that --node names
 
 	// AllOut says that Out has every member that is not in the group.
 	AllOut bool `json:"-"`

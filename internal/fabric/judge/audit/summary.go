@@ -70,13 +70,13 @@ func (a *auditor) sayRefusals() {
 		severity = finding.Warning
 	}
 	a.sayCount("cannot_join", severity, a.countOut(tooSlow, mtuTooSmall), "port cannot join", "ports cannot join")
-	lockedOut := a.report.countPorts(func(p *Partition) []Port { return p.LockedOut })
+	lockedOut := a.report.countPorts(func(p *Partition) []*Port { return p.LockedOut })
 	a.sayCount("locked_out", finding.Critical, lockedOut, "port would be locked out", "ports would be locked out")
 }
 
 func (a *auditor) sayLesserFaults() {
 	r := a.report
-	atRisk := r.countPorts(func(p *Partition) []Port { return p.AtRisk })
+	atRisk := r.countPorts(func(p *Partition) []*Port { return p.AtRisk })
 	a.sayCount("not_joined", finding.Warning, a.countOut(notJoined), "port has not joined", "ports have not joined")
 	a.sayCount("spare_cannot_join", finding.Warning, a.countOut(refusedSpare), "spare port cannot join", "spare ports cannot join")
 	a.sayCount("at_risk", finding.Warning, atRisk, "port could not join again", "ports could not join again")
@@ -159,15 +159,15 @@ func (a *auditor) countOut(causes ...cause) int {
 	for _, m := range a.report.Missing {
 		missing[hostlist.Key(m.Host)] = true
 	}
-	return a.report.countPorts(func(p *Partition) []Port {
-		return keep(p.Out, func(port Port) bool {
+	return a.report.countPorts(func(p *Partition) []*Port {
+		return keep(p.Out, func(port *Port) bool {
 			return slices.Contains(causes, port.cause()) && !missing[hostlist.Key(port.Host)]
 		})
 	})
 }
 
 // countPorts counts a port once, in however many partitions it is listed.
-func (r *Report) countPorts(list func(*Partition) []Port) int {
+func (r *Report) countPorts(list func(*Partition) []*Port) int {
 	guids := map[string]bool{}
 	for _, p := range r.Partitions {
 		for _, port := range list(p) {

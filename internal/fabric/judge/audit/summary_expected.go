@@ -47,7 +47,7 @@ func (a *auditor) sayUnmet(severity finding.Severity) {
 	if a.Expect == nil {
 		return
 	}
-	for _, entries := range groupBy(r.Unmet, func(e *expect.Entry) string { return e.Code }) {
+	for _, entries := range groupBy(r.Unmet, func(e expect.Entry) string { return e.Code }) {
 		worst := expect.Verdict{Unmet: entries}
 		if worst.Severity() == severity {
 			a.say(entries[0].Code, severity, sumUp(entries))

@@ -72,7 +72,7 @@ func (t *textWriter) entries(title string, entries []expect.Entry) {
 	if len(entries) > 0 {
 		t.Paragraphf("", "%s", title)
 	}
-	for _, alike := range groupBy(entries, func(e *expect.Entry) string { return e.Code }) {
+	for _, alike := range groupBy(entries, func(e expect.Entry) string { return e.Code }) {
 		shown := alike[:min(len(alike), page.MostRows)]
 		for i, entry := range shown {
 			t.Wrapf("  ", "%s: %s", entry.Code, entry.Message)
@@ -145,7 +145,7 @@ func (t *textWriter) managers() {
 }
 
 func (t *textWriter) links() {
-	for _, alike := range groupBy(t.DegradedLinks, func(l *DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
+	for _, alike := range groupBy(t.DegradedLinks, func(l DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
 		why := "which looks like lost lanes"
 		if alike[0].Possible != "" {
 			why = "though both ends can do " + alike[0].Possible
@@ -239,16 +239,16 @@ func places(ends []End, separator string) string {
 }
 
 // groupBy gathers the items that have the same key, in the order in which the keys first appear.
-func groupBy[T any, K comparable](items []T, key func(*T) K) [][]T {
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
 	var groups [][]T
 	positions := map[K]int{}
-	for i := range items {
-		k := key(&items[i])
+	for _, item := range items {
+		k := key(item)
 		if _, seen := positions[k]; !seen {
 			positions[k] = len(groups)
 			groups = append(groups, nil)
 		}
-		groups[positions[k]] = append(groups[positions[k]], items[i])
+		groups[positions[k]] = append(groups[positions[k]], item)
 	}
 	return groups
 }

@@ -37,7 +37,7 @@ func (t *textWriter) partitions() {
 		}
 		return
 	}
-	for _, alike := range groupBy(quiet, func(p **Partition) bool { return (*p).NoGroup }) {
+	for _, alike := range groupBy(quiet, func(p *Partition) bool { return p.NoGroup }) {
 		var pkeys []string
 		for _, p := range alike {
 			pkeys = append(pkeys, p.PKey)
@@ -53,7 +53,7 @@ func (t *textWriter) partitions() {
 
 // isQuiet reports whether a partition has nothing that needs a look.
 func (p *Partition) isQuiet() bool {
-	isFault := func(port Port) bool { return port.cause() != spare }
+	isFault := func(port *Port) bool { return port.cause() != spare }
 	isKnown := p.NoGroup || p.Group != nil && p.Members != nil
 	return isKnown && p.Unknown == nil && p.AtRisk == nil && !slices.ContainsFunc(p.Out, isFault)
 }
@@ -160,7 +160,7 @@ func describeTry(g subnet.Group) string {
 }
 
 // outOfGroup lists ports that are out for the same cause.
-func (t *textWriter) outOfGroup(p *Partition, ports []Port) {
+func (t *textWriter) outOfGroup(p *Partition, ports []*Port) {
 	n := len(ports)
 	switch ports[0].cause() {
 	case tooSlow:
@@ -183,7 +183,7 @@ func (t *textWriter) outOfGroup(p *Partition, ports []Port) {
 
 // slowHint offers a slower group only for ports that are as fast as they can be.
 // One bad cable is no reason to slow every host.
-func (p *Partition) slowHint(ports []Port) string {
+func (p *Partition) slowHint(ports []*Port) string {
 	const (
 		asFast = "links are as fast as their two ends allow. "
 		lower  = "Lowering the group's rate slows the whole partition's multicast. " +
@@ -193,7 +193,7 @@ func (p *Partition) slowHint(ports []Port) string {
 	if p.repairedRate.Below(p.Group.rate) {
 		target = p.repairedRate.Gbps()
 	}
-	degraded := keep(ports, func(port Port) bool { return port.degraded })
+	degraded := keep(ports, func(port *Port) bool { return port.degraded })
 	switch len(degraded) {
 	case len(ports):
 		return finding.Replug
@@ -213,7 +213,7 @@ func (p *Partition) edit(change, flag string, value float64) string {
 }
 
 // ports lists a few ports one by one, and many as one host list for each kind of link.
-func (t *textWriter) ports(title string, ports []Port) {
+func (t *textWriter) ports(title string, ports []*Port) {
 	table := tabwriter.NewWriter(t.Page, 0, 0, 2, ' ', 0)
 	if len(ports) <= page.MostRows || len(t.options.Nodes) > 0 {
 		t.Paragraphf("  ", "%s: %s", title, hostsIn(ports))
@@ -230,7 +230,7 @@ func (t *textWriter) ports(title string, ports []Port) {
 }
 
 // members lists ports that may be healthy.
-func (t *textWriter) members(ports []Port) {
+func (t *textWriter) members(ports []*Port) {
 	for _, port := range ports {
 		state := "not known whether it is in the group"
 		if port.Reason != "" {
@@ -267,7 +267,7 @@ func (p *Port) limit() string {
 	return link
 }
 
-func hostsIn(ports []Port) string {
+func hostsIn(ports []*Port) string {
 	names := make([]string, len(ports))
 	for i := range ports {
 		names[i] = ports[i].Host

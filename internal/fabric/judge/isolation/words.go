@@ -52,24 +52,24 @@ func (l *leak) reached() []member {
 	})
 }
 
-const planIt = "`ipoib-agent plan --expect` prints the edit of partitions.conf"
-
 func (p *prover) remedy(l *leak) string {
 	culprits := p.hostsOf(l.culprits)
+	reconcile := finding.Reconcile(p.File.Path)
 	var hint string
 	switch {
 	case p.hasTenantsMaster(l):
 		return "the master subnet manager must be a full member of 0xffff, so run it on a host that is no tenant's"
 	case l.cause == noEntry && l.pkey == sa.DefaultPKey:
-		hint = fmt.Sprintf("make %s limited in 0xffff: give it an entry whose `full` names only shared hosts, and then %s", culprits, planIt)
+		hint = fmt.Sprintf("make %s limited in 0xffff: give it an entry in the expect file whose `full` names only "+
+			"shared hosts and the subnet manager; %s", culprits, reconcile)
 	case l.cause == noEntry:
-		hint = fmt.Sprintf("take %s out of %v: give it an entry without them, and then %s", culprits, l.pkey, planIt)
+		hint = fmt.Sprintf("take %s out of %v: give it an entry in the expect file that leaves that out; %s", culprits, l.pkey, reconcile)
 	case l.cause == entryAllows && l.entry.Tenant != "":
 		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: leave %s out of it", l.entry.Line, culprits)
 	case l.cause == entryAllows:
 		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: make %s limited there", l.entry.Line, culprits)
 	default:
-		hint = fmt.Sprintf("give %s no more in %v than the expect file does; %s", culprits, l.pkey, planIt)
+		hint = fmt.Sprintf("give %s no more in %v than the expect file does; %s", culprits, l.pkey, reconcile)
 	}
 	return hint + p.otherExplanations(l)
 }
