@@ -67,7 +67,7 @@ func TestLayersAndReasonsOfReach(t *testing.T) {
 	reach, table := source(t, "internal/fabric/judge/reach"), section(t, "reach.md", "The layers")
 	wantSame(t, column(t, 0, table), find(t, `Layer += "(\w+)"`, reach))
 	reasons := find(t, `Reason += "(\w+)"`, reach+source(t, "internal/fabric/subnet"))
-	wantSame(t, append(column(t, 1, table), "unknown"), append(reasons, "port_too_slow", "mtu_too_small"))
+	wantSame(t, append(column(t, 1, table), "unknown", "not_in_partition"), append(reasons, "port_too_slow", "mtu_too_small", "send_queue_stuck", "parent_down"))
 	findings := find(t, `(?s)// The codes of findings(.*?)\n\)`, reach)[0]
 	wantMentioned(t, "reach.md", find(t, `= "(\w+)"`, findings))
 }

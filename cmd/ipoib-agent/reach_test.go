@@ -106,7 +106,7 @@ func TestReachWithTheSAKey(t *testing.T) {
 	if added := strings.TrimPrefix(f.SM.Log(), logged); strings.Contains(added, "ERR") {
 		t.Errorf("with the key, OpenSM logged:\n%s", added)
 	}
-	reach(lab.KeyConfig(t, key+1)+"timeout = '500ms'").want(2, "cannot see whether both are in it", "the SA ignores the key in", "sa.key")
+	reach(lab.KeyConfig(t, key+1)+"timeout = '500ms'").want(2, "cannot see whether both are in it", "not with the key in", "sa.key")
 	reach("[sa]\nkey_file = '/no/such/sa.key'").want(3, "/no/such/sa.key")
 }
 
@@ -166,6 +166,12 @@ func TestReachRefusesBadUsage(t *testing.T) {
 		"no such file":                {"oss01", "--since", "/no/such/file"},
 		"ports are numbered from 1":   {"oss01", "--port", "0"},
 		"not the address of another ": {"224.0.0.1"},
+		"names no adapter":            {"gpu1:", "oss01"},
+		"--hostlist needs --among":    {"oss01", "--hostlist"},
+		"--among is empty":            {"--among", ""},
+		"in place of FROM and TO":     {"--among", "n1", "n2"},
+		"give host names":             {"--among", "n1,0x1001"},
+		"--hostlist or --json":        {"--among", "n1", "--hostlist", "--json"},
 	} {
 		if r := call(t, append([]string{"reach", "--root", root}, args...)...).want(3, want); r.stdout != "" {
 			t.Errorf("%q printed a result: %s", args, r.stdout)

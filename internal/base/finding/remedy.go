@@ -16,6 +16,16 @@ const (
 	CheckCable = "check the cable and the switch port"
 	// CheckThere is for a port that could join its group, but has not.
 	CheckThere = "the interface may be down or missing: run `ipoib-agent check` there"
+	// PowerOrCable is for a host that is not on the fabric.
+	PowerOrCable = "the host is off, or its link is down: look at its power and its cable"
+	// LookAtPort is for a port that is not on the fabric, while its host is.
+	LookAtPort = Replug + ". If `ibstat` on the host does not list the adapter, read `dmesg` there"
+	// MoveToSlot0 is for a port whose first P_Key is not the one that RDMA should use.
+	MoveToSlot0 = "tell the RDMA library which P_Key to use, or give the partition `slot0 = true` in the expect file. " +
+		"`ipoib-agent plan --expect` then prints the edit, and says whose ib0 it moves"
+	// ShareLIDs is for a fabric on which IPv6's solicited-node groups take the multicast LIDs.
+	ShareLIDs = "set `consolidate_ipv6_snm_req TRUE` in opensm.conf, or in another subnet manager's settings, " +
+		"and restart it, so that they share LIDs; or turn IPv6 off on the IPoIB interfaces"
 )
 
 // Raise is for an interface or a bond that is administratively down.
@@ -31,6 +41,12 @@ func StartSM(port sa.GUID) string {
 	return fmt.Sprintf("start the fabric's subnet manager (such as opensm, or the one in a switch); "+
 		"if one runs, look in its log for GUID %s. One OpenSM serves only one port: "+
 		"if this port is on a subnet of its own, start another with `opensm -g %[1]s`", port)
+}
+
+// NoPath is for a port to which the SA gives no path, though its partition allows one.
+func NoPath(port sa.GUID) string {
+	return fmt.Sprintf("the fault is at neither host. The subnet manager's log names it: look for ERR 1F and %v. "+
+		"It may be a missing route or a QoS policy", port)
 }
 
 // ShellWord makes a name from outside safe to stand in a command that a hint offers.

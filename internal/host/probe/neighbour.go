@@ -19,7 +19,7 @@ import (
 // A Neighbour is an IPoIB interface on the same link. The zero Neighbour is none.
 type Neighbour struct {
 	GUID      sa.GUID // a port's own, or one of its aliases
-	Connected bool    // it takes connected mode
+	Connected bool    // it can use connected mode, whichever mode it is in
 }
 
 // neighbourAt reads a hardware address: a flags byte, a queue pair and a GID (RFC 4755).
@@ -27,59 +27,91 @@ func neighbourAt(address []byte) Neighbour {
 	if len(address) != 20 {
 		return Neighbour{}
 	}
-	return Neighbour{sa.GID(address[4:]).GUID(), address[0]&0x80 != 0}
+	return Neighbour{GUID: sa.GID(address[4:]).GUID(), Connected: address[0]&0x80 != 0}
 }
 
 // A Contact is what came of a small ping.
 type Contact struct {
 	Echo
 	Neighbour Neighbour // to which the kernel sends
-	Claims    []sa.GUID // all who answered ARP for it meanwhile
+	Claims    []sa.GUID // the ports that answered ARP for the address meanwhile
 
+	// SamePort has the other IPv4 addresses that the kernel sends to the Neighbour's port.
+	SamePort []netip.Addr
 	// Remembered says that only the kernel's entry, from before the pings, names the Neighbour.
 	Remembered bool
 }
 
 // Contact pings an address, and sees which neighbour that takes. It only listens to
 // ARP: a request of its own could turn the kernel to the wrong owner of an address.
-func (l Linux) Contact(ctx context.Context, to netip.Addr, route Route) (c Contact, err error) {
-	const small = 84 // as ping sends
+func (l Linux) Contact(ctx context.Context, to netip.Addr, route Route) (Contact, error) {
+	const (
+		small = 84                    // the size that ping sends
+		tick  = 10 * time.Millisecond // the unit in which the kernel gives an entry's age
+	)
 	next := cmp.Or(route.Gateway, to.WithZone(""))
 	arp, err := listenToARP(route.Index)
 	if err != nil {
-		return c, err
+		return Contact{}, err
 	}
 	defer arp.Close()
+
 	start := time.Now()
-	if c.Echo, err = l.Ping(ctx, to, small); err != nil {
+	echo, err := l.Ping(ctx, to, route, small)
+	c := Contact{Echo: echo}
+	if err != nil {
 		return c, err
 	}
 	c.Claims = claimsOn(arp, next)
-	entry, err := neighbourEntry(ctx, route.Index, next, !c.Answered)
-	const tick = 10 * time.Millisecond // in which the kernel gives an entry's ages
+	table, err := settledNeighbours(ctx, route.Index, next, !c.Answered)
+	entry := entryOf(table, next)
 	c.Neighbour = neighbourAt(entry.HardwareAddr)
-	c.Remembered = entry.State == netlink.NUD_PERMANENT || time.Duration(entry.Confirmed)*tick > time.Since(start)+tick
+	age := time.Duration(entry.Confirmed) * tick
+	c.Remembered = entry.State == netlink.NUD_PERMANENT || age > time.Since(start)+tick
+	if next.Is4() && c.Neighbour.GUID != 0 {
+		c.SamePort = otherAddressesAt(table, c.Neighbour.GUID, next)
+	}
 	return c, err
 }
 
-// neighbourEntry reads the kernel's table. An old entry may be of a host that has gone.
-// The kernel finds that out within 8 s of its use, and a doubt waits for it.
-func neighbourEntry(ctx context.Context, index int, address netip.Addr, doubt bool) (none netlink.Neigh, _ error) {
-	const inDoubt = netlink.NUD_DELAY | netlink.NUD_PROBE
-	for deadline := time.Now().Add(6 * time.Second); ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+// settledNeighbours reads an interface's part of the kernel's table. An old entry may be of
+// a host that has gone, which the kernel finds out within 8 s of its use. So if the
+// address is in doubt, this waits until the kernel has decided.
+func settledNeighbours(ctx context.Context, index int, address netip.Addr, inDoubt bool) ([]netlink.Neigh, error) {
+	const undecided = netlink.NUD_DELAY | netlink.NUD_PROBE
+	deadline := time.Now().Add(6 * time.Second) // the pings have taken 3 s
+	for ctx.Err() == nil {
 		table, err := netlink.NeighList(index, netlink.FAMILY_ALL)
 		if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-			return none, err
+			return nil, err
 		}
-		n := slices.IndexFunc(table, func(entry netlink.Neigh) bool { return entry.IP.Equal(address.AsSlice()) })
-		if n < 0 {
-			return none, nil
+		if !inDoubt || entryOf(table, address).State&undecided == 0 || time.Now().After(deadline) {
+			return table, nil
 		}
-		if !doubt || table[n].State&inDoubt == 0 || time.Now().After(deadline) {
-			return table[n], nil
+		time.Sleep(100 * time.Millisecond)
+	}
+	return nil, ctx.Err()
+}
+
+// entryOf returns the zero entry for an address that the table lacks.
+func entryOf(table []netlink.Neigh, address netip.Addr) netlink.Neigh {
+	for _, entry := range table {
+		if entry.IP.Equal(address.AsSlice()) {
+			return entry
 		}
 	}
-	return none, ctx.Err()
+	return netlink.Neigh{}
+}
+
+func otherAddressesAt(table []netlink.Neigh, port sa.GUID, except netip.Addr) []netip.Addr {
+	var others []netip.Addr
+	for _, entry := range table {
+		address, is4 := netip.AddrFromSlice(entry.IP.To4())
+		if is4 && address != except && neighbourAt(entry.HardwareAddr).GUID == port {
+			others = append(others, address)
+		}
+	}
+	return others
 }
 
 func listenToARP(index int) (*os.File, error) {
@@ -96,23 +128,30 @@ func listenToARP(index int) (*os.File, error) {
 }
 
 // claimsOn returns the senders of the ARP packets that came from an address.
-func claimsOn(arp *os.File, address netip.Addr) (claims []sa.GUID) {
+func claimsOn(arp *os.File, address netip.Addr) []sa.GUID {
+	// A second owner's answer may be late, since its kernel first asks the SA for a path.
+	const secondAnswer = 200 * time.Millisecond
+	// These are offsets in an ARP packet of IPoIB.
 	const (
-		secondAnswer                  = 200 * time.Millisecond // it waits for its sender's path query
-		hardware, ip, afterSenderData = 8, 28, 32
+		senderHardware = 8
+		senderIP       = 28
+		targetHardware = 32
 	)
 	if arp.SetDeadline(time.Now().Add(secondAnswer)) != nil {
 		return nil
 	}
-	for packet := make([]byte, 64); ; {
+	var claims []sa.GUID
+	packet := make([]byte, 64)
+	for {
 		n, err := arp.Read(packet)
 		if err != nil {
 			return claims
 		}
-		if n >= afterSenderData && netip.AddrFrom4([4]byte(packet[ip:])) == address {
-			if guid := neighbourAt(packet[hardware:ip]).GUID; !slices.Contains(claims, guid) {
-				claims = append(claims, guid)
-			}
+		if n < targetHardware || netip.AddrFrom4([4]byte(packet[senderIP:])) != address {
+			continue
+		}
+		if guid := neighbourAt(packet[senderHardware:senderIP]).GUID; !slices.Contains(claims, guid) {
+			claims = append(claims, guid)
 		}
 	}
 }

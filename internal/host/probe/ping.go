@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/icmp"
@@ -16,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The kernel asks for a neighbour just as often, and as long.
+// The kernel asks for a neighbour three times too, and waits a second each time.
 const (
 	tries    = 3
 	patience = time.Second
@@ -38,81 +39,116 @@ type family struct {
 	header         int
 	request, reply icmp.Type
 
-	level, discover, neverFragment, tellFragments int // socket options
+	// These are for setsockopt.
+	level         int
+	discoverMTU   int
+	neverFragment int
+	tellFragments int
 }
 
-func familyOf(address netip.Addr) family {
-	if address.Is4() {
-		return family{
-			"ip4:1", ipv4.HeaderLen, ipv4.ICMPTypeEcho, ipv4.ICMPTypeEchoReply,
-			unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO, unix.IP_RECVFRAGSIZE,
-		}
+var (
+	version4 = family{
+		network:       "ip4:1",
+		header:        ipv4.HeaderLen,
+		request:       ipv4.ICMPTypeEcho,
+		reply:         ipv4.ICMPTypeEchoReply,
+		level:         unix.IPPROTO_IP,
+		discoverMTU:   unix.IP_MTU_DISCOVER,
+		neverFragment: unix.IP_PMTUDISC_DO,
+		tellFragments: unix.IP_RECVFRAGSIZE,
 	}
-	return family{
-		"ip6:58", ipv6.HeaderLen, ipv6.ICMPTypeEchoRequest, ipv6.ICMPTypeEchoReply,
-		unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO, unix.IPV6_RECVFRAGSIZE,
+	version6 = family{
+		network:       "ip6:58",
+		header:        ipv6.HeaderLen,
+		request:       ipv6.ICMPTypeEchoRequest,
+		reply:         ipv6.ICMPTypeEchoReply,
+		level:         unix.IPPROTO_IPV6,
+		discoverMTU:   unix.IPV6_MTU_DISCOVER,
+		neverFragment: unix.IPV6_PMTUDISC_DO,
+		tellFragments: unix.IPV6_RECVFRAGSIZE,
 	}
-}
+)
 
-// Ping sends packets of size bytes, which may not be split on the way. An error
-// means that it could not try.
-func (Linux) Ping(ctx context.Context, to netip.Addr, size int) (Echo, error) {
+// Ping sends packets of size bytes along a route. They may not be split on the way. An
+// error means that it could not try.
+func (Linux) Ping(ctx context.Context, to netip.Addr, route Route, size int) (Echo, error) {
 	const echoHeader = 8
-	f, echo := familyOf(to), Echo{Size: size}
-	conn, err := f.listen()
+	f := version6
+	if to.Is4() {
+		f = version4
+	}
+	echo := Echo{Size: size}
+	conn, err := f.listen(ctx, route.VRF)
 	if err != nil {
 		return echo, err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	defer stop()
 
-	id, data := int(rand.N[uint16](0xffff)), make([]byte, max(size-f.header-echoHeader, 0))
-	var sent [tries]time.Time
-	for ; echo.Sent < tries && !echo.Answered; echo.Sent++ {
-		request, err := (&icmp.Message{Type: f.request, Body: &icmp.Echo{ID: id, Seq: echo.Sent, Data: data}}).Marshal(nil)
+	id := int(rand.N[uint16](0xffff))
+	data := make([]byte, max(size-f.header-echoHeader, 0))
+	var sentAt []time.Time
+	for seq := 0; seq < tries && !echo.Answered; seq++ {
+		message := icmp.Message{Type: f.request, Body: &icmp.Echo{ID: id, Seq: seq, Data: data}}
+		request, err := message.Marshal(nil)
 		if err != nil {
 			return echo, err
 		}
-		sent[echo.Sent] = time.Now()
-		if err := conn.SetDeadline(sent[echo.Sent].Add(patience)); err != nil {
+		sentAt = append(sentAt, time.Now())
+		if err := conn.SetDeadline(sentAt[seq].Add(patience)); err != nil {
 			return echo, err
 		}
-		if _, echo.Refusal = conn.WriteToIP(request, &net.IPAddr{IP: to.AsSlice(), Zone: to.Zone()}); echo.Refusal != nil {
+		_, echo.Refusal = conn.WriteToIP(request, &net.IPAddr{IP: to.AsSlice(), Zone: to.Zone()})
+		if echo.Refusal != nil {
 			return echo, ctx.Err()
 		}
-		switch seq, fragment, err := f.awaitReply(conn, to, id); {
-		case err == nil:
-			echo.Answered, echo.Took, echo.Fragment = true, time.Since(sent[min(seq, echo.Sent)]), fragment
-		case !errors.Is(err, os.ErrDeadlineExceeded):
+		echo.Sent++
+
+		answered, fragment, err := f.awaitReply(conn, to, id)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			continue
+		}
+		if err != nil {
 			return echo, err
 		}
+		echo.Answered = true
+		echo.Took = time.Since(sentAt[min(answered, seq)])
+		echo.Fragment = fragment
 	}
 	return echo, nil
 }
 
-func (f family) listen() (*net.IPConn, error) {
-	conn, err := net.ListenIP(f.network, nil)
+// listen opens a raw socket, within a VRF if one is named.
+func (f family) listen(ctx context.Context, vrf string) (*net.IPConn, error) {
+	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
+		var refusal error
+		err := raw.Control(func(fd uintptr) { refusal = f.setOptions(int(fd), vrf) })
+		return errors.Join(err, refusal)
+	}}
+	conn, err := config.ListenPacket(ctx, f.network, "")
 	if err != nil {
 		return nil, err
 	}
-	raw, err := conn.SyscallConn()
-	if err == nil {
-		var refused error
-		err = raw.Control(func(fd uintptr) {
-			refused = errors.Join(unix.SetsockoptInt(int(fd), f.level, f.discover, f.neverFragment), unix.SetsockoptInt(int(fd), f.level, f.tellFragments, 1))
-		})
-		err = errors.Join(err, refused)
+	return conn.(*net.IPConn), nil
+}
+
+func (f family) setOptions(fd int, vrf string) error {
+	if vrf != "" {
+		if err := unix.BindToDevice(fd, vrf); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
+	return errors.Join(
+		unix.SetsockoptInt(fd, f.level, f.discoverMTU, f.neverFragment),
+		unix.SetsockoptInt(fd, f.level, f.tellFragments, 1),
+	)
 }
 
 // awaitReply passes over the ICMP of other programs, which a raw socket gets too.
 func (f family) awaitReply(conn *net.IPConn, from netip.Addr, id int) (seq, fragment int, err error) {
-	buffer, control := make([]byte, 1<<16), make([]byte, unix.CmsgSpace(4))
+	buffer := make([]byte, 1<<16)
+	control := make([]byte, unix.CmsgSpace(4))
 	for {
 		n, controlLength, _, sender, err := conn.ReadMsgIP(buffer, control)
 		if err != nil {

@@ -10,19 +10,27 @@ import (
 // path answers a Get of the PathRecord between two ports. The caller holds mu.
 func (f *Fabric) path(asker *Port, request sa.Message) (sa.Data, sa.Status) {
 	wanted := wantedPath(request)
-	to, from := f.portOf(wanted.To), f.portOf(wanted.From)
-	if to == nil || from == nil || !asker.sees(to) || !asker.sees(from) {
+	path, found := asker.pathBetween(f.portOf(wanted.From), f.portOf(wanted.To), wanted.PKey)
+	if !found {
 		return sa.Data{}, sa.StatusNoRecords
 	}
+	return path, 0
+}
+
+// pathBetween returns the PathRecord that a port is given. A pkey of 0 is any partition.
+func (p *Port) pathBetween(from, to *Port, pkey sa.PKey) (path sa.Data, found bool) {
+	if to == nil || from == nil || !p.sees(to) || !p.sees(from) {
+		return path, false
+	}
 	pkeys := from.pkeys
-	if wanted.PKey != 0 {
-		pkeys = []sa.PKey{wanted.PKey}
+	if pkey != 0 {
+		pkeys = []sa.PKey{pkey}
 	}
 	n := slices.IndexFunc(pkeys, func(pkey sa.PKey) bool { return from.talksIn(pkey, to) })
 	if n < 0 {
-		return sa.Data{}, sa.StatusNoRecords
+		return path, false
 	}
-	return pathRecord(from, to, pkeys[n]), 0
+	return pathRecord(from, to, pkeys[n]), true
 }
 
 func wantedPath(request sa.Message) record.Path {

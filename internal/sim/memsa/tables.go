@@ -54,8 +54,9 @@ func (x Exchange) answerTable() {
 func (f *Fabric) table(asker *Port, request sa.Message) (records []sa.Data) {
 	switch request.Attribute {
 	case sa.AttrMember:
+		member := f.portOf(request.Data.Member().PortGID)
 		for _, g := range f.groups {
-			if asker.inPartition(g.record.PKey) {
+			if asker.inPartition(g.record.PKey) && (request.Mask&sa.MaskPortGID == 0 || g.members[member]) {
 				records = append(records, g.record.Encode())
 			}
 		}
@@ -65,10 +66,10 @@ func (f *Fabric) table(asker *Port, request sa.Message) (records []sa.Data) {
 	case attrRoutes:
 		return f.routes(asker, record.Routes(0).Decode(request.Data[:]).Block)
 	case attrPath:
-		pkey := wantedPath(request).PKey
-		for _, p := range f.ports {
-			if p.active() && asker.talksIn(pkey, p) {
-				records = append(records, pathRecord(asker, p, pkey))
+		wanted := wantedPath(request)
+		for _, to := range f.ports {
+			if path, found := asker.pathBetween(f.portOf(wanted.From), to, wanted.PKey); found {
+				records = append(records, path)
 			}
 		}
 	default:

@@ -34,8 +34,8 @@ func (a *auditor) multicast() *Multicast {
 	m.NearlyFull = nearCapacity(m.LIDs)
 	switch {
 	case m.NearlyFull && 2*seen.SolicitedLIDs >= m.LIDs:
-		m.Hint = fmt.Sprintf("IPv6 solicited-node groups take %s of them. Set `consolidate_ipv6_snm_req TRUE` in opensm.conf, or in another "+
-			"subnet manager's settings, and restart it, so that they share LIDs; or turn IPv6 off on the IPoIB interfaces", text.Thousands(seen.SolicitedLIDs))
+		m.Hint = fmt.Sprintf("IPv6 solicited-node groups take %s of them: %s",
+			text.Thousands(seen.SolicitedLIDs), finding.ShareLIDs)
 	case m.NearlyFull:
 		m.Hint = "`saquery -g` lists the groups, so that you can find the programs that make them"
 	case nearCapacity(seen.HighestLID): // OpenSM gives out the lowest LID that is free

@@ -167,7 +167,7 @@ func (j *judge) publishRemainder(d *draft) {
 	if count <= 0 {
 		return
 	}
-	fault, hint := number(count, "is", "are")+" not on the fabric", powerOrCable
+	fault, hint := number(count, "is", "are")+" not on the fabric", finding.PowerOrCable
 	if d.code == PortMissing {
 		fault, hint = number(count, "lacks", "lack")+" a port", finding.Replug
 	}

@@ -9,8 +9,6 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-const powerOrCable = "the host is off, or its link is down: look at its power and its cable"
-
 // judgeHosts judges whether the file's hosts are there, with enough ports that are fast enough.
 func (j *judge) judgeHosts() {
 	racks := &racks{layout: j.layout, entries: map[*expectfile.Hosts]*entryIndex{}}
@@ -55,7 +53,7 @@ func (j *judge) judgeAbsent(h *host, mayBeOff bool) *Doubt {
 }
 
 func wordAbsent(d *draft) (message, hint string) {
-	return hostSubject(d, "is", "are") + " not on the fabric" + wordLastSeen(d.missing), powerOrCable
+	return hostSubject(d, "is", "are") + " not on the fabric" + wordLastSeen(d.missing), finding.PowerOrCable
 }
 
 func (j *judge) wordAbsentWithLeaf(d *draft) (message, hint string) {

@@ -173,7 +173,7 @@ func (j *judge) lackOfCable(h *host, rack *rack, missing []Port) *draft {
 		if len(d.hosts) == 1 && isOfHost {
 			message += j.wordWhere(h, rack, missing)
 		}
-		return message, finding.Replug + ". If `ibstat` on the host does not list the adapter, read `dmesg` there"
+		return message, finding.LookAtPort
 	})
 }
 

@@ -15,7 +15,10 @@ import (
 	"time"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/read/trace"
 	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
 	"ipoib-agent/internal/sim/ibsim"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/mcast"
@@ -36,6 +39,11 @@ type cluster struct {
 	groups map[sa.PKey]sa.Member
 }
 
+type pathQuestion struct {
+	to   sa.GUID
+	pkey sa.PKey
+}
+
 // A node is an adapter with one port.
 type node struct {
 	name, host, link string
@@ -44,7 +52,7 @@ type node struct {
 
 	pkeys []sa.PKey
 	joins map[sa.PKey]mcast.Reason
-	paths map[pathQuestion]query.Path
+	paths map[pathQuestion]record.Path
 }
 
 func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -125,7 +133,7 @@ func (c *cluster) explore(n *node) {
 
 	client := c.Dial(n.name)
 	defer client.Close()
-	n.lid, n.joins, n.paths = client.Port.LID, map[sa.PKey]mcast.Reason{}, map[pathQuestion]query.Path{}
+	n.lid, n.joins, n.paths = client.Port.LID, map[sa.PKey]mcast.Reason{}, map[pathQuestion]record.Path{}
 	for _, pkey := range c.pkeys {
 		_, err := client.Set(c.Context(), client.Call, client.JoinRecord(n.guid, pkey), lab.JoinMask)
 		switch {
@@ -144,10 +152,11 @@ func (c *cluster) explore(n *node) {
 			n.joins[pkey] = "mtu_too_small"
 		}
 		for _, other := range c.nodes {
-			record, err := client.Record(c.Context(), client.Call, query.PathTable(client.Port.GID, sa.NewGID(client.Port.GID.Prefix(), other.guid), pkey))
+			paths := record.Paths(record.Path{From: client.Port.GID, To: sa.NewGID(client.Port.GID.Prefix(), other.guid), PKey: pkey})
+			found, err := client.Record(c.Context(), client.Call, paths.Query)
 			if !errors.Is(err, sa.StatusNoRecords) {
 				must(c, err)
-				n.paths[pathQuestion{to: other.guid, pkey: pkey}] = query.DecodePath(record)
+				n.paths[pathQuestion{to: other.guid, pkey: pkey}] = paths.Decode(found)
 			}
 		}
 	}
@@ -235,7 +244,7 @@ type view struct {
 }
 
 // ask returns the verdict of one node, and how many requests that took.
-func ask(tb testing.TB, f *lab.Fabric, v view, q Question) (*Report, int) {
+func ask(tb testing.TB, f *lab.Fabric, v view, q pair.Question) (*Report, int) {
 	tb.Helper()
 	attached, err := ibsim.Attach(f.Socket, v.node)
 	must(tb, err)
@@ -244,12 +253,12 @@ func ask(tb testing.TB, f *lab.Fabric, v view, q Question) (*Report, int) {
 	if cfg.SATimeout = 10 * time.Second; v.keyed {
 		cfg.SAKeyFile = keyFile(tb)
 	}
-	facts, err := Machine{Host: host, Config: cfg}.Gather(tb.Context(), q)
+	views, err := trace.Machine{Host: host, Config: cfg}.Pair(tb.Context(), q)
 	must(tb, err)
 	if host.changes.Load() {
 		tb.Error("a request was not one that only reads")
 	}
-	return Judge(facts), int(host.requests.Load())
+	return Judge(views), int(host.requests.Load())
 }
 
 func textOf(tb testing.TB, r *Report) string {
@@ -264,7 +273,7 @@ func want(tb testing.TB, r *Report, verdict string, phrases ...string) {
 	all := strings.Join(strings.Fields(textOf(tb, r)), " ")
 	if got := fmt.Sprint(r.Severity, " ", r.Reason); got != verdict || slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(all, p) }) {
 		tb.Errorf("want %s and %q; got %s in:\n%s", verdict, phrases, got, textOf(tb, r))
-	} else {
+	} else if testing.Verbose() {
 		tb.Log(textOf(tb, r))
 	}
 }

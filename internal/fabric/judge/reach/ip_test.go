@@ -10,10 +10,11 @@ import (
 	"testing"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/fabric/read/trace"
+	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/host"
 	"ipoib-agent/internal/host/probe"
 	"ipoib-agent/internal/sim/memsa"
-	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -29,7 +30,10 @@ type rig struct {
 	host      *memsa.IPHost
 	own, peer *memsa.Port
 
+	since     *subnet.Model
 	route     probe.Route
+	samePort  []netip.Addr
+	fragment  int // the size of the pieces in which a large ping returns
 	neighbour probe.Neighbour
 	claims    []sa.GUID
 	carries   int   // the largest packet that returns
@@ -79,26 +83,28 @@ func (r *rig) Route(to netip.Addr) (probe.Route, error) {
 }
 
 func (r *rig) Contact(ctx context.Context, to netip.Addr, _ probe.Route) (probe.Contact, error) {
-	echo, err := r.Ping(ctx, to, 84)
-	return probe.Contact{Echo: echo, Neighbour: r.neighbour, Claims: r.claims}, err
+	echo, err := r.Ping(ctx, to, r.route, 84)
+	return probe.Contact{Echo: echo, Neighbour: r.neighbour, Claims: r.claims, SamePort: r.samePort}, err
 }
 
-func (r *rig) Ping(_ context.Context, _ netip.Addr, size int) (probe.Echo, error) {
+func (r *rig) Ping(_ context.Context, _ netip.Addr, _ probe.Route, size int) (probe.Echo, error) {
 	if r.failure != nil || r.refusal != nil {
 		return probe.Echo{Refusal: r.refusal}, r.failure
 	}
 	if r.sizes = append(r.sizes, size); r.narrows && size > r.carries {
 		r.route.MTU = r.carries
 	}
-	return probe.Echo{Size: size, Sent: 1, Answered: size <= r.carries && r.neighbour.GUID != 0}, nil
+	return probe.Echo{Size: size, Sent: 1, Fragment: r.fragment, Answered: size <= r.carries && r.neighbour.GUID != 0}, nil
 }
 
 func (r *rig) reach(ends string) *Report {
 	r.Helper()
 	r.sizes = nil
-	facts, err := Machine{r.host, r, config.Default()}.Gather(r.Context(), question(r, ends))
+	q := question(r, ends)
+	q.Since = r.since
+	views, err := trace.Machine{Host: r.host, Network: r, Config: config.Default()}.Pair(r.Context(), q)
 	must(r, err)
-	return Judge(facts)
+	return Judge(views)
 }
 
 func (r *rig) wantPings(sizes ...int) {
@@ -230,20 +236,8 @@ func TestPortWithoutASubnetManager(t *testing.T) {
 	r := newRig(t)
 	r.fabric.StopSM()
 	r.own.Train(edr)
-	want(t, r.reach("192.0.2.2"), "CRITICAL absent", "ib0 has no carrier", "no subnet manager has made it Active")
+	want(t, r.reach("192.0.2.2"), "CRITICAL absent", "ib0 has no carrier", "no subnet manager has made it Active", "`opensm -g 0x")
 	r.wantPings()
-}
-
-func TestBondSendsThroughItsActiveMember(t *testing.T) {
-	inv := host.Inventory{
-		Interfaces: []host.Interface{{Interface: mcast.Interface{Name: "ib0", NoCarrier: true}, Index: 1}, {Interface: mcast.Interface{Name: "ib1"}, Index: 2}, {Interface: mcast.Interface{Name: "ib2"}, Index: 3}},
-		Network:    host.Network{Bonds: []host.Bond{{Index: 9, Members: []string{"ib0", "ib1", "ib2"}}}},
-	}
-	for active, want := range map[string]string{"ib2": "ib2", "ib0": "ib0", "": "ib1"} {
-		if inv.Network.Bonds[0].Active = active; senderOf(&inv, 9).Name != want {
-			t.Errorf("with %q active, the sender is %s", active, senderOf(&inv, 9).Name)
-		}
-	}
 }
 
 // The first port is a limited member of Default, and sees nothing of the peer.
@@ -268,4 +262,48 @@ func TestAnotherPortOfThisHostMayBeInThePartition(t *testing.T) {
 	want(t, r.reach("node3"), "OK ok", "in partition 0x8010", "node1 mlx5_1 port 1")
 	peer.Train(edr)
 	want(t, r.reach("node3"), "CRITICAL not_joined", "node3 has not joined the broadcast group of 0x8010")
+}
+
+func TestPeerInDatagramModeIsNotToldToSetALargeMTU(t *testing.T) {
+	r := newRig(t)
+	r.host.SetInterface(1, 65520, "connected")
+	r.route.MTU, r.neighbour.Connected, r.fragment = 65520, true, 2044
+	report := r.reach("192.0.2.2")
+	want(t, report, "WARNING ok", "datagram mode, which allows at most 2044", "`ip link set ib0 mtu 2044`")
+	if strings.Contains(report.Hint, "65520") {
+		t.Errorf("the hint is %q", report.Hint)
+	}
+	r.fragment = 32000
+	want(t, r.reach("192.0.2.2"), "WARNING ok", "on the peer, `ip link set INTERFACE mtu 65520`")
+}
+
+func TestStalePathComesFirstIfTheLIDHasChanged(t *testing.T) {
+	r := newRig(t)
+	r.carries = 0
+	want(t, r.reach("192.0.2.2"), "CRITICAL no_reply", "hint: look for a firewall", "stale path", "`ip link set ib0 down; ip link set ib0 up`")
+	r.since = subnet.NewModel(&subnet.Snapshot{Ports: []*subnet.Port{{GUID: r.peer.GUID(), LID: 999}}})
+	want(t, r.reach("192.0.2.2"), "CRITICAL no_reply", "hint: the LID of node2 has changed from 999 to 17")
+}
+
+func TestPortThatAnswersForTwoAddresses(t *testing.T) {
+	r := newRig(t)
+	r.samePort = []netip.Addr{netip.MustParseAddr("192.0.2.12")}
+	if report := r.reach("192.0.2.2"); len(report.Notes) > 0 {
+		t.Errorf("a host of one port may have two addresses, but the notes are %q", report.Notes)
+	}
+	server := r.fabric.AddHost()
+	r.neighbour.GUID = r.plug(server, sa.DefaultPKey).GUID()
+	r.plug(server, sa.DefaultPKey)
+	want(t, r.reach("192.0.2.4"), "OK ok", "for both 192.0.2.4 and 192.0.2.12", "RDMA CM", "arp_ignore=1")
+}
+
+func TestOwnPortThatIsDownComesBeforeTheMembership(t *testing.T) {
+	r := newRig(t)
+	second := r.plug(r.host.Host, sa.DefaultPKey, storage)
+	second.AddInterface("ib1", storage)
+	r.host.SetAddresses("ib1", "198.51.100.1/24")
+	r.peer.SetPKeys(sa.DefaultPKey, storage)
+	r.peer.Join(storage)
+	second.Train(rate.Link{})
+	want(t, r.reach("node2"), "WARNING ok", "this host's port mlx5_1/1 is not on the fabric, so ib1 has no carrier")
 }

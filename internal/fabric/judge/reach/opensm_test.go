@@ -11,7 +11,9 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/pair"
 	"ipoib-agent/internal/fabric/read/live"
+	"ipoib-agent/internal/fabric/read/trace"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
 	"ipoib-agent/internal/sim/ibsim"
@@ -65,9 +67,9 @@ func (s site) join(pkey sa.PKey, nodes ...string) {
 }
 
 // question reads "TO" or "FROM TO".
-func question(tb testing.TB, ends string) (q Question) {
+func question(tb testing.TB, ends string) (q pair.Question) {
 	for _, word := range strings.Fields(ends) {
-		name, err := ParseName(word)
+		name, err := pair.ParseName(word)
 		must(tb, err)
 		q.From, q.To = q.To, name
 	}
@@ -79,7 +81,7 @@ func (s site) reach(node, ends string) *Report {
 	return s.ask(view{node: node}, question(s, ends))
 }
 
-func (s site) ask(v view, q Question) *Report {
+func (s site) ask(v view, q pair.Question) *Report {
 	s.Helper()
 	r, _ := ask(s, s.Fabric, v, q)
 	return r
@@ -101,7 +103,7 @@ func (s site) saved() *subnet.Model {
 }
 
 func (s site) awaitGone(guid sa.GUID) {
-	lab.Eventually(s, "the SM to see the port go", func() bool { return s.saved().KnowsPorts() && s.saved().Port(guid) == nil })
+	lab.Eventually(s, "the SM to see the port go", func() bool { return s.saved().Shows(subnet.SomePorts) && s.saved().Port(guid) == nil })
 }
 
 func TestNamesAsPeopleTypeThem(t *testing.T) {
@@ -124,9 +126,9 @@ func TestPeerThatHasGone(t *testing.T) {
 	s.Unplug("oss01")
 	s.awaitGone(oss01)
 	want(t, s.reach("gpu017", "oss01"), "CRITICAL absent", "oss01 is not on the fabric", "--since")
-	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL absent", "it was on leaf1 port 1", "look at its cable")
+	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL absent", "it was on leaf1 port 1", "look at its power and its cable")
 	want(t, s.ask(view{node: "gpu017", dialect: "enhanced trust"}, q), "CRITICAL absent", "it was on leaf1 port 1")
-	want(t, s.ask(view{node: "gpu017"}, Question{To: Name{GUID: oss01}, Since: q.Since}), "CRITICAL absent", "it was on leaf1 port 1")
+	want(t, s.ask(view{node: "gpu017"}, pair.Question{To: pair.Name{GUID: oss01}, Since: q.Since}), "CRITICAL absent", "it was on leaf1 port 1")
 	want(t, s.reach("oss01", "gpu017"), "CRITICAL absent", "this host's port ibsim0/1 is down")
 
 	s.Console(`Unlink "leaf1"[33]`)
@@ -141,7 +143,7 @@ func TestPeerThatHasLostOneAdapter(t *testing.T) {
 	q.Since = s.saved()
 	s.Unplug("oss01")
 	s.awaitGone(oss01)
-	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL not_joined", "oss01.example.org HCA-1 port 1 is gone from leaf1 port 1")
+	want(t, s.ask(view{node: "gpu017"}, q), "CRITICAL absent", "oss01.example.org HCA-1 port 1 is gone from leaf1 port 1")
 }
 
 func TestHostWithoutANameIsNotCalledAbsent(t *testing.T) {
@@ -185,7 +187,9 @@ func TestHostsOfEightRailsTakeFewRequests(t *testing.T) {
 		s.join(pkey, "rail7", "rail15")
 	}
 	r, requests := ask(t, s.Fabric, view{node: "sm"}, question(t, "gpu0 gpu1"))
-	if want(t, r, "WARNING ok", "but not in 0x8003", "gpu0 mlx5_7 port 1 and gpu1 mlx5_7 port 1"); requests >= 50 {
+	want(t, r, "OK ok", "not used for IP between the two: 0x8003", "gpu0 mlx5_7 port 1 and gpu1 mlx5_7 port 1",
+		"gpu0 has ports that are not in the group of 0xffff, and nothing says that they should be: mlx5_[0-6]")
+	if requests >= 50 {
 		t.Errorf("that took %d requests", requests)
 	}
 }
@@ -354,7 +358,7 @@ func TestManyPartitionsAddFewLinesToTheLog(t *testing.T) {
 	for i := range 60 {
 		s.join(sa.PKey(0x8100+i), "oss01")
 	}
-	if n := logged("WARNING ok", "and 57 more", "--pkey or --json shows 0x8108"); n == 0 || n > mostLogLines {
+	if n := logged("WARNING ok", "and 57 more", "--pkey or --json shows 0x8108"); n == 0 || n > trace.MostLogLines {
 		t.Errorf("60 partitions that fail added %d lines", n)
 	}
 	if last := s.reach("mgmt", "gpu017 oss01").Partitions[60]; !strings.Contains(last.Message, "whether both are in that partition is not known") {

@@ -10,6 +10,7 @@ import (
 const (
 	NoSharedPartition mcast.Reason = "no_shared_partition"
 	BothLimited       mcast.Reason = "both_limited"
+	Slot0Differs      mcast.Reason = "slot0_differs"
 	NoPath            mcast.Reason = "no_path"
 	NoRoute           mcast.Reason = "no_route"
 	NoNeighbour       mcast.Reason = "no_neighbour"
@@ -19,10 +20,11 @@ const (
 	Unknown           mcast.Reason = "unknown"
 )
 
-// The codes of findings. A layer that fails although pings work is one too, by its reason.
+// The codes of findings. If a layer fails and pings work all the same, its reason is a code too.
 const (
 	linkDegraded   = string(mcast.LinkDegraded)
 	partitionFails = "partition_fails"
+	portFails      = "port_fails"
 	narrowPath     = "path_mtu_too_small"
 	peerMTU        = "peer_mtu_smaller"
 	secondClaim    = "address_claimed_twice"
@@ -33,20 +35,21 @@ type Report struct {
 	Reachable *bool            `json:"reachable,omitempty"`
 	Reason    mcast.Reason     `json:"reason"`
 	Severity  finding.Severity `json:"severity"`
-	PKey      string           `json:"pkey,omitempty"` // of the steps
+	PKey      string           `json:"pkey,omitempty"` // the partition of the steps
 	Summary   string           `json:"summary"`
 	Hint      string           `json:"hint,omitempty"`
 	Pinged    bool             `json:"pinged"`
+	RDMA      bool             `json:"rdma,omitempty"` // the question was about RDMA, and not about IPoIB
 
-	From       End         `json:"from"`
-	To         End         `json:"to"`
-	Steps      []Step      `json:"steps"`
-	Path       *Path       `json:"path,omitempty"`
-	Hops       []Hop       `json:"hops,omitzero"`
-	HopsBack   []Hop       `json:"hops_back,omitzero"`
-	Partitions []Partition `json:"partitions,omitzero"`
-	Findings   []Finding   `json:"findings"`
-	Notes      []string    `json:"notes"`
+	From       End               `json:"from"`
+	To         End               `json:"to"`
+	Steps      []Step            `json:"steps"`
+	Path       *Path             `json:"path,omitempty"`
+	Hops       []Hop             `json:"hops,omitzero"`
+	HopsBack   []Hop             `json:"hops_back,omitzero"`
+	Partitions []Partition       `json:"partitions,omitzero"`
+	Findings   []finding.Finding `json:"findings"`
+	Notes      []string          `json:"notes"`
 }
 
 // An End is one of the two hosts, with the port that was judged.
@@ -59,30 +62,12 @@ type End struct {
 	Link    string `json:"link,omitempty"`
 }
 
-// A Layer is one thing that must work.
-type Layer string
-
-// The layers, in their order.
-const (
-	LayerRoute     Layer = "route"
-	LayerNeighbour Layer = "neighbour"
-	LayerPorts     Layer = "ports"
-	LayerPartition Layer = "partition"
-	LayerGroup     Layer = "group"
-	LayerPath      Layer = "path"
-	LayerPing      Layer = "ping"
-	LayerLargePing Layer = "large_ping"
-)
-
-// A Step is what was found in one layer.
-type Step struct {
-	Layer   Layer        `json:"layer"`
-	Reason  mcast.Reason `json:"reason"` // ok, unknown, or why it fails
-	Message string       `json:"message"`
-	hint    string
+func (e *End) describe(port *subnet.Port) {
+	e.GUID = port.GUID.String()
+	e.Node = port.Node
+	e.Port = port.Number
+	e.Link = port.Link.Name
 }
-
-func (s Step) failed() bool { return s.Reason != mcast.OK && s.Reason != Unknown }
 
 // A Path is what the SA says of the way.
 type Path struct {
@@ -99,7 +84,7 @@ type Hop struct {
 	Link     string `json:"link,omitempty"`
 	Degraded bool   `json:"degraded,omitempty"`
 
-	label string
+	label string // the switch's name for a person
 }
 
 // A Partition is the verdict in one P_Key, by the SA's records.
@@ -109,34 +94,13 @@ type Partition struct {
 	Reason    mcast.Reason `json:"reason"`
 	Message   string       `json:"message"`
 
-	idle bool // no IP is meant to go between the two in it
+	idle bool // nothing is meant to go between the two hosts in this partition
 }
 
-// A Finding is a fault that does not keep the two apart.
-type Finding struct {
-	Code    string `json:"code"`
-	Message string `json:"message"`
-	Hint    string `json:"hint,omitempty"`
-}
-
-// reachable returns nil for a reason that does not tell.
+// reachable returns nil if the reason is that it cannot be told.
 func reachable(reason mcast.Reason) *bool {
 	if reason == Unknown {
 		return nil
 	}
 	return new(reason == mcast.OK)
-}
-
-func (j *judge) hops(way []subnet.Hop) []Hop {
-	if way == nil {
-		return nil
-	}
-	hops := []Hop{}
-	for _, h := range way {
-		hops = append(hops, Hop{
-			Node: h.A.Node, GUID: h.A.NodeGUID.String(), InPort: h.In, Port: h.A.Number, Link: h.Link.Name,
-			Degraded: j.fabric.Degraded(h.Link, h.Possible), label: j.fabric.Label(h.A.Node, h.A.NodeGUID),
-		})
-	}
-	return hops
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/read/trace"
 	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
@@ -29,7 +31,7 @@ func TestVerdictsAgreeWithOpenSM(t *testing.T) {
 				}
 				for _, asker := range []*node{a, b, c.nodes[0], third} {
 					for _, dialect := range []string{"OpenSM", oneOf(c.random, "mlx4", "opafm", "enhanced trust")} {
-						trial := trial{c, asker, view{asker.name, dialect, c.random.IntN(3) == 0}, Question{PKey: oneOf(c.random, 0, oneOf(c.random, c.pkeys...))}, nil, nil}
+						trial := trial{c, asker, view{asker.name, dialect, c.random.IntN(3) == 0}, pair.Question{PKey: oneOf(c.random, 0, oneOf(c.random, c.pkeys...))}, nil, nil}
 						trial.q.From, trial.from = trial.name(a, true)
 						trial.q.To, trial.to = trial.name(b, false)
 						trial.run(seen)
@@ -41,7 +43,7 @@ func TestVerdictsAgreeWithOpenSM(t *testing.T) {
 	t.Log(seen)
 	for _, kind := range []string{
 		"ok", "no_shared_partition", "both_limited", "no_group", "port_too_slow", "mtu_too_small", "not_joined", "unknown",
-		"partition_fails", "way of 1", "way of 3", "another way back", "mlx4", "opafm", "enhanced trust",
+		"partition_fails", "port_fails", "edit held back", "way of 1", "way of 3", "another way back", "mlx4", "opafm", "enhanced trust",
 	} {
 		if seen[kind] == 0 {
 			t.Errorf("no seed had the case %q", kind)
@@ -54,19 +56,19 @@ type trial struct {
 	*cluster
 	asker *node
 	view
-	q        Question
+	q        pair.Question
 	from, to []*node
 }
 
 // name picks a way to name a port, or its whole host.
-func (t *trial) name(n *node, isFrom bool) (Name, []*node) {
+func (t *trial) name(n *node, isFrom bool) (pair.Name, []*node) {
 	switch {
 	case n == t.asker && isFrom:
-		return Name{}, []*node{n}
+		return pair.Name{}, []*node{n}
 	case n.host == t.asker.host || t.random.IntN(3) == 0 || !t.hasTables():
-		return Name{GUID: n.guid}, []*node{n}
+		return pair.Name{GUID: n.guid}, []*node{n}
 	}
-	return Name{Host: fmt.Sprintf(oneOf(t.random, "%s", "%s-ib", "%s.example.org", "%s-IB0.example.org"), n.host)},
+	return pair.Name{Host: fmt.Sprintf(oneOf(t.random, "%s", "%s-ib", "%s.example.org", "%s-IB0.example.org"), n.host)},
 		slices.DeleteFunc(slices.Clone(t.nodes), func(other *node) bool { return other.host != n.host })
 }
 
@@ -93,7 +95,7 @@ func (t *trial) run(seen map[string]int) {
 	fail := func(format string, args ...any) {
 		t.Errorf("%+v, %+v: %s\n%s", t.view, t.q, fmt.Sprintf(format, args...), textOf(t, r))
 	}
-	if logged = strings.Count(t.SM.Log(), "ERR ") - logged; logged > mostLogLines {
+	if logged = strings.Count(t.SM.Log(), "ERR ") - logged; logged > trace.MostLogLines {
 		fail("OpenSM logged %d errors", logged)
 	}
 	pkeys := slices.DeleteFunc(slices.Clone(t.pkeys), func(pkey sa.PKey) bool { return t.q.PKey != 0 && t.q.PKey != pkey })
@@ -107,6 +109,7 @@ func (t *trial) run(seen map[string]int) {
 		return
 	}
 	seen[t.dialect]++
+	t.checkAdvice(r, seen, fail)
 
 	find := func(e End) *node {
 		return t.nodes[slices.IndexFunc(t.nodes, func(n *node) bool { return n.guid.String() == e.GUID })]
@@ -133,10 +136,9 @@ func (t *trial) run(seen map[string]int) {
 	if !*r.Reachable {
 		return
 	}
-	if canKnow && (r.Severity == finding.Warning) != (failing != nil) || canKnow && slices.ContainsFunc(failing, func(pkey string) bool { return !strings.Contains(r.Summary, pkey) }) {
-		fail("the partitions that are used in vain are %v", failing)
+	if canKnow {
+		t.checkFindings(r, pkeys, failing, seen, fail)
 	}
-	seen["partition_fails"] += len(failing)
 	if own := a.paths[pathQuestion{to: b.guid, pkey: pkey}]; *r.Path != (Path{own.Rate.Gbps(), own.MTU.Bytes()}) {
 		fail("the port's own path is %+v", own)
 	}
@@ -150,6 +152,80 @@ func (t *trial) run(seen map[string]int) {
 		}
 		seen[fmt.Sprint("way of ", len(out))]++
 		seen["another way back"] += strings.Count(textOf(t, r), "The way back")
+	}
+}
+
+// hasOwnPartition reports whether one of some ports is in a partition beside the default one and except.
+func (t *trial) hasOwnPartition(ports []*node, except sa.PKey) bool {
+	return slices.ContainsFunc(t.pkeys[1:], func(pkey sa.PKey) bool {
+		return pkey != except && slices.ContainsFunc(ports, func(n *node) bool { return n.isIn(pkey) })
+	})
+}
+
+// checkFindings is for two hosts that can talk. Failing has the partitions that one of them has joined in vain.
+func (t *trial) checkFindings(r *Report, pkeys []sa.PKey, failing []string, seen map[string]int, fail func(string, ...any)) {
+	counts := map[string]int{}
+	for _, f := range r.Findings {
+		counts[f.Code]++
+		seen[f.Code]++
+	}
+	if len(r.Findings) != counts[partitionFails]+counts[portFails] || (r.Severity == finding.Warning) != (len(r.Findings) > 0) {
+		fail("it has the findings %v", counts)
+	}
+	mayFailPort, mustFailPort := false, false
+	for _, pkey := range pkeys {
+		_, named, _ := strings.Cut(r.Summary, "but not in ")
+		named, _, _ = strings.Cut(named, ":")
+		isNamed := strings.Contains(named, pkey.String())
+		bothLimited := func(a, b *node) bool { return causes(a, b, pkey)[0] == "both_limited" }
+		isKeptOut := func(ports []*node) bool {
+			return t.hasOwnPartition(ports, pkey) &&
+				slices.ContainsFunc(ports, func(n *node) bool { return !n.isIn(pkey) && !n.isFull(sa.DefaultPKey) })
+		}
+		mayBeByDesign := t.any(bothLimited) || isKeptOut(t.from) || isKeptOut(t.to)
+		switch fails := slices.Contains(failing, pkey.String()); {
+		case isNamed && !fails, !isNamed && fails && !mayBeByDesign:
+			fail("the partitions that are used in vain are %v", failing)
+		case isNamed && !t.any(func(a, b *node) bool { return !bothLimited(a, b) }) && t.asker.isFull(pkey):
+			fail("in %v they are only two limited members", pkey)
+		}
+		if !t.worksIn(pkey) {
+			continue
+		}
+		mayFailPort = mayFailPort || t.any(func(a, b *node) bool { return a.isIn(pkey) && b.isIn(pkey) && causes(a, b, pkey)[0] != "ok" })
+		for _, n := range slices.Concat(t.from, t.to) {
+			works := t.any(func(a, b *node) bool { return (a == n || b == n) && causes(a, b, pkey)[0] == "ok" })
+			mustFailPort = mustFailPort || n.joins[pkey] == "ok" && !works && t.asker.isIn(pkey)
+		}
+	}
+	if counts[portFails] > 0 && !mayFailPort || counts[portFails] == 0 && mustFailPort {
+		fail("some port fails: %t; some port has joined in vain: %t", mayFailPort, mustFailPort)
+	}
+}
+
+var offeredEdit = regexp.MustCompile(`--pkey (0x\w+) --add (\S+)`)
+
+// checkAdvice requires that no hint ends the isolation of a port that has a partition of its own.
+func (t *trial) checkAdvice(r *Report, seen map[string]int, fail func(string, ...any)) {
+	hints := r.Hint
+	for _, f := range r.Findings {
+		hints += f.Hint
+	}
+	seen["edit held back"] += strings.Count(hints, "of its own, and")
+	for _, edit := range offeredEdit.FindAllStringSubmatch(hints, -1) {
+		for _, n := range t.nodes {
+			if !strings.Contains(edit[2], n.guid.String()) {
+				continue
+			}
+			// Without the key, the SA shows no limited membership of a port that has not joined.
+			hasOwn := slices.ContainsFunc(t.pkeys[1:], func(pkey sa.PKey) bool {
+				return pkey.String() != edit[1] && n.isIn(pkey) && (t.keyed || n.isFull(pkey))
+			})
+			isOnePort := len(t.from) == 1 && len(t.to) == 1
+			if hasOwn && !n.isFull(sa.DefaultPKey) && (isOnePort || edit[1] == "0xffff") {
+				fail("it offers %q, though that port has the P_Keys %v", edit[0], n.pkeys)
+			}
+		}
 	}
 }
 

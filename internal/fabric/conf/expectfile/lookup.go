@@ -1,0 +1,43 @@
+package expectfile
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/sa"
+)
+
+// These look up a single host or port, and take time in proportion to the file. To judge
+// a whole fabric, use package expect.
+
+// Names reports whether a host is among those of the selector.
+func (s Selector) Names(host string) bool { return hasHost(s.Hosts, host) }
+
+func hasHost(list []string, host string) bool {
+	key := hostlist.Key(host)
+	return slices.ContainsFunc(list, func(name string) bool { return hostlist.Key(name) == key })
+}
+
+// PortsOf returns how many ports a host should have, or 0 if the file does not say. The file may be nil.
+func (f *File) PortsOf(host string) int {
+	if f == nil {
+		return 0
+	}
+	for _, entry := range f.Hosts {
+		if hasHost(entry.Names, host) {
+			return entry.Ports
+		}
+	}
+	return 0
+}
+
+// MembershipOf returns what the entry says that one port is.
+func (p *Partition) MembershipOf(guid sa.GUID, host, adapter string, number int) partitions.Membership {
+	for _, member := range p.Members {
+		if member.GUID == guid || member.Fits(adapter, number) && member.Names(host) {
+			return member.Membership
+		}
+	}
+	return p.Others()
+}

@@ -1,0 +1,253 @@
+// Package hostset has the facts about a set of hosts that should talk, such as those of
+// one job. It sorts them into kinds of like hosts, so that an odd one can stand out.
+// Package trace reads the facts, and package among judges them.
+package hostset
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// Facts is what one port has found out about a set. It is not changed once it is filled.
+type Facts struct {
+	Fabric    *subnet.Model
+	Witnesses []Witness
+	// Failure says why the SA stopped answering the questions about paths.
+	Failure error
+}
+
+// A Witness is a full member of a partition, so it should have a path to every member.
+type Witness struct {
+	Port    sa.GUID
+	PKey    sa.PKey
+	Reaches map[sa.GUID]bool // the ports to which it has a path, in any partition
+	Members int              // how many of those paths are in its partition
+}
+
+// A Set is the hosts that are on the fabric.
+type Set struct {
+	Hosts []*Host
+	Kinds []*Kind // the largest first
+	Ports []*Port // by kind, by rail and by host
+}
+
+// A Host has at least one port.
+type Host struct {
+	Name  string // as the user wrote it
+	Ports []*Port
+	Kind  *Kind
+}
+
+// A Port is a port of the model that belongs to a Host.
+type Port struct {
+	*subnet.Port
+	Host *Host
+	Rail *Rail
+}
+
+// A Kind is hosts that are built alike.
+type Kind struct {
+	Hosts []*Host
+	Rails []*Rail // each that one of the hosts has, in the order of their names
+}
+
+// A Rail is the same port of each host of a kind, as far as the hosts have it.
+type Rail struct {
+	Name  string // such as "mlx5_3"
+	Ports []*Port
+}
+
+// NewHost returns a host that is in no set yet.
+func NewHost(name string, ports []*subnet.Port) *Host {
+	h := &Host{Name: name}
+	for _, port := range ports {
+		h.Ports = append(h.Ports, &Port{Port: port, Host: h})
+	}
+	return h
+}
+
+// On returns the host's port on a rail, or nil.
+func (h *Host) On(rail string) *Port {
+	for _, port := range h.Ports {
+		if port.Port.Rail() == rail {
+			return port
+		}
+	}
+	return nil
+}
+
+// New sorts hosts into kinds. The adapters alone do not tell a kind, since a client that
+// has one port looks like a server that has lost one of two. So the names count too.
+func New(hosts []*Host) *Set {
+	s := &Set{Hosts: hosts}
+	families := map[string][]*Host{}
+	for _, h := range hosts {
+		family := hostlist.Family(h.Name)
+		families[family] = append(families[family], h)
+	}
+	var loners []*Host
+	for _, family := range slices.Sorted(maps.Keys(families)) {
+		if members := families[family]; len(members) == 1 {
+			loners = append(loners, members...)
+		} else {
+			s.Kinds = append(s.Kinds, kindsOf(members)...)
+		}
+	}
+	s.adopt(loners)
+	slices.SortStableFunc(s.Kinds, func(a, b *Kind) int { return len(b.Hosts) - len(a.Hosts) })
+	for _, kind := range s.Kinds {
+		kind.findRails()
+		for _, rail := range kind.Rails {
+			s.Ports = append(s.Ports, rail.Ports...)
+		}
+	}
+	return s
+}
+
+// kindsOf splits one family. The commonest build is the pattern of a kind, which takes
+// each host that has at least half of its rails in common with the pattern.
+func kindsOf(hosts []*Host) []*Kind {
+	var kinds []*Kind
+	for len(hosts) > 0 {
+		pattern := commonestBuild(hosts)
+		kind := new(Kind)
+		var rest []*Host
+		for _, h := range hosts {
+			if 2*railsInCommon(h, pattern) >= max(len(h.Ports), len(pattern.Ports)) {
+				kind.Hosts = append(kind.Hosts, h)
+			} else {
+				rest = append(rest, h)
+			}
+		}
+		kinds = append(kinds, kind)
+		hosts = rest
+	}
+	return kinds
+}
+
+// adopt adds the hosts whose names are like no other's. Such a host is of a kind only
+// if it has many rails, and nearly the same ones.
+func (s *Set) adopt(loners []*Host) {
+	const many = 3
+	var patterns []*Host
+	for _, kind := range s.Kinds {
+		patterns = append(patterns, commonestBuild(kind.Hosts))
+	}
+	for _, h := range loners {
+		like := -1
+		if len(h.Ports) >= many {
+			like = slices.IndexFunc(patterns, func(pattern *Host) bool {
+				common := railsInCommon(h, pattern)
+				return common >= many && 2*common > max(len(h.Ports), len(pattern.Ports))
+			})
+		}
+		if like >= 0 {
+			s.Kinds[like].Hosts = append(s.Kinds[like].Hosts, h)
+			continue
+		}
+		s.Kinds = append(s.Kinds, &Kind{Hosts: []*Host{h}})
+		patterns = append(patterns, h)
+	}
+}
+
+// commonestBuild returns a host whose rails most hosts have. In a tie, it has the most rails.
+func commonestBuild(hosts []*Host) *Host {
+	builds := make(map[*Host]string, len(hosts))
+	counts := map[string]int{}
+	for _, h := range hosts {
+		var rails []string
+		for _, port := range h.Ports {
+			rails = append(rails, port.Port.Rail())
+		}
+		builds[h] = strings.Join(rails, ",")
+		counts[builds[h]]++
+	}
+	return slices.MaxFunc(hosts, func(a, b *Host) int {
+		return cmp.Or(counts[builds[a]]-counts[builds[b]], len(a.Ports)-len(b.Ports))
+	})
+}
+
+func railsInCommon(a, b *Host) int {
+	common := 0
+	for _, port := range a.Ports {
+		if b.On(port.Port.Rail()) != nil {
+			common++
+		}
+	}
+	return common
+}
+
+func (k *Kind) findRails() {
+	byName := map[string]*Rail{}
+	for _, h := range k.Hosts {
+		h.Kind = k
+		for _, port := range h.Ports {
+			name := port.Port.Rail()
+			if byName[name] == nil {
+				byName[name] = &Rail{Name: name}
+				k.Rails = append(k.Rails, byName[name])
+			}
+			port.Rail = byName[name]
+			port.Rail.Ports = append(port.Rail.Ports, port)
+		}
+	}
+	slices.SortFunc(k.Rails, func(a, b *Rail) int { return CompareRails(a.Name, b.Name) })
+}
+
+// CompareRails puts mlx5_2 before mlx5_10, and the ports of one adapter together.
+func CompareRails(a, b string) int {
+	adapterA, _, _ := strings.Cut(a, "/")
+	adapterB, _, _ := strings.Cut(b, "/")
+	return cmp.Or(len(adapterA)-len(adapterB), strings.Compare(a, b))
+}
+
+// Most says whether more than half of some things pass a test. A tie is Unknown.
+func Most[T any](things []T, passes func(T) bool) subnet.Answer {
+	count := 0
+	for _, thing := range things {
+		if passes(thing) {
+			count++
+		}
+	}
+	return Majority(count, len(things))
+}
+
+// Majority says whether a part is more than half of a whole. A tie is Unknown.
+func Majority(part, whole int) subnet.Answer {
+	if part > 0 && 2*part == whole {
+		return subnet.Unknown
+	}
+	return subnet.AnswerOf(2*part > whole)
+}
+
+// RailsOfRelatives returns the rails that most hosts of a name's family have, on the whole
+// fabric. It leaves out the ports of which except is true, and returns nil if no host is left.
+func RailsOfRelatives(m *subnet.Model, host string, except func(*subnet.Port) bool) []string {
+	family := hostlist.Family(host)
+	relatives := map[string]bool{}
+	owners := map[string]int{}
+	for _, port := range m.Ports {
+		name, _, _ := strings.Cut(port.Node, " ")
+		if hostlist.Family(name) == family && !except(port) {
+			relatives[hostlist.Key(name)] = true
+			owners[port.Rail()]++
+		}
+	}
+	if len(relatives) == 0 {
+		return nil
+	}
+	usual := []string{}
+	for rail, count := range owners {
+		if Majority(count, len(relatives)) == subnet.Yes {
+			usual = append(usual, rail)
+		}
+	}
+	slices.SortFunc(usual, CompareRails)
+	return usual
+}

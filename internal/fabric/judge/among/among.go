@@ -1,0 +1,183 @@
+// Package among tells whether all hosts of a set can talk to each other, on every rail,
+// and names the odd ones. The measure is what most like hosts have. Judge is a pure
+// function of the facts that package trace has read.
+package among
+
+import (
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/hostset"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A Question is what the user asked. All but Hosts may be left zero.
+type Question struct {
+	Hosts []expectfile.Selector // each names hosts, and perhaps one adapter of each
+	PKey  sa.PKey
+	RDMA  bool // leave out the groups, and use the P_Key in slot 0
+
+	Since  *subnet.Model    // the fabric as it was
+	Expect *expectfile.File // the fabric as it should be
+}
+
+// Find returns the hosts of the question that are on a fabric.
+func (q *Question) Find(m *subnet.Model) *hostset.Set { return q.roll(m).set }
+
+// Needs returns what a reader must ask for the sake of the expect file. It leaves out the
+// questions that a healthy fabric answers with no, since OpenSM logs those.
+func (q *Question) Needs(m *subnet.Model) []subnet.Need {
+	if q.Expect == nil {
+		return nil
+	}
+	needs := expect.Needs(q.forFile())(m)
+	return slices.DeleteFunc(needs, func(need subnet.Need) bool { return !need.Expected })
+}
+
+// A roll says what became of each name of a question.
+type roll struct {
+	names *expect.Names
+	set   *hostset.Set
+
+	asked    []string                         // each host once, as it was first written
+	selected map[string][]expectfile.Selector // by hostlist.Key
+	notFound []expect.Match                   // hosts, and adapters of hosts that are there
+}
+
+func (q *Question) roll(m *subnet.Model) *roll {
+	r := &roll{names: expect.NewNames(m), selected: map[string][]expectfile.Selector{}}
+	r.names.Recall(q.Since, nil)
+	ports := map[string][]*subnet.Port{}
+	for _, selector := range q.Hosts {
+		for _, match := range r.names.Resolve(selector) {
+			key := hostlist.Key(match.Host)
+			if r.selected[key] == nil {
+				r.asked = append(r.asked, match.Host)
+			}
+			r.selected[key] = append(r.selected[key], selector)
+			if match.State != expect.Found {
+				r.notFound = append(r.notFound, match)
+			}
+			for _, port := range match.Ports {
+				if !slices.Contains(ports[key], port) {
+					ports[key] = append(ports[key], port)
+				}
+			}
+		}
+	}
+	var hosts []*hostset.Host
+	for _, name := range r.asked {
+		if found := ports[hostlist.Key(name)]; found != nil {
+			hosts = append(hosts, hostset.NewHost(name, found))
+		}
+	}
+	r.set = hostset.New(hosts)
+	return r
+}
+
+// covers reports whether the question is about one port of a host.
+func (r *roll) covers(host, adapter string, number int) bool {
+	fits := func(s expectfile.Selector) bool { return s.Fits(adapter, number) }
+	return slices.ContainsFunc(r.selected[hostlist.Key(host)], fits)
+}
+
+// A judge fills one report.
+type judge struct {
+	*Question
+	*hostset.Facts
+	*roll
+	report *Report
+
+	byFile     *expect.Verdict // empty without an expect file
+	judged     []*partition    // the one with the fewest members first
+	passedOver []*partition    // the other partitions of the set
+	causes     map[cause]bool  // of the faults so far
+	lacking    map[string]bool // the hosts that are known to lack a port, by hostlist.Key
+}
+
+// Judge returns the verdict on a set of hosts.
+func Judge(facts *hostset.Facts, q *Question) *Report {
+	j := &judge{
+		Question: q,
+		Facts:    facts,
+		roll:     q.roll(facts.Fabric),
+		report:   &Report{RDMA: q.RDMA, Partitions: []string{}, Faults: []Fault{}, Unjudged: []Fault{}, Notes: []string{}},
+		byFile:   new(expect.Verdict),
+		causes:   map[cause]bool{},
+		lacking:  map[string]bool{},
+	}
+	if doubt := j.doubtOfAll(); doubt != nil {
+		j.doubtSet(doubt.Message, doubt.Hint)
+		j.conclude(subnet.Unknown)
+		return j.report
+	}
+	if q.Expect != nil {
+		j.byFile = expect.Judge(j.Fabric, q.forFile())
+	}
+	j.choosePartitions()
+
+	// A cause comes before what may follow from it, since a port gets only its first fault of a class.
+	j.judgeAbsentHosts()
+	j.judgeMissingPorts()
+	j.addFaultsOfFile(expect.Absent, expect.PortMissing)
+	for _, p := range j.judged {
+		p.judgePorts()
+		p.judgePaths()
+	}
+	j.judgeHostsLeftOut()
+	j.judgeLinks()
+	j.judgeCabling()
+	j.addFaultsOfFile(j.codesOfFile()...)
+
+	j.noteWhatWasNotSeen()
+	j.report.grid = j.drawGrid()
+	j.conclude(j.reachable())
+	return j.report
+}
+
+// doubtOfAll returns why nothing can be judged, or nil.
+func (j *judge) doubtOfAll() *finding.Finding {
+	if doubt := j.Fabric.Doubt(subnet.SomePorts | subnet.Steady); doubt != nil {
+		return doubt
+	}
+	if j.Failure != nil {
+		return &finding.Finding{Message: fmt.Sprintf("the SA gave no answer about paths (%v)", j.Failure), Hint: "try again"}
+	}
+	if j.RDMA && !j.Fabric.From.Keyed {
+		return j.Fabric.Doubt(subnet.AllTables)
+	}
+	return nil
+}
+
+func (j *judge) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(j.report.Notes, note) {
+		j.report.Notes = append(j.report.Notes, note)
+	}
+}
+
+func (j *judge) noteWhatWasNotSeen() {
+	if doubt := j.Fabric.Doubt(subnet.OneSubnet); doubt != nil {
+		j.notef("%s", doubt.Sentences())
+	}
+	if doubt := j.Fabric.Doubt(subnet.Links); doubt != nil {
+		j.doubtSet(doubt.Message, doubt.Hint)
+	}
+	for _, caveat := range j.Fabric.Caveats(subnet.AllTables, 0, func(string) bool { return false }) {
+		if caveat.Code == string(subnet.KeyIgnored) {
+			j.notef("%s", caveat.Sentences())
+		}
+	}
+	for _, port := range j.set.Ports {
+		if !j.Fabric.IsSettled(port.GUID) {
+			j.doubt(j.faultAt(port, "", "changed while the SA was being asked", "try again"))
+		}
+	}
+	if len(j.asked) == 1 {
+		j.notef("the set has only one host, so there are no others to compare it with")
+	}
+}

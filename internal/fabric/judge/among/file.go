@@ -1,0 +1,76 @@
+package among
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/judge/expect"
+)
+
+// An expect file may say more than the hosts' likeness does, as when all of them lack a
+// rail. Package expect judges the file, and this file takes over the faults of the set's hosts.
+
+func (q *Question) forFile() expect.Question {
+	inSet := map[string]bool{}
+	for _, selector := range q.Hosts {
+		for _, host := range selector.Hosts {
+			inSet[hostlist.Key(host)] = true
+		}
+	}
+	return expect.Question{File: q.Expect, PKey: q.PKey, Only: func(host string) bool { return inSet[hostlist.Key(host)] }}
+}
+
+// codesOfFile returns the codes that matter for a port that is there.
+func (j *judge) codesOfFile() []string {
+	codes := []string{expect.PortSlow, expect.NotInPartition, expect.NotFull, expect.Slot0Differs, expect.RailsCrossed}
+	if j.RDMA {
+		return codes
+	}
+	return append(codes, expect.NoGroup, expect.PortTooSlow, expect.MTUTooSmall, expect.NotJoined)
+}
+
+// addFaultsOfFile adds the entries of some codes, as far as they are news.
+func (j *judge) addFaultsOfFile(codes ...string) {
+	asked := make(map[string]string, len(j.asked))
+	for _, host := range j.asked {
+		asked[hostlist.Key(host)] = host
+	}
+	hasFault := map[[2]string]bool{} // by host and reason
+	for _, f := range j.report.Faults {
+		hasFault[[2]string{f.Host, f.Reason}] = true
+	}
+	for _, entry := range j.byFile.Unmet {
+		if !slices.Contains(codes, entry.Code) {
+			continue
+		}
+		f := Fault{Reason: entry.Code, PKey: entry.PKey, Message: entry.Message, Hint: entry.Hint, isSentence: true}
+		hasPort := map[string]bool{}
+		for _, port := range entry.Ports {
+			host := asked[hostlist.Key(port.Host)]
+			if port.Adapter == "" || entry.Code == expect.Absent || entry.Code == expect.NoGroup {
+				continue
+			}
+			hasPort[host] = true
+			port.Number = max(port.Number, 1)
+			if j.covers(host, port.Adapter, port.Number) {
+				f.Port = port
+				f.Host = host
+				f.rail = railOf(port)
+				j.add(f)
+			}
+		}
+		for _, name := range entry.Hosts {
+			host := asked[hostlist.Key(name)]
+			if !hasPort[host] && !hasFault[[2]string{host, entry.Code}] && j.covers(host, "", 0) {
+				f.Port = expect.Port{Host: host}
+				f.rail = ""
+				j.add(f)
+			}
+		}
+	}
+	for _, entry := range j.byFile.Unjudged {
+		if slices.Contains(codes, entry.Code) && entry.Code != expect.Absent {
+			j.notef("of the expect file: %s", entry.Sentences())
+		}
+	}
+}

@@ -1,0 +1,301 @@
+package among
+
+import (
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/hostset"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// A set may hold the hosts of two tenants by mistake. So no hint offers to add a host to a partition.
+const (
+	ifItBelongs = "if the host belongs with the others, say so in the expect file: `ipoib-agent plan --expect` then " +
+		"prints an edit that keeps the tenants apart. If it does not, take it out of the job"
+	addItsGUID = "the host's other ports are members, so this adapter may be new. `ipoib-agent plan --add` prints " +
+		"the edit that adds its GUID, which --json shows"
+)
+
+// judgePorts finds the ports that lack what most ports of their rail have here.
+func (p *partition) judgePorts() {
+	for _, kind := range p.set.Kinds {
+		for _, rail := range kind.Rails {
+			p.judgeRail(rail)
+		}
+	}
+	p.noteLimitedMembers()
+}
+
+func (p *partition) judgeRail(rail *hostset.Rail) {
+	isOutside := func(port *hostset.Port) bool { return p.standing(port).Member == subnet.No }
+	inside := slices.DeleteFunc(slices.Clone(rail.Ports), isOutside)
+	mostAreMembers := hostset.Most(rail.Ports, p.isMember)
+	mostAreReady := hostset.Most(inside, p.isReady)
+	for _, port := range rail.Ports {
+		switch {
+		case p.isReady(port) || !p.Fabric.IsSettled(port.GUID):
+		case isOutside(port):
+			if mostAreMembers == subnet.Yes && !p.isLeftOutByFile(port) {
+				p.blame(port)
+			}
+		case mostAreReady == subnet.Yes:
+			p.blame(port)
+		}
+	}
+	if mostAreMembers == subnet.Unknown && len(inside) < len(rail.Ports) {
+		p.noteTie(keep(rail.Ports, p.isMember), fmt.Sprintf("have %s in %v", rail.Name, p.pkey))
+	} else if mostAreReady == subnet.Unknown {
+		p.noteTie(keep(inside, p.isReady), fmt.Sprintf("use %v on %s", p.pkey, rail.Name))
+	}
+}
+
+func keep(ports []*hostset.Port, passes func(*hostset.Port) bool) []*hostset.Port {
+	return slices.DeleteFunc(slices.Clone(ports), func(port *hostset.Port) bool { return !passes(port) })
+}
+
+// isLeftOutByFile reports whether the expect file says that a port is no member.
+func (p *partition) isLeftOutByFile(port *hostset.Port) bool {
+	entry := p.Expect.Partition(p.pkey)
+	return entry != nil && entry.MembershipOf(port.GUID, port.Host.Name, port.Adapter(), port.Number) == partitions.NotMember
+}
+
+// blame enters why a port is not ready.
+func (p *partition) blame(port *hostset.Port) {
+	reason, message, hint := p.whyNotReady(port)
+	f := p.faultAt(port, reason, message, hint)
+	f.PKey = p.pkey.String()
+	p.explained[port.Host] = true
+	if reason == "" {
+		p.doubt(f)
+	} else {
+		p.add(f)
+	}
+}
+
+// whyNotReady returns no reason if the SA has not told.
+func (p *partition) whyNotReady(port *hostset.Port) (reason, message, hint string) {
+	standing := p.standing(port)
+	group, hasGroup := p.Fabric.Group(p.pkey)
+	first := p.Fabric.Slot0(port.GUID)
+	switch {
+	case standing.Member == subnet.No:
+		hint = ifItBelongs
+		if hostset.Most(port.Host.Ports, p.isMember) == subnet.Yes {
+			hint = addItsGUID
+		}
+		return expect.NotInPartition, fmt.Sprintf("not in partition %v", p.pkey), hint
+	case p.RDMA && first != 0:
+		return expect.Slot0Differs, fmt.Sprintf("%v is in slot 0, and not %v", first, p.pkey), finding.MoveToSlot0
+	case p.RDMA || p.hidesJoins:
+	case hasGroup == subnet.No:
+		return expect.NoGroup, fmt.Sprintf("partition %v has no broadcast group, and Linux cannot create one", p.pkey),
+			finding.Edit("give the partition the ipoib flag", p.pkey, "--ipoib")
+	case group != nil && group.Refuses(port.Port) == mcast.PortTooSlow:
+		hint = "if the link cannot be faster, the port can join only a slower group"
+		if p.Fabric.Degraded(port.Link, port.Possible) {
+			hint = finding.Replug
+		}
+		return expect.PortTooSlow, fmt.Sprintf("at %v (%v), too slow for the %v of the group of %v",
+			port.Link, port.Link.Rate, group.Rate, p.pkey), hint
+	case group != nil && group.Refuses(port.Port) == mcast.MTUTooSmall:
+		return expect.MTUTooSmall, fmt.Sprintf("an MTU of %d, below the %d of the group of %v",
+			port.MTU.Bytes(), group.MTU.Bytes(), p.pkey), "look at the MTU of the adapter and of its switch port"
+	case standing.Joined == subnet.No:
+		message = fmt.Sprintf("not in the broadcast group of %v", p.pkey)
+		if standing.Member == subnet.Unknown {
+			message += ", and perhaps not in that partition"
+		}
+		return expect.NotJoined, message, finding.CheckThere
+	}
+	message = fmt.Sprintf("the SA has not said what the port is in %v", p.pkey)
+	if doubt := p.Fabric.DoubtIn(p.pkey, subnet.AllMembers|subnet.AllJoins); doubt != nil {
+		return "", message + ": " + doubt.Message, doubt.Hint
+	}
+	return "", message, "try again"
+}
+
+// noteLimitedMembers tells of limited ports on a rail of full ones. That is no fault,
+// since they can talk to the others.
+func (p *partition) noteLimitedMembers() {
+	isFull := func(port *hostset.Port) bool { return p.standing(port).Full == subnet.Yes }
+	var hosts []string
+	for _, kind := range p.set.Kinds {
+		for _, rail := range kind.Rails {
+			if hostset.Most(rail.Ports, isFull) != subnet.Yes {
+				continue
+			}
+			for _, port := range rail.Ports {
+				if p.isMember(port) && p.standing(port).Full == subnet.No {
+					hosts = append(hosts, port.Host.Name)
+				}
+			}
+		}
+	}
+	if hosts != nil {
+		p.notef("most like hosts are full members of %v, but there are limited ports on %s. "+
+			"Two limited ports cannot talk to each other", p.pkey, foldHosts(hosts))
+	}
+}
+
+// judgePaths finds the members to which a full member has no path. If that is so for most
+// members, the fault is the full member's.
+func (p *partition) judgePaths() {
+	for _, witness := range p.Witnesses {
+		isMember := func(port *hostset.Port) bool { return p.Fabric.Standing(port.GUID, witness.PKey).Member == subnet.Yes }
+		isUnreached := func(port *hostset.Port) bool { return !witness.Reaches[port.GUID] }
+		members := keep(p.set.Ports, isMember)
+		unrouted := keep(members, isUnreached)
+		if hostset.Majority(len(unrouted), len(members)) == subnet.Yes {
+			unrouted = keep(members, func(port *hostset.Port) bool { return port.GUID == witness.Port })
+		}
+		for _, port := range keep(unrouted, p.isReady) {
+			f := p.faultAt(port, noPath, "the SA has no path between it and the others", finding.NoPath(port.GUID))
+			f.PKey = p.pkey.String()
+			p.add(f)
+			p.unrouted[port] = true
+			p.explained[port.Host] = true
+		}
+	}
+}
+
+// judgeHostsLeftOut gives a cause to each host that should work in a partition and has no
+// port that does, if the comparison with like hosts has given none.
+func (j *judge) judgeHostsLeftOut() {
+	for _, p := range j.judged {
+		if p.isDemanded && p.judgeFullness() {
+			continue
+		}
+		for _, kind := range j.set.Kinds {
+			if !p.isDemanded && p.levelOfKind(kind) == cannotTalk {
+				continue
+			}
+			for _, h := range kind.Hosts {
+				p.explain(h)
+			}
+		}
+		if p.hidesJoins {
+			p.doubtOrNoteJoins()
+		}
+	}
+	for _, h := range j.set.Hosts {
+		if len(j.judged) > 0 && !slices.ContainsFunc(j.judged, func(p *partition) bool { return p.explained[h] || p.hostWorks(h) }) {
+			j.explainStranger(h)
+		}
+	}
+}
+
+func (p *partition) hostWorks(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, p.works) }
+
+// judgeFullness reports whether the lack of a full member is all that can be said here.
+func (p *partition) judgeFullness() bool {
+	if p.hasFull == subnet.Yes || len(p.asked) == 1 || p.hasFull == subnet.No && p.members == 0 {
+		return false
+	}
+	for _, h := range p.set.Hosts {
+		switch {
+		case p.hasFull == subnet.Unknown:
+			p.explained[h] = true
+		case slices.ContainsFunc(h.Ports, p.isMember):
+			p.blameLimited(h)
+		default:
+			p.explain(h)
+		}
+	}
+	if p.hasFull == subnet.Unknown {
+		p.doubtSet(fmt.Sprintf("no full member of %v was found in the set, and asking every port would fill the SM's log", p.pkey),
+			"with `sa.key_file` it logs nothing")
+	}
+	return true
+}
+
+func (p *partition) blameLimited(h *hostset.Host) {
+	f := faultOf(h.Name, expect.NotFull, fmt.Sprintf("no port of the set is a full member of %v, and limited members cannot talk", p.pkey),
+		"they may be kept apart on purpose. Otherwise say in the expect file who is a full member, "+
+			"and `ipoib-agent plan --expect` prints the edit")
+	f.PKey = p.pkey.String()
+	p.add(f)
+	p.explained[h] = true
+}
+
+// explain names the cause for a host that has no working port here. A port that is down comes first.
+func (p *partition) explain(h *hostset.Host) {
+	if p.explained[h] || p.hostWorks(h) {
+		return
+	}
+	p.explained[h] = true
+	members := keep(h.Ports, func(port *hostset.Port) bool { return p.standing(port).Member != subnet.No })
+	for _, rail := range h.Kind.Rails {
+		if h.On(rail.Name) == nil && hostset.Majority(p.readyOn[rail], len(rail.Ports)) == subnet.Yes && p.unnamedOn(rail) == nil {
+			p.add(p.missingPort(h.Name, rail.Name))
+			return
+		}
+	}
+	if len(members) == 0 && p.lacking[hostlist.Key(h.Name)] {
+		return
+	}
+
+	candidates := members
+	if len(members) == 0 {
+		candidates = h.Ports
+	}
+	// If a like host works here, the rails on which it does are the ones to look at.
+	if onUsedRails := keep(candidates, p.isOnUsedRail); len(onUsedRails) > 0 {
+		for _, port := range onUsedRails {
+			p.blame(port)
+		}
+		return
+	}
+	reason, message, hint := p.whyNotReady(candidates[0])
+	lacksGroup := reason == expect.NoGroup || reason == expect.NotJoined
+	if lacksGroup && p.hasFull == subnet.Yes && p.standing(candidates[0]).Member == subnet.Yes {
+		p.notef("%s", rdmaHasPath(p.pkey.String()))
+	}
+	if len(candidates) == 1 && reason != expect.NoGroup || reason == "" {
+		p.blame(candidates[0])
+		return
+	}
+	f := faultOf(h.Name, reason, message, hint)
+	f.PKey = p.pkey.String()
+	p.add(f)
+}
+
+func (p *partition) isOnUsedRail(port *hostset.Port) bool {
+	return p.readyOn[port.Rail] > 0
+}
+
+// explainStranger is for a host that is like no other, and works in none of the partitions
+// of the set. It may be a server that has lost its full membership.
+func (j *judge) explainStranger(h *hostset.Host) {
+	for _, p := range j.judged {
+		if slices.ContainsFunc(h.Ports, p.isMember) {
+			p.explain(h)
+			return
+		}
+	}
+	for _, p := range j.passedOver {
+		if p.isMost(p.users) && p.hasFull == subnet.No && p.hostWorks(h) && p.pkey != sa.DefaultPKey {
+			p.blameLimited(h)
+			return
+		}
+	}
+	j.judged[0].explain(h)
+}
+
+// doubtOrNoteJoins says that only the memberships of a partition could be judged. That is
+// a mere note if the set can be seen to talk in another.
+func (p *partition) doubtOrNoteJoins() {
+	message := fmt.Sprintf("this host is not in %v, so the SA does not tell it who has joined the group there", p.pkey)
+	hint := fmt.Sprintf("ask on a member of %v, such as one of the set", p.pkey)
+	if p.canAllTalk(p.sighted()) {
+		p.notef("%s", finding.Finding{Message: message, Hint: hint}.Sentences())
+		return
+	}
+	p.doubtSet(message, hint)
+	p.notef("%s", rdmaHasPath(p.pkey.String()))
+}

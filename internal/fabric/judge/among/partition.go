@@ -1,0 +1,227 @@
+package among
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/hostset"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A partition is the set's part in one P_Key.
+type partition struct {
+	*judge
+	pkey sa.PKey
+
+	members int           // how many hosts have a port that is a member
+	users   int           // how many have one that is ready to talk
+	hasFull subnet.Answer // some port of the set is a full member
+
+	// isDemanded says that every host must work here: the user has asked for this partition,
+	// or most hosts can talk in none.
+	isDemanded bool
+	// hidesJoins says that the SA does not show who is in the group. Members then count as ready.
+	hidesJoins bool
+
+	ready   map[*hostset.Port]bool
+	readyOn map[*hostset.Rail]int // how many ports of each rail are ready
+
+	unrouted  map[*hostset.Port]bool
+	explained map[*hostset.Host]bool // the hosts that have a fault here
+	fullKinds map[*hostset.Kind]bool // remembers hasFullMember
+}
+
+func (j *judge) newPartition(pkey sa.PKey) *partition {
+	p := &partition{
+		judge:      j,
+		pkey:       pkey,
+		hasFull:    subnet.No,
+		hidesJoins: !j.RDMA && !j.Fabric.From.IsIn(pkey) && pkey != sa.DefaultPKey,
+		ready:      map[*hostset.Port]bool{},
+		readyOn:    map[*hostset.Rail]int{},
+		unrouted:   map[*hostset.Port]bool{},
+		explained:  map[*hostset.Host]bool{},
+		fullKinds:  map[*hostset.Kind]bool{},
+	}
+	for _, port := range j.set.Ports {
+		if p.hasAllItNeeds(port) {
+			p.ready[port] = true
+			p.readyOn[port.Rail]++
+		}
+	}
+	for _, h := range j.set.Hosts {
+		if slices.ContainsFunc(h.Ports, p.isMember) {
+			p.members++
+		}
+		if slices.ContainsFunc(h.Ports, p.isReady) {
+			p.users++
+		}
+	}
+	for _, port := range j.set.Ports {
+		full := p.standing(port).Full
+		if full == subnet.Yes {
+			p.hasFull = subnet.Yes
+			break
+		}
+		if full == subnet.Unknown && (p.isMember(port) || p.members == 0) {
+			p.hasFull = subnet.Unknown
+		}
+	}
+	return p
+}
+
+// standing returns what a port is here. For RDMA, a key in slot 0 decides whether the port
+// is a full member, since a table may have both forms of one key.
+func (p *partition) standing(port *hostset.Port) subnet.Standing {
+	standing := p.Fabric.Standing(port.GUID, p.pkey)
+	if p.RDMA && p.Fabric.Slot0(port.GUID).Full() == p.pkey {
+		standing.Full = subnet.AnswerOf(p.Fabric.Slot0(port.GUID) == p.pkey)
+	}
+	return standing
+}
+
+// isMember takes a port that has joined to be one, unless it is known not to be.
+func (p *partition) isMember(port *hostset.Port) bool {
+	standing := p.standing(port)
+	return standing.Member == subnet.Yes || standing.Member == subnet.Unknown && standing.Joined == subnet.Yes
+}
+
+// isReady reports whether a port has all that it needs to talk here, apart from a path.
+func (p *partition) isReady(port *hostset.Port) bool { return p.ready[port] }
+
+func (p *partition) hasAllItNeeds(port *hostset.Port) bool {
+	switch {
+	case p.RDMA:
+		return p.Fabric.Slot0(port.GUID).Full() == p.pkey
+	case p.hidesJoins:
+		return p.isMember(port)
+	}
+	group, _ := p.Fabric.Group(p.pkey)
+	// The SM may still list a port whose link came back too slow.
+	return p.isMember(port) && p.standing(port).Joined == subnet.Yes && group != nil && group.Refuses(port.Port) == ""
+}
+
+func (p *partition) works(port *hostset.Port) bool { return p.isReady(port) && !p.unrouted[port] }
+
+func (p *partition) isMost(hosts int) bool {
+	return hostset.Majority(hosts, len(p.set.Hosts)) == subnet.Yes
+}
+
+// size is about how many members the partition has on the whole fabric.
+func (p *partition) size() int {
+	if p.pkey == sa.DefaultPKey {
+		return len(p.Fabric.Ports) + len(p.Fabric.Devices)
+	}
+	size := len(p.Fabric.Members(p.pkey).Ports)
+	for _, witness := range p.Witnesses {
+		if witness.PKey == p.pkey && !p.Fabric.From.Keyed {
+			size = max(size, witness.Members)
+		}
+	}
+	return size
+}
+
+// choosePartitions takes each partition in which most of the set can talk. If there is
+// none, it takes the one that comes nearest, to say what is wrong there.
+func (j *judge) choosePartitions() {
+	if len(j.set.Hosts) == 0 {
+		return
+	}
+	if j.PKey != 0 {
+		j.demand(j.newPartition(j.PKey))
+		return
+	}
+	var others []*partition
+	for _, pkey := range j.pkeysOfSet() {
+		p := j.newPartition(pkey)
+		if p.isMost(p.users) && p.hasFull == subnet.Yes {
+			j.judged = append(j.judged, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	slices.SortStableFunc(j.judged, func(a, b *partition) int { return a.size() - b.size() })
+	slices.SortStableFunc(others, nearestFirst)
+	if len(j.judged) == 0 && len(j.asked) > 1 {
+		j.demand(others[0])
+		others = others[1:]
+	}
+	j.passedOver = others
+	j.notePassedOver()
+}
+
+func (j *judge) demand(p *partition) {
+	p.isDemanded = true
+	j.judged = []*partition{p}
+}
+
+// pkeysOfSet returns the default partition, and the others that have most ports of the set.
+// A set may span hundreds of tenants, and those with few of its ports explain nothing.
+func (j *judge) pkeysOfSet() []sa.PKey {
+	const enough = 16
+	inSet := make(map[*subnet.Port]bool, len(j.set.Ports))
+	for _, port := range j.set.Ports {
+		inSet[port.Port] = true
+	}
+	pkeys := j.Fabric.PKeys()
+	counts := map[sa.PKey]int{sa.DefaultPKey: len(j.set.Ports)}
+	for _, pkey := range pkeys {
+		for _, port := range j.Fabric.Members(pkey).Ports {
+			if inSet[port] {
+				counts[pkey]++
+			}
+		}
+	}
+	slices.SortStableFunc(pkeys, func(a, b sa.PKey) int { return counts[b] - counts[a] })
+	for i, pkey := range pkeys {
+		if counts[pkey] == 0 || i >= enough && 2*counts[pkey] <= len(j.set.Hosts) {
+			return pkeys[:i]
+		}
+	}
+	return pkeys
+}
+
+// nearestFirst orders the partitions in which most of the set cannot talk. Limited members
+// alone never can, however many have joined. Every port is in the default partition, so
+// that comes last of equals.
+func nearestFirst(a, b *partition) int {
+	promise := func(p *partition) []int {
+		rank := []int{0, p.users, p.members, -p.size()}
+		if p.hasFull == subnet.Yes {
+			rank[0] = 1
+		}
+		return rank
+	}
+	return cmp.Or(slices.Compare(promise(b), promise(a)), cmp.Compare(a.pkey, b.pkey))
+}
+
+// notePassedOver says why a partition that most hosts are in was not judged.
+func (j *judge) notePassedOver() {
+	var unsure, rdmaOnly []string
+	for _, p := range j.passedOver {
+		switch {
+		case p.isMost(p.users) && p.hasFull == subnet.Unknown:
+			unsure = append(unsure, p.pkey.String())
+		case j.RDMA || !p.isMost(p.members) || p.hasFull != subnet.Yes:
+		case p.users > 0:
+			j.notef("%v was not judged, since only %s of the %d hosts can use IPoIB there",
+				p.pkey, text.Thousands(p.users), len(j.set.Hosts))
+		case p.pkey != sa.DefaultPKey:
+			rdmaOnly = append(rdmaOnly, p.pkey.String())
+		}
+	}
+	if unsure != nil {
+		j.notef("most of the set has also joined %s. That was not judged, since without `sa.key_file` the SM would log "+
+			"the question whether they are full members. --pkey asks all the same", text.List(unsure, 4))
+	}
+	if rdmaOnly != nil {
+		j.notef("%s", rdmaHasPath(text.List(rdmaOnly, 4)))
+	}
+}
+
+func rdmaHasPath(where string) string {
+	return fmt.Sprintf("RDMA has a path in %s, and needs no group. If these hosts use no IPoIB there, ask with --rdma", where)
+}

@@ -1,0 +1,206 @@
+package among
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/hostset"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+)
+
+// The reasons of a fault, beside the codes of package expect.
+const (
+	linkDegraded = string(mcast.LinkDegraded)
+	noPath       = "no_path"
+)
+
+// A Report is the verdict. Scripts read its JSON.
+type Report struct {
+	Reachable *bool            `json:"reachable,omitempty"` // nil if that cannot be told
+	Severity  finding.Severity `json:"severity"`
+	Summary   string           `json:"summary"`
+
+	PKey       string   `json:"pkey,omitempty"` // the first of Partitions
+	Partitions []string `json:"partitions"`     // those that were judged, the one with the fewest members first
+	RDMA       bool     `json:"rdma,omitempty"`
+	Pinged     bool     `json:"pinged"` // always false
+	Hosts      int      `json:"hosts"`  // how many were asked about
+	Ports      int      `json:"ports"`  // how many ports of theirs were found
+
+	Faults   []Fault  `json:"faults"`
+	Unjudged []Fault  `json:"unjudged"` // each Reason is a fault that could not be ruled out
+	Notes    []string `json:"notes"`
+
+	grid grid
+}
+
+// A Fault concerns one port, or one host if it has no Adapter. What is unjudged may concern the whole set.
+type Fault struct {
+	expect.Port
+	Reason  string `json:"reason,omitempty"`
+	PKey    string `json:"pkey,omitempty"`
+	Message string `json:"message"` // it names no host, so that like faults can share it
+	Hint    string `json:"hint,omitempty"`
+
+	rail       string // empty for a whole host
+	isSentence bool   // the Message is an entry of package expect, which names its hosts itself
+}
+
+// A cause is what one fault stands for. A port with a bad cable is slow, degraded and out
+// of its groups, but that is one fault.
+type cause struct {
+	host, rail string
+	class      string
+}
+
+func (f *Fault) causes() []cause {
+	classes := []string{"use"}
+	switch f.Reason {
+	case expect.Absent, expect.PortMissing:
+		classes = []string{"presence"}
+	case expect.PortSlow, linkDegraded:
+		classes = []string{"link"}
+	case expect.PortTooSlow:
+		classes = []string{"use", "link"}
+	case expect.RailsCrossed:
+		classes = []string{"cabling"}
+	case expect.NotInPartition, expect.NotFull, expect.NoGroup:
+		classes = []string{f.PKey}
+	}
+	var causes []cause
+	for _, class := range classes {
+		causes = append(causes, cause{host: hostlist.Key(f.Host), rail: f.rail, class: class})
+	}
+	return causes
+}
+
+// faultAt returns a fault of a port.
+func (j *judge) faultAt(port *hostset.Port, reason, message, hint string) Fault {
+	f := Fault{Port: expect.NewPort(j.Fabric, port.Port), Reason: reason, Message: message, Hint: hint, rail: port.Rail.Name}
+	f.Host = port.Host.Name
+	return f
+}
+
+// faultOf returns a fault of a whole host.
+func faultOf(host, reason, message, hint string) Fault {
+	return Fault{Port: expect.Port{Host: host}, Reason: reason, Message: message, Hint: hint}
+}
+
+// add enters a fault, unless its cause has one.
+func (j *judge) add(f Fault) {
+	causes := f.causes()
+	if j.causes[causes[0]] {
+		return
+	}
+	for _, c := range causes {
+		j.causes[c] = true
+	}
+	if f.Reason == expect.PortMissing {
+		j.lacking[hostlist.Key(f.Host)] = true
+	}
+	j.report.Faults = append(j.report.Faults, f)
+}
+
+// doubt enters a fault that could not be ruled out.
+func (j *judge) doubt(f Fault) { j.report.Unjudged = append(j.report.Unjudged, f) }
+
+// doubtSet enters something that cannot be told of the whole set.
+func (j *judge) doubtSet(message, hint string) {
+	j.doubt(Fault{Message: text.Clean(message), Hint: hint})
+}
+
+// conclude sorts the faults, and sums the report up.
+func (j *judge) conclude(reachable subnet.Answer) {
+	r := j.report
+	r.Hosts = len(j.asked)
+	r.Ports = len(j.set.Ports)
+	for _, p := range j.judged {
+		r.Partitions = append(r.Partitions, p.pkey.String())
+		r.PKey = r.Partitions[0]
+	}
+	slices.SortStableFunc(r.Faults, func(a, b Fault) int {
+		return cmp.Or(len(a.Host)-len(b.Host), strings.Compare(a.Host, b.Host), hostset.CompareRails(a.rail, b.rail))
+	})
+	if reachable != subnet.Unknown {
+		r.Reachable = new(reachable == subnet.Yes)
+	}
+
+	hosts := text.Count(r.Hosts, "host", "hosts")
+	var summary string
+	switch {
+	case reachable == subnet.No:
+		r.Severity = finding.Critical
+		summary = fmt.Sprintf("not all of %s can talk%s", hosts, r.where())
+	case len(r.Unjudged) > 0:
+		r.Severity = finding.Unknown
+		summary = fmt.Sprintf("cannot tell whether %s can talk%s on every rail: %s", hosts, r.where(), fold(r.Unjudged)[0].sentence())
+	case len(r.Faults) > 0:
+		r.Severity = finding.Warning
+		summary = fmt.Sprintf("%s can talk%s, but there %s", hosts, r.where(), r.countFaults())
+	default:
+		summary = fmt.Sprintf("%s can talk%s, and none of their %s is odd", hosts, r.where(), text.Count(r.Ports, "port", "ports"))
+	}
+	if len(r.Faults) > 0 && r.Severity == finding.Unknown {
+		summary += "; and there " + r.countFaults()
+	}
+	if len(r.Faults) > 0 {
+		summary += ": " + r.brief()
+	}
+	r.Summary = fmt.Sprintf("%v: %s; no traffic was sent", r.Severity, summary)
+}
+
+func (r *Report) countFaults() string {
+	if len(r.Faults) == 1 {
+		return "is 1 fault"
+	}
+	return fmt.Sprintf("are %s faults", text.Thousands(len(r.Faults)))
+}
+
+func (r *Report) where() string {
+	var words string
+	if r.RDMA {
+		words = " by RDMA"
+	}
+	if len(r.Partitions) > 0 {
+		words += " in " + text.List(r.Partitions, 4)
+	}
+	return words
+}
+
+// brief names the first faults for the summary: "gpu019 mlx5_3 (not_in_partition)".
+func (r *Report) brief() string {
+	const most = 3
+	var parts []string
+	for _, like := range fold(r.Faults) {
+		part := fmt.Sprintf("%s (%s)", like.subject(), like[0].Reason)
+		if !slices.Contains(parts, part) {
+			parts = append(parts, part)
+		}
+	}
+	return text.List(parts, most)
+}
+
+// HostList returns the hosts that have a fault, as Slurm writes them.
+func (r *Report) HostList() string {
+	hosts := make([]string, len(r.Faults))
+	for i, f := range r.Faults {
+		hosts[i] = f.Host
+	}
+	return hostlist.Fold(hosts)
+}
+
+// Doubts returns a sentence for each thing that could not be judged.
+func (r *Report) Doubts() []string {
+	var sentences []string
+	for _, like := range fold(r.Unjudged) {
+		sentences = append(sentences, "cannot tell: "+like.sentence())
+	}
+	return sentences
+}

@@ -1,0 +1,147 @@
+package among
+
+import (
+	"maps"
+	"slices"
+
+	"ipoib-agent/internal/fabric/hostset"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// This file decides whether every two hosts that should talk can. It compares classes of
+// hosts, so its work does not grow with the pairs.
+
+// A level says to whom a host can talk in one partition.
+type level byte
+
+const (
+	cannotTalk level = iota
+	toFullMembers
+	toAllMembers
+)
+
+// meets reports whether two hosts with these levels, one for each partition, can talk in any.
+func meets(a, b string) bool {
+	for i := range len(a) {
+		x, y := level(a[i]), level(b[i])
+		if min(x, y) > cannotTalk && max(x, y) == toAllMembers {
+			return true
+		}
+	}
+	return false
+}
+
+// levelOf returns what a host's best port can do. Without the SA's key, few ports are known
+// to be full members or not. The others are taken to be what a like host's port is.
+func (p *partition) levelOf(h *hostset.Host) level {
+	best := cannotTalk
+	for _, port := range keep(h.Ports, p.works) {
+		full := p.standing(port).Full
+		if full == subnet.Yes || full == subnet.Unknown && p.hasFullMember(h.Kind) {
+			return toAllMembers
+		}
+		best = toFullMembers
+	}
+	return best
+}
+
+func (p *partition) hasFullMember(kind *hostset.Kind) bool {
+	known, found := p.fullKinds[kind]
+	if !found {
+		isFull := func(port *hostset.Port) bool { return p.standing(port).Full == subnet.Yes }
+		known = slices.ContainsFunc(kind.Hosts, func(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, isFull) })
+		p.fullKinds[kind] = known
+	}
+	return known
+}
+
+// levelOfKind returns what the hosts of a kind should be able to do, by what most of them can.
+func (p *partition) levelOfKind(kind *hostset.Kind) level {
+	switch {
+	case !p.isDemanded && hostset.Most(kind.Hosts, p.hostWorks) != subnet.Yes:
+		return cannotTalk
+	case p.hasFullMember(kind):
+		return toAllMembers
+	}
+	return toFullMembers
+}
+
+// canAllTalk reports whether, within some partitions, each host can talk to someone, and
+// to each other host that it should. Two limited members need not talk.
+func (j *judge) canAllTalk(partitions []*partition) bool {
+	type class struct{ can, should string }
+	classes := map[class]int{} // how many hosts each has
+	for _, kind := range j.set.Kinds {
+		usual := make([]level, len(partitions))
+		for i, p := range partitions {
+			usual[i] = p.levelOfKind(kind)
+		}
+		for _, h := range kind.Hosts {
+			can := make([]level, len(partitions))
+			should := slices.Clone(usual)
+			for i, p := range partitions {
+				can[i] = p.levelOf(h)
+				if can[i] != cannotTalk {
+					should[i] = can[i]
+				}
+			}
+			classes[class{can: string(can), should: string(should)}]++
+		}
+	}
+	all := slices.Collect(maps.Keys(classes))
+	for _, a := range all {
+		hasPartner := false
+		for _, b := range all {
+			if a == b && classes[a] == 1 {
+				continue
+			}
+			if meets(a.should, b.should) && !meets(a.can, b.can) {
+				return false
+			}
+			hasPartner = hasPartner || meets(a.can, b.can)
+		}
+		if !hasPartner {
+			return false
+		}
+	}
+	return true
+}
+
+// sighted returns the partitions that were judged in full.
+func (j *judge) sighted() []*partition {
+	return slices.DeleteFunc(slices.Clone(j.judged), func(p *partition) bool { return p.hidesJoins })
+}
+
+// reachable says whether every two hosts that should talk have a pair of ports that can.
+func (j *judge) reachable() subnet.Answer {
+	present := map[string]bool{}
+	for _, h := range j.set.Hosts {
+		present[h.Name] = true
+	}
+	isAway := func(f Fault) bool {
+		return (f.Reason == expect.Absent || f.Reason == expect.PortMissing) && !present[f.Host]
+	}
+	switch {
+	case slices.ContainsFunc(j.report.Faults, isAway):
+		return subnet.No
+	case len(j.set.Hosts) == 1 && j.PKey != 0 && !j.judged[0].hostWorks(j.set.Hosts[0]):
+		return j.noUnlessInDoubt()
+	case len(j.set.Hosts) > 1 && !j.canAllTalk(j.judged):
+		return j.noUnlessInDoubt()
+	case slices.ContainsFunc(j.report.Unjudged, isAway), len(j.set.Hosts) > 1 && !j.canAllTalk(j.sighted()):
+		return subnet.Unknown
+	}
+	return subnet.Yes
+}
+
+// noUnlessInDoubt is for a set in which some host was not seen to work. That proves nothing
+// if the SA's answers about it are missing, or if its port may be one that names no host.
+func (j *judge) noUnlessInDoubt() subnet.Answer {
+	lacksWitness := func(p *partition) bool { return p.hasFull == subnet.Unknown }
+	concernsPort := func(f Fault) bool { return f.rail != "" }
+	if slices.ContainsFunc(j.judged, lacksWitness) || slices.ContainsFunc(j.report.Unjudged, concernsPort) {
+		return subnet.Unknown
+	}
+	return subnet.No
+}

@@ -1,0 +1,216 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// Two hosts that cannot talk may be kept apart on purpose. This file words the hints that
+// change a membership, and holds back each that could end someone's isolation.
+
+const writeItDown = "If they are meant to talk, say so in the expect file: `ipoib-agent plan --expect` then prints " +
+	"an edit that keeps the tenants apart"
+
+// edit adds to a change of the partition the way to make it.
+func (x exam) edit(change, flags string) string {
+	if x.OmniPath {
+		return change + ". On Omni-Path, that is set in opafm.xml"
+	}
+	return finding.Edit(change, x.pkey, flags)
+}
+
+// addOne advises the least that lets a port talk to the other port of its pair.
+func (x exam) addOne(port *pair.Port) string {
+	other := x.ports.Other(port)
+	needsFull := x.standing(other).Full != subnet.Yes
+	full := needsFull || x.Wanted(port, x.pkey).Full == subnet.Yes
+	if objection := x.objection(port, full); objection != "" {
+		return objection + ". " + writeItDown
+	}
+	if question := x.whichAdapter(port); question != "" {
+		return question
+	}
+	change := fmt.Sprintf("make %s a full member of %v", x.who(port), x.pkey)
+	flags := fmt.Sprint("--add ", port.GUID)
+	if !full {
+		change = fmt.Sprintf("add %s to %v. A limited member is enough, since %s is a full one", x.who(port), x.pkey, x.who(other))
+		flags += "=limited"
+	}
+	return x.precaution(port) + "if they are meant to talk there, " + x.edit(change, flags)
+}
+
+func (x exam) addBoth() string {
+	from, to := x.ports.From, x.ports.To
+	question := fmt.Sprintf("is %v the right P_Key? ", x.pkey)
+	if objection := cmp.Or(x.objection(from, true), x.objection(to, true)); objection != "" {
+		return question + "If so, " + objection + ". " + writeItDown
+	}
+	if which := cmp.Or(x.whichAdapter(from), x.whichAdapter(to)); which != "" {
+		return question + "If so, " + which
+	}
+	return question + "If so, " + x.edit("make both full members", fmt.Sprintf("--add %v,%v", from.GUID, to.GUID))
+}
+
+// makeOneFull offers each of two limited members that may become a full one. If there is
+// evidence that one of them should be, it offers only that one.
+func (x exam) makeOneFull() string {
+	candidates := slices.DeleteFunc(x.ports.Ports(), func(port *pair.Port) bool {
+		return x.Wanted(port, x.pkey).Full != subnet.Yes && !x.hostIsFull(port)
+	})
+	if len(candidates) == 0 {
+		candidates = x.ports.Ports()
+	}
+	objection := x.objection(candidates[0], true)
+	candidates = slices.DeleteFunc(candidates, func(port *pair.Port) bool { return x.objection(port, true) != "" })
+	if len(candidates) == 0 {
+		return objection + ". " + writeItDown
+	}
+
+	condition := "if they are meant to talk"
+	lacksTable := func(port *pair.Port) bool { return x.Fabric.Table(port.GUID) == nil }
+	if x.pkey == sa.DefaultPKey && slices.ContainsFunc(x.ports.Ports(), lacksTable) {
+		condition += ", and neither has a partition of its own"
+	}
+	openings := []string{"Make", ""}
+	if len(candidates) > 1 {
+		openings = []string{"Either make", "Or make"}
+	}
+	sentences := []string{condition + ", one must be a full member, and can then talk to all members"}
+	for i, port := range candidates {
+		change := fmt.Sprintf("%s %s a full member", openings[i], x.who(port))
+		sentences = append(sentences, x.edit(change, fmt.Sprint("--add ", port.GUID)))
+	}
+	return strings.Join(sentences, ". ")
+}
+
+// objection returns why no hint may offer to give a port a membership of the partition, or "".
+func (x exam) objection(port *pair.Port, full bool) string {
+	if x.pkey == sa.DefaultPKey {
+		if objection := x.objectionToDefault(port); objection != "" {
+			return objection
+		}
+	}
+	grants := func(s subnet.Standing) bool { return s.Full == subnet.Yes || !full && s.Member == subnet.Yes }
+	byFile := x.ByFile(port, x.pkey)
+	switch {
+	case grants(byFile):
+		return ""
+	case byFile.Member != subnet.Unknown || x.Expect.HasTenants():
+		return fmt.Sprintf("the expect file does not give %s that membership of %v", x.who(port), x.pkey)
+	case x.isOpen(port), x.pkey == sa.DefaultPKey:
+		return ""
+	case x.hostIsFull(port), !full && x.hostIsMember(port):
+		return "" // its host talks to the same ports already
+	case grants(x.Formerly(port, x.pkey)) && !x.hasMoved(port):
+		return ""
+	}
+	if own := x.ownPartition(port, x.pkey); own != 0 {
+		return fmt.Sprintf("%s has partition %v of its own, and seems to be kept apart from others on purpose", x.who(port), own)
+	}
+	if full || !x.isSurveyed(port) {
+		return fmt.Sprintf("%s may be kept apart from others on purpose, and that membership could end its isolation", x.who(port))
+	}
+	return ""
+}
+
+// objectionToDefault looks at both ports, since a full member of the default partition
+// can talk to every port of every tenant.
+func (x exam) objectionToDefault(port *pair.Port) string {
+	const danger = "a full member of the default partition can talk to every tenant"
+	concerned := x.ports.Ports()
+	if x.ByFile(port, x.pkey).Full == subnet.Yes {
+		concerned = []*pair.Port{port}
+	}
+	for _, port := range concerned {
+		if own := x.ownPartition(port, 0); own != 0 {
+			return fmt.Sprintf("%s has partition %v of its own, and %s", x.who(port), own, danger)
+		}
+		if !x.isSurveyed(port) {
+			return fmt.Sprintf("%s may have a partition of its own, and %s", x.who(port), danger)
+		}
+	}
+	return ""
+}
+
+// isOpen reports whether a port can talk to every other already.
+func (j *judge) isOpen(port *pair.Port) bool {
+	return j.Standing(port, sa.DefaultPKey).Full == subnet.Yes
+}
+
+func (j *judge) isSurveyed(port *pair.Port) bool {
+	return port.Surveyed || j.Fabric.Table(port.GUID) != nil
+}
+
+// ownPartition returns a partition of the port's host, beside the default one and except, or 0.
+func (j *judge) ownPartition(port *pair.Port, except sa.PKey) sa.PKey {
+	for _, pkey := range j.Fabric.PKeys() {
+		isIn := func(sibling *pair.Port) bool { return j.belongs(sibling, pkey) }
+		if pkey != sa.DefaultPKey && pkey != except && slices.ContainsFunc(j.EndOf(port).Ports, isIn) {
+			return pkey
+		}
+	}
+	return 0
+}
+
+// belongs reports whether a port is a member, or has joined the group.
+func (j *judge) belongs(port *pair.Port, pkey sa.PKey) bool {
+	standing := j.Standing(port, pkey)
+	return standing.Member == subnet.Yes || standing.Member == subnet.Unknown && standing.Joined == subnet.Yes
+}
+
+// hasMoved reports whether a port is in a partition that it was not known to be in
+// before. The membership that it has lost may then be that of its former tenant.
+func (j *judge) hasMoved(port *pair.Port) bool {
+	return slices.ContainsFunc(j.Fabric.PKeys(), func(pkey sa.PKey) bool {
+		return j.belongs(port, pkey) && j.Formerly(port, pkey).Member != subnet.Yes
+	})
+}
+
+// isKeptOut reports whether a port is outside a partition on purpose.
+func (j *judge) isKeptOut(port *pair.Port, pkey sa.PKey) bool {
+	switch {
+	case j.Standing(port, pkey).Member != subnet.No:
+		return false
+	case j.ByFile(port, pkey).Member != subnet.Unknown:
+		return j.ByFile(port, pkey).Member == subnet.No
+	case j.Formerly(port, pkey).Member == subnet.Yes && !j.hasMoved(port):
+		return false
+	}
+	return j.Standing(port, sa.DefaultPKey).Full == subnet.No && j.ownPartition(port, pkey) != 0
+}
+
+// hostIsFull reports whether another port of the same host is a full member.
+func (x exam) hostIsFull(port *pair.Port) bool {
+	return slices.ContainsFunc(x.EndOf(port).Ports, func(sibling *pair.Port) bool { return x.standing(sibling).Full == subnet.Yes })
+}
+
+func (x exam) hostIsMember(port *pair.Port) bool {
+	return slices.ContainsFunc(x.EndOf(port).Ports, func(sibling *pair.Port) bool { return x.belongs(sibling, x.pkey) })
+}
+
+// whichAdapter returns a hint in place of an edit, if a host has several ports and nothing
+// says which is meant for the partition.
+func (x exam) whichAdapter(port *pair.Port) string {
+	e := x.EndOf(port)
+	if len(e.Ports) == 1 || x.Wanted(port, x.pkey).Member == subnet.Yes {
+		return ""
+	}
+	return fmt.Sprintf("the port of %s that is meant for %v may be down: `ibstat` there must say Active. "+
+		"If it is not down, name its adapter as HOST:ADAPTER, and reach offers the edit", x.hostOf(port), x.pkey)
+}
+
+// precaution begins a hint for a host that shows one port, if nothing says that it has no other.
+func (x exam) precaution(port *pair.Port) string {
+	e := x.EndOf(port)
+	if x.isSettled(e) {
+		return ""
+	}
+	return fmt.Sprintf("see first that %s has no other port, which may be down. Then, ", x.hostOf(port))
+}

@@ -1,0 +1,261 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/hostset"
+	"ipoib-agent/internal/fabric/judge/expect"
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// The SA does not list a port that is down. This file finds such ports of a host that is
+// on the fabric, so that the verdict does not blame the ports that are left.
+
+// A missingPort is known to belong to a host, and is not on the fabric.
+type missingPort struct {
+	rail          string // empty if only the number of ports is known
+	message, hint string
+	standingIn    func(sa.PKey) subnet.Standing // what the port was, or should be
+
+	told bool // the report has a finding about it
+}
+
+func (j *judge) markAsTold(missing *missingPort) {
+	if missing != nil {
+		missing.told = true
+	}
+}
+
+// missingPorts goes by the saved snapshot, the expect file and this host's own interfaces.
+func (j *judge) missingPorts(e *pair.End) []*missingPort {
+	if len(e.Ports) == 0 || e.GUID != 0 || j.IP != nil || !j.Fabric.Shows(subnet.AllPorts) {
+		return nil
+	}
+	var all []*missingPort
+	for _, missing := range slices.Concat(j.goneSinceSnapshot(e), j.lackingByFile(e), j.downOnThisHost(e)) {
+		if !slices.ContainsFunc(all, func(known *missingPort) bool { return known.rail == missing.rail }) {
+			all = append(all, missing)
+		}
+	}
+	if wanted := j.portsByFile(e); wanted > len(e.Ports)+len(all) && j.Fabric.Shows(subnet.OneSubnet) {
+		all = append(all, &missingPort{
+			message: fmt.Sprintf("%s has only %d of the %d ports that the expect file gives it",
+				j.hostOf(e.Ports[0]), len(e.Ports), wanted),
+			hint:       finding.LookAtPort,
+			standingIn: func(sa.PKey) subnet.Standing { return subnet.Standing{} },
+		})
+	}
+	return all
+}
+
+func (j *judge) goneSinceSnapshot(e *pair.End) []*missingPort {
+	var gone []*missingPort
+	for _, old := range j.FormerPorts(e) {
+		hasSuccessor := slices.ContainsFunc(e.Ports, func(port *pair.Port) bool { return j.Predecessor(port) == old })
+		if hasSuccessor || j.Fabric.Port(old.GUID) != nil {
+			continue
+		}
+		from := "the fabric"
+		if old.Peer != (subnet.End{}) {
+			from = place(j.Since, old.Peer)
+		}
+		gone = append(gone, &missingPort{
+			rail:       old.Rail(),
+			message:    fmt.Sprintf("%s is gone from %s, where it was at %s", place(j.Since, old.End), from, j.snapshotTime()),
+			hint:       cmp.Or(j.lostSwitch(old), finding.LookAtPort),
+			standingIn: func(pkey sa.PKey) subnet.Standing { return j.Since.Standing(old.GUID, pkey) },
+		})
+	}
+	return gone
+}
+
+func (j *judge) snapshotTime() string { return j.Since.Taken.UTC().Format(time.DateTime + " MST") }
+
+// lostSwitch returns a hint if the switch of a port of the saved snapshot is gone too, or else "".
+func (j *judge) lostSwitch(old *subnet.Port) string {
+	guid := old.Peer.NodeGUID
+	if !j.Fabric.Shows(subnet.AllSwitches) || j.Since.Device(guid) == nil || j.Fabric.Device(guid) != nil {
+		return ""
+	}
+	return fmt.Sprintf("its switch %s is gone too: look at the switch's power and its uplinks", j.Since.Label(old.Peer.Node, guid))
+}
+
+// lackingByFile returns the adapters that a partition of the expect file names, and that the host lacks.
+func (j *judge) lackingByFile(e *pair.End) []*missingPort {
+	host := subnet.HostOf(e.Ports[0].Node)
+	if j.Expect == nil || e.Name.Adapter != "" || host == "" {
+		return nil
+	}
+	names := expect.NewNames(j.Fabric)
+	memberships := map[string][]sa.PKey{} // by adapter
+	for _, entry := range j.Expect.Partitions {
+		for _, member := range entry.Members {
+			if member.Adapter == "" || !member.Names(host) {
+				continue
+			}
+			match := names.Resolve(expectfile.Selector{Hosts: []string{host}, Adapter: member.Adapter, Number: member.Number})[0]
+			if match.State == expect.NoAdapter && match.Doubt == nil {
+				rail := strings.TrimSuffix(strings.TrimPrefix(match.Name, host+":"), "/1")
+				memberships[rail] = append(memberships[rail], entry.PKey)
+			}
+		}
+	}
+	var lacking []*missingPort
+	for _, rail := range slices.Sorted(maps.Keys(memberships)) {
+		pkeys := memberships[rail]
+		lacking = append(lacking, &missingPort{
+			rail:    rail,
+			message: fmt.Sprintf("%s %s, which the expect file puts in partition %v, is not on the fabric", host, rail, pkeys[0]),
+			hint:    finding.LookAtPort,
+			standingIn: func(pkey sa.PKey) subnet.Standing {
+				return subnet.Standing{Member: subnet.AnswerOf(slices.Contains(pkeys, pkey) || pkey == sa.DefaultPKey)}
+			},
+		})
+	}
+	return lacking
+}
+
+// portsByFile returns how many ports the expect file gives a whole host, or 0.
+func (j *judge) portsByFile(e *pair.End) int {
+	if e.Name.Adapter != "" {
+		return 0
+	}
+	return j.Expect.PortsOf(subnet.HostOf(e.Ports[0].Node))
+}
+
+// downOnThisHost returns this host's ports that are off the fabric, though an address is waiting on them.
+func (j *judge) downOnThisHost(e *pair.End) []*missingPort {
+	if !e.Name.IsThisHost() {
+		return nil
+	}
+	var down []*missingPort
+	for _, i := range j.Host.Interfaces {
+		addresses, _ := j.Host.Network.AddressesOf(i.Name)
+		if !i.NoCarrier || len(addresses) == 0 || j.Fabric.Port(i.GUID) != nil {
+			continue
+		}
+		down = append(down, &missingPort{
+			rail:    strings.TrimSuffix(i.Port.String(), "/1"),
+			message: text.Clean(fmt.Sprintf("this host's port %v is not on the fabric, so %s has no carrier", i.Port, i.Name)),
+			hint:    checkSaysWhy,
+			standingIn: func(pkey sa.PKey) subnet.Standing {
+				return subnet.Standing{Member: subnet.AnswerOf(pkey == i.PKey)}
+			},
+		})
+	}
+	return down
+}
+
+// putMissingPortFirst corrects an outcome that fails, if a port that is down could be the cause.
+func (j *judge) putMissingPortFirst(o *outcome) {
+	failure := &o.steps[len(o.steps)-1]
+	for _, port := range o.Best().Ports() {
+		if !j.isToBlame(port, o.PKey, failure.Reason) {
+			continue
+		}
+		e := j.EndOf(port)
+		for _, missing := range j.missing[e] {
+			if wouldHelp(missing.standingIn(o.PKey), failure.Reason) {
+				o.missing = missing
+				o.steps = []Step{failed(LayerPorts, subnet.Absent, "%s", missing.message).advise(missing.hint)}
+				return
+			}
+		}
+		if rail := j.railThatMayBeDown(e); rail != "" && failure.Reason != subnet.NotJoined {
+			host := subnet.HostOf(port.Node)
+			failure.Message = fmt.Sprintf("%s %s may be down, and without it %s", host, rail, failure.Message)
+			failure.hint = fmt.Sprintf("%s. With --since or --expect, reach can tell whether that port should be there. "+
+				"If the port that is up is the right one, ask about %s:%s", finding.LookAtPort, host, port.Rail())
+			return
+		}
+	}
+}
+
+// isToBlame reports whether another port of the same host could have avoided a failure.
+func (j *judge) isToBlame(port *pair.Port, pkey sa.PKey, reason mcast.Reason) bool {
+	switch reason {
+	case NoSharedPartition:
+		return j.Standing(port, pkey).Member == subnet.No
+	case BothLimited:
+		return true
+	case subnet.NotJoined, mcast.PortTooSlow, mcast.MTUTooSmall, Slot0Differs:
+		return !j.Uses(port, pkey)
+	}
+	return false
+}
+
+// wouldHelp reports whether a missing port of some standing could end a failure.
+func wouldHelp(missing subnet.Standing, reason mcast.Reason) bool {
+	switch reason {
+	case BothLimited:
+		return missing.Full == subnet.Yes
+	case NoSharedPartition, Slot0Differs:
+		return missing.Member != subnet.No
+	}
+	return missing.Member != subnet.No && missing.Joined != subnet.No
+}
+
+// isSettled reports whether it is known which ports an end should have.
+func (j *judge) isSettled(e *pair.End) bool {
+	isOnePort := e.GUID != 0 || e.Name.Adapter != "" || j.IP != nil
+	byRecord := j.Fabric.Shows(subnet.AllPorts) && (len(j.FormerPorts(e)) > 0 || j.isInFile(e))
+	return isOnePort || byRecord
+}
+
+func (j *judge) isInFile(e *pair.End) bool {
+	return j.portsByFile(e) > 0 || slices.ContainsFunc(e.Ports, func(port *pair.Port) bool {
+		return j.PKey != 0 && j.ByFile(port, j.PKey).Member == subnet.Yes
+	})
+}
+
+// railThatMayBeDown returns a rail that an end lacks and that most hosts of its family
+// have. For a host with no family on the fabric, it goes by a gap in the adapters' numbers.
+func (j *judge) railThatMayBeDown(e *pair.End) string {
+	host := subnet.HostOf(e.Ports[0].Node)
+	if j.isSettled(e) || host == "" || e.Ports[0].Adapter() == "" {
+		return ""
+	}
+	has := func(rail string) bool {
+		return slices.ContainsFunc(e.Ports, func(port *pair.Port) bool { return port.Rail() == rail })
+	}
+	usual := hostset.RailsOfRelatives(j.Fabric, host, func(port *subnet.Port) bool { return e.Has(port.GUID) })
+	if usual != nil {
+		lacking := slices.DeleteFunc(usual, has)
+		if len(lacking) == 0 || hostlist.Family(lacking[0]) != hostlist.Family(e.Ports[0].Adapter()) {
+			return "" // it has them all, or names its adapters in another way
+		}
+		return lacking[0]
+	}
+	for _, port := range e.Ports {
+		driver, digits, _ := strings.Cut(port.Adapter(), "_")
+		number, _ := strconv.Atoi(digits)
+		if below := fmt.Sprint(driver, "_", number-1); number > 0 && !has(below) {
+			return below
+		}
+	}
+	return ""
+}
+
+// noteMissingPorts tells of those that are neither a finding nor the verdict.
+func (j *judge) noteMissingPorts(outcomes []*outcome) {
+	for _, e := range j.Ends() {
+		for _, missing := range j.missing[e] {
+			if !missing.told && missing != outcomes[0].missing {
+				j.notef("%s", missing.message)
+			}
+		}
+	}
+}

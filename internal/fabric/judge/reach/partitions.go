@@ -1,0 +1,183 @@
+package reach
+
+import (
+	"cmp"
+	"slices"
+
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// An outcome is the layers of one partition for its best pair, as far as the first that fails.
+type outcome struct {
+	*pair.Partition
+	steps   []Step
+	verdict Step
+
+	hasGroup     subnet.Answer
+	endsJoined   int
+	inUse        bool // an end has joined, or has an interface up that waits to join
+	lacksAddress bool // this host is an end, and has no address in the partition
+
+	missing *missingPort // the port whose absence is the verdict, if there is one
+}
+
+// onFabric shows the fabric's layers, and returns the step that decides.
+func (j *judge) onFabric() Step {
+	j.noteIgnoredKey()
+	if len(j.Partitions) == 0 {
+		return j.show(j.endNotFound())
+	}
+	if j.RDMA && !j.Fabric.From.Keyed {
+		return j.show(undecided(LayerSlot0, "without its key, the SA does not show which P_Key other ports have in slot 0").
+			advise("give the SA's key in `sa.key_file`"))
+	}
+	var outcomes []*outcome
+	for _, p := range j.Partitions {
+		o := j.outcomeOf(p)
+		outcomes = append(outcomes, o)
+		j.listPartition(o)
+	}
+	slices.SortStableFunc(outcomes, tellsMore)
+	best := outcomes[0]
+	j.best = best
+	j.report.PKey = best.PKey.String()
+	j.describeEnds(best.Best())
+	if best.missing == nil {
+		j.show(passed(LayerPorts, "%s and %s are on the fabric", j.label(best.Best().From.Port), j.label(best.Best().To.Port)))
+	}
+	j.report.Steps = append(j.report.Steps, best.steps...)
+
+	if j.WorksIn(best.Partition) {
+		j.findFailingPartitions(outcomes[1:])
+		j.findFailingPorts(outcomes)
+		j.showWay(best.Partition)
+	} else {
+		j.noteRDMAPath(best)
+	}
+	j.noteMissingPorts(outcomes)
+	if best.verdict.Reason == mcast.OK && j.IP == nil && !j.RDMA {
+		return j.judgeOwnInterface(best.Partition, best.verdict)
+	}
+	return j.withinView(best.verdict)
+}
+
+func (j *judge) noteIgnoredKey() {
+	for _, caveat := range j.Fabric.Caveats(subnet.AllTables, 0, func(string) bool { return false }) {
+		if caveat.Code == string(subnet.KeyIgnored) {
+			j.notef("%s", caveat.Sentences())
+		}
+	}
+}
+
+// noteRDMAPath is for two hosts that lack only the group. Many fabrics run no IPoIB on their rails.
+func (j *judge) noteRDMAPath(o *outcome) {
+	lacksGroup := o.verdict.Reason == subnet.NoGroup || o.verdict.Reason == subnet.NotJoined
+	if lacksGroup && o.Best().HasPath == subnet.Yes {
+		j.notef("RDMA has a path in %v, and needs no group. If these hosts use no IPoIB there, ask with --rdma", o.PKey)
+	}
+}
+
+func (j *judge) listPartition(o *outcome) {
+	isUnused := !o.inUse && o.hasGroup != subnet.Unknown
+	isExcused := o.verdict.failed() && (o.verdict.Reason == NoRoute || j.RDMA || j.isByDesign(o))
+	j.report.Partitions = append(j.report.Partitions, Partition{
+		PKey:      o.PKey.String(),
+		Reachable: reachable(o.verdict.Reason),
+		Reason:    o.verdict.Reason,
+		Message:   o.verdict.Message,
+		idle:      isUnused || isExcused && j.Works(),
+	})
+}
+
+// findFailingPartitions finds those that an end has joined in vain, while another works.
+func (j *judge) findFailingPartitions(outcomes []*outcome) {
+	for _, o := range outcomes {
+		// A parent interface joins its group, but needs no address.
+		if o.verdict.failed() && o.endsJoined > 0 && !j.RDMA && o.verdict.Reason != NoRoute && !j.isByDesign(o) {
+			j.alsoFails = append(j.alsoFails, o.PKey.String())
+			j.find(partitionFails, o.verdict.Message, o.verdict.hint)
+			j.markAsTold(o.missing)
+		}
+	}
+}
+
+// isByDesign reports whether a partition is meant to keep the two apart. Clients of one
+// server are limited members, and a tenant's host is not in the other tenants' partitions.
+func (j *judge) isByDesign(o *outcome) bool {
+	ports := o.Best().Ports()
+	switch o.verdict.Reason {
+	case BothLimited:
+		return !slices.ContainsFunc(ports, func(port *pair.Port) bool { return j.Wanted(port, o.PKey).Full == subnet.Yes })
+	case NoSharedPartition:
+		return slices.ContainsFunc(ports, func(port *pair.Port) bool { return j.isKeptOut(port, o.PKey) })
+	}
+	return false
+}
+
+func (j *judge) outcomeOf(p *pair.Partition) *outcome {
+	o := &outcome{Partition: p, endsJoined: j.EndsJoined(p.PKey), lacksAddress: j.LacksAddress(p.PKey)}
+	_, o.hasGroup = j.Fabric.Group(p.PKey)
+	hasInterface := j.AskerIsEnd() && slices.Contains(j.Fabric.From.UsesIP, p.PKey)
+	o.inUse = j.RDMA || o.endsJoined > 0 || hasInterface
+
+	o.steps = j.exam(p, p.Best()).layers()
+	if o.lacksAddress && !decisive(o.steps).failed() {
+		o.steps = append(o.steps, j.noAddress(p.PKey))
+	}
+	if decisive(o.steps).failed() {
+		j.putMissingPortFirst(o)
+	}
+	o.verdict = decisive(o.steps)
+	return o
+}
+
+// tellsMore orders the outcomes. Only if no partition works, or may work, is a failure
+// the verdict. Then the one that tells most is in use, and came furthest.
+func tellsMore(a, b *outcome) int {
+	if a.verdict.Reason == mcast.OK || b.verdict.Reason == mcast.OK {
+		return pair.TrueFirst(a.verdict.Reason == mcast.OK, b.verdict.Reason == mcast.OK)
+	}
+	return cmp.Or(
+		pair.TrueFirst(!a.verdict.failed(), !b.verdict.failed()),
+		pair.TrueFirst(!a.lacksAddress, !b.lacksAddress),
+		pair.TrueFirst(a.inUse, b.inUse),
+		pair.TrueFirst(a.missing != nil, b.missing != nil),
+		b.layersPassed()-a.layersPassed(),
+		b.endsJoined-a.endsJoined,
+		pair.TrueFirst(a.hasGroup == subnet.Yes, b.hasGroup == subnet.Yes),
+		pair.TrueFirst(a.verdict.Reason == BothLimited, b.verdict.Reason == BothLimited),
+	)
+}
+
+func (o *outcome) layersPassed() int {
+	count := 0
+	for _, s := range o.steps {
+		if s.Reason == mcast.OK {
+			count++
+		}
+	}
+	return count
+}
+
+// withinView weakens a verdict about two other hosts by what the asking port cannot see.
+func (j *judge) withinView(verdict Step) Step {
+	if j.AskerIsEnd() || !verdict.failed() {
+		return verdict
+	}
+	if j.MayShareMore {
+		j.notef("this host sees only its own partitions. If the two share another, ask on one of them")
+	}
+	mayHavePortsHidden := func(e *pair.End) bool {
+		return e.GUID == 0 || slices.ContainsFunc(e.Ports, func(port *pair.Port) bool { return port.Hidden })
+	}
+	view := &j.Fabric.From
+	seesAll := view.IsFull(sa.DefaultPKey) || j.PKey != 0 && view.IsFull(j.PKey)
+	if seesAll || !slices.ContainsFunc(j.Ends(), mayHavePortsHidden) {
+		return verdict
+	}
+	return undecided(verdict.Layer, "%s, but as a limited member this host may not see all their ports and partitions",
+		verdict.Message).advise(j.askElsewhere())
+}

@@ -1,0 +1,93 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/subnet"
+)
+
+// nameOf calls an end what the user called it. To a GUID or an address it adds the host's name.
+func (j *judge) nameOf(e *pair.End) string {
+	known := ""
+	switch {
+	case e.Name.Host != "" || e.Name.IsThisHost() || j.IP != nil && j.IP.ViaRouter():
+	case len(e.Hosts) > 0:
+		known = e.Host()
+	case len(e.Ports) > 0:
+		known = subnet.HostOf(e.Ports[0].Node)
+	}
+	if known == "" {
+		return e.Name.String()
+	}
+	return fmt.Sprintf("%v (%s)", e.Name, known)
+}
+
+// hostOf names the host of a port within a sentence.
+func (j *judge) hostOf(port *pair.Port) string {
+	e := j.EndOf(port)
+	if e.Name.IsThisHost() || e.Name.Host != "" && j.IP == nil {
+		return e.Name.String()
+	}
+	return cmp.Or(subnet.HostOf(port.Node), e.Host(), "port "+port.GUID.String())
+}
+
+// who is hostOf, with the adapter if the end has several ports.
+func (j *judge) who(port *pair.Port) string {
+	e := j.EndOf(port)
+	switch {
+	case len(e.Ports) == 1:
+		return j.hostOf(port)
+	case e.Name.IsThisHost():
+		return "this host's " + port.Rail()
+	}
+	return cmp.Or(e.Host(), j.hostOf(port)) + " " + port.Rail()
+}
+
+// place names a port of a node.
+func place(m *subnet.Model, e subnet.End) string {
+	return fmt.Sprintf("%s port %d", m.Label(e.Node, e.NodeGUID), e.Number)
+}
+
+// label names an adapter's port as exactly as is known.
+func (j *judge) label(port *subnet.Port) string {
+	own := j.Fabric.From
+	switch {
+	case port.Node != "":
+		return place(j.Fabric, port.End)
+	case port.GUID == own.GUID:
+		return own.PortID().String()
+	}
+	return "port " + port.GUID.String()
+}
+
+// askElsewhere names a host that sees every port, and the command to run there.
+func (j *judge) askElsewhere() string {
+	example := "the subnet manager's host"
+	if sm := j.Manager(); sm != nil {
+		example = cmp.Or(subnet.HostOf(sm.Node), example)
+	}
+	command := fmt.Sprintf("ipoib-agent reach %s %s", j.argument(&j.Source), j.argument(&j.Target))
+	if j.PKey != 0 {
+		command += " --pkey " + j.PKey.String()
+	}
+	if j.RDMA {
+		command += " --rdma"
+	}
+	return fmt.Sprintf("ask on a full member of the default partition, such as %s: `%s`", example, command)
+}
+
+// argument is how another host would name an end. That host may not know an address's name.
+func (j *judge) argument(e *pair.End) string {
+	switch {
+	case e.Name.IsThisHost():
+		return j.Fabric.From.GUID.String()
+	case e.GUID != 0:
+		return e.GUID.String()
+	case e.Name.Host == "" && hostlist.IsName(e.Host()):
+		return e.Host()
+	}
+	return e.Name.String()
+}

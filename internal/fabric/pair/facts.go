@@ -1,0 +1,243 @@
+// Package pair has the facts about two hosts that should talk. Package trace reads them,
+// and package reach judges them. What a port is in a partition is not kept here: the
+// model of the fabric answers that.
+package pair
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/mcast"
+	"ipoib-agent/rate"
+	"ipoib-agent/sa"
+)
+
+// A Question is what the user asked. All but To may be left zero.
+type Question struct {
+	From, To Name
+	PKey     sa.PKey
+	RDMA     bool // leave out the groups, and use the P_Key in slot 0
+
+	Since  *subnet.Model    // the fabric as it was
+	Expect *expectfile.File // the fabric as it should be
+}
+
+// IsAbout reports whether the question covers a partition.
+func (q *Question) IsAbout(pkey sa.PKey) bool { return q.PKey == 0 || q.PKey == pkey.Full() }
+
+// Facts is what one port of this host has found out. It is not changed once it is filled.
+type Facts struct {
+	Question
+
+	Host host.Inventory // of the machine that asks; zero if its IP side is not known
+	IP   *IP            // nil unless the question is one from this host to an address
+	// OffIPoIB has the addresses of To's name, if none of them is on an IPoIB link of this host.
+	OffIPoIB []netip.Addr
+
+	// Down has this host's ports, if it is an end and none of them is Active.
+	Down []mcast.Port
+	// Failure says why the SA could not be asked, or why it stopped answering.
+	Failure error
+
+	Fabric   *subnet.Model // never nil, but it may know no ports
+	OmniPath bool
+
+	Source, Target End // what From and To stand for
+	// Partitions has those that were asked about. It is empty if an end was not found.
+	Partitions []*Partition
+	// MayShareMore says that the ends may share a partition that was not asked about.
+	// Of the partitions that the asking port is not in, the SA names only one.
+	MayShareMore bool
+}
+
+// An End is one of the two hosts.
+type End struct {
+	Name  Name
+	Hosts []string // the names that it may have on the fabric
+	GUID  sa.GUID  // if one port or one adapter is meant
+	Ports []*Port  // those that were found
+}
+
+// Host returns the first of the end's names, safe to print, or "".
+func (e *End) Host() string {
+	if len(e.Hosts) == 0 {
+		return ""
+	}
+	return text.Clean(strings.TrimSuffix(e.Hosts[0], "."))
+}
+
+// Has reports whether one of the end's ports has a GUID.
+func (e *End) Has(guid sa.GUID) bool {
+	return slices.ContainsFunc(e.Ports, func(port *Port) bool { return port.GUID == guid })
+}
+
+// A Port is a port of the model that belongs to an end. If the SA gives no tables,
+// little but its GUID is known.
+type Port struct {
+	*subnet.Port
+	Alias  sa.GUID // the GUID that its interface uses, if that is known to be another
+	Hidden bool    // the SA shows the asking port only which groups it has joined
+	// Surveyed says that the SA was asked which partitions of its own the port has.
+	Surveyed bool
+}
+
+// A Partition has the paths between the two ends in one P_Key.
+type Partition struct {
+	PKey sa.PKey
+	// Pairs begins with the two ports that are nearest to working. If those work, a pair
+	// follows for each other port that is in the partition, or that should be.
+	Pairs []*Pair
+
+	JoinedAs map[sa.GUID]sa.GUID // the aliases under which ports are in the group
+	Unrouted bool                // the SA shows one of the ports, but has no path to it at all
+
+	Way, WayBack []subnet.Hop // between the first pair; nil if not known
+}
+
+// Best returns the pair that is nearest to working.
+func (p *Partition) Best() *Pair { return p.Pairs[0] }
+
+// A Pair is one port of each end.
+type Pair struct {
+	From, To *Port
+	HasPath  subnet.Answer // in both directions
+	Path     *Path         // from From to To; nil if the SA gave none
+}
+
+// Ports returns both ports.
+func (p *Pair) Ports() []*Port { return []*Port{p.From, p.To} }
+
+// Other returns the port of the pair that is not the given one.
+func (p *Pair) Other(port *Port) *Port {
+	if port == p.From {
+		return p.To
+	}
+	return p.From
+}
+
+// A Path is what the SA says of the way between two ports.
+type Path struct {
+	FromLID, ToLID uint16
+	Rate           rate.Rate
+	MTU            sa.MTU
+}
+
+// Ends returns both ends.
+func (f *Facts) Ends() []*End { return []*End{&f.Source, &f.Target} }
+
+// EndOf returns the end that a port belongs to.
+func (f *Facts) EndOf(port *Port) *End {
+	if slices.Contains(f.Source.Ports, port) {
+		return &f.Source
+	}
+	return &f.Target
+}
+
+// Opposite returns the other end.
+func (f *Facts) Opposite(e *End) *End {
+	if e == &f.Source {
+		return &f.Target
+	}
+	return &f.Source
+}
+
+// Asks reports whether a port is the one through which the SA was asked.
+func (f *Facts) Asks(port *Port) bool { return port.GUID == f.Fabric.From.GUID }
+
+// AskerIsEnd reports whether this host is one of the two.
+func (f *Facts) AskerIsEnd() bool {
+	return f.Source.Has(f.Fabric.From.GUID) || f.Target.Has(f.Fabric.From.GUID)
+}
+
+// Standing returns what a port is in a partition. For RDMA, a key in slot 0 decides
+// whether the port is a full member, since a table may have both forms of one key.
+func (f *Facts) Standing(port *Port, pkey sa.PKey) subnet.Standing {
+	standing := f.Fabric.Standing(port.GUID, pkey)
+	if first := f.Fabric.Slot0(port.GUID); f.RDMA && first.Full() == pkey {
+		standing.Full = subnet.AnswerOf(first == pkey)
+	}
+	return standing
+}
+
+// Refusal returns why a partition's group does not admit a port, or "".
+func (f *Facts) Refusal(port *Port, pkey sa.PKey) mcast.Reason {
+	group, _ := f.Fabric.Group(pkey)
+	if group == nil {
+		return ""
+	}
+	return group.Refuses(port.Port)
+}
+
+// Uses reports whether a port is ready to talk in a partition. For IPoIB it is in the
+// group, and fit to stay: the SM may still list a port whose link came back too slow.
+// For RDMA it has the P_Key in slot 0.
+func (f *Facts) Uses(port *Port, pkey sa.PKey) bool {
+	if f.RDMA {
+		return f.Fabric.Slot0(port.GUID).Full() == pkey
+	}
+	return f.Standing(port, pkey).Joined == subnet.Yes && f.Refusal(port, pkey) == ""
+}
+
+// EndsJoined counts the ends that have a port in a partition's group.
+func (f *Facts) EndsJoined(pkey sa.PKey) int {
+	hasJoined := func(port *Port) bool { return f.Standing(port, pkey).Joined == subnet.Yes }
+	count := 0
+	for _, e := range f.Ends() {
+		if slices.ContainsFunc(e.Ports, hasJoined) {
+			count++
+		}
+	}
+	return count
+}
+
+// PortsTalk reports whether, by the SA's records, the best pair of a partition can talk.
+func (f *Facts) PortsTalk(p *Partition) bool {
+	best := p.Best()
+	return best.HasPath == subnet.Yes && f.Uses(best.From, p.PKey) && f.Uses(best.To, p.PKey)
+}
+
+// WorksIn reports whether the ports can talk in a partition, and this host lacks no address for that.
+func (f *Facts) WorksIn(p *Partition) bool { return f.PortsTalk(p) && !f.LacksAddress(p.PKey) }
+
+// Works reports whether some partition works.
+func (f *Facts) Works() bool { return slices.ContainsFunc(f.Partitions, f.WorksIn) }
+
+// LacksAddress reports whether this host is an end, and is known to have no IP address in a partition.
+func (f *Facts) LacksAddress(pkey sa.PKey) bool {
+	if f.RDMA || f.IP != nil || !f.AskerIsEnd() || !f.Host.Network.AddressesKnown {
+		return false
+	}
+	return !slices.ContainsFunc(f.Host.Interfaces, func(i host.Interface) bool {
+		addresses, known := f.Host.Network.AddressesOf(i.Name)
+		return !known || i.PKey == pkey && len(addresses) > 0
+	})
+}
+
+// PortAt returns the host's port that has a LID, or nil.
+func (f *Facts) PortAt(lid uint16) *subnet.Port {
+	for _, port := range f.Fabric.Ports {
+		if port.LID == lid {
+			return port
+		}
+	}
+	return nil
+}
+
+// Manager returns the port of the subnet manager, or nil if that is not a host's or cannot be seen.
+func (f *Facts) Manager() *subnet.Port { return f.PortAt(f.Fabric.From.SMLID) }
+
+// TrueFirst compares two things by something that is good to have.
+func TrueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}

@@ -1,0 +1,61 @@
+package pair
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/probe"
+	"ipoib-agent/sa"
+)
+
+// IP has the facts about this host's way to an address.
+type IP struct {
+	Address netip.Addr
+	Route   probe.Route
+	Sender  *host.Interface // by which the route leaves; nil if that is not IPoIB
+	Failure error           // why the rest is not known
+
+	Small probe.Contact
+	Large probe.Echo
+
+	// Claimants are the ports that answered for the address, as far as the SA knows them.
+	Claimants map[sa.GUID]*subnet.Port
+	// Owners are the ports of the host that has the address's name.
+	Owners []*subnet.Port
+
+	// PeerUses is a partition whose group the peer has joined, in place of the route's.
+	PeerUses sa.PKey
+	// Solicited says whether the group exists in which IPv6 asks for the neighbour. The SA
+	// is asked that only if no neighbour answers.
+	Solicited subnet.Answer
+}
+
+// NextHop returns the address that must be a neighbour.
+func (ip *IP) NextHop() netip.Addr { return cmp.Or(ip.Route.Gateway, ip.Address) }
+
+// ViaRouter reports whether the route leads through a router.
+func (ip *IP) ViaRouter() bool { return ip.Route.Gateway.IsValid() }
+
+// Claimant returns the port that answered under a GUID.
+func (ip *IP) Claimant(guid sa.GUID) *subnet.Port {
+	return cmp.Or(ip.Claimants[guid], &subnet.Port{GUID: guid})
+}
+
+// IsRouted reports whether the route leaves by IPoIB, in a partition that the question covers.
+func (f *Facts) IsRouted() bool { return f.IP.Sender != nil && f.IsAbout(f.IP.Sender.PKey) }
+
+// SubnetOwner returns this host's IPoIB interface whose subnet has an address, or nil.
+// The subnets of a bond count as those of its members.
+func (f *Facts) SubnetOwner(address netip.Addr) *host.Interface {
+	contains := func(prefix netip.Prefix) bool { return prefix.Contains(address) }
+	for n, i := range f.Host.Interfaces {
+		prefixes, _ := f.Host.Network.AddressesOf(i.Name)
+		if i.Name == address.Zone() || slices.ContainsFunc(prefixes, contains) {
+			return &f.Host.Interfaces[n]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package pair
+
+import (
+	"cmp"
+	"slices"
+
+	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/fabric/conf/expectfile"
+	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// Many hosts run IPoIB on only some of their ports, so a port that is not in a group need
+// not be broken. This file finds the evidence of what a port should be.
+
+// Wanted returns what a port should be in a partition. Yes demands something, No excuses
+// its absence, and Unknown means that there is no evidence. The expect file comes first,
+// then the saved snapshot, and then the same rail of the other host.
+func (f *Facts) Wanted(port *Port, pkey sa.PKey) subnet.Standing {
+	var wanted subnet.Standing
+	for _, s := range []subnet.Standing{f.ByFile(port, pkey), f.Formerly(port, pkey), f.byTwin(port, pkey)} {
+		wanted.Member = cmp.Or(wanted.Member, s.Member)
+		wanted.Full = cmp.Or(wanted.Full, s.Full)
+		wanted.Joined = cmp.Or(wanted.Joined, s.Joined)
+	}
+	return wanted
+}
+
+// ByFile returns what the expect file says that a port is in a partition.
+func (f *Facts) ByFile(port *Port, pkey sa.PKey) subnet.Standing {
+	entry := f.Expect.Partition(pkey)
+	if entry == nil {
+		return subnet.Standing{}
+	}
+	membership := entry.MembershipOf(port.GUID, subnet.HostOf(port.Node), port.Adapter(), port.Number)
+	isMember := membership != partitions.NotMember
+	mustUse := entry.IPoIB == expectfile.EachPort
+	if f.RDMA {
+		mustUse = entry.Slot0
+	}
+	return subnet.Standing{
+		Member: subnet.AnswerOf(isMember),
+		Full:   subnet.AnswerOf(membership == partitions.Full),
+		Joined: subnet.AnswerOf(isMember && mustUse),
+	}
+}
+
+// Formerly returns what a port was in the saved snapshot, or what the port was that it has replaced.
+func (f *Facts) Formerly(port *Port, pkey sa.PKey) subnet.Standing {
+	old := f.Predecessor(port)
+	if old == nil {
+		return subnet.Standing{}
+	}
+	standing := f.Since.Standing(old.GUID, pkey)
+	if f.RDMA {
+		standing.Joined = subnet.Unknown
+		if first := f.Since.Slot0(old.GUID); first != 0 {
+			standing.Joined = subnet.AnswerOf(first.Full() == pkey)
+		}
+	}
+	return standing
+}
+
+// Predecessor returns a port as the saved snapshot has it. For a new port, it returns the
+// one that is gone from the same cable or had the same description. It may return nil.
+func (f *Facts) Predecessor(port *Port) *subnet.Port {
+	if f.Since == nil {
+		return nil
+	}
+	if old := f.Since.Port(port.GUID); old != nil {
+		return old
+	}
+	for _, old := range f.FormerPorts(f.EndOf(port)) {
+		sameCable := old.Peer != subnet.End{} && old.Peer.Socket() == port.Peer.Socket()
+		sameName := old.Node == port.Node && old.Number == port.Number
+		if f.Fabric.Port(old.GUID) == nil && (sameCable || sameName) {
+			return old
+		}
+	}
+	return nil
+}
+
+// FormerPorts returns the ports that an end had in the saved snapshot.
+func (f *Facts) FormerPorts(e *End) []*subnet.Port {
+	if f.Since == nil {
+		return nil
+	}
+	if e.GUID != 0 {
+		return slices.DeleteFunc(slices.Clone(f.Since.Ports), func(old *subnet.Port) bool {
+			return old.GUID != e.GUID && old.NodeGUID != e.GUID
+		})
+	}
+	return slices.DeleteFunc(PortsNamed(f.Since, e.Hosts), func(old *subnet.Port) bool { return !e.Name.Fits(old) })
+}
+
+// byTwin takes the same rail of the other host as the measure, if the two hosts are alike.
+func (f *Facts) byTwin(port *Port, pkey sa.PKey) subnet.Standing {
+	twin := f.Twin(port)
+	switch {
+	case twin == nil || !f.areAlike():
+		return subnet.Standing{}
+	case f.Uses(twin, pkey):
+		return subnet.Standing{Member: subnet.Yes, Joined: subnet.Yes}
+	}
+	return subnet.Standing{Joined: subnet.No}
+}
+
+// Twin returns the other end's port on the same rail, or nil.
+func (f *Facts) Twin(port *Port) *Port {
+	for _, other := range f.Opposite(f.EndOf(port)).Ports {
+		if port.Adapter() != "" && other.Rail() == port.Rail() {
+			return other
+		}
+	}
+	return nil
+}
+
+// areAlike reports whether both hosts have names of one family, and the same rails. The
+// rails alone do not tell, since a client and its server often have the same two adapters.
+func (f *Facts) areAlike() bool {
+	from, to := f.Source.Ports, f.Target.Ports
+	family := func(port *Port) string { return hostlist.Family(subnet.HostOf(port.Node)) }
+	lacksTwin := func(port *Port) bool { return f.Twin(port) == nil }
+	return len(from) == len(to) && family(from[0]) == family(to[0]) && !slices.ContainsFunc(from, lacksTwin)
+}
+
+// ShouldUse reports whether a port should use a partition, if it is a member. Without
+// other evidence, that is so if half of its host's members do. Every port is a member of
+// the default partition, whether it is meant for it or not, so there it takes more than half.
+func (f *Facts) ShouldUse(port *Port, pkey sa.PKey) bool {
+	if wanted := f.Wanted(port, pkey).Joined; wanted != subnet.Unknown {
+		return wanted == subnet.Yes
+	}
+	members, users := 0, 0
+	for _, sibling := range f.EndOf(port).Ports {
+		if f.Standing(sibling, pkey).Member != subnet.No {
+			members++
+		}
+		if f.Uses(sibling, pkey) {
+			users++
+		}
+	}
+	return 2*users > members || 2*users == members && pkey != sa.DefaultPKey
+}

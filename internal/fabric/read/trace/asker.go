@@ -1,0 +1,111 @@
+package trace
+
+import (
+	"context"
+	"errors"
+
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
+	"ipoib-agent/sa"
+)
+
+// MostLogLines bounds what one run adds to OpenSM's log, which gets a line for each
+// path that is not found in a partition. What would take more lines stays unknown.
+const MostLogLines = 24
+
+// An asker puts single questions to the SA. After one that fails it asks nothing
+// more, so that a silent SA costs only one wait.
+type asker struct {
+	ctx     context.Context
+	sa      *query.Conn
+	failure error
+
+	logged int // about how many lines OpenSM has logged
+	paths  map[pathQuestion]*record.Path
+	lids   map[sa.GUID]uint16 // of the ports that tables or paths have shown
+}
+
+type pathQuestion struct {
+	from, to sa.GUID
+	pkey     sa.PKey // 0 for any partition
+}
+
+func newAsker(ctx context.Context, conn *query.Conn) *asker {
+	return &asker{ctx: ctx, sa: conn, paths: map[pathQuestion]*record.Path{}, lids: map[sa.GUID]uint16{}}
+}
+
+// learnLIDs lets each question about a path name one pair of LIDs, so that a miss logs one line.
+func (a *asker) learnLIDs(m *subnet.Model) {
+	for _, port := range m.Ports {
+		a.lids[port.GUID] = port.LID
+	}
+}
+
+// answer is Unknown once the SA has failed.
+func (a *asker) answer(yes bool) subnet.Answer {
+	if a.failure != nil {
+		return subnet.Unknown
+	}
+	return subnet.AnswerOf(yes)
+}
+
+// path asks for the path between two ports. OpenSM logs a miss if the question has a
+// P_Key, or is about the path from a port to itself.
+func (a *asker) path(from, to sa.GUID, pkey sa.PKey) (*record.Path, subnet.Answer) {
+	const unknownGID sa.Status = 0x0500 // OpenSM says "no records" for that too
+	q := pathQuestion{from, to, pkey}
+	if path, asked := a.paths[q]; asked {
+		return path, subnet.AnswerOf(path != nil)
+	}
+	logsAMiss := pkey != 0 || from == to
+	if a.failure != nil || logsAMiss && a.logged >= MostLogLines {
+		return nil, subnet.Unknown
+	}
+	source := query.Endpoint{GUID: from, LID: a.lids[from]}
+	destination := query.Endpoint{GUID: to, LID: a.lids[to]}
+	path, err := a.sa.FindPath(a.ctx, source, destination, pkey)
+	if err != nil && !errors.Is(err, unknownGID) {
+		a.failure = err
+		return nil, subnet.Unknown
+	}
+	a.paths[q] = path
+	if path == nil {
+		if logsAMiss {
+			a.logged++
+		}
+		return nil, subnet.No
+	}
+	a.lids[from] = path.FromLID
+	a.lids[to] = path.ToLID
+	return path, subnet.Yes
+}
+
+// isFull asks whether a port is a full member. Only such a port has a path to itself.
+func (a *asker) isFull(port sa.GUID, pkey sa.PKey) subnet.Answer {
+	_, found := a.path(port, port, pkey)
+	return found
+}
+
+func (a *asker) joined(pkey sa.PKey, port sa.GUID) subnet.Answer {
+	var joined bool
+	if a.failure == nil {
+		joined, a.failure = a.sa.Joined(a.ctx, pkey, port)
+	}
+	return a.answer(joined)
+}
+
+// groupsOf returns, in one request, the asker's partitions whose broadcast group a port
+// has joined. Not every SA gives that table.
+func (a *asker) groupsOf(port sa.GUID) (pkeys []sa.PKey, answered bool) {
+	if a.failure != nil {
+		return nil, false
+	}
+	groups, err := query.Read(a.ctx, a.sa, record.GroupsOf(a.sa.GID(port)))
+	for _, group := range groups {
+		if record.IsBroadcast(group) {
+			pkeys = append(pkeys, group.PKey.Full())
+		}
+	}
+	return pkeys, err == nil
+}

@@ -1,0 +1,131 @@
+package trace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/probe"
+	"ipoib-agent/internal/ib/ipoib"
+)
+
+// A Network is the IP side of the machine that asks. Package probe has the real one.
+type Network interface {
+	Hostname() string
+	Addresses(ctx context.Context, name string) []netip.Addr
+	Names(ctx context.Context, address netip.Addr) []string
+	Route(to netip.Addr) (probe.Route, error)
+	Contact(ctx context.Context, to netip.Addr, route probe.Route) (probe.Contact, error)
+	Ping(ctx context.Context, to netip.Addr, route probe.Route, size int) (probe.Echo, error)
+}
+
+// contact finds the route to the address that is meant, if there is one, and the
+// neighbour behind it.
+func (m Machine) contact(ctx context.Context, f *pair.Facts) error {
+	ip := m.routeTo(ctx, f)
+	f.IP = ip
+	switch {
+	case ip == nil:
+		return nil
+	case ip.Route.Own:
+		return fmt.Errorf("%v is an address of this host", ip.Address)
+	case ip.Route.Broadcast:
+		return fmt.Errorf("%v is the broadcast address of %s", ip.Address, ip.Route.Device)
+	case !f.IsRouted():
+		return nil
+	}
+	f.PKey = ip.Sender.PKey
+	if !ip.Sender.NoCarrier {
+		ip.Small, ip.Failure = m.Network.Contact(ctx, ip.Address, ip.Route)
+	}
+	if ip.Small.Sent > 0 && !ip.Small.Answered {
+		// The pings may have filled the neighbour table, or may be stuck in the send queue.
+		f.Host = m.Host.Scan(everyDevice)
+	}
+	f.Target.GUID = ip.Small.Neighbour.GUID
+	if ip.ViaRouter() { // the fabric ends there
+		f.Target.Hosts = m.Network.Names(ctx, ip.Route.Gateway)
+	}
+	return nil
+}
+
+// routeTo takes an address as it is given. Of the addresses of a name, it takes the first
+// that is on IPoIB, in a partition that the question covers. An adapter has no address.
+func (m Machine) routeTo(ctx context.Context, f *pair.Facts) *pair.IP {
+	look := func(address netip.Addr) *pair.IP {
+		route, err := m.Network.Route(address)
+		return &pair.IP{Address: address, Route: route, Failure: err, Sender: senderOf(&f.Host, route.Index)}
+	}
+	if f.To.Address.IsValid() {
+		return look(f.To.Address)
+	}
+	if f.To.Host == "" || f.To.Adapter != "" {
+		return nil
+	}
+	addresses := m.Network.Addresses(ctx, f.To.Host)
+	for _, address := range addresses {
+		ip := look(address)
+		link := cmp.Or(ip.Sender, f.SubnetOwner(address))
+		if link != nil && !ip.ViaRouter() && f.IsAbout(link.PKey) {
+			return ip
+		}
+	}
+	f.OffIPoIB = addresses
+	return nil
+}
+
+// senderOf returns the IPoIB interface of an index or, for a bond, the member in use.
+// A team does not say which member that is, so one with carrier is taken.
+func senderOf(inv *host.Inventory, index int) *host.Interface {
+	if index == 0 {
+		return nil
+	}
+	var sender *host.Interface
+	for n := range inv.Interfaces {
+		i := &inv.Interfaces[n]
+		bond := inv.Network.BondOf(i.Name)
+		isMember := bond != nil && bond.Index == index
+		if i.Index == index || isMember && bond.Active == i.Name {
+			return i
+		}
+		if isMember && (sender == nil || sender.NoCarrier) {
+			sender = i
+		}
+	}
+	return sender
+}
+
+// pingFullSize sends the large ping, and gives its result to every view.
+func (m Machine) pingFullSize(ctx context.Context, views []*pair.Facts) {
+	ip := views[0].IP
+	echo, err := m.Network.Ping(ctx, ip.Address, ip.Route, fullSize(views))
+	if !echo.Answered && ip.ViaRouter() {
+		// A router may just have told the kernel that the rest of the way is narrower.
+		if route, routeErr := m.Network.Route(ip.Address); routeErr == nil && route.MTU < echo.Size {
+			echo, err = m.Network.Ping(ctx, ip.Address, route, route.MTU)
+		}
+	}
+	for _, view := range views {
+		view.IP.Large = echo
+		view.IP.Failure = err
+	}
+}
+
+// fullSize is the MTU of the route. But connected mode sends datagrams to a peer that
+// takes nothing else, and those must fit the group.
+func fullSize(views []*pair.Facts) int {
+	ip := views[0].IP
+	if ip.Sender.Mode != "connected" || ip.Small.Neighbour.Connected {
+		return ip.Route.MTU
+	}
+	mtu := ipoib.DefaultMTU
+	for _, view := range views {
+		if group, _ := view.Fabric.Group(view.PKey); group != nil {
+			mtu = group.MTU
+		}
+	}
+	return min(ip.Route.MTU, mtu.Bytes()-ipoib.HeaderSize)
+}

@@ -1,0 +1,79 @@
+package trace
+
+import (
+	"errors"
+	"slices"
+
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/read/live"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// A pairReader fills the facts about two hosts through one port.
+type pairReader struct {
+	*pair.Facts
+	*asker
+
+	draft   *subnet.Snapshot
+	answers sheet
+	aliases map[*pair.Port][]sa.GUID
+}
+
+// read asks first about groups and joins, which the SM does not log, and then about
+// paths where they matter most.
+func (r *pairReader) read(names map[sa.GUID]string) {
+	snapshot, err := r.readTopology()
+	r.draft = snapshot.WithNames(names)
+	r.answers = sheet{}
+	r.publish()
+	r.failure = err
+	if len(snapshot.Gaps) > 0 && snapshot.Gaps[0].Kind == subnet.NoAnswer {
+		r.Failure = errors.New(snapshot.Gaps[0].Cause)
+		return
+	}
+
+	r.learnLIDs(r.Fabric)
+	r.findEnds()
+	switch {
+	case len(r.Source.Ports) == 0:
+	case len(r.Target.Ports) > 0:
+		r.askPartitions()
+	case r.IP != nil: // the fault may be at this end
+		r.askGroup(r.PKey)
+		r.publish()
+		r.askJoins([]*pair.Partition{newPartition(r.PKey)})
+	}
+	r.publish()
+	r.Failure = r.failure
+}
+
+// readTopology reads the whole fabric's groups too, if a lack of multicast LIDs could be the cause.
+func (r *pairReader) readTopology() (*subnet.Snapshot, error) {
+	ip := r.IP
+	if ip == nil || !ip.NextHop().Is6() || ip.Small.Sent == 0 || ip.Small.Answered || ip.Small.Neighbour.GUID != 0 {
+		return live.ReadTopology(r.ctx, r.sa)
+	}
+	snapshot, err := live.ReadOn(r.ctx, r.sa, live.Options{Needs: func(*subnet.Model) []subnet.Need { return nil }})
+	if err == nil && snapshot.Multicast != nil {
+		ip.Solicited = r.hasSolicitedNodeGroup()
+	}
+	return snapshot, err
+}
+
+// publish makes the answers so far part of the model. The facts get a new model, so
+// that no model ever changes.
+func (r *pairReader) publish() {
+	r.Fabric = subnet.NewModel(r.answers.addTo(r.draft))
+}
+
+// entry returns the place for the answers about a port in a partition.
+func (r *pairReader) entry(port *pair.Port, pkey sa.PKey) *subnet.Member {
+	return r.answers.entry(r.Fabric, port.GUID, pkey)
+}
+
+func (r *pairReader) bothEnds() []*pair.Port { return slices.Concat(r.Source.Ports, r.Target.Ports) }
+
+func newPartition(pkey sa.PKey) *pair.Partition {
+	return &pair.Partition{PKey: pkey, JoinedAs: map[sa.GUID]sa.GUID{}}
+}

@@ -1,0 +1,152 @@
+package trace
+
+import (
+	"slices"
+
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/read/live"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/sa"
+)
+
+// findEnds finds the ports of both hosts and, with the SA's key, their P_Key tables.
+func (r *pairReader) findEnds() {
+	if r.From.IsThisHost() {
+		r.Source.Ports = r.ownPorts()
+	} else {
+		r.Source.Ports = r.find(&r.Source)
+	}
+	if r.From.IsThisHost() && r.IP == nil {
+		if name := r.Fabric.HostName(r.Source.Ports[0].Port); name != "" {
+			r.Source.Hosts = []string{name}
+		}
+	}
+	r.Target.Ports = r.find(&r.Target)
+	if r.IP != nil && r.Target.GUID != 0 {
+		r.findClaimants()
+	}
+	for _, port := range r.bothEnds() {
+		if r.sa.Keyed && !r.Asks(port) && port.LID != 0 {
+			port.PKeys, _ = live.ReadPKeys(r.ctx, r.sa, port.LID) // without the table, paths tell
+		}
+	}
+}
+
+func (r *pairReader) findClaimants() {
+	r.IP.Owners = pair.PortsNamed(r.Fabric, r.Target.Hosts)
+	r.IP.Claimants = map[sa.GUID]*subnet.Port{}
+	for _, guid := range append([]sa.GUID{r.Target.GUID}, r.IP.Small.Claims...) {
+		for _, port := range r.locate(guid) {
+			r.IP.Claimants[guid] = port.Port
+		}
+	}
+}
+
+// ownPorts returns the port of the route or, if there is no route, all that could ask.
+func (r *pairReader) ownPorts() []*pair.Port {
+	origin := r.sa.From
+	if r.IP != nil && !r.IP.Sender.On(&origin.Port) {
+		return r.locate(r.IP.Sender.GUID)
+	}
+	ports := r.locate(r.Fabric.From.GUID)
+	if r.IP != nil {
+		if r.IP.Sender.GUID != ports[0].GUID {
+			ports[0].Alias = r.IP.Sender.GUID
+		}
+		return ports
+	}
+	for _, other := range origin.Others {
+		if port := r.Fabric.Port(other.GID.GUID()); port != nil && port.GUID != ports[0].GUID {
+			ports = append(ports, &pair.Port{Port: port})
+		}
+	}
+	return ports
+}
+
+func (r *pairReader) find(e *pair.End) []*pair.Port {
+	if e.GUID != 0 {
+		return r.locate(e.GUID)
+	}
+	var ports []*pair.Port
+	for _, port := range pair.PortsNamed(r.Fabric, e.Hosts) {
+		isSame := func(have *pair.Port) bool { return have.GUID == port.GUID }
+		if e.Name.Fits(port) && !slices.ContainsFunc(ports, isSame) {
+			ports = append(ports, &pair.Port{Port: port})
+		}
+	}
+	// A port may have lost its name, or the SA may not give names. But a port that
+	// names another host now has been moved there.
+	for _, old := range r.FormerPorts(e) {
+		now := r.Fabric.Port(old.GUID)
+		isNameless := now != nil && subnet.HostOf(now.Node) == ""
+		if isNameless || now == nil && !r.Fabric.Shows(subnet.AllPorts) {
+			ports = append(ports, r.locate(old.GUID)...)
+		}
+	}
+	return ports
+}
+
+// locate returns the port that has a GUID or an alias, or the ports of the adapter that has the GUID.
+func (r *pairReader) locate(guid sa.GUID) []*pair.Port {
+	if port := r.Fabric.Port(guid); port != nil {
+		return []*pair.Port{{Port: port}}
+	}
+	if guid == r.Fabric.From.GUID { // the SA gives no tables, or this port is a virtual function
+		own := &r.sa.From.Port
+		port := r.unlisted(guid)
+		port.Number = own.Number
+		if own.RateDoubt == "" {
+			port.Link = subnet.NewLink(own.Link)
+		}
+		return []*pair.Port{{Port: port}}
+	}
+	var ports []*pair.Port
+	for _, port := range r.Fabric.Ports {
+		if port.NodeGUID == guid {
+			ports = append(ports, &pair.Port{Port: port})
+		}
+	}
+	if ports != nil || r.Fabric.Device(guid) != nil {
+		return ports
+	}
+	if path, _ := r.path(r.Fabric.From.GUID, guid, 0); path != nil {
+		return []*pair.Port{r.portBehind(path.ToLID, guid)}
+	}
+	if r.isHidden(guid) {
+		return []*pair.Port{{Port: r.unlisted(guid), Hidden: true}}
+	}
+	return nil
+}
+
+// isHidden reports whether a port to which the asker has no path is on the fabric all the
+// same. Two limited members have no path, but the SA tells each of the other's joins.
+func (r *pairReader) isHidden(guid sa.GUID) bool {
+	hasJoined := func(pkey sa.PKey) bool { return r.joined(pkey, guid) == subnet.Yes }
+	return !r.Fabric.From.IsFull(sa.DefaultPKey) && slices.ContainsFunc(r.Fabric.OwnPKeys(), hasJoined)
+}
+
+// portBehind returns the port to which a path has led. A path names the first LID of a port.
+func (r *pairReader) portBehind(lid uint16, guid sa.GUID) *pair.Port {
+	if port := r.PortAt(lid); port != nil {
+		return &pair.Port{Port: port, Alias: guid}
+	}
+	port := r.unlisted(guid)
+	// A port's path to itself has the port's own rate and MTU.
+	if self, _ := r.path(guid, guid, 0); self != nil {
+		port.Link.Rate = self.Rate
+		port.MTU = self.MTU
+	}
+	return &pair.Port{Port: port}
+}
+
+// unlisted adds a port to the snapshot that the SA's tables lack.
+func (r *pairReader) unlisted(guid sa.GUID) *subnet.Port {
+	for _, port := range r.draft.Ports {
+		if port.GUID == guid {
+			return port
+		}
+	}
+	port := &subnet.Port{GUID: guid}
+	r.draft.Ports = append(r.draft.Ports, port)
+	return port
+}
