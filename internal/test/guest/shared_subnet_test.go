@@ -79,7 +79,7 @@ func TestSharedSubnet(t *testing.T) {
 	}
 }
 
-var sharedSubnetWarning = regexp.MustCompile(`"code": "shared_subnet",\s*"message": "(.*)",\s*"hint": ".*` + "`(.*)`")
+var sharedSubnetWarning = regexp.MustCompile(`"code": "shared_subnet",\s*"severity": "WARNING",\s*"message": "(.*)",\s*"hint": ".*` + "`(.*)`")
 
 // wantDelivery requires that both pings and b's check tell of a delivery. It
 // returns the command in the warning's hint.

@@ -34,7 +34,7 @@ func TestUnit(t *testing.T) {
 
 	h.configure("interval = 30")
 	h.wantOutput("systemctl reload ipoib-agent", 1)
-	h.awaitOutput(journal, "config.toml: interval: 30 has no unit")
+	h.awaitOutput(journal, "config.toml: line 1: interval: 30 has no unit")
 	h.wantOutput(unitStatus, 0, "ActiveState=active", "StatusText=OK")
 
 	// Another host keeps the slow group alive once this one has left it.
