@@ -32,34 +32,42 @@ func TestNHCFunction(t *testing.T) {
 	// A step is one run of NHC: what check says, and what is done to the node.
 	type step struct{ check, want string }
 	const (
-		ok       = "0 OK: in 1 of 1 groups"
-		out      = "2 CRITICAL: ib0: link_down\n\nthe details"
-		silent   = "3 UNKNOWN: ib0: sa_timeout"
+		ok       = "0 works in 1 of 1 groups"
+		out      = "2 broken ib0: link_down"
+		silent   = "3 unknown ib0: sa_timeout"
 		drain    = "drain: check_ipoib:  ib0: link_down"
 		resume   = "resume"
 		nothing  = ""
 		aMinute  = "a minute passes"
 		aReboot  = "the node boots"
-		harmless = "1 WARNING: ib0: pkey_limited"
+		harmless = "1 works ib0: pcie_degraded"
+		doubtful = "1 doubtful ib0: shared_subnet"
+		setBack  = "the clock is set back"
 	)
 	drained := []step{{out, nothing}, {check: aMinute}, {out, drain}}
 	for name, steps := range map[string][]step{
-		"a warning":            {{ok, resume}, {harmless, resume}},
-		"a restart of the SM":  {{out, nothing}, {out, nothing}, {ok, resume}, {check: aMinute}, {out, nothing}},
-		"a restart that hangs": {{out, nothing}, {check: aMinute}, {silent, nothing}, {check: aMinute}, {silent, nothing}, {out, nothing}},
-		"a crash of check":     {{"2 ", nothing}, {check: aMinute}, {"2 ", nothing}},
-		"mended":               slices.Concat(drained, []step{{silent, drain}, {out, drain}, {harmless, resume}, {silent, nothing}}),
-		"half mended":          slices.Concat(drained, []step{{harmless + "\n\nwarning no_address", drain}, {"1 WARNING: ib0: no_carrier", drain}}),
-		"still broken at boot": slices.Concat(drained, []step{{check: aReboot}, {silent, nothing}, {out, nothing}}),
-		"a name with quotes":   {{out, nothing}, {check: aMinute}, {"2 CRITICAL: a'$(pwd)': link_down", "drain: check_ipoib:  a$(pwd): link_down"}},
+		"a warning":                       {{ok, resume}, {harmless, resume}},
+		"a restart of the SM":             {{out, nothing}, {out, nothing}, {ok, resume}, {check: aMinute}, {out, nothing}},
+		"a restart that hangs":            {{out, nothing}, {check: aMinute}, {silent, nothing}, {check: aMinute}, {silent, nothing}, {out, nothing}},
+		"a crash of check":                {{"2 ", nothing}, {check: aMinute}, {"2 ", nothing}},
+		"mended":                          slices.Concat(drained, []step{{silent, drain}, {out, drain}, {harmless, resume}, {silent, nothing}}),
+		"half mended":                     slices.Concat(drained, []step{{doubtful, drain}, {ok, resume}}),
+		"doubtful, and not drained by us": {{doubtful, nothing}, {check: aMinute}, {doubtful, nothing}},
+		"a marker in the future":          slices.Concat([]step{{out, nothing}, {check: setBack}}, drained),
+		"still broken at boot":            slices.Concat(drained, []step{{check: aReboot}, {silent, nothing}, {out, nothing}}),
+		"a name with quotes":              {{out, nothing}, {check: aMinute}, {"2 broken a'$(pwd)': link_down", "drain: check_ipoib:  a$(pwd): link_down"}},
 	} {
 		bin, state := t.TempDir(), filepath.Join(t.TempDir(), "run")
-		standIn := "#!/bin/sh\n[ \"$*\" = 'check ib0' ] || exit 3\nprintf '%s\\n' \"${CHECK#* }\"\nexit ${CHECK%% *}\n"
+		standIn := "#!/bin/sh\n[ \"$*\" = 'check --verdict ib0' ] || exit 3\nprintf '%s\\n' \"${CHECK#* }\"\nexit ${CHECK%% *}\n"
 		lab.Output(t, exec.Command("sh", "-c", `printf %s "$1" >"$0" && chmod +x "$0"`, bin+"/ipoib-agent", standIn))
 		for n, s := range steps {
 			switch s.check {
 			case aMinute:
 				_ = os.Chtimes(state+"/failing", time.Time{}, time.Now().Add(-time.Minute)) // it is absent unless check last failed
+			case setBack:
+				if err := os.Chtimes(state+"/failing", time.Time{}, time.Now().Add(24*time.Hour)); err != nil {
+					t.Fatal(err)
+				}
 			case aReboot:
 				os.RemoveAll(state)
 			default:
@@ -71,6 +79,16 @@ func TestNHCFunction(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestHealthCheckReportsAWrongArgument(t *testing.T) {
+	t.Parallel()
+	check := exec.Command("slurm/health-check", "--qiet")
+	check.Env = []string{
+		"PATH=" + filepath.Dir(lab.Binary(t)) + ":/usr/bin:/bin", "SLURMD_NODENAME=a", "IPOIB_VERDICT_DIR=" + t.TempDir(),
+	}
+	out, err := check.CombinedOutput()
+	wantIn(t, fmt.Sprint(string(out), err), "unknown flag: --qiet", "exit status 1")
 }
 
 // scontrol returns a function that runs `scontrol show`. For host lists it asks no daemon.

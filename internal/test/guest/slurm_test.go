@@ -5,13 +5,21 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"ipoib-agent/internal/test/lab"
 )
 
 // The guest has only loopback for these daemons, so they need no authentication.
+// Only node a has a slurmd, which also answers for the others.
 const slurmConf = `ClusterName=lab
 SlurmctldHost=localhost(127.0.0.1)
 NodeName=a NodeAddr=127.0.0.1
-PartitionName=all Nodes=a Default=yes
+NodeName=b,c,d NodeAddr=127.0.0.1,127.0.0.1,127.0.0.1 State=IDLE
+NodeName=asleep State=CLOUD
+PartitionName=guest Nodes=a Default=yes
+PartitionName=all Nodes=ALL
+PrivateData=cloud
+Epilog=/tmp/slurm/epilog
 AuthType=auth/none
 CredType=cred/none
 ProctrackType=proctrack/pgid
@@ -26,28 +34,41 @@ HealthCheckNodeState=ANY,CYCLE
 // slurmd calls the gate every second. It lets one health check through when the test asks.
 const gate = `#!/bin/sh
 [ -e /tmp/slurm/asked ] && /bin/rm /tmp/slurm/asked || exit 0
-/usr/share/ipoib-agent/slurm/health-check >/tmp/slurm/output 2>&1
+export PATH=/tmp/slurm/bin:/usr/bin:/bin
+/usr/share/ipoib-agent/slurm/health-check --quiet --json >/tmp/slurm/output 2>&1
 echo $? >/tmp/slurm/status
 `
 
-const nodeState = "sinfo --noheader --Node --format='%T: %E'"
+const nodeState = "sinfo --noheader --Node --partition=guest --format='%T: %E'"
 
-// A cluster is one node, with Slurm's own daemons and the health check of our package.
+const epilog = `#!/bin/sh
+[ ! -e /tmp/slurm/epilog-fails ]
+`
+
+const (
+	scripts   = "/usr/share/ipoib-agent/slurm"
+	inService = "idle: none"
+)
+
+// A cluster has Slurm's own daemons, and the health check of our package.
 type cluster struct{ *host }
 
 func newCluster(h *host) cluster {
 	h.Helper()
-	h.prepareForDpkg()
 	machine.Install(h, "slurmctld", "slurmd", "slurm-client", "coreutils", "sed")
-	h.run("dpkg --install /tmp/new.deb; ip link set lo up; mkdir -p /etc/slurm /tmp/slurm")
-	pids := h.run(fmt.Sprintf(`cd /tmp/slurm; echo '%s' >/etc/slurm/slurm.conf; echo '%s' >gate; chmod +x gate
+	h.run("ip link set lo up; mkdir -p /etc/slurm /tmp/slurm/bin " + scripts)
+	for _, name := range []string{"health-check", "verdict"} {
+		machine.Put(h, scripts+"/"+name, checkout+"/deploy/slurm/"+name)
+	}
+	pids := h.run(fmt.Sprintf(`cd /tmp/slurm; echo '%s' >/etc/slurm/slurm.conf
+		echo '%s' >gate; echo '%s' >epilog; chmod +x gate epilog
 		slurmctld-wlm -D >slurmctld.log 2>&1 & echo $!
-		slurmd-wlm -D -N a -d /usr/sbin/slurmstepd-wlm >slurmd.log 2>&1 & echo $!`, slurmConf, gate))
+		slurmd-wlm -D -N a -d /usr/sbin/slurmstepd-wlm >slurmd.log 2>&1 & echo $!`, slurmConf, gate, epilog))
 	h.Cleanup(func() {
 		if h.Failed() {
 			h.Log(h.run("tail /tmp/slurm/*.log; ipoib-agent check || true"))
 		}
-		h.try("kill -KILL " + strings.ReplaceAll(pids, "\n", " ") + "; rm -rf /tmp/slurm /etc/slurm")
+		h.try("kill -KILL " + strings.ReplaceAll(pids, "\n", " ") + "; rm -rf /tmp/slurm /etc/slurm /usr/share/ipoib-agent")
 	})
 	h.awaitOutput(nodeState, "idle")
 	return cluster{h}
@@ -70,9 +91,8 @@ func (c cluster) passAMinute() { c.run("touch -c -d '-1 minute' /run/ipoib-agent
 
 func TestSlurmHealthCheck(t *testing.T) {
 	const (
-		inService = "idle: none"
-		ours      = "drained: ipoib-agent: ib0: port_too_slow (10 vs 40 Gb/s), P_Key 0xffff"
-		theirs    = "drained: new memory"
+		ours   = "drained: ipoib-agent: ib0: port_too_slow (10 vs 40 Gb/s), P_Key 0xffff"
+		theirs = "drained: new memory"
 	)
 	h := newHost(t, groupAt40)
 	h.awaitCarrier("ib0")
@@ -120,4 +140,68 @@ func TestSlurmHealthCheck(t *testing.T) {
 	h.replaceCable()
 	h.awaitCheck("OK", 0)
 	c.wantAfterCheck(theirs)
+	h.run("scontrol update nodename=a state=resume")
+
+	// The recipe mostly waits for its second look, so the other steps run meanwhile.
+	c.startDrainRecipe()
+	c.resumesOnlyWhatIsSafe()
+	c.wantRecipeToHaveDrainedOnlyB()
+}
+
+// wantAfter is wantAfterCheck with a stand-in for check, which has said a line for a minute.
+// It spares the guest a real fault for each case.
+func (c cluster) wantAfter(line, want string) {
+	c.Helper()
+	c.run(fmt.Sprintf(`cd /tmp/slurm/bin; printf '#!/bin/sh\necho %s\n' >ipoib-agent; chmod +x ipoib-agent
+		touch -d '-1 minute' /run/ipoib-agent/failing`, line))
+	c.wantAfterCheck(want)
+}
+
+func (c cluster) resumesOnlyWhatIsSafe() {
+	const (
+		broken, works = "broken ib0: link_down", "works in 1 of 1 groups"
+		fault         = ": ipoib-agent: ib0: link_down"
+		worksBut      = ": ipoib-agent: IPoIB works again, but %s; check the node, and resume it"
+	)
+	c.Log("a node comes back if its job has outlived the fault")
+	c.run("cd /tmp/slurm; sbatch --wrap='/bin/sleep 1000'")
+	c.awaitOutput(nodeState, "allocated")
+	c.wantAfter(broken, "draining"+fault)
+	c.wantAfter(works, "allocated: none")
+
+	c.Log("it does not if an epilog may have failed meanwhile")
+	c.wantAfter(broken, "draining"+fault)
+	c.run("touch /tmp/slurm/epilog-fails; scancel --user=root")
+	c.awaitOutput(nodeState, "drained"+fault)
+	c.wantAfter(works, "drained"+fmt.Sprintf(worksBut, "a job may have ended badly meanwhile"))
+
+	c.Log("a node that went down for the repair stays down, and the reason says that IPoIB works")
+	c.run("scontrol update nodename=a state=resume")
+	c.wantAfter(broken, "drained"+fault)
+	c.run("scontrol update nodename=a state=down reason='ipoib-agent: ib0: link_down'") // as when it stops responding
+	c.wantAfter(works, "drained"+fmt.Sprintf(worksBut, "the node is DOWN"))
+	c.wantAfter(broken, "drained"+fault)
+	c.wantOutput("scontrol show node a", 0, "State=DOWN+DRAIN")
+}
+
+// startDrainRecipe runs the manual's recipe. No node but a is in the group. An
+// administrator has drained c before, and drains d while the recipe waits.
+func (c cluster) startDrainRecipe() {
+	_, recipe, _ := strings.Cut(lab.ReadFile(c, checkout+"/docs/slurm.md"), "```sh\n")
+	recipe, _, _ = strings.Cut(recipe, "```")
+	path := c.TempDir() + "/recipe"
+	lab.WriteFile(c, path, recipe)
+	machine.Put(c, "/tmp/slurm/recipe", path)
+	c.run(`cd /tmp/slurm; scontrol update nodename=c state=drain reason='new fan'
+		(sh -x recipe; echo "ended with $?") >recipe.log 2>&1 </dev/null &`)
+	c.awaitOutput("ls -l /proc/$(pidof ipoib-agent)/fd", "umad")
+	c.run("scontrol update nodename=d state=drain reason='new disk'")
+}
+
+func (c cluster) wantRecipeToHaveDrainedOnlyB() {
+	c.awaitOutput("cat /tmp/slurm/recipe.log", "ended with 0", "hosts=b,d")
+	const want = "asleep idle~: none\nb drained: no IPoIB\nc drained: new fan\nd drained: new disk"
+	if got := c.run("sinfo --noheader --Node --nodes=asleep,b,c,d --format='%N %T: %E'"); got != want {
+		c.Errorf("after the recipe, want:\n%s\ngot:\n%s", want, got)
+	}
 }
