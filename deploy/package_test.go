@@ -2,14 +2,11 @@ package deploy_test
 
 import (
 	"debug/elf"
-	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -66,26 +63,34 @@ func TestShippedConfigurationShowsEveryKey(t *testing.T) {
 	}
 }
 
-// Each architecture compiles every library again, which takes minutes.
-var withPPC64 = flag.Bool("ppc64le", false, "also build and check the packages for ppc64le")
-
 type architecture struct {
 	machine  elf.Machine
 	deb, rpm string
 }
 
-func architectures() map[string]architecture {
-	all := map[string]architecture{"amd64": {elf.EM_X86_64, "amd64", "x86_64"}, "arm64": {elf.EM_AARCH64, "arm64", "aarch64"}}
-	if *withPPC64 {
-		all["ppc64le"] = architecture{elf.EM_PPC64, "ppc64el", "ppc64le"}
-	}
-	return all
+var architectures = map[string]architecture{
+	"amd64":   {elf.EM_X86_64, "amd64", "x86_64"},
+	"arm64":   {elf.EM_AARCH64, "arm64", "aarch64"},
+	"ppc64le": {elf.EM_PPC64, "ppc64el", "ppc64le"},
 }
 
-func makeDist(t *testing.T, umask string) string {
-	dir, arch := t.TempDir(), strings.Join(slices.Sorted(maps.Keys(architectures())), " ")
-	lab.Output(t, exec.Command("sh", "-c", `umask $0 && make -C .. dist VERSION=1.2.3 DIST="$1" ARCH="$2"`, umask, dir, arch))
+// makeDist returns the folder of the files that make dist has built.
+func makeDist(t *testing.T, umask string, variables ...string) string {
+	dir := t.TempDir()
+	build := exec.Command("sh", "-c", `umask $0 && make -C .. dist "$@"`, umask, "DIST="+dir)
+	build.Args = append(build.Args, variables...)
+	lab.Output(t, build)
 	return dir
+}
+
+// releaseNumber returns the version that a plain build shows.
+func releaseNumber(t *testing.T) string {
+	shown := lab.Output(t, exec.Command(lab.Binary(t), "version"))
+	match := regexp.MustCompile(`^ipoib-agent version (\d+\.\d+\.\d+)\n$`).FindStringSubmatch(shown)
+	if match == nil {
+		t.Fatalf("no release's number in %q", shown)
+	}
+	return match[1]
 }
 
 // wantMainJob has a binary, far from the checkout, create a group on OpenSM.
@@ -106,12 +111,37 @@ func TestGoInstall(t *testing.T) {
 	wantMainJob(t, dir+"/ipoib-agent", os.DevNull)
 }
 
-// wantImage has skopeo choose and verify an architecture's image, which must hold its binary.
-func wantImage(t *testing.T, dist, arch string) {
-	root, config := image.Pull(t, dist+"/ipoib-agent-1.2.3.oci.tar", arch)
-	if lab.ReadFile(t, root+"/usr/bin/"+config.Entrypoint[0]) != lab.ReadFile(t, dist+"/ipoib-agent-linux-"+arch) {
+// wantArchitecture requires its packages, a static binary, and an image that skopeo finds that binary in.
+func wantArchitecture(t *testing.T, dist, version, arch string) {
+	want, path := architectures[arch], dist+"/ipoib-agent-linux-"+arch
+	wantIn(t, lab.ReadFile(t, dist+"/SHA256SUMS"), "_"+want.deb+".deb", "."+want.rpm+".rpm", ".oci.tar")
+	binary, err := elf.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer binary.Close()
+	if binary.Machine != want.machine || binary.Section(".interp") != nil {
+		t.Errorf("the binary for %s is for %v, or not static", arch, binary.Machine)
+	}
+	root, config := image.Pull(t, dist+"/ipoib-agent-"+version+".oci.tar", arch)
+	if lab.ReadFile(t, root+"/usr/bin/"+config.Entrypoint[0]) != lab.ReadFile(t, path) {
 		t.Errorf("the image for %s has another binary", arch)
 	}
+}
+
+// Each architecture compiles every library again.
+func TestReleaseBuildsEveryArchitectureReproducibly(t *testing.T) {
+	lab.ReleaseOnly(t)
+	dist := makeDist(t, "022", "VERSION=1.2.3")
+	again := makeDist(t, "077", "VERSION=1.2.3")
+	if diff := cmp.Diff(lab.ReadFile(t, dist+"/SHA256SUMS"), lab.ReadFile(t, again+"/SHA256SUMS")); diff != "" {
+		t.Errorf("a second build differs: %s", diff)
+	}
+	for arch := range architectures {
+		wantArchitecture(t, dist, "1.2.3", arch)
+	}
+	wantIn(t, lab.Output(t, exec.Command(dist+"/ipoib-agent-linux-amd64", "--version")), "1.2.3")
+	wantDemoOnArm64(t, dist+"/ipoib-agent-linux-arm64")
 }
 
 func TestDistRefusesAnUnknownArchitecture(t *testing.T) {
@@ -122,46 +152,40 @@ func TestDistRefusesAnUnknownArchitecture(t *testing.T) {
 func TestPackages(t *testing.T) {
 	t.Parallel()
 	tools := debian.Unpack(t, "rpm", "mandoc")
-	dist := makeDist(t, "022")
-	sums := lab.ReadFile(t, dist+"/SHA256SUMS")
-	if diff := cmp.Diff(sums, lab.ReadFile(t, makeDist(t, "077")+"/SHA256SUMS")); diff != "" {
-		t.Errorf("a second build differs: %s", diff)
-	}
-	for arch, want := range architectures() {
-		wantIn(t, sums, "_"+want.deb+".deb", "."+want.rpm+".rpm", ".oci.tar")
-		binary, err := elf.Open(dist + "/ipoib-agent-linux-" + arch)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if binary.Machine != want.machine || binary.Section(".interp") != nil {
-			t.Errorf("the binary for %s is for %v, or not static", arch, binary.Machine)
-		}
-		binary.Close()
-		wantImage(t, dist, arch)
-	}
-	wantDemoOnArm64(t, dist+"/ipoib-agent-linux-arm64")
+	dist, version := makeDist(t, "022", "ARCH=amd64"), releaseNumber(t)
+	wantArchitecture(t, dist, version, "amd64")
 
 	contents := []string{
 		"/usr/bin/ipoib-agent", "/usr/lib/systemd/system/ipoib-agent.service", "/usr/lib/modules-load.d/ipoib-agent.conf",
 		"/usr/lib/systemd/system/ipoib-agent-modprobe.service",
 		"/usr/share/man/man8/ipoib-agent.8.gz", "/completions/ipoib-agent", "/_ipoib-agent", "/ipoib-agent.fish",
 		"/usr/share/doc/ipoib-agent/troubleshooting.md", "/usr/share/ipoib-agent/rules.yml",
+		"/usr/share/doc/ipoib-agent/alerts.md", "/usr/share/ipoib-agent/alertmanager.yml",
 		"/usr/share/ipoib-agent/slurm/health-check", "/usr/share/ipoib-agent/slurm/verdict", "/usr/share/ipoib-agent/slurm/ipoib.nhc",
 	}
 
-	deb, root := dist+"/ipoib-agent_1.2.3-1_amd64.deb", t.TempDir()
+	deb, root := dist+"/ipoib-agent_"+version+"-1_amd64.deb", t.TempDir()
 	wantIn(t, lab.Output(t, exec.Command("dpkg-deb", "--vextract", deb, root)), contents...)
 	wantIn(t, lab.Output(t, exec.Command("dpkg-deb", "--info", deb, "conffiles", "prerm")), "/etc/ipoib-agent/config.toml", "ipoib-agent release")
-	wantIn(t, lab.Output(t, exec.Command(root+"/usr/bin/ipoib-agent", "--version")), "1.2.3")
+	wantIn(t, lab.Output(t, exec.Command(root+"/usr/bin/ipoib-agent", "--version")), version)
 	wantMainJob(t, root+"/usr/bin/ipoib-agent", root+"/etc/ipoib-agent/config.toml")
 	lab.Output(t, exec.Command("bash", "-n", root+"/usr/share/bash-completion/completions/ipoib-agent"))
 	wantIn(t, lab.Output(t, tools.Command("mandoc", "-W", "error", "-T", "html", root+"/usr/share/man/man8/ipoib-agent.8.gz")), "SYNOPSIS")
 
-	rpm := tools.Command("rpm", "--dbpath", t.TempDir(), "--query", "--package", dist+"/ipoib-agent-1.2.3-1.x86_64.rpm",
+	rpm := tools.Command("rpm", "--dbpath", t.TempDir(), "--query", "--package", dist+"/ipoib-agent-"+version+"-1.x86_64.rpm",
 		"--queryformat", "[%{FILENAMES} %{FILEFLAGS:fflags}\n]%{PREUN}")
 	rpm.Env = append(rpm.Env, "RPM_CONFIGDIR="+tools.Path("usr/lib/rpm"))
 	const configNoReplace = "/etc/ipoib-agent/config.toml cn"
 	wantIn(t, lab.Output(t, rpm), append(contents, configNoReplace, "ipoib-agent release")...)
+
+	// Up to 0.3.0, a clone without tags built packages with such versions.
+	const older = "0.0.0+git20261231000000.9ac104f-1"
+	lab.Output(t, exec.Command("dpkg", "--compare-versions", version+"-1", "gt", older))
+	compare := tools.Command("rpm", "--eval", fmt.Sprintf("%%{lua:print(rpm.vercmp(%q, %q))}", version+"-1", older))
+	compare.Env = rpm.Env
+	if got := lab.Output(t, compare); got != "1\n" {
+		t.Errorf("rpm compares %s with %s as %q", version, older, got)
+	}
 }
 
 // The scripts find only stand-ins on their PATH, so no service is touched.

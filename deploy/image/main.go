@@ -28,13 +28,13 @@ import (
 type release struct {
 	version string
 	created time.Time
-	trees   string // has one folder of files for each architecture
+	trees   string // This folder has one folder of files for each architecture.
 }
 
 func main() {
 	version := flag.String("version", "", "the agent's version")
 	created := flag.Int64("time", 0, "the time of the image and its files, in seconds since 1970")
-	trees := flag.String("trees", "", "a folder with the image's files for each architecture, such as amd64/usr/bin/ipoib-agent")
+	trees := flag.String("trees", "", "a folder with each architecture's files, such as amd64/usr/bin/ipoib-agent")
 	out := flag.String("out", "", "the archive to write")
 	flag.Parse()
 	r := release{version: *version, created: time.Unix(*created, 0).UTC(), trees: *trees}
@@ -57,7 +57,8 @@ func (r release) write(path string) error {
 	if err != nil {
 		return err
 	}
-	tag := strings.NewReplacer("+", "_", "~", "-").Replace(r.version) // a tag may have neither
+	// A version may contain + and ~, but the tag of an image may not.
+	tag := strings.NewReplacer("+", "_", "~", "-").Replace(r.version)
 	err = store.AppendIndex(index, layout.WithAnnotations(map[string]string{
 		"org.opencontainers.image.ref.name": tag,
 		"io.containerd.image.name":          "localhost/ipoib-agent:" + tag,
@@ -126,7 +127,8 @@ func (r release) image(arch string) (v1.Image, error) {
 // user, clock or umask.
 func (r release) pack(dir string) ([]byte, error) {
 	var archive bytes.Buffer
-	w, tree := tar.NewWriter(&archive), os.DirFS(dir)
+	w := tar.NewWriter(&archive)
+	tree := os.DirFS(dir)
 	err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err

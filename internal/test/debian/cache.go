@@ -22,6 +22,20 @@ func Cached(tb testing.TB, key string, fill func(dir string) error) string {
 	return dir
 }
 
+// Refreshed is Cached for a folder that goes out of date: refresh runs every time,
+// though never in two test binaries at once.
+func Refreshed(tb testing.TB, key string, refresh func(dir string)) string {
+	tb.Helper()
+	dir := Cached(tb, key, func(string) error { return nil })
+	unlock, err := lock(dir)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	defer unlock()
+	refresh(dir)
+	return dir
+}
+
 func fillOnce(dir string, fill func(dir string) error) error {
 	unlock, err := lock(dir)
 	if err != nil {

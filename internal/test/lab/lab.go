@@ -5,20 +5,14 @@ package lab
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
-	"hash/crc32"
 	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"sync"
 	"testing"
 	"time"
-
-	"ipoib-agent/internal/test/debian"
 )
 
 // patience is how long a condition may take on a machine that is very busy.
@@ -34,43 +28,6 @@ func Eventually(tb testing.TB, what string, holds func() bool) {
 		}
 		time.Sleep(pause)
 	}
-}
-
-// EmulatorVariable names the program that runs the agent, when the tests are
-// built for another architecture.
-const EmulatorVariable = "LAB_EMULATOR"
-
-var built struct {
-	sync.Mutex
-	path string
-}
-
-// Binary returns the agent, built from this checkout as a release is: static,
-// and without the race detector.
-func Binary(tb testing.TB) string {
-	tb.Helper()
-	built.Lock()
-	defer built.Unlock()
-	if built.path != "" {
-		return built.path
-	}
-	// The go command links again only if the source changed. Each package under test, and
-	// each choice of its tests, has a folder of its own, so that none replaces another's binary.
-	cwd, err := os.Getwd()
-	must(tb, err)
-	owner := crc32.ChecksumIEEE([]byte(cwd + flag.Lookup("test.skip").Value.String()))
-	dir := debian.Cached(tb, fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, owner), func(string) error { return nil })
-	path := filepath.Join(dir, "ipoib-agent")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "ipoib-agent/cmd/ipoib-agent")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	Output(tb, build)
-	if emulator := os.Getenv(EmulatorVariable); emulator != "" {
-		script := fmt.Sprintf("#!/bin/sh\nexec '%s' '%s' \"$@\"\n", emulator, path)
-		path += "-emulated"
-		must(tb, os.WriteFile(path, []byte(script), 0o755))
-	}
-	built.path = path
-	return path
 }
 
 // Output runs a command that must succeed, and returns its standard output.

@@ -1,0 +1,55 @@
+package lab
+
+import (
+	"fmt"
+	"hash/crc32"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+
+	"ipoib-agent/internal/test/debian"
+)
+
+// EmulatorVariable names the program that runs the agent, when the tests are
+// built for another architecture.
+const EmulatorVariable = "LAB_EMULATOR"
+
+var built struct {
+	sync.Mutex
+	path string
+}
+
+// Binary returns the agent, built from this checkout as a release is: static,
+// and without the race detector.
+func Binary(tb testing.TB) string {
+	tb.Helper()
+	built.Lock()
+	defer built.Unlock()
+	if built.path == "" {
+		built.path = build(tb)
+	}
+	return built.path
+}
+
+// build keeps one binary for each checkout, which all of its tests share. The go
+// command links it again only if the source has changed.
+func build(tb testing.TB) (path string) {
+	checkout := Output(tb, exec.Command("go", "env", "GOMOD"))
+	key := fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, crc32.ChecksumIEEE([]byte(checkout)))
+	debian.Refreshed(tb, key, func(dir string) {
+		path = filepath.Join(dir, "ipoib-agent")
+		cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path,
+			"ipoib-agent/cmd/ipoib-agent")
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		Output(tb, cmd)
+		if emulator := os.Getenv(EmulatorVariable); emulator != "" {
+			script := fmt.Sprintf("#!/bin/sh\nexec '%s' '%s' \"$@\"\n", emulator, path)
+			path += "-emulated"
+			must(tb, os.WriteFile(path, []byte(script), 0o755))
+		}
+	})
+	return path
+}
