@@ -34,6 +34,7 @@ type fleet struct {
 	*memsa.Fabric
 	*recording
 	nodes       []*node
+	servers     int // how many hosts have no agent
 	failAudits  atomic.Bool
 	minutesLeft int // after the event
 }
@@ -56,6 +57,7 @@ type hooks struct {
 	port      func(*mcast.Port)
 	inventory func(*host.Inventory)
 	pcie      []host.Hop
+	peers     map[int]mcast.Peers
 	dial      error
 	dead      bool // the agent answers no scrape
 }
@@ -105,7 +107,8 @@ func (f *fleet) restartSM(gbps float64) {
 // boot adds a host whose ib0 is up. The hosts are called n1, n2 and so on.
 func (f *fleet) boot(link, config string, prepare ...func(*node)) *node {
 	n := &node{IPHost: f.AddHost().WithIP(), fleet: f, name: fmt.Sprintf("n%d", len(f.nodes)+1)}
-	n.labels = fmt.Sprintf(`job="ipoib-agent",instance=%q`, n.name)
+	n.SetName(n.name)
+	n.labels = targetLabels(n.name + ":19315")
 	n.port = n.AddPort(f.link(link))
 	n.port.AddInterface("ib0", sa.DefaultPKey)
 	n.SetAddresses("ib0", fmt.Sprintf("10.1.0.%d/16", len(f.nodes)+1))
@@ -116,6 +119,10 @@ func (f *fleet) boot(link, config string, prepare ...func(*node)) *node {
 	f.run(n.agent.Run)
 	f.nodes = append(f.nodes, n)
 	return n
+}
+
+func targetLabels(instance string) string {
+	return fmt.Sprintf(`job="ipoib-agent",instance=%q`, instance)
 }
 
 // run runs a daemon's loop until the test ends.
@@ -192,6 +199,7 @@ func (n *node) Scan(watches func(string) bool) host.Inventory {
 func (n *node) Inspect(id mcast.PortID, wanted []sa.PKey) host.Detail {
 	detail := n.Host.Inspect(id, wanted)
 	detail.PCIe = n.hooked().pcie
+	detail.Peers = n.hooked().peers
 	return detail
 }
 
@@ -209,6 +217,16 @@ func (n *node) lowerIB0() {
 		n.fleet.Fatal(err)
 	}
 }
+
+// useOnlyRDMA leaves the host with an interface that is down, and has no address.
+func (n *node) useOnlyRDMA() {
+	n.lowerIB0()
+	n.loseAddress()
+}
+
+func (n *node) replug() { n.port.Train(n.fleet.link("4xEDR")) }
+
+func (n *node) killAgent() { n.hook(hooks{dead: true}) }
 
 // addStorage gives the port a second partition, and an interface in it.
 func (n *node) addStorage() {
@@ -232,10 +250,25 @@ func (n *node) loseAddress() { n.SetAddresses("ib0") }
 // powerOff ends the host's link and its scrapes.
 func (n *node) powerOff() {
 	n.unplug()
-	n.hook(hooks{dead: true})
+	n.killAgent()
 }
 
 func (n *node) limit() { n.port.SetPKeys(sa.DefaultPKey.Base()) }
+
+// limitAndFail makes the port a limited member, whose neighbours do not answer.
+func (n *node) limitAndFail() {
+	n.limit()
+	n.hook(hooks{peers: map[int]mcast.Peers{ib0: {Silent: 1}}})
+}
+
+// editLink changes what the agent reads of an interface's IP layer.
+func (n *node) editLink(name string, edit func(*host.Link)) {
+	n.hook(hooks{inventory: func(inventory *host.Inventory) {
+		link := inventory.Network.Links[name]
+		edit(&link)
+		inventory.Network.Links[name] = link
+	}})
+}
 
 // editInterfaces changes what the agent reads of each interface.
 func (n *node) editInterfaces(edit func(*host.Interface)) {

@@ -2,7 +2,6 @@ package deploy_test
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -46,8 +45,10 @@ func startCluster(t *testing.T) cluster {
 
 	operator := moduleDir(t, prometheusOperator) + "/example/prometheus-operator-crd/monitoring.coreos.com_"
 	lab.Output(t, c.kubectl("create", "--filename", operator+"podmonitors.yaml", "--filename", operator+"prometheusrules.yaml",
+		"--filename", operator+"alertmanagerconfigs.yaml",
 		"--filename", moduleDir(t, nodeFeatureDiscovery)+"/deployment/base/nfd-crds/nfd-api-crds.yaml"))
-	lab.Eventually(t, "the schemas", func() bool { return c.kubectl("get", "podmonitors,prometheusrules,nodefeaturerules").Run() == nil })
+	const kinds = "podmonitors,prometheusrules,alertmanagerconfigs,nodefeaturerules"
+	lab.Eventually(t, "the schemas", func() bool { return c.kubectl("get", kinds).Run() == nil })
 	return c
 }
 
@@ -117,7 +118,10 @@ func TestKubernetesAcceptsTheManifests(t *testing.T) {
 		wantIn(t, c.get("daemonset", "json"), variant.want)
 	}
 
-	for _, kind := range []string{"podmonitor", "prometheusrule"} {
+	if out, err := c.apply("kustomization.yaml", "#- alertmanagerconfig", "- alertmanagerconfig"); err != nil {
+		t.Fatalf("with the AlertmanagerConfig: %v\n%s", err, out)
+	}
+	for _, kind := range []string{"podmonitor", "prometheusrule", "alertmanagerconfig"} {
 		wantIn(t, c.get(kind, "jsonpath={.metadata.labels}"), `"release":"kube-prometheus-stack"`)
 	}
 	if given, sought := c.get("nodefeaturerule", "jsonpath={..rules[0].labels}"), c.get("daemonset", "jsonpath={.spec.template.spec.nodeSelector}"); given != sought {
@@ -128,33 +132,6 @@ func TestKubernetesAcceptsTheManifests(t *testing.T) {
 	lab.WriteFile(t, stored, c.get("prometheusrule", "jsonpath={.spec}"))
 	count := len(regexp.MustCompile(`- (alert|record): `).FindAllString(lab.ReadFile(t, "prometheus/rules.yml"), -1))
 	wantIn(t, lab.Output(t, prometheus(t).Command("promtool", "check", "rules", stored)), fmt.Sprintf("SUCCESS: %d rules", count))
-}
-
-var update = flag.Bool("update", false, "make prometheusrule.yaml anew")
-
-const prometheusRuleHead = `# Made from ../prometheus/rules.yml by: go test ./deploy -run PrometheusRule -update
-# kustomization.yaml adds the label ` + "`release`" + `, which kube-prometheus-stack needs.
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata:
-  name: ipoib-agent
-spec:
-`
-
-func TestPrometheusRuleIsMadeFromTheRules(t *testing.T) {
-	const path = "kubernetes/prometheusrule.yaml"
-	want := prometheusRuleHead
-	for line := range strings.Lines(lab.ReadFile(t, "prometheus/rules.yml")) {
-		if text := strings.TrimSpace(line); text != "" && text[0] != '#' {
-			want += "  " + line
-		}
-	}
-	if *update {
-		lab.WriteFile(t, path, want)
-	}
-	if lab.ReadFile(t, path) != want {
-		t.Errorf("%s is out of date; run this test with -update", path)
-	}
 }
 
 func TestPodMonitorFindsThePods(t *testing.T) {

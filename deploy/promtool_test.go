@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,26 +14,6 @@ import (
 
 	"ipoib-agent/internal/test/lab"
 )
-
-const runbooks = "file:///usr/share/doc/ipoib-agent/troubleshooting.md#"
-
-// An alert is all that a person gets.
-type alert struct {
-	name, labels                  string // the labels as "a=1 b=2", with · for a space in a value
-	summary, description, runbook string
-}
-
-func (a alert) labelSet() map[string]string {
-	set := map[string]string{}
-	for pair := range strings.FieldsSeq(a.labels) {
-		name, value, _ := strings.Cut(pair, "=")
-		set[name] = strings.ReplaceAll(value, "·", " ")
-	}
-	if set["instance"] != "" {
-		set["job"] = "ipoib-agent"
-	}
-	return set
-}
 
 type object = map[string]any
 
@@ -77,32 +58,74 @@ func (r *recording) padded(series string) []string {
 	return values
 }
 
-// wantAlerts requires the alerts in the last minute. No other may have fired before.
-func wantAlerts(t *testing.T, r *recording, want []alert) {
-	byName := map[string][]object{}
-	for _, a := range want {
-		annotations := object{"summary": a.summary, "runbook_url": runbooks + a.runbook}
-		if a.description != "" {
-			annotations["description"] = a.description
-		}
-		byName[a.name] = append(byName[a.name], object{"exp_labels": a.labelSet(), "exp_annotations": annotations})
-	}
-	var atEnd, ever []object
-	for name, alerts := range byName {
-		atEnd = append(atEnd, object{"alertname": name, "exp_alerts": alerts})
-		ever = append(ever, object{"labels": fmt.Sprintf("{alertname=%q}", name), "value": len(alerts)})
-	}
-	runPromtool(t, r, atEnd, []object{{"expr": `count by (alertname) (max_over_time(ALERTS{alertstate="firing"}[1d]))`, "exp_samples": ever}})
+// An alert has the shape in which Alertmanager takes it and passes it on.
+type alert struct {
+	Labels      map[string]string `json:"labels"`
+	Annotations map[string]string `json:"annotations"`
 }
 
-// runPromtool runs the shipped rules on a recording, and the tests in its last minute.
-func runPromtool(t *testing.T, r *recording, alertTests, queryTests []object) {
+// A timeline has the alerts that fire in each minute.
+type timeline [][]alert
+
+func alertNames(t *testing.T) []string {
+	var names []string
+	for _, match := range regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(lab.ReadFile(t, "prometheus/rules.yml"), -1) {
+		names = append(names, match[1])
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// alerts runs the rules on the recording. promtool has no command that prints alerts.
+// So it is told to expect none, and its complaints say which it found.
+func (r *recording) alerts(t *testing.T) timeline {
+	var tests []object
+	for _, name := range alertNames(t) {
+		for minute := range r.minutes {
+			tests = append(tests, object{"alertname": name, "eval_time": fmt.Sprint(minute, "m")})
+		}
+	}
+	complaints := runPromtool(t, r, tests, nil)
+	if strings.Contains(complaints, "err:") || complaints != "" && !strings.Contains(complaints, "Labels:") {
+		t.Fatal(complaints)
+	}
+
+	alerts := make(timeline, r.minutes)
+	var minute int
+	for line := range strings.Lines(complaints) {
+		line = strings.TrimSpace(line)
+		switch {
+		case strings.HasPrefix(line, "alertname: "):
+			_, when, _ := strings.Cut(strings.TrimSuffix(line, ","), "time: ")
+			since, err := time.ParseDuration(when)
+			if err != nil {
+				t.Fatal(err)
+			}
+			minute = int(since.Minutes())
+		case strings.HasPrefix(line, "Labels:"):
+			alerts[minute] = append(alerts[minute], alert{Labels: parsePairs(line)})
+		case strings.HasPrefix(line, "Annotations:"):
+			alerts[minute][len(alerts[minute])-1].Annotations = parsePairs(line)
+		}
+	}
+	return alerts
+}
+
+var quotedPair = regexp.MustCompile(`(\w+)=("(?:[^"\\]|\\.)*")`)
+
+func parsePairs(line string) map[string]string {
+	pairs := map[string]string{}
+	for _, match := range quotedPair.FindAllStringSubmatch(line, -1) {
+		pairs[match[1]], _ = strconv.Unquote(match[2]) // the pattern admits only quoted text
+	}
+	return pairs
+}
+
+// runPromtool runs the shipped rules on a recording, and returns what the tests print if they fail.
+func runPromtool(t *testing.T, r *recording, alertTests, queryTests []object) (failures string) {
 	var input []object
 	for _, series := range slices.Sorted(maps.Keys(r.series)) {
 		input = append(input, object{"series": series, "values": strings.Join(r.padded(series), " ")})
-	}
-	for _, test := range slices.Concat(alertTests, queryTests) {
-		test["eval_time"] = fmt.Sprintf("%dm", r.minutes-1)
 	}
 	rules, err := filepath.Abs("prometheus/rules.yml")
 	if err != nil {
@@ -116,7 +139,9 @@ func runPromtool(t *testing.T, r *recording, alertTests, queryTests []object) {
 	}
 	path := t.TempDir() + "/test.yml" // JSON is YAML too
 	lab.WriteFile(t, path, string(file))
-	if out, err := prometheus(t).Command("promtool", "test", "rules", path).CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
+	out, err := prometheus(t).Command("promtool", "test", "rules", path).CombinedOutput()
+	if err == nil {
+		return ""
 	}
+	return fmt.Sprintf("%s%v", out, err)
 }

@@ -24,6 +24,8 @@ resources:
   # Leave these out if you have no Prometheus Operator:
   - podmonitor.yaml
   - prometheusrule.yaml
+  # Write your own receiver into this file, and then turn it on:
+  #- alertmanagerconfig.yaml
 
 patches:
   # If the cluster has no RDMA device plugin:

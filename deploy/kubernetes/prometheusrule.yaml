@@ -1,5 +1,6 @@
-# Made from ../prometheus/rules.yml by: go test ./deploy -run PrometheusRule -update
-# kustomization.yaml adds the label `release`, which kube-prometheus-stack needs.
+# Made from ../prometheus/rules.yml by: go test ./deploy -run Operator -update
+# kustomization.yaml adds the label "release", which kube-prometheus-stack needs.
+# Every alert keeps the label "namespace", or the operator would not give it to our routes.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -11,180 +12,154 @@ spec:
         - record: group:ipoib_agent_partition:info
           expr: |
             max without (decision, reason) (ipoib_agent_decision{decision!="skip", pkey!="", reason!="pkey_missing"})
-              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid)
-            ipoib_agent_port_info{sm_lid!="0"}
-        - record: group:ipoib_agent_port_rate_rank:partition
-          expr: |
-            group:ipoib_agent_partition:info
-              * on (job, instance, device, port) group_left () ipoib_agent_port_rate_rank
+              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info{sm_lid!="0"}
         - record: partition:ipoib_agent_slowest_port:bytes_per_second
           expr: |
-            bottomk by (fabric, subnet_prefix, sm_lid, pkey) (1, group:ipoib_agent_port_rate_rank:partition) * 0
-              + on (job, instance, device, port) group_left () ipoib_agent_port_rate_bytes_per_second
+            0 * bottomk by (namespace, fabric, subnet_prefix, sm_lid, pkey) (1,
+              group:ipoib_agent_partition:info * on (job, instance, device, port) group_left () ipoib_agent_port_rate_rank
+            )
+            + on (job, instance, device, port) group_left () ipoib_agent_port_rate_bytes_per_second
         - record: partition:ipoib_agent_safe_rate:bytes_per_second
-          expr: max by (fabric, subnet_prefix, sm_lid, pkey) (partition:ipoib_agent_slowest_port:bytes_per_second)
+          expr: max by (namespace, fabric, subnet_prefix, sm_lid, pkey) (partition:ipoib_agent_slowest_port:bytes_per_second)
         - record: group:ipoib_agent_fault:ip_works
           expr: |
             (
               ipoib_agent_decision * ignoring (decision, reason) group_left () (ipoib_agent_group_member == 0)
-              or on (job, instance, device, port, pkey)
-              label_replace(ipoib_agent_warning{code="no_carrier"} * 0, "reason", "no_carrier", "", "")
-              or on (job, instance, device, port, pkey)
-              ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
+              or ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
             )
             unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
-        - record: host:ipoib_agent_last_member:timestamp_seconds
+        - record: port:ipoib_agent_stalled:seconds
           expr: |
-            max without (device, port, pkey) (timestamp(ipoib_agent_group_member == 1))
-            or (host:ipoib_agent_last_member:timestamp_seconds and on (job, instance) up)
-        - record: watcher:ipoib_agent_known:info
+            timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
+              > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
+        - record: host:ipoib_agent_up:named
           expr: |
-            group without () (
-              ipoib_agent_fabric_interval_seconds
-              or last_over_time(ipoib_agent_fabric_interval_seconds[1d]) and on (job, instance) up == 0
+            label_replace(
+              label_replace(up{job="ipoib-agent"}, "host", "$1", "instance", "([^.:]+).*"),
+              "host", "$1", "short_name", "(.+)"
             )
         - record: watcher:ipoib_agent_sees:info
           expr: |
             max without (state) (ipoib_agent_fabric_audit{state=~"complete|limited"}) == 1
               and time() - ipoib_agent_fabric_last_audit_timestamp_seconds < 3 * ipoib_agent_fabric_interval_seconds + 300
-        - record: group:ipoib_agent_newly_cut_off:info
+        - record: watcher:ipoib_agent_knows_names:info
           expr: |
-            ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}
-              unless last_over_time(ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"}[10m] offset 2m)
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: switch}
-          expr: |
-            ipoib_agent_decision{reason=~"link_down|no_sm|sa_timeout"} and on (job, instance, device, port) (
-              last_over_time(group:ipoib_agent_shared_cause:info{cause="switch"}[10m])
-              or group:ipoib_agent_newly_cut_off:info and on (fabric) (
-                ipoib_agent_fabric_switch_gone > 0 unless on (fabric, switch) last_over_time(ipoib_agent_fabric_switch_gone[10m] offset 2m)
-              )
-            ) and on (fabric) ipoib_agent_fabric_switch_gone > 0
-        - alert: IPoIBSwitchGone
-          expr: max by (fabric, switch) (ipoib_agent_fabric_switch_gone)
+            (ipoib_agent_fabric_unnamed_ports == 0) + 1
+              and on (job, instance) (host:ipoib_agent_up:named and on (fabric, host) ipoib_agent_fabric_host_ports)
+        - alert: IPoIBNotMember
+          expr: min without (device, port, pkey) (group:ipoib_agent_fault:ip_works{decision!="refuse"})
           for: 2m
-          labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
+          keep_firing_for: 3m
+          labels:
+            severity: critical
+            host: &host '{{ $labels.instance | reReplaceAll "[.:].*" "" | toLower }}'
           annotations:
-            summary: "the switch {{ $labels.switch }} is gone; host ports that went with it: {{ $value }}"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
-        - record: group:ipoib_agent_newly_down:info
-          expr: group:ipoib_agent_newly_cut_off:info{reason="link_down"} and group:ipoib_agent_fault:ip_works
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: links}
-          expr: |
-            group:ipoib_agent_fault:ip_works{reason="link_down"} and on (job, instance, device, port) (
-              last_over_time(group:ipoib_agent_shared_cause:info{cause=~"links|switch"}[10m])
-              or group:ipoib_agent_newly_down:info
-                and on (fabric) count by (fabric) (count by (fabric, instance) (group:ipoib_agent_newly_down:info)) >= 3
-            ) unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-        - alert: IPoIBLinksDown
-          expr: count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="links"})
+            summary: "{{ $labels.instance }} is out of its group: {{ $labels.reason }}"
+            description: &groups >-
+              groups:
+              {{- $query := printf "group:ipoib_agent_fault:ip_works{instance=%q, reason=%q}" $labels.instance $labels.reason }}
+              {{- range query $query | sortByLabel "pkey" | sortByLabel "device" }} {{ .Labels.device }}/{{ .Labels.port }}:{{ .Labels.pkey }}{{ end }}
+            runbook_url: &runbookOfReason "file:///usr/share/doc/ipoib-agent/troubleshooting.md#{{ $labels.reason }}"
+        - alert: IPoIBRefused
+          expr: min without (device, port, pkey) (group:ipoib_agent_fault:ip_works{decision="refuse"})
           for: 2m
-          labels: {severity: critical}
-          annotations:
-            summary: "several hosts lost their links at the same time: look at their switch"
-            description: &hosts >-
-              {{ if $labels.instance }}hosts (1): {{ $labels.instance }}{{ else }}
-              {{- $match := "" }}
-              {{- range $name, $text := $labels }}{{ if ne $name "__name__" }}{{ $match = printf "%s%s=%q," $match $name $text }}{{ end }}{{ end }}
-              {{- $hosts := printf "count by (instance) (group:ipoib_agent_shared_cause:info{%s})" $match | query | sortByLabel "instance" -}}
-              hosts ({{ len $hosts }}):
-              {{- range $n, $host := $hosts }}{{ if lt $n 10 }} {{ label "instance" $host }}{{ else if eq $n 10 }} ...{{ end }}{{ end }}
-              {{- end }}
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_down"
-        - record: group:ipoib_agent_unanswered:info
-          expr: |
-            ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
-              * on (job, instance, device, port) group_left (subnet_prefix) ipoib_agent_port_info
-              unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: subnet_manager}
-          expr: |
-            group:ipoib_agent_unanswered:info and on (fabric) (
-              count by (fabric) (count by (fabric, instance) (group:ipoib_agent_unanswered:info))
-                >= clamp_min(count by (fabric) (ipoib_agent_ports > 0) / 10, 3)
-              or count by (fabric) (group:ipoib_agent_unanswered:info)
-                unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
-            )
-        - alert: IPoIBNoSubnetManager
-          expr: |
-            count by (fabric, subnet_prefix, cause) (
-              group:ipoib_agent_shared_cause:info{cause="subnet_manager", subnet_prefix!="0xfe80000000000000"}
-              or on (fabric) group:ipoib_agent_shared_cause:info{cause="subnet_manager"}
-            )
-          for: 2m
-          labels: {severity: critical}
-          annotations:
-            summary: "the subnet manager of {{ $labels.subnet_prefix }} does not answer"
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_sm"
-        - alert: IPoIBSubnetManagerUnstable
-          expr: max by (fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
-          for: 1m
-          labels: {severity: warning}
-          annotations:
-            summary: "the subnet manager has restarted or moved three times or more within an hour"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
-        - record: group:ipoib_agent_partition_fault:ip_works
-          expr: |
-            group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm|no_carrier"}
-              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
-              unless on (job, instance, device, port, reason)
-            (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum"}
-              and on (job, instance, device, port) ipoib_agent_warning{code="link_degraded"})
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: partition}
-          expr: |
-            group:ipoib_agent_partition_fault:ip_works and on (fabric, subnet_prefix, sm_lid, pkey, reason)
-            count by (fabric, subnet_prefix, sm_lid, pkey, reason) (
-              count by (fabric, subnet_prefix, sm_lid, pkey, reason, instance) (group:ipoib_agent_partition_fault:ip_works)
-            ) >= 2
-        - alert: IPoIBPartitionFault
-          expr: min by (fabric, subnet_prefix, sm_lid, pkey, reason, cause) (group:ipoib_agent_shared_cause:info{cause="partition"})
-          for: 2m
+          keep_firing_for: 3m
           labels:
             severity: &criticalIfOut "{{ if eq $value 0.0 }}critical{{ else }}warning{{ end }}"
+            host: *host
           annotations:
-            summary: "several hosts have the same fault in partition {{ $labels.pkey }}: {{ $labels.reason }}"
-            description: *hosts
-            runbook_url: &runbookOfReason "file:///usr/share/doc/ipoib-agent/troubleshooting.md#{{ $labels.reason }}"
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: group}
+            summary: "{{ $labels.instance }} does not fit its group: {{ $labels.reason }}"
+            description: *groups
+            runbook_url: *runbookOfReason
+        - alert: IPoIBNoCarrier
           expr: |
-            ipoib_agent_warning{code=~"group_recreated|group_changed"}
-              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
-        - alert: IPoIBGroupRecreated
-          expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_recreated"})
-          for: 2m
-          labels: {severity: warning}
-          annotations:
-            summary: "the subnet manager has lost its rule for the group of {{ $labels.pkey }}, and a host has created the group again"
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#group_recreated"
-        - alert: IPoIBGroupChanged
-          expr: count by (fabric, subnet_prefix, sm_lid, pkey, cause, code) (group:ipoib_agent_shared_cause:info{code="group_changed"})
-          for: 2m
-          labels: {severity: warning}
-          annotations:
-            summary: "the rate, MTU, Q_Key or SL of the group of {{ $labels.pkey }} has changed"
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#group_changed"
-        - alert: IPoIBNoFullMember
-          expr: |
-            count by (fabric, subnet_prefix, sm_lid, pkey) (group:ipoib_agent_partition:info) >= 2
-            unless count by (fabric, subnet_prefix, sm_lid, pkey) (
-              group:ipoib_agent_partition:info unless on (job, instance, device, port, pkey) ipoib_agent_partition_full_member == 0
+            max without (device, port, pkey) (
+              ipoib_agent_warning{code="no_carrier"}
+                unless on (job, instance, device, port, pkey) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_group_excused)
             )
-          for: 15m
-          labels: {severity: warning}
+          for: 2m
+          keep_firing_for: 3m
+          labels: {severity: critical, host: *host}
           annotations:
-            summary: "every host with an agent is only a limited member of {{ $labels.pkey }}, so they cannot reach each other"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#pkey_limited"
+            summary: "{{ $labels.instance }} is in its group, but has no carrier"
+            description: &ports >-
+              ports:
+              {{- $query := printf "group by (device, port) (ipoib_agent_warning{instance=%q, code=%q})" $labels.instance $labels.code }}
+              {{- range query $query | sortByLabel "device" }}{{ if .Labels.device }} {{ .Labels.device }}/{{ .Labels.port }}{{ end }}{{ end }}
+            runbook_url: &runbookOfCode "file:///usr/share/doc/ipoib-agent/troubleshooting.md#{{ $labels.code }}"
+        - alert: IPoIBAddressDead
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code=~"down_with_address|send_queue_stuck"})
+          for: 2m
+          keep_firing_for: 3m
+          labels: {severity: critical, host: *host}
+          annotations:
+            summary: "an IPoIB address of {{ $labels.instance }} does not work: {{ $labels.code }}"
+            description: *ports
+            runbook_url: *runbookOfCode
+        - alert: IPoIBNoDevice
+          expr: ipoib_agent_ports == 0
+          for: 5m
+          keep_firing_for: 3m
+          labels: {severity: critical, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} has no RDMA port"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_device"
+        - alert: IPoIBExpectationUnmet
+          expr: |
+            ipoib_agent_expectation_met == 0 unless on (job, instance) (
+              group:ipoib_agent_fault:ip_works == 0
+              or ipoib_agent_warning{code=~"no_carrier|down_with_address|send_queue_stuck"}
+              or ipoib_agent_ports == 0
+            )
+          for: 2m
+          keep_firing_for: 3m
+          labels: {severity: critical, host: *host}
+          annotations:
+            summary: "[[expect]] is not met on {{ $labels.instance }}: {{ $labels.expect }}"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unmet-expectation"
+        - alert: IPoIBNoSubnetManager
+          expr: |
+            group without (device, port, pkey, decision, reason) (ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"})
+            and on (fabric) (
+              count by (namespace, fabric) (group by (namespace, fabric, instance) (ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}))
+                >= clamp_min(count by (namespace, fabric) (ipoib_agent_ports > 0) / 10, 3)
+              or count by (namespace, fabric) (ipoib_agent_ports) unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
+            )
+          for: 2m
+          keep_firing_for: 5m
+          labels: {severity: critical, host: *host}
+          annotations:
+            summary: "the subnet manager does not answer {{ $labels.instance }}, nor many other hosts"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_sm"
+        - alert: IPoIBLinksDown
+          expr: count by (namespace, fabric, reason) (group by (namespace, fabric, reason, instance) (group:ipoib_agent_fault:ip_works{reason="link_down"})) >= 3
+          for: 2m
+          keep_firing_for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $value }} hosts have a link down; if they share a switch, look at that first"
+            runbook_url: *runbookOfReason
+        - alert: IPoIBPartitionFault
+          expr: |
+            count by (namespace, fabric, subnet_prefix, sm_lid, pkey, reason) (
+              group by (namespace, fabric, subnet_prefix, sm_lid, pkey, reason, instance) (
+                (group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm"} == 0)
+                  * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
+                  unless on (job, instance, device, port) ipoib_agent_warning{code="link_degraded"}
+              )
+            ) >= 2
+          for: 2m
+          keep_firing_for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $value }} hosts are out of the group of {{ $labels.pkey }} for the same reason: {{ $labels.reason }}"
+            runbook_url: *runbookOfReason
         - alert: IPoIBMinimumDisagrees
           expr: |
-            count by (fabric, subnet_prefix, sm_lid, pkey) (
-              count_values by (fabric, subnet_prefix, sm_lid, pkey) ("minimum",
-                group:ipoib_agent_partition:info * ignoring (subnet_prefix, sm_lid) group_left () ipoib_agent_min_group_rate_bytes_per_second
+            count by (namespace, fabric, subnet_prefix, sm_lid, pkey) (
+              count_values by (namespace, fabric, subnet_prefix, sm_lid, pkey) ("minimum",
+                group:ipoib_agent_partition:info
+                  * on (job, instance, device, port, pkey) group_left () ipoib_agent_min_group_rate_bytes_per_second
               )
             ) > 1
           for: 30m
@@ -192,176 +167,221 @@ spec:
           annotations:
             summary: "the hosts of partition {{ $labels.pkey }} have {{ $value }} different values of min_group_rate"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-disagree-on-the-minimum"
-        - record: host:ipoib_agent_unmet:info
+        - alert: IPoIBGroupRecreated
+          expr: max without (device, port) (ipoib_agent_warning{code="group_recreated"})
+          for: 2m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "the subnet manager has lost its rule for the group of {{ $labels.pkey }}, and {{ $labels.instance }} has created the group again"
+            runbook_url: *runbookOfCode
+        - alert: IPoIBGroupChanged
+          expr: max without (device, port) (ipoib_agent_warning{code="group_changed"})
+          for: 2m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} has seen the rate, MTU, Q_Key or SL of the group of {{ $labels.pkey }} change"
+            runbook_url: *runbookOfCode
+        - alert: IPoIBNoFullMember
           expr: |
-            (ipoib_agent_expectation_met == 0) + 1
-              unless on (job, instance) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_ports == 0)
-        - record: host:ipoib_agent_newly_unmet:info
-          expr: host:ipoib_agent_unmet:info unless last_over_time(host:ipoib_agent_unmet:info[10m] offset 2m)
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: expectation}
+            max without (device, port) (ipoib_agent_limited_unanswered)
+              unless on (fabric, pkey) ipoib_agent_partition_full_member == 1
+          for: 15m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} is only a limited member of {{ $labels.pkey }}, and no neighbour answers it"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#pkey_limited"
+        - alert: IPoIBNoInterface
           expr: |
-            host:ipoib_agent_unmet:info and on (job, instance, expect) (
-              last_over_time(group:ipoib_agent_shared_cause:info{cause="expectation"}[10m])
-              or host:ipoib_agent_newly_unmet:info
-                and on (fabric, expect) count by (fabric, expect) (host:ipoib_agent_newly_unmet:info) >= 3
+            max without (device, port, guid, subnet_prefix, sm_lid) (
+              ipoib_agent_port_info
+                and on (job, instance, device, port) ipoib_agent_warning{code="no_ipoib"}
+                and on (fabric, subnet_prefix, sm_lid) partition:ipoib_agent_safe_rate:bytes_per_second
             )
-        - alert: IPoIBExpectationUnmet
+            or max without (device, port, pkey, decision, reason) (ipoib_agent_decision{decision="skip"})
+              and on (job, instance) ipoib_agent_last_member_timestamp_seconds
+              unless on (job, instance) ipoib_agent_decision{decision!="skip"}
+          for: 15m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} has no IPoIB interface that is up"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_ipoib"
+        - alert: IPoIBNoAddress
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code="no_address"})
+          for: 15m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "IPoIB has carrier but no address on {{ $labels.instance }}"
+            runbook_url: *runbookOfCode
+        - alert: IPoIBAddressInDoubt
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code=~"address_lost|parent_down"})
+          for: 5m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "an IPoIB address of {{ $labels.instance }} may not work: {{ $labels.code }}"
+            description: *ports
+            runbook_url: *runbookOfCode
+        - alert: IPoIBSharedSubnet
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code="shared_subnet"})
+          for: 15m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} has an IPoIB interface that will not answer, because it shares an IP subnet with another"
+            description: *ports
+            runbook_url: *runbookOfCode
+        - alert: IPoIBNeighbourTableFull
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code="neighbour_table_full"})
+          for: 2m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "the neighbour table is full on {{ $labels.instance }}"
+            runbook_url: *runbookOfCode
+        - alert: IPoIBBondDegraded
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code="bond_degraded"})
+          for: 5m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "a bond works, but has lost a member, on {{ $labels.instance }}"
+            description: *ports
+            runbook_url: *runbookOfCode
+        - alert: IPoIBFlapping
           expr: |
-            host:ipoib_agent_unmet:info unless on (job, instance, expect) group:ipoib_agent_shared_cause:info
-            or count by (fabric, expect, cause) (group:ipoib_agent_shared_cause:info{cause="expectation"})
+            group without (device, port, pkey, code) (
+              increase(ipoib_agent_membership_losses_total[30m]) > 2.5 or ipoib_agent_warning{code="flapping"}
+            )
+          for: 2m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "memberships are lost again and again on {{ $labels.instance }}"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#flapping"
+        - alert: IPoIBPortSlowerThanPeers
+          expr: |
+            max without (device, port, pkey) (
+              ipoib_agent_warning{code="link_degraded"}
+                unless on (job, instance, device, port) (group:ipoib_agent_fault:ip_works == 0 or ipoib_agent_group_excused)
+            )
+          for: 15m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "a link of {{ $labels.instance }} has lost lanes or speed"
+            description: *ports
+            runbook_url: *runbookOfCode
+        - alert: IPoIBPCIeDegraded
+          expr: max without (device, port, pkey) (ipoib_agent_warning{code="pcie_degraded"})
+          for: 15m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "PCIe slows down an adapter of {{ $labels.instance }}"
+            description: *ports
+            runbook_url: *runbookOfCode
+        - alert: IPoIBCannotTell
+          expr: |
+            max without (device, port, pkey, decision) (
+              ipoib_agent_decision{reason=~"unreadable|no_umad|sa_timeout|sa_error"}
+                unless on (job, instance, device, port) port:ipoib_agent_stalled:seconds
+            )
+          for: 5m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} cannot tell whether it is in its group: {{ $labels.reason }}"
+            runbook_url: *runbookOfReason
+        - alert: IPoIBAgentStalled
+          expr: |
+            max without (device, port) (port:ipoib_agent_stalled:seconds)
+            or on (job, instance) host:ipoib_agent_up:named == 0
+              unless on (fabric, host) max by (namespace, fabric, host) (ipoib_agent_fabric_host_ports) == 0
+              unless (
+                host:ipoib_agent_up:named{host=~"[a-z][a-z0-9_-]*"} and on (fabric) watcher:ipoib_agent_knows_names:info
+                  unless on (fabric, host) ipoib_agent_fabric_host_ports
+              )
+          for: 5m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "the agent on {{ $labels.instance }} is stuck or does not answer"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
+        - alert: IPoIBReloadFailed
+          expr: ipoib_agent_config_last_reload_successful == 0
+          for: 5m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "{{ $labels.instance }} runs on its old configuration"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#failed-reload"
+        - alert: IPoIBWatchBlind
+          expr: ipoib_agent_fabric_interval_seconds unless on (fabric) watcher:ipoib_agent_sees:info
+          for: 10m
+          labels: {severity: warning, host: *host}
+          annotations:
+            summary: "neither {{ $labels.instance }} nor any other watcher can judge the whole fabric"
+            description: >-
+              {{ with printf "group by (code) (ipoib_agent_fabric_unjudged{instance=%q})" $labels.instance | query | sortByLabel "code" -}}
+              it cannot rule out:{{ range . }} {{ .Labels.code }}{{ end }}{{ else }}its log says why{{ end }}
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
+        - alert: IPoIBSwitchGone
+          expr: |
+            max by (namespace, fabric, switch, host) (ipoib_agent_fabric_cut_off_host)
+            or on (fabric, switch) max by (namespace, fabric, switch) (ipoib_agent_fabric_switch_gone)
+          for: 1m
+          keep_firing_for: 5m
+          labels: {severity: "{{ if gt $value 0.0 }}critical{{ else }}warning{{ end }}"}
+          annotations:
+            summary: "the switch {{ $labels.switch }} is gone{{ with $labels.host }}, and {{ . }} has lost a port with it{{ end }}"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#switch-gone"
+        - alert: IPoIBHostsMissing
+          expr: |
+            group by (namespace, fabric, host) (
+              ipoib_agent_fabric_missing_host{reason=~"absent|switch_gone"} or ipoib_agent_fabric_unmet_host{code="absent"}
+            )
+          for: 5m
+          labels: {severity: critical, reason: absent}
+          annotations:
+            summary: "{{ $labels.host }} is expected, but is not on the fabric"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
+        - alert: IPoIBHostsMissing
+          expr: |
+            group by (namespace, fabric, host, reason) (ipoib_agent_fabric_missing_host{reason!~"absent|switch_gone|port_too_slow|mtu_too_small"})
+            unless on (fabric, host) (
+              count by (namespace, fabric, host) (ipoib_agent_fabric_missing_host)
+                < on (fabric) group_left () count by (namespace, fabric) (watcher:ipoib_agent_sees:info)
+            )
           for: 2m
           labels: {severity: critical}
           annotations:
-            summary: '[[expect]] is not met on {{ or $labels.instance "several hosts" }}: {{ $labels.expect }}'
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unmet-expectation"
-        - record: group:ipoib_agent_flapping:losses30m
+            summary: "{{ $labels.host }} is expected, but has no IPoIB: {{ $labels.reason }}"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
+        - alert: IPoIBRailDown
           expr: |
-            increase(ipoib_agent_membership_losses_total[30m]) > 2.5
-            or increase(ipoib_agent_membership_losses_total[30m]) and ignoring (code) ipoib_agent_warning{code="flapping"}
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: flapping}
-          expr: |
-            group:ipoib_agent_flapping:losses30m and on (fabric)
-            count by (fabric) (count by (fabric, instance) (group:ipoib_agent_flapping:losses30m)) >= 3
-        - alert: IPoIBFlapping
-          expr: |
-            (
-              (
-                group:ipoib_agent_flapping:losses30m and ignoring (pkey) count without (pkey) (group:ipoib_agent_flapping:losses30m) == 1
-                or ignoring (pkey) max without (pkey) (group:ipoib_agent_flapping:losses30m)
-              ) unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="flapping"}
-              or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="flapping"})
-            )
-            unless on (fabric) ALERTS{alertname="IPoIBSubnetManagerUnstable"}
+            2 * group by (namespace, fabric, host) (ipoib_agent_fabric_unmet_host{code="port_missing"})
+            or group by (namespace, fabric, host) (ipoib_agent_fabric_host_ports_lost)
+          for: 3m
+          labels: {severity: "{{ if eq $value 2.0 }}critical{{ else }}warning{{ end }}"}
+          annotations:
+            summary: "{{ $labels.host }} is on the fabric, but one or more of its ports are not"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/alerts.md#dead-rail"
+        - alert: IPoIBLinkDegraded
+          expr: group by (namespace, fabric, from, to, host) (ipoib_agent_fabric_degraded_link)
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: "the link between {{ $labels.from }} and {{ $labels.to }} has lost lanes or speed"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_degraded"
+        - alert: IPoIBPortsCannotJoin
+          expr: group by (namespace, fabric, host, pkey, reason) (ipoib_agent_fabric_cannot_join_host)
           for: 2m
-          labels: {severity: warning}
+          labels: {severity: critical}
           annotations:
-            summary: 'memberships are lost again and again on {{ or $labels.instance "several hosts" }}'
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#flapping"
-        - record: host:ipoib_agent_warning:info
-          expr: |
-            max without (device, port, pkey) (
-              ipoib_agent_warning{code="neighbour_table_full"}
-              or ipoib_agent_warning{code="no_address"} unless on (job, instance) host:ipoib_agent_unmet:info
-              or ipoib_agent_warning{code="bond_degraded"} unless on (job, instance, device, port) group:ipoib_agent_shared_cause:info{cause="switch"}
-            )
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: warning}
-          expr: host:ipoib_agent_warning:info and on (fabric, code) count by (fabric, code) (host:ipoib_agent_warning:info) >= 3
-        - record: cause:ipoib_agent_warning:hosts
-          expr: |
-            host:ipoib_agent_warning:info unless on (job, instance, code) group:ipoib_agent_shared_cause:info
-            or count by (fabric, code, cause) (group:ipoib_agent_shared_cause:info{cause="warning"})
-        - alert: IPoIBBondDegraded
-          expr: cause:ipoib_agent_warning:hosts{code="bond_degraded"}
-          for: 5m
-          labels: {severity: warning}
-          annotations:
-            summary: 'a bond works, but has lost a member, on {{ or $labels.instance "several hosts" }}'
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#bond_degraded"
-        - alert: IPoIBNoAddress
-          expr: cause:ipoib_agent_warning:hosts{code="no_address"}
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: 'IPoIB has carrier but no address on {{ or $labels.instance "several hosts" }}'
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_address"
-        - alert: IPoIBNeighbourTableFull
-          expr: cause:ipoib_agent_warning:hosts{code="neighbour_table_full"}
-          for: 2m
-          labels: {severity: warning}
-          annotations:
-            summary: 'the neighbour table is full on {{ or $labels.instance "several hosts" }}'
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#neighbour_table_full"
-        - record: port:ipoib_agent_stalled:seconds
-          expr: |
-            timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
-              > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
-        - record: host:ipoib_agent_newly_silent:info
-          expr: up{job="ipoib-agent"} == 0 and time() - host:ipoib_agent_last_member:timestamp_seconds < 23 * 3600
-        - record: host:ipoib_agent_silent:info
-          expr: |
-            up{job="ipoib-agent"} == 0 unless on (fabric) watcher:ipoib_agent_known:info
-            or host:ipoib_agent_newly_silent:info and on (fabric) (
-              count by (fabric) (host:ipoib_agent_newly_silent:info) > max by (fabric) (
-                sum without (switch) (ipoib_agent_fabric_ports_gone) and watcher:ipoib_agent_sees:info
-                or watcher:ipoib_agent_sees:info * 0
-              )
-            )
-        - record: group:ipoib_agent_shared_cause:info
-          labels: {cause: silence}
-          expr: host:ipoib_agent_silent:info + 1 and on (fabric) count by (fabric) (host:ipoib_agent_silent:info) >= 2
-        - alert: IPoIBAgentStalled
-          expr: |
-            min by (job, instance, fabric) (port:ipoib_agent_stalled:seconds)
-            or host:ipoib_agent_silent:info unless on (job, instance) group:ipoib_agent_shared_cause:info{cause="silence"}
-            or count by (fabric, cause) (group:ipoib_agent_shared_cause:info{cause="silence"})
-          for: 5m
-          labels: {severity: warning}
-          annotations:
-            summary: 'the agent on {{ or $labels.instance "several hosts" }} is stuck or does not answer'
-            description: *hosts
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#stalled-agent"
+            summary: "{{ $labels.host }} cannot join the group of {{ $labels.pkey }}: {{ $labels.reason }}"
+            runbook_url: *runbookOfReason
         - alert: IPoIBGroupGone
-          expr: |
-            max by (fabric, pkey) (ipoib_agent_fabric_group_gone) unless on (fabric, pkey) (
-              group:ipoib_agent_fault:ip_works{reason!~"link_down|no_sm|no_carrier"} == 0 or ipoib_agent_fabric_group_members > 0
-            )
-          for: 5m
+          expr: group by (namespace, fabric, pkey) (ipoib_agent_fabric_group_gone) unless on (fabric, pkey) ipoib_agent_fabric_group_members > 0
+          for: 2m
           labels: {severity: critical}
           annotations:
             summary: "the group of {{ $labels.pkey }} had members, and is gone"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#group-gone"
-        - record: host:ipoib_agent_missing:info
-          expr: |
-            max by (fabric, host, reason) (last_over_time(ipoib_agent_fabric_missing_host{reason!~"switch_gone|port_too_slow|mtu_too_small"}[3m]))
-              unless on (fabric, host) (ipoib_agent_fabric_missing_host{reason=~"no_group|not_joined"} and on (fabric) ALERTS{alertname="IPoIBGroupGone"})
-        - record: host:ipoib_agent_says_it_is_out:info
-          expr: |
-            group by (fabric, host) (label_replace(
-              group:ipoib_agent_fault:ip_works == 0 or host:ipoib_agent_unmet:info or ipoib_agent_ports == 0,
-              "host", "$1", "instance", "([^.:]+).*"))
-        - alert: IPoIBHostsMissing
-          expr: |
-            min by (fabric) (last_over_time(ipoib_agent_fabric_hosts_missing[3m])) > 0 and on (fabric) (
-              host:ipoib_agent_missing:info unless on (fabric, host) last_over_time(host:ipoib_agent_says_it_is_out:info[5m])
-              or sum without (reason) (ipoib_agent_fabric_hosts_missing_by_reason{reason!~"switch_gone|port_too_slow|mtu_too_small"})
-                > on (fabric) group_left () sum by (fabric) (
-                  last_over_time(host:ipoib_agent_says_it_is_out:info[5m]) or watcher:ipoib_agent_known:info * 0)
-                unless on (fabric) ALERTS{alertname="IPoIBGroupGone"}
-            )
-          for: 5m
-          labels: {severity: critical}
-          annotations:
-            summary: "expected hosts that have no IPoIB: {{ $value }}"
-            description: >-
-              {{ with printf "host:ipoib_agent_missing:info{fabric=%q}" $labels.fabric | query | sortByLabel "host" }}hosts:
-              {{- range . }} {{ .Labels.host }} ({{ .Labels.reason }}){{ end }}
-              {{- else }}ipoib-agent fabric --expect-hosts names them{{ end }}
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#hosts-missing"
-        - record: partition:ipoib_agent_cannot_join:ports
-          expr: max by (fabric, pkey, reason) (last_over_time(ipoib_agent_fabric_ports_out{reason=~"port_too_slow|mtu_too_small"}[3m])) > 0
-        - alert: IPoIBPortsCannotJoin
-          expr: |
-            partition:ipoib_agent_cannot_join:ports
-              unless on (fabric, pkey, reason) ALERTS{alertname="IPoIBPartitionFault"}
-              unless on (fabric, pkey) sum by (fabric, pkey) (partition:ipoib_agent_cannot_join:ports)
-                <= count by (fabric, pkey) (group:ipoib_agent_fault:ip_works{reason=~"port_too_slow|port_below_minimum|mtu_too_small"} == 0)
-          for: 5m
-          labels: {severity: critical}
-          annotations:
-            summary: "ports that cannot join the group of {{ $labels.pkey }} ({{ $labels.reason }}): {{ $value }}"
-            description: "ipoib-agent fabric --pkey {{ $labels.pkey }} names them"
-            runbook_url: *runbookOfReason
         - alert: IPoIBMulticastLIDsRunningOut
           expr: |
-            max by (fabric) (last_over_time(ipoib_agent_fabric_multicast_lids[3m]) / last_over_time(ipoib_agent_fabric_multicast_lid_capacity[3m])) > 0.8
+            max by (namespace, fabric) (
+              last_over_time(ipoib_agent_fabric_multicast_lids[3m]) / last_over_time(ipoib_agent_fabric_multicast_lid_capacity[3m])
+            ) > 0.8
           for: 10m
           labels: {severity: warning}
           annotations:
@@ -369,129 +389,54 @@ spec:
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#multicast-lids"
         - alert: IPoIBStandbyLost
           expr: |
-            max by (fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
-              and max by (fabric) (last_over_time(ipoib_agent_fabric_subnet_managers{state=~"standby|discovering"}[3m])) == 0
+            max by (namespace, fabric) (ipoib_agent_fabric_subnet_managers_lost) > 0
+              and max by (namespace, fabric) (last_over_time(ipoib_agent_fabric_subnet_managers{state=~"standby|discovering"}[3m])) == 0
           for: 10m
           labels: {severity: warning}
           annotations:
             summary: "no subnet manager stands by any longer"
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#standby-lost"
-        - alert: IPoIBWatchBlind
+        - alert: IPoIBSubnetManagerUnstable
+          expr: max by (namespace, fabric) (increase(ipoib_agent_fabric_sm_restarts_total[1h])) > 2.5
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "the subnet manager has restarted or moved three times or more within an hour"
+            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unstable-subnet-manager"
+        - alert: IPoIBNotIsolated
+          expr: max by (namespace, fabric, code, pkey) (ipoib_agent_fabric_unmet{code="not_isolated"})
+          labels: {severity: critical, hosts: "{{ $value }}"}
+          annotations:
+            summary: "a tenant can talk to an outsider{{ with $labels.pkey }} in partition {{ . }}{{ end }}"
+            description: &whoIsIt "ipoib-agent fabric, on a watcher, names the hosts"
+            runbook_url: &runbookOfExpectFile "file:///usr/share/doc/ipoib-agent/alerts.md#not-as-the-expect-file-says"
+        - alert: IPoIBUnexpectedAccess
+          expr: max by (namespace, fabric, code, pkey) (ipoib_agent_fabric_unmet{code=~"unexpected_member|unexpected_full|unexpected_partition"})
+          labels: {severity: warning, hosts: "{{ $value }}"}
+          annotations:
+            summary: &unmet >-
+              {{ or $labels.host "the fabric" }} is not as the expect file says: {{ $labels.code }}
+              {{- with $labels.pkey }} in partition {{ . }}{{ end }}
+            description: *whoIsIt
+            runbook_url: *runbookOfExpectFile
+        - alert: IPoIBHostNotAsExpected
           expr: |
-            count by (fabric) (
-              watcher:ipoib_agent_known:info unless on (job, instance)
-                (ipoib_agent_decision{decision="wait"} unless on (job, instance) ipoib_agent_decision{decision=~"join|create|refuse"})
+            group by (namespace, fabric, host, code, pkey) (
+              ipoib_agent_fabric_unmet_host{code=~"port_slow|not_in_partition|not_full|slot0_differs|no_group|port_too_slow|mtu_too_small|not_joined"}
             )
-            unless on (fabric) (watcher:ipoib_agent_sees:info or ALERTS{alertname="IPoIBNoSubnetManager"})
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: *unmet
+            runbook_url: *runbookOfExpectFile
+        - alert: IPoIBFabricNotAsExpected
+          expr: |
+            group by (namespace, fabric, host, code) (ipoib_agent_fabric_unmet_host{code="rails_crossed"})
+            or group by (namespace, fabric, code, pkey) (
+              ipoib_agent_fabric_unmet{code=~"isolation_unprotected|group_below_minimum|group_mtu_too_small|(switches|switch_links|subnet_managers)_missing"}
+            )
           for: 10m
           labels: {severity: warning}
           annotations:
-            summary: "no watcher sees the whole fabric"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#blind-watch"
-        - record: group:ipoib_agent_own_fault:ip_works
-          expr: |
-            group:ipoib_agent_fault:ip_works
-              unless on (job, instance, device, port, pkey, reason) group:ipoib_agent_shared_cause:info
-        - record: host:ipoib_agent_own_fault:ip_works
-          expr: |
-            group:ipoib_agent_own_fault:ip_works
-              and on (job, instance, reason) count by (job, instance, reason) (group:ipoib_agent_own_fault:ip_works) == 1
-            or on (job, instance, reason) min without (device, port, pkey) (group:ipoib_agent_own_fault:ip_works)
-        - alert: IPoIBNotMember
-          expr: host:ipoib_agent_own_fault:ip_works{decision!="refuse", reason!="no_carrier"}
-          for: 2m
-          labels: {severity: critical}
-          annotations:
-            summary: >-
-              {{ $labels.instance }} {{ if $labels.pkey }}{{ $labels.device }}/{{ $labels.port }} is out of the group of {{ $labels.pkey }}
-              {{- else }}is out of several groups{{ end }}: {{ $labels.reason }}
-            description: &groups >-
-              groups:
-              {{- $query := printf "group:ipoib_agent_own_fault:ip_works{instance=%q, reason=%q}" $labels.instance $labels.reason }}
-              {{- range query $query | sortByLabel "pkey" | sortByLabel "device" }} {{ .Labels.device }}/{{ .Labels.port }}:{{ .Labels.pkey }}{{ end }}
-            runbook_url: *runbookOfReason
-        - alert: IPoIBRefused
-          expr: host:ipoib_agent_own_fault:ip_works{decision="refuse"}
-          for: 2m
-          labels:
-            severity: *criticalIfOut
-          annotations:
-            summary: "{{ $labels.instance }} does not fit its group: {{ $labels.reason }}"
-            description: *groups
-            runbook_url: *runbookOfReason
-        - alert: IPoIBNoCarrier
-          expr: host:ipoib_agent_own_fault:ip_works{reason="no_carrier"}
-          for: 2m
-          labels: {severity: critical}
-          annotations:
-            summary: "{{ $labels.instance }} is in its group, but has no carrier"
-            description: *groups
-            runbook_url: *runbookOfReason
-        - alert: IPoIBNoDevice
-          expr: ipoib_agent_ports == 0
-          for: 5m
-          labels: {severity: critical}
-          annotations:
-            summary: "{{ $labels.instance }} has no RDMA port"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_device"
-        - alert: IPoIBNoInterface
-          expr: |
-            (
-              max without (device, port, guid, subnet_prefix, sm_lid) (
-                ipoib_agent_port_info
-                  and on (job, instance, device, port) ipoib_agent_warning{code="no_ipoib"}
-                  and on (fabric, subnet_prefix, sm_lid) group:ipoib_agent_partition:info
-              )
-              or (time() - host:ipoib_agent_last_member:timestamp_seconds < 86400)
-                and on (job, instance) ipoib_agent_decision{decision="skip"}
-                unless on (job, instance) ipoib_agent_decision{decision!="skip"}
-            )
-            unless on (job, instance) host:ipoib_agent_unmet:info
-            unless on (job, instance) (label_replace(ipoib_agent_ports, "host", "$1", "instance", "([^.:]+).*") and on (fabric, host) host:ipoib_agent_missing:info)
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: "{{ $labels.instance }} has no IPoIB interface that is up"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#no_ipoib"
-        - alert: IPoIBCannotTell
-          expr: |
-            max without (pkey, decision) (
-              ipoib_agent_decision{reason=~"unreadable|no_umad|sa_timeout|sa_error"}
-                unless on (job, instance, device, port, reason) group:ipoib_agent_shared_cause:info
-                unless on (job, instance, device, port) port:ipoib_agent_stalled:seconds
-            )
-          for: 5m
-          labels: {severity: warning}
-          annotations:
-            summary: "{{ $labels.instance }} cannot watch {{ with $labels.device }}{{ . }}/{{ $labels.port }}{{ else }}an interface{{ end }}: {{ $labels.reason }}"
-            runbook_url: *runbookOfReason
-        - alert: IPoIBPortSlowerThanPeers
-          expr: |
-            max without (pkey) (ipoib_agent_warning{code="link_degraded"})
-              unless on (job, instance, device, port) (group:ipoib_agent_own_fault:ip_works == 0 or ipoib_agent_group_excused)
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: "the link of {{ $labels.instance }} {{ $labels.device }}/{{ $labels.port }} has lost lanes or speed"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#link_degraded"
-        - alert: IPoIBSharedSubnet
-          expr: max without (device, port, pkey) (ipoib_agent_warning{code="shared_subnet"})
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: "{{ $labels.instance }} has an IPoIB interface that will not answer, because it shares an IP subnet with another"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#shared_subnet"
-        - alert: IPoIBPCIeDegraded
-          expr: max without (pkey, port) (ipoib_agent_warning{code="pcie_degraded"})
-          for: 15m
-          labels: {severity: warning}
-          annotations:
-            summary: "PCIe slows down {{ $labels.device }} of {{ $labels.instance }}"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#pcie_degraded"
-        - alert: IPoIBReloadFailed
-          expr: ipoib_agent_config_last_reload_successful == 0
-          for: 5m
-          labels: {severity: warning}
-          annotations:
-            summary: "{{ $labels.instance }} runs on its old configuration"
-            runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#failed-reload"
+            summary: *unmet
+            runbook_url: *runbookOfExpectFile

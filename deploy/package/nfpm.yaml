@@ -41,6 +41,7 @@ contents:
   - {src: docs/*.md, dst: /usr/share/doc/ipoib-agent/, file_info: *data}
   - {src: deploy/prometheus/prometheus.yml, dst: /usr/share/ipoib-agent/prometheus.yml, file_info: *data}
   - {src: deploy/prometheus/rules.yml, dst: /usr/share/ipoib-agent/rules.yml, file_info: *data}
+  - {src: deploy/prometheus/alertmanager.yml, dst: /usr/share/ipoib-agent/alertmanager.yml, file_info: *data}
   - {src: deploy/grafana/dashboard.json, dst: /usr/share/ipoib-agent/dashboard.json, file_info: *data}
   - {src: deploy/slurm/health-check, dst: /usr/share/ipoib-agent/slurm/health-check, file_info: *program}
   - {src: deploy/slurm/verdict, dst: /usr/share/ipoib-agent/slurm/verdict, file_info: *program}
