@@ -61,6 +61,7 @@ spec:
 
 func TestOperatorHasTheSameRoutesAndInhibitions(t *testing.T) {
 	config := strings.NewReplacer(
+		"\nroute:\n", "\nroute:\n  matchers: ['alertname=~\"IPoIB.*\"']\n", // Other alerts of the namespace must pass by.
 		"webhook_configs", "webhookConfigs", "inhibit_rules", "inhibitRules",
 		"source_matchers", "sourceMatch", "target_matchers", "targetMatch",
 		"group_by", "groupBy", "group_wait", "groupWait", "group_interval", "groupInterval", "repeat_interval", "repeatInterval",

@@ -10,6 +10,7 @@ spec:
       webhookConfigs:
         - url: http://localhost:5001/ # Replace this with your mail, chat or pager.
   route:
+    matchers: [{name: alertname, matchType: "=~", value: "IPoIB.*"}]
     receiver: ipoib
     routes:
       - matchers: [{name: alertname, matchType: "=~", value: "IPoIB.*"}]

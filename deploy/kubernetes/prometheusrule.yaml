@@ -422,7 +422,8 @@ spec:
         - alert: IPoIBHostNotAsExpected
           expr: |
             group by (namespace, fabric, host, code, pkey) (
-              ipoib_agent_fabric_unmet_host{code=~"port_slow|not_in_partition|not_full|slot0_differs|no_group|port_too_slow|mtu_too_small|not_joined"}
+              ipoib_agent_fabric_unmet_host{
+                code=~"port_slow|not_in_partition|not_full|slot0_differs|no_group|port_too_slow|mtu_too_small|not_joined"}
             )
           for: 2m
           labels: {severity: critical}
@@ -433,7 +434,8 @@ spec:
           expr: |
             group by (namespace, fabric, host, code) (ipoib_agent_fabric_unmet_host{code="rails_crossed"})
             or group by (namespace, fabric, code, pkey) (
-              ipoib_agent_fabric_unmet{code=~"isolation_unprotected|group_below_minimum|group_mtu_too_small|(switches|switch_links|subnet_managers)_missing"}
+              ipoib_agent_fabric_unmet{
+                code=~"isolation_unprotected|group_below_minimum|group_mtu_too_small|(switches|switch_links|subnet_managers)_missing"}
             )
           for: 10m
           labels: {severity: warning}

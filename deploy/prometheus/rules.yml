@@ -516,7 +516,8 @@ groups:
       - alert: IPoIBHostNotAsExpected
         expr: |
           group by (fabric, host, code, pkey) (
-            ipoib_agent_fabric_unmet_host{code=~"port_slow|not_in_partition|not_full|slot0_differs|no_group|port_too_slow|mtu_too_small|not_joined"}
+            ipoib_agent_fabric_unmet_host{
+              code=~"port_slow|not_in_partition|not_full|slot0_differs|no_group|port_too_slow|mtu_too_small|not_joined"}
           )
         for: 2m
         labels: {severity: critical}
@@ -528,7 +529,8 @@ groups:
         expr: |
           group by (fabric, host, code) (ipoib_agent_fabric_unmet_host{code="rails_crossed"})
           or group by (fabric, code, pkey) (
-            ipoib_agent_fabric_unmet{code=~"isolation_unprotected|group_below_minimum|group_mtu_too_small|(switches|switch_links|subnet_managers)_missing"}
+            ipoib_agent_fabric_unmet{
+              code=~"isolation_unprotected|group_below_minimum|group_mtu_too_small|(switches|switch_links|subnet_managers)_missing"}
           )
         for: 10m
         labels: {severity: warning}

@@ -29,7 +29,8 @@ func Program(tb testing.TB, pkg, program string) string {
 		tb.Skipf("needs micromamba to fetch %s", pkg)
 	}
 	dir := debian.Cached(tb, "conda-"+strings.ReplaceAll(pkg, "=", "-"), func(dir string) error {
-		create := exec.Command("micromamba", "create", "-qy", "-p", dir+"/env", "--override-channels", "-c", "conda-forge", pkg)
+		create := exec.Command("micromamba", "create", "-qy", "-p", dir+"/env",
+			"--override-channels", "-c", "conda-forge", pkg)
 		if out, err := create.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
 		}

@@ -52,7 +52,7 @@ func (r Root) Command(program string, args ...string) *exec.Cmd {
 			break
 		}
 	}
-	libraries, _ := filepath.Glob(r.Path("usr/lib/*-linux-gnu*")) // fails only on a bad pattern
+	libraries, _ := filepath.Glob(r.Path("usr/lib/*-linux-gnu*")) // Glob fails only on a bad pattern.
 	older, _ := filepath.Glob(r.Path("lib/*-linux-gnu*"))
 	cmd := exec.Command(program, args...)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+strings.Join(append(libraries, older...), ":"))

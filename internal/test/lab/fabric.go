@@ -34,7 +34,7 @@ type Spec struct {
 
 // A Fabric is a running simulator. It takes ten clients at a time, SMs included.
 type Fabric struct {
-	Socket string // its IBSIM_SOCKNAME
+	Socket string // the simulator's IBSIM_SOCKNAME
 	SM     *SM    // the subnet manager last started on node "sm"
 
 	tb      testing.TB
@@ -133,7 +133,7 @@ func (f *Fabric) AwaitSimulator(words string) {
 // Unplug pulls a node's cable.
 func (f *Fabric) Unplug(node string) { f.Console(fmt.Sprintf("Unlink %q[1]", node)) }
 
-// Replug puts it back. The port has lost its memberships, if an SM saw it go.
+// Replug puts a node's cable back. The port has lost its memberships, if an SM saw it go.
 func (f *Fabric) Replug(node string) { f.Console(fmt.Sprintf("ReLink %q[1]", node)) }
 
 // EnableLanes sets the width, 1 or 4, at which a node's link next trains. OpenSM

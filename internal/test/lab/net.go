@@ -14,9 +14,9 @@ type Host struct {
 	Name string
 	Link string // such as "4xQDR"
 
-	SecondLink  string  // of port 2, if there is one
-	Description string  // by default the Name
-	GUID        sa.GUID // of the node; a port has this plus its number
+	SecondLink  string  // the link of port 2, if there is such a port
+	Description string  // the node description, which is the Name by default
+	GUID        sa.GUID // the node's GUID; a port's GUID is this plus its number
 	Router      bool
 	DeviceID    uint16 // 0xcf09 makes it an aggregation node
 }
@@ -43,10 +43,13 @@ func netFile(hosts []Host, perLeaf int) string {
 		links := strings.Fields(h.Link + " " + h.SecondLink)
 		fmt.Fprintf(&adapters, "\n%s %d %q # \"%s\"\n", kind, len(links), h.Name, cmp.Or(h.Description, h.Name))
 		for i, link := range links {
-			leaf, port := "leaf"+strconv.Itoa(cables/perLeaf), cables%perLeaf+1
+			n := cables / perLeaf
+			leaf := "leaf" + strconv.Itoa(n)
+			port := cables%perLeaf + 1
 			if port == 1 {
-				n := cables / perLeaf
-				fmt.Fprintf(&leaves, "\nSwitch %d %q\n"+cable, perLeaf+1, leaf, perLeaf+1, spineName(n/perSpine), n%perSpine+1, trunk)
+				uplink := perLeaf + 1
+				fmt.Fprintf(&leaves, "\nSwitch %d %q\n", uplink, leaf)
+				fmt.Fprintf(&leaves, cable, uplink, spineName(n/perSpine), n%perSpine+1, trunk)
 			}
 			fmt.Fprintf(&leaves, cable, port, h.Name, i+1, link)
 			fmt.Fprintf(&adapters, cable, i+1, leaf, port, link)
@@ -56,12 +59,13 @@ func netFile(hosts []Host, perLeaf int) string {
 	return spines((cables+perLeaf-1)/perLeaf, perLeaf) + leaves.String() + adapters.String()
 }
 
-// spines returns as many as the leaves need, each cabled to the next.
+// spines returns as many spines as the leaves need. Each spine is cabled to the next.
 func spines(leaves, perLeaf int) string {
 	const toPrevious, toNext = perSpine + 1, perSpine + 2
 	var b strings.Builder
 	for n := 0; n*perSpine < leaves; n++ {
-		first, ports := n*perSpine, leaves
+		first := n * perSpine
+		ports := leaves
 		if leaves > perSpine {
 			ports = toNext
 		}

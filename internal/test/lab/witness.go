@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These ask through saquery, so that our own client is not the only witness.
-// The SA tells a port only of its own partitions, so they ask as the node concerned.
+// The functions in this file ask through saquery, so that our own client is not the only
+// witness. The SA tells a port only of its own partitions, so they ask as the node concerned.
 
 var rateField = regexp.MustCompile(`(?m)^\s*rate\.+0x([0-9a-f]+)`)
 
