@@ -10,25 +10,28 @@ import (
 )
 
 // The guest has only loopback for these daemons, so they need no authentication.
-// Only node a has a slurmd, which also answers for the others.
 const slurmConf = `ClusterName=lab
 SlurmctldHost=localhost(127.0.0.1)
 NodeName=a NodeAddr=127.0.0.1
-NodeName=b,c,d NodeAddr=127.0.0.1,127.0.0.1,127.0.0.1 State=IDLE
-NodeName=asleep State=CLOUD
-PartitionName=guest Nodes=a Default=yes
-PartitionName=all Nodes=ALL
-PrivateData=cloud
-Epilog=/tmp/slurm/epilog
+PartitionName=all Nodes=ALL Default=yes
 AuthType=auth/none
 CredType=cred/none
 ProctrackType=proctrack/pgid
 MailProg=/bin/true
 StateSaveLocation=/tmp/slurm
 SlurmdSpoolDir=/tmp/slurm
+`
+
+const withHealthCheck = `Epilog=/tmp/slurm/epilog
 HealthCheckProgram=/tmp/slurm/gate
 HealthCheckInterval=1
 HealthCheckNodeState=ANY,CYCLE
+`
+
+// The slurmd of node a also answers for b, c and d.
+const withMoreNodes = `NodeName=b,c,d NodeAddr=127.0.0.1,127.0.0.1,127.0.0.1 State=IDLE
+NodeName=asleep State=CLOUD
+PrivateData=cloud
 `
 
 // slurmd calls the gate every second. It lets one health check through when the test asks.
@@ -39,7 +42,7 @@ export PATH=/tmp/slurm/bin:/usr/bin:/bin
 echo $? >/tmp/slurm/status
 `
 
-const nodeState = "sinfo --noheader --Node --partition=guest --format='%T: %E'"
+const nodeState = "sinfo --noheader --Node --nodes=a --format='%T: %E'"
 
 const epilog = `#!/bin/sh
 [ ! -e /tmp/slurm/epilog-fails ]
@@ -53,7 +56,7 @@ const (
 // A cluster has Slurm's own daemons, and the health check of our package.
 type cluster struct{ *host }
 
-func newCluster(h *host) cluster {
+func newCluster(h *host, settings string) cluster {
 	h.Helper()
 	machine.Install(h, "slurmctld", "slurmd", "slurm-client", "coreutils", "sed")
 	h.run("ip link set lo up; mkdir -p /etc/slurm /tmp/slurm/bin " + scripts)
@@ -63,7 +66,7 @@ func newCluster(h *host) cluster {
 	pids := h.run(fmt.Sprintf(`cd /tmp/slurm; echo '%s' >/etc/slurm/slurm.conf
 		echo '%s' >gate; echo '%s' >epilog; chmod +x gate epilog
 		slurmctld-wlm -D >slurmctld.log 2>&1 & echo $!
-		slurmd-wlm -D -N a -d /usr/sbin/slurmstepd-wlm >slurmd.log 2>&1 & echo $!`, slurmConf, gate, epilog))
+		slurmd-wlm -D -N a -d /usr/sbin/slurmstepd-wlm >slurmd.log 2>&1 & echo $!`, slurmConf+settings, gate, epilog))
 	h.Cleanup(func() {
 		if h.Failed() {
 			h.Log(h.run("tail /tmp/slurm/*.log; ipoib-agent check || true"))
@@ -96,7 +99,7 @@ func TestSlurmHealthCheck(t *testing.T) {
 	)
 	h := newHost(t, groupAt40)
 	h.awaitCarrier("ib0")
-	c := newCluster(h)
+	c := newCluster(h, withHealthCheck)
 
 	t.Log("a restart of the SM drains nobody, though check fails until Linux joins again")
 	h.fabric.RestartSM()
@@ -142,10 +145,7 @@ func TestSlurmHealthCheck(t *testing.T) {
 	c.wantAfterCheck(theirs)
 	h.run("scontrol update nodename=a state=resume")
 
-	// The recipe mostly waits for its second look, so the other steps run meanwhile.
-	c.startDrainRecipe()
 	c.resumesOnlyWhatIsSafe()
-	c.wantRecipeToHaveDrainedOnlyB()
 }
 
 // wantAfter is wantAfterCheck with a stand-in for check, which has said a line for a minute.
@@ -184,24 +184,30 @@ func (c cluster) resumesOnlyWhatIsSafe() {
 	c.wantOutput("scontrol show node a", 0, "State=DOWN+DRAIN")
 }
 
-// startDrainRecipe runs the manual's recipe. No node but a is in the group. An
-// administrator has drained c before, and drains d while the recipe waits.
-func (c cluster) startDrainRecipe() {
-	_, recipe, _ := strings.Cut(lab.ReadFile(c, checkout+"/docs/slurm.md"), "```sh\n")
-	recipe, _, _ = strings.Cut(recipe, "```")
-	path := c.TempDir() + "/recipe"
-	lab.WriteFile(c, path, recipe)
-	machine.Put(c, "/tmp/slurm/recipe", path)
-	c.run(`cd /tmp/slurm; scontrol update nodename=c state=drain reason='new fan'
-		(sh -x recipe; echo "ended with $?") >recipe.log 2>&1 </dev/null &`)
-	c.awaitOutput("ls -l /proc/$(pidof ipoib-agent)/fd", "umad")
-	c.run("scontrol update nodename=d state=drain reason='new disk'")
-}
+// No node but a is in the group. An administrator has drained c before, and drains d while the recipe waits.
+func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
+	h := newHost(t, groupAt40)
+	h.awaitCarrier("ib0")
+	newCluster(h, withMoreNodes)
 
-func (c cluster) wantRecipeToHaveDrainedOnlyB() {
-	c.awaitOutput("cat /tmp/slurm/recipe.log", "ended with 0", "hosts=b,d")
-	const want = "asleep idle~: none\nb drained: no IPoIB\nc drained: new fan\nd drained: new disk"
-	if got := c.run("sinfo --noheader --Node --nodes=asleep,b,c,d --format='%N %T: %E'"); got != want {
-		c.Errorf("after the recipe, want:\n%s\ngot:\n%s", want, got)
+	_, recipe, _ := strings.Cut(lab.ReadFile(t, checkout+"/docs/slurm.md"), "```sh\n")
+	recipe, _, _ = strings.Cut(recipe, "```")
+	path := t.TempDir() + "/recipe"
+	lab.WriteFile(t, path, recipe)
+	machine.Put(t, "/tmp/slurm/recipe", path)
+
+	h.run(`cd /tmp/slurm; scontrol update nodename=c state=drain reason='new fan'
+		(sh -x recipe; echo "ended with $?") >recipe.log 2>&1 </dev/null &`)
+	h.awaitOutput("cat /tmp/slurm/recipe.log", "looking again")
+	h.run("scontrol update nodename=d state=drain reason='new disk'")
+	h.awaitOutput("sleep 1; cat /tmp/slurm/recipe.log", "ended with 0", "hosts=b,d")
+
+	const want = `a idle: none
+asleep idle~: none
+b drained: no IPoIB
+c drained: new fan
+d drained: new disk`
+	if got := h.run("sinfo --noheader --Node --format='%N %T: %E'"); got != want {
+		t.Errorf("want:\n%s\ngot:\n%s", want, got)
 	}
 }
