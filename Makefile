@@ -4,7 +4,8 @@ DIST ?= dist
 ARCH = amd64 arm64 ppc64le
 
 .PHONY: dist test test-release test-arm64 bench lint compile
-.PHONY: test-lab-installing test-lab-1 test-lab-2 test-lab-3 test-programs test-race release-lab release-others
+.PHONY: test-lab-installing test-lab-1 test-lab-2 test-lab-3 test-programs test-race
+.PHONY: release-kernel release-installing release-others
 
 dist:
 	deploy/package/build.sh '$(VERSION)' '$(DIST)' $(ARCH)
@@ -49,10 +50,13 @@ test-race:
 
 # What `make test` leaves out. Run both before a release.
 test-release: compile
-	+$(TOGETHER) release-lab release-others
+	+$(TOGETHER) release-kernel release-installing release-others
 
-release-lab:
-	LAB_RELEASE=1 $(AS_RELEASED) $(TEST) -run '^TestRelease' $(LAB)
+release-kernel:
+	LAB_RELEASE=1 $(AS_RELEASED) $(TEST) -run '^TestReleaseOnLinux' $(LAB)
+
+release-installing:
+	LAB_RELEASE=1 $(AS_RELEASED) $(TEST) -run '^TestRelease' -skip '^TestReleaseOnLinux' $(LAB)
 
 # Under the race detector, the two large simulations run at a tenth of their size. Here they run whole.
 release-others:

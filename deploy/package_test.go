@@ -77,9 +77,7 @@ var architectures = map[string]architecture{
 // makeDist returns the folder of the files that make dist has built.
 func makeDist(t *testing.T, umask string, variables ...string) string {
 	dir := t.TempDir()
-	build := exec.Command("sh", "-c", `umask $0 && make -C .. dist "$@"`, umask, "DIST="+dir)
-	build.Args = append(build.Args, variables...)
-	lab.Output(t, build)
+	lab.MakeDist(t, umask, append(variables, "DIST="+dir)...)
 	return dir
 }
 

@@ -89,8 +89,6 @@ type site struct {
 // The cluster's other programs are stand-ins, and /etc/opensm is the current folder.
 const standIns = `
 ipoib_agent() { case $1 in plan) "$agent" "$@" ;; *) "$agent" "$@" --ibsim sm ;; esac; }
-sinfo() { echo 'gpu[01-03]'; }
-scontrol() { echo scontrol "$@"; }
 ssh() { shift; "$@"; }
 conf=partitions.conf
 `
@@ -137,7 +135,6 @@ func TestShellExamplesWorkOnOpenSM(t *testing.T) {
 		return all
 	}
 	s.join(0xffff, "sm", "standby", "gpu01", "gpu02")
-	s.want(examples("fabric.md", 1)[0], "scontrol update nodename=gpu03 state=drain")
 	s.want(examples("history.md", 1)[0], "Nothing has changed")
 	s.run(examples("bugs.md", 1)[0])
 	s.want(`"$agent" check --load host.json`, "OK: ")

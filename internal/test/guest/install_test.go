@@ -29,7 +29,7 @@ func makeDist(t *testing.T) string {
 	if dist == "" {
 		// The folder outlives the test. Each checkout has its own, which each run fills anew.
 		dir := filepath.Dir(lab.Binary(t)) + "/dist"
-		lab.Output(t, exec.Command("make", "-C", checkout, "dist", "VERSION=0.4.0", "ARCH=amd64", "DIST="+dir))
+		lab.MakeDist(t, "022", "VERSION=0.4.0", "ARCH=amd64", "DIST="+dir)
 		dist = dir
 	}
 	return dist

@@ -34,11 +34,25 @@ func Binary(tb testing.TB) string {
 	return built.path
 }
 
+// MakeDist runs `make dist` with a umask and some of its variables. Test binaries take turns,
+// or each would compile the packaging tools.
+func MakeDist(tb testing.TB, umask string, variables ...string) {
+	tb.Helper()
+	debian.Refreshed(tb, "make-dist", func(string) {
+		cmd := exec.Command("sh", append([]string{"-c", `umask $0 && make dist "$@"`, umask}, variables...)...)
+		cmd.Dir = checkout(tb)
+		Output(tb, cmd)
+	})
+}
+
+func checkout(tb testing.TB) string {
+	return filepath.Dir(Output(tb, exec.Command("go", "env", "GOMOD")))
+}
+
 // build keeps one binary for each checkout, which all of its tests share. The go
 // command links it again only if the source has changed.
 func build(tb testing.TB) (path string) {
-	checkout := Output(tb, exec.Command("go", "env", "GOMOD"))
-	key := fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, crc32.ChecksumIEEE([]byte(checkout)))
+	key := fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, crc32.ChecksumIEEE([]byte(checkout(tb))))
 	debian.Refreshed(tb, key, func(dir string) {
 		path = filepath.Join(dir, "ipoib-agent")
 		cmd := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", path,
