@@ -47,7 +47,7 @@ func deviceGlobs(value any) ([]string, error) {
 	var entries []string
 	includesAny := false
 	for _, item := range items {
-		written, _ := tomlfile.String(item)
+		written, _ := plainString(item)
 		entry, err := deviceEntry(written)
 		if err != nil {
 			return nil, fmt.Errorf("%s %w", tomlfile.Show(item), err)

@@ -96,7 +96,7 @@ func readExpectations(file *tomlfile.File, entries []*tomlfile.Table) []Expectat
 }
 
 func interfaceGlob(value any) (string, error) {
-	pattern, _ := tomlfile.String(value)
+	pattern, _ := plainString(value)
 	if !isGlob(pattern) {
 		return "", fmt.Errorf(`%s is not one interface name or glob, such as "ib0" or "ib*"`, tomlfile.Show(value))
 	}

@@ -38,7 +38,7 @@ func fabricKeys(f *Fabric) tomlfile.Keys {
 func watchers(value any) ([]string, error) {
 	var names []string
 	for _, item := range tomlfile.List(value) {
-		name, _ := tomlfile.String(item)
+		name, _ := plainString(item)
 		if !hostlist.IsName(name) {
 			return nil, fmt.Errorf(`%s is not the name of one host; write a list such as ["mgmt1", "mgmt2"]`,
 				tomlfile.Show(item))
@@ -56,7 +56,7 @@ func watchers(value any) ([]string, error) {
 }
 
 func hostList(value any) (string, error) {
-	list, err := tomlfile.String(value)
+	list, err := plainString(value)
 	if err == nil && list != "" {
 		_, err = hostlist.Expand(list)
 	}

@@ -27,7 +27,7 @@ func read(file *tomlfile.File) *Config {
 	}
 	metricsKeys := tomlfile.Keys{
 		"listen":          tomlfile.Into(&c.Listen, listenAddress),
-		"web_config_file": tomlfile.Into(&c.WebConfigFile, tomlfile.String),
+		"web_config_file": tomlfile.Into(&c.WebConfigFile, plainString),
 	}
 	keys := policyKeys(&c.Policy)
 	keys["interval"] = tomlfile.Into(&c.Interval, tomlfile.Duration(time.Second, time.Hour))

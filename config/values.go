@@ -45,8 +45,18 @@ func minimumRate(p *mcast.Policy) tomlfile.Setter {
 	}
 }
 
+// plainString reads text in quotes, but refuses what looks like a key. No setting has
+// such a value, and later messages would repeat it as the name of a file or a device.
+func plainString(value any) (string, error) {
+	s, err := tomlfile.String(value)
+	if secret.Is(s) {
+		return "", errors.New("this looks like one of the fabric's keys, which does not belong in this file")
+	}
+	return s, err
+}
+
 func deviceName(value any) (string, error) {
-	name, err := tomlfile.String(value)
+	name, err := plainString(value)
 	if err != nil || name == "" || strings.ContainsAny(name, `*?[/:, `) {
 		return "", fmt.Errorf(`%s is not the name of one device, such as "mlx5_0"; leave the key out for all`,
 			tomlfile.Show(value))
@@ -81,7 +91,7 @@ func warningCodes(ignored *mcast.WarningSet) tomlfile.Setter {
 // never shows the value, because people write the SA's key in place of its file.
 func wholePath(example string) func(any) (string, error) {
 	return func(value any) (string, error) {
-		path, err := tomlfile.String(value)
+		path, err := plainString(value)
 		if err != nil || path != "" && !filepath.IsAbs(path) {
 			return "", fmt.Errorf("must be the whole path of a file, such as %q", example)
 		}
@@ -91,7 +101,7 @@ func wholePath(example string) func(any) (string, error) {
 
 func socketPath(value any) (string, error) {
 	const longest = 107 // the kernel's limit for the path of a socket
-	path, err := tomlfile.String(value)
+	path, err := plainString(value)
 	if err != nil || len(path) > longest {
 		return "", fmt.Errorf(`%s is not a path of at most %d bytes, or "" for none`, tomlfile.Show(value), longest)
 	}
@@ -99,7 +109,7 @@ func socketPath(value any) (string, error) {
 }
 
 func listenAddress(value any) (string, error) {
-	address, err := tomlfile.String(value)
+	address, err := plainString(value)
 	if err == nil && address != "" {
 		_, port, _ := net.SplitHostPort(address) // after an error the port is empty, which fails next
 		_, err = strconv.ParseUint(port, 10, 16)

@@ -105,7 +105,8 @@ func TestNoMessageQuotesAKey(t *testing.T) {
 	// Here the key is the value of a setting.
 	for _, setting := range []string{
 		"min_group_rate", "mtu", "qkey", "interval", "create", "ignore_warnings", "sa.key_file", "sa.timeout", "sa.key",
-		"fabric.expect_hosts", "fabric.expect_file", "metrics.listen", "[[group]]\npkey", "[[expect]]\naddress",
+		"fabric.expect_hosts", "fabric.expect_file", "metrics.listen", "metrics.web_config_file",
+		"[[group]]\npkey", "[[expect]]\naddress",
 	} {
 		for _, form := range []string{"%#x", `"%#x"`, "%d", "%x"} {
 			content := setting + " = " + fmt.Sprintf(form, key)

@@ -65,7 +65,8 @@ const otherManagers = ". With UFM or a manager in a switch, make the change ther
 // manager's rules, and a rule written blindly can throw other hosts out. So a hint
 // names one change in words, and leaves the edit to plan, with these flags.
 func Edit(change string, pkey sa.PKey, flags string) string {
-	return fmt.Sprintf("%s. On the OpenSM host, `ipoib-agent plan --partitions /etc/opensm/partitions.conf --pkey %s %s --diff` prints the edit%s",
+	return fmt.Sprintf("%s. On the OpenSM host, "+
+		"`ipoib-agent plan --partitions /etc/opensm/partitions.conf --pkey %s %s --diff` prints the edit%s",
 		change, pkey, flags, otherManagers)
 }
 
@@ -85,7 +86,10 @@ type Hints struct{ said bool }
 func (h *Hints) Next(hint string) string {
 	first := ""
 	if at := strings.Index(hint, otherManagers); at >= 0 && !h.said {
-		first, hint, h.said = hint[:at+len(otherManagers)], hint[at+len(otherManagers):], true
+		end := at + len(otherManagers)
+		first = hint[:end]
+		hint = hint[end:]
+		h.said = true
 	}
 	return first + strings.ReplaceAll(hint, otherManagers, "")
 }

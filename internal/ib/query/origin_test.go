@@ -7,7 +7,9 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/host/linux"
 	"ipoib-agent/internal/sim/memsa"
+	"ipoib-agent/internal/test/sysfs"
 	"ipoib-agent/mcast"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -134,4 +136,17 @@ func TestThePortThatCarriesIPoIBAsks(t *testing.T) {
 		}
 	}}
 	wantDevice(addressed{elsewhere, "ib2"}, sa.DefaultPKey, "mlx5_2")
+}
+
+func TestTheBridgeToTheNVSwitchesNeverAsks(t *testing.T) {
+	const link = "100 Gb/sec (4X EDR)"
+	tree := sysfs.New(t)
+	bridge := tree.Adapter("mlx5_0")
+	tree.Write(bridge.Dir+"/vpd", "MLX:SMDL=SW_MNG:")
+	bridge.Port(link).Interface("ib0", sa.DefaultPKey)
+	tree.Adapter("mlx5_1").Port(link)
+	got, err := Choose(linux.New(tree.Root), config.Default(), mcast.PortID{}, 0)
+	if err != nil || got.Port.Device != "mlx5_1" || len(got.Others) != 0 {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }

@@ -6,7 +6,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A PKeyBlock is a P_KeyTableRecord (15.2.5.11): 32 slots of the table of the port at
+// A PKeyBlock is a P_KeyTableRecord: 32 slots of the table of the port at
 // a LID. The blocks of a port come in order. OpenSM writes the number of a block
 // in the wrong byte order, so only the first can be told by its number.
 type PKeyBlock struct {
@@ -35,7 +35,7 @@ func (p PKeyBlock) Encode() (d sa.Data) {
 	return d
 }
 
-// A GUIDBlock is a GUIDInfoRecord (15.2.5.18): eight slots for the GUIDs of the port
+// A GUIDBlock is a GUIDInfoRecord: eight slots for the GUIDs of the port
 // at a LID. An unused slot is zero.
 type GUIDBlock struct {
 	LID   uint16
@@ -57,7 +57,7 @@ const (
 	NoRoute = 0xff
 )
 
-// A RouteBlock is a LinearForwardingTableRecord (15.2.5.6): the ports by which the
+// A RouteBlock is a LinearForwardingTableRecord: the ports by which the
 // switch at a LID forwards to 64 destinations.
 type RouteBlock struct {
 	LID   uint16

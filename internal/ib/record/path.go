@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Path is a PathRecord (15.2.5.16).
+// A Path is a PathRecord.
 type Path struct {
 	From, To       sa.GID
 	FromLID, ToLID uint16

@@ -25,7 +25,7 @@ const (
 	TypeRouter  NodeType = 3
 )
 
-// A Node is a NodeRecord (15.2.5.2): a switch, or one port of an adapter or a router.
+// A Node is a NodeRecord: a switch, or one port of an adapter or a router.
 type Node struct {
 	Socket
 	Type        NodeType
@@ -62,7 +62,7 @@ func (n Node) Encode() (d sa.Data) {
 	return d
 }
 
-// A Port is a PortInfoRecord (15.2.5.3).
+// A Port is a PortInfoRecord.
 type Port struct {
 	Socket Socket
 	Info   portinfo.Info
@@ -80,7 +80,7 @@ func (p Port) Encode() (d sa.Data) {
 	return d
 }
 
-// A Link is a LinkRecord (15.2.5.12). The table has each cable twice, once from each end.
+// A Link is a LinkRecord. The table has each cable twice, once from each end.
 type Link struct{ From, To Socket }
 
 func decodeLink(b []byte) Link {
@@ -99,7 +99,7 @@ func (l Link) Encode() (d sa.Data) {
 	return d
 }
 
-// A Switch is a SwitchInfoRecord (15.2.5.5).
+// A Switch is a SwitchInfoRecord.
 type Switch struct {
 	LID           uint16
 	MulticastLIDs int // how many its forwarding table can hold
@@ -127,7 +127,7 @@ const (
 	Master
 )
 
-// A Manager is an SMInfoRecord (15.2.5.10).
+// A Manager is an SMInfoRecord.
 type Manager struct {
 	LID      uint16
 	GUID     sa.GUID
