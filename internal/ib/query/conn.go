@@ -133,22 +133,6 @@ func Read[T any](ctx context.Context, c *Conn, table record.Table[T]) ([]T, erro
 	return decoded, err
 }
 
-// FindPath returns a path between two ports, or nil if there is none. A pkey of 0 is any
-// partition. OpenSM logs each pair of LIDs that does not share the P_Key, which makes
-// 16 lines with an LMC of 2. So the question names one pair of LIDs, if it can.
-func (c *Conn) FindPath(ctx context.Context, from, to Endpoint, pkey sa.PKey) (*record.Path, error) {
-	paths := record.Paths(record.Path{
-		From: c.GID(from.GUID), FromLID: from.LID,
-		To: c.GID(to.GUID), ToLID: to.LID,
-		PKey: pkey,
-	})
-	b, err := c.asker.Client.Record(ctx, c.call, paths.Query)
-	if err != nil {
-		return found(record.Path{}, err)
-	}
-	return new(paths.Decode(b)), nil
-}
-
 // Group returns a partition's broadcast group, or nil if the SA has none.
 func (c *Conn) Group(ctx context.Context, pkey sa.PKey) (*sa.Member, error) {
 	return found(c.asker.Group(ctx, c.call, mcast.BroadcastMGID(pkey)))
