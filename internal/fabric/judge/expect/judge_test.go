@@ -160,6 +160,12 @@ func TestEachCauseIsOneSentence(t *testing.T) {
 		{"a shared host keeps its slot 0", "shared = 'oss1'\n" + pool + "full = 'oss[1-2]'\ntenant = 'acme'\nslot0 = true",
 			func(c cluster) { c.tables[c.Adapter("oss1", 0)] = subnet.PKeyTable{0xffff, 0x8010} }, false,
 			"CRITICAL not_in_partition: oss2 mlx5_0 (leaf0 port 4) is not in 0x8010", "oss2"},
+		{"a domain chooses between two machines", "[[hosts]]\nnames = 'oss.b'\nmin_port_rate = 200", func(c cluster) {
+			c.Adapter("oss1", 0).Description = "oss.a mlx5_0"
+			c.Adapter("oss2", 0).Description = "oss.b mlx5_0"
+			c.Adapter("oss2", 0).Link = "4xEDR"
+		}, false, "CRITICAL port_slow: oss.b mlx5_0 (leaf0 port 4) runs at 4xEDR (100 Gb/s), below the 200 Gb/s that " +
+			"is expected", "oss.b"},
 		{"a GUID and a name that disagree", pool + "full = 'oss1'\nlimited = '0x0002c90300000301'",
 			func(c cluster) { c.give(0x8010, c.Adapter("oss1", 0)) }, false,
 			"UNKNOWN not_full: it cannot be told whether oss1 has full membership of 0x8010: " + bothMemberships.Message, ""},

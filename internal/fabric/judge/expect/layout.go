@@ -20,6 +20,7 @@ type layout struct {
 
 	hosts   []*host // all that the question names, in its order
 	byKey   map[string]*host
+	byPort  map[*subnet.Port]*host
 	rosters []*roster
 	shared  map[*subnet.Port]bool
 }
@@ -81,7 +82,14 @@ func newLayout(m *subnet.Model, q Question) *layout {
 	if q.PKey != 0 {
 		q.PKey = q.PKey.Full()
 	}
-	l := &layout{Question: q, model: m, names: NewNames(m), byKey: map[string]*host{}, shared: map[*subnet.Port]bool{}}
+	l := &layout{
+		Question: q,
+		model:    m,
+		names:    NewNames(m),
+		byKey:    map[string]*host{},
+		byPort:   make(map[*subnet.Port]*host, len(m.Ports)),
+		shared:   map[*subnet.Port]bool{},
+	}
 	l.names.Recall(q.Earlier, q.Lost)
 	for _, name := range q.Hosts {
 		l.host(name)
@@ -115,15 +123,20 @@ func (l *layout) wants(host string) bool { return l.Only == nil || host != "" &&
 
 func (l *layout) host(name string) *host {
 	key := hostlist.Key(name)
-	if l.byKey[key] == nil {
-		l.byKey[key] = &host{Match: l.names.Host(name)}
-		l.hosts = append(l.hosts, l.byKey[key])
+	if known := l.byKey[key]; known != nil {
+		return known
 	}
-	return l.byKey[key]
+	h := &host{Match: l.names.Host(name)}
+	l.byKey[key] = h
+	l.hosts = append(l.hosts, h)
+	for _, port := range h.Ports {
+		l.byPort[port] = h
+	}
+	return h
 }
 
 // hostOf returns the host of a port, or nil if the question does not name it.
-func (l *layout) hostOf(port *subnet.Port) *host { return l.byKey[hostlist.Key(l.names.HostOf(port))] }
+func (l *layout) hostOf(port *subnet.Port) *host { return l.byPort[port] }
 
 // nameOf prefers the question's spelling of a port's host, which is the one that a scheduler knows.
 func (l *layout) nameOf(port *subnet.Port) string {

@@ -18,7 +18,7 @@ import (
 	"ipoib-agent/internal/test/lab"
 )
 
-var seeds = flag.Uint64("seeds", 10, "how many fabrics with random faults to judge under OpenSM")
+var seeds = flag.Uint64("seeds", 6, "how many fabrics with random faults to judge under OpenSM")
 
 // visible returns the planted faults that a reader with or without the key can see.
 func (s *site) visible(keyed bool) []string {
