@@ -12,7 +12,7 @@ import (
 
 const (
 	randomSM    = sa.GUID(0xa1)
-	neverListed = sa.GUID(0xff)
+	neverListed = sa.GUID(0x7e57ab1e5eed)
 )
 
 var (
@@ -45,6 +45,27 @@ func TestRandomEditsDoWhatIsAskedAndNoMore(t *testing.T) {
 	}
 }
 
+// FuzzEditOfMembers requires the same of any file that can be edited at all.
+func FuzzEditOfMembers(f *testing.F) {
+	for seed := range uint64(20) {
+		f.Add(messyFile(rand.New(rand.NewPCG(seed, 1))), seed)
+	}
+	f.Fuzz(func(t *testing.T, conf string, seed uint64) {
+		before, err := parse(conf)
+		if err != nil {
+			return
+		}
+		changes := randomChanges(rand.New(rand.NewPCG(seed, 2)), before)
+		edit, err := before.Edit(randomSM, changes...)
+		if err != nil {
+			return
+		}
+		for _, fault := range faultsOf(edit, changes) {
+			t.Fatalf("%s\n%s\n%s", fault, wordChanges(changes), edit.After.text)
+		}
+	})
+}
+
 // movesSlot0OfAll reports whether an ALL goes, which can bring back the claim of an earlier ALL.
 func movesSlot0OfAll(changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool { return c.Others != nil && *c.Others == NotMember })
@@ -71,7 +92,7 @@ func faultsOf(edit *Edit, changes []Change) (faults []string) {
 				if port.Slot0 {
 					slot0 = pkey
 				}
-				if failover := edit.After.Tables(0x51).Roster(pkey).Of(guid); changes[i].Others != nil && failover != want {
+				if failover := edit.After.Tables(neverListed + 1).Roster(pkey).Of(guid); changes[i].Others != nil && failover != want {
 					failf("after a failover, %v is %v in %v", guid, failover, pkey)
 				}
 			}

@@ -85,10 +85,10 @@ var edits = map[string]struct {
 	"after the last ALL":     {"a=1:0xb1=full;a=1,indx0:ALL\n0xa1;", add, "a=1:0xb1=full;a=1,indx0:ALL, " + newPort + "=full\n0xa1;", false},
 	"not into an indx0 rule": {"a=1,indx0,sl=3:0xa1;", add, "a=1,indx0,sl=3:0xa1;\na=1,sl=3 : " + newPort + "=full;\n", false},
 
-	"a name in a comment": {"a=1:\n  0xa1; # one\n", with(named(0xb1, "n1 mlx5_0")), "a=1:\n  " + newPort + "=full,  # n1 mlx5_0\n  0xa1; # one\n", false},
-	"comments stay put":   {"a=1:0xa1,SELF; # mine\n", with(named(0xb1, "n1")), "a=1:0xa1,SELF, # mine\n\t" + newPort + "=full;  # n1\n", false},
-	"before another rule": {"a=1:0xa1; b=2:ALL;", with(named(0xb1, "n1")), "a=1:0xa1,\n\t" + newPort + "=full;  # n1\nb=2:ALL;", false},
-	"no rule in a name":   {"a=1:0xa1;", with(named(0xb1, "n1\nb=2:ALL;")), "a=1:0xa1, " + newPort + "=full;", false},
+	"a name in a comment": {"a=1:\n  0xa1; # one\n", with(named("n1 mlx5_0")), "a=1:\n  " + newPort + "=full,  # n1 mlx5_0\n  0xa1; # one\n", false},
+	"comments stay put":   {"a=1:0xa1,SELF; # mine\n", with(named("n1")), "a=1:0xa1,SELF, # mine\n\t" + newPort + "=full;  # n1\n", false},
+	"before another rule": {"a=1:0xa1; b=2:ALL;", with(named("n1")), "a=1:0xa1,\n\t" + newPort + "=full;  # n1\nb=2:ALL;", false},
+	"no rule in a name":   {"a=1:0xa1;", with(named("n1\nb=2:ALL;")), "a=1:0xa1, " + newPort + "=full;", false},
 	"a new partition's name": {
 		"b=2:ALL;\n", Change{PKey: 0x8001, Name: "acme", Ports: []Port{first(0xb1), limited(0xb2)}, IPoIB: true},
 		"b=2:ALL;\nacme=0x8001,ipoib,indx0 : " + newPort + "=full;\nacme=0x8001 : 0x00000000000000b2=limited;\n", false,
@@ -103,14 +103,14 @@ var edits = map[string]struct {
 	"but not to an MGID":         {"a=1:0xa1\nmgid=ff12::1\n0xb1;", with(out(0xb1)), "a=1:0xa1\nmgid=ff12::1\nNONE;", false},
 	"an emptied rule has a task": {"a=1,ipoib:0xb1;\na=1:0xa1;", with(out(0xb1)), "a=1,ipoib:NONE;\na=1:0xa1;", false},
 	"no partition for nobody":    {"b=2:ALL;", with(out(0xb1)), "b=2:ALL;", false},
-	"a new adapter":              {"a=1:\n\t0xa1;  # n1 HCA-1\n", with(out(0xa1), named(0xb1, "n1")), "a=1:\n\t" + newPort + "=full;  # n1\n", false},
+	"a new adapter":              {"a=1:\n\t0xa1;  # n1 HCA-1\n", with(out(0xa1), named("n1")), "a=1:\n\t" + newPort + "=full;  # n1\n", false},
 
 	"a list for ALL": {
 		"a=1,indx0:ALL=full;", exactly(0x8001, NotMember, full(0xb1)),
 		"a=1,indx0:ALL_SWITCHES=full, ALL_ROUTERS=full, " + newPort + "=full;", false,
 	},
 	"Default is closed": {
-		builtIn, exactly(sa.DefaultPKey, Limited, named(0xb1, "mgmt1")),
+		builtIn, exactly(sa.DefaultPKey, Limited, named("mgmt1")),
 		"Default=0x7fff,ipoib : ALL_CAS=limited, ALL_SWITCHES=full, ALL_ROUTERS=full, SELF=full,\n\t" + newPort + "=full;  # mgmt1\n", false,
 	},
 	"no entry for the usual": {"0x7fff:ALL,SELF=full,0xb1=full;", exactly(sa.DefaultPKey, Limited, limited(0xb1)), "0x7fff:ALL,SELF=full;", false},
@@ -130,8 +130,8 @@ func limited(guid sa.GUID) Port { return Port{GUID: guid, Membership: Limited} }
 func out(guid sa.GUID) Port     { return Port{GUID: guid} }
 func first(guid sa.GUID) Port   { return Port{GUID: guid, Membership: Full, Slot0: true} }
 
-func named(guid sa.GUID, comment string) Port {
-	return Port{GUID: guid, Membership: Full, Comment: comment}
+func named(comment string) Port {
+	return Port{GUID: 0xb1, Membership: Full, Comment: comment}
 }
 
 func with(ports ...Port) Change { return Change{PKey: 0x8001, Ports: ports} }

@@ -11,8 +11,7 @@ type bitset []uint64
 
 func newBitset(size int) bitset { return make(bitset, (size+63)/64) }
 
-func (s bitset) add(n int)      { s[n/64] |= 1 << (n % 64) }
-func (s bitset) has(n int) bool { return s[n/64]&(1<<(n%64)) != 0 }
+func (s bitset) add(n int) { s[n/64] |= 1 << (n % 64) }
 
 func (s bitset) isEmpty() bool {
 	return !slices.ContainsFunc(s, func(word uint64) bool { return word != 0 })

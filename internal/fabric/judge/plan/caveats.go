@@ -14,6 +14,10 @@ func (p *Plan) caveats() []string {
 		return []string{"without --topology, plan cannot know which ports are locked out"}
 	}
 	var notes []string
+	if p.fromTables {
+		notes = append(notes, "a snapshot has only the ports that are up. One that is off keeps its memberships, "+
+			"so look for such members in the subnet manager's own lists")
+	}
 	switch {
 	case p.fromTables && !p.fabric.Shows(subnet.AllTables):
 		notes = append(notes, "the snapshot does not show every port's P_Key table, so this leaves out slot 0 "+

@@ -143,6 +143,18 @@ const factoryName = "MT4123 ConnectX6 Mellanox Technologies"
 
 var defaultEntry = entry(sa.DefaultPKey, `full = "sm,standby,mgmt1"`)
 
+func hostsGroup(s *subnet.Snapshot) {
+	s.Partitions = []*subnet.Partition{{PKey: storage, Group: &subnet.Group{Rate: gbps(40), MTU: 5, QKey: 0x0b1b}}}
+}
+
+func manyRules(count int, members string) string {
+	var rules strings.Builder
+	for n := range count {
+		fmt.Fprintf(&rules, "%d : %s;\n", n+1, members)
+	}
+	return rules.String()
+}
+
 func TestEditsOfMembers(t *testing.T) {
 	for name, tt := range map[string]struct {
 		cloud
@@ -176,6 +188,19 @@ func TestEditsOfMembers(t *testing.T) {
 			cloud: cloud{conf: closedDefault + "a=1,ipoib,rate=16:<a1>;b=2,ipoib:<b1>;", expect: entry(0x8001, `limited = "a1:mlx5_0";min_group_rate = 40`) + entry(0x8002, `limited = "b1";min_mtu = 4096`)},
 			says:  []string{"the MTU goes from 2048 bytes to 4096 bytes", "Then restart the SM"},
 			omits: []string{"the rate goes"},
+		},
+		"a group that a host has made keeps its values": {
+			cloud: cloud{conf: closedDefault + "st=0x10 : <mgmt1>=full;", expect: entry(storage, `full = "mgmt1"`), change: hostsGroup},
+			says:  []string{"+st=0x10,ipoib,rate=7,mtu=5 :", "SIGHUP, which is enough"},
+		},
+		"unless they are too low": {
+			cloud: cloud{conf: closedDefault + "st=0x10 : <mgmt1>=full;", expect: entry(storage, `full = "mgmt1";min_group_rate = 100`), change: hostsGroup},
+			says:  []string{"+st=0x10,ipoib,rate=16,mtu=5 :", "Then restart the SM"},
+		},
+		"a watcher is lowered": {cloud: cloud{conf: openDefault, expect: defaultEntry, watchers: []string{"oss1"}}, says: []string{"oss1 is a watcher"}},
+		"too many P_Keys": {
+			cloud: cloud{conf: closedDefault + manyRules(usualTableSize-1, "<oss1>"), pkey: 0x9000, add: "oss1,spare1"},
+			says:  []string{"Warning: oss1 would be in more than 128 partitions"},
 		},
 		"only one partition": {cloud: cloud{expect: tenants("a1", "b1,spare1"), pkey: acme}, says: []string{"removes a2"}, omits: []string{"spare1"}},
 		"a host that is off is skipped, and kept": {
@@ -352,7 +377,7 @@ func TestJSONListsGUIDsWithAndWithoutAFile(t *testing.T) {
 	}
 
 	p := cloud{expect: tenants("a[1-2]", "b1") + defaultEntry, noFile: true}.plan(t)
-	wantText(t, p, "Nothing to change: the fabric is already like this")
+	wantText(t, p, "Nothing to change: the fabric is already like this", "One that is off keeps its memberships", "does not show the group of acme")
 	p = cloud{pkey: acme, remove: "a2", noFile: true}.plan(t)
 	wantText(t, p, "removes a2", "There is no file to edit")
 	wantNoText(t, p, "@@", "SIGHUP", "assumes")

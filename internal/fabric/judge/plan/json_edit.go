@@ -84,7 +84,7 @@ func (p *Plan) jsonEdit() *jsonEdit {
 	j.Steps = p.howToApply("the output of --diff")
 	switch {
 	case p.fromTables:
-	case p.edit.Restart:
+	case p.needsRestart():
 		j.Apply = "restart"
 	default:
 		j.Apply = "sighup"

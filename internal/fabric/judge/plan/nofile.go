@@ -108,3 +108,8 @@ func (p *Plan) nameOf(pkey sa.PKey) string {
 	}
 	return fmt.Sprintf("Net%04x", uint16(pkey))
 }
+
+// hidesGroup reports whether a partition exists, and neither a file nor the snapshot shows its group.
+func (p *Plan) hidesGroup(pkey sa.PKey) bool {
+	return p.fromTables && p.config.Find(pkey) != nil && !p.fabric.ShowsIn(pkey, subnet.ItsGroup)
+}

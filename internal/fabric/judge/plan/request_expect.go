@@ -85,10 +85,10 @@ func claimSlots(r *request, slotOf map[sa.GUID]sa.PKey) error {
 
 // askForGroup raises a rate or an MTU that is below the entry's minimum, and lowers none.
 func (p *Plan) askForGroup(r *request) {
-	existing := p.config.Find(r.PKey)
-	if p.fromTables && existing != nil && !p.fabric.ShowsIn(r.PKey, subnet.ItsGroup) {
+	if p.hidesGroup(r.PKey) {
 		return
 	}
+	existing := p.config.Find(r.PKey)
 	var stated partitions.Group
 	switch {
 	case existing == nil:
@@ -96,6 +96,13 @@ func (p *Plan) askForGroup(r *request) {
 		stated = *existing.Group
 	default:
 		stated = existing.Stated()
+		// If a host has made the group, the SM is to make the same one.
+		if live, _ := p.fabric.Group(r.PKey); live != nil {
+			r.Rate = cmp.Or(stated.Rate, live.Rate)
+			r.MTU = cmp.Or(stated.MTU, live.MTU)
+			r.QKey = cmp.Or(stated.QKey, live.QKey)
+			stated = partitions.Group{Rate: r.Rate, MTU: r.MTU}
+		}
 	}
 	r.IPoIB = true
 	if cmp.Or(stated.Rate, rate.Default).Below(r.entry.MinGroupRate) {

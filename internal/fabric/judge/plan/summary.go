@@ -7,6 +7,7 @@ import (
 
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
@@ -31,7 +32,8 @@ func (p *Plan) summarize() summary {
 	var s summary
 	e := p.edit
 	if !e.IsEmpty() && !p.config.HasRules() {
-		s.changef("a rule for Default keeps what OpenSM does without a file: all ports are full members, and there is a group")
+		s.changef("the file gets a rule for Default, which starts from what OpenSM does without a file: " +
+			"all ports are full members, and there is a group")
 	}
 	if p.opts.concernsMembers() {
 		p.warnOfMembers(&s)
@@ -45,7 +47,7 @@ func (p *Plan) summarize() summary {
 		if f := effects[part.PKey]; f != nil {
 			what = append(what, p.memberChanges(f)...)
 		}
-		what = append(what, p.selfChanges(part)...)
+		what = append(what, p.unseenChanges(part)...)
 		if len(what) > 0 {
 			s.changef("%s: %s", part.title(), strings.Join(what, "; "))
 		}
@@ -178,9 +180,9 @@ func (p *Plan) howToApply(diff string) string {
 		target = "a new file beside"
 	}
 	then := "Then send OpenSM SIGHUP, which is enough."
-	if p.edit.Restart {
+	if p.needsRestart() {
 		then = "Then restart the SM: neither a sweep nor SIGHUP changes a group that has members."
-	} else if p.mayMeetHostsGroup() {
+	} else if p.meetsHostsGroup() == subnet.Unknown {
 		then = "Then send OpenSM SIGHUP. If a host has already created the group, it keeps its values until the SM restarts."
 	}
 	return fmt.Sprintf("A saved edit goes live without SIGHUP, at the next heavy sweep. "+
@@ -189,12 +191,25 @@ func (p *Plan) howToApply(diff string) string {
 		diff, target, cmp.Or(p.config.Name, "partitions.conf"), then)
 }
 
-// mayMeetHostsGroup reports whether the edit gives a group to a partition whose hosts could have made one.
-func (p *Plan) mayMeetHostsGroup() bool {
+// meetsHostsGroup says whether a group that the edit adds to the file exists already, with
+// other values, because a host has made it.
+func (p *Plan) meetsHostsGroup() subnet.Answer {
+	answer := subnet.No
 	for _, part := range p.partitions {
-		if part.before != nil && part.before.Group == nil && part.Group != nil {
-			return true
+		if part.before == nil || part.before.Group != nil || part.Group == nil {
+			continue
+		}
+		if p.fabric == nil || !p.fabric.ShowsIn(part.PKey, subnet.ItsGroup) {
+			answer = subnet.Unknown
+			continue
+		}
+		live, _ := p.fabric.Group(part.PKey)
+		if live != nil && (live.Rate != part.Group.Rate || live.MTU != part.Group.MTU || live.QKey != part.Group.QKey) {
+			return subnet.Yes
 		}
 	}
-	return false
+	return answer
 }
+
+// needsRestart reports whether SIGHUP is known not to be enough.
+func (p *Plan) needsRestart() bool { return p.edit.Restart || p.meetsHostsGroup() == subnet.Yes }

@@ -2,28 +2,26 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/conf/partitions"
-	"ipoib-agent/internal/fabric/judge/expect"
-	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
 
-// usualTableSize is how many P_Keys the port of a ConnectX adapter holds.
-const usualTableSize = 128
-
 // memberChanges words who gains or loses what in one partition.
 func (p *Plan) memberChanges(f *effect) []string {
+	adds := func(to partitions.Membership) func(memberChange) bool {
+		return func(c memberChange) bool { return c.from == partitions.NotMember && c.to == to }
+	}
 	kinds := []struct {
 		words string
 		test  func(memberChange) bool
 	}{
-		{"adds %s as full", func(c memberChange) bool { return c.from == partitions.NotMember && c.to == partitions.Full }},
-		{"adds %s as limited", func(c memberChange) bool { return c.from == partitions.NotMember && c.to == partitions.Limited }},
+		{"adds %s as full", adds(partitions.Full)},
+		{"adds %s as limited", adds(partitions.Limited)},
 		{"raises %s to full", func(c memberChange) bool { return c.from == partitions.Limited && c.to == partitions.Full }},
 		{"lowers %s to limited", isLowered},
 		{"removes %s", func(c memberChange) bool { return c.to == partitions.NotMember }},
@@ -42,9 +40,9 @@ func (p *Plan) memberChanges(f *effect) []string {
 
 func isLowered(c memberChange) bool { return c.from == partitions.Full && c.to == partitions.Limited }
 
-// selfChanges words what the edit does for ports that the topology cannot show: those
+// unseenChanges words what the edit does for ports that the topology cannot show: those
 // that come later, and the SM after a failover.
-func (p *Plan) selfChanges(part *partition) []string {
+func (p *Plan) unseenChanges(part *partition) []string {
 	r := p.edit.requestOf[part.PKey]
 	if r == nil || p.fromTables {
 		return nil
@@ -65,7 +63,8 @@ func (p *Plan) selfChanges(part *partition) []string {
 	sm := p.opts.SMPort
 	if part.before.HasSelf() && !part.HasSelf() {
 		what = append(what, "SELF goes, so the partition no longer follows the master SM")
-	} else if sm != 0 && r.has(sm) && part.before.Roster(0).Of(sm) < part.Roster(0).Of(sm) && part.PKey == sa.DefaultPKey {
+	}
+	if part.PKey == sa.DefaultPKey && r.has(sm) && part.before.Roster(0).Of(sm) < part.Roster(0).Of(sm) {
 		what = append(what, fmt.Sprintf("names %s by GUID, so that it stays full as a standby", p.describe([]sa.GUID{sm})))
 	}
 	return what
@@ -76,220 +75,34 @@ func (p *Plan) addPaths(s *summary) {
 	e := p.edit
 	paths := e.talk.newPaths()
 	for _, c := range paths {
-		s.changef("%s can newly talk to %s, in %s", p.describe(e.talk.portsOf(c.who)), p.describePeers(c), e.After.Find(c.pkey).Name)
+		s.changef("%s can newly talk to %s, in %s",
+			p.describe(e.talk.portsOf(c.who)), p.describePeers(c), e.After.Find(c.pkey).Name)
 	}
 	if len(paths) == 0 && len(e.effects) > 0 {
 		s.changef("no host can newly talk to another")
 	}
 }
 
-// warnOfMembers adds the warnings about memberships, the gravest first.
-func (p *Plan) warnOfMembers(s *summary) {
-	e := p.edit
-	for _, r := range e.requests {
-		p.warnOfKept(s, r)
-	}
-	if p.isGuarded() {
-		p.warnOfLeaks(s)
-	} else {
-		p.warnOfNewFullMembers(s)
-	}
-	for _, m := range e.moves {
-		s.warnf("this moves the parent interface (ib0) of %s from %s to %s, with slot 0",
-			p.describe(m.ports), e.title(m.from), e.title(m.to))
-	}
-	p.warnOfSkipped(s)
-	for _, f := range e.effects {
-		p.warnOfLowered(s, f)
-		p.warnOfAdded(s, f)
-	}
-	p.warnOfSelf(s)
-
-	crowded := e.talk.classesWith(func(c *class) bool {
-		left := slices.DeleteFunc(slices.Clone(c.seats), func(s seat) bool { return s.after == partitions.NotMember })
-		return len(left) > usualTableSize && slices.ContainsFunc(left, seat.isRaised)
-	})
-	if !crowded.isEmpty() {
-		s.warnf("%s would be in more than %d partitions, and most adapters hold no more P_Keys than that",
-			p.describe(e.talk.portsOf(crowded)), usualTableSize)
-	}
-}
-
-// warnOfKept lists the members that cannot be identified, with the flags that end their membership.
-func (p *Plan) warnOfKept(s *summary, r *request) {
-	const maxInCommand = 32
-	if len(r.kept) == 0 {
-		return
-	}
-	comments := p.config.Comments(p.config.Find(r.PKey))
-	var ports, entries []string
-	for _, guid := range r.kept {
-		ports = append(ports, fmt.Sprintf("%v (%s)", guid, p.whyKept(guid, comments[guid])))
-		if *r.Others == partitions.NotMember {
-			entries = append(entries, guid.String())
-		} else {
-			entries = append(entries, fmt.Sprintf("%v=%v", guid, *r.Others))
-		}
-	}
-	flag := "--add"
-	if *r.Others == partitions.NotMember {
-		flag = "--remove"
-	}
-	list := strings.Join(entries, ",")
-	if len(entries) > maxInCommand {
-		list = "PORTS"
-	}
-	danger := ""
-	if r.tenant() != "" {
-		danger = fmt.Sprintf("A host that has left %s may boot into it again. ", r.tenant())
-	}
-	s.warnf("%s keeps what plan cannot identify: %s. %sTo end that, run plan with `--pkey %v %s %s`",
-		p.edit.title(r.PKey), text.List(ports, maxGUIDs), danger, r.PKey, flag, list)
-}
-
-func (p *Plan) whyKept(guid sa.GUID, comment string) string {
-	port := p.fabric.Port(guid)
-	why := "not on the fabric"
-	if port != nil {
-		why = fmt.Sprintf("calls itself %q", port.Node)
-		if at := expect.NewPort(p.fabric.Model, port); at.Switch != "" {
-			why += fmt.Sprintf(", at %s port %d", at.Switch, at.SwitchPort)
-		}
-	}
-	if comment != "" && comment != partitions.Unidentified {
-		why += "; the file's comment says " + comment
-	}
-	return why
-}
-
-// warnOfLeaks names the partitions in which tenants can talk to outsiders as before.
-func (p *Plan) warnOfLeaks(s *summary) {
-	t := p.edit.talk
-	for _, c := range newSeparation(t).leaks() {
-		hint := fmt.Sprintf("name its members in a [[partition]] entry of %s, and run plan again", p.opts.Expect.Path)
-		if p.opts.Expect.Partition(c.pkey) != nil {
-			hint = fmt.Sprintf("compare its members with its entry in %s, and with `shared`", p.opts.Expect.Path)
-		}
-		s.warnf("after this edit, the hosts of %s can still talk to outsiders in %s, such as %s. To end that, %s",
-			t.tenantsOf(c.who), p.edit.title(c.pkey), p.describe(t.portsOf(c.whom)), hint)
-	}
-}
-
-// warnOfNewFullMembers is for an edit that no expect file guards. Limited members are
-// there to be kept apart, and a new full member can reach them all.
-func (p *Plan) warnOfNewFullMembers(s *summary) {
-	t := p.edit.talk
-	reached := t.newContacts()
-	for path := range t.gainedPaths {
-		if path.seat.after == partitions.Full {
-			circle := t.circles[path.seat.circle]
-			reached.add(path.class, path.seat, path.peers.within(circle.before.all).without(circle.after.full))
-		}
-	}
-	for _, c := range reached.list() {
-		s.warnf("with full membership of %s, %s can now reach its limited members: %s. "+
-			"If limited membership keeps tenants apart there, do not apply this",
-			p.edit.title(c.pkey), p.describe(t.portsOf(c.who)), p.describe(t.portsOf(c.whom)))
-	}
-}
-
-// warnOfSkipped has one sentence for each reason why names stand for no port.
-func (p *Plan) warnOfSkipped(s *summary) {
-	byReason := map[string][]skip{}
-	for _, r := range p.edit.requests {
-		for _, name := range r.skipped {
-			reason := "That is not on the fabric, so run plan again when it is up"
-			if doubt := name.Doubt; doubt != nil {
-				reason = fmt.Sprintf("That may be on the fabric, because %s. To settle it, %s", doubt.Message, doubt.Hint)
-			}
-			byReason[reason] = append(byReason[reason], name)
-		}
-	}
-	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		s.warnf("this skips %s. %s", describeSkipped(byReason[reason]), reason)
-	}
-}
-
-func (p *Plan) warnOfLowered(s *summary, f *effect) {
-	lowered := f.ports(isLowered)
-	if len(lowered) == 0 {
-		return
-	}
-	s.warnf("this lowers %s to limited membership of %s, and a limited member cannot reach other limited members",
-		p.describe(lowered), p.edit.After.Find(f.pkey).Name)
-	if f.pkey != sa.DefaultPKey {
-		return
-	}
-	if p.fabric == nil || !p.fabric.Shows(subnet.Managers) {
-		s.warnf("only a snapshot shows where the subnet managers are. If one is among those ports, do not apply this")
-	}
-	if p.fabric != nil {
-		isWatcher := p.watcherPorts()
-		watchers := slices.DeleteFunc(lowered, func(guid sa.GUID) bool { return !slices.Contains(isWatcher, guid) })
-		if len(watchers) > 0 {
-			s.warnf("%s is a watcher, and as a limited member it will no longer see the whole fabric", p.describe(watchers))
-		}
-	}
-}
-
-func (p *Plan) warnOfAdded(s *summary, f *effect) {
-	e := p.edit
-	r := e.requestOf[f.pkey]
-	added := f.ports(func(c memberChange) bool { return c.from < c.to })
-	if len(added) == 0 {
-		return
-	}
-	absent := slices.DeleteFunc(slices.Clone(added), func(guid sa.GUID) bool { return !r.byGUID[guid] || !p.isAbsent(guid) })
-	if len(absent) > 0 {
-		s.warnf("%s is no port of the topology: it may be mistyped, or its host may be down", p.describe(absent))
-	}
-	if p.opts.MeetExpect && r.entry.Slot0 {
-		return
-	}
-	keptOut := func(c memberChange) bool { return c.from == partitions.NotMember && e.after.Slot0(c.guid) != f.pkey }
-	if old := e.Before.Find(f.pkey); old != nil && old.Indx0Line() != 0 && !p.fromTables && len(f.ports(keptOut)) > 0 {
-		s.warnf("the rule on line %d has indx0, which would move a new member's parent interface (ib0) to this partition. "+
-			"So new members go into a rule without it. If ib0 should move, write slot0 = true in an expect file", old.Indx0Line())
-	}
-	if part := e.After.Find(f.pkey); part.Group == nil && !p.opts.MeetExpect && !p.fromTables {
-		s.warnf("the SM creates no group for %s, so IPoIB works there only after a host has created one. "+
-			"Add --ipoib to change that", part.Name)
-	}
-}
-
-// warnOfSelf is for a partition that has SELF, if it is not known whose port that is.
-func (p *Plan) warnOfSelf(s *summary) {
-	part := p.edit.After.Find(p.opts.PKey)
-	if p.opts.SMPort != 0 || p.opts.MeetExpect || part == nil || !part.HasSelf() {
-		return
-	}
-	roster := part.Roster(0)
-	var overruled []sa.GUID
-	for _, port := range p.edit.requests[0].Ports {
-		if roster.IfSM(port.GUID) != port.Membership && part.PKey != sa.DefaultPKey {
-			overruled = append(overruled, port.GUID)
-		}
-	}
-	if len(overruled) > 0 {
-		s.warnf("if the SM's own port is among %s, SELF decides its membership: give --sm-port", p.describe(overruled))
-	}
-}
-
+// noteMembers adds what is good to know about an edit of members, but is no danger.
 func (p *Plan) noteMembers(s *summary) {
 	e := p.edit
 	for _, r := range e.requests {
 		if len(r.spared) > 0 {
 			s.notef("these stay full members, by GUID, because they must see every port: %s", p.describe(r.spared))
 		}
+		before := e.before.Roster(r.PKey)
 		var strangers []sa.GUID
 		for _, port := range r.Ports {
 			isGiven := r.byGUID[port.GUID] || r.named[port.GUID]
-			if isGiven && port.Membership == partitions.NotMember && e.before.Roster(r.PKey).Of(port.GUID) == partitions.NotMember {
+			if isGiven && port.Membership == partitions.NotMember && before.Of(port.GUID) == partitions.NotMember {
 				strangers = append(strangers, port.GUID)
 			}
 		}
 		if len(strangers) > 0 {
 			s.notef("%s was no member of %s", p.describe(strangers), e.title(r.PKey))
+		}
+		if p.opts.MeetExpect && r.entry.IPoIB != expectfile.NoIPoIB && p.hidesGroup(r.PKey) {
+			s.notef("the snapshot does not show the group of %s, so that is not planned", e.title(r.PKey))
 		}
 	}
 	p.noteUnwatched(s)
