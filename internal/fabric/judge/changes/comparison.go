@@ -51,8 +51,9 @@ func compare(before, after *subnet.Model, only Filter, missed []Loss) *compariso
 	c.compareNames()
 	c.comparePortLinks()
 	c.compareCables()
-	c.compareMemberships()
-	c.compareGroups()
+	shifts := c.findShifts()
+	c.compareMemberships(shifts)
+	c.compareGroups(shifts)
 	return c
 }
 
@@ -136,6 +137,25 @@ func (c *comparison) mayBeIn(pkey sa.PKey, guid sa.GUID) bool {
 	return slices.ContainsFunc([]*subnet.Model{c.before, c.after}, func(m *subnet.Model) bool {
 		return m.Port(guid) != nil && m.Standing(guid, pkey).Member != subnet.No
 	})
+}
+
+// A shift is a port whose standing in a partition differs, if only in what is known of it.
+type shift struct {
+	port    *subnet.Port
+	was, is subnet.Standing
+}
+
+func (c *comparison) findShifts() map[sa.PKey][]shift {
+	shifts := map[sa.PKey][]shift{}
+	for _, pkey := range c.pkeys {
+		for _, port := range c.stayedIn(pkey) {
+			was, is := c.before.Standing(port.GUID, pkey), c.after.Standing(port.GUID, pkey)
+			if was != is {
+				shifts[pkey] = append(shifts[pkey], shift{port, was, is})
+			}
+		}
+	}
+	return shifts
 }
 
 // stayedIn returns the ports that stayed, and that either snapshot has in a partition or in

@@ -11,23 +11,23 @@ import (
 
 // compareGroups finds the broadcast groups that have changed, and the ports that have left
 // or joined one. Such a port is a part of the change that explains it, if there is one.
-func (c *comparison) compareGroups() {
+func (c *comparison) compareGroups(shifts map[sa.PKey][]shift) {
 	leftUnexplained := map[*subnet.Port][]sa.PKey{}
 	joinedUnexplained := map[*subnet.Port][]sa.PKey{}
 	for _, pkey := range c.pkeys {
 		ofGroup := c.compareGroup(pkey)
-		for _, port := range c.stayedIn(pkey) {
-			was, is := c.before.Standing(port.GUID, pkey), c.after.Standing(port.GUID, pkey)
-			switch t := turnOf(was, is); {
+		for _, s := range shifts[pkey] {
+			port := s.port
+			switch t := turnOf(s.was, s.is); {
 			case t == added || t == removed:
 				// The change of membership says it all.
-			case becameNo(was.Joined, is.Joined):
+			case becameNo(s.was.Joined, s.is.Joined):
 				if cause := c.whyLeft(pkey, port, ofGroup); cause != nil {
 					cause.left.add(pkey, port)
 				} else {
 					leftUnexplained[port] = append(leftUnexplained[port], pkey)
 				}
-			case becameYes(was.Joined, is.Joined):
+			case becameYes(s.was.Joined, s.is.Joined):
 				if cause := cmp.Or(c.ofPort[port.GUID], ofGroup); cause != nil {
 					cause.joined.add(pkey, port)
 				} else {

@@ -161,3 +161,18 @@ func TestSeries(t *testing.T) {
 		})
 	}
 }
+
+// BenchmarkHistory looks again and again at 10,000 ports in 100 partitions, where nothing changes.
+func BenchmarkHistory(b *testing.B) {
+	snapshot := newModel(10_000, withKey, func(m model) {
+		for n, port := range m.Ports {
+			port.PKeys = append(port.PKeys, 0x8100+sa.PKey(n%98))
+		}
+	}).Snapshot
+	var h History
+	for b.Loop() {
+		if changes, err := h.Next(subnet.NewModel(snapshot)); len(changes) > 0 || err != nil {
+			b.Fatal(changes, err)
+		}
+	}
+}

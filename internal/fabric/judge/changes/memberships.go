@@ -102,13 +102,13 @@ func (c *comparison) changesSince(had Memberships, port *subnet.Port) []membersh
 }
 
 // compareMemberships looks at the ports that stayed, and at those that a History sees come back.
-func (c *comparison) compareMemberships() {
+func (c *comparison) compareMemberships(shifts map[sa.PKey][]shift) {
 	ports := map[membershipChange][]*subnet.Port{}
 	for _, pkey := range c.pkeys {
-		for _, port := range c.stayedIn(pkey) {
-			if t := turnOf(c.before.Standing(port.GUID, pkey), c.after.Standing(port.GUID, pkey)); t != (turn{}) {
+		for _, s := range shifts[pkey] {
+			if t := turnOf(s.was, s.is); t != (turn{}) {
 				change := membershipChange{t, pkey}
-				ports[change] = append(ports[change], port)
+				ports[change] = append(ports[change], s.port)
 			}
 		}
 	}
@@ -129,12 +129,12 @@ func (c *comparison) compareMemberships() {
 // left it. A partition whose hosts are all switched off cannot be seen, but is not gone.
 func (c *comparison) addMembershipChange(change membershipChange, ports []*subnet.Port) {
 	pkey := change.pkey
-	entered := func(port *subnet.Port) bool { return c.before.Port(port.GUID) != nil }
+	stayed := func(port *subnet.Port) bool { return c.before.Port(port.GUID) != nil }
 	var d *draft
 	switch {
 	case change.turn == added && isEmpty(c.before, pkey) && !c.missed.pkeys[pkey]:
 		d = c.add(PartitionNew, false, ports, "the partition %v is new, with %s", pkey, c.describe(ports))
-	case change.turn == removed && isEmpty(c.after, pkey) && slices.ContainsFunc(ports, entered):
+	case change.turn == removed && isEmpty(c.after, pkey) && slices.ContainsFunc(ports, stayed):
 		d = c.add(PartitionGone, true, ports, "the partition %v is gone, with %s", pkey, c.describe(ports))
 	default:
 		d = c.add(MembershipChanged, change.worse, ports, "%s %s %v", c.describe(ports), change.words, pkey)
