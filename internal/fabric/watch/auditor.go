@@ -2,22 +2,13 @@ package watch
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"ipoib-agent/internal/fabric/judge/audit"
 	"ipoib-agent/internal/fabric/judge/changes"
 	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
-	"ipoib-agent/internal/ib/query"
-	"ipoib-agent/mcast"
-	"ipoib-agent/sa"
 )
-
-// questionsPerMinute is what a watcher without the key may ask about single ports.
-// With the tables, that costs the SM less than 2% of one core.
-const questionsPerMinute = 12_000
 
 // An auditor makes the audits of a host that watches, and holds all that they found.
 // Only one goroutine uses it at a time.
@@ -25,6 +16,8 @@ type auditor struct {
 	Options
 	store     store
 	outsiders live.Outsiders
+	// A first watch may begin in a boot, before any interface is up. It may change its port until one carries IPoIB.
+	mayChangePort bool
 
 	history   changes.History
 	diary     diary
@@ -56,6 +49,7 @@ func resume(o Options) *auditor {
 		changeCounts: map[changes.Kind]int{},
 	}
 	kept := a.store.load()
+	a.mayChangePort = a.store.snapshot == nil
 	a.history.Losses = kept.Losses
 	a.diary = kept.diary
 	a.off = kept.Off
@@ -113,52 +107,6 @@ func (a *auditor) look(ctx context.Context, settings *Settings) (result, error) 
 
 func (a *auditor) auditOptions(settings *Settings) audit.Options {
 	return audit.Options{Expect: settings.expectFile, ExpectHosts: settings.expectHosts, Watch: &a.history}
-}
-
-func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapshot, error) {
-	host, done, err := a.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-
-	// A host may have ports on two fabrics, so keep to the port of the last audit.
-	var usual mcast.PortID
-	if last := a.store.snapshot; last != nil && settings.WatchesPort(last.From.PortID()) {
-		usual = last.From.PortID()
-	}
-	from, err := query.Choose(host, settings.Config, usual, sa.DefaultPKey)
-	usesAnotherPort := err != nil && usual != (mcast.PortID{})
-	if usesAnotherPort {
-		from, err = query.Choose(host, settings.Config, mcast.PortID{}, sa.DefaultPKey)
-	}
-	if err != nil {
-		return nil, err
-	}
-
-	snapshot, err := live.Read(ctx, from, settings.Config, a.readOptions(settings))
-	if err != nil {
-		return nil, err
-	}
-	if usesAnotherPort && !changes.SameFabric(a.history.Known(), subnet.NewModel(snapshot)) {
-		return nil, fmt.Errorf("%v cannot ask the SA, and %v is on another fabric; "+
-			"to watch that one, leave %[1]v out of `devices`", usual, from.Port.PortID)
-	}
-	return snapshot, nil
-}
-
-func (a *auditor) readOptions(settings *Settings) live.Options {
-	// An interval under a minute still gets the questions of a whole minute.
-	minutes := max(settings.Fabric.Interval.Minutes(), 1)
-	return live.Options{
-		Needs: func(topology *subnet.Model) []subnet.Need {
-			return slices.Concat(a.auditOptions(settings).Needs(topology), a.history.Needs(topology))
-		},
-		Names:        settings.names,
-		Quiet:        true,
-		Outsiders:    &a.outsiders,
-		MaxQuestions: int(questionsPerMinute * minutes),
-	}
 }
 
 // remember logs what has changed, and stores it. The model is the snapshot's, with the names of the map.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -201,6 +202,44 @@ func TestAWatcherKeepsToItsFabric(t *testing.T) {
 		r.pass(time.Second)
 		r.want(r.series(), "!ports_gone", `audit{state="partial"} 1`)
 	})
+}
+
+func TestAWatchThatBeginsInABootMovesToThePortWithIPoIB(t *testing.T) {
+	withRig(t, 3, func(r *rig) {
+		other := memsa.New()
+		other.StartSM(1)
+		other.AddHost().AddPort(rate.Link{}) // so that the next port has another GUID than this host's first
+		second := other.AddHost()
+		second.AddPort(edr)
+		r.ports[0].AddInterface("ib0", sa.DefaultPKey)
+		var booted atomic.Bool
+		r.open = func() (query.Host, func(), error) {
+			return booting{twoFabrics{r.hosts[0], second}, booted.Load()}, func() {}, nil
+		}
+		r.run(named)
+		r.want(r.page(), `"device":"other"`)
+		booted.Store(true)
+		r.pass(time.Minute)
+		r.want(r.page(), `"device":"mlx5_0"`)
+		booted.Store(false)
+		r.pass(time.Minute)
+		r.want(r.page(), `"device":"mlx5_0"`)
+	})
+}
+
+// booting is a host that lists its adapter "other" first, and has no interfaces until it is done.
+type booting struct {
+	twoFabrics
+	done bool
+}
+
+func (h booting) Scan(watches func(string) bool) host.Inventory {
+	inventory := h.twoFabrics.Scan(watches)
+	slices.Reverse(inventory.Ports)
+	if h.done {
+		inventory.Interfaces = h.first.Scan(watches).Interfaces
+	}
+	return inventory
 }
 
 // twoFabrics is a host with a second adapter, "other", on a fabric of its own.

@@ -1,0 +1,86 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"ipoib-agent/config"
+	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/read/live"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/host"
+	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// questionsPerMinute is what a watcher without the key may ask about single ports.
+// With the tables, that costs the SM less than 2% of one core.
+const questionsPerMinute = 12_000
+
+// read takes a snapshot of the fabric that is being watched.
+func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapshot, error) {
+	thisHost, done, err := a.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+
+	usual := a.usualPort(thisHost, settings.Config)
+	from, err := query.Choose(thisHost, settings.Config, usual, sa.DefaultPKey)
+	usesAnotherPort := err != nil && usual != (mcast.PortID{})
+	if usesAnotherPort {
+		from, err = query.Choose(thisHost, settings.Config, mcast.PortID{}, sa.DefaultPKey)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	snapshot, err := live.Read(ctx, from, settings.Config, a.readOptions(settings))
+	if err != nil {
+		return nil, err
+	}
+	if usesAnotherPort && !changes.SameFabric(a.history.Known(), subnet.NewModel(snapshot)) {
+		return nil, fmt.Errorf("%v cannot ask the SA, and %v is on another fabric; "+
+			"to watch that one, leave %[1]v out of `devices`", usual, from.Port.PortID)
+	}
+	if carriesIPoIB(from) {
+		a.mayChangePort = false
+	}
+	return snapshot, nil
+}
+
+// usualPort returns the port of the last audit, since a host may have ports on two fabrics.
+// It returns the zero PortID if any port will do.
+func (a *auditor) usualPort(thisHost query.Host, cfg *config.Config) mcast.PortID {
+	last := a.store.snapshot
+	if last == nil || !cfg.WatchesPort(last.From.PortID()) {
+		return mcast.PortID{}
+	}
+	if a.mayChangePort {
+		best, err := query.Choose(thisHost, cfg, mcast.PortID{}, sa.DefaultPKey)
+		if err == nil && carriesIPoIB(best) {
+			return best.Port.PortID
+		}
+	}
+	return last.From.PortID()
+}
+
+func carriesIPoIB(from *query.Origin) bool {
+	return slices.ContainsFunc(from.Interfaces, func(i host.Interface) bool { return i.Up && i.On(&from.Port) })
+}
+
+func (a *auditor) readOptions(settings *Settings) live.Options {
+	// An interval under a minute still gets the questions of a whole minute.
+	minutes := max(settings.Fabric.Interval.Minutes(), 1)
+	return live.Options{
+		Needs: func(topology *subnet.Model) []subnet.Need {
+			return slices.Concat(a.auditOptions(settings).Needs(topology), a.history.Needs(topology))
+		},
+		Names:        settings.names,
+		Quiet:        true,
+		Outsiders:    &a.outsiders,
+		MaxQuestions: int(questionsPerMinute * minutes),
+	}
+}
