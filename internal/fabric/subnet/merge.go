@@ -37,16 +37,7 @@ func Merge(earlier, later *Model, recall func(sa.GUID) string) *Model {
 	}
 
 	merged := NewModel(s)
-	merged.hidden = earlier.hidden & later.hidden
-	if !merged.allHaveTables {
-		merged.hidden |= AllTables
-	}
-	seesCables := later
-	if earlier.Shows(AllCables) || !later.Shows(AllSwitches|Links) {
-		seesCables = earlier
-	}
-	merged.uncabled = seesCables.uncabled
-	merged.hidesUnknownCables = seesCables.hidesUnknownCables
+	from.setView(merged)
 	return merged
 }
 
@@ -63,28 +54,52 @@ type merger struct {
 	recall         func(sa.GUID) string
 }
 
+// setView says what the merged model shows. Some answers take two topics from one snapshot:
+// to have seen the switches once, and the links another time, is not to have seen the cables.
+func (m merger) setView(merged *Model) {
+	merged.hidden = m.earlier.hidden & m.later.hidden
+	if !merged.allHaveTables {
+		merged.hidden |= AllTables
+	}
+	if merged.Shows(AllPorts) && !m.earlier.listsAllManagers() && !m.later.listsAllManagers() {
+		merged.hidden |= Managers
+	}
+
+	seesCables := m.later
+	if m.earlier.Shows(AllCables) || !m.later.Shows(AllSwitches|Links) {
+		seesCables = m.earlier
+	}
+	merged.uncabled = seesCables.uncabled
+	merged.hidesUnknownCables = seesCables.hidesUnknownCables || !seesCables.Shows(AllSwitches|Links)
+}
+
 // ports returns all ports of the merged snapshot. The odd ones are those that are not
 // settled in both models, so that a partition's answer for all other ports may not fit them.
 func (m merger) ports() (all []*Port, odd []sa.GUID) {
 	all = make([]*Port, 0, len(m.later.Ports))
 	for _, is := range m.later.Ports {
-		was := m.earlier.Port(is.GUID)
-		settled := m.later.IsSettled(is.GUID)
-		if was == nil && !settled {
-			continue // it will be new when it has settled
+		if m.isArriving(is) {
+			continue
 		}
-		all = append(all, m.port(was, is))
-		if was == nil || !settled || !m.earlier.IsSettled(is.GUID) {
+		was := m.earlier.Port(is.GUID)
+		all = append(all, m.port(was, m.later.withoutDoubts(is)))
+		if was == nil || !m.later.IsSettled(is.GUID) || !m.earlier.IsSettled(is.GUID) {
 			odd = append(odd, is.GUID)
 		}
 	}
 	for _, was := range m.earlier.Ports {
 		if !m.later.WouldShowPort(was) {
-			all = append(all, was)
+			all = append(all, m.earlier.withoutDoubts(was))
 			odd = append(odd, was.GUID)
 		}
 	}
 	return all, odd
+}
+
+// isArriving reports whether a port of the later model is new, but has not settled.
+// The merged snapshot leaves it out, so that it is still new when it has.
+func (m merger) isArriving(port *Port) bool {
+	return m.earlier.Port(port.GUID) == nil && m.earlier.WouldShowPort(port) && !m.later.IsSettled(port.GUID)
 }
 
 // port merges what two models know of one port. If it is new, was is nil.
@@ -101,13 +116,19 @@ func (m merger) port(was, is *Port) *Port {
 		port.Node = was.Node
 		port.Mapped = was.Mapped
 	}
-	if !m.later.IsSettled(is.GUID) {
-		is = new(Port) // what it says of its link may be another port's
-	}
+	was = m.earlier.withoutDoubts(was)
 	port.Link = cmp.Or(is.Link, was.Link)
 	port.MTU = cmp.Or(is.MTU, was.MTU)
 	port.Peer = cmp.Or(is.Peer, was.Peer)
 	return &port
+}
+
+// withoutDoubts returns a port that has not settled without its link and its table, which may be another port's.
+func (m *Model) withoutDoubts(port *Port) *Port {
+	if m.IsSettled(port.GUID) {
+		return port
+	}
+	return &Port{End: port.End, GUID: port.GUID, LID: port.LID, Mapped: port.Mapped}
 }
 
 // table returns a port's P_Key table. If only the earlier model has it, the later
@@ -192,7 +213,7 @@ func (m merger) partition(pkey sa.PKey, odd []sa.GUID) *Partition {
 			return
 		}
 		done[guid] = true
-		if m.isGone(guid) {
+		if m.lacksPort(guid) {
 			return
 		}
 		if s := m.standing(guid, pkey); s != merged.Unlisted {
@@ -223,12 +244,12 @@ func (p *partition) usual() Standing {
 	return s
 }
 
-// isGone reports whether the merged snapshot lacks a port.
-func (m merger) isGone(guid sa.GUID) bool {
-	was := m.earlier.Port(guid)
-	if m.later.Port(guid) != nil {
-		return was == nil && !m.later.IsSettled(guid)
+// lacksPort reports whether the merged snapshot lacks a port.
+func (m merger) lacksPort(guid sa.GUID) bool {
+	if is := m.later.Port(guid); is != nil {
+		return m.isArriving(is)
 	}
+	was := m.earlier.Port(guid)
 	return was == nil || m.later.WouldShowPort(was)
 }
 
@@ -283,6 +304,8 @@ func (m merger) managers() []Manager {
 	}
 	return managers
 }
+
+func (m *Model) listsAllManagers() bool { return m.Master() != nil && m.Shows(AllPorts|Managers) }
 
 // HasManager reports whether the snapshot lists a subnet manager that works at a port.
 func (s *Snapshot) HasManager(guid sa.GUID) bool {

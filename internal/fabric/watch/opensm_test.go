@@ -65,7 +65,7 @@ type site struct {
 func newSite(t *testing.T, change func(*lab.Cluster) (partitions string)) *site {
 	s := &site{Cluster: lab.Rails{Hosts: 4, Rails: 2, HostsPerRack: 2, Servers: []string{"node1", "oss1"}}.Build()}
 	partitions := change(s.Cluster)
-	s.Fabric = lab.Start(t, lab.Spec{Net: s.Cluster.Net(), Partitions: partitions})
+	s.Fabric = lab.Start(t, lab.Spec{Net: s.Net(), Partitions: partitions})
 	s.daemon = newDaemon(t, func() (query.Host, func(), error) {
 		node, err := ibsim.Attach(s.Socket, "node1-0")
 		return ibsim.Host{Node: node}, func() { node.Close() }, err

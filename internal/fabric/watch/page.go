@@ -59,7 +59,8 @@ func (a *auditor) allNeedsTheKey() bool {
 // recentLosses puts the gravest first. It leaves out the ports' P_Keys, which may be secret.
 func recentLosses(losses []changes.Loss, now time.Time) []changes.Loss {
 	var recent []changes.Loss
-	for _, kind := range []changes.LossKind{changes.LostSwitch, changes.LostGroup, changes.LostManager, changes.LostPort} {
+	kinds := []changes.LossKind{changes.LostSwitch, changes.LostGroup, changes.LostManager, changes.LostPort}
+	for _, kind := range kinds {
 		recent = append(recent, changes.Recent(losses, kind, now)...)
 	}
 	for i := range recent {

@@ -55,7 +55,9 @@ func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 	r := *whole
 	r.Unmet = withoutEntries(whole.Unmet, open.isSecret)
 	r.Unjudged = withoutEntries(whole.Unjudged, open.isSecret)
-	r.Partitions = slices.DeleteFunc(slices.Clone(whole.Partitions), func(p *audit.Partition) bool { return !open[p.PKey] })
+	r.Partitions = slices.DeleteFunc(slices.Clone(whole.Partitions), func(p *audit.Partition) bool {
+		return !open[p.PKey]
+	})
 
 	r.Caveats = slices.DeleteFunc(slices.Clone(whole.Caveats), func(caveat finding.Finding) bool {
 		return strings.HasPrefix(caveat.Code, "isolation")

@@ -59,7 +59,8 @@ func (c *comparison) finish(d *draft) Change {
 
 // needsKey reports whether a change tells who is in a partition of which the viewpoint is no full member.
 func (c *comparison) needsKey(d *draft) bool {
-	if !c.after.From.Keyed || !slices.Contains([]Kind{MembershipChanged, PartitionNew, PartitionGone, PortReplaced}, d.Kind) {
+	tellsMembers := slices.Contains([]Kind{MembershipChanged, PartitionNew, PartitionGone, PortReplaced}, d.Kind)
+	if !c.after.From.Keyed || !tellsMembers {
 		return false
 	}
 	return slices.ContainsFunc(d.pkeys, func(pkey sa.PKey) bool { return !c.after.From.IsFull(pkey) })

@@ -32,7 +32,8 @@ func (h *History) Needs(topology *subnet.Model) []subnet.Need {
 			continue
 		}
 		for _, key := range keep(old.PKeys, topology.From.IsFull) {
-			needs = append(needs, subnet.Need{PKey: key.Full(), Ports: []*subnet.Port{port}, Member: true, Expected: true})
+			need := subnet.Need{PKey: key.Full(), Ports: []*subnet.Port{port}, Member: true, Expected: true}
+			needs = append(needs, need)
 		}
 	}
 	return needs

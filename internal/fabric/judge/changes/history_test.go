@@ -1,8 +1,10 @@
 package changes
 
 import (
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"testing"
-	"time"
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -42,7 +44,7 @@ func called(n int, description string) func(model) {
 	return func(m model) { m.port(n).Node = description }
 }
 
-func expelled(n int) func(model) { return func(m model) { m.expel(m.Partitions[1], n) } }
+func expelN9(m model) { m.expel(m.Partitions[1], 9) }
 
 func starting(n int) func(model) {
 	return func(m model) {
@@ -51,13 +53,13 @@ func starting(n int) func(model) {
 	}
 }
 
-// replaced puts the adapter of host 99 in the place of another. Only the default partition takes it.
-func replaced(n int, description string) func(model) {
+// replaceN9 puts the adapter of host 99 in the place of n9's. Only the default partition takes it.
+func replaceN9(description string) func(model) {
 	return func(m model) {
-		spare := *m.port(n)
+		spare := *m.port(9)
 		spare.End = subnet.End{Node: description, NodeGUID: guidOf(99), Number: 1}
 		spare.GUID = guidOf(99)
-		m.removeHosts(n)
+		m.removeHosts(9)
 		m.Ports = append(m.Ports, &spare)
 		m.Partitions[0].Members = append(m.Partitions[0].Members, subnet.Member{GUID: spare.GUID, Full: subnet.Yes, Joined: subnet.Yes})
 	}
@@ -71,8 +73,8 @@ func inTenant(hosts ...int) func(model) {
 	}
 }
 
-func daysLater(days time.Duration) func(model) {
-	return func(m model) { m.Taken = m.Taken.Add(days * 24 * time.Hour) }
+func daysLater(days int) func(model) {
+	return func(m model) { m.Taken = m.Taken.AddDate(0, 0, days) }
 }
 
 func TestSeries(t *testing.T) {
@@ -92,20 +94,20 @@ func TestSeries(t *testing.T) {
 	}
 	for name, looks := range map[string][]look{
 		"an adapter is replaced between two looks": {
-			after(), after(replaced(9, n9)).tells(replacement),
+			after(), after(replaceN9(n9)).tells(replacement),
 		},
 		"the repair takes days, and the new adapter starts with no name": {
 			after(withKey),
 			after(without(9), withKey).tells(gone).misses(n9),
-			after(replaced(9, factoryName), withKey, starting(99), daysLater(3)).misses(n9),
-			after(replaced(9, factoryName), withKey, daysLater(3)).tells(replacement),
-			after(replaced(9, n9), withKey, daysLater(3)),
+			after(replaceN9(factoryName), withKey, starting(99), daysLater(3)).misses(n9),
+			after(replaceN9(factoryName), withKey, daysLater(3)).tells(replacement),
+			after(replaceN9(n9), withKey, daysLater(3)),
 		},
 		"the new adapter is cabled elsewhere, and is known by its name": {
 			after(),
 			after(without(9)).tells(gone).misses(n9),
-			after(replaced(9, factoryName), elsewhere).tells(factoryName + " is new at leaf2 port 9").misses(n9),
-			after(replaced(9, "N9.example.org mlx5_0"), elsewhere),
+			after(replaceN9(factoryName), elsewhere).tells(factoryName + " is new at leaf2 port 9").misses(n9),
+			after(replaceN9("N9.example.org mlx5_0"), elsewhere),
 		},
 		"a switch is replaced by one with no name": {
 			after(),
@@ -141,13 +143,13 @@ func TestSeries(t *testing.T) {
 		},
 		"a host lost a partition while it was off": {
 			after(), after(without(9)).tells(gone).misses(n9),
-			after(expelled(9)).tells("! n9 lost membership of 0x8010", back),
+			after(expelN9).tells("! n9 lost membership of 0x8010", back),
 		},
 		"the key is ignored for a while": {
 			after(withKey, inTenant(8, 9)),
-			after(expelled(9)).tells("! n9 lost membership of 0x8010"),
-			after(expelled(9)),
-			after(expelled(9), withKey, inTenant(8)).tells("! n9 lost membership of 0x8021"),
+			after(expelN9).tells("! n9 lost membership of 0x8010"),
+			after(expelN9),
+			after(expelN9, withKey, inTenant(8)).tells("! n9 lost membership of 0x8021"),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,6 +161,35 @@ func TestSeries(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Whatever a History remembers from snapshots that see little, it must be true.
+func TestNoSeriesOfGapsInventsAChange(t *testing.T) {
+	names := slices.Sorted(maps.Keys(blindfolds))
+	small := func(m model) { m.expel(m.Partitions[1], 3, 7) }
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var h History
+		var seen []string
+		for range 8 {
+			edits := []func(model){small}
+			name := "the whole"
+			switch n := random.IntN(len(names) + 4); {
+			case n < len(names):
+				name = names[n]
+				edits = append(edits, blindfolds[name])
+			case n%2 == 0:
+				name = "the key"
+				edits = append(edits, withKey, inTenant(8, 9))
+			}
+			seen = append(seen, name)
+			told := next(t, &h, newModel(12, edits...))
+			// A group does count as lost while it is out of view.
+			if len(told) > 0 || slices.ContainsFunc(h.Losses, func(l Loss) bool { return l.Kind != LostGroup }) {
+				t.Fatalf("after %q it tells %q, and misses %q", seen, messages(told), lost(h.Losses))
+			}
+		}
 	}
 }
 

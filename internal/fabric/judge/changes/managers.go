@@ -25,6 +25,9 @@ func (c *comparison) compareManagers() {
 
 // managersOnlyIn returns the subnet managers that work in one snapshot, and are known not to in the other.
 func managersOnlyIn(has, lacks *subnet.Model) []subnet.Manager {
+	if !lacks.Shows(subnet.Managers) {
+		return nil
+	}
 	return keep(has.Managers, func(m subnet.Manager) bool {
 		return m.Works() && !lacks.HasManager(m.GUID) && lacks.WouldShowManager(m.GUID)
 	})

@@ -119,7 +119,8 @@ func (c *comparison) addRetrained(batch []*subnet.Port) {
 		subject += "," + place + ","
 	}
 	training := c.retrainingOf(batch[0])
-	d := c.add(LinkChanged, training.worse, batch, "%s changed %s %s", subject, agree(batch, "its", "their"), training.words)
+	d := c.add(LinkChanged, training.worse, batch, "%s changed %s %s",
+		subject, agree(batch, "its", "their"), training.words)
 	for _, port := range batch {
 		c.ofPort[port.GUID] = d
 	}

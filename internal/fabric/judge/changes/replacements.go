@@ -49,16 +49,22 @@ func (c *comparison) addReplacements() {
 			for _, port := range batch {
 				d.Hosts = append(d.Hosts, c.replaced[port.GUID].Host)
 			}
-			for _, same := range groupBy(turns[batch[0]], func(m membershipChange) turn { return m.turn }) {
-				var pkeys []sa.PKey
-				for _, m := range same {
-					pkeys = append(pkeys, m.pkey)
-				}
-				d.Message += fmt.Sprintf(", and %s %s %s", agree(batch, "it", "they"), same[0].words, list(pkeys, sa.PKey.String))
-				d.Worse = d.Worse || same[0].worse
-				d.pkeys = append(d.pkeys, pkeys...)
-			}
+			d.addDifferences(turns[batch[0]])
 		}
+	}
+}
+
+// addDifferences tells how the memberships of a draft's ports differ from those of their predecessors.
+func (d *draft) addDifferences(all []membershipChange) {
+	for _, same := range groupBy(all, func(m membershipChange) turn { return m.turn }) {
+		var pkeys []sa.PKey
+		for _, m := range same {
+			pkeys = append(pkeys, m.pkey)
+		}
+		pronoun := agree(d.ports, "it", "they")
+		d.Message += fmt.Sprintf(", and %s %s %s", pronoun, same[0].words, list(pkeys, sa.PKey.String))
+		d.Worse = d.Worse || same[0].worse
+		d.pkeys = append(d.pkeys, pkeys...)
 	}
 }
 
