@@ -232,6 +232,9 @@ func (s *site) trial() string {
 		s.Fatal(err)
 	}
 
+	if strings.Contains(remarks.String(), "even without this edit") {
+		s.Fatal("plan doubts that this is the SM's file")
+	}
 	wanted := s.wantedTables(want, before)
 	if got, reasons := refusalsOf(p), s.reasonsToRefuse(want, before, wanted, p.config); got != reasons {
 		s.Fatalf("refused for %q, want %q", got, reasons)

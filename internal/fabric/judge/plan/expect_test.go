@@ -197,6 +197,10 @@ func TestEditsOfMembers(t *testing.T) {
 			cloud: cloud{conf: closedDefault + "st=0x10 : <mgmt1>=full;", expect: entry(storage, `full = "mgmt1";min_group_rate = 100`), change: hostsGroup},
 			says:  []string{"+st=0x10,ipoib,rate=16,mtu=5 :", "Then restart the SM"},
 		},
+		"the file is not the fabric's": {
+			cloud: cloud{pkey: acme, remove: "a2", change: func(s *subnet.Snapshot) { s.Ports[7].PKeys = []sa.PKey{0x7fff, 0x22} }},
+			says:  []string{"Warning: even without this edit, the file gives b1 other partitions"},
+		},
 		"a watcher is lowered": {cloud: cloud{conf: openDefault, expect: defaultEntry, watchers: []string{"oss1"}}, says: []string{"oss1 is a watcher"}},
 		"too many P_Keys": {
 			cloud: cloud{conf: closedDefault + manyRules(usualTableSize-1, "<oss1>"), pkey: 0x9000, add: "oss1,spare1"},
@@ -384,7 +388,7 @@ func TestJSONListsGUIDsWithAndWithoutAFile(t *testing.T) {
 }
 
 func TestSummaryStaysShortWithTheWarningsFirst(t *testing.T) {
-	for _, size := range []struct{ hosts, tenants, lines int }{{8, 2, 30}, {200, 100, 130}} {
+	for _, size := range []struct{ hosts, tenants, lines int }{{8, 2, 30}, {200, 100, 80}} {
 		topology, conf, expect := manyTenants(size.hosts, size.tenants)
 		summary := render(t, planExpect(t, topology, conf, expect).WriteText)
 		if strings.Count(summary, "\n") > size.lines || strings.LastIndex(summary, "Warning:") > strings.Index(summary, "Change:") {

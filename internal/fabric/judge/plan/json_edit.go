@@ -80,7 +80,7 @@ func (p *Plan) jsonEdit() *jsonEdit {
 	if p.changesNothing() {
 		return j
 	}
-	j.Changes = s.changes
+	j.Changes = slices.Concat(s.changes, s.paths)
 	j.Steps = p.howToApply("the output of --diff")
 	switch {
 	case p.fromTables:

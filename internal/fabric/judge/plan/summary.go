@@ -14,7 +14,12 @@ import (
 
 // A summary says in words what an edit does, and what could go wrong. Its
 // sentences have no full stop at their end.
-type summary struct{ warnings, changes, notes []string }
+type summary struct {
+	warnings []string
+	changes  []string // who gains or loses what
+	paths    []string // who can newly talk to whom
+	notes    []string
+}
 
 func (s *summary) warnf(format string, args ...any) {
 	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))

@@ -75,17 +75,18 @@ func (p *Plan) addPaths(s *summary) {
 	e := p.edit
 	paths := e.talk.newPaths()
 	for _, c := range paths {
-		s.changef("%s can newly talk to %s, in %s",
-			p.describe(e.talk.portsOf(c.who)), p.describePeers(c), e.After.Find(c.pkey).Name)
+		s.paths = append(s.paths, fmt.Sprintf("%s can newly talk to %s, in %s",
+			p.describe(e.talk.portsOf(c.who)), p.describePeers(c), e.After.Find(c.pkey).Name))
 	}
 	if len(paths) == 0 && len(e.effects) > 0 {
-		s.changef("no host can newly talk to another")
+		s.paths = []string{"no host can newly talk to another"}
 	}
 }
 
 // noteMembers adds what is good to know about an edit of members, but is no danger.
 func (p *Plan) noteMembers(s *summary) {
 	e := p.edit
+	var hidden []string
 	for _, r := range e.requests {
 		if len(r.spared) > 0 {
 			s.notef("these stay full members, by GUID, because they must see every port: %s", p.describe(r.spared))
@@ -102,8 +103,11 @@ func (p *Plan) noteMembers(s *summary) {
 			s.notef("%s was no member of %s", p.describe(strangers), e.title(r.PKey))
 		}
 		if p.opts.MeetExpect && r.entry.IPoIB != expectfile.NoIPoIB && p.hidesGroup(r.PKey) {
-			s.notef("the snapshot does not show the group of %s, so that is not planned", e.title(r.PKey))
+			hidden = append(hidden, e.Before.Find(r.PKey).Name)
 		}
+	}
+	if len(hidden) > 0 {
+		s.notef("the snapshot does not show the group of %s, so that is not planned", text.List(hidden, maxNames))
 	}
 	p.noteUnwatched(s)
 }

@@ -19,6 +19,7 @@ const usualTableSize = 128
 // warnOfMembers adds the warnings about memberships, the gravest first.
 func (p *Plan) warnOfMembers(s *summary) {
 	e := p.edit
+	p.warnOfOtherTables(s)
 	for _, r := range e.requests {
 		p.warnOfKept(s, r)
 	}
@@ -27,10 +28,7 @@ func (p *Plan) warnOfMembers(s *summary) {
 	} else {
 		p.warnOfNewFullMembers(s)
 	}
-	for _, m := range e.moves {
-		s.warnf("this moves the parent interface (ib0) of %s from %s to %s, with slot 0",
-			p.describe(m.ports), e.title(m.from), e.title(m.to))
-	}
+	p.warnOfMoves(s)
 	p.warnOfSkipped(s)
 	for _, f := range e.effects {
 		p.warnOfLowered(s, f)
@@ -38,6 +36,67 @@ func (p *Plan) warnOfMembers(s *summary) {
 	}
 	p.warnOfSelf(s)
 	p.warnOfFullTables(s)
+}
+
+// warnOfOtherTables is for a file that is not the one behind the snapshot's P_Key tables.
+// All that the summary says is about the file, so the fabric would change in more than that.
+func (p *Plan) warnOfOtherTables(s *summary) {
+	if p.fabric == nil || p.fromTables {
+		return
+	}
+	t := p.edit.talk
+	var differing []sa.GUID
+	for _, c := range t.classes {
+		inFile := map[sa.PKey]partitions.Membership{}
+		for _, seat := range c.seats {
+			if seat.before != partitions.NotMember {
+				inFile[t.circles[seat.circle].pkey] = seat.before
+			}
+		}
+		for _, guid := range c.ports {
+			if table := p.fabric.Table(guid); table != nil && !maps.Equal(inFile, membershipsOf(table)) {
+				differing = append(differing, guid)
+			}
+		}
+	}
+	if len(differing) > 0 {
+		s.warnf("even without this edit, the file gives %s other partitions than the snapshot shows. "+
+			"Make sure that it is the SM's file, and that the snapshot is new. "+
+			"`ipoib-agent fabric --partitions FILE` shows the differences", p.describe(differing))
+	}
+}
+
+func membershipsOf(table subnet.PKeyTable) map[sa.PKey]partitions.Membership {
+	memberships := map[sa.PKey]partitions.Membership{}
+	for _, key := range table {
+		switch {
+		case key.Base() == 0: // the slot is empty
+		case table.IsFull(key):
+			memberships[key.Full()] = partitions.Full
+		default:
+			memberships[key.Full()] = partitions.Limited
+		}
+	}
+	return memberships
+}
+
+// warnOfMoves folds many moves into one sentence, so that they hide no other warning.
+func (p *Plan) warnOfMoves(s *summary) {
+	const mostSentences = 3
+	e := p.edit
+	if len(e.moves) <= mostSentences {
+		for _, m := range e.moves {
+			s.warnf("this moves the parent interface (ib0) of %s from %s to %s, with slot 0",
+				p.describe(m.ports), e.title(m.from), e.title(m.to))
+		}
+		return
+	}
+	var ports []sa.GUID
+	for _, m := range e.moves {
+		ports = append(ports, m.ports...)
+	}
+	s.warnf("this moves the parent interface (ib0) of %s to the partition that takes slot 0, or else to Default",
+		p.describe(ports))
 }
 
 // warnOfFullTables is for a port such as a watcher's, which joins the partition of every tenant.

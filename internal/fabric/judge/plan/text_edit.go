@@ -62,6 +62,7 @@ func (t textWriter) summary(s summary) {
 	t.fileWarnings()
 	t.remarks("Warning", s.warnings)
 	t.remarks("Change", s.changes)
+	t.remarks("Change", s.paths)
 	t.remarks("Note", t.notes)
 	t.remarks("Note", s.notes)
 }
