@@ -163,7 +163,8 @@ func (f *planFlags) checkFiles() error {
 	}
 	switch {
 	case f.topology == "" && f.partitions == "":
-		return errors.New("plan needs --topology FILE (the output of ibnetdiscover, or a snapshot), --partitions FILE, or both")
+		return errors.New("plan needs --topology FILE (the output of ibnetdiscover, or a snapshot), " +
+			"--partitions FILE, or both")
 	case onStdin > 1:
 		return errors.New("only one of the files can be standard input")
 	case f.diff && f.partitions == "":

@@ -53,7 +53,8 @@ type lineChange struct {
 func lineChanges(old, pieces []string) []lineChange {
 	var changes []lineChange
 	add := func(first, end int, lines []string) {
-		switch n := len(changes); {
+		n := len(changes)
+		switch {
 		case first == end && len(lines) == 0:
 		case n > 0 && changes[n-1].end == first: // neighbours read better as one block
 			changes[n-1].end = end

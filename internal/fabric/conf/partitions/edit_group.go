@@ -38,7 +38,7 @@ func (c Change) values() []value {
 	return values
 }
 
-// equals reports whether n gives an IPoIB group this value.
+// equals reports whether a flag with the number n gives an IPoIB group this value.
 func (v value) equals(n uint64) bool {
 	if v.flag == flagQKey {
 		n = cmp.Or(n, uint64(ipoib.DefaultQKey))
@@ -60,7 +60,7 @@ func (v value) format(n uint64) string {
 	return fmt.Sprint(n)
 }
 
-// changeGroups gives each partition that a change is meant for its group.
+// changeGroups makes the edits of the groups, for all changes.
 func (e *editor) changeGroups() error {
 	for _, change := range e.changes {
 		for _, p := range e.groupsToChange(change) {
@@ -91,7 +91,7 @@ func (e *editor) groupsToChange(change Change) []*Partition {
 
 // reachesLiveGroup reports whether the change may alter a group that exists, which takes a restart.
 func (c Change) reachesLiveGroup(p *Partition) bool {
-	// If the file has no group, a host may have made one. With IPoIB, the user says that none has.
+	// If the file has no group, a host may have made one. A change with IPoIB set takes it that no host has.
 	if p.Group != nil || !c.IPoIB {
 		return true
 	}
@@ -128,7 +128,7 @@ func (e *editor) changeRule(r *rule, v value) {
 		switch {
 		case len(own) == 0:
 			if !line.ip && !v.equals(old) && v.flag != flagSL {
-				// Another program's group keeps what it took from the rule.
+				// This group is not IPoIB's, so it keeps the value that it has taken from the rule so far.
 				e.appendFlag(line.span, v.flag+"="+v.format(old))
 			}
 		case !line.ip || v.isIn(own[len(own)-1]):

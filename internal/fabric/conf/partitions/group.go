@@ -33,7 +33,7 @@ func (f flags) stated() (count int) {
 // A number is a flag's value as OpenSM reads it, valid or not.
 type number struct {
 	value   uint64
-	written string // empty for a default
+	written string // the text in the file; empty if the flag is not there
 }
 
 func (n number) isWritten() bool { return n.written != "" }
@@ -101,8 +101,8 @@ func (p *parser) setNumber(f *flags, name string, s setting) {
 	}
 }
 
-// createGroup makes the broadcast group from the open rule. The first rule to
-// do so decides.
+// createGroup makes the broadcast group from the open rule. Only the first
+// rule that makes a partition's group sets its values.
 func (p *parser) createGroup(f flags) error {
 	r := p.open
 	if r.partition.Group != nil {
@@ -135,7 +135,7 @@ func (p *parser) createGroup(f flags) error {
 	return nil
 }
 
-// OpenSM keeps only the low bits of a bad code.
+// badCodeEffect is what comes of a bad rate or MTU code, since OpenSM keeps only its low bits.
 const badCodeEffect = "as it is, OpenSM creates no group, or the wrong one"
 
 func rateCode(n number) (rate.Rate, error) {

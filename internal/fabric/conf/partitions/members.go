@@ -26,10 +26,10 @@ type member struct {
 	start      int32   // where the entry is in the file
 	kind       memberKind
 	membership Membership
-	indx0      bool // its rule has that flag
+	indx0      bool // the entry's rule has the flag indx0
 }
 
-// isWritten is false for what OpenSM assumes without an entry.
+// isWritten is false for a membership that OpenSM assumes although the file has no entry for it.
 func (m member) isWritten() bool { return m.start > 0 }
 
 type memberKind uint8
@@ -142,7 +142,7 @@ func (r Roster) AllFull() bool {
 	return r.others.membership == Full
 }
 
-// OnlyLimited reports whether there are members, and none is full but the SM's port.
+// OnlyLimited reports whether the partition has members, and no full one except perhaps the SM's port.
 func (p *Partition) OnlyLimited() bool {
 	r := p.Roster(0)
 	delete(r.listed, 0)

@@ -74,8 +74,8 @@ func (p *parser) warnOfFlagInComment() {
 	}
 }
 
-// isBroadcast reports whether OpenSM, which fills in the scope and the P_Key,
-// makes the partition's broadcast MGID of gid.
+// isBroadcast reports whether gid becomes the partition's broadcast MGID, once OpenSM
+// has filled in the scope and the P_Key.
 func isBroadcast(gid [16]byte, partition sa.PKey) bool {
 	const suffix = "\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff"
 	if gid[1]>>4 != 1 || binary.BigEndian.Uint16(gid[2:]) != ipv4Signature || string(gid[6:]) != suffix {

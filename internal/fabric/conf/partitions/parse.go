@@ -19,7 +19,7 @@ const (
 	limitEntries = 4_000_000 // members and flags
 )
 
-// The sizes of OpenSM's buffers, less their terminators.
+// OpenSM's buffers hold so many bytes of a line, and of a partition's name.
 const (
 	maxLine = 4094
 	maxName = 31
@@ -27,7 +27,7 @@ const (
 
 const byteOrderMark = "\ufeff"
 
-// Parse reads a partitions.conf. Errors and warnings call it name.
+// Parse reads a partitions.conf. Errors and warnings call the file name.
 func Parse(name string, r io.Reader) (*Config, error) {
 	var content strings.Builder
 	if _, err := io.Copy(&content, source.Limit(r, limitMiB)); err != nil {
@@ -72,17 +72,17 @@ type parser struct {
 	generated sa.PKey // the last P_Key that OpenSM picked
 
 	nextLine int    // the position in the file at which the next line starts
-	comment  string // of the current line
+	comment  string // the comment of the current line
 	open     *rule  // the rule whose semicolon has not come yet
 
 	notPlain error // the first line that is not plain text
 
-	mgids, entries int // counted against the limits
+	mgids, entries int // how many have been read, for the limits
 }
 
 // A rule is "definition : members ;". Only the members may span lines.
 type rule struct {
-	index      int // among all rules of the file
+	index      int // its place among all rules of the file
 	line       int
 	definition span // "Name=PKey,flags"
 	colon      int  // the position of its colon in the file
@@ -144,7 +144,7 @@ func (p *parser) plainText(line span) span {
 		refuse("a carriage return (CRLF line ending), which OpenSM cannot read: convert the file with dos2unix")
 	}
 	if rest, ok := strings.CutPrefix(line.text, byteOrderMark); ok && line.start == 0 {
-		// Before Name=PKey it merely becomes part of the name.
+		// Before Name=PKey, the byte-order mark merely becomes a part of the name.
 		if i := strings.IndexAny(rest, "=,:"); i >= 0 && rest[i] == '=' {
 			return span{rest, len(byteOrderMark)}
 		}
@@ -153,8 +153,8 @@ func (p *parser) plainText(line span) span {
 	return line
 }
 
-// piece reads the part of one rule that is on the current line. It is closed if
-// a semicolon follows.
+// piece reads the part of one rule that is on the current line. With closed set,
+// a semicolon follows that part, and ends the rule.
 func (p *parser) piece(s span, closed bool) error {
 	if p.open == nil {
 		definition, members, ok := s.cut(":")
@@ -219,7 +219,7 @@ func (p *parser) beginRule(definition span) error {
 
 	p.setFlags(&r.flags, settings)
 	if r.flags.ipoib {
-		// Unlike the groups of mgid= lines, this one ignores scope=.
+		// Unlike the groups of mgid= lines, the broadcast group ignores scope=.
 		return p.createGroup(r.flags)
 	}
 	return nil
@@ -285,7 +285,7 @@ func (p *parser) add(partition *Partition, name string) *Partition {
 	return partition
 }
 
-// members reads ports, up to an mgid=, which takes the rest for its flags.
+// members reads the ports of a list. All that follows an mgid= in the list is flags of that group.
 func (p *parser) members(list span, closed bool) error {
 	for field := range list.fields() {
 		s := parseSetting(field.text)

@@ -14,7 +14,7 @@ type span struct {
 
 func (s span) end() int { return s.start + len(s.text) }
 
-// cut is strings.Cut.
+// cut is strings.Cut for a span.
 func (s span) cut(separator string) (before, after span, found bool) {
 	head, tail, found := strings.Cut(s.text, separator)
 	return span{head, s.start}, span{tail, s.end() - len(tail)}, found
@@ -62,8 +62,8 @@ const blanks = " \t"
 
 func trim(s string) string { return strings.Trim(s, blanks) }
 
-// expand returns the first keyword that word begins, or "". OpenSM accepts any
-// abbreviation, so the order of keywords settles which one a short word means.
+// expand returns the first keyword that starts with word, or "". OpenSM accepts
+// any abbreviation, so the order of keywords settles which one a short word means.
 func expand(word string, keywords ...string) string {
 	for _, keyword := range keywords {
 		if strings.HasPrefix(keyword, word) {
@@ -113,7 +113,7 @@ func parseNumber(s string) (n uint64, rest string) {
 	return n, rest
 }
 
-// isOctal reports whether a leading 0 made parseNumber read s as n, and not as it looks.
+// isOctal reports whether parseNumber read s as the octal number n, which is not the number that s looks like.
 func isOctal(s string, n uint64) bool {
 	return n > 7 && s[0] == '0' && !strings.ContainsAny(s, "xX")
 }

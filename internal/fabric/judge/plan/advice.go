@@ -48,7 +48,7 @@ func (t textWriter) adviseOnRate(part *partition) {
 		t.Paragraphf("", "%s: repair %s: %s. A lower rate would slow multicast for the whole partition.",
 			part.Name, text.Count(len(degraded), "degraded link", "degraded links"), finding.Replug)
 	}
-	// A degraded port that is slower still, or one of unknown rate, would set the rate.
+	// Offer no rate if a degraded port is slower than the sound ones, or if a rate is unknown.
 	if len(sound) == 0 || sound[0].Link.Rate != part.safe {
 		return
 	}

@@ -23,7 +23,7 @@ func (p *Plan) caveats() []string {
 		notes = append(notes, "the snapshot does not show every port's P_Key table, so this leaves out slot 0 "+
 			"and the partitions that it does not show; save one with the SA's key")
 	case p.config.Name == "" && !p.fromTables:
-		// A rule added after an existing one would not change the group.
+		// If the SM has a file after all, the rule that plan adds would not change the group.
 		notes = append(notes, "this assumes that the SM has no partitions.conf; if it has one, give it with --partitions")
 	}
 	doubt := p.fabric.doubtOfPorts()

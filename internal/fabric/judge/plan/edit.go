@@ -67,15 +67,15 @@ func (p *Plan) makeEdit() error {
 }
 
 func (p *Plan) findRequests(e *edit) error {
-	var err error
 	if p.opts.MeetExpect || p.isGuarded() {
-		if err = p.requireWholeView("an edit that " + p.opts.Expect.Path + " must check"); err != nil {
+		if err := p.requireWholeView("an edit that " + p.opts.Expect.Path + " must check"); err != nil {
 			return err
 		}
 		e.owners = isolation.FindOwners(p.fabric.Model, p.fabric.names, p.opts.Expect)
 	}
 	if p.opts.MeetExpect {
-		e.requests, err = p.requestsOfFile(e)
+		requests, err := p.requestsOfFile(e)
+		e.requests = requests
 		return err
 	}
 	r, err := p.requestOfFlags(e)

@@ -82,8 +82,8 @@ func (p *Plan) refuseBlindALL(r *request) {
 	}
 	if len(wronged) > 0 {
 		p.refuse(codeHostIsOff,
-			fmt.Sprintf("the edit would replace ALL in %s, but the topology has no port for %s, which can get no entry of its own",
-				p.edit.title(r.PKey), describeSkipped(wronged)),
+			fmt.Sprintf("the edit would replace ALL in %s, but the topology has no port for %s, "+
+				"which can get no entry of its own", p.edit.title(r.PKey), describeSkipped(wronged)),
 			"turn those hosts on and save the topology again, or write their port GUIDs in the expect file")
 	}
 }

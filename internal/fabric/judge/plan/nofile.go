@@ -54,7 +54,8 @@ func (p *Plan) rulesOfFabric() string {
 		definition := fmt.Sprintf("%s=%v", p.nameOf(pkey), pkey)
 		flags := ""
 		if group, _ := p.fabric.Group(pkey); group != nil {
-			flags = fmt.Sprintf(",ipoib,rate=%d,mtu=%d,Q_Key=%#x,sl=%d", uint8(group.Rate), uint8(group.MTU), group.QKey, group.SL)
+			flags = fmt.Sprintf(",ipoib,rate=%d,mtu=%d,Q_Key=%#x,sl=%d",
+				uint8(group.Rate), uint8(group.MTU), group.QKey, group.SL)
 		}
 		if pkey == sa.DefaultPKey {
 			fmt.Fprintf(&rules, "%s%s : %s;\n", definition, flags, p.membersOfDefault())

@@ -159,7 +159,8 @@ func (p *Plan) remarkOnPartition(s *summary, part *partition, changes bool) {
 		for i, port := range part.lockedOut {
 			guids[i] = port.GUID
 		}
-		s.warnf("with or without this edit, %s cannot join the group of %s at %s", p.describe(guids), part.Name, part.demands())
+		s.warnf("with or without this edit, %s cannot join the group of %s at %s",
+			p.describe(guids), part.Name, part.demands())
 	}
 	if changes || !p.opts.concernsMembers() {
 		for _, note := range part.notes {
@@ -188,11 +189,12 @@ func (p *Plan) howToApply(diff string) string {
 	if p.needsRestart() {
 		then = "Then restart the SM: neither a sweep nor SIGHUP changes a group that has members."
 	} else if p.meetsHostsGroup() == subnet.Unknown {
-		then = "Then send OpenSM SIGHUP. If a host has already created the group, it keeps its values until the SM restarts."
+		then = "Then send OpenSM SIGHUP. " +
+			"If a host has already created the group, it keeps its values until the SM restarts."
 	}
 	return fmt.Sprintf("A saved edit goes live without SIGHUP, at the next heavy sweep. "+
-		"So apply %s with `patch` to %s %s, and give it that name only when it should take effect, on each standby SM too. %s "+
-		"If UFM writes the file, make the change there instead.",
+		"So apply %s with `patch` to %s %s, and give it that name only when it should take effect, "+
+		"on each standby SM too. %s If UFM writes the file, make the change there instead.",
 		diff, target, cmp.Or(p.config.Name, "partitions.conf"), then)
 }
 

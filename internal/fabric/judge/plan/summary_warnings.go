@@ -235,7 +235,7 @@ func (p *Plan) warnOfAdded(s *summary, f *effect) {
 	if len(added) == 0 {
 		return
 	}
-	absent := slices.DeleteFunc(slices.Clone(added), func(guid sa.GUID) bool { return !r.byGUID[guid] || !p.isAbsent(guid) })
+	absent := slices.DeleteFunc(added, func(guid sa.GUID) bool { return !r.byGUID[guid] || !p.isAbsent(guid) })
 	if len(absent) > 0 {
 		s.warnf("%s is no port of the topology: it may be mistyped, or its host may be down", p.describe(absent))
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	barWidth  = 30
 	maxListed = 25 // rows of a list; the JSON has them all
-	maxGUIDs  = 4  // in a sentence
+	maxGUIDs  = 4  // how many GUIDs a sentence lists
 )
 
 // WriteText writes the plan for a person to read. For an edit of members, that is only its summary.
