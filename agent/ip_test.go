@@ -473,15 +473,32 @@ func TestLostAddressStandsUntilItReturnsOrAReload(t *testing.T) {
 	})
 }
 
-func TestCriticalWarningsHaveASeriesOfTheirOwn(t *testing.T) {
-	withIP(t, edr, func(r ipRig) {
-		r.SetAddresses("ib0", address)
-		r.run("")
-		r.wantMetric("", "warning_critical")
-		_ = r.SetUp(ib0, 0, false)
-		time.Sleep(time.Second)
-		r.wantMetric("1", "warning_critical", `code="down_with_address",device="mlx5_0",pkey="0xffff"`)
-	})
+// A tenant has whole hosts, also when only one of the ports is in its partition.
+func TestHintsCountThePartitionsOfTheOtherPorts(t *testing.T) {
+	const limitedDefault, own, other sa.PKey = 0x7fff, 0x8021, 0x8022
+	for _, c := range []struct {
+		sibling, wanted sa.PKey
+		offered         bool
+	}{
+		{own, sa.DefaultPKey, false},
+		{own, other, false},
+		{own.Base(), own, false},
+		{own, own, true},
+		{0, other, true},
+	} {
+		withIP(t, edr, func(r ipRig) {
+			r.port.SetPKeys(limitedDefault)
+			r.second.SetPKeys(limitedDefault, c.sibling)
+			_ = r.SetUp(ib1, 0, false) // as on a rail that carries only RDMA
+			r.run(fmt.Sprintf("[[group]]\ndevice = 'mlx5_0'\npkey = %s", c.wanted))
+			for _, said := range []string{r.logged(), screen.Render(r.check(), time.Now(), false)} {
+				offer := fmt.Sprintf("--pkey %s --add", c.wanted)
+				if strings.Contains(said, offer) != c.offered || c.sibling != 0 && strings.Contains(said, "--pkey 0xffff --add") {
+					r.Errorf("%+v:\n%s", c, said)
+				}
+			}
+		})
+	}
 }
 
 // heardBy is a host whose first interface has those neighbours.

@@ -88,8 +88,6 @@ var (
 		"The MTU of the group's interface.")
 	interfaceInfo = ofGroup("interface_info",
 		"The name and mode of the group's interface; always 1.", "interface", "mode")
-	critical = ofGroup("warning_critical",
-		"A warning that shows an IP address not to work, so that check exits 2; always 1.", "code")
 	unanswered = ofGroup("limited_unanswered",
 		"The port is a limited member, and no neighbour that it has tried answers; always 1.")
 )
@@ -243,9 +241,6 @@ func (s series) traffic(c *sa.Counts) {
 func (s series) warnings(all []finding.Finding) {
 	for _, w := range all {
 		s.gauge(warning, 1, w.Code)
-		if w.Severity == finding.Critical {
-			s.gauge(critical, 1, w.Code)
-		}
 	}
 }
 

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"ipoib-agent/config"
@@ -10,6 +11,7 @@ import (
 	"ipoib-agent/internal/host/hold"
 	"ipoib-agent/internal/host/verdict"
 	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
 )
 
 // A scan is one reading of the host's ports and interfaces, for every worker. It is not changed once shared.
@@ -21,6 +23,8 @@ type scan struct {
 	held     []hold.Link
 	holdsErr error
 	named    []string // the interfaces that check was asked about
+	// tables returns the P_Key table of each port. It reads them when a worker first asks.
+	tables func() map[mcast.PortID][]sa.PKey
 	// unmatchedDevices is found while the host is read, since it may need ports that are not watched.
 	unmatchedDevices finding.Finding
 
@@ -50,6 +54,7 @@ func (a *Agent) readHost() *scan {
 	}
 	s.unmatchedDevices = s.findUnmatchedDevices(a.host)
 	s.keepWatchedPorts()
+	s.tables = sync.OnceValue(func() map[mcast.PortID][]sa.PKey { return s.readTables(a.host) })
 	s.at = time.Now()
 	return s
 }

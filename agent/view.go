@@ -18,12 +18,13 @@ type view struct {
 	memory *memory.Store
 	id     mcast.PortID
 
-	scan     *scan
-	port     mcast.Port
-	detail   Detail
-	fastest  rate.Link // the fastest link that the port has had since the last reload
-	groups   []*group  // sorted by P_Key, but with the default partition first
-	lastPass time.Time
+	scan        *scan
+	port        mcast.Port
+	detail      Detail
+	siblingKeys []sa.PKey // the P_Keys of the host's other ports, if a hint needs them
+	fastest     rate.Link // the fastest link that the port has had since the last reload
+	groups      []*group  // sorted by P_Key, but with the default partition first
+	lastPass    time.Time
 
 	keyMissingSince map[sa.PKey]time.Time // since when the table has lacked the P_Key of each remembered group
 }
@@ -153,6 +154,7 @@ func (v *view) inspect() bool {
 	if v.port.State > mcast.Down && !v.port.ManagementOnly {
 		v.detail = v.host.Inspect(v.id, wanted)
 	}
+	v.siblingKeys = v.readSiblingKeys()
 	v.forgetRetired(remembered, time.Now())
 	return !slices.Equal(old.PKeys, v.detail.PKeys)
 }
@@ -167,6 +169,7 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 		Interface:       i.Interface,
 		PKeys:           v.detail.PKeys,
 		PKeysUnreadable: v.detail.Unreadable,
+		SiblingKeys:     v.siblingKeys,
 		Answer:          g.answer,
 		Overdue:         g.overdue,
 		Memory:          v.memory.Recall(v.memoryKey(g), now),

@@ -36,11 +36,11 @@ func (f *Facts) FullMemberHint() string {
 		change := fmt.Sprintf("make port %s a full member of partition %s", guid, f.PKey)
 		return f.edit(change, fmt.Sprint("--add ", guid))
 	}
-	keptApart := fmt.Sprintf("port %s is in %s, and is no full member of the default partition, "+
-		"so it may be kept apart on purpose", guid, text.List(own, mostKeysNamed))
+	keptApart := fmt.Sprintf("this host is in %s, and port %s is no full member of the default partition, "+
+		"so it may be kept apart on purpose", text.List(own, mostKeysNamed), guid)
 	if f.PKey == sa.DefaultPKey {
 		return keptApart + ". As a full member of the default partition it would reach every host, " +
-			"so use an interface in its own partition instead"
+			"so use the host's own partition instead"
 	}
 	rules := "the subnet manager's rules"
 	if f.Port.OmniPath {
@@ -54,13 +54,25 @@ func (f *Facts) FullMemberHint() string {
 // partition holds every port, so no further membership can give this port a new peer.
 func (f *Facts) reachesEveryPort() bool { return slices.Contains(f.PKeys, sa.DefaultPKey) }
 
-// ownPartitions returns the other partitions that may make the port a tenant's. A host cannot
-// know who the tenants are, so these are all but the default one, unless the port is not kept apart at all.
-func (f *Facts) ownPartitions() []string {
+// ownPartitions returns the partitions that may make the host a tenant's, and that adding
+// the port to the wanted one would connect with more hosts. A host cannot know who the
+// tenants are, so every partition but the default one may be a tenant's.
+func (f *Facts) ownPartitions() (own []string) {
 	if f.reachesEveryPort() {
 		return nil
 	}
-	return f.keysInTable(func(key sa.PKey) bool { return key.Full() != sa.DefaultPKey && key.Full() != f.PKey })
+	keys := slices.DeleteFunc(slices.Clone(f.PKeys), func(key sa.PKey) bool { return key.Full() == f.PKey })
+	// If another port is a full member already, adding this one gives the host no new peer.
+	if f.PKey == sa.DefaultPKey || !slices.Contains(f.SiblingKeys, f.PKey) {
+		keys = append(keys, f.SiblingKeys...)
+	}
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		if key.Base() != 0 && key.Full() != sa.DefaultPKey {
+			own = append(own, key.String())
+		}
+	}
+	return own
 }
 
 // missingKeyHint is for a port that is not in the partition at all.

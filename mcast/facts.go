@@ -133,11 +133,12 @@ type Facts struct {
 	Needed          bool // the port is the host's only one, or the interface has an address or a bond
 	CarriesAddress  bool // an IP address depends on an interface of the group that has no carrier
 
-	Alias   sa.GUID           // the interface's GUID, if it is not the port's own
-	Peers   *Peers            // the neighbours of the group's interfaces; nil if they are not known
-	Memory  Memory            // the group as it was last seen
-	Past    Past              // what else the daemon has seen
-	Noticed []finding.Finding // what other judges have found about the port or the interface
+	SiblingKeys []sa.PKey         // the P_Keys of the host's other ports; they change only hints
+	Alias       sa.GUID           // the interface's GUID, if it is not the port's own
+	Peers       *Peers            // the neighbours of the group's interfaces; nil if they are not known
+	Memory      Memory            // the group as it was last seen
+	Past        Past              // what else the daemon has seen
+	Noticed     []finding.Finding // what other judges have found about the port or the interface
 }
 
 // MemberGID returns the address under which the interface is in its group.

@@ -1,0 +1,62 @@
+package agent
+
+import (
+	"slices"
+	"sync"
+
+	"ipoib-agent/config"
+	"ipoib-agent/mcast"
+	"ipoib-agent/sa"
+)
+
+// A tenant has whole hosts. So before a hint offers to add a port to a partition, the
+// host's other ports must show that the host is not kept apart on purpose.
+
+// readTables reads the P_Key table of each adapter's port. Virtual functions are left
+// out, since each of them may serve another tenant.
+func (s *scan) readTables(h Host) map[mcast.PortID][]sa.PKey {
+	read := make([][]sa.PKey, len(s.Ports))
+	var wg sync.WaitGroup
+	for n, id := range s.Ports {
+		if !s.Virtual[id.Device] && !s.Bridges[id.Device] {
+			wg.Go(func() { read[n] = h.Inspect(id, []sa.PKey{sa.DefaultPKey}).PKeys })
+		}
+	}
+	wg.Wait()
+	tables := make(map[mcast.PortID][]sa.PKey, len(s.Ports))
+	for n, id := range s.Ports {
+		tables[id] = read[n]
+	}
+	return tables
+}
+
+// readSiblingKeys returns the P_Keys of the host's other ports. Tables are slow to read,
+// so it returns nil unless a hint will depend on them.
+func (v *view) readSiblingKeys() (keys []sa.PKey) {
+	reachesEveryPort := slices.Contains(v.detail.PKeys, sa.DefaultPKey)
+	if reachesEveryPort || len(v.detail.PKeys) == 0 || len(v.scan.Ports) < 2 || v.port.Virtual ||
+		!slices.ContainsFunc(v.groups, v.lacksMembership) {
+		return nil
+	}
+	for id, table := range v.scan.tables() {
+		if id != v.id {
+			keys = append(keys, table...)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// lacksMembership reports whether a finding may ask for more membership in a group's partition than the port has.
+func (v *view) lacksMembership(g *group) bool {
+	f := mcast.Facts{Port: v.port, PKey: g.pkey, PKeys: v.detail.PKeys, Peers: v.peers(g)}
+	switch f.Membership() {
+	case mcast.Full:
+		return false
+	case mcast.Limited:
+		wantsFull := func(e config.Expectation) bool { return e.Membership == mcast.Full }
+		return f.Peers == nil || f.Unanswered() || slices.ContainsFunc(v.scan.config.Expectations, wantsFull)
+	default:
+		return g.pkey != 0
+	}
+}
