@@ -79,7 +79,7 @@ func (f *fleet) phase(name string, lasts time.Duration, members int, event func(
 
 func TestFleetStaysWithinWhatTheSAServes(t *testing.T) {
 	if raceDetector || testing.Short() {
-		t.Skip("too slow for -short and for the race detector; make test runs it without them")
+		t.Skip("too slow for -short and for the race detector; make test-release runs it without them")
 	}
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
