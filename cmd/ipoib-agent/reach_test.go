@@ -12,6 +12,7 @@ import (
 
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/internal/test/sysfs"
+	"ipoib-agent/mcast"
 	"ipoib-agent/sa"
 )
 
@@ -178,4 +179,22 @@ func TestReachRefusesBadUsage(t *testing.T) {
 		}
 	}
 	call(t, "reach", "--root", root, "oss01").want(3, "UNKNOWN", "no RDMA device", "modprobe")
+}
+
+// One OpenSM serves one port, so a port on a subnet of its own needs another.
+func TestReachSaysHowToStartASecondOpenSM(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs OpenSM")
+	}
+	f := startFabric(t, lab.Spec{NoSM: true, Hosts: []lab.Host{{Name: "a", Link: "4xEDR"}, {Name: "b", Link: "4xEDR"}}})
+	hint := call(t, "reach", "b", "--json", "--ibsim", "a").want(2, "no subnet manager has made it Active").reachJSON().Hint
+	command := regexp.MustCompile("`opensm ([^`]*)`").FindStringSubmatch(hint)
+	if command == nil {
+		t.Fatalf("the hint is %q", hint)
+	}
+	dir := t.TempDir()
+	sm := f.Command("a", "opensm", append(strings.Fields(command[1]), "-f", filepath.Join(dir, "osm.log"))...)
+	sm.Env = append(sm.Env, "OSM_CACHE_DIR="+dir, "OSM_TMP_DIR="+dir)
+	lab.Spawn(t, sm)
+	lab.Eventually(t, "the port to become Active", func() bool { return mcast.State(f.Port("a").State) == mcast.Active })
 }

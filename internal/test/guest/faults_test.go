@@ -125,6 +125,7 @@ var faults = []fault{
 		name:  "stuck send queue",
 		cause: func(_, b *host) { b.stallSendQueue() },
 		says:  "CRITICAL: ib0: send_queue_stuck", exit: 2,
+		reachBack: "send_queue_stuck",
 		mend: func(a, b *host, said string) {
 			followHint("ip link")(a, b, said)
 			b.awaitCheck("note ib0: the kernel has counted transmit time-outs", 0)
@@ -135,7 +136,8 @@ var faults = []fault{
 		prepare: func(a, b *host) { b.adapter.Override(mlx5); addStorage(a, b) }, from: storageA, to: storageB,
 		cause: onB(dropAddress + "ip link set ib0 down; ip link set ib0.8001 up"),
 		says:  "WARNING: ib0.8001: parent_down", exit: 1,
-		mend: followHint("ip link"),
+		reachBack: "parent_down",
+		mend:      followHint("ip link"),
 	},
 	{
 		name:    "one of two interfaces is down, without an address",

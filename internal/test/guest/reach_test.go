@@ -86,13 +86,23 @@ func (h *host) wantReach(address, want string, phrases ...string) (said string) 
 }
 
 // awaitReach is for a verdict that a ping cannot judge. A script runs before each try.
-func (h *host) awaitReach(script, to, want string, phrases ...string) {
+func (h *host) awaitReach(script, to, want string, phrases ...string) (said string) {
 	h.Helper()
 	h.await(fmt.Sprintf("reach to say %q with %q", want, phrases), func() bool {
 		machine.Run(h, script)
-		verdict, said := h.reach(to)
+		var verdict string
+		verdict, said = h.reach(to)
 		return verdict == want && containsAll(said, phrases)
 	})
+	return said
+}
+
+// wantNoNeighbour requires that the kernel knows no hardware address for an IP address.
+func (h *host) wantNoNeighbour(address string) {
+	h.Helper()
+	if entry := h.run("ip neighbour show " + address); strings.Contains(entry, "lladdr") {
+		h.Errorf("the kernel still has %s", entry)
+	}
 }
 
 // judgeReach asks from both ends of a fault that has taken hold.
@@ -141,6 +151,10 @@ func TestReachByNameAndAddress(t *testing.T) {
 	a.run("ip route add 203.0.113.0/24 via " + addressB)
 	a.wantReach("203.0.113.2", "ok")
 
+	a.run("ip route flush dev ib0")
+	said := a.wantReach(addressB, "no_route", "though ib0 is in that subnet")
+	a.run(commandIn(a, said, "ip route"))
+
 	a.run("ip address flush dev ib0")
 	a.wantOutput("ipoib-agent reach b-ib", 2, "no_route: this host has no IP address in partition 0xffff")
 
@@ -163,8 +177,9 @@ func TestReachSeesAPeerWithASmallerMTU(t *testing.T) {
 	a, b := newNamedPair(t, groupAt10)
 	// Linux takes in what is larger than its interface's MTU, and answers in pieces.
 	b.run("ip link set ib0 mtu 1500")
-	a.wantReach(addressB, "ok peer_mtu_smaller", "about 1500, where ib0 has 2044")
-	b.run("ip link set ib0 mtu 2044")
+	said := a.wantReach(addressB, "ok peer_mtu_smaller", "about 1500, where ib0 has 2044")
+	b.run(strings.Replace(commandIn(a, said, "ip link"), "INTERFACE", "ib0", 1))
+	a.wantReach(addressB, "ok")
 
 	const mtu1024 sa.MTU = 3
 	b.adapter.Override(func(p *guest.Port) { p.MTU = mtu1024 })
@@ -180,9 +195,11 @@ func TestReachSeesADuplicateAddress(t *testing.T) {
 	a.awaitReach(forgetNeighbours, addressB, "wrong_neighbour", "both", "b port 1", "c port 1", "answer for 192.0.2.2")
 
 	b.run("ip address flush dev ib0")
-	a.awaitReach(forgetNeighbours, addressB, "wrong_neighbour", "is b's address, but c port 1 answers for it")
+	said := a.awaitReach(forgetNeighbours, addressB, "wrong_neighbour", "is b's address, but c port 1 answers for it")
 	c.run("ip address flush dev ib0")
 	b.addAddress("ib0", addressB+"/24")
+	a.run(commandIn(a, said, "ip neighbour"))
+	a.wantNoNeighbour(addressB)
 	a.wantReach(addressB, "ok")
 }
 
@@ -198,7 +215,9 @@ func TestReachWithAnOldNeighbour(t *testing.T) {
 	b.await("b to join again", b.isMember)
 	b.run("ip address flush dev ib0")
 	a.awaitReach(remember+"stale", addressB, "no_neighbour")
-	a.awaitReach(remember+"reachable", addressB, "no_reply", "only remembers it")
+	said := a.awaitReach(remember+"reachable", addressB, "no_reply", "only remembers it")
+	a.run(commandIn(a, said, "ip neighbour"))
+	a.wantNoNeighbour(addressB)
 }
 
 func TestReachNamesThePartitionThatThePeerUses(t *testing.T) {
