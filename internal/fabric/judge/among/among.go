@@ -45,18 +45,20 @@ type roll struct {
 	set   *hostset.Set
 
 	asked    []string                         // each host once, as it was first written
+	spelling map[string]string                // those names, by hostlist.Key
 	selected map[string][]expectfile.Selector // by hostlist.Key
 	notFound []expect.Match                   // hosts, and adapters of hosts that are there
 }
 
 func (q *Question) roll(m *subnet.Model) *roll {
-	r := &roll{names: expect.NewNames(m), selected: map[string][]expectfile.Selector{}}
+	r := &roll{names: expect.NewNames(m), spelling: map[string]string{}, selected: map[string][]expectfile.Selector{}}
 	r.names.Recall(q.Since, nil)
 	ports := map[string][]*subnet.Port{}
 	for _, selector := range q.Hosts {
 		for _, match := range r.names.Resolve(selector) {
 			key := hostlist.Key(match.Host)
-			if r.selected[key] == nil {
+			if r.spelling[key] == "" {
+				r.spelling[key] = match.Host
 				r.asked = append(r.asked, match.Host)
 			}
 			r.selected[key] = append(r.selected[key], selector)

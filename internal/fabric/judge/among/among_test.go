@@ -136,6 +136,14 @@ func TestPortThatIsDownIsNotCalledAnOutsider(t *testing.T) {
 	s.wantAlways("gpu[001-006],oss01", Question{}, "CRITICAL", "gpu002 mlx5_0 port_missing")
 }
 
+func TestClientsAreNotBlamedForAServerThatIsOff(t *testing.T) {
+	c := newCluster()
+	s := startTenants(t, c)
+	s.unplug(c.Adapter("oss01", 0))
+	s.wantAlways("gpu[001-002],oss01", Question{PKey: storage}, "CRITICAL", "oss01 absent")
+	s.wantAlways("gpu[001-002]:mlx5_0,OSS01,oss01", Question{}, "CRITICAL", "OSS01 absent")
+}
+
 func TestHostThatMayHaveNoNameYet(t *testing.T) {
 	c := newCluster()
 	c.Adapter("gpu002", 1).Description = "MT4123 ConnectX6 Mellanox Technologies"
@@ -180,6 +188,11 @@ func TestPortThatLostItsPKeyAfterItJoined(t *testing.T) {
 	s.SetPartitions(openDefault + rule(c, tenantA, ",ipoib", without(all, c.Adapter("gpu006", 2)), nil))
 	s.SM.Sweep()
 	s.wantAlways("gpu[001-008]", Question{}, "WARNING", "gpu006 mlx5_2 not_in_partition")
+
+	// Two hosts that can talk in the default partition, of which one has lost its tenant's.
+	s.SetPartitions(openDefault + rule(c, tenantA, ",ipoib", without(all, c.AdaptersOf("gpu006")...), nil))
+	s.SM.Sweep()
+	s.want(s.ask(view{keyed: true}, "gpu[005-006]", Question{}), "OK", "", "only half of the like hosts are in 0x8021: gpu005")
 }
 
 func TestLimitedMembersAreNoFaultBesideAFullOne(t *testing.T) {

@@ -31,10 +31,6 @@ func (j *judge) codesOfFile() []string {
 
 // addFaultsOfFile adds the entries of some codes, as far as they are news.
 func (j *judge) addFaultsOfFile(codes ...string) {
-	asked := make(map[string]string, len(j.asked))
-	for _, host := range j.asked {
-		asked[hostlist.Key(host)] = host
-	}
 	hasFault := map[[2]string]bool{} // by host and reason
 	for _, f := range j.report.Faults {
 		hasFault[[2]string{f.Host, f.Reason}] = true
@@ -46,7 +42,7 @@ func (j *judge) addFaultsOfFile(codes ...string) {
 		f := Fault{Reason: entry.Code, PKey: entry.PKey, Message: entry.Message, Hint: entry.Hint, isSentence: true}
 		hasPort := map[string]bool{}
 		for _, port := range entry.Ports {
-			host := asked[hostlist.Key(port.Host)]
+			host := j.spelling[hostlist.Key(port.Host)]
 			if port.Adapter == "" || entry.Code == expect.Absent || entry.Code == expect.NoGroup {
 				continue
 			}
@@ -60,7 +56,7 @@ func (j *judge) addFaultsOfFile(codes ...string) {
 			}
 		}
 		for _, name := range entry.Hosts {
-			host := asked[hostlist.Key(name)]
+			host := j.spelling[hostlist.Key(name)]
 			if !hasPort[host] && !hasFault[[2]string{host, entry.Code}] && j.covers(host, "", 0) {
 				f.Port = expect.Port{Host: host}
 				f.rail = ""

@@ -192,9 +192,11 @@ func (j *judge) judgeHostsLeftOut() {
 
 func (p *partition) hostWorks(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, p.works) }
 
-// judgeFullness reports whether the lack of a full member is all that can be said here.
+// judgeFullness reports whether the lack of a full member is all that can be said here. The
+// hosts that are there are not blamed for it if the full member may be one that was not found.
 func (p *partition) judgeFullness() bool {
-	if p.hasFull == subnet.Yes || len(p.asked) == 1 || p.hasFull == subnet.No && p.members == 0 {
+	hasNoMember := p.hasFull == subnet.No && p.members == 0
+	if p.hasFull == subnet.Yes || hasNoMember || len(p.asked) == 1 || len(p.notFound) > 0 {
 		return false
 	}
 	for _, h := range p.set.Hosts {

@@ -24,12 +24,13 @@ const notOnFabric = "not on the fabric"
 // judgeAbsentHosts judges the names that stand for no port.
 func (j *judge) judgeAbsentHosts() {
 	for _, match := range j.notFound {
-		f := faultOf(match.Host, expect.Absent, j.absence(), finding.PowerOrCable)
+		host := j.spelling[hostlist.Key(match.Host)]
+		f := faultOf(host, expect.Absent, j.absence(), finding.PowerOrCable)
 		if match.State == expect.NoAdapter {
 			_, rail, _ := strings.Cut(match.Name, ":")
-			f = j.missingPort(match.Host, strings.TrimSuffix(rail, "/1"))
+			f = j.missingPort(host, strings.TrimSuffix(rail, "/1"))
 		}
-		if seen := j.names.LastSeen(match.Host); len(seen) == 1 && match.State == expect.NotFound {
+		if seen := j.names.LastSeen(host); len(seen) == 1 && match.State == expect.NotFound {
 			f.Message += fmt.Sprintf("; it was on %s port %d", seen[0].Switch, seen[0].SwitchPort)
 		}
 		if match.Doubt == nil || j.wouldBeSeen(match.Doubt) {

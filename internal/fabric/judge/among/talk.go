@@ -125,6 +125,8 @@ func (j *judge) reachable() subnet.Answer {
 	switch {
 	case slices.ContainsFunc(j.report.Faults, isAway):
 		return subnet.No
+	case slices.ContainsFunc(j.report.Unjudged, isAway) && !slices.ContainsFunc(j.judged, (*partition).hasAFullMember):
+		return subnet.Unknown // the full member may be a host that was not found
 	case len(j.set.Hosts) == 1 && j.PKey != 0 && !j.judged[0].hostWorks(j.set.Hosts[0]):
 		return j.noUnlessInDoubt()
 	case len(j.set.Hosts) > 1 && !j.canAllTalk(j.judged):
@@ -135,12 +137,14 @@ func (j *judge) reachable() subnet.Answer {
 	return subnet.Yes
 }
 
+func (p *partition) hasAFullMember() bool { return p.hasFull == subnet.Yes }
+
 // noUnlessInDoubt is for a set in which some host was not seen to work. That proves nothing
 // if the SA's answers about it are missing, or if its port may be one that names no host.
 func (j *judge) noUnlessInDoubt() subnet.Answer {
-	lacksWitness := func(p *partition) bool { return p.hasFull == subnet.Unknown }
+	mayLackAnswers := func(p *partition) bool { return p.hasFull == subnet.Unknown }
 	concernsPort := func(f Fault) bool { return f.rail != "" }
-	if slices.ContainsFunc(j.judged, lacksWitness) || slices.ContainsFunc(j.report.Unjudged, concernsPort) {
+	if slices.ContainsFunc(j.judged, mayLackAnswers) || slices.ContainsFunc(j.report.Unjudged, concernsPort) {
 		return subnet.Unknown
 	}
 	return subnet.No
