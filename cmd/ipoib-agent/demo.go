@@ -104,7 +104,8 @@ func (d *demo) tell() error {
 	}
 
 	fmt.Fprintln(d.out)
-	d.say("4. ", "Why does a job hang at its start? This is another cluster. The job has 32 hosts, with eight rails each.")
+	d.say("4. ", "Why does a job hang at its start? This is another cluster. "+
+		"The job has 32 hosts, with eight rails each.")
 	return d.checkJob()
 }
 

@@ -46,7 +46,8 @@ func (d *demo) checkJob() error {
 	if err != nil {
 		return err
 	}
-	report, err := judgeAmong(d.ctx, trace.Machine{Host: asker, Config: config.Default()}, &among.Question{Hosts: selectors})
+	machine := trace.Machine{Host: asker, Config: config.Default()}
+	report, err := judgeAmong(d.ctx, machine, &among.Question{Hosts: selectors})
 	if err != nil {
 		return err
 	}

@@ -227,7 +227,8 @@ func (r *reachRun) parseSet(list string) ([]expectfile.Selector, error) {
 	}
 	for _, selector := range selectors {
 		if selector.Hosts == nil {
-			return nil, errors.New("give host names, as in gpu[01-16] or gpu[01-16]:mlx5_0; --node-name-map can name a GUID")
+			return nil, errors.New("give host names, as in gpu[01-16] or gpu[01-16]:mlx5_0; " +
+				"--node-name-map can name a GUID")
 		}
 	}
 	return selectors, nil

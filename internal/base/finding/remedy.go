@@ -23,6 +23,11 @@ const (
 	// MoveToSlot0 is for a port whose first P_Key is not the one that RDMA should use.
 	MoveToSlot0 = "tell the RDMA library which P_Key to use, or give the partition `slot0 = true` in the expect file. " +
 		"`ipoib-agent plan --expect` then prints the edit, and says whose ib0 it moves"
+	// SayWhoMayTalk takes the place of an edit that could join two tenants.
+	SayWhoMayTalk = "if they are meant to talk, say so in the expect file: `ipoib-agent plan --expect` then prints " +
+		"an edit that keeps the tenants apart"
+	// AskWithRDMA is for hosts that have a path, and lack only the broadcast group.
+	AskWithRDMA = "RDMA needs no group, so if these hosts use no IPoIB there, ask with --rdma"
 	// ShareLIDs is for a fabric on which IPv6's solicited-node groups take the multicast LIDs.
 	ShareLIDs = "set `consolidate_ipv6_snm_req TRUE` in opensm.conf, or in another subnet manager's settings, " +
 		"and restart it, so that they share LIDs; or turn IPv6 off on the IPoIB interfaces"

@@ -61,7 +61,12 @@ type End struct {
 	Hosts []string // the names that it may have on the fabric
 	GUID  sa.GUID  // if one port or one adapter is meant
 	Ports []*Port  // those that were found
+	// Siblings are the other ports of the same host. They are not judged, but a tenant has whole hosts.
+	Siblings []*Port
 }
+
+// AllPorts returns the ports of the end's whole host.
+func (e *End) AllPorts() []*Port { return slices.Concat(e.Ports, e.Siblings) }
 
 // Host returns the first of the end's names, safe to print, or "".
 func (e *End) Host() string {
@@ -82,7 +87,7 @@ type Port struct {
 	*subnet.Port
 	Alias  sa.GUID // the GUID that its interface uses, if that is known to be another
 	Hidden bool    // the SA shows the asking port only which groups it has joined
-	// Surveyed says that the SA was asked which partitions of its own the port has.
+	// Surveyed says that the SA was asked for all paths from this port, which show its partitions.
 	Surveyed bool
 }
 
@@ -132,7 +137,7 @@ func (f *Facts) Ends() []*End { return []*End{&f.Source, &f.Target} }
 
 // EndOf returns the end that a port belongs to.
 func (f *Facts) EndOf(port *Port) *End {
-	if slices.Contains(f.Source.Ports, port) {
+	if slices.Contains(f.Source.Ports, port) || slices.Contains(f.Source.Siblings, port) {
 		return &f.Source
 	}
 	return &f.Target
@@ -154,14 +159,12 @@ func (f *Facts) AskerIsEnd() bool {
 	return f.Source.Has(f.Fabric.From.GUID) || f.Target.Has(f.Fabric.From.GUID)
 }
 
-// Standing returns what a port is in a partition. For RDMA, a key in slot 0 decides
-// whether the port is a full member, since a table may have both forms of one key.
+// Standing returns what a port is in a partition.
 func (f *Facts) Standing(port *Port, pkey sa.PKey) subnet.Standing {
-	standing := f.Fabric.Standing(port.GUID, pkey)
-	if first := f.Fabric.Slot0(port.GUID); f.RDMA && first.Full() == pkey {
-		standing.Full = subnet.AnswerOf(first == pkey)
+	if f.RDMA {
+		return f.Fabric.StandingBySlot0(port.GUID, pkey)
 	}
-	return standing
+	return f.Fabric.Standing(port.GUID, pkey)
 }
 
 // Refusal returns why a partition's group does not admit a port, or "".

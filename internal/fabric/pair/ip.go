@@ -7,19 +7,18 @@ import (
 
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/host/probe"
 	"ipoib-agent/sa"
 )
 
 // IP has the facts about this host's way to an address.
 type IP struct {
 	Address netip.Addr
-	Route   probe.Route
+	Route   host.Route
 	Sender  *host.Interface // by which the route leaves; nil if that is not IPoIB
 	Failure error           // why the rest is not known
 
-	Small probe.Contact
-	Large probe.Echo
+	Small host.Contact
+	Large host.Echo
 
 	// Claimants are the ports that answered for the address, as far as the SA knows them.
 	Claimants map[sa.GUID]*subnet.Port

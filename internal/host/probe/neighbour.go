@@ -13,38 +13,21 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"ipoib-agent/internal/host"
 	"ipoib-agent/sa"
 )
 
-// A Neighbour is an IPoIB interface on the same link. The zero Neighbour is none.
-type Neighbour struct {
-	GUID      sa.GUID // a port's own, or one of its aliases
-	Connected bool    // it can use connected mode, whichever mode it is in
-}
-
 // neighbourAt reads a hardware address: a flags byte, a queue pair and a GID (RFC 4755).
-func neighbourAt(address []byte) Neighbour {
+func neighbourAt(address []byte) host.Neighbour {
 	if len(address) != 20 {
-		return Neighbour{}
+		return host.Neighbour{}
 	}
-	return Neighbour{GUID: sa.GID(address[4:]).GUID(), Connected: address[0]&0x80 != 0}
-}
-
-// A Contact is what came of a small ping.
-type Contact struct {
-	Echo
-	Neighbour Neighbour // to which the kernel sends
-	Claims    []sa.GUID // the ports that answered ARP for the address meanwhile
-
-	// SamePort has the other IPv4 addresses that the kernel sends to the Neighbour's port.
-	SamePort []netip.Addr
-	// Remembered says that only the kernel's entry, from before the pings, names the Neighbour.
-	Remembered bool
+	return host.Neighbour{GUID: sa.GID(address[4:]).GUID(), Connected: address[0]&0x80 != 0}
 }
 
 // Contact pings an address, and sees which neighbour that takes. It only listens to
 // ARP: a request of its own could turn the kernel to the wrong owner of an address.
-func (l Linux) Contact(ctx context.Context, to netip.Addr, route Route) (Contact, error) {
+func (l Linux) Contact(ctx context.Context, to netip.Addr, route host.Route) (host.Contact, error) {
 	const (
 		small = 84                    // the size that ping sends
 		tick  = 10 * time.Millisecond // the unit in which the kernel gives an entry's age
@@ -52,13 +35,13 @@ func (l Linux) Contact(ctx context.Context, to netip.Addr, route Route) (Contact
 	next := cmp.Or(route.Gateway, to.WithZone(""))
 	arp, err := listenToARP(route.Index)
 	if err != nil {
-		return Contact{}, err
+		return host.Contact{}, err
 	}
 	defer arp.Close()
 
 	start := time.Now()
 	echo, err := l.Ping(ctx, to, route, small)
-	c := Contact{Echo: echo}
+	c := host.Contact{Echo: echo}
 	if err != nil {
 		return c, err
 	}

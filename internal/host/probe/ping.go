@@ -15,6 +15,8 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
+
+	"ipoib-agent/internal/host"
 )
 
 // The kernel asks for a neighbour three times too, and waits a second each time.
@@ -22,16 +24,6 @@ const (
 	tries    = 3
 	patience = time.Second
 )
-
-// An Echo is what came of pings of one size. They end with the first reply.
-type Echo struct {
-	Size     int // of the whole IP packet
-	Sent     int
-	Answered bool
-	Took     time.Duration
-	Fragment int   // the largest piece of a reply that came in pieces
-	Refusal  error // why the kernel would not send one
-}
 
 // A family is what differs between the versions of IP.
 type family struct {
@@ -71,13 +63,13 @@ var (
 
 // Ping sends packets of size bytes along a route. They may not be split on the way. An
 // error means that it could not try.
-func (Linux) Ping(ctx context.Context, to netip.Addr, route Route, size int) (Echo, error) {
+func (Linux) Ping(ctx context.Context, to netip.Addr, route host.Route, size int) (host.Echo, error) {
 	const echoHeader = 8
 	f := version6
 	if to.Is4() {
 		f = version4
 	}
-	echo := Echo{Size: size}
+	echo := host.Echo{Size: size}
 	conn, err := f.listen(ctx, route.VRF)
 	if err != nil {
 		return echo, err

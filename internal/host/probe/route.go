@@ -7,29 +7,15 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"ipoib-agent/internal/host"
 )
-
-// A Route is how the kernel sends to an address. The zero Route is none.
-type Route struct {
-	Index   int // of the interface
-	Device  string
-	Gateway netip.Addr // if there is one
-	MTU     int        // of the interface, or less if the route says so
-	VRF     string     // in which the route is; empty for the default one
-
-	Own       bool // the address is one of this host's
-	Broadcast bool // it is the broadcast address of the interface
-
-	isIPoIB bool
-}
-
-func (r Route) isDirect() bool { return r.Index != 0 && !r.Gateway.IsValid() }
 
 // Route asks the kernel, as `ip route get` does. If that does not lead to IPoIB, it asks
 // in each VRF that has an IPoIB interface.
-func (Linux) Route(to netip.Addr) (Route, error) {
+func (Linux) Route(to netip.Addr) (host.Route, error) {
 	route, err := lookUp(to, to.Zone())
-	if err != nil || route.isIPoIB || route.Own || to.Zone() != "" {
+	if err != nil || route.IsIPoIB || route.Own || to.Zone() != "" {
 		return route, err
 	}
 	vrfs, err := vrfsWithIPoIB()
@@ -39,7 +25,7 @@ func (Linux) Route(to netip.Addr) (Route, error) {
 	for _, vrf := range vrfs {
 		// The default route of a VRF must not win over the route that the address really takes.
 		inVRF, err := lookUp(to, vrf)
-		if err == nil && inVRF.isIPoIB && (inVRF.isDirect() || route.Index == 0) {
+		if err == nil && inVRF.IsIPoIB && (!inVRF.Gateway.IsValid() || route.Index == 0) {
 			inVRF.VRF = vrf
 			return inVRF, nil
 		}
@@ -48,30 +34,30 @@ func (Linux) Route(to netip.Addr) (Route, error) {
 }
 
 // lookUp asks for the route of a socket that is bound to a device, or to none.
-func lookUp(to netip.Addr, device string) (Route, error) {
+func lookUp(to netip.Addr, device string) (host.Route, error) {
 	routes, err := netlink.RouteGetWithOptions(to.AsSlice(), &netlink.RouteGetOptions{Oif: device})
 	// The kernel has one error for each type of route that leads nowhere.
 	errno, _ := errors.AsType[unix.Errno](err)
 	if slices.Contains([]unix.Errno{unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EACCES, unix.EINVAL}, errno) {
-		return Route{}, nil
+		return host.Route{}, nil
 	}
 	if err != nil || len(routes) == 0 {
-		return Route{}, err
+		return host.Route{}, err
 	}
 	found := routes[0]
 	link, err := netlink.LinkByIndex(found.LinkIndex)
 	if err != nil {
-		return Route{}, err
+		return host.Route{}, err
 	}
 	gateway, _ := netip.AddrFromSlice(found.Gw)
-	route := Route{
+	route := host.Route{
 		Index:     link.Attrs().Index,
 		Device:    link.Attrs().Name,
 		Gateway:   gateway.Unmap(),
 		MTU:       link.Attrs().MTU,
 		Own:       found.Type == unix.RTN_LOCAL,
 		Broadcast: found.Type == unix.RTN_BROADCAST,
-		isIPoIB:   isIPoIB(link),
+		IsIPoIB:   isIPoIB(link),
 	}
 	if found.MTU > 0 {
 		route.MTU = min(route.MTU, found.MTU)

@@ -42,7 +42,7 @@ func TestReachHintsForALinkLocalAddress(t *testing.T) {
 func TestReachNamesAStalePath(t *testing.T) {
 	a, b := newNamedPair(t, groupAt10)
 	a.awaitPing(addressB)
-	a.run("ipoib-agent fabric --save /tmp/before.json")
+	a.wantOutput("ipoib-agent fabric --save /tmp/before.json", 1, "2 of 6 ports in the group")
 	t.Cleanup(func() { a.run("rm /tmp/before.json") })
 
 	a.fabric.StopSM()

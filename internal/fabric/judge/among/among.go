@@ -108,7 +108,7 @@ func Judge(facts *hostset.Facts, q *Question) *Report {
 		Question: q,
 		Facts:    facts,
 		roll:     q.roll(facts.Fabric),
-		report:   &Report{RDMA: q.RDMA, Partitions: []string{}, Faults: []Fault{}, Unjudged: []Fault{}, Notes: []string{}},
+		report:   newReport(q.RDMA),
 		byFile:   new(expect.Verdict),
 		causes:   map[cause]bool{},
 		lacking:  map[string]bool{},
@@ -148,7 +148,8 @@ func (j *judge) doubtOfAll() *finding.Finding {
 		return doubt
 	}
 	if j.Failure != nil {
-		return &finding.Finding{Message: fmt.Sprintf("the SA gave no answer about paths (%v)", j.Failure), Hint: "try again"}
+		message := fmt.Sprintf("the SA gave no answer about paths (%v)", j.Failure)
+		return &finding.Finding{Message: message, Hint: "try again"}
 	}
 	if j.RDMA && !j.Fabric.From.Keyed {
 		return j.Fabric.Doubt(subnet.AllTables)

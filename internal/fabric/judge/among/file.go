@@ -17,7 +17,8 @@ func (q *Question) forFile() expect.Question {
 			inSet[hostlist.Key(host)] = true
 		}
 	}
-	return expect.Question{File: q.Expect, PKey: q.PKey, Only: func(host string) bool { return inSet[hostlist.Key(host)] }}
+	isInSet := func(host string) bool { return inSet[hostlist.Key(host)] }
+	return expect.Question{File: q.Expect, PKey: q.PKey, Only: isInSet}
 }
 
 // codesOfFile returns the codes that matter for a port that is there.

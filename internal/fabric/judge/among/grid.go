@@ -79,8 +79,7 @@ func (j *judge) drawGrid() grid {
 		r := new(row)
 		for _, rail := range g.rails {
 			cell := j.cellOf(present[name], rail)
-			// The fault of a whole host fills the cells of all its ports, or the row if it has none.
-			if whole := marked[place{name, ""}]; whole != "" && (present[name] == nil || (cell == cellNoPort) == (whole == "GONE")) {
+			if whole := marked[place{name, ""}]; whole != "" && fills(whole, cell, present[name] != nil) {
 				cell = whole
 			}
 			if own := marked[place{name, rail}]; own != "" {
@@ -97,6 +96,18 @@ func (j *judge) drawGrid() grid {
 	}
 	slices.SortStableFunc(g.rows, func(a, b *row) int { return len(b.hosts) - len(a.hosts) })
 	return g
+}
+
+// fills reports whether the mark of a whole host replaces one of its cells. A host that was
+// not found has the mark in its whole row. One that lacks some port has it where it has none.
+func fills(mark, cell string, isPresent bool) bool {
+	switch {
+	case !isPresent:
+		return true
+	case mark == marks[expect.PortMissing]:
+		return cell == cellNoPort
+	}
+	return cell != cellNoPort
 }
 
 // cellOf returns the cell of a rail that has no fault. The host is nil if it was not found.

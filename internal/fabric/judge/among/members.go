@@ -16,9 +16,8 @@ import (
 
 // A set may hold the hosts of two tenants by mistake. So no hint offers to add a host to a partition.
 const (
-	ifItBelongs = "if the host belongs with the others, say so in the expect file: `ipoib-agent plan --expect` then " +
-		"prints an edit that keeps the tenants apart. If it does not, take it out of the job"
-	addItsGUID = "the host's other ports are members, so this adapter may be new. `ipoib-agent plan --add` prints " +
+	ifItBelongs = "the host may be another tenant's: then take it out of the job. But " + finding.SayWhoMayTalk
+	addItsGUID  = "the host's other ports are members, so this adapter may be new. `ipoib-agent plan --add` prints " +
 		"the edit that adds its GUID, which --json shows"
 )
 
@@ -62,7 +61,10 @@ func keep(ports []*hostset.Port, passes func(*hostset.Port) bool) []*hostset.Por
 // isLeftOutByFile reports whether the expect file says that a port is no member.
 func (p *partition) isLeftOutByFile(port *hostset.Port) bool {
 	entry := p.Expect.Partition(p.pkey)
-	return entry != nil && entry.MembershipOf(port.GUID, port.Host.Name, port.Adapter(), port.Number) == partitions.NotMember
+	if entry == nil {
+		return false
+	}
+	return entry.MembershipOf(port.GUID, port.Host.Name, port.Adapter(), port.Number) == partitions.NotMember
 }
 
 // blame enters why a port is not ready.
@@ -147,7 +149,9 @@ func (p *partition) noteLimitedMembers() {
 // members, the fault is the full member's.
 func (p *partition) judgePaths() {
 	for _, witness := range p.Witnesses {
-		isMember := func(port *hostset.Port) bool { return p.Fabric.Standing(port.GUID, witness.PKey).Member == subnet.Yes }
+		isMember := func(port *hostset.Port) bool {
+			return p.Fabric.Standing(port.GUID, witness.PKey).Member == subnet.Yes
+		}
 		isUnreached := func(port *hostset.Port) bool { return !witness.Reaches[port.GUID] }
 		members := keep(p.set.Ports, isMember)
 		unrouted := keep(members, isUnreached)
@@ -184,7 +188,8 @@ func (j *judge) judgeHostsLeftOut() {
 		}
 	}
 	for _, h := range j.set.Hosts {
-		if len(j.judged) > 0 && !slices.ContainsFunc(j.judged, func(p *partition) bool { return p.explained[h] || p.hostWorks(h) }) {
+		accountsForIt := func(p *partition) bool { return p.explained[h] || p.hostWorks(h) }
+		if len(j.judged) > 0 && !slices.ContainsFunc(j.judged, accountsForIt) {
 			j.explainStranger(h)
 		}
 	}
@@ -210,16 +215,15 @@ func (p *partition) judgeFullness() bool {
 		}
 	}
 	if p.hasFull == subnet.Unknown {
-		p.doubtSet(fmt.Sprintf("no full member of %v was found in the set, and asking every port would fill the SM's log", p.pkey),
-			"with `sa.key_file` it logs nothing")
+		message := fmt.Sprintf("no full member of %v was found, and asking every port would fill the SM's log", p.pkey)
+		p.doubtSet(message, "with `sa.key_file` it logs nothing")
 	}
 	return true
 }
 
 func (p *partition) blameLimited(h *hostset.Host) {
-	f := faultOf(h.Name, expect.NotFull, fmt.Sprintf("no port of the set is a full member of %v, and limited members cannot talk", p.pkey),
-		"they may be kept apart on purpose. Otherwise say in the expect file who is a full member, "+
-			"and `ipoib-agent plan --expect` prints the edit")
+	message := fmt.Sprintf("no port of the set is a full member of %v, and limited members cannot talk", p.pkey)
+	f := faultOf(h.Name, expect.NotFull, message, "they may be kept apart on purpose. But "+finding.SayWhoMayTalk)
 	f.PKey = p.pkey.String()
 	p.add(f)
 	p.explained[h] = true
@@ -233,7 +237,8 @@ func (p *partition) explain(h *hostset.Host) {
 	p.explained[h] = true
 	members := keep(h.Ports, func(port *hostset.Port) bool { return p.standing(port).Member != subnet.No })
 	for _, rail := range h.Kind.Rails {
-		if h.On(rail.Name) == nil && hostset.Majority(p.readyOn[rail], len(rail.Ports)) == subnet.Yes && p.unnamedOn(rail) == nil {
+		isUsed := hostset.Majority(p.readyOn[rail], len(rail.Ports)) == subnet.Yes
+		if isUsed && h.On(rail.Name) == nil && p.unnamedOn(rail) == nil {
 			p.add(p.missingPort(h.Name, rail.Name))
 			return
 		}
@@ -256,7 +261,7 @@ func (p *partition) explain(h *hostset.Host) {
 	reason, message, hint := p.whyNotReady(candidates[0])
 	lacksGroup := reason == expect.NoGroup || reason == expect.NotJoined
 	if lacksGroup && p.hasFull == subnet.Yes && p.standing(candidates[0]).Member == subnet.Yes {
-		p.notef("%s", rdmaHasPath(p.pkey.String()))
+		p.noteRDMAPath(p.pkey.String())
 	}
 	if len(candidates) == 1 && reason != expect.NoGroup || reason == "" {
 		p.blame(candidates[0])
@@ -299,5 +304,5 @@ func (p *partition) doubtOrNoteJoins() {
 		return
 	}
 	p.doubtSet(message, hint)
-	p.notef("%s", rdmaHasPath(p.pkey.String()))
+	p.noteRDMAPath(p.pkey.String())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/hostset"
 	"ipoib-agent/internal/fabric/subnet"
@@ -73,14 +74,11 @@ func (j *judge) newPartition(pkey sa.PKey) *partition {
 	return p
 }
 
-// standing returns what a port is here. For RDMA, a key in slot 0 decides whether the port
-// is a full member, since a table may have both forms of one key.
 func (p *partition) standing(port *hostset.Port) subnet.Standing {
-	standing := p.Fabric.Standing(port.GUID, p.pkey)
-	if p.RDMA && p.Fabric.Slot0(port.GUID).Full() == p.pkey {
-		standing.Full = subnet.AnswerOf(p.Fabric.Slot0(port.GUID) == p.pkey)
+	if p.RDMA {
+		return p.Fabric.StandingBySlot0(port.GUID, p.pkey)
 	}
-	return standing
+	return p.Fabric.Standing(port.GUID, p.pkey)
 }
 
 // isMember takes a port that has joined to be one, unless it is known not to be.
@@ -220,10 +218,10 @@ func (j *judge) notePassedOver() {
 			"the question whether they are full members. --pkey asks all the same", text.List(unsure, 4))
 	}
 	if rdmaOnly != nil {
-		j.notef("%s", rdmaHasPath(text.List(rdmaOnly, 4)))
+		j.noteRDMAPath(text.List(rdmaOnly, 4))
 	}
 }
 
-func rdmaHasPath(where string) string {
-	return fmt.Sprintf("RDMA has a path in %s, and needs no group. If these hosts use no IPoIB there, ask with --rdma", where)
+func (j *judge) noteRDMAPath(partitions string) {
+	j.notef("RDMA has a path in %s. %s", partitions, finding.AskWithRDMA)
 }

@@ -125,7 +125,8 @@ func (j *judge) judgeRailsOf(h *hostset.Host, usual []*hostset.Rail) {
 		}
 		f := j.missingPort(h.Name, rail.Name)
 		if unnamed := j.unnamedOn(rail); unnamed != nil {
-			f.Message = fmt.Sprintf("not found, but the port %v names no host, and could be the one", expect.NewPort(j.Fabric, unnamed))
+			f.Message = fmt.Sprintf("not found, but the port %v names no host, and could be the one",
+				expect.NewPort(j.Fabric, unnamed))
 			f.Hint = "run `rdma-ndd` on that host, or give --since or --node-name-map"
 			j.doubt(f)
 		} else {
@@ -180,7 +181,8 @@ func (j *judge) noteTie(having []*hostset.Port, what string) {
 	for i, port := range having {
 		names[i] = port.Host.Name
 	}
-	j.notef("only half of the like hosts %s: %s. Either half may be right; --expect can say which", what, foldHosts(names))
+	j.notef("only half of the like hosts %s: %s. Either half may be right; --expect can say which",
+		what, foldHosts(names))
 }
 
 // judgeLinks finds the links that run below what they can, or below those of most like hosts.
@@ -208,13 +210,14 @@ func (j *judge) judgeLinksOf(rail *hostset.Rail) {
 			j.add(j.faultAt(port, linkDegraded, wordDegraded(port.Link, port.Possible), finding.Replug))
 		case port.Link.Rate.Below(usual):
 			message := fmt.Sprintf("at %v (%v), where most like hosts have %v", port.Link, port.Link.Rate, usual)
-			j.add(j.faultAt(port, expect.PortSlow, message, "look at the adapter, the cable and the settings of the switch port"))
+			const hint = "look at the adapter, the cable and the settings of the switch port"
+			j.add(j.faultAt(port, expect.PortSlow, message, hint))
 		case port.Link.Rate.Below(half):
 			isTie = true
 		}
 	}
 	if isTie {
-		faster := slices.DeleteFunc(slices.Clone(rail.Ports), func(port *hostset.Port) bool { return port.Link.Rate.Below(half) })
+		faster := keep(rail.Ports, func(port *hostset.Port) bool { return !port.Link.Rate.Below(half) })
 		j.noteTie(faster, fmt.Sprintf("run %s at %v", rail.Name, half))
 	}
 }
@@ -235,7 +238,8 @@ func (j *judge) noteUplinks() {
 	var places []string
 	for _, cable := range j.Fabric.Cables {
 		if (leaves[cable.A.NodeGUID] || leaves[cable.B.NodeGUID]) && j.Fabric.Degraded(cable.Link, cable.Possible) {
-			places = append(places, fmt.Sprintf("%s port %d", j.Fabric.Label(cable.A.Node, cable.A.NodeGUID), cable.A.Number))
+			name := j.Fabric.Label(cable.A.Node, cable.A.NodeGUID)
+			places = append(places, fmt.Sprintf("%s port %d", name, cable.A.Number))
 		}
 	}
 	if places != nil {

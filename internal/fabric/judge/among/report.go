@@ -41,6 +41,11 @@ type Report struct {
 	grid grid
 }
 
+// newReport has no nil list, so that its JSON has no null.
+func newReport(rdma bool) *Report {
+	return &Report{RDMA: rdma, Partitions: []string{}, Faults: []Fault{}, Unjudged: []Fault{}, Notes: []string{}}
+}
+
 // A Fault concerns one port, or one host if it has no Adapter. What is unjudged may concern the whole set.
 type Fault struct {
 	expect.Port
@@ -83,7 +88,8 @@ func (f *Fault) causes() []cause {
 
 // faultAt returns a fault of a port.
 func (j *judge) faultAt(port *hostset.Port, reason, message, hint string) Fault {
-	f := Fault{Port: expect.NewPort(j.Fabric, port.Port), Reason: reason, Message: message, Hint: hint, rail: port.Rail.Name}
+	f := Fault{Port: expect.NewPort(j.Fabric, port.Port), Reason: reason, Message: message, Hint: hint}
+	f.rail = port.Rail.Name
 	f.Host = port.Host.Name
 	return f
 }
@@ -140,12 +146,14 @@ func (j *judge) conclude(reachable subnet.Answer) {
 		summary = fmt.Sprintf("not all of %s can talk%s", hosts, r.where())
 	case len(r.Unjudged) > 0:
 		r.Severity = finding.Unknown
-		summary = fmt.Sprintf("cannot tell whether %s can talk%s on every rail: %s", hosts, r.where(), fold(r.Unjudged)[0].sentence())
+		doubt := fold(r.Unjudged)[0].sentence()
+		summary = fmt.Sprintf("cannot tell whether %s can talk%s on every rail: %s", hosts, r.where(), doubt)
 	case len(r.Faults) > 0:
 		r.Severity = finding.Warning
 		summary = fmt.Sprintf("%s can talk%s, but there %s", hosts, r.where(), r.countFaults())
 	default:
-		summary = fmt.Sprintf("%s can talk%s, and none of their %s is odd", hosts, r.where(), text.Count(r.Ports, "port", "ports"))
+		ports := text.Count(r.Ports, "port", "ports")
+		summary = fmt.Sprintf("%s can talk%s, and no fault was found on %s", hosts, r.where(), ports)
 	}
 	if len(r.Faults) > 0 && r.Severity == finding.Unknown {
 		summary += "; and there " + r.countFaults()

@@ -50,7 +50,8 @@ func (p *partition) hasFullMember(kind *hostset.Kind) bool {
 	known, found := p.fullKinds[kind]
 	if !found {
 		isFull := func(port *hostset.Port) bool { return p.standing(port).Full == subnet.Yes }
-		known = slices.ContainsFunc(kind.Hosts, func(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, isFull) })
+		hasFullPort := func(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, isFull) }
+		known = slices.ContainsFunc(kind.Hosts, hasFullPort)
 		p.fullKinds[kind] = known
 	}
 	return known

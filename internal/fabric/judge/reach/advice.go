@@ -15,8 +15,8 @@ import (
 // Two hosts that cannot talk may be kept apart on purpose. This file words the hints that
 // change a membership, and holds back each that could end someone's isolation.
 
-const writeItDown = "If they are meant to talk, say so in the expect file: `ipoib-agent plan --expect` then prints " +
-	"an edit that keeps the tenants apart"
+// holdBack returns the hint that takes the place of an edit.
+func holdBack(objection string) string { return objection + ". But " + finding.SayWhoMayTalk }
 
 // edit adds to a change of the partition the way to make it.
 func (x exam) edit(change, flags string) string {
@@ -32,7 +32,7 @@ func (x exam) addOne(port *pair.Port) string {
 	needsFull := x.standing(other).Full != subnet.Yes
 	full := needsFull || x.Wanted(port, x.pkey).Full == subnet.Yes
 	if objection := x.objection(port, full); objection != "" {
-		return objection + ". " + writeItDown
+		return holdBack(objection)
 	}
 	if question := x.whichAdapter(port); question != "" {
 		return question
@@ -40,7 +40,8 @@ func (x exam) addOne(port *pair.Port) string {
 	change := fmt.Sprintf("make %s a full member of %v", x.who(port), x.pkey)
 	flags := fmt.Sprint("--add ", port.GUID)
 	if !full {
-		change = fmt.Sprintf("add %s to %v. A limited member is enough, since %s is a full one", x.who(port), x.pkey, x.who(other))
+		change = fmt.Sprintf("add %s to %v. A limited member is enough, since %s is a full one",
+			x.who(port), x.pkey, x.who(other))
 		flags += "=limited"
 	}
 	return x.precaution(port) + "if they are meant to talk there, " + x.edit(change, flags)
@@ -50,7 +51,7 @@ func (x exam) addBoth() string {
 	from, to := x.ports.From, x.ports.To
 	question := fmt.Sprintf("is %v the right P_Key? ", x.pkey)
 	if objection := cmp.Or(x.objection(from, true), x.objection(to, true)); objection != "" {
-		return question + "If so, " + objection + ". " + writeItDown
+		return question + "If so, " + holdBack(objection)
 	}
 	if which := cmp.Or(x.whichAdapter(from), x.whichAdapter(to)); which != "" {
 		return question + "If so, " + which
@@ -70,19 +71,14 @@ func (x exam) makeOneFull() string {
 	objection := x.objection(candidates[0], true)
 	candidates = slices.DeleteFunc(candidates, func(port *pair.Port) bool { return x.objection(port, true) != "" })
 	if len(candidates) == 0 {
-		return objection + ". " + writeItDown
+		return holdBack(objection)
 	}
 
-	condition := "if they are meant to talk"
-	lacksTable := func(port *pair.Port) bool { return x.Fabric.Table(port.GUID) == nil }
-	if x.pkey == sa.DefaultPKey && slices.ContainsFunc(x.ports.Ports(), lacksTable) {
-		condition += ", and neither has a partition of its own"
-	}
-	openings := []string{"Make", ""}
+	openings := []string{"Make"}
 	if len(candidates) > 1 {
 		openings = []string{"Either make", "Or make"}
 	}
-	sentences := []string{condition + ", one must be a full member, and can then talk to all members"}
+	sentences := []string{"if they are meant to talk, one must be a full member, and can then talk to all members"}
 	for i, port := range candidates {
 		change := fmt.Sprintf("%s %s a full member", openings[i], x.who(port))
 		sentences = append(sentences, x.edit(change, fmt.Sprint("--add ", port.GUID)))
@@ -112,10 +108,12 @@ func (x exam) objection(port *pair.Port, full bool) string {
 		return ""
 	}
 	if own := x.ownPartition(port, x.pkey); own != 0 {
-		return fmt.Sprintf("%s has partition %v of its own, and seems to be kept apart from others on purpose", x.who(port), own)
+		return fmt.Sprintf("%s has partition %v of its own, and seems to be kept apart from others on purpose",
+			x.hostOf(port), own)
 	}
 	if full || !x.isSurveyed(port) {
-		return fmt.Sprintf("%s may be kept apart from others on purpose, and that membership could end its isolation", x.who(port))
+		return fmt.Sprintf("%s may be kept apart from others on purpose, and that membership could end its isolation",
+			x.who(port))
 	}
 	return ""
 }
@@ -130,10 +128,10 @@ func (x exam) objectionToDefault(port *pair.Port) string {
 	}
 	for _, port := range concerned {
 		if own := x.ownPartition(port, 0); own != 0 {
-			return fmt.Sprintf("%s has partition %v of its own, and %s", x.who(port), own, danger)
+			return fmt.Sprintf("%s has partition %v of its own, and %s", x.hostOf(port), own, danger)
 		}
 		if !x.isSurveyed(port) {
-			return fmt.Sprintf("%s may have a partition of its own, and %s", x.who(port), danger)
+			return fmt.Sprintf("%s may have a partition of its own, and %s", x.hostOf(port), danger)
 		}
 	}
 	return ""
@@ -144,15 +142,17 @@ func (j *judge) isOpen(port *pair.Port) bool {
 	return j.Standing(port, sa.DefaultPKey).Full == subnet.Yes
 }
 
+// isSurveyed reports whether the SA has shown in which partitions a port's whole host can talk.
 func (j *judge) isSurveyed(port *pair.Port) bool {
-	return port.Surveyed || j.Fabric.Table(port.GUID) != nil
+	isUnknown := func(sibling *pair.Port) bool { return !sibling.Surveyed && j.Fabric.Table(sibling.GUID) == nil }
+	return j.Fabric.Shows(subnet.AllPorts) && !slices.ContainsFunc(j.EndOf(port).AllPorts(), isUnknown)
 }
 
 // ownPartition returns a partition of the port's host, beside the default one and except, or 0.
 func (j *judge) ownPartition(port *pair.Port, except sa.PKey) sa.PKey {
 	for _, pkey := range j.Fabric.PKeys() {
 		isIn := func(sibling *pair.Port) bool { return j.belongs(sibling, pkey) }
-		if pkey != sa.DefaultPKey && pkey != except && slices.ContainsFunc(j.EndOf(port).Ports, isIn) {
+		if pkey != sa.DefaultPKey && pkey != except && slices.ContainsFunc(j.EndOf(port).AllPorts(), isIn) {
 			return pkey
 		}
 	}
@@ -165,11 +165,14 @@ func (j *judge) belongs(port *pair.Port, pkey sa.PKey) bool {
 	return standing.Member == subnet.Yes || standing.Member == subnet.Unknown && standing.Joined == subnet.Yes
 }
 
-// hasMoved reports whether a port is in a partition that it was not known to be in
+// hasMoved reports whether a port's host is in a partition that it was not known to be in
 // before. The membership that it has lost may then be that of its former tenant.
 func (j *judge) hasMoved(port *pair.Port) bool {
 	return slices.ContainsFunc(j.Fabric.PKeys(), func(pkey sa.PKey) bool {
-		return j.belongs(port, pkey) && j.Formerly(port, pkey).Member != subnet.Yes
+		isNew := func(sibling *pair.Port) bool {
+			return j.belongs(sibling, pkey) && j.Formerly(sibling, pkey).Member != subnet.Yes
+		}
+		return slices.ContainsFunc(j.EndOf(port).AllPorts(), isNew)
 	})
 }
 
@@ -188,7 +191,8 @@ func (j *judge) isKeptOut(port *pair.Port, pkey sa.PKey) bool {
 
 // hostIsFull reports whether another port of the same host is a full member.
 func (x exam) hostIsFull(port *pair.Port) bool {
-	return slices.ContainsFunc(x.EndOf(port).Ports, func(sibling *pair.Port) bool { return x.standing(sibling).Full == subnet.Yes })
+	isFull := func(sibling *pair.Port) bool { return x.standing(sibling).Full == subnet.Yes }
+	return slices.ContainsFunc(x.EndOf(port).Ports, isFull)
 }
 
 func (x exam) hostIsMember(port *pair.Port) bool {

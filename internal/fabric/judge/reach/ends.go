@@ -21,10 +21,12 @@ const checkSaysWhy = "`ipoib-agent check` says why"
 func (j *judge) describeEnds(ports *pair.Pair) {
 	j.report.From.describe(ports.From.Port)
 	j.report.To.describe(ports.To.Port)
+	hasSharedName := func(port *pair.Port) bool { return j.Fabric.IsShared(port.Node) && !port.Mapped }
 	for _, e := range j.Ends() {
-		shared := slices.IndexFunc(e.Ports, func(port *pair.Port) bool { return j.Fabric.IsShared(port.Node) && !port.Mapped })
+		shared := slices.IndexFunc(e.Ports, hasSharedName)
 		if shared >= 0 && e.Name.Host != "" && e.GUID == 0 {
-			j.notef("several adapters call themselves %q. If they are in several hosts, give a port GUID", e.Ports[shared].Node)
+			j.notef("several adapters call themselves %q. If they are in several hosts, give a port GUID",
+				e.Ports[shared].Node)
 		}
 	}
 }
@@ -47,7 +49,8 @@ func (j *judge) ownPortIsDown(port mcast.Port) Step {
 	if port.State <= mcast.Down {
 		return failed(LayerPorts, subnet.Absent, "this host's port %s is down", name).advise(checkSaysWhy)
 	}
-	return failed(LayerPorts, subnet.Absent, "this host's port %s has a link, but no subnet manager has made it Active", name).
+	return failed(LayerPorts, subnet.Absent,
+		"this host's port %s has a link, but no subnet manager has made it Active", name).
 		advise(finding.StartSM(port.GID.GUID()))
 }
 
@@ -88,7 +91,8 @@ func (j *judge) notFound(e *pair.End) Step {
 	unnamed := slices.DeleteFunc(j.Fabric.Unnamed(), func(port *subnet.Port) bool { return port.NodeGUID == 0 })
 	if !byGUID && len(unnamed) > 0 {
 		count := text.Count(len(unnamed), "port that names no host", "ports that name no host")
-		return undecided(LayerPorts, "no port has the name %s, but it may be among %s, such as %v", what, count, unnamed[0].GUID).
+		return undecided(LayerPorts, "no port has the name %s, but it may be among %s, such as %v",
+			what, count, unnamed[0].GUID).
 			advise("give its port GUID or its IPoIB address, or a saved fabric with --since. " +
 				"rdma-ndd or --node-name-map gives each port its host's name" + j.nearest(e))
 	}
@@ -106,11 +110,14 @@ func (j *judge) noSuchAdapter(name pair.Name, others []*subnet.Port) Step {
 		rails[i] = port.Rail()
 	}
 	has := hostlist.Describe(rails)
-	selector := expectfile.Selector{Hosts: []string{subnet.HostOf(others[0].Node)}, Adapter: name.Adapter, Number: name.Number}
+	host := subnet.HostOf(others[0].Node)
+	selector := expectfile.Selector{Hosts: []string{host}, Adapter: name.Adapter, Number: name.Number}
 	if doubt := expect.NewNames(j.Fabric).Resolve(selector)[0].Doubt; doubt != nil {
-		return undecided(LayerPorts, "%v was not found, but %s; that host has %s", name, doubt.Message, has).advise(doubt.Hint)
+		return undecided(LayerPorts, "%v was not found, but %s; that host has %s", name, doubt.Message, has).
+			advise(doubt.Hint)
 	}
-	return failed(LayerPorts, subnet.Absent, "%v is not on the fabric; that host has only %s", name, has).advise(finding.LookAtPort)
+	return failed(LayerPorts, subnet.Absent, "%v is not on the fabric; that host has only %s", name, has).
+		advise(finding.LookAtPort)
 }
 
 func (j *judge) deviceOf(e *pair.End) *subnet.Device {
@@ -138,7 +145,8 @@ func (j *judge) gone(what string, before []*subnet.Port) Step {
 	if places != nil {
 		where = "on " + text.List(places, 4)
 	}
-	return failed(LayerPorts, subnet.Absent, "%s is not on the fabric; at %s it was %s", what, j.snapshotTime(), where).advise(hint)
+	return failed(LayerPorts, subnet.Absent, "%s is not on the fabric; at %s it was %s",
+		what, j.snapshotTime(), where).advise(hint)
 }
 
 // nearest returns words to add to a hint, if the end's name may be mistyped.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -36,7 +36,8 @@ func (j *judge) withIP() Step {
 	}
 	fabric := j.fabricOrOwnEnd()
 	if ip.PeerUses != 0 && !ip.Small.Answered {
-		j.notef("the peer has joined the group of %v. If it has %v there, one of the two interfaces is on the wrong P_Key",
+		j.notef("the peer has joined the group of %v. "+
+			"If it has %v there, one of the two interfaces is on the wrong P_Key",
 			ip.PeerUses, ip.NextHop())
 	}
 	switch {
@@ -97,7 +98,7 @@ func (j *judge) fabricOrOwnEnd() Step {
 
 func (j *judge) cannotPing(layer Layer) Step {
 	step := undecided(layer, "cannot send pings: %s", text.Clean(j.IP.Failure.Error()))
-	if errors.Is(j.IP.Failure, os.ErrPermission) {
+	if errors.Is(j.IP.Failure, fs.ErrPermission) {
 		return step.advise("run as root")
 	}
 	return step
@@ -138,7 +139,8 @@ func (j *judge) smallPing() Step {
 	if change := j.lidChange(); change != "" {
 		causes = slices.Insert(causes, 0, change+", so this host's kernel may keep a stale path to it: "+bounce)
 	} else {
-		causes = append(causes, "this host's kernel keeps a stale path, as after a subnet manager has given the peer another LID: "+bounce)
+		causes = append(causes, "this host's kernel keeps a stale path, "+
+			"as after a subnet manager has given the peer another LID: "+bounce)
 	}
 	return failed(LayerPing, NoReply, "%s is a neighbour, but none of %d pings returns", who, echo.Sent).
 		advise(strings.Join(causes, ". Or "))
@@ -171,7 +173,8 @@ func (j *judge) largePing() Step {
 	}
 	if echo.Fragment != 0 && !j.IP.ViaRouter() {
 		// Pieces are cut at multiples of 8 bytes, so the MTU is not known exactly.
-		message := fmt.Sprintf("the peer's MTU is only about %d, where %s has %d", echo.Fragment, j.senderName(), echo.Size)
+		message := fmt.Sprintf("the peer's MTU is only about %d, where %s has %d",
+			echo.Fragment, j.senderName(), echo.Size)
 		j.find(peerMTU, message, "the peer cannot send packets of full size, and splits them. "+j.oneMTU())
 	}
 	return passed(LayerLargePing, "a ping of %d bytes, which may not be split, returns in %v",

@@ -32,11 +32,13 @@ func (j *judge) route() Step {
 		return undecided(LayerRoute, "cannot read the route: %s", text.Clean(ip.Failure.Error()))
 	case ip.Sender != nil:
 		return failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is in partition %v, not %v",
-			ip.Address, device, ip.Sender.PKey, j.PKey).advisef("leave out --pkey, or give the peer's address in %v", j.PKey)
+			ip.Address, device, ip.Sender.PKey, j.PKey).
+			advisef("leave out --pkey, or give the peer's address in %v", j.PKey)
 	case device == "":
 		return j.explainRoute(failed(LayerRoute, NoRoute, "there is no route to %v", ip.Address))
 	}
-	return j.explainRoute(failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is not IPoIB", ip.Address, device))
+	step := failed(LayerRoute, NoRoute, "the route to %v leaves by %s, which is not IPoIB", ip.Address, device)
+	return j.explainRoute(step)
 }
 
 // explainRoute adds why IPoIB has no route to the address.

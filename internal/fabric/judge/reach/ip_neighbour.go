@@ -36,7 +36,8 @@ func (j *judge) noAnswer() Step {
 		step.Message += ": its solicited-node group does not exist"
 		if shortage := j.lidShortage(); shortage != "" {
 			step.Message += ", and " + shortage
-			return step.advise("each IPv6 address takes such a group, and the fabric has no room for another: " + finding.ShareLIDs)
+			return step.advise("each IPv6 address takes such a group, and the fabric has no room for another: " +
+				finding.ShareLIDs)
 		}
 	}
 	settings := "ARP settings that let it answer there, and "
@@ -86,7 +87,8 @@ func (j *judge) rightNeighbour() Step {
 	mayBeOwner := func(owner *subnet.Port) bool { return !j.areOfTwoHosts(chosen, owner) }
 	if len(ip.Owners) > 0 && !slices.ContainsFunc(ip.Owners, mayBeOwner) {
 		return failed(LayerNeighbour, WrongNeighbour, "%v is %s's address, but %s answers for it",
-			next, subnet.HostOf(ip.Owners[0].Node), j.label(chosen)).advise("unless the address was meant to move, " + remove)
+			next, subnet.HostOf(ip.Owners[0].Node), j.label(chosen)).
+			advise("unless the address was meant to move, " + remove)
 	}
 	j.noteARPFlux(chosen)
 	return passed(LayerNeighbour, "%v is at %s", next, j.label(chosen))
@@ -104,11 +106,13 @@ func (j *judge) noteARPFlux(chosen *subnet.Port) {
 	}
 	hasSibling := len(j.Fabric.PortsOf(j.Fabric.HostName(chosen))) > 1
 	if sign == "" && hasSibling && len(ip.Small.SamePort) > 0 {
-		sign = fmt.Sprintf("this host has learnt %s for both %v and %v", j.label(chosen), ip.NextHop(), ip.Small.SamePort[0])
+		sign = fmt.Sprintf("this host has learnt %s for both %v and %v",
+			j.label(chosen), ip.NextHop(), ip.Small.SamePort[0])
 	}
 	if sign != "" {
-		j.notef("%s. Pings work, but RDMA CM is refused if the port that this host has learnt is not the one with the address. "+
-			"On the peer, run `sysctl -w net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2`, "+
+		j.notef("%s. Pings work, but RDMA CM is refused if the port that this host has learnt "+
+			"is not the one with the address. On the peer, run "+
+			"`sysctl -w net.ipv4.conf.all.arp_ignore=1 net.ipv4.conf.all.arp_announce=2`, "+
 			"and give each of its addresses a route table of its own", sign)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"ipoib-agent/internal/fabric/read/trace"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/host/probe"
 	"ipoib-agent/internal/sim/memsa"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
@@ -31,10 +30,10 @@ type rig struct {
 	own, peer *memsa.Port
 
 	since     *subnet.Model
-	route     probe.Route
+	route     host.Route
 	samePort  []netip.Addr
 	fragment  int // the size of the pieces in which a large ping returns
-	neighbour probe.Neighbour
+	neighbour host.Neighbour
 	claims    []sa.GUID
 	carries   int   // the largest packet that returns
 	narrows   bool  // a router tells the kernel so
@@ -44,7 +43,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{T: t, fabric: memsa.New(), route: probe.Route{Index: 1, Device: "ib0", MTU: 2044}, carries: 65520}
+	r := &rig{T: t, fabric: memsa.New(), route: host.Route{Index: 1, Device: "ib0", MTU: 2044}, carries: 65520}
 	r.fabric.Configure(sa.DefaultPKey, rate.Default)
 	r.fabric.Configure(storage, rate.Default)
 	r.fabric.StartSM(1)
@@ -75,26 +74,26 @@ func (*rig) Names(_ context.Context, address netip.Addr) []string {
 	return map[string][]string{"192.0.2.2": {"node2-ib.example.org."}, "192.0.2.3": {"\x1b[2J"}}[address.String()]
 }
 
-func (r *rig) Route(to netip.Addr) (probe.Route, error) {
+func (r *rig) Route(to netip.Addr) (host.Route, error) {
 	if strings.HasPrefix(to.String(), "203.") && !r.route.Gateway.IsValid() {
-		return probe.Route{Index: 99, Device: "eth0", MTU: 1500}, nil
+		return host.Route{Index: 99, Device: "eth0", MTU: 1500}, nil
 	}
 	return r.route, nil
 }
 
-func (r *rig) Contact(ctx context.Context, to netip.Addr, _ probe.Route) (probe.Contact, error) {
+func (r *rig) Contact(ctx context.Context, to netip.Addr, _ host.Route) (host.Contact, error) {
 	echo, err := r.Ping(ctx, to, r.route, 84)
-	return probe.Contact{Echo: echo, Neighbour: r.neighbour, Claims: r.claims, SamePort: r.samePort}, err
+	return host.Contact{Echo: echo, Neighbour: r.neighbour, Claims: r.claims, SamePort: r.samePort}, err
 }
 
-func (r *rig) Ping(_ context.Context, _ netip.Addr, _ probe.Route, size int) (probe.Echo, error) {
+func (r *rig) Ping(_ context.Context, _ netip.Addr, _ host.Route, size int) (host.Echo, error) {
 	if r.failure != nil || r.refusal != nil {
-		return probe.Echo{Refusal: r.refusal}, r.failure
+		return host.Echo{Refusal: r.refusal}, r.failure
 	}
 	if r.sizes = append(r.sizes, size); r.narrows && size > r.carries {
 		r.route.MTU = r.carries
 	}
-	return probe.Echo{Size: size, Sent: 1, Fragment: r.fragment, Answered: size <= r.carries && r.neighbour.GUID != 0}, nil
+	return host.Echo{Size: size, Sent: 1, Fragment: r.fragment, Answered: size <= r.carries && r.neighbour.GUID != 0}, nil
 }
 
 func (r *rig) reach(ends string) *Report {
@@ -146,7 +145,7 @@ func TestFullSizeIsWhatThePathAllows(t *testing.T) {
 
 func TestWithoutANeighbourTheNameLeadsToTheCause(t *testing.T) {
 	r := newRig(t)
-	r.neighbour = probe.Neighbour{}
+	r.neighbour = host.Neighbour{}
 	want(t, r.reach("192.0.2.2"), "CRITICAL no_neighbour", "though both are in the group", "`ip address` on the peer")
 	want(t, r.reach("192.0.2.4"), "CRITICAL no_neighbour", "no host name is known")
 	r.peer.Train(edr)
@@ -211,7 +210,7 @@ func TestThisHostNeedsAnAddressAlsoWithoutAPing(t *testing.T) {
 
 func TestPingsThatCannotBeSentAreNoVerdict(t *testing.T) {
 	r := newRig(t)
-	r.failure, r.neighbour = fs.ErrPermission, probe.Neighbour{}
+	r.failure, r.neighbour = fs.ErrPermission, host.Neighbour{}
 	want(t, r.reach("192.0.2.2"), "UNKNOWN unknown", "cannot send pings", "run as root")
 }
 
@@ -225,7 +224,7 @@ func TestPingThatIsNotAnswered(t *testing.T) {
 
 func TestFullNeighbourTable(t *testing.T) {
 	r := newRig(t)
-	r.neighbour = probe.Neighbour{}
+	r.neighbour = host.Neighbour{}
 	r.host.SetNeighbours(host.NeighbourTable{Entries: 1024, Thresholds: [3]int{128, 512, 1024}})
 	want(t, r.reach("192.0.2.2"), "CRITICAL no_neighbour", "1,024 of its 1,024 entries", "On both, raise its limits")
 	r.refusal = syscall.ENOBUFS

@@ -63,19 +63,22 @@ func (x exam) membership() Step {
 			advise(x.makeOneFull())
 	case neitherFull:
 		return failed(LayerPartition, NoSharedPartition,
-			"neither %s nor %s is a full member of partition %v, and this host cannot see whether both are in it", a, b, x.pkey).
+			"neither %s nor %s is a full member of partition %v, "+
+				"and this host cannot see whether both are in it", a, b, x.pkey).
 			advisef("ask on a full member of %v", x.pkey)
 	case from.Full == subnet.Yes && to.Full == subnet.Yes:
 		return passed(LayerPartition, "both are full members of %v", x.pkey)
 	case bothIn && from.Full != subnet.Unknown && to.Full != subnet.Unknown:
 		kinds := map[subnet.Answer]string{subnet.Yes: "full", subnet.No: "limited"}
-		return passed(LayerPartition, "in %v, %s is a %s member and %s a %s one", x.pkey, a, kinds[from.Full], b, kinds[to.Full])
+		return passed(LayerPartition, "in %v, %s is a %s member and %s a %s one",
+			x.pkey, a, kinds[from.Full], b, kinds[to.Full])
 	case bothIn && (x.ports.HasPath == subnet.Yes || from.Full == subnet.Yes || to.Full == subnet.Yes):
 		return passed(LayerPartition, "both are in %v, and at least one is a full member", x.pkey)
 	case x.partition.Unrouted:
 		return undecided(LayerPartition, "without a path, the SA does not show who is in %v", x.pkey)
 	case x.isHidden():
-		return undecided(LayerPartition, "the SA hides from this host what the two are in %v", x.pkey).advise(x.askElsewhere())
+		return undecided(LayerPartition, "the SA hides from this host what the two are in %v", x.pkey).
+			advise(x.askElsewhere())
 	}
 	return x.unanswered(LayerPartition)
 }
@@ -95,7 +98,8 @@ func (x exam) outsider(port *pair.Port) string {
 func (x exam) notAMember(port *pair.Port) Step {
 	step := failed(LayerPartition, NoSharedPartition, "%s is not a member of partition %v", x.outsider(port), x.pkey)
 	if old := x.Predecessor(port); old != nil && old.GUID != port.GUID {
-		step.Message = fmt.Sprintf("%s has a new adapter in the place of %v, and its port %v is not a member of partition %v",
+		step.Message = fmt.Sprintf("%s has a new adapter in the place of %v, "+
+			"and its port %v is not a member of partition %v",
 			x.hostOf(port), old.GUID, port.GUID, x.pkey)
 	}
 	return step.advise(x.addOne(port))
@@ -107,7 +111,8 @@ func (x exam) group() Step {
 		return step
 	}
 	if !x.Fabric.From.IsIn(x.pkey) {
-		return undecided(LayerGroup, "this host is not in partition %v, so the SA does not tell it who is in the group", x.pkey).
+		return undecided(LayerGroup,
+			"this host is not in partition %v, so the SA does not tell it who is in the group", x.pkey).
 			advisef("ask on %s, on %s, or on another member of %v", x.hostOf(x.ports.From), x.hostOf(x.ports.To), x.pkey)
 	}
 	if x.standing(x.ports.From).Joined == subnet.Unknown || x.standing(x.ports.To).Joined == subnet.Unknown {
@@ -128,7 +133,8 @@ func (x exam) group() Step {
 func (x exam) groupFault(ports ...*pair.Port) (step Step, broken bool) {
 	group, hasGroup := x.Fabric.Group(x.pkey)
 	if hasGroup == subnet.No {
-		return failed(LayerGroup, subnet.NoGroup, "partition %v has no broadcast group, and Linux cannot create one", x.pkey).
+		return failed(LayerGroup, subnet.NoGroup,
+			"partition %v has no broadcast group, and Linux cannot create one", x.pkey).
 			advise(x.edit("give the partition the ipoib flag", "--ipoib")), true
 	}
 	slowestFirst := func(a, b *pair.Port) int { return a.Link.Rate.Rank() - b.Link.Rate.Rank() }
@@ -140,7 +146,8 @@ func (x exam) groupFault(ports ...*pair.Port) (step Step, broken bool) {
 			return x.mtuTooSmall(port, group), true
 		}
 	}
-	out := slices.DeleteFunc(slices.Clone(ports), func(port *pair.Port) bool { return x.standing(port).Joined != subnet.No })
+	mayHaveJoined := func(port *pair.Port) bool { return x.standing(port).Joined != subnet.No }
+	out := slices.DeleteFunc(slices.Clone(ports), mayHaveJoined)
 	if len(out) == 0 {
 		return Step{}, false
 	}
@@ -194,7 +201,8 @@ func (x exam) slot0() Step {
 	for _, port := range x.ports.Ports() {
 		first := x.Fabric.Slot0(port.GUID)
 		if first == 0 {
-			return undecided(LayerSlot0, "the SA does not show the P_Key table of %s", x.who(port)).advise(x.askElsewhere())
+			return undecided(LayerSlot0, "the SA does not show the P_Key table of %s", x.who(port)).
+				advise(x.askElsewhere())
 		}
 		if first.Full() != x.pkey {
 			return failed(LayerSlot0, Slot0Differs, "%s has %v in slot 0, and not %v", x.who(port), first, x.pkey).
@@ -238,5 +246,6 @@ func (j *judge) unanswered(layer Layer) Step {
 		return undecided(layer, "%s", text.Clean(j.Failure.Error()))
 	}
 	return undecided(layer, "the SA gave no answer (%s)", text.Clean(j.Failure.Error())).
-		advise("try again: a large fabric's SA is silent during a sweep. If that stays so, see whether the subnet manager runs")
+		advise("try again: a large fabric's SA is silent during a sweep. " +
+			"If that stays so, see whether the subnet manager runs")
 }

@@ -72,9 +72,10 @@ func (j *judge) goneSinceSnapshot(e *pair.End) []*missingPort {
 		if old.Peer != (subnet.End{}) {
 			from = place(j.Since, old.Peer)
 		}
+		message := fmt.Sprintf("%s is gone from %s, where it was at %s", place(j.Since, old.End), from, j.snapshotTime())
 		gone = append(gone, &missingPort{
 			rail:       old.Rail(),
-			message:    fmt.Sprintf("%s is gone from %s, where it was at %s", place(j.Since, old.End), from, j.snapshotTime()),
+			message:    message,
 			hint:       cmp.Or(j.lostSwitch(old), finding.LookAtPort),
 			standingIn: func(pkey sa.PKey) subnet.Standing { return j.Since.Standing(old.GUID, pkey) },
 		})
@@ -90,7 +91,8 @@ func (j *judge) lostSwitch(old *subnet.Port) string {
 	if !j.Fabric.Shows(subnet.AllSwitches) || j.Since.Device(guid) == nil || j.Fabric.Device(guid) != nil {
 		return ""
 	}
-	return fmt.Sprintf("its switch %s is gone too: look at the switch's power and its uplinks", j.Since.Label(old.Peer.Node, guid))
+	return fmt.Sprintf("its switch %s is gone too: look at the switch's power and its uplinks",
+		j.Since.Label(old.Peer.Node, guid))
 }
 
 // lackingByFile returns the adapters that a partition of the expect file names, and that the host lacks.
@@ -106,7 +108,8 @@ func (j *judge) lackingByFile(e *pair.End) []*missingPort {
 			if member.Adapter == "" || !member.Names(host) {
 				continue
 			}
-			match := names.Resolve(expectfile.Selector{Hosts: []string{host}, Adapter: member.Adapter, Number: member.Number})[0]
+			selector := expectfile.Selector{Hosts: []string{host}, Adapter: member.Adapter, Number: member.Number}
+			match := names.Resolve(selector)[0]
 			if match.State == expect.NoAdapter && match.Doubt == nil {
 				rail := strings.TrimSuffix(strings.TrimPrefix(match.Name, host+":"), "/1")
 				memberships[rail] = append(memberships[rail], entry.PKey)
@@ -117,9 +120,10 @@ func (j *judge) lackingByFile(e *pair.End) []*missingPort {
 	for _, rail := range slices.Sorted(maps.Keys(memberships)) {
 		pkeys := memberships[rail]
 		lacking = append(lacking, &missingPort{
-			rail:    rail,
-			message: fmt.Sprintf("%s %s, which the expect file puts in partition %v, is not on the fabric", host, rail, pkeys[0]),
-			hint:    finding.LookAtPort,
+			rail: rail,
+			message: fmt.Sprintf("%s %s, which the expect file puts in partition %v, is not on the fabric",
+				host, rail, pkeys[0]),
+			hint: finding.LookAtPort,
 			standingIn: func(pkey sa.PKey) subnet.Standing {
 				return subnet.Standing{Member: subnet.AnswerOf(slices.Contains(pkeys, pkey) || pkey == sa.DefaultPKey)}
 			},
@@ -148,9 +152,10 @@ func (j *judge) downOnThisHost(e *pair.End) []*missingPort {
 			continue
 		}
 		down = append(down, &missingPort{
-			rail:    strings.TrimSuffix(i.Port.String(), "/1"),
-			message: text.Clean(fmt.Sprintf("this host's port %v is not on the fabric, so %s has no carrier", i.Port, i.Name)),
-			hint:    checkSaysWhy,
+			rail: strings.TrimSuffix(i.Port.String(), "/1"),
+			message: text.Clean(fmt.Sprintf("this host's port %v is not on the fabric, so %s has no carrier",
+				i.Port, i.Name)),
+			hint: checkSaysWhy,
 			standingIn: func(pkey sa.PKey) subnet.Standing {
 				return subnet.Standing{Member: subnet.AnswerOf(pkey == i.PKey)}
 			},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/fabric/pair"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/mcast"
@@ -31,8 +32,8 @@ func (j *judge) onFabric() Step {
 		return j.show(j.endNotFound())
 	}
 	if j.RDMA && !j.Fabric.From.Keyed {
-		return j.show(undecided(LayerSlot0, "without its key, the SA does not show which P_Key other ports have in slot 0").
-			advise("give the SA's key in `sa.key_file`"))
+		step := undecided(LayerSlot0, "without its key, the SA does not show which P_Key other ports have in slot 0")
+		return j.show(step.advise("give the SA's key in `sa.key_file`"))
 	}
 	var outcomes []*outcome
 	for _, p := range j.Partitions {
@@ -44,9 +45,10 @@ func (j *judge) onFabric() Step {
 	best := outcomes[0]
 	j.best = best
 	j.report.PKey = best.PKey.String()
-	j.describeEnds(best.Best())
+	ports := best.Best()
+	j.describeEnds(ports)
 	if best.missing == nil {
-		j.show(passed(LayerPorts, "%s and %s are on the fabric", j.label(best.Best().From.Port), j.label(best.Best().To.Port)))
+		j.show(passed(LayerPorts, "%s and %s are on the fabric", j.label(ports.From.Port), j.label(ports.To.Port)))
 	}
 	j.report.Steps = append(j.report.Steps, best.steps...)
 
@@ -76,7 +78,7 @@ func (j *judge) noteIgnoredKey() {
 func (j *judge) noteRDMAPath(o *outcome) {
 	lacksGroup := o.verdict.Reason == subnet.NoGroup || o.verdict.Reason == subnet.NotJoined
 	if lacksGroup && o.Best().HasPath == subnet.Yes {
-		j.notef("RDMA has a path in %v, and needs no group. If these hosts use no IPoIB there, ask with --rdma", o.PKey)
+		j.notef("RDMA has a path in %v. %s", o.PKey, finding.AskWithRDMA)
 	}
 }
 
@@ -110,7 +112,8 @@ func (j *judge) isByDesign(o *outcome) bool {
 	ports := o.Best().Ports()
 	switch o.verdict.Reason {
 	case BothLimited:
-		return !slices.ContainsFunc(ports, func(port *pair.Port) bool { return j.Wanted(port, o.PKey).Full == subnet.Yes })
+		shouldBeFull := func(port *pair.Port) bool { return j.Wanted(port, o.PKey).Full == subnet.Yes }
+		return !slices.ContainsFunc(ports, shouldBeFull)
 	case NoSharedPartition:
 		return slices.ContainsFunc(ports, func(port *pair.Port) bool { return j.isKeptOut(port, o.PKey) })
 	}

@@ -179,7 +179,8 @@ func (t *trial) checkFindings(r *Report, pkeys []sa.PKey, failing []string, seen
 		isNamed := strings.Contains(named, pkey.String())
 		bothLimited := func(a, b *node) bool { return causes(a, b, pkey)[0] == "both_limited" }
 		isKeptOut := func(ports []*node) bool {
-			return t.hasOwnPartition(ports, pkey) &&
+			whole := slices.DeleteFunc(slices.Clone(t.nodes), func(n *node) bool { return n.host != ports[0].host })
+			return t.hasOwnPartition(whole, pkey) &&
 				slices.ContainsFunc(ports, func(n *node) bool { return !n.isIn(pkey) && !n.isFull(sa.DefaultPKey) })
 		}
 		mayBeByDesign := t.any(bothLimited) || isKeptOut(t.from) || isKeptOut(t.to)
@@ -217,9 +218,9 @@ func (t *trial) checkAdvice(r *Report, seen map[string]int, fail func(string, ..
 			if !strings.Contains(edit[2], n.guid.String()) {
 				continue
 			}
-			// Without the key, the SA shows no limited membership of a port that has not joined.
 			hasOwn := slices.ContainsFunc(t.pkeys[1:], func(pkey sa.PKey) bool {
-				return pkey.String() != edit[1] && n.isIn(pkey) && (t.keyed || n.isFull(pkey))
+				isIn := func(sibling *node) bool { return sibling.host == n.host && sibling.isIn(pkey) }
+				return pkey.String() != edit[1] && slices.ContainsFunc(t.nodes, isIn)
 			})
 			isOnePort := len(t.from) == 1 && len(t.to) == 1
 			if hasOwn && !n.isFull(sa.DefaultPKey) && (isOnePort || edit[1] == "0xffff") {

@@ -19,7 +19,8 @@ func (j *judge) showWay(p *pair.Partition) {
 	switch {
 	case p.Way != nil && p.WayBack != nil:
 	case j.Fabric.Shows(subnet.SomePorts) && !j.Fabric.From.IsFull(sa.DefaultPKey):
-		j.notef("the links on the way were not checked: the SA hides the switches from a limited member of the default partition")
+		j.notef("the links on the way were not checked: " +
+			"the SA hides the switches from a limited member of the default partition")
 	default:
 		j.notef("the links on the way were not checked: the SA does not show all of the way")
 	}
@@ -31,7 +32,8 @@ func (j *judge) showWay(p *pair.Partition) {
 	}
 	if group, _ := j.Fabric.Group(p.PKey); group != nil && path.MTU.Below(group.MTU) {
 		j.find(narrowPath,
-			fmt.Sprintf("the path carries %v, less than the group's %v, so large packets may be lost", path.MTU, group.MTU),
+			fmt.Sprintf("the path carries %v, less than the group's %v, so large packets may be lost",
+				path.MTU, group.MTU),
 			"raise the MTU where it is limited: on a link between two switches, or in the subnet manager's QoS policy")
 	}
 }

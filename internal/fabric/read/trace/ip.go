@@ -8,7 +8,6 @@ import (
 
 	"ipoib-agent/internal/fabric/pair"
 	"ipoib-agent/internal/host"
-	"ipoib-agent/internal/host/probe"
 	"ipoib-agent/internal/ib/ipoib"
 )
 
@@ -17,9 +16,9 @@ type Network interface {
 	Hostname() string
 	Addresses(ctx context.Context, name string) []netip.Addr
 	Names(ctx context.Context, address netip.Addr) []string
-	Route(to netip.Addr) (probe.Route, error)
-	Contact(ctx context.Context, to netip.Addr, route probe.Route) (probe.Contact, error)
-	Ping(ctx context.Context, to netip.Addr, route probe.Route, size int) (probe.Echo, error)
+	Route(to netip.Addr) (host.Route, error)
+	Contact(ctx context.Context, to netip.Addr, route host.Route) (host.Contact, error)
+	Ping(ctx context.Context, to netip.Addr, route host.Route, size int) (host.Echo, error)
 }
 
 // contact finds the route to the address that is meant, if there is one, and the

@@ -26,8 +26,27 @@ func (r *pairReader) findEnds() {
 		r.findClaimants()
 	}
 	for _, port := range r.bothEnds() {
-		if r.sa.Keyed && !r.Asks(port) && port.LID != 0 {
-			port.PKeys, _ = live.ReadPKeys(r.ctx, r.sa, port.LID) // without the table, paths tell
+		r.readTable(port)
+	}
+	for _, e := range r.Ends() {
+		r.findSiblings(e)
+	}
+}
+
+// readTable reads a port's P_Key table, if the SA's key allows that. Without the table, paths tell.
+func (r *pairReader) readTable(port *pair.Port) {
+	if r.sa.Keyed && !r.Asks(port) && port.LID != 0 && port.PKeys == nil {
+		port.PKeys, _ = live.ReadPKeys(r.ctx, r.sa, port.LID)
+	}
+}
+
+func (r *pairReader) findSiblings(e *pair.End) {
+	if len(e.Ports) == 0 || e.Ports[0].NodeGUID == 0 {
+		return
+	}
+	for _, port := range r.Fabric.Siblings(e.Ports[0].Port) {
+		if !e.Has(port.GUID) {
+			e.Siblings = append(e.Siblings, &pair.Port{Port: port})
 		}
 	}
 }

@@ -76,25 +76,3 @@ func (r *pairReader) managerIfFull(pkey sa.PKey) sa.GUID {
 	}
 	return 0
 }
-
-// askIsolation learns whether a port is kept apart from others, so that no hint ends that.
-// Such a port is a limited member of the default partition, and has a partition of its own.
-func (r *pairReader) askIsolation(port *pair.Port) {
-	if port.Surveyed || port.Hidden || r.Fabric.Table(port.GUID) != nil {
-		return
-	}
-	if r.askFullness(port, sa.DefaultPKey) != subnet.No {
-		return
-	}
-	// The SA gives a port's path to itself in a partition in which it is a full member.
-	self, found := r.path(port.GUID, port.GUID, 0)
-	if self != nil {
-		r.entry(port, self.PKey.Full()).Full = subnet.Yes
-	}
-	joined, _ := r.groupsOf(port.GUID)
-	for _, pkey := range joined {
-		entry := r.entry(port, pkey)
-		entry.Joined = cmp.Or(entry.Joined, subnet.Yes)
-	}
-	port.Surveyed = found != subnet.Unknown
-}

@@ -138,8 +138,8 @@ func (r *pairReader) askBestPair(p *pair.Partition) {
 	p.Pairs[0] = r.likeliestPair(p.PKey)
 	r.askPath(p.Best(), p.PKey)
 	if p.Best().HasPath == subnet.No {
-		r.askIsolation(p.Best().From)
-		r.askIsolation(p.Best().To)
+		r.askIsolation(p.Best().From, p.PKey)
+		r.askIsolation(p.Best().To, p.PKey)
 	}
 }
 
@@ -174,7 +174,7 @@ func (r *pairReader) askOtherPorts(p *pair.Partition) {
 		r.askPath(ports, p.PKey)
 		if ports.HasPath == subnet.No && isDue {
 			r.askMemberships(p, slices.Concat(p.Best().Ports(), ports.Ports()))
-			r.askIsolation(port)
+			r.askIsolation(port, p.PKey)
 		}
 	}
 }

@@ -77,7 +77,8 @@ func (m Machine) isCalled(name pair.Name) bool {
 
 // isOnePort reports whether the two ends have a port in common.
 func isOnePort(f *pair.Facts) bool {
-	return f.IP == nil && slices.ContainsFunc(f.Source.Ports, func(port *pair.Port) bool { return f.Target.Has(port.GUID) })
+	isTargetToo := func(port *pair.Port) bool { return f.Target.Has(port.GUID) }
+	return f.IP == nil && slices.ContainsFunc(f.Source.Ports, isTargetToo)
 }
 
 func (m Machine) endOf(ctx context.Context, name pair.Name) pair.End {

@@ -1,0 +1,68 @@
+package trace
+
+import (
+	"cmp"
+
+	"ipoib-agent/internal/fabric/pair"
+	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/query"
+	"ipoib-agent/internal/ib/record"
+	"ipoib-agent/sa"
+)
+
+// askIsolation learns whether a port is kept apart from others, so that no hint ends that.
+// Such a port is a limited member of the default partition, and its host has another
+// partition than that and the one in question.
+func (r *pairReader) askIsolation(port *pair.Port, inQuestion sa.PKey) {
+	if r.askFullness(port, sa.DefaultPKey) != subnet.No {
+		return
+	}
+	for _, sibling := range r.EndOf(port).AllPorts() {
+		r.readTable(sibling)
+		if sibling.PKeys == nil && !r.Asks(sibling) && !sibling.Hidden && !sibling.Surveyed {
+			r.survey(sibling)
+		}
+		if r.hasOwnPartition(sibling, inQuestion) {
+			return
+		}
+	}
+}
+
+func (r *pairReader) hasOwnPartition(port *pair.Port, except sa.PKey) bool {
+	for pkey, entries := range r.answers {
+		entry := entries[port.GUID]
+		if pkey != sa.DefaultPKey && pkey != except && entry != nil && entry.Member == subnet.Yes {
+			return true
+		}
+	}
+	return false
+}
+
+// survey finds the partitions of a port without its P_Key table: those whose group it has
+// joined, and those in which it has a path to any port.
+func (r *pairReader) survey(port *pair.Port) {
+	joined, _ := r.groupsOf(port.GUID)
+	for _, pkey := range joined {
+		entry := r.entry(port, pkey)
+		entry.Joined = cmp.Or(entry.Joined, subnet.Yes)
+	}
+	// The paths include the one to the port itself. If the port is a full member
+	// nowhere, OpenSM logs that once for each pair of its LIDs.
+	infos, err := query.Read(r.ctx, r.sa, record.Ports.At(port.LID))
+	if err != nil || len(infos) == 0 {
+		return
+	}
+	lines := 1 << (2 * infos[0].Info.LMC)
+	if r.logged+lines > MostLogLines {
+		return
+	}
+	paths, err := query.Read(r.ctx, r.sa, record.Paths(record.Path{From: r.sa.GID(port.GUID)}))
+	for _, path := range paths {
+		r.entry(port, path.PKey.Full()).Member = subnet.Yes
+		if path.To.GUID() == port.GUID {
+			lines = 0
+		}
+	}
+	r.logged += lines
+	port.Surveyed = err == nil
+}
