@@ -2,6 +2,7 @@
 package docs
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -31,7 +32,7 @@ func find(t *testing.T, pattern, text string) []string {
 
 func pages() []string {
 	all, _ := filepath.Glob("*.md") // it fails only on a bad pattern
-	return append(all, "../README.md")
+	return append(all, "../README.md", "../CHANGELOG.md")
 }
 
 func read(t *testing.T, paths ...string) string {
@@ -51,7 +52,7 @@ func blocks(t *testing.T, language, text string) []string {
 
 func wantHeading(t *testing.T, page, anchor string) {
 	t.Helper()
-	plain := strings.NewReplacer(" ", "-", ",", "", "'", "", ":", "", "?", "")
+	plain := strings.NewReplacer(" ", "-", ",", "", "'", "", ":", "", "?", "", "`", "", "/", "")
 	if !slices.ContainsFunc(find(t, `(?m)^#+ (.*)`, read(t, page)), func(heading string) bool {
 		return anchor == strings.ToLower(plain.Replace(heading))
 	}) {
@@ -60,7 +61,7 @@ func wantHeading(t *testing.T, page, anchor string) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	linked := map[string]bool{"../README.md": true}
+	linked := map[string]bool{"README.md": true}
 	for _, page := range pages() {
 		for _, link := range matches(`\]\(([^)]+)\)`, read(t, page)) {
 			file, anchor, _ := strings.Cut(link, "#")
@@ -68,7 +69,9 @@ func TestLinksLeadSomewhere(t *testing.T) {
 				file = filepath.Base(page)
 			}
 			path := filepath.Join(filepath.Dir(page), file)
-			if read(t, path); anchor != "" {
+			if _, err := os.Stat(path); err != nil {
+				t.Errorf("%s has a link to nothing: %v", page, err)
+			} else if anchor != "" {
 				wantHeading(t, path, anchor)
 			}
 			if page == "../README.md" {
@@ -77,15 +80,23 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 	for _, page := range pages() {
-		if !linked[page] {
+		if !linked[filepath.Base(page)] {
 			t.Errorf("the README does not lead to %s", page)
 		}
 	}
 }
 
 func TestEveryAlertHasItsRunbook(t *testing.T) {
-	for _, anchor := range find(t, `troubleshooting\.md#([\w-]+)`, read(t, "../deploy/prometheus/rules.yml")) {
-		wantHeading(t, "troubleshooting.md", anchor)
+	rules := read(t, "../deploy/prometheus/rules.yml")
+	if alerts, urls := strings.Count(rules, "- alert:"), strings.Count(rules, "runbook_url:"); alerts != urls {
+		t.Errorf("%d alerts have %d runbooks", alerts, urls)
+	}
+	runbooks := find(t, `runbook_url: .*/usr/share/doc/ipoib-agent/([^"']+)`, rules)
+	for _, runbook := range runbooks {
+		page, anchor, _ := strings.Cut(runbook, "#")
+		if !strings.HasPrefix(anchor, "{{") { // each reason and each warning has a heading
+			wantHeading(t, page, anchor)
+		}
 	}
 }
 
@@ -94,5 +105,12 @@ func TestNamedSourceFilesExist(t *testing.T) {
 		if found, _ := filepath.Glob("../" + path); found == nil && !strings.HasSuffix(path, "/...") {
 			t.Errorf("%s does not exist", path)
 		}
+	}
+}
+
+func TestTheChangeLogBeginsWithThisVersion(t *testing.T) {
+	newest := find(t, `(?m)^## (.*)`, read(t, "../CHANGELOG.md"))[0]
+	if shown := output(t, "version"); shown != "ipoib-agent version "+newest+"\n" {
+		t.Errorf("the change log begins with %s, but the program says %q", newest, shown)
 	}
 }

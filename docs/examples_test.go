@@ -3,6 +3,7 @@ package docs
 import (
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +30,8 @@ func TestConfigurationsAreValid(t *testing.T) {
 func TestCommandsAndFlagsExist(t *testing.T) {
 	const flag = `(--[a-z][a-z-]+)`
 	commands := find(t, `(?m)^  ([a-z][a-z-]+) +[A-Z]`, output(t, "--help"))
-	flagsOf, all := map[string][]string{}, []string{"--force-confold", "--grouping", "--full", "--ports", "--list"} // of dpkg and ibnetdiscover
+	flagsOf := map[string][]string{}
+	all := []string{"--force-confold", "--grouping", "--full", "--ports", "--list", "--partition"} // of dpkg, ibnetdiscover and sinfo
 	for _, command := range commands {
 		flagsOf[command] = find(t, `(?m)^ +(?:-\w, )?`+flag, output(t, command, "--help"))
 		all = append(all, flagsOf[command]...)
@@ -42,7 +44,8 @@ func TestCommandsAndFlagsExist(t *testing.T) {
 		}
 	}
 
-	manual := read(t, pages()...)
+	otherCommands := regexp.MustCompile(`\$\((?:squeue|sacct) .*\)|&& systemctl .*`)
+	manual := otherCommands.ReplaceAllString(read(t, pages()...), "")
 	for _, line := range find(t, "(?m)(?:^ *|# |`|\\| |[./]/|bin/)ipoib-agent ([a-z][^`\n]*)", manual) {
 		if command := strings.Fields(line)[0]; flagsOf[command] == nil {
 			t.Errorf("there is no command %s", command)
@@ -56,7 +59,7 @@ func TestCommandsAndFlagsExist(t *testing.T) {
 	for _, quoted := range find(t, "`(--[^`\n]*)`", manual) {
 		want(all, quoted)
 	}
-	want(all, strings.ReplaceAll(read(t, "../deploy/ipoib-agent.8"), `\-`, "-"))
+	want(append(all, "--version"), strings.ReplaceAll(read(t, "../deploy/ipoib-agent.8"), `\-`, "-"))
 }
 
 func TestTheREADMEShowsWhatTheDemoPrints(t *testing.T) {
