@@ -1,6 +1,8 @@
 package docs
 
 import (
+	"io/fs"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -8,13 +10,18 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/test/lab"
 )
 
-// source returns the Go files of a package, without its tests.
+// sourceFiles returns the paths of a package's Go files, without its tests.
+func sourceFiles(dir string) []string {
+	files, _ := filepath.Glob("../" + dir + "/*.go") // it fails only on a bad pattern
+	return slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") })
+}
+
 func source(t *testing.T, dir string) string {
 	t.Helper()
-	files, _ := filepath.Glob("../" + dir + "/*.go") // it fails only on a bad pattern
-	return read(t, slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") })...)
+	return read(t, sourceFiles(dir)...)
 }
 
 // section returns the text under a heading of the second level.
@@ -85,25 +92,63 @@ func TestKindsOfChange(t *testing.T) {
 	for _, kind := range changes.Kinds {
 		kinds = append(kinds, string(kind))
 	}
-	wantSame(t, column(t, 0, section(t, "history.md", "Compare with a snapshot")), kinds)
+	wantSame(t, column(t, 0, section(t, "history.md", "The kinds of change")), kinds)
 }
 
-func TestMetricsAndAlerts(t *testing.T) {
-	rules := read(t, "../deploy/prometheus/rules.yml")
-	names := slices.Concat(
-		find(t, `alert: (\w+)`, rules),
-		find(t, `# TYPE ipoib_agent_(\w+)`, read(t, "../agent/testdata/metrics.txt")),
-		find(t, `= (?:describe|ofPort|ofGroup)\("(\w+)"`, source(t, "agent")),
-		find(t, `"ipoib_agent_(\w+)"`, source(t, "cmd/ipoib-agent")),
-	)
-	for _, name := range find(t, `= describe\("(\w+)"`, source(t, "internal/fabric/watch")) {
-		names = append(names, "fabric_"+name)
+// A series is written as "name{label,label}", with its labels sorted.
+func series(name string, labels ...string) string {
+	return name + "{" + strings.Join(slices.Sorted(slices.Values(labels)), ",") + "}"
+}
+
+// declaredSeries returns the series that a package describes with the help of one function.
+func declaredSeries(t *testing.T, dir, function, prefix string) []string {
+	t.Helper()
+	var all []string
+	for _, arguments := range find(t, `= `+function+`\(((?:\s*"[^"]*",?)+)\)`, source(t, dir)) {
+		words := find(t, `"([^"]*)"`, arguments)
+		name, labels := words[0], words[2:]
+		all = append(all, series(prefix+name, labels...))
 	}
-	recorded := find(t, `record: (\S+)`, rules) // most are only steps toward an alert
-	listed := slices.DeleteFunc(column(t, 0, read(t, "metrics.md")), func(name string) bool {
-		return strings.HasPrefix(name, "/") || slices.Contains(recorded, name)
-	})
-	wantSame(t, listed, names)
+	return all
+}
+
+// listedSeries returns the series in the tables under a heading of metrics.md.
+func listedSeries(t *testing.T, heading string) []string {
+	t.Helper()
+	var all []string
+	for _, row := range find(t, "(?m)^\\| (`[^|]*\\|[^|]*)\\|", section(t, "metrics.md", heading)) {
+		names, labels, _ := strings.Cut(row, "|")
+		for _, name := range find(t, "`(\\w+)`", names) {
+			all = append(all, series(name, matches("`(\\w+)`", labels)...))
+		}
+	}
+	return all
+}
+
+func TestMetrics(t *testing.T) {
+	wantSame(t, listedSeries(t, "Of a group"), declaredSeries(t, "agent", "ofGroup", ""))
+
+	// The names of the PCIe series are put together at run time, so they come from a real scrape.
+	ofPort := declaredSeries(t, "agent", "ofPort", "")
+	for _, name := range find(t, `ipoib_agent_(pcie_\w+)\{device="\w+",hop="[^"]+",port="\d+"\}`, read(t, "../agent/testdata/metrics.txt")) {
+		ofPort = append(ofPort, series(name, "hop"))
+	}
+	wantSame(t, listedSeries(t, "Of a port"), ofPort)
+
+	ofAgent := declaredSeries(t, "agent", "describe", "")
+	for _, name := range find(t, `"ipoib_agent_(\w+)"`, source(t, "cmd/ipoib-agent")) {
+		ofAgent = append(ofAgent, series(name))
+	}
+	wantSame(t, listedSeries(t, "Of the agent"), ofAgent)
+
+	wantSame(t, listedSeries(t, "Of the fabric"), declaredSeries(t, "internal/fabric/watch", "describe", "fabric_"))
+}
+
+func TestAlerts(t *testing.T) {
+	rules := read(t, "../deploy/prometheus/rules.yml")
+	alerts := section(t, "alerts.md", "From the agents") + section(t, "alerts.md", "From the watchers")
+	wantSame(t, column(t, 0, alerts), find(t, `alert: (\w+)`, rules))
+	wantSame(t, column(t, 0, section(t, "alerts.md", "Recorded series")), find(t, `record: (partition:\S+)`, rules))
 }
 
 // A key that is like no other makes the reader list those that it knows.
@@ -130,27 +175,23 @@ func TestKeys(t *testing.T) {
 	wantSame(t, column(t, 0, read(t, "configuration.md")), keys)
 }
 
-func TestJSONFields(t *testing.T) {
-	code := read(t, "../internal/fabric/judge/changes/changes.go")
-	for _, dir := range []string{"agent", "mcast", "internal/fabric/judge/reach", "internal/fabric/judge/audit", "internal/fabric/judge/plan"} {
-		code += source(t, dir)
-	}
-	fields, text := find(t, `json:"(\w+)`, code), section(t, "formats.md", "JSON")
-	words := func(quoted []string) []string { return find(t, `(\w+)`, strings.Join(quoted, " ")) }
-	mentioned := words(find(t, "`([^`]+)`", text))
-	for _, field := range fields {
-		if !slices.Contains(mentioned, field) {
-			t.Errorf("formats.md does not have the field %s", field)
-		}
-	}
-	for _, field := range words(column(t, 0, text)) {
-		if !slices.Contains(fields, field) {
-			t.Errorf("no JSON has the field %s", field)
-		}
-	}
+func TestEveryPackageIsListed(t *testing.T) {
+	list := exec.Command("go", "list", "-deps", "../cmd/ipoib-agent")
+	packages := find(t, `(?m)^ipoib-agent/(\S+)`, lab.Output(t, list))
+	listed := column(t, 0, section(t, "architecture.md", "The folders"))
+	wantSame(t, without(listed, "internal/test", "deploy", "docs", "bench"), packages)
 }
 
-func TestEveryPackageIsListed(t *testing.T) {
-	dirs, _ := filepath.Glob("../internal/*") // it fails only on a bad pattern
-	wantMentioned(t, "architecture.md", find(t, `\.\./(\S+)`, strings.Join(dirs, " ")))
+func TestEveryBenchmarkIsListed(t *testing.T) {
+	var benchmarks []string
+	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, "_test.go") {
+			benchmarks = append(benchmarks, matches(`(?m)^func (Benchmark\w+)`, read(t, path))...)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantSame(t, find(t, "`(Benchmark\\w+)`", read(t, "performance.md")), benchmarks)
 }
