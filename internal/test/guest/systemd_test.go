@@ -15,6 +15,7 @@ const (
 
 func TestUnit(t *testing.T) {
 	h := newBareHost(t, lab.Spec{Partitions: noGroup})
+	journal := journal + " --since=@" + h.run("date +%s") // earlier tests have run the unit too
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(h.run(journal))
