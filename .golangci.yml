@@ -53,6 +53,7 @@ linters:
             - "**/internal/host/verdict/**"
             - "**/internal/fabric/subnet/**"
             - "**/internal/fabric/pair/**"
+            - "**/internal/fabric/hostset/**"
             - "**/internal/fabric/judge/**"
             - "!$test"
           deny:

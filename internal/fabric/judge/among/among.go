@@ -100,6 +100,7 @@ type judge struct {
 	passedOver []*partition    // the other partitions of the set
 	causes     map[cause]bool  // of the faults so far
 	lacking    map[string]bool // the hosts that are known to lack a port, by hostlist.Key
+	ties       []tie
 }
 
 // Judge returns the verdict on a set of hosts.
@@ -136,6 +137,7 @@ func Judge(facts *hostset.Facts, q *Question) *Report {
 	j.judgeCabling()
 	j.addFaultsOfFile(j.codesOfFile()...)
 
+	j.noteTies()
 	j.noteWhatWasNotSeen()
 	j.report.grid = j.drawGrid()
 	j.conclude(j.reachable())

@@ -115,6 +115,9 @@ func TestTieIsANote(t *testing.T) {
 	s.wantAlways("gpu[001-002]", Question{Expect: file}, "WARNING", "gpu002 mlx5_3 port_missing")
 	s.wantAlways("gpu[003-004]", Question{Expect: file}, "WARNING", "gpu003 mlx5_2 not_joined")
 	s.wantAlways("gpu[004-006]", Question{Expect: file}, "OK", "")
+	if notes := s.ask(view{keyed: true}, "gpu[001-002]", Question{Expect: file}).Notes; len(notes) > 0 {
+		t.Errorf("the file has settled the tie, but the notes are %q", notes)
+	}
 }
 
 func TestRailThatTheWholeSetLacks(t *testing.T) {

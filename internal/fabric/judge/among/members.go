@@ -48,9 +48,9 @@ func (p *partition) judgeRail(rail *hostset.Rail) {
 		}
 	}
 	if mostAreMembers == subnet.Unknown && len(inside) < len(rail.Ports) {
-		p.noteTie(keep(rail.Ports, p.isMember), fmt.Sprintf("have %s in %v", rail.Name, p.pkey))
+		p.addTie(rail.Name, keep(rail.Ports, p.isMember), fmt.Sprintf("have %s in %v", rail.Name, p.pkey))
 	} else if mostAreReady == subnet.Unknown {
-		p.noteTie(keep(inside, p.isReady), fmt.Sprintf("use %v on %s", p.pkey, rail.Name))
+		p.addTie(rail.Name, keep(inside, p.isReady), fmt.Sprintf("use %v on %s", p.pkey, rail.Name))
 	}
 }
 

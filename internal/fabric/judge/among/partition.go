@@ -204,7 +204,7 @@ func (j *judge) notePassedOver() {
 		case p.isMost(p.users) && p.hasFull == subnet.Unknown:
 			unsure = append(unsure, p.pkey.String())
 		case 2*p.members == len(j.set.Hosts) && len(j.set.Kinds) == 1:
-			j.noteTie(keep(j.set.Ports, p.isMember), fmt.Sprint("are in ", p.pkey))
+			j.addTie("", keep(j.set.Ports, p.isMember), fmt.Sprint("are in ", p.pkey))
 		case j.RDMA || !p.isMost(p.members) || p.hasFull != subnet.Yes:
 		case p.users > 0:
 			j.notef("%v was not judged, since only %s of the %d hosts can use IPoIB there",

@@ -100,7 +100,7 @@ func (j *judge) judgeMissingPorts() {
 			case subnet.Yes:
 				usual = append(usual, rail)
 			case subnet.Unknown:
-				j.noteTie(rail.Ports, "have "+rail.Name)
+				j.addTie(rail.Name, rail.Ports, "have "+rail.Name)
 			}
 		}
 		for _, h := range kind.Hosts {
@@ -175,16 +175,6 @@ func (j *judge) noteRailsOfRelatives(kind *hostset.Kind) {
 // mostKindsCompared bounds the work of noteRailsOfRelatives, which reads the whole fabric for each kind.
 const mostKindsCompared = 8
 
-// noteTie tells of half of a kind that has something which the other half lacks.
-func (j *judge) noteTie(having []*hostset.Port, what string) {
-	names := make([]string, len(having))
-	for i, port := range having {
-		names[i] = port.Host.Name
-	}
-	j.notef("only half of the like hosts %s: %s. Either half may be right; --expect can say which",
-		what, foldHosts(names))
-}
-
 // judgeLinks finds the links that run below what they can, or below those of most like hosts.
 func (j *judge) judgeLinks() {
 	for _, kind := range j.set.Kinds {
@@ -218,7 +208,7 @@ func (j *judge) judgeLinksOf(rail *hostset.Rail) {
 	}
 	if isTie {
 		faster := keep(rail.Ports, func(port *hostset.Port) bool { return !port.Link.Rate.Below(half) })
-		j.noteTie(faster, fmt.Sprintf("run %s at %v", rail.Name, half))
+		j.addTie(rail.Name, faster, fmt.Sprintf("run %s at %v", rail.Name, half))
 	}
 }
 

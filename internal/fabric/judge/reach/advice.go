@@ -206,8 +206,12 @@ func (x exam) whichAdapter(port *pair.Port) string {
 	if len(e.Ports) == 1 || x.Wanted(port, x.pkey).Member == subnet.Yes {
 		return ""
 	}
-	return fmt.Sprintf("the port of %s that is meant for %v may be down: `ibstat` there must say Active. "+
-		"If it is not down, name its adapter as HOST:ADAPTER, and reach offers the edit", x.hostOf(port), x.pkey)
+	const nameIt = "name the adapter that belongs in the partition, as HOST:ADAPTER, and reach offers the edit"
+	if x.isSettled(e) {
+		return nameIt
+	}
+	return fmt.Sprintf("see that `ibstat` on %s says Active for the port that is meant for %v. "+
+		"If it does, its adapter may be new: %s", x.hostOf(port), x.pkey, nameIt)
 }
 
 // precaution begins a hint for a host that shows one port, if nothing says that it has no other.
@@ -216,5 +220,5 @@ func (x exam) precaution(port *pair.Port) string {
 	if x.isSettled(e) {
 		return ""
 	}
-	return fmt.Sprintf("see first that %s has no other port, which may be down. Then, ", x.hostOf(port))
+	return fmt.Sprintf("see first whether %s has another port that is down, or a new adapter. Then, ", x.hostOf(port))
 }

@@ -97,6 +97,10 @@ func (x exam) outsider(port *pair.Port) string {
 
 func (x exam) notAMember(port *pair.Port) Step {
 	step := failed(LayerPartition, NoSharedPartition, "%s is not a member of partition %v", x.outsider(port), x.pkey)
+	if x.whichAdapter(port) != "" && !x.isSettled(x.EndOf(port)) {
+		step.Message = fmt.Sprintf("a port of %s may be down or new: none that is on the fabric is a member of partition %v",
+			x.hostOf(port), x.pkey)
+	}
 	if old := x.Predecessor(port); old != nil && old.GUID != port.GUID {
 		step.Message = fmt.Sprintf("%s has a new adapter in the place of %v, "+
 			"and its port %v is not a member of partition %v",

@@ -179,11 +179,11 @@ func (j *judge) putMissingPortFirst(o *outcome) {
 				return
 			}
 		}
-		if rail := j.railThatMayBeDown(e); rail != "" && failure.Reason != subnet.NotJoined {
+		if rail := j.railThatMayBeDown(e); rail != "" {
 			host := subnet.HostOf(port.Node)
 			failure.Message = fmt.Sprintf("%s %s may be down, and without it %s", host, rail, failure.Message)
-			failure.hint = fmt.Sprintf("%s. With --since or --expect, reach can tell whether that port should be there. "+
-				"If the port that is up is the right one, ask about %s:%s", finding.LookAtPort, host, port.Rail())
+			failure.hint = fmt.Sprintf("run `ibstat` on %s; or give --since or --expect, which tell whether that port "+
+				"should be there. If the port that is up is the right one, ask about %[1]s:%s", host, port.Rail())
 			return
 		}
 	}

@@ -119,6 +119,7 @@ func TestPortThatMayBeDownComesBeforeTheMembership(t *testing.T) {
 	s.Unplug("gpu1-0")
 	s.awaitGone(gpu1Rail0)
 
+	s.both(s.question("gpu1 oss1", 0), "CRITICAL not_joined", "cannot reach oss1: gpu1 mlx5_0 may be down")
 	q := s.question("gpu1 oss1", storage)
 	wantNoEdit(t, s.both(q, "CRITICAL no_shared_partition", "cannot reach oss1: gpu1 mlx5_0 may be down", "gpu1:mlx5_1"))
 	q.Since = before
@@ -136,7 +137,7 @@ func TestHostOfSeveralPortsGetsNoEditForAGuessedOne(t *testing.T) {
 	s := newRailSite(t, everyone+strings.Replace(storageRule, gpu1Rail0.String(), "SELF", 1))
 	s.join(storage, "oss1-0", "oss1-1")
 	q := s.question("gpu1 oss1", storage)
-	wantNoEdit(t, s.both(q, "CRITICAL no_shared_partition", "gpu1 is not a member", "may be down", "HOST:ADAPTER"))
+	wantNoEdit(t, s.both(q, "CRITICAL no_shared_partition", "oss1: a port of gpu1 may be down or new", "HOST:ADAPTER"))
 	q.Expect = expectFile(t, "[[partition]]\npkey = 0x8010\nfull = 'oss1'\nlimited = 'gpu1:mlx5_1'\nipoib = 'hosts'")
 	s.both(q, "CRITICAL no_shared_partition", fmt.Sprintf("--add %v=limited", gpu1Rail1))
 }
