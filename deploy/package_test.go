@@ -159,6 +159,7 @@ func TestPackages(t *testing.T) {
 		"/usr/share/man/man8/ipoib-agent.8.gz", "/completions/ipoib-agent", "/_ipoib-agent", "/ipoib-agent.fish",
 		"/usr/share/doc/ipoib-agent/troubleshooting.md", "/usr/share/ipoib-agent/rules.yml",
 		"/usr/share/doc/ipoib-agent/alerts.md", "/usr/share/ipoib-agent/alertmanager.yml",
+		"/usr/share/doc/ipoib-agent/first-hour.md", "/usr/share/doc/ipoib-agent/CHANGELOG.md",
 		"/usr/share/ipoib-agent/slurm/health-check", "/usr/share/ipoib-agent/slurm/verdict", "/usr/share/ipoib-agent/slurm/ipoib.nhc",
 	}
 

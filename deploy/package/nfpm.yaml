@@ -38,6 +38,7 @@ contents:
   - {dst: /usr/share/ipoib-agent/slurm, type: dir, file_info: *program}
 
   - {src: LICENSE, dst: /usr/share/doc/ipoib-agent/copyright, file_info: *data}
+  - {src: CHANGELOG.md, dst: /usr/share/doc/ipoib-agent/CHANGELOG.md, file_info: *data}
   - {src: docs/*.md, dst: /usr/share/doc/ipoib-agent/, file_info: *data}
   - {src: deploy/prometheus/prometheus.yml, dst: /usr/share/ipoib-agent/prometheus.yml, file_info: *data}
   - {src: deploy/prometheus/rules.yml, dst: /usr/share/ipoib-agent/rules.yml, file_info: *data}
