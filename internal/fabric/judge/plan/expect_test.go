@@ -396,3 +396,16 @@ func TestSummaryStaysShortWithTheWarningsFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestLongListsAreCounted(t *testing.T) {
+	var strangers, everyOther []string
+	for n := range 40 {
+		strangers = append(strangers, fmt.Sprintf("%#x=full", 0xd00+n))
+		everyOther = append(everyOther, fmt.Sprint("gpu", 2*n))
+	}
+	c := cloud{conf: closedDefault + "st=0x10 : " + strings.Join(strangers, ",") + ";", expect: entry(storage, `limited = "*"`)}
+	wantText(t, c.plan(t), "and 37 more", "`--add GUID=limited` for each port that --json lists")
+	if got := foldHosts(map[string][]string{":mlx5_0": everyOther}); !slices.Equal(got, []string{"gpu[…]:mlx5_0 (40 hosts)"}) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -78,10 +78,24 @@ func foldHosts(bySuffix map[string][]string) []string {
 	var entries []string
 	for _, suffix := range slices.Sorted(maps.Keys(bySuffix)) {
 		for entry := range hostlist.Entries(hostlist.Describe(bySuffix[suffix])) {
-			entries = append(entries, entry+suffix)
+			entries = append(entries, shortened(entry, suffix))
 		}
 	}
 	return entries
+}
+
+// shortened counts the hosts of an entry that has too many ranges to fit on a line.
+func shortened(entry, suffix string) string {
+	const longest = 60
+	prefix, _, hasRanges := strings.Cut(entry, "[")
+	if len(entry) <= longest || !hasRanges {
+		return entry + suffix
+	}
+	hosts, err := hostlist.Expand(entry)
+	if err != nil {
+		return entry + suffix
+	}
+	return fmt.Sprintf("%s[…]%s (%s hosts)", prefix, suffix, text.Thousands(len(hosts)))
 }
 
 func (p *Plan) describeGUID(guid sa.GUID) string {

@@ -119,29 +119,25 @@ func (p *Plan) warnOfKept(s *summary, r *request) {
 		return
 	}
 	comments := p.config.Comments(p.config.Find(r.PKey))
+	flag, membership := "--remove", ""
+	if *r.Others != partitions.NotMember {
+		flag, membership = "--add", "="+r.Others.String()
+	}
 	var ports, entries []string
 	for _, guid := range r.kept {
 		ports = append(ports, fmt.Sprintf("%v (%s)", guid, p.whyKept(guid, comments[guid])))
-		if *r.Others == partitions.NotMember {
-			entries = append(entries, guid.String())
-		} else {
-			entries = append(entries, fmt.Sprintf("%v=%v", guid, *r.Others))
-		}
+		entries = append(entries, guid.String()+membership)
 	}
-	flag := "--add"
-	if *r.Others == partitions.NotMember {
-		flag = "--remove"
-	}
-	list := strings.Join(entries, ",")
+	flags := fmt.Sprintf("`--pkey %v %s %s`", r.PKey, flag, strings.Join(entries, ","))
 	if len(entries) > maxInCommand {
-		list = "PORTS"
+		flags = fmt.Sprintf("`--pkey %v`, and `%s GUID%s` for each port that --json lists as kept", r.PKey, flag, membership)
 	}
 	danger := ""
 	if r.tenant() != "" {
 		danger = fmt.Sprintf("A host that has left %s may boot into it again. ", r.tenant())
 	}
-	s.warnf("%s keeps what plan cannot identify: %s. %sTo end that, run plan with `--pkey %v %s %s`",
-		p.edit.title(r.PKey), text.List(ports, maxGUIDs), danger, r.PKey, flag, list)
+	s.warnf("%s keeps what plan cannot identify: %s. %sTo end that, run plan with %s",
+		p.edit.title(r.PKey), text.List(ports, maxGUIDs), danger, flags)
 }
 
 func (p *Plan) whyKept(guid sa.GUID, comment string) string {
