@@ -53,6 +53,9 @@ func TestNoOfferedEditJoinsTenants(t *testing.T) {
 		"nothing is shared":   {"storage=", "# storage="},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if testing.Short() && fault != nil {
+				t.Skip("the healthy fabric stands for all")
+			}
 			t.Parallel()
 			c := startTenantCloud(t, strings.NewReplacer(fault...).Replace(limitedTenants))
 			offers := c.collectOffers()

@@ -28,6 +28,9 @@ var seeds = flag.Int("seeds", 2, "how many fabrics get random expect files")
 // edit for a random expect file. What is right is worked out here, pair by pair, from
 // the ports' own tables. Halfway, the standby takes over.
 func TestOpenSMGivesWhatTheExpectFileAsksFor(t *testing.T) {
+	if testing.Short() {
+		t.Skip("each fabric waits for a failover")
+	}
 	const rounds = 8
 	var mutex sync.Mutex
 	outcomes := map[string]int{}
