@@ -2,14 +2,12 @@ package docs
 
 import (
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"ipoib-agent/config"
-	"ipoib-agent/internal/test/debian"
 	"ipoib-agent/internal/test/lab"
 	"ipoib-agent/sa"
 )
@@ -27,14 +25,53 @@ func TestConfigurationsAreValid(t *testing.T) {
 	}
 }
 
-func TestCommandsAndFlagsExist(t *testing.T) {
-	const flag = `(--[a-z][a-z-]+)`
-	commands := find(t, `(?m)^  ([a-z][a-z-]+) +[A-Z]`, output(t, "--help"))
+const flag = `(--[a-z][a-z-]+)`
+
+// flagsOfCommands returns the flags that the help of each command lists.
+func flagsOfCommands(t *testing.T) map[string][]string {
+	t.Helper()
 	flagsOf := map[string][]string{}
-	all := []string{"--force-confold", "--grouping", "--full", "--ports", "--list", "--partition"} // of dpkg, ibnetdiscover and sinfo
-	for _, command := range commands {
+	for _, command := range find(t, `(?m)^  ([a-z][a-z-]+) +[A-Z]`, output(t, "--help")) {
 		flagsOf[command] = find(t, `(?m)^ +(?:-\w, )?`+flag, output(t, command, "--help"))
-		all = append(all, flagsOf[command]...)
+	}
+	return flagsOf
+}
+
+// An option is in the section of its command, or it ends with a line that names its commands.
+func TestTheManPageGivesEachCommandItsOwnFlags(t *testing.T) {
+	page := strings.ReplaceAll(read(t, "../deploy/ipoib-agent.8"), `\-`, "-")
+	sections := strings.Split(find(t, `(?s)\n\.SH OPTIONS\n(.*?)\n\.SH `, page)[0], "\n.SS Options of ")
+	flagsOf := flagsOfCommands(t)
+	var listed []string
+	for n, section := range sections {
+		for _, option := range strings.Split(section, "\n.TP\n")[1:] {
+			heading, text, _ := strings.Cut(option, "\n")
+			commands := strings.Fields(section)[:1]
+			if n == 0 {
+				_, last, _ := strings.Cut(text, "For\n")
+				commands = without(matches(`[ "]([a-z][a-z-]+)`, last), "and")
+			}
+			for _, command := range commands {
+				for _, name := range find(t, flag, heading) {
+					listed = append(listed, command+" "+name)
+				}
+			}
+		}
+	}
+	var exist []string
+	for command, flags := range flagsOf {
+		for _, name := range without(flags, "--help") {
+			exist = append(exist, command+" "+name)
+		}
+	}
+	wantSame(t, listed, exist)
+}
+
+func TestCommandsAndFlagsExist(t *testing.T) {
+	flagsOf := flagsOfCommands(t)
+	all := []string{"--force-confold", "--grouping", "--full", "--ports", "--list", "--partition"} // of dpkg, ibnetdiscover and sinfo
+	for _, flags := range flagsOf {
+		all = append(all, flags...)
 	}
 	want := func(known []string, text string) {
 		for _, name := range matches(flag, text) {
@@ -51,7 +88,7 @@ func TestCommandsAndFlagsExist(t *testing.T) {
 			t.Errorf("there is no command %s", command)
 		}
 	}
-	for _, command := range commands {
+	for command := range flagsOf {
 		for _, rest := range matches("(?:ipoib-agent |`)"+command+" ([^`\n]*)", manual) {
 			want(flagsOf[command], rest)
 		}
@@ -83,53 +120,24 @@ func TestSlurmIsSetUpAsItsScriptsSay(t *testing.T) {
 	}
 }
 
-// A site is the OpenSM host of a small cluster.
-type site struct {
-	*lab.Fabric
-	t *testing.T
-}
-
-// The cluster's other programs are stand-ins, and /etc/opensm is the current folder.
-const standIns = `
-ipoib_agent() { case $1 in plan) "$agent" "$@" ;; *) "$agent" "$@" --ibsim sm ;; esac; }
-ssh() { shift; "$@"; }
-conf=partitions.conf
-`
-
-func (s site) run(example string) string {
-	s.t.Helper()
-	script := strings.NewReplacer("ipoib-agent", "ipoib_agent", "/etc/opensm/", "").Replace(example)
-	patch, sh := debian.Unpack(s.t, "patch").Command("patch"), exec.Command("sh", "-c", standIns+script)
-	sh.Dir = s.Command("sm", "sminfo").Dir
-	sh.Env = append(patch.Env, "agent="+lab.Binary(s.t), "IBSIM_SOCKNAME="+s.Socket, "PATH="+filepath.Dir(patch.Path)+":/usr/bin:/bin")
-	printed, _ := sh.CombinedOutput() // the words say more than the exit code
-	return string(printed)
-}
-
-func (s site) want(example, words string) {
-	s.t.Helper()
-	if printed := s.run(example); !strings.Contains(printed, words) {
-		s.t.Fatalf("%s\ndoes not print %q, but\n%s", example, words, printed)
-	}
-}
-
 // join does what each node's kernel would.
 func (s site) join(pkey sa.PKey, nodes ...string) {
-	s.t.Helper()
+	s.Helper()
 	for _, node := range nodes {
-		c := s.Dial(node)
-		_, err := c.Set(s.t.Context(), c.Call, c.JoinRecord(c.Port.GID.GUID(), pkey), lab.JoinMask)
-		if c.Close(); err != nil {
-			s.t.Fatal(err)
+		c := s.fabric.Dial(node)
+		_, err := c.Set(s.Context(), c.Call, c.JoinRecord(c.Port.GID.GUID(), pkey), lab.JoinMask)
+		c.Close()
+		if err != nil {
+			s.Fatal(err)
 		}
 	}
 }
 
 func TestShellExamplesWorkOnOpenSM(t *testing.T) {
-	s := site{lab.Start(t, lab.Spec{
+	s := newSite(t, lab.Start(t, lab.Spec{
 		Hosts:      []lab.Host{{Name: "gpu01", Link: "4xEDR"}, {Name: "gpu02", Link: "4xEDR"}},
 		Partitions: "Default=0x7fff,ipoib : ALL=full;\nstorage=0x10,ipoib : SELF=full;",
-	}), t}
+	}))
 	examples := func(page string, count int) []string {
 		all := blocks(t, "sh", read(t, page))
 		if len(all) != count {
@@ -138,26 +146,31 @@ func TestShellExamplesWorkOnOpenSM(t *testing.T) {
 		return all
 	}
 	s.join(0xffff, "sm", "standby", "gpu01", "gpu02")
-	s.want(examples("history.md", 1)[0], "Nothing has changed")
-	s.run(examples("bugs.md", 1)[0])
-	s.want(`"$agent" check --load host.json`, "OK: ")
-	s.want(`"$agent" fabric --load fabric.json`, "4 of 4 ports in the group")
+	s.join(0x8010, "sm")
+	s.want(examples("history.md", 1)[0], 0, "Nothing has changed")
+	s.run(examples("bugs.md", 1)[0], 0)
+	s.want(`"$agent" check --load host.json`, 0, "OK: ")
+	s.want(`"$agent" fabric --load fabric.json`, 0, "4 of 4 ports in the group")
 
 	plan := examples("plan.md", 5)
 	stage, goLive, look, verify, failover := plan[0], plan[1], plan[2], plan[3], plan[4]
-	isMember := func() bool { s.SM.Sweep(); return slices.Contains(s.PKeyTable("gpu02"), 0x8010) }
-	if s.want(stage, "patching file"); isMember() {
+	isMember := func() bool {
+		s.fabric.SM.Sweep()
+		return slices.Contains(s.fabric.PKeyTable("gpu02"), 0x8010)
+	}
+	s.want(stage, 0, "patching file")
+	if isMember() {
 		t.Fatal("the staged copy went live")
 	}
-	if s.run(goLive); !isMember() {
+	s.run(goLive, 0)
+	if !isMember() {
 		t.Fatal("the edit did not go live")
 	}
 
-	s.want(look, "no port would be locked out")
-	s.want(strings.Replace(stage, "--add 'gpu[01-02]'", "--rate 100", 1)+goLive, "patching file")
-	s.want(failover, "1 difference from the file")
-	s.RestartSM()
+	s.want(look, 1, "no port would be locked out")
+	s.want(strings.Replace(stage, "--add 'gpu[01-02]'", "--rate 100", 1)+goLive, 0, "patching file")
+	s.want(failover, 1, "1 difference from the file")
+	s.fabric.RestartSM()
 	s.join(0x8010, "sm", "gpu01", "gpu02")
-	s.want(verify, "OK: ")
-	s.want(verify, "group  100 Gb/s")
+	s.want(verify, 0, "OK: \ngroup  100 Gb/s")
 }

@@ -1,7 +1,6 @@
 package docs
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -45,8 +44,8 @@ func newRack(t *testing.T) site {
 	}
 	rules := "Default=0x7fff : ALL=full;\nlustre=0x10,ipoib,rate=16 :\n  " +
 		lab.Members(servers, "full") + ",\n  " + lab.Members(clients, "limited") + ";"
-	s := site{lab.Start(t, lab.Spec{Net: c.Net(), Partitions: rules}), t}
-	s.Join(0x8010, slices.Concat(servers, clients)...)
+	s := newSite(t, lab.Start(t, lab.Spec{Net: c.Net(), Partitions: rules}))
+	s.fabric.Join(0x8010, slices.Concat(servers, clients)...)
 	return s
 }
 
@@ -57,32 +56,18 @@ func TestTheExamplesOfExpectMdWorkOnOpenSM(t *testing.T) {
 	if len(shell) != 1 {
 		t.Fatalf("expect.md has %d shell examples, and this test runs 1", len(shell))
 	}
-	s.want(shell[0], "OK: ")
-	s.wantLines("cat expect.toml", blocks(t, "toml expect", page)[0])
+	s.want(shell[0], 0, "OK: ")
+	s.want("cat expect.toml", 0, blocks(t, "toml expect", page)[0])
 
-	folder := s.Command("sm", "sminfo").Dir
-	lab.WriteFile(t, filepath.Join(folder, "expect.toml"), blocks(t, "toml expect", page)[1])
+	s.write("expect.toml", blocks(t, "toml expect", page)[1])
 	command, report, _ := strings.Cut(find(t, "(?s)\n\n```\n# (.*?)```", page)[0], "\n")
-	s.wantLines(command, report)
+	s.want(command, 2, report)
 
 	// The hint's own commands mend the partition.
-	hint := find(t, "`(ipoib-agent fabric --save [^`]*)`", s.run(command))[0]
-	s.want(hint+" > change.diff; patch partitions.conf change.diff", "patching file")
-	s.SM.Sweep()
-	if table := s.PKeyTable("gpu012-0"); !slices.Contains(table, sa.PKey(0x0010)) {
+	hint := find(t, "`(ipoib-agent fabric --save [^`]*)`", s.run(command, 2))[0]
+	s.want(hint+" > change.diff; patch partitions.conf change.diff", 0, "patching file")
+	s.fabric.SM.Sweep()
+	if table := s.fabric.PKeyTable("gpu012-0"); !slices.Contains(table, sa.PKey(0x0010)) {
 		t.Errorf("after the edit, gpu012 has the P_Keys %v", table)
-	}
-}
-
-// wantLines requires that a command prints each line of an example up to its ellipsis, however it is wrapped.
-func (s site) wantLines(command, example string) {
-	s.t.Helper()
-	unwrap := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	printed := s.run(command)
-	for line := range strings.Lines(example) {
-		shown, _, _ := strings.Cut(line, "…")
-		if !strings.Contains(unwrap(printed), unwrap(shown)) {
-			s.t.Fatalf("%s\ndoes not print %q, but\n%s", command, line, printed)
-		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/fabric/judge/changes"
+	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/test/lab"
 )
 
@@ -85,6 +86,14 @@ func TestReasonsAndDifferencesOfFabric(t *testing.T) {
 	neverShown := func(reason string) bool { return reason == "not_found_joined" }
 	wantMentioned(t, "fabric.md", slices.DeleteFunc(reasons, neverShown))
 	wantMentioned(t, "formats.md", find(t, `(?:\.addf\([\w.]+, |\.addPorts\([\w.]+, |differs\()"(\w+)"`, audit))
+}
+
+func TestFindingsOfFabric(t *testing.T) {
+	audit := source(t, "internal/fabric/judge/audit")
+	codes := find(t, `(?:\.say\(|\.sayCount\(|\{Code: |sinceIsLater = )"(\w+)"`, audit)
+	ofTheModel := []string{string(subnet.NoGroup), string(subnet.Absent), string(subnet.NotInPartition)}
+	table := find(t, "(?s)\n### The findings of fabric\n(.*?)\n##", read(t, "formats.md"))[0]
+	wantSame(t, column(t, 0, table), append(codes, ofTheModel...))
 }
 
 func TestKindsOfChange(t *testing.T) {
