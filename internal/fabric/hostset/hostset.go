@@ -49,6 +49,8 @@ type Port struct {
 	*subnet.Port
 	Host *Host
 	Rail *Rail
+
+	railName string
 }
 
 // A Kind is hosts that are built alike.
@@ -67,7 +69,7 @@ type Rail struct {
 func NewHost(name string, ports []*subnet.Port) *Host {
 	h := &Host{Name: name}
 	for _, port := range ports {
-		h.Ports = append(h.Ports, &Port{Port: port, Host: h})
+		h.Ports = append(h.Ports, &Port{Port: port, Host: h, railName: port.Rail()})
 	}
 	return h
 }
@@ -75,7 +77,7 @@ func NewHost(name string, ports []*subnet.Port) *Host {
 // On returns the host's port on a rail, or nil.
 func (h *Host) On(rail string) *Port {
 	for _, port := range h.Ports {
-		if port.Port.Rail() == rail {
+		if port.railName == rail {
 			return port
 		}
 	}
@@ -163,7 +165,7 @@ func commonestBuild(hosts []*Host) *Host {
 	for _, h := range hosts {
 		var rails []string
 		for _, port := range h.Ports {
-			rails = append(rails, port.Port.Rail())
+			rails = append(rails, port.railName)
 		}
 		builds[h] = strings.Join(rails, ",")
 		counts[builds[h]]++
@@ -176,7 +178,7 @@ func commonestBuild(hosts []*Host) *Host {
 func railsInCommon(a, b *Host) int {
 	common := 0
 	for _, port := range a.Ports {
-		if b.On(port.Port.Rail()) != nil {
+		if b.On(port.railName) != nil {
 			common++
 		}
 	}
@@ -188,7 +190,7 @@ func (k *Kind) findRails() {
 	for _, h := range k.Hosts {
 		h.Kind = k
 		for _, port := range h.Ports {
-			name := port.Port.Rail()
+			name := port.railName
 			if byName[name] == nil {
 				byName[name] = &Rail{Name: name}
 				k.Rails = append(k.Rails, byName[name])

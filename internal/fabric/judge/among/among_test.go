@@ -223,7 +223,7 @@ func TestLinkThatHasLostLanes(t *testing.T) {
 }
 
 func TestPolicyThatRefusesAPath(t *testing.T) {
-	c := newCluster()
+	c := lab.Rails{Hosts: 30, Rails: 4, Servers: []string{"mgmt"}}.Build()
 	policy := filepath.Join(t.TempDir(), "qos-policy.conf")
 	lab.WriteFile(t, policy, fmt.Sprintf(`port-groups
 		port-group
@@ -253,6 +253,8 @@ func TestPolicyThatRefusesAPath(t *testing.T) {
 	s := start(t, c, defaultRule(c)+rule(c, tenantA, ",ipoib", all, nil), "qos TRUE", "qos_policy_file "+policy)
 	s.Join(tenantA, all...)
 	s.wantAlways("gpu[001-008]", Question{}, "WARNING", "gpu005 mlx5_2 no_path", "ERR 1F")
+	// So few ports are asked about one by one.
+	s.wantAlways("gpu[004-006]:mlx5_2", Question{}, "CRITICAL", "gpu005 mlx5_2 no_path")
 }
 
 // Whichever answer is the last before the SA falls silent, no verdict is made up.

@@ -103,14 +103,31 @@ func (r *setReader) learnFrom(path record.Path, from, to *hostset.Port) {
 	}
 }
 
+// pathsFrom returns the paths from a port, at least those to the set. For a small set on a
+// large fabric, single questions cost the SM less than the table. But without the key, only
+// the table tells how large a partition is.
+func (r *setReader) pathsFrom(source *hostset.Port) []record.Path {
+	const recordsPerQuestion = 32
+	var paths []record.Path
+	if !r.sa.Keyed || recordsPerQuestion*len(r.set.Ports) > len(r.fabric.Ports) {
+		paths, r.failure = query.Read(r.ctx, r.sa, record.Paths(record.Path{From: r.sa.GID(source.GUID)}))
+		return paths
+	}
+	for _, port := range r.set.Ports {
+		if path, _ := r.path(source.GUID, port.GUID, 0); path != nil {
+			paths = append(paths, *path)
+		}
+	}
+	return paths
+}
+
 // addWitness reads the paths from a full member, unless its partition has a witness.
 func (r *setReader) addWitness(full *hostset.Port, pkey sa.PKey) {
 	if r.failure != nil || r.witnessOf(pkey) != nil || len(r.witnesses) == mostWitnesses {
 		return
 	}
-	paths, err := query.Read(r.ctx, r.sa, record.Paths(record.Path{From: r.sa.GID(full.GUID)}))
-	if err != nil {
-		r.failure = err
+	paths := r.pathsFrom(full)
+	if r.failure != nil {
 		return
 	}
 	witness := hostset.Witness{Port: full.GUID, PKey: pkey, Reaches: make(map[sa.GUID]bool, len(paths))}
