@@ -13,7 +13,7 @@ func (m *Model) IsSettled(guid sa.GUID) bool { return m.spoilt[guid] == 0 }
 
 // Merge returns the last that was known of each thing: all that the later model shows,
 // and from the earlier one what the later one would not show. The result shows a topic
-// if either of them does. Its snapshot is not one that a port has seen, so never save it.
+// if either of them does. Its snapshot may not be one that a port has seen, so never save it.
 //
 // A port keeps its earlier description while it has one that names no host, as in a
 // boot. For a port that the earlier model lacks, recall gives that description, or "".
@@ -36,6 +36,9 @@ func Merge(earlier, later *Model, recall func(sa.GUID) string) *Model {
 		}
 	}
 
+	if from.addsNothing(s) {
+		return later
+	}
 	merged := NewModel(s)
 	from.setView(merged)
 	return merged
@@ -52,6 +55,20 @@ func PKeysOfEither(a, b *Model) []sa.PKey {
 type merger struct {
 	earlier, later *Model
 	recall         func(sa.GUID) string
+}
+
+// addsNothing reports whether a merged snapshot is the later one over again, as it is when
+// that one sees all. The later model can then serve, with all that it has worked out.
+func (m merger) addsNothing(s *Snapshot) bool {
+	later := m.later
+	seesAsMuch := later.hidden&^m.earlier.hidden == 0 && len(later.spoilt) == 0 && len(later.cameLate) == 0
+	return seesAsMuch && later.Shows(AllCables) &&
+		slices.Equal(s.Ports, later.Ports) &&
+		slices.Equal(s.Devices, later.Devices) &&
+		slices.Equal(s.Cables, later.Cables) &&
+		slices.Equal(s.Managers, later.Managers) &&
+		slices.Equal(s.Partitions, later.Partitions) &&
+		slices.Equal(s.Foreign, later.Foreign)
 }
 
 // setView says what the merged model shows. Some answers take two topics from one snapshot:
@@ -102,25 +119,31 @@ func (m merger) isArriving(port *Port) bool {
 	return m.earlier.Port(port.GUID) == nil && m.earlier.WouldShowPort(port) && !m.later.IsSettled(port.GUID)
 }
 
-// port merges what two models know of one port. If it is new, was is nil.
+// port merges what two models know of one port. If the port is new, was is nil.
+// It returns the later port itself if it has nothing to add.
 func (m merger) port(was, is *Port) *Port {
 	port := *is
 	port.PKeys = m.table(is.GUID)
-	if was == nil {
-		if HostOf(is.Node) == "" {
-			port.Node = cmp.Or(m.recall(is.GUID), is.Node)
-		}
-		return &port
-	}
-	if HostOf(is.Node) == "" && HostOf(was.Node) != "" {
+	switch {
+	case was == nil && HostOf(is.Node) == "":
+		port.Node = cmp.Or(m.recall(is.GUID), is.Node)
+	case was != nil && was.Node != is.Node && HostOf(is.Node) == "" && HostOf(was.Node) != "":
 		port.Node = was.Node
 		port.Mapped = was.Mapped
 	}
-	was = m.earlier.withoutDoubts(was)
-	port.Link = cmp.Or(is.Link, was.Link)
-	port.MTU = cmp.Or(is.MTU, was.MTU)
-	port.Peer = cmp.Or(is.Peer, was.Peer)
-	return &port
+	if was != nil {
+		was = m.earlier.withoutDoubts(was)
+		port.Link = cmp.Or(is.Link, was.Link)
+		port.MTU = cmp.Or(is.MTU, was.MTU)
+		port.Peer = cmp.Or(is.Peer, was.Peer)
+	}
+
+	// The viewpoint's table is in the snapshot's From, whether or not its port has it too.
+	sameTable := slices.Equal(port.PKeys, is.PKeys) || is.GUID == m.later.From.GUID
+	if sameTable && port.End == is.End && port.Link == is.Link && port.MTU == is.MTU && port.Peer == is.Peer {
+		return is
+	}
+	return new(port)
 }
 
 // withoutDoubts returns a port that has not settled without its link and its table, which may be another port's.
@@ -198,6 +221,9 @@ func (m merger) keepsForeign(pkey sa.PKey) bool {
 }
 
 func (m merger) partition(pkey sa.PKey, odd []sa.GUID) *Partition {
+	if stored := m.later.stored[pkey]; stored != nil && len(odd) == 0 && m.laterSuffices(pkey) {
+		return stored
+	}
 	was, is := m.earlier.partition(pkey), m.later.partition(pkey)
 	merged := &Partition{PKey: pkey, Unlisted: is.usual().over(was.usual())}
 	for _, p := range []*partition{was, is} {
@@ -229,6 +255,29 @@ func (m merger) partition(pkey sa.PKey, odd []sa.GUID) *Partition {
 		}
 	}
 	return merged
+}
+
+// laterSuffices reports whether the earlier model knows nothing of a partition that the
+// later one does not. Both models have the same ports, but for those that are gone.
+func (m merger) laterSuffices(pkey sa.PKey) bool {
+	was, is := m.earlier.partition(pkey), m.later.partition(pkey)
+	if is.spoilt != 0 || is.hasGroup == Unknown && was.hasGroup != Unknown {
+		return false
+	}
+	if is.shown&standings == standings {
+		return true
+	}
+	if is.usual().over(was.usual()) != is.usual() {
+		return false
+	}
+	for _, p := range []*partition{was, is} {
+		for guid := range p.answers {
+			if m.later.Port(guid) != nil && m.standing(guid, pkey) != m.later.Standing(guid, pkey) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // usual returns the Standing of the ports about which a partition has no answer of their own.
