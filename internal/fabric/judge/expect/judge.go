@@ -46,7 +46,7 @@ func Judge(m *subnet.Model, q Question) *Verdict {
 		j.publish(d)
 	}
 	j.verdict.Sort()
-	return &j.verdict
+	return new(j.verdict) // a copy, so that a caller who keeps it does not keep the whole judge
 }
 
 // Codes has the code of every fault, in the order of a report: a cause comes before
