@@ -12,7 +12,8 @@ dist:
 
 # All that is not run under the race detector is compiled as a release is, and so only once.
 AS_RELEASED = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
-TEST = go test -vet=off -timeout 60m
+# No result may come from the cache, which does not know that tests build the agent and run it.
+TEST = go test -count=1 -vet=off -timeout 60m
 TOGETHER = $(MAKE) --no-print-directory --keep-going --output-sync -j
 
 # A guest cannot use a second CPU to catch up later, so all else gives way to the guests.
