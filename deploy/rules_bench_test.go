@@ -59,14 +59,18 @@ scrape_configs:
 
 	const evaluations = 5
 	const busy = "prometheus_rule_group_duration_seconds_sum"
+	const cpu = "process_cpu_seconds_total"
 	busyBefore := read(busy)
+	cpuBefore := read(cpu)
 	shortest := time.Hour.Seconds()
 	for range evaluations {
 		awaitEvaluation()
+		lab.WriteFile(b, fmt.Sprint("/tmp/ops-rules/", time.Now().Unix()), fetch("http://"+string(server)+"/api/v1/rules")) // TEMP
 		shortest = min(shortest, read("prometheus_rule_group_last_duration_seconds"))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric((read(busy)-busyBefore)/evaluations, "s/evaluation")
+	b.ReportMetric((read(cpu)-cpuBefore)/evaluations, "CPU-s/evaluation")
 	b.ReportMetric(shortest, "s/shortest")
 
 	server.awaitData(b, "absent(ALERTS)")
