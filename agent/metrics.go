@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"fmt"
 	"runtime"
 	"slices"
 	"strconv"
@@ -161,6 +160,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		port := &r.ports[n]
 		out.with(label(port.port.Device), strconv.Itoa(port.port.Number)).port(port)
 	}
+	out.partitions(r.ports)
 }
 
 // label turns text from outside into valid UTF-8, which a label's value must be.
@@ -193,8 +193,7 @@ func (s series) known(d *prometheus.Desc, value float64) {
 
 func (s series) port(r *portReport) {
 	if p := &r.port; p.LinkLayer == mcast.InfiniBand && p.Unreadable == "" {
-		prefix := fmt.Sprintf("0x%016x", p.GID.Prefix())
-		s.gauge(portInfo, 1, p.GID.GUID().String(), prefix, strconv.Itoa(int(p.SMLID)))
+		s.gauge(portInfo, 1, p.GID.GUID().String(), formatPrefix(p.GID.Prefix()), strconv.Itoa(int(p.SMLID)))
 	}
 	s.known(portRate, r.port.Gbps*bytesPerGbit)
 	s.known(portRank, float64(r.port.Rate().Rank()))

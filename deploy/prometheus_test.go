@@ -156,6 +156,28 @@ func TestPrometheusAndAlertmanagerTogether(t *testing.T) {
 	m.awaitData(t, `ALERTS{alertname="IPoIBNotMember", severity="critical", instance="N32.Example.org"}`)
 }
 
+func TestSlowestPortOfAHostDecidesTheSafeRate(t *testing.T) {
+	t.Parallel()
+	metrics := simulate(t, func(f *fleet, n []*node) {
+		n[4].addIB1(f.link("4xQDR"))
+		n[5].AddPort(f.link("4xSDR")) // It has no interface, so no group has to admit it.
+		n[5].addStorage()
+		f.minutesLeft = 2
+	})
+	const partition = `subnet_prefix="0xfe80000000000000", sm_lid="1", `
+	failures := runPromtool(t, metrics, nil, []object{{
+		"expr":      "partition:ipoib_agent_slowest_port:bytes_per_second * 8 / 1e9",
+		"eval_time": fmt.Sprint(metrics.minutes-1, "m"),
+		"exp_samples": []object{
+			{"labels": "{" + partition + targetLabels("n4:19315") + `, device="mlx5_1", port="1", pkey="0xffff"}`, "value": 40},
+			{"labels": "{" + partition + targetLabels("n5:19315") + `, device="mlx5_0", port="1", pkey="0x8010"}`, "value": 200},
+		},
+	}})
+	if failures != "" {
+		t.Error(failures)
+	}
+}
+
 func TestEveryDashboardQueryHasData(t *testing.T) {
 	t.Parallel()
 	metrics := simulate(t, func(f *fleet, n []*node) {

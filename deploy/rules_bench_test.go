@@ -40,7 +40,7 @@ rule_files: [rules.yml]
 scrape_configs:
   - {job_name: past, honor_labels: true, scrape_interval: 20s, scrape_timeout: 20s, static_configs: [{targets: [%q]}]}
 `, fleet.Listener.Addr()), rules)
-	server.awaitData(b, "count(group:ipoib_agent_partition:info) == 10000")
+	server.awaitData(b, "partition:ipoib_agent_safe_rate:bytes_per_second == 25e9")
 
 	read := func(metric string) float64 {
 		match := regexp.MustCompile(`(?m)^` + metric + `\S* (\S+)`).FindStringSubmatch(fetch("http://" + string(server) + "/metrics"))
@@ -65,7 +65,6 @@ scrape_configs:
 	shortest := time.Hour.Seconds()
 	for range evaluations {
 		awaitEvaluation()
-		lab.WriteFile(b, fmt.Sprint("/tmp/ops-rules/", time.Now().Unix()), fetch("http://"+string(server)+"/api/v1/rules")) // TEMP
 		shortest = min(shortest, read("prometheus_rule_group_last_duration_seconds"))
 	}
 	b.ReportMetric(0, "ns/op")
@@ -98,6 +97,11 @@ var (
 		`ipoib_agent_partition_full_member{%s,pkey="0xffff"} 1`,
 		`ipoib_agent_min_group_rate_bytes_per_second{%s,pkey="0xffff"} 1.25e9`,
 	}
+	seriesOfASlowestPort = []string{
+		`ipoib_agent_slowest_port_rate_rank{%s} 18`,
+		`ipoib_agent_slowest_port_rate_bytes_per_second{%s} 25e9`,
+		`ipoib_agent_slowest_port_min_group_rate_bytes_per_second{%s} 1.25e9`,
+	}
 	seriesOfAWatcher = []string{
 		`ipoib_agent_fabric_audit{%s,state="complete"} 1`,
 		`ipoib_agent_fabric_interval_seconds{%s} 60`,
@@ -123,6 +127,8 @@ func writeHealthyFleet(to io.Writer, hosts, ports int) {
 	for n := range hosts {
 		target := targetLabels(fmt.Sprintf("n%d:19315", n)) + `,fabric="main"`
 		write(target, 4, seriesOfAHost...)
+		const slowest = `,device="mlx5_0",port="1",pkey="0xffff",subnet_prefix="0xfe80000000000000",sm_lid="1"`
+		write(target+slowest, 4, seriesOfASlowestPort...)
 		for rail := range ports {
 			port := fmt.Sprintf(`%s,device="mlx5_%d",port="1"`, target, rail)
 			write(port, 4, seriesOfAPort...)

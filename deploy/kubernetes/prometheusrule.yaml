@@ -9,29 +9,20 @@ spec:
   groups:
     - name: ipoib-agent
       rules:
-        - record: group:ipoib_agent_partition:info
-          expr: |
-            max without (decision, reason) (ipoib_agent_decision{decision!="skip", pkey!="", reason!="pkey_missing"})
-              * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info{sm_lid!="0"}
         - record: partition:ipoib_agent_slowest_port:bytes_per_second
           expr: |
-            0 * bottomk by (namespace, fabric, subnet_prefix, sm_lid, pkey) (1,
-              group:ipoib_agent_partition:info * on (job, instance, device, port) group_left () ipoib_agent_port_rate_rank
-            )
-            + on (job, instance, device, port) group_left () ipoib_agent_port_rate_bytes_per_second
+            ipoib_agent_slowest_port_rate_bytes_per_second
+              and bottomk by (namespace, fabric, subnet_prefix, sm_lid, pkey) (1, ipoib_agent_slowest_port_rate_rank)
         - record: partition:ipoib_agent_safe_rate:bytes_per_second
           expr: max by (namespace, fabric, subnet_prefix, sm_lid, pkey) (partition:ipoib_agent_slowest_port:bytes_per_second)
         - record: group:ipoib_agent_fault:ip_works
           expr: |
-            (
-              ipoib_agent_decision * ignoring (decision, reason) group_left () (ipoib_agent_group_member == 0)
-              or ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
-            )
-            unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
-        - record: port:ipoib_agent_stalled:seconds
+            ipoib_agent_decision{reason!~"ok|bypassed"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
+              unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
+        - record: host:ipoib_agent_stalled:seconds
           expr: |
-            timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
-              > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
+            time() - min without (device, port) (ipoib_agent_last_pass_timestamp_seconds)
+              > 3 * ipoib_agent_config_interval_seconds + 180
         - record: host:ipoib_agent_up:named
           expr: |
             label_replace(
@@ -47,7 +38,7 @@ spec:
             (ipoib_agent_fabric_unnamed_ports == 0) + 1
               and on (job, instance) (host:ipoib_agent_up:named and on (fabric, host) ipoib_agent_fabric_host_ports)
         - alert: IPoIBNotMember
-          expr: min without (device, port, pkey) (group:ipoib_agent_fault:ip_works{decision!="refuse"})
+          expr: min without (device, port, pkey) (group:ipoib_agent_fault:ip_works{decision!="refuse"}) == 0
           for: 2m
           keep_firing_for: 3m
           labels:
@@ -123,7 +114,9 @@ spec:
             and on (fabric) (
               count by (namespace, fabric) (group by (namespace, fabric, instance) (ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}))
                 >= clamp_min(count by (namespace, fabric) (ipoib_agent_ports > 0) / 10, 3)
-              or count by (namespace, fabric) (ipoib_agent_ports) unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
+              or count by (namespace, fabric) (ipoib_agent_ports > 0) unless on (fabric) (
+                ipoib_agent_ports > 0 unless on (job, instance) ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
+              )
             )
           for: 2m
           keep_firing_for: 5m
@@ -141,10 +134,9 @@ spec:
             runbook_url: *runbookOfReason
         - alert: IPoIBPartitionFault
           expr: |
-            count by (namespace, fabric, subnet_prefix, sm_lid, pkey, reason) (
-              group by (namespace, fabric, subnet_prefix, sm_lid, pkey, reason, instance) (
-                (group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm"} == 0)
-                  * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
+            count by (namespace, fabric, pkey, reason) (
+              group by (namespace, fabric, pkey, reason, instance) (
+                group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm"} == 0
                   unless on (job, instance, device, port) ipoib_agent_warning{code="link_degraded"}
               )
             ) >= 2
@@ -157,10 +149,7 @@ spec:
         - alert: IPoIBMinimumDisagrees
           expr: |
             count by (namespace, fabric, subnet_prefix, sm_lid, pkey) (
-              count_values by (namespace, fabric, subnet_prefix, sm_lid, pkey) ("minimum",
-                group:ipoib_agent_partition:info
-                  * on (job, instance, device, port, pkey) group_left () ipoib_agent_min_group_rate_bytes_per_second
-              )
+              count_values by (namespace, fabric, subnet_prefix, sm_lid, pkey) ("minimum", ipoib_agent_slowest_port_min_group_rate_bytes_per_second)
             ) > 1
           for: 30m
           labels: {severity: warning}
@@ -192,14 +181,11 @@ spec:
             runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#pkey_limited"
         - alert: IPoIBNoInterface
           expr: |
-            max without (device, port, guid, subnet_prefix, sm_lid) (
-              ipoib_agent_port_info
-                and on (job, instance, device, port) ipoib_agent_warning{code="no_ipoib"}
-                and on (fabric, subnet_prefix, sm_lid) partition:ipoib_agent_safe_rate:bytes_per_second
-            )
-            or max without (device, port, pkey, decision, reason) (ipoib_agent_decision{decision="skip"})
-              and on (job, instance) ipoib_agent_last_member_timestamp_seconds
-              unless on (job, instance) ipoib_agent_decision{decision!="skip"}
+            max without (device, port, pkey, code) (ipoib_agent_warning{code="no_ipoib"})
+              and on (fabric) partition:ipoib_agent_safe_rate:bytes_per_second
+            or ipoib_agent_last_member_timestamp_seconds
+              and on (job, instance) ipoib_agent_decision{decision="skip"}
+              unless on (job, instance) (ipoib_agent_slowest_port_rate_rank or ipoib_agent_decision{decision="wait"})
           for: 15m
           labels: {severity: warning, host: *host}
           annotations:
@@ -277,7 +263,7 @@ spec:
           expr: |
             max without (device, port, pkey, decision) (
               ipoib_agent_decision{reason=~"unreadable|no_umad|sa_timeout|sa_error"}
-                unless on (job, instance, device, port) port:ipoib_agent_stalled:seconds
+                unless on (job, instance) host:ipoib_agent_stalled:seconds
             )
           for: 5m
           labels: {severity: warning, host: *host}
@@ -286,7 +272,7 @@ spec:
             runbook_url: *runbookOfReason
         - alert: IPoIBAgentStalled
           expr: |
-            max without (device, port) (port:ipoib_agent_stalled:seconds)
+            host:ipoib_agent_stalled:seconds
             or on (job, instance) host:ipoib_agent_up:named == 0
               unless on (fabric, host) max by (namespace, fabric, host) (ipoib_agent_fabric_host_ports) == 0
               unless (

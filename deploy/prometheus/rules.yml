@@ -14,39 +14,28 @@ groups:
     rules:
       # ==== Recorded series
 
-      # A 1 for each group of each managed port, with the labels that tell partitions apart.
-      - record: group:ipoib_agent_partition:info
-        expr: |
-          max without (decision, reason) (ipoib_agent_decision{decision!="skip", pkey!="", reason!="pkey_missing"})
-            * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info{sm_lid!="0"}
-
       # The slowest port of each partition, and its rate. Ranks decide, because the SM has 30 Gb/s below 25.
       - record: partition:ipoib_agent_slowest_port:bytes_per_second
         expr: |
-          0 * bottomk by (fabric, subnet_prefix, sm_lid, pkey) (1,
-            group:ipoib_agent_partition:info * on (job, instance, device, port) group_left () ipoib_agent_port_rate_rank
-          )
-          + on (job, instance, device, port) group_left () ipoib_agent_port_rate_bytes_per_second
+          ipoib_agent_slowest_port_rate_bytes_per_second
+            and bottomk by (fabric, subnet_prefix, sm_lid, pkey) (1, ipoib_agent_slowest_port_rate_rank)
 
       # The highest group rate that locks out no port with an agent.
       - record: partition:ipoib_agent_safe_rate:bytes_per_second
         expr: max by (fabric, subnet_prefix, sm_lid, pkey) (partition:ipoib_agent_slowest_port:bytes_per_second)
 
-      # Each group that its port is out of or has refused, unless a bond or an unused port excuses that.
-      # The value is 1 if IP still works, because Linux has joined the group anyway.
+      # Each group that has a problem, unless a bond or an unused port excuses that. The value
+      # is 0 if the port is out, and 1 if IP still works, as when Linux has joined a refused group.
       - record: group:ipoib_agent_fault:ip_works
         expr: |
-          (
-            ipoib_agent_decision * ignoring (decision, reason) group_left () (ipoib_agent_group_member == 0)
-            or ipoib_agent_decision{decision="refuse"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
-          )
-          unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
+          ipoib_agent_decision{reason!~"ok|bypassed"} * ignoring (decision, reason) group_left () ipoib_agent_group_member
+            unless on (job, instance, device, port, pkey) ipoib_agent_group_excused
 
-      # Each port whose loop is stuck, and for how long.
-      - record: port:ipoib_agent_stalled:seconds
+      # Each host whose agent is stuck on a port, and for how long.
+      - record: host:ipoib_agent_stalled:seconds
         expr: |
-          timestamp(ipoib_agent_last_pass_timestamp_seconds) - ipoib_agent_last_pass_timestamp_seconds
-            > on (job, instance) group_left () 3 * ipoib_agent_config_interval_seconds + 60
+          time() - min without (device, port) (ipoib_agent_last_pass_timestamp_seconds)
+            > 3 * ipoib_agent_config_interval_seconds + 180
 
       # Each target's `up`, with the name of its host. PromQL cannot change the case of
       # a name, so prometheus.yml adds the label `short_name`, which is preferred.
@@ -73,7 +62,7 @@ groups:
       # ==== A host has no IP
 
       - alert: IPoIBNotMember
-        expr: min without (device, port, pkey) (group:ipoib_agent_fault:ip_works{decision!="refuse"})
+        expr: min without (device, port, pkey) (group:ipoib_agent_fault:ip_works{decision!="refuse"}) == 0
         for: 2m
         keep_firing_for: 3m
         labels:
@@ -150,14 +139,16 @@ groups:
           summary: "[[expect]] is not met on {{ $labels.instance }}: {{ $labels.expect }}"
           runbook_url: "file:///usr/share/doc/ipoib-agent/troubleshooting.md#unmet-expectation"
 
-      # A tenth of the hosts, and at least three, get no answer; or no host gets one.
+      # A tenth of the hosts get no answer, and at least three. In a smaller fabric, all get none.
       - alert: IPoIBNoSubnetManager
         expr: |
           group without (device, port, pkey, decision, reason) (ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"})
           and on (fabric) (
             count by (fabric) (group by (fabric, instance) (ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}))
               >= clamp_min(count by (fabric) (ipoib_agent_ports > 0) / 10, 3)
-            or count by (fabric) (ipoib_agent_ports) unless on (fabric) ipoib_agent_decision{decision=~"join|create|refuse"}
+            or count by (fabric) (ipoib_agent_ports > 0) unless on (fabric) (
+              ipoib_agent_ports > 0 unless on (job, instance) ipoib_agent_decision{reason=~"no_sm|sa_timeout|sa_error"}
+            )
           )
         for: 2m
         keep_firing_for: 5m
@@ -180,10 +171,9 @@ groups:
       # A damaged link is not the partition's fault.
       - alert: IPoIBPartitionFault
         expr: |
-          count by (fabric, subnet_prefix, sm_lid, pkey, reason) (
-            group by (fabric, subnet_prefix, sm_lid, pkey, reason, instance) (
-              (group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm"} == 0)
-                * on (job, instance, device, port) group_left (subnet_prefix, sm_lid) ipoib_agent_port_info
+          count by (fabric, pkey, reason) (
+            group by (fabric, pkey, reason, instance) (
+              group:ipoib_agent_fault:ip_works{reason!~"no_guid|link_down|no_sm"} == 0
                 unless on (job, instance, device, port) ipoib_agent_warning{code="link_degraded"}
             )
           ) >= 2
@@ -197,10 +187,7 @@ groups:
       - alert: IPoIBMinimumDisagrees
         expr: |
           count by (fabric, subnet_prefix, sm_lid, pkey) (
-            count_values by (fabric, subnet_prefix, sm_lid, pkey) ("minimum",
-              group:ipoib_agent_partition:info
-                * on (job, instance, device, port, pkey) group_left () ipoib_agent_min_group_rate_bytes_per_second
-            )
+            count_values by (fabric, subnet_prefix, sm_lid, pkey) ("minimum", ipoib_agent_slowest_port_min_group_rate_bytes_per_second)
           ) > 1
         for: 30m
         labels: {severity: warning}
@@ -241,14 +228,11 @@ groups:
       # other hosts of its fabric use IPoIB, or if the host itself has used it.
       - alert: IPoIBNoInterface
         expr: |
-          max without (device, port, guid, subnet_prefix, sm_lid) (
-            ipoib_agent_port_info
-              and on (job, instance, device, port) ipoib_agent_warning{code="no_ipoib"}
-              and on (fabric, subnet_prefix, sm_lid) partition:ipoib_agent_safe_rate:bytes_per_second
-          )
-          or max without (device, port, pkey, decision, reason) (ipoib_agent_decision{decision="skip"})
-            and on (job, instance) ipoib_agent_last_member_timestamp_seconds
-            unless on (job, instance) ipoib_agent_decision{decision!="skip"}
+          max without (device, port, pkey, code) (ipoib_agent_warning{code="no_ipoib"})
+            and on (fabric) partition:ipoib_agent_safe_rate:bytes_per_second
+          or ipoib_agent_last_member_timestamp_seconds
+            and on (job, instance) ipoib_agent_decision{decision="skip"}
+            unless on (job, instance) (ipoib_agent_slowest_port_rate_rank or ipoib_agent_decision{decision="wait"})
         for: 15m
         labels: {severity: warning, host: *host}
         annotations:
@@ -339,7 +323,7 @@ groups:
         expr: |
           max without (device, port, pkey, decision) (
             ipoib_agent_decision{reason=~"unreadable|no_umad|sa_timeout|sa_error"}
-              unless on (job, instance, device, port) port:ipoib_agent_stalled:seconds
+              unless on (job, instance) host:ipoib_agent_stalled:seconds
           )
         for: 5m
         labels: {severity: warning, host: *host}
@@ -351,7 +335,7 @@ groups:
       # The watcher may have seen the host go. Or it knows all names, and this one is not among them.
       - alert: IPoIBAgentStalled
         expr: |
-          max without (device, port) (port:ipoib_agent_stalled:seconds)
+          host:ipoib_agent_stalled:seconds
           or on (job, instance) host:ipoib_agent_up:named == 0
             unless on (fabric, host) max by (fabric, host) (ipoib_agent_fabric_host_ports) == 0
             unless (

@@ -188,7 +188,9 @@ func (c cluster) resumesOnlyWhatIsSafe() {
 func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
 	h := newHost(t, groupAt40)
 	h.awaitCarrier("ib0")
+	t.Log("starting") // TEMP
 	newCluster(h, withMoreNodes)
+	t.Log(h.run("sinfo -N")) // TEMP
 
 	_, recipe, _ := strings.Cut(lab.ReadFile(t, checkout+"/docs/slurm.md"), "```sh\n")
 	recipe, _, _ = strings.Cut(recipe, "```")
@@ -198,9 +200,11 @@ func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
 
 	h.run(`cd /tmp/slurm; scontrol update nodename=c state=drain reason='new fan'
 		(sh -x recipe; echo "ended with $?") >recipe.log 2>&1 </dev/null &`)
-	h.awaitOutput("cat /tmp/slurm/recipe.log", "looking again")
+	h.awaitOutput("grep -e 'looking again' -e 'ended with' /tmp/slurm/recipe.log && echo found", "found")
 	h.run("scontrol update nodename=d state=drain reason='new disk'")
-	h.awaitOutput("sleep 1; cat /tmp/slurm/recipe.log", "ended with 0", "hosts=b,d")
+	h.awaitOutput("sleep 1; cat /tmp/slurm/recipe.log", "ended with")
+	t.Log(h.run("cat /tmp/slurm/recipe.log; sinfo -N; tail /tmp/slurm/slurm*.log")) // TEMP
+	h.wantOutput("cat /tmp/slurm/recipe.log", 0, "looking again", "--nodes=b,d", "ended with 0")
 
 	const want = `a idle: none
 asleep idle~: none
