@@ -188,9 +188,7 @@ func (c cluster) resumesOnlyWhatIsSafe() {
 func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
 	h := newHost(t, groupAt40)
 	h.awaitCarrier("ib0")
-	t.Log("starting") // TEMP
 	newCluster(h, withMoreNodes)
-	t.Log(h.run("sinfo -N")) // TEMP
 
 	_, recipe, _ := strings.Cut(lab.ReadFile(t, checkout+"/docs/slurm.md"), "```sh\n")
 	recipe, _, _ = strings.Cut(recipe, "```")
@@ -203,7 +201,6 @@ func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
 	h.awaitOutput("grep -e 'looking again' -e 'ended with' /tmp/slurm/recipe.log && echo found", "found")
 	h.run("scontrol update nodename=d state=drain reason='new disk'")
 	h.awaitOutput("sleep 1; cat /tmp/slurm/recipe.log", "ended with")
-	t.Log(h.run("cat /tmp/slurm/recipe.log; sinfo -N; tail /tmp/slurm/slurm*.log")) // TEMP
 	h.wantOutput("cat /tmp/slurm/recipe.log", 0, "looking again", "--nodes=b,d", "ended with 0")
 
 	const want = `a idle: none
