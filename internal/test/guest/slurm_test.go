@@ -184,6 +184,11 @@ func (c cluster) resumesOnlyWhatIsSafe() {
 	c.wantOutput("scontrol show node a", 0, "State=DOWN+DRAIN")
 }
 
+const drainsDMeanwhile = `#!/bin/sh
+/usr/bin/ipoib-agent "$@"
+scontrol update nodename=d state=drain reason="new disk"
+`
+
 // No node but a is in the group. An administrator has drained c before, and drains d while the recipe waits.
 func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
 	h := newHost(t, groupAt40)
@@ -196,12 +201,11 @@ func TestSlurmDrainRecipeOfTheManual(t *testing.T) {
 	lab.WriteFile(t, path, recipe)
 	machine.Put(t, "/tmp/slurm/recipe", path)
 
-	h.run(`cd /tmp/slurm; scontrol update nodename=c state=drain reason='new fan'
-		(sh -x recipe; echo "ended with $?") >recipe.log 2>&1 </dev/null &`)
-	h.awaitOutput("grep -e 'looking again' -e 'ended with' /tmp/slurm/recipe.log && echo found", "found")
-	h.run("scontrol update nodename=d state=drain reason='new disk'")
+	h.run(`cd /tmp/slurm; echo '` + drainsDMeanwhile + `' >bin/ipoib-agent; chmod +x bin/ipoib-agent
+		scontrol update nodename=c state=drain reason='new fan'
+		(PATH=/tmp/slurm/bin:$PATH sh -x recipe; echo "ended with $?") >recipe.log 2>&1 </dev/null &`)
 	h.awaitOutput("sleep 1; cat /tmp/slurm/recipe.log", "ended with")
-	h.wantOutput("cat /tmp/slurm/recipe.log", 0, "looking again", "--nodes=b,d", "ended with 0")
+	h.wantOutput("cat /tmp/slurm/recipe.log", 0, "--nodes=b,d", "ended with 0")
 
 	const want = `a idle: none
 asleep idle~: none
