@@ -69,6 +69,7 @@ const (
 	OnlyJoined   GapKind = "only_joined"
 	LimitedView  GapKind = "limited_view" // the viewpoint is a limited member of the partition
 	OtherSubnet  GapKind = "other_subnet"
+	onlyExpected GapKind = "only_expected"
 	fewPorts     GapKind = "limited_in_default"
 	NotAMember   GapKind = "not_a_member" // the viewpoint is not in the partition
 	noKey        GapKind = "no_key"
@@ -146,6 +147,9 @@ var meanings = map[GapKind]meaning{
 
 	OnlyJoined: {AllMembers | AllFullness, finding.Warning,
 		"in {pkey} it was asked who has joined, but not who is a member, because OpenSM logs a line for each port outside a partition",
+		"with `sa.key_file` it logs nothing"},
+	onlyExpected: {AllMembers | AllFullness, finding.Warning,
+		"in {pkey} only the expected members were asked about, because OpenSM logs a line for each port outside a partition",
 		"with `sa.key_file` it logs nothing"},
 	LimitedView: {standings, finding.Warning, "this port is a limited member of {pkey}, so the SA hides the other limited members",
 		"to see them all, run this on {full member}"},

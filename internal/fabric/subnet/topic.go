@@ -150,7 +150,7 @@ func (m *Model) ViewOf(pkey sa.PKey) *finding.Finding {
 	if len(gaps) == 0 || gaps[0].Kind == OnlyJoined {
 		return nil
 	}
-	return new(m.word(gaps[0]))
+	return new(m.word(gaps[len(gaps)-1]))
 }
 
 // WouldShowPort reports whether the snapshot would have a port if it were on the

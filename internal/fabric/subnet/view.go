@@ -106,8 +106,13 @@ func (m *Model) gapsOf(pkey sa.PKey) []Gap {
 		return nil
 	}
 	var gaps []Gap
-	if p := m.stored[pkey]; p != nil && p.OnlyJoined {
+	p := m.stored[pkey]
+	switch {
+	case p == nil || !p.OnlyJoined:
+	case m.From.IsIn(pkey):
 		gaps = append(gaps, Gap{Kind: OnlyJoined, PKey: pkey})
+	default:
+		gaps = append(gaps, Gap{Kind: onlyExpected, PKey: pkey})
 	}
 	switch {
 	case m.From.IsFull(pkey):

@@ -90,6 +90,8 @@ func (r reading) census() [3]int {
 	return [3]int{r.Count(subnet.Switch), r.Count(subnet.Router), r.Count(subnet.AggregationNode)}
 }
 
+func (r reading) isIncomplete() bool { return !subnet.NewModel(r.Snapshot).Shows(subnet.AllPorts) }
+
 func mustParse(t *testing.T, s string) reading {
 	t.Helper()
 	f, err := parse(s)

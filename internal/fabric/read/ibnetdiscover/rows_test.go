@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
-	"ipoib-agent/internal/fabric/subnet"
 )
 
 // listed is in the form of "ibnetdiscover --ports --show".
@@ -40,7 +38,7 @@ func TestListOfPorts(t *testing.T) {
 		if diff := cmp.Diff(want, describe(f)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
-		if f.census() != [3]int{2, 1, 1} || len(f.Devices) != 4 || f.Lacks(subnet.Incomplete) {
+		if f.census() != [3]int{2, 1, 1} || len(f.Devices) != 4 || f.isIncomplete() {
 			t.Errorf("%s: got %+v", name, f)
 		}
 	}
@@ -48,15 +46,15 @@ func TestListOfPorts(t *testing.T) {
 
 func TestFilteredListIsIncomplete(t *testing.T) {
 	f := mustParse(t, listed[strings.Index(listed, "\nCA     4"):])
-	if got := describe(f); !f.Lacks(subnet.Incomplete) || len(got) != 3 || !slices.Equal(got[:2], listedPorts) || !strings.Contains(got[2], "cut short") {
-		t.Errorf("got %q, incomplete: %t", got, f.Lacks(subnet.Incomplete))
+	if got := describe(f); !f.isIncomplete() || len(got) != 3 || !slices.Equal(got[:2], listedPorts) || !strings.Contains(got[2], "cut short") {
+		t.Errorf("got %q, incomplete: %t", got, f.isIncomplete())
 	}
 }
 
 func TestDamagedListNeverPassesAsWhole(t *testing.T) {
 	for i := range listed {
 		for _, topo := range []string{listed[:i], listed[i:]} {
-			if f, err := parse(topo); err == nil && !f.Lacks(subnet.Incomplete) && !slices.Equal(describe(f), describe(mustParse(t, listed))) {
+			if f, err := parse(topo); err == nil && !f.isIncomplete() && !slices.Equal(describe(f), describe(mustParse(t, listed))) {
 				t.Fatalf("got %q from:\n%s", describe(f), topo)
 			}
 		}
