@@ -30,10 +30,11 @@ type Expectation struct {
 	PKey        sa.PKey // with the membership bit
 	Count       int     // the host has at least so many such interfaces
 	MinPortRate rate.Rate
-	MinMTU      int    // the interface's, in bytes
-	Mode        string // "datagram" or "connected"
-	Address     string // a subnet, such as "10.1.0.0/16", in which the interface or its bond has an address
-	Membership  string // "full" or "limited"
+	// MinMTU is the least MTU of the interface, in bytes.
+	MinMTU     int
+	Mode       string // "datagram" or "connected"
+	Address    string // a subnet, such as "10.1.0.0/16", in which the interface or its bond has an address
+	Membership string // "full" or "limited"
 }
 
 // Concerns reports whether an interface has the name and the P_Key that e asks for.
@@ -79,7 +80,8 @@ func readExpectations(file *tomlfile.File, entries []*tomlfile.Table) []Expectat
 		e := Expectation{Count: 1}
 		entry.Apply(expectationKeys(file, &e))
 
-		// No host could meet the next two, and so the whole cluster would be drained.
+		// The next two checks refuse expectations that no host could meet. Such an expectation would get the whole
+		// cluster drained.
 		if e.Count > 1 && e.Interface != "" && !strings.ContainsAny(e.Interface, "*?[") {
 			entry.Problemf("count", `only one interface can be called %s; for several, write a glob such as "ib*"`,
 				tomlfile.Show(e.Interface))

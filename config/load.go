@@ -13,7 +13,9 @@ const maxFileMiB = 1
 // An InvalidError is a file that is TOML, but not a configuration.
 type InvalidError struct {
 	Problems []string
-	Rest     *Config // what the valid keys say: enough to find a daemon, but not to run one
+	// Rest is the configuration that the file's valid keys give. It is good enough to find the socket of a running
+	// daemon, but not to run a daemon.
+	Rest *Config
 }
 
 func (e *InvalidError) Error() string { return strings.Join(e.Problems, "\n") }

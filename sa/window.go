@@ -50,8 +50,9 @@ type reply struct {
 
 // An ending remembers an attempt that is over.
 type ending struct {
-	id   uint32
-	next Drop // why a further answer to it would be dropped
+	id uint32
+	// next is the reason under which a further answer to this attempt is counted when it is dropped.
+	next Drop
 }
 
 func openWindow(t Transport, size int, meter *Meter) *window {
@@ -182,7 +183,8 @@ func (w *window) match(b []byte) {
 			w.end(id, a, DropDuplicate)
 		}
 	case rmpp.Continues(b):
-		// A table that nobody waits for counts once, at its first segment.
+		// This is a later segment of a table that nobody waits for. The table was counted as dropped at its first
+		// segment.
 	case a == nil && last.id == id:
 		w.meter.dropped(last.next)
 	default:

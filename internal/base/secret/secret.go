@@ -21,7 +21,7 @@ var (
 	// After the name of a key, even a short number is hidden.
 	namedKey = regexp.MustCompile(`(?i)(` + keyName + `(?:\\[tr"]|[ \t=:"'])*)(?:0x\w*|[0-9a-f]*\d\w*)`)
 
-	// Elsewhere, a number is hidden if it is longer than a P_Key, a LID or a count.
+	// A number that follows no name of a key is hidden only if it is longer than a P_Key, a LID or a count.
 	longNumber = regexp.MustCompile(`(?i)0x[0-9a-f_]{5,}|\b\d{6,}\b|[0-9a-f]{12,}|\b[0-9a-f]{8,}\b`)
 
 	wholeKey = regexp.MustCompile(`(?i)^(?:` + keyName + `|0x[0-9a-f]+|[0-9a-f]{16}|\d{10,20})$`)
@@ -38,7 +38,7 @@ func Hide(s string) string {
 // It is false for all that a site would call a host, even c0ffee01.
 func Is(word string) bool { return wholeKey.MatchString(word) }
 
-// IsNamed reports whether s has the name of a key, such as sa_key.
+// IsNamed reports whether s contains the name of one of the fabric's secret keys, such as sa_key.
 func IsNamed(s string) bool { return name.MatchString(s) }
 
 // Quote returns the beginning of some input in quotes, for an error message. The

@@ -27,9 +27,11 @@ func (all budgets) find(name []byte) *budget {
 
 // A container is a list or an object whose end has not been reached.
 type container struct {
-	budget   *budget // pays for its items; nil if they are free
-	isList   bool
-	inListed bool // it is one of the format's Lists, or lies within one
+	// budget is reduced by one for each item of the container. It is nil if the items are not counted.
+	budget *budget
+	isList bool
+	// inListed is true if the container is one of the lists in Format.Lists, or lies within such a list.
+	inListed bool
 }
 
 // checkCounts returns an error if JSON text has more items than the format allows.
@@ -68,7 +70,9 @@ func (f *Format) checkCounts(b []byte) error {
 			open = append(open, container{budget: listed.find(key), isList: true, inListed: true})
 		case c == '[':
 			open = append(open, container{budget: others, isList: true})
-		case c == '{' && inner.inListed: // the fields of a struct take no memory of their own
+		case c == '{' && inner.inListed:
+			// An object within one of Format.Lists is decoded into a struct. Its fields take no further memory, so
+			// they are not counted.
 			open = append(open, container{inListed: true})
 		case c == '{':
 			open = append(open, container{budget: others})

@@ -32,13 +32,14 @@ type Content interface{ header() *Header }
 
 // A Format is one kind of stored file.
 type Format struct {
-	Header        // of the files that this release writes; it also reads older versions
-	What   string // for messages, such as "a file from `ipoib-agent fabric --save`"
+	// Header is the header of the files that this release writes. Files of older versions can be read too.
+	Header
+	What string // for messages, such as "a file from `ipoib-agent fabric --save`"
 
-	// An item as short as "{}" takes much memory once it is decoded, so a file is
-	// limited in its items as well as in its size. Lists has the limit for all the
-	// lists of one name together. The items of those lists must hold no maps.
-	// MaxItems is the limit for the items of all other lists, and for other keys.
+	// A JSON item as short as "{}" takes much memory once it is decoded, so a file is limited in the number of its
+	// items as well as in its size, LimitMiB. Lists gives, for the name of a JSON list, the most items that all
+	// lists of that name may have together. The items of those lists must hold no maps. MaxItems is the limit for
+	// the items of all other lists and the keys of all other objects.
 	LimitMiB int64
 	Lists    map[string]int
 	MaxItems int
@@ -54,7 +55,7 @@ func (f *Format) Load(path string, content Content) error {
 	return f.Read(path, file, content)
 }
 
-// Read decodes a file into content. Its errors call the file name.
+// Read decodes a file into content. The argument name is the file's name in error messages.
 func (f *Format) Read(name string, r io.Reader, content Content) error {
 	b, err := io.ReadAll(source.Text(r, f.LimitMiB))
 	if err != nil {

@@ -17,9 +17,11 @@ import (
 
 // A target is where a file is to be written.
 type target struct {
-	path     string      // without links, unless it is a stream
-	old      fs.FileInfo // of what is there now; nil if nothing is
-	isStream bool        // it is added to and never replaced, as a pipe or a terminal is
+	path string // without links, unless it is a stream
+	// old describes the file that is at the path now. It is nil if there is no such file.
+	old fs.FileInfo
+	// isStream is true for a target that is appended to and never replaced, such as a pipe or a terminal.
+	isStream bool
 }
 
 // CheckTarget returns an error if Write would refuse a path. A command calls it
@@ -83,7 +85,8 @@ func checkFolder(path, folder string) error {
 	return nil
 }
 
-// cannotWrite names the user's path in place of a draft's or a folder's.
+// cannotWrite returns the error for a failed write. The error names the path that the user gave, and not the
+// temporary file or the folder at which the write really failed.
 func cannotWrite(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

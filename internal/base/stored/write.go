@@ -129,7 +129,9 @@ func newDraft(folder string, mode fs.FileMode) (*os.File, error) {
 		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(statErr, fs.ErrNotExist) {
 			return draft, nil
 		}
-		draft.Close() // another writer took it for abandoned before it was locked
+		// Before we could lock the draft, another writer took it for an abandoned one. So try again with a new
+		// draft.
+		draft.Close()
 	}
 }
 

@@ -193,7 +193,8 @@ func Entries(target *[]*Table, name string, limit int) Setter {
 
 // unknown words the problem of a key that is not among the allowed ones.
 func (f *File) unknown(key string, allowed Keys) string {
-	if len(f.problems) >= mostProblems { // it would not be shown, and guessing is slow
+	// The file already has more problems than are shown, so skip the slow search for the key that was meant.
+	if len(f.problems) >= mostProblems {
 		return "unknown key"
 	}
 	if secret.IsNamed(key) {

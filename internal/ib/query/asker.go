@@ -34,8 +34,9 @@ func Unanswered(err error) bool {
 type Asker struct {
 	Client *sa.Client
 
-	dialect  Dialect
-	method   sa.Method // the one that the SA answered first
+	dialect Dialect
+	// method is Get or GetTable, whichever the SA answered in FirstMembership.
+	method   sa.Method
 	trusting atomic.Bool
 
 	mtuAsked atomic.Bool
@@ -116,9 +117,9 @@ func (a *Asker) find(
 	return sa.Member{}, err
 }
 
-// PortMTU returns a port's MTU, or 0 if the SA does not tell.
-// The answer only explains a refusal,
-// so it is worth one short try in a pass. A trusting SA always says 2048 bytes.
+// PortMTU returns a port's MTU, or 0 if the SA does not tell it. The MTU is needed only to explain a refused join,
+// so a pass makes just one short attempt. An SA that trusts every request is not asked, since it always says 2048
+// bytes.
 func (a *Asker) PortMTU(ctx context.Context, call sa.Call, port *mcast.Port) sa.MTU {
 	if a.trusting.Load() || !a.dialect.givesPortMTU() {
 		return 0

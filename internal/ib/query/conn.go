@@ -19,8 +19,9 @@ const (
 // A Conn reads the whole fabric from one port, at a pace, and with the SA's key if
 // there is one. It sends no Set. Joined and FindPath are safe for concurrent use.
 type Conn struct {
-	From    *Origin
-	Workers int    // how many questions may be open at once
+	From *Origin
+	// Workers is how many requests may wait for the SA's answer at the same time.
+	Workers int
 	KeyFile string // empty if there is no key
 
 	// Probe sets these three.

@@ -55,7 +55,8 @@ func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origi
 			continue
 		}
 		detail := h.Inspect(port.PortID, everyPKey())
-		if detail.Unreadable != "" { // a part of the table would hide partitions
+		// A P_Key table that was read only in part would hide some of the port's partitions, so that is an error.
+		if detail.Unreadable != "" {
 			return nil, fmt.Errorf("%v: %s", port.PortID, detail.Unreadable)
 		}
 		origin := &Origin{
@@ -125,8 +126,9 @@ func ipoibUse(port *mcast.Port, inventory *host.Inventory, pkey sa.PKey) int {
 	return most
 }
 
-// isAsGood reports whether a later port may ask in place of a limited member, if it is a
-// full one and so sees more. It may if IPoIB uses it as much, or if both seem to be on one subnet.
+// isAsGood reports whether port may be used to ask the SA in place of limited, a port that ranks higher but is
+// only a limited member. A full member sees more of the fabric. But port must seem to be on the same subnet, or
+// IPoIB must use it at least as much, so that the wrong fabric is not read.
 func isAsGood(port, limited *mcast.Port, inventory *host.Inventory, pkey sa.PKey) bool {
 	sameManager := port.SMLID == limited.SMLID && port.GID.Prefix() == limited.GID.Prefix()
 	return sameManager || ipoibUse(port, inventory, pkey) >= ipoibUse(limited, inventory, pkey)
@@ -138,7 +140,7 @@ func Fits(id, want mcast.PortID) bool {
 	return deviceFits && (want.Number == 0 || want.Number == id.Number)
 }
 
-// NotInPartition is the error for a port that is asked about another's partition.
+// NotInPartition returns the error for a question about a partition that the asking port is not in.
 func NotInPartition(port mcast.PortID, pkey sa.PKey) error {
 	return fmt.Errorf("%v is not in partition %v, and the SA shows a port only its own partitions; "+
 		"run this on a full member of %[2]v", port, pkey)

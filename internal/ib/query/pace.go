@@ -17,7 +17,8 @@ func newPacer(perSecond int) pacer {
 	return pacer{rate.NewLimiter(rate.Limit(perSecond-burst), burst)}
 }
 
-// Wait differs from the limiter's own, which fails before the context's deadline has come.
+// Wait waits until the next request may be sent. It does not call the limiter's own Wait, because that fails at
+// once, before the context has ended, if the wait would pass the context's deadline.
 func (p pacer) Wait(ctx context.Context) error {
 	delay := p.limiter.Reserve().Delay()
 	if delay == 0 {

@@ -34,8 +34,8 @@ var (
 	// Groups has one record for each multicast group in the asker's partitions.
 	Groups = Table[sa.Member]{Query: sa.Query{Attribute: sa.AttrMember, Stride: 56}, Decode: sa.DecodeMember}
 
-	// PKeys needs the key. It asks for port 0, which leaves out the other ports of
-	// switches. OpenSM gives the ports of an adapter whatever their number is.
+	// PKeys has the P_Key tables of all ports, and needs the SA's key. The query asks for port number 0, which
+	// leaves out the external ports of switches. OpenSM returns the ports of an adapter whatever their number is.
 	PKeys = Table[PKeyBlock]{
 		Query: sa.Query{Attribute: 0x33, Stride: 72, Mask: 1 << 2}, Decode: decodePKeys, WantsKey: true,
 	}
@@ -53,7 +53,7 @@ func (t Table[T]) At(lid uint16) Table[T] {
 	return t
 }
 
-// Members asks which ports are in a partition's broadcast group. It needs the key.
+// Members asks which ports are in a partition's broadcast group. The SA tells that only to a request with its key.
 func Members(pkey sa.PKey) Table[sa.GUID] {
 	group := sa.Member{MGID: mcast.BroadcastMGID(pkey)}
 	q := Groups.Query

@@ -28,7 +28,8 @@ func (h Host) Scan(watches func(device string) bool) host.Inventory {
 		}}
 	}
 	id := mcast.PortID{Device: Device, Number: 1}
-	pkey := sa.DefaultPKey // until the SM says otherwise
+	// The interface has the default P_Key until the SM has written a P_Key into slot 0.
+	pkey := sa.DefaultPKey
 	if table, err := h.Node.PKeys(); err == nil && table[0].Base() != 0 {
 		pkey = table[0].Full()
 	}

@@ -31,7 +31,8 @@ func (n *Node) PortInfo() (PortInfo, error) {
 		return PortInfo{}, err
 	}
 	info := portinfo.Decode(port[:])
-	guid := sa.GUID(binary.BigEndian.Uint64(node[12:])) + 1 // the node's, plus the port number
+	// In ibsim, a port's GUID is the node's GUID plus the port number, which is 1 here.
+	guid := sa.GUID(binary.BigEndian.Uint64(node[12:])) + 1
 	return PortInfo{sa.NewGID(info.Prefix, guid), info.LID, info.SMLID, info.SMSL, info.State, info.PhysState, info.Link()}, nil
 }
 
@@ -65,7 +66,9 @@ func (n *Node) morePKeys() ([]sa.PKey, error) {
 			return nil, err
 		case reply.Undelivered:
 			return nil, errors.New("the port did not return its P_Key table")
-		case reply.MAD[1] == smp[1]: // anything else was meant for the slot's last owner
+		case reply.MAD[1] == smp[1]:
+			// A packet of another management class was meant for the last client that had this slot of the
+			// simulator.
 			return pkeyBlock(reply.MAD[64:128]), nil
 		}
 	}

@@ -1,6 +1,6 @@
-// Package memsa is a fabric in one process: hosts, and an SA that answers their
-// MADs as OpenSM does. It serves the demo and tests that need speed or virtual
-// time. One table of requests holds it to the real OpenSM.
+// Package memsa is a fabric in one process: hosts, and an SA that answers their MADs as OpenSM does. It serves the
+// demo, and tests that need speed or virtual time. A test sends the same list of requests to this SA and to the
+// real OpenSM, to check that they answer alike.
 package memsa
 
 import (
@@ -42,8 +42,8 @@ func New() *Fabric {
 	return &Fabric{permanent: make(map[sa.PKey]sa.Member), groups: make(map[sa.GID]*group), wire: Exchange.Answer}
 }
 
-// Configure is the ipoib flag and the rate of partitions.conf: from its next
-// start, the SM makes the partition's group itself. A rate of 0 undoes that.
+// Configure acts like a rule of partitions.conf with the ipoib flag and a rate: from its next start, the SM
+// creates the partition's group itself. A rate of 0 removes the rule.
 func (f *Fabric) Configure(pkey sa.PKey, r rate.Rate) {
 	f.ConfigureGroup(pkey, sa.Member{Rate: r, MTU: mtu2048, QKey: 0x0b1b})
 }

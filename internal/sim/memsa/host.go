@@ -13,11 +13,12 @@ import (
 
 // A Host is a machine on the fabric. It has no kernel that joins by itself.
 type Host struct {
-	fabric     *Fabric
-	ports      []*Port
-	byID       map[mcast.PortID]*Port
-	interfaces []host.Interface // the one of index n is at n-1
-	name       string           // by default node1, node2 and so on
+	fabric *Fabric
+	ports  []*Port
+	byID   map[mcast.PortID]*Port
+	// interfaces has the interface with the kernel index n at position n-1.
+	interfaces []host.Interface
+	name       string // by default node1, node2 and so on
 	changed    func()
 	disturb    func(Read) error
 }
@@ -97,7 +98,8 @@ func (h *Host) lock() (unlock func()) {
 	return h.fabric.mu.Unlock
 }
 
-// change is lock, for a change that is a link event.
+// change takes the lock, as lock does. The function that it returns also sends a link event to Watch before it
+// unlocks.
 func (h *Host) change() (done func()) {
 	unlock := h.lock()
 	return func() {

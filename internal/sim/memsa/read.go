@@ -19,8 +19,8 @@ const (
 	OpenDevice
 )
 
-// Disturb has every read call disturb once it has taken its facts. So a disturb
-// that waits makes them old, and one that returns an error makes the read fail.
+// Disturb sets a function that each Read of the host calls after it has collected its facts. If that function
+// waits, the Read returns facts that are out of date. If it returns an error, the Read fails.
 func (h *Host) Disturb(disturb func(Read) error) {
 	defer h.lock()()
 	h.disturb = disturb

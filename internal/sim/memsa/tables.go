@@ -84,7 +84,8 @@ func (p *Port) talksIn(pkey sa.PKey, other *Port) bool {
 	return oneIsFull && p.inPartition(pkey) && other.inPartition(pkey)
 }
 
-// sees reports whether the SA shows a port another.
+// sees reports whether the SA shows the port other to the port p. It does so if other is Active and the two can
+// talk.
 func (p *Port) sees(other *Port) bool {
 	talks := slices.ContainsFunc(p.pkeys, func(key sa.PKey) bool { return p.talksIn(key, other) })
 	return other.active() && (p == other || talks)

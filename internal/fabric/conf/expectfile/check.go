@@ -12,10 +12,12 @@ import (
 
 // This file finds the entries that contradict each other, whatever the fabric is like.
 
-// A scope is the ports that a selector takes of one host, or its GUID. The zero scope is all ports.
+// A scope is the ports of one host that a selector stands for, or the one port whose GUID the selector gives. The
+// zero scope stands for all ports of the fabric.
 type scope struct {
-	guid    sa.GUID
-	host    string // its hostlist.Key
+	guid sa.GUID
+	// host is the host's name in the form that hostlist.Key returns.
+	host    string
 	adapter string // in lower case
 	number  int
 }
@@ -38,7 +40,8 @@ func (s Selector) scopes() iter.Seq2[scope, string] {
 	}
 }
 
-// wholeHost returns the scope of all ports of the same host, as far as the file can tell them.
+// wholeHost returns the scope of all ports of the same host. The scope of a GUID stays as it is, since the file
+// does not say which host has that GUID.
 func (s scope) wholeHost() scope { return scope{guid: s.guid, host: s.host} }
 
 // withWider returns the scope itself, that of its adapter, and that of its host.
@@ -121,14 +124,16 @@ func (f *File) sharedScopes() scopeSet {
 	return shared
 }
 
-// A claim is the ports that a partition takes for its tenant, or for slot 0.
+// A claim says that a partition wants some ports for itself: either they belong to its tenant, or they are to have
+// its P_Key in slot 0.
 type claim struct {
 	scope
 	name string
 	by   *Partition
 }
 
-// checkTenants goes by whole hosts, since root on a host has all of its adapters.
+// checkTenants notes a problem for a host that the file gives to two tenants. It compares whole hosts and not
+// single ports, since root on a host can use all of the host's adapters.
 func (p *parser) checkTenants() {
 	shared := p.sharedScopes()
 	var claims []claim
@@ -172,8 +177,8 @@ func (p *parser) checkSlots() {
 	}
 }
 
-// conflicts yields, for each partition, its first claim that clashes with another
-// partition's claim on the same ports or on more.
+// conflicts yields, for each partition, its first claim that clashes with the claim of another partition, and that
+// other partition. The other claim is on the same ports, or on a wider scope that includes them.
 func conflicts(claims []claim, clashes func(c claim, other *Partition) bool) iter.Seq2[claim, *Partition] {
 	return func(yield func(claim, *Partition) bool) {
 		first := make(map[scope]*Partition, len(claims))

@@ -55,7 +55,8 @@ type Partition struct {
 
 	IPoIB        IPoIB
 	MinGroupRate rate.Rate // 0 demands nothing
-	MinMTU       sa.MTU    // of the group; 0 demands nothing
+	// MinMTU is the least MTU of the broadcast group. Zero demands nothing.
+	MinMTU sa.MTU
 
 	Tenant string // empty if the partition is no tenant's
 	Slot0  bool   // the tenant's ports, or without a tenant all members, have the P_Key in slot 0

@@ -19,10 +19,11 @@ import (
 // The limits of one file. A subnet has fewer than 49,152 ports and switches.
 const (
 	maxMiB     = 8
-	maxEntries = 10_000    // of each kind
-	maxNames   = 1_000_000 // in all lists together, once their ranges are expanded
-	maxPorts   = 255       // of one host
-	maxCount   = 1_000_000 // of switches, links or subnet managers
+	maxEntries = 10_000 // of each kind
+	// maxNames limits the host names in all lists of the file together, after ranges such as n[1-9] are expanded.
+	maxNames = 1_000_000
+	maxPorts = 255       // of one host
+	maxCount = 1_000_000 // of switches, links or subnet managers
 )
 
 // Load reads and checks a file. An empty path gives a nil File. See Parse for the errors.
@@ -71,7 +72,9 @@ func Parse(name string, r io.Reader) (*File, error) {
 
 	p.readHosts(hostTables)
 	p.readPartitions(partitionTables)
-	if !toml.Top.Faulty() { // without `shared`, these would blame the wrong lines
+	// A problem at the top of the file may mean that the key `shared` was not read. The two checks below would
+	// then report conflicts in entries that are correct.
+	if !toml.Top.Faulty() {
 		p.checkTenants()
 		p.checkSlots()
 	}
@@ -132,7 +135,8 @@ func (p *parser) readHosts(tables []*tomlfile.Table) {
 func (p *parser) readPartitions(tables []*tomlfile.Table) {
 	byPKey := map[sa.PKey]*Partition{}
 	byName := map[string]*Partition{}
-	tenants := map[string]string{} // the first spelling of each
+	// tenants has each tenant's name as the file first spells it, since letter case does not matter.
+	tenants := map[string]string{}
 	for _, table := range tables {
 		entry := &Partition{Line: table.Line}
 		table.Apply(p.partitionKeys(entry))

@@ -22,7 +22,8 @@ import (
 const (
 	maxMiB     = 32
 	maxEntries = 200_000
-	maxName    = 320 // a host's longest name, and an adapter's
+	// maxName has room for the longest host name, followed by the name of an adapter.
+	maxName = 320
 )
 
 // A Map has a name for some node GUIDs. The names are safe to print.

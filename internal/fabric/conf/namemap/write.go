@@ -67,7 +67,8 @@ func Write(w io.Writer, s *subnet.Snapshot, earlier Map) error {
 
 func nodesOf(m *subnet.Model) map[sa.GUID]node {
 	nodes := make(map[sa.GUID]node, len(m.Ports)+len(m.Devices))
-	// Backwards, so that an adapter with two ports is left with the place of the first.
+	// The ports are visited backwards, so that an adapter with two ports ends up with the switch port of its first
+	// port.
 	for _, port := range slices.Backward(m.Ports) {
 		n := node{guid: port.NodeGUID, name: tidy(port.Node), isHost: true}
 		if peer := port.Peer; peer != (subnet.End{}) {

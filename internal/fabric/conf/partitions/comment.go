@@ -13,7 +13,8 @@ const Unidentified = "unidentified"
 var (
 	// portName matches what can be the name of a port: "gpu01", "gpu01 mlx5_0" or "gpu01 mlx5_0/2".
 	portName = regexp.MustCompile(`^[\w.-]{1,253}([ :][\w.-]{1,64}(/\d+)?)?$`)
-	// hostAndAdapter matches what can be nothing else.
+	// hostAndAdapter matches a host followed by a well-known form of adapter name, as in "gpu01 mlx5_0". Such a
+	// comment can only be the name of a port.
 	hostAndAdapter = regexp.MustCompile(`^[\w.-]+[ :](mlx[45]_\w+|HCA-\d+|hfi1_\d+|ib[a-z]\d\w*)(/\d+)?$`)
 )
 

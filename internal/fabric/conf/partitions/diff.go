@@ -23,8 +23,9 @@ func (e *Edit) Diff() string {
 	}
 	oldName := name
 	if e.Before.IsEmpty() {
-		// With no line to match, patch would add the rules to any file, such as the
-		// real one when this path is mistyped. Now it can only create a file.
+		// The diff of an empty file has no context lines, so patch would apply it to any file, even to the real
+		// partitions.conf when the path given to plan was mistyped. With /dev/null as the old name, patch can only
+		// create a new file.
 		oldName = "/dev/null"
 	}
 

@@ -30,7 +30,7 @@ type Change struct {
 	// listed in the file. With Others, no port of Ports is left to SELF, which moves
 	// with the subnet manager. SELF then stays only in the default partition.
 	Others *Membership
-	// OthersInSlot0 gives those ports the P_Key in slot 0.
+	// OthersInSlot0 puts the partition's P_Key in slot 0 of the ports that Others is about.
 	OthersInSlot0 bool
 }
 
@@ -61,7 +61,8 @@ type Edit struct {
 	// Restart is set if SIGHUP is not enough. OpenSM never changes a live group.
 	Restart bool
 
-	pieces []string // those of the draft
+	// pieces has the text that each line of the old file has become. See draft.pieces.
+	pieces []string
 }
 
 // IsEmpty reports whether the file was already as the changes ask.
@@ -74,11 +75,14 @@ type editor struct {
 	changes []Change
 	restart bool
 
-	goals   []*goal
-	goalOf  map[sa.PKey]*goal
-	inSlot0 map[sa.GUID]sa.PKey // the P_Key that a port is to have there; none if any will do
+	goals  []*goal
+	goalOf map[sa.PKey]*goal
+	// inSlot0 has the P_Key that each port is to have in slot 0. A port is left out if any P_Key will do.
+	inSlot0 map[sa.GUID]sa.PKey
 
-	spareNone map[int]bool // the indexes of the rules whose NONE only holds a place, and is to go
+	// spareNone has the indexes of the rules in which the member NONE is only a placeholder that the edit is to
+	// remove.
+	spareNone map[int]bool
 }
 
 // Edit works out the smallest edit that makes the changes, one for each partition.

@@ -45,7 +45,8 @@ func (e *editor) writeOutDefault() error {
 	return e.commit()
 }
 
-// An unmetPort should be a member, but the entry that decides for it says something else.
+// An unmetPort is a port that should be a member, but does not have the wanted membership yet. The field decides
+// is the entry of the file that gives the port its present membership.
 type unmetPort struct {
 	Port
 	decides member
@@ -74,13 +75,16 @@ func (e *editor) disregardsSelf(g *goal, decides member) bool {
 	return g.PKey != sa.DefaultPKey || g.isAsked(e.sm) && decides.membership == g.port(e.sm).Membership
 }
 
-// changeMembers edits in place for each port that an entry covers, which leaves the
-// port's slot 0 as it is. It returns the ports that no entry covers.
+// changeMembers corrects the membership of each port that an entry of the file already covers. It edits that entry
+// or adds one right after it, so that the port's slot 0 stays as it is. It returns the ports that no entry covers,
+// which need new entries.
 func (e *editor) changeMembers(g *goal, tables *Tables) []batch {
 	roster := tables.Roster(g.PKey)
 	plain := batch{pkey: g.PKey}
 	inSlot0 := batch{pkey: g.PKey, indx0: true}
-	exceptions := map[int32][]Port{} // by the ALL or SELF that they are to follow
+	// exceptions has the ports that get an entry of their own after an ALL or a SELF, by the position of that ALL
+	// or SELF in the file.
+	exceptions := map[int32][]Port{}
 	for _, port := range e.unmet(g, roster) {
 		entry := port.decides
 		likeOthers := port.Membership == g.others && entry.indx0 == roster.others.indx0 && port.GUID != e.sm

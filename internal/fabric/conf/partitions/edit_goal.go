@@ -13,9 +13,11 @@ import (
 // A goal is what one partition should be after the edit. Every partition has one,
 // so that an edit is also checked for what it must leave alone.
 type goal struct {
-	Change // as it was asked for; only its PKey is set if nothing was
+	// Change is the change that was asked of the partition. If none was asked, only its PKey is set.
+	Change
 
-	ports  []Port // all that are asked for or listed, and the SM's
+	// ports has the ports that the change names, the ports that the file lists by GUID, and the SM's port.
+	ports  []Port
 	index  map[sa.GUID]int
 	others Membership // of the remaining adapter ports
 
@@ -92,7 +94,8 @@ func (e *editor) newGoal(p *Partition, change Change, now Roster) *goal {
 		}
 		membership := withoutSelf.Of(entry.guid)
 		if withoutSelf.entry(entry.guid).kind == allAdapters && g.others != now.Of(AnyOther) {
-			// A later ALL has overruled this entry. The port keeps what both gave it.
+			// A later ALL overrules the port's own entry, and the edit changes that ALL. The port gets the lower
+			// of the two old memberships, or the new membership of all other ports if that is higher.
 			membership = max(g.others, min(membership, entry.membership))
 		}
 		g.add(Port{GUID: entry.guid, Membership: membership})
@@ -105,7 +108,8 @@ func (e *editor) newGoal(p *Partition, change Change, now Roster) *goal {
 	return g
 }
 
-// checkRemovals refuses what partitions.conf has no words for.
+// checkRemovals refuses the removals that partitions.conf cannot express: taking a port out of the default
+// partition, and leaving one port out of ALL.
 func (e *editor) checkRemovals(p *Partition, g *goal) error {
 	leaves := slices.IndexFunc(g.Ports, func(port Port) bool { return port.Membership == NotMember })
 	if p.PKey == sa.DefaultPKey && (leaves >= 0 || g.others == NotMember) {

@@ -91,7 +91,8 @@ func (e *editor) groupsToChange(change Change) []*Partition {
 
 // reachesLiveGroup reports whether the change may alter a group that exists, which takes a restart.
 func (c Change) reachesLiveGroup(p *Partition) bool {
-	// If the file has no group, a host may have made one. A change with IPoIB set takes it that no host has.
+	// Even if the file defines no group, a host may have created one. Only a change that has IPoIB set assumes
+	// that no host has done so.
 	if p.Group != nil || !c.IPoIB {
 		return true
 	}

@@ -29,7 +29,8 @@ func (e *editor) isLeaving(g *goal, entry member) bool {
 // removeEntries removes the entries that are to go. It never removes a rule, since a
 // rule with no members may still make the group, or set the SL, for other rules.
 func (e *editor) removeEntries() error {
-	// A line with the semicolon of its rule goes last, when it is clear which line can take that over.
+	// The lines that hold the closing semicolon of a rule are removed in a second step. Only then is it clear
+	// which of the remaining lines can take the semicolon.
 	e.removeRuns(false)
 	if err := e.commit(); err != nil {
 		return err
@@ -69,7 +70,8 @@ func (d *draft) follows(entry, next member) bool {
 	return at == int(next.start)
 }
 
-// removeRun leaves a run that has nothing but a semicolon beside it on its line.
+// removeRun removes a run, which is some entries that stand side by side on a line. If the run starts its line and
+// is followed by the rule's semicolon, it is left for removeClosingRun.
 func (e *editor) removeRun(run span, r *rule, port Port) {
 	after, next := e.skipCommas(run.end())
 	before := len(strings.TrimRight(e.text[:run.start], blanks+","))
@@ -90,8 +92,9 @@ func (e *editor) removeRun(run span, r *rule, port Port) {
 	}
 }
 
-// removeClosingRun removes a run that starts a line and ends its rule. OpenSM fails on
-// a semicolon that starts a line, so that moves to the entry before, or follows NONE.
+// removeClosingRun removes a run of entries that starts a line and ends its rule. OpenSM fails on a semicolon that
+// starts a line. So the semicolon moves to the end of the previous entry, or else NONE is written in place of the
+// run.
 func (e *editor) removeClosingRun(run span, p *Partition, first int, port Port) {
 	r := e.ruleOf(p.members[first])
 	semicolon, _ := e.skipCommas(run.end())

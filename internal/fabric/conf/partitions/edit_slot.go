@@ -29,8 +29,8 @@ func (e *editor) flagRulesForSlot0() error {
 	return nil
 }
 
-// moversOf counts the entries whose ports are to have the P_Key in slot 0, and
-// reports whether no other entry would remain beside them.
+// moversOf counts those of a rule's entries whose ports are to have the partition's P_Key in slot 0. alone reports
+// whether the rule will have no other entries after the edit. If it will have others, the count is 0.
 func (e *editor) moversOf(g *goal, entries []member) (movers int, alone bool) {
 	for _, entry := range entries {
 		switch {

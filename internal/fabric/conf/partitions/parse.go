@@ -27,7 +27,7 @@ const (
 
 const byteOrderMark = "\ufeff"
 
-// Parse reads a partitions.conf. Errors and warnings call the file name.
+// Parse reads a partitions.conf. The argument name is the file's name in errors and warnings.
 func Parse(name string, r io.Reader) (*Config, error) {
 	var content strings.Builder
 	if _, err := io.Copy(&content, source.Limit(r, limitMiB)); err != nil {

@@ -11,7 +11,8 @@ import (
 type Tables struct {
 	config  *Config
 	rosters map[sa.PKey]Roster
-	indx0   Roster // of the entries of all rules that have indx0
+	// indx0 is a Roster made from the entries of all rules that have the flag indx0, whatever their partition is.
+	indx0 Roster
 }
 
 // Tables works out the tables. SELF stands for sm, or for no port if sm is 0.

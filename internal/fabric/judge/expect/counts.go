@@ -70,11 +70,15 @@ type shortage struct {
 	have            census
 	switches, links int
 	leafTrunks      int // the most links to other switches that one leaf has
-	anyTrunks       int // the same for any switch
+	// anyTrunks is the most links to other switches that any one switch has, whether it is a leaf or not.
+	anyTrunks int
 
-	deadLeaves map[string]int // how many leaves each switch or rack that is blamed stands for
+	// deadLeaves has, by the name of each switch or rack that an entry blames, how many missing leaf switches that
+	// explains.
+	deadLeaves map[string]int
 	blamers    []*draft
-	// leafOfAbsent has the absent hosts that may hang on a leaf which nothing else blames.
+	// leafOfAbsent is the entry of the absent hosts that may be cabled to a missing leaf switch which no other
+	// entry blames.
 	leafOfAbsent *draft
 }
 
@@ -112,8 +116,9 @@ func (s *shortage) blamed() int {
 	return count
 }
 
-// mayHangOnMissingLeaf reports whether one leaf could have had all of an absent host's
-// ports, and a switch is missing that took no more links with it than a leaf has.
+// mayHangOnMissingLeaf reports whether a host may be absent because its leaf switch is down. For that, the host
+// must have few enough ports to be on one leaf, and a switch must be missing that no entry blames yet. Also, no
+// more links may be missing than the missing switches would have as leaves.
 func (j *judge) mayHangOnMissingLeaf(h *host) bool {
 	const mostPortsOnOneLeaf = 2
 	s := &j.shortage
@@ -196,7 +201,8 @@ func (j *judge) wordManagers() string {
 	return ", on " + and(names)
 }
 
-// wordAbsorbed gives the counts that have no entry of their own, because a draft explains them.
+// wordAbsorbed returns words that give the fabric's number of switches and links, for the message of an entry that
+// explains why some are missing. Those missing switches and links get no entry of their own.
 func (j *judge) wordAbsorbed(d *draft) string {
 	var counts []string
 	if slices.Contains(d.also, SwitchesMissing) {

@@ -54,7 +54,8 @@ func doubtIn(m *subnet.Model, pkey sa.PKey, topics subnet.Topic) *Doubt {
 	return cmp.Or(doubtOf(m.DoubtIn(pkey, topics)), unexplained)
 }
 
-// doubtOfHost returns why a host may be on the fabric, though no port has its name.
+// doubtOfHost is for a host whose name no port has. It returns why the host may be on the fabric all the same, or
+// nil if it is certainly absent.
 func (n *Names) doubtOfHost(host string) *Doubt {
 	if similar := n.alike[hostlist.Likeness(host)]; similar != "" && n.LastSeen(host) == nil {
 		ports := n.hosts[hostlist.Key(similar)].ports
@@ -63,7 +64,8 @@ func (n *Names) doubtOfHost(host string) *Doubt {
 	return n.doubtOfMore(host)
 }
 
-// doubtOfAdapter returns why a host with some ports may have an adapter that none of them names.
+// doubtOfAdapter is for a host that was found, but none of whose ports has the name of the wanted adapter. It
+// returns why the host may have that adapter all the same, or nil.
 func (n *Names) doubtOfAdapter(host, adapter string, ports []*subnet.Port) *Doubt {
 	others := slices.DeleteFunc(slices.Clone(ports), func(port *subnet.Port) bool {
 		return schemeOf(n.AdapterOf(port)) == schemeOf(adapter)
@@ -91,7 +93,8 @@ func (n *Names) doubtOfMore(host string) *Doubt {
 	if gone == nil {
 		return cmp.Or(n.elsewhere, n.anyUnnamed)
 	}
-	// The host belongs on this subnet, and only a new adapter on one of its cables could be its own.
+	// The host was seen on this subnet before. So a port without a name can be this host's only if it is on a
+	// switch port where the host was last seen, or if its switch port is not known.
 	suspects := slices.Clone(n.unnamedAt[place{}])
 	for _, was := range gone {
 		if was.place() == (place{}) {

@@ -23,16 +23,19 @@ type cause struct {
 type draft struct {
 	cause
 	severity finding.Severity
-	word     func(*draft) (message, hint string) // of an entry that is unmet
+	// word returns the message and the hint of the entry. It is set only for an entry that is unmet.
+	word func(*draft) (message, hint string)
 
 	hosts   map[string]bool // true for a host that this cause would put on a drain list
 	present []*subnet.Port
 	missing []Port
 	also    []string
-	general bool // it stands even with no host and no port
+	// general is true for an entry that is reported even if it names no host and no port.
+	general bool
 
-	doubt    *Doubt
-	doubts   map[*Doubt]bool       // those whose Ports are among the suspects
+	doubt *Doubt
+	// doubts has each Doubt whose Ports have already been added to suspects.
+	doubts   map[*Doubt]bool
 	suspects map[*subnet.Port]bool // the ports that a name may stand for
 }
 
@@ -73,8 +76,8 @@ func (j *judge) unjudged(code string, pkey sa.PKey, doubt *Doubt) *draft {
 	return d
 }
 
-// addHost adds a host, and perhaps some of its missing ports. Even with drain, a host that is
-// optional or may be booting stays off the drain list.
+// addHost adds a host to a draft, and perhaps some of the host's missing ports. If drain is true, the host also
+// goes on the drain list, unless it is optional or may be booting.
 func (j *judge) addHost(d *draft, h *host, drain bool, missing ...Port) {
 	if !j.wants(h.Host) {
 		return
@@ -151,9 +154,10 @@ func (j *judge) publish(d *draft) {
 	j.verdict.Unmet = append(j.verdict.Unmet, entry)
 }
 
-// publishRemainder reports the hosts that the unnamed ports cannot all stand for. An adapter
-// is in one host, so all but a few do have the fault. None of them goes on a drain list,
-// because any one may be the host that is booting.
+// publishRemainder is for hosts that are unjudged because ports without a name may be theirs. An adapter is in
+// only one host. So if there are more such hosts than unnamed adapters, the remaining number of hosts certainly
+// has the fault, and an entry says so. No host goes on the drain list, because any one of them may be a host that
+// is only booting.
 func (j *judge) publishRemainder(d *draft) {
 	if d.doubt.Message != someUnnamed || j.unsteady != nil || d.code != Absent && d.code != PortMissing {
 		return

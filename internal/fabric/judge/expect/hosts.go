@@ -78,7 +78,8 @@ func wordLastSeen(missing []Port) string {
 	return ", last seen at " + and(places)
 }
 
-// deadLeafOf returns one of some lost ports if all were on one switch, and that is gone too.
+// deadLeafOf checks whether all the lost ports were on one switch, and whether that switch is gone too. If so, it
+// returns the first lost port, which names the switch. Otherwise it returns nil.
 func (j *judge) deadLeafOf(lost []Port) *Port {
 	if len(lost) == 0 || !j.model.Shows(subnet.AllSwitches) {
 		return nil

@@ -20,8 +20,8 @@ type join struct {
 	state joinState
 }
 
-// A joinState is better than those after it. A doubt is better than any failure, so
-// that no host is blamed on a guess.
+// A joinState says how close a port has come to being in a group. The constants are ordered from best to worst. A
+// state that is not known ranks above every failure, so that no host is blamed on a guess.
 type joinState int
 
 const (
@@ -30,7 +30,8 @@ const (
 	couldJoin
 	mtuTooSmall
 	tooSlow
-	outOfGroup // and perhaps no member of the partition
+	// outOfGroup means that the port is not in the group, and may not even be a member of the partition.
+	outOfGroup
 	groupMissing
 	noMember
 )
@@ -158,8 +159,8 @@ func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
 	}
 }
 
-// slowAndRefused returns the draft that a port has for being below min_port_rate, if the
-// group refuses one of some ports for the same reason.
+// slowAndRefused looks for a port that is below min_port_rate and is also too slow for the group. It returns the
+// draft that already reports that port as slow, or nil if there is no such port.
 func (p *partitionJudge) slowAndRefused(ports []*subnet.Port) *draft {
 	for _, port := range ports {
 		if p.slow[port] != nil && joinStateOf(p.model, port, p.pkey) == tooSlow {
@@ -195,7 +196,8 @@ func (j *judge) draftOfJoin(one join, pkey sa.PKey) *draft {
 	return j.unmet(cause{code: code, pkey: pkey}, j.wordNotJoined)
 }
 
-// wordNotJoined speaks of hosts if any one of several ports of each would do.
+// wordNotJoined words an entry about ports that have not joined a group. If the hosts have several ports, and each
+// host needs only one of them in the group, the message names the hosts and not their ports.
 func (j *judge) wordNotJoined(d *draft) (message, hint string) {
 	entry := j.File.Partition(d.pkey)
 	onePortWillDo := entry == nil || entry.IPoIB != expectfile.EachPort
@@ -230,8 +232,9 @@ func (j *judge) wordNoGroup(d *draft) (message, hint string) {
 	return message, finding.Edit("let the subnet manager create the group", d.pkey, "--ipoib")
 }
 
-// wordNoMember is for the short form, which does not say which of a host's ports belongs in
-// the partition, nor as what. So it offers no edit.
+// wordNoMember words an entry about ports that are not in a partition. A plain list of expected hosts does not say
+// which port of a host belongs in the partition, nor with which membership. So without an entry in the expect
+// file, the hint offers no ready edit.
 func (j *judge) wordNoMember(d *draft) (message, hint string) {
 	message = j.subject(d, "is", "are") + " not in " + j.partitionName(d.pkey)
 	if j.File.Partition(d.pkey) != nil {

@@ -17,7 +17,8 @@ type judge struct {
 	drafts  []*draft
 	byCause map[cause]*draft
 
-	// unsteady says why a port that seems gone or out may only be late. It is nil as a rule.
+	// unsteady is usually nil. Otherwise it says why a port that seems to be absent or out of its group may only
+	// be late, as after a restart of the subnet manager.
 	unsteady *Doubt
 	shortage shortage
 	slow     map[*subnet.Port]*draft // the ports below their min_port_rate

@@ -27,8 +27,10 @@ type layout struct {
 
 // A host is one that the question names.
 type host struct {
-	Match                   // of the whole host
-	entry *expectfile.Hosts // nil if only a partition or the short form names it
+	// Match has the ports that the host's name stands for, on all of its adapters.
+	Match
+	// entry is the host's [[hosts]] entry. It is nil if only a [[partition]] or Question.Hosts names the host.
+	entry *expectfile.Hosts
 
 	inFile bool
 	// lacks has the adapters that a partition names, and that the host does not show.
@@ -50,7 +52,8 @@ func (h *host) mayBeOff() bool { return h.entry == nil || h.entry.Optional }
 
 func (h *host) isOptional() bool { return h.entry != nil && h.entry.Optional }
 
-// shortfall returns how many ports a host that is on has too few.
+// shortfall returns how many fewer ports a host has than its [[hosts]] entry demands. It returns 0 for a host that
+// was not found.
 func (h *host) shortfall() int {
 	if h.entry == nil || h.State != Found {
 		return 0

@@ -24,7 +24,9 @@ type learner struct {
 func LearnNeeds(m *subnet.Model) []subnet.Need {
 	needs := subnet.Everything(m)
 	for _, pkey := range m.OwnPKeys() {
-		if !m.From.IsFull(pkey) { // its own paths lead only to the full members
+		// As a limited member, the asking port has paths only to the full members. So the SA must be asked about
+		// each port.
+		if !m.From.IsFull(pkey) {
 			needs = append(needs, subnet.Need{PKey: pkey, Ports: m.Ports, Member: true, Joined: true})
 		}
 	}

@@ -28,7 +28,8 @@ const (
 	railsCrossed
 )
 
-// A kind is the hosts of one entry. They are odd if most hosts with such names have another build.
+// A kind describes the hosts of one [[hosts]] entry of a learnt file. usual is the build of most hosts with
+// similar names. If the kind's own build differs from that, the file marks its hosts as odd.
 type kind struct {
 	build
 	usual build
@@ -86,7 +87,9 @@ func (l *learner) newLearnt(name string) *learnt {
 	return h
 }
 
-// findCrossed compares the hosts again without the crossed ones, as the judge will.
+// findCrossed marks the hosts whose rails are crossed. It then compares the remaining hosts again, until it finds
+// no more. The crossed hosts get an entry of their own, so Judge too will compare the remaining hosts without
+// them.
 func (l *learner) findCrossed(hosts []*learnt) {
 	for {
 		var alike [][]*subnet.Port

@@ -74,7 +74,8 @@ func (l *learner) writeGroup(pkey sa.PKey, members []*subnet.Port) {
 	}
 }
 
-// learnIPoIB returns the most that can be asked of a partition's members, and perhaps why it is no more.
+// learnIPoIB returns the strictest value of the key ipoib that a partition's members meet now. It may also return
+// a sentence for the file that says why the value is not stricter.
 func (l *learner) learnIPoIB(pkey sa.PKey, members []*subnet.Port) (ipoib expectfile.IPoIB, why string) {
 	switch _, hasGroup := l.model.Group(pkey); hasGroup {
 	case subnet.Unknown:

@@ -17,10 +17,11 @@ type partitionJudge struct {
 	*roster
 	pkey sa.PKey
 
-	// suspects are the ports that one of the entry's names may stand for. The hosts
-	// concerned are unjudged already, so these ports are not judged as strangers.
+	// suspects are the ports that may belong to a host which the [[partition]] names but which was not found for
+	// certain. That host is reported as unjudged already, so these ports are not also reported as unexpected
+	// members.
 	suspects map[*subnet.Port]bool
-	// left has the ports that should be members, but are or may be none.
+	// left has the ports that should be members of the partition, but are not members or are not known to be.
 	left   map[*subnet.Port]bool
 	doubts map[subnet.Topic]*Doubt
 }
@@ -214,8 +215,8 @@ func (j *judge) judgeOtherPartitions() {
 			}
 		}
 	}
-	// This is only a note, because it leaves no line of the file open. Otherwise no run
-	// without the key could ever be OK.
+	// That other partitions may be hidden is only a note, because every demand of the expect file can still be
+	// judged. If it counted as unjudged, no run without the SA's key could ever be OK.
 	if hidden := j.model.Doubt(subnet.AllTables); hidden != nil && j.PKey == 0 && j.model.IsFromSA() {
 		const unseen = "a partition that neither the file nor this port has would not be seen: "
 		j.note(UnexpectedPartition, unseen+hidden.Message, hidden.Hint)

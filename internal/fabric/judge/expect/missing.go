@@ -91,7 +91,8 @@ func (j *judge) judgeMissingPorts(h *host, racks *racks) {
 	}
 }
 
-// findMissing returns one Port for each that a host misses. Of some, nothing may be known.
+// findMissing returns one Port for each port that a host lacks. A Port is empty if nothing is known about the
+// missing port.
 func (j *judge) findMissing(h *host, named []connector, rack *rack, usual []connector) []Port {
 	lost := j.lostPorts(h)
 	var missing []Port
@@ -108,7 +109,8 @@ func (j *judge) findMissing(h *host, named []connector, rack *rack, usual []conn
 		add(c)
 	}
 	for _, was := range lost {
-		// A lost port whose adapter is not known may be one of those that are named.
+		// A lost port whose adapter is not known may be the same as a missing port that a partition names. So it
+		// is added only while the list is shorter than the number of ports that the host lacks.
 		isCounted := slices.Contains(missing, was) || was.Adapter == "" && len(missing) >= h.shortfall()
 		if h.shortfall() > 0 && !isCounted {
 			missing = append(missing, was)
@@ -164,7 +166,8 @@ func (j *judge) behindUnknownLeaf(h *host, rack *rack, ports int) *draft {
 	return d
 }
 
-// lackOfCable returns the draft for the hosts that miss the same ports, each for its own reason.
+// lackOfCable returns the draft for the hosts that lack the same ports, where no dead switch explains that. Each
+// host then has a fault of its own, such as a loose cable.
 func (j *judge) lackOfCable(h *host, rack *rack, missing []Port) *draft {
 	adapters := wordAdapters(missing)
 	return j.unmet(cause{code: PortMissing, detail: adapters}, func(d *draft) (string, string) {

@@ -20,7 +20,9 @@ type Names struct {
 	alike   map[string]string    // the name of a host on the fabric, by its hostlist.Likeness
 	unnamed []*subnet.Port       // the ports that could be any host's
 	labels  map[*subnet.Port]label
-	late    map[string]bool // the keys of the hosts that came up during the run; "" if one had no name
+	// late has the hostlist.Key of each host that came up while the fabric was being read. It has "" if such a
+	// port named no host.
+	late map[string]bool
 
 	// These doubts are the same for every host, so they are worded once. Each may be nil.
 	hidden     *Doubt // the snapshot may lack ports of its subnet
@@ -65,8 +67,9 @@ type Match struct {
 	Doubt *Doubt
 }
 
-// IsMapped reports whether the name stands for its ports by the word of a node name
-// map alone. Otherwise a host may have chosen the name. A GUID needs no map.
+// IsMapped reports whether all ports of the Match have their name from a node name map. If they do not, a host may
+// have chosen the name itself, so the name cannot be trusted. A port that is given by its GUID needs no map to be
+// trusted.
 func (m Match) IsMapped() bool {
 	return len(m.Ports) > 0 && !slices.ContainsFunc(m.Ports, func(port *subnet.Port) bool { return !port.Mapped })
 }
@@ -93,7 +96,8 @@ func NewNames(m *subnet.Model) *Names {
 	}
 	for _, port := range m.Ports {
 		name := subnet.HostOf(port.Node)
-		// A port does not get a name of the map by copying it.
+		// A host may copy into its description a name that the node name map gives to another node. Its port then
+		// counts as having no name.
 		if name == "" || mapped[port.Node] && !port.Mapped {
 			n.labels[port] = label{adapter: port.Adapter()}
 			n.unnamed = append(n.unnamed, port)

@@ -80,14 +80,17 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 	if r.others != partitions.NotMember {
 		return needs
 	}
-	// One table shows all members, but not to a limited one, and it is a waste for a few hosts.
+	// One table of paths from a full member shows all members of a partition. But the SA does not show them all to
+	// a limited member, and the table is too costly when only a few hosts are judged. In those cases the ports
+	// that should not be members are asked about one by one.
 	isLimited := l.model.From.IsIn(r.PKey) && !l.model.From.IsFull(r.PKey)
 	if isLimited || l.Only != nil {
 		strangers := keep(l.model.Ports, having(partitions.NotMember))
 		return append(needs, subnet.Need{PKey: r.PKey, Ports: strangers, Member: true})
 	}
 	if len(r.Members) == 0 && !l.model.From.IsIn(r.PKey) {
-		// That table needs a full member to start from, so each port must be asked whether it is one.
+		// The table of paths needs a full member to start from, and none is known. So the SA must be asked of each
+		// port whether it is a full member.
 		return append(needs, subnet.Need{PKey: r.PKey, Ports: l.model.Ports, Member: true, Full: true})
 	}
 	return append(needs, subnet.Need{PKey: r.PKey, Ports: []*subnet.Port{}, Roster: true})

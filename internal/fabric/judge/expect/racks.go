@@ -20,8 +20,10 @@ type racks struct {
 
 type entryIndex struct {
 	byLeaf map[sa.GUID][]*host
-	racks  map[string]*rack       // by the leaves of a host, and the scheme of its adapters
-	usual  map[string][]connector // by scheme: the ports of most hosts that have enough
+	racks  map[string]*rack // by the leaves of a host, and the scheme of its adapters
+	// usual has, for each way of naming adapters (see schemeOf), the commonest set of ports among the hosts that
+	// lack no port.
+	usual map[string][]connector
 }
 
 // A rack is the hosts of one entry that share most of their leaves.
@@ -103,7 +105,8 @@ func (r *racks) of(h *host) *rack {
 	return found
 }
 
-// add counts a host's cables only if its adapters have names of the rack's scheme.
+// add adds a host to the rack. It records to which leaves the host's ports go only if sameScheme is true, which
+// means that the host names its adapters in the same way as the rack (see schemeOf).
 func (r *rack) add(h *host, sameScheme bool) {
 	r.hosts = append(r.hosts, h)
 	if r.name == "" || h.Host < r.name {

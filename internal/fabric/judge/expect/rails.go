@@ -50,8 +50,9 @@ func (n *Names) CrossedRails(hosts [][]*subnet.Port) []Crossing {
 	return crossings
 }
 
-// adoptStrays compares a lone host with the hosts that have all of its leaves and more.
-// That finds a cable which is plugged into the leaf of another rail of the same rack.
+// adoptStrays looks at each host that is alone in its cabling. It moves that host into a cabling of several hosts
+// that has all of the host's leaves, so that the host is compared with them. That finds a cable which is plugged
+// into the leaf of another rail of the same rack.
 func adoptStrays(cablings []*cabling) []*cabling {
 	type onLeaf struct {
 		connectors string

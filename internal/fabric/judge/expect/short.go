@@ -34,8 +34,8 @@ func (l *layout) groups() []sa.PKey {
 	return []sa.PKey{sa.DefaultPKey}
 }
 
-// candidates returns the ports that have a host's name. For the short form it does
-// not matter how many machines they are in.
+// candidates returns all ports that have the host's name, even if they are in several machines. For a host of
+// Question.Hosts it is enough that any one of those ports has IPoIB.
 func (h *host) candidates() []*subnet.Port {
 	if h.State == Contested {
 		return h.Doubt.Ports
@@ -94,7 +94,8 @@ func (j *judge) judgeIPoIB(h *host, groups []sa.PKey) Outcome {
 		j.addHost(j.unjudged(NotJoined, j.PKey, doubt), h, false)
 		return Outcome{Reason: doubt.Reason, Uncertain: true}
 	}
-	// The ports that are left may be spare ones, which never had IPoIB.
+	// If the ports with which the host had IPoIB are gone, their loss is the fault. The host's remaining ports may
+	// be spare ones that never had IPoIB, so they are not blamed.
 	if lost := j.lostJoinedPorts(h, groups); lost != nil && state.code() == NotJoined {
 		j.addHost(j.lackOfCable(h, &rack{layout: j.layout}, lost), h, true, lost...)
 		return Outcome{Reason: Absent, LastSeen: withSwitchPort(lost)}

@@ -51,8 +51,9 @@ const (
 type Question struct {
 	File *expectfile.File
 
-	// Hosts is the short form: each has a port in the group of PKey or, if PKey
-	// is 0, in any group. With PKey, only that partition of File is judged too.
+	// Hosts is the short form of an expect file: a plain list of hosts. Each of them must have a port in the group
+	// of PKey or, if PKey is 0, in any group. If PKey is not 0, it also limits the partitions of File that are
+	// judged to that one.
 	Hosts []string
 	PKey  sa.PKey
 
@@ -70,7 +71,8 @@ type Verdict struct {
 	Unmet    []Entry `json:"unmet"`
 	Unjudged []Entry `json:"unjudged"`
 
-	// Notes says what the file does not ask about, or only implies, and the snapshot cannot show.
+	// Notes tells of things that the snapshot cannot show, and that the expect file does not demand explicitly.
+	// Unlike the entries of Unjudged, they do not change the verdict.
 	Notes []finding.Finding `json:"-"`
 
 	// Outcomes has those of the Question's Hosts that are not known to have IPoIB.
@@ -99,8 +101,8 @@ type Entry struct {
 // HostCount returns how many hosts are known to be concerned.
 func (e *Entry) HostCount() int { return max(len(e.Hosts), e.AtLeast) }
 
-// A Port is a host's port in an Entry. Of one that is gone, only a part may be known,
-// and the switch port is where it was last seen.
+// A Port is a host's port in an Entry. For a port that is gone from the fabric, some fields may be empty, and the
+// switch fields say where the port was last seen.
 type Port struct {
 	Host       string `json:"host,omitempty"`
 	Adapter    string `json:"adapter,omitempty"`

@@ -18,10 +18,11 @@ type edit struct {
 	*partitions.Edit
 	before, after *partitions.Tables
 
-	requests    []*request
-	requestOf   map[sa.PKey]*request
-	owners      isolation.Owners
-	givenByGUID map[sa.GUID]bool // in any of the requests
+	requests  []*request
+	requestOf map[sa.PKey]*request
+	owners    isolation.Owners
+	// givenByGUID has the ports that any of the requests gives by GUID, and not by name.
+	givenByGUID map[sa.GUID]bool
 
 	effects []*effect // of the partitions whose members or slots change
 	moves   []move
@@ -88,15 +89,17 @@ func (p *Plan) isGuarded() bool {
 	return p.opts.Expect.HasTenants() && (p.opts.MeetExpect || len(p.opts.Add) > 0)
 }
 
-// onlyTriesRate reports whether the plan can be judged on the topology even if the file cannot be edited.
+// onlyTriesRate reports whether there is a topology and the options ask for nothing but a rate. That rate can be
+// judged against the topology even if partitions.conf cannot be edited.
 func (p *Plan) onlyTriesRate() bool {
 	rest := p.opts
 	rest.Rate = 0
 	return rest.IsEmpty() && p.fabric != nil
 }
 
-// exposesTenant reports whether a tenant can talk to a member that the edit keeps although
-// nobody asked for it: one of the tenant's own partition, or a full one of the default partition.
+// exposesTenant reports whether a tenant can talk to an unidentified port that the edit keeps as a member although
+// nobody asked for it. Such a port is a member of the tenant's own partition, or a full member of the default
+// partition.
 func (p *Plan) exposesTenant() bool {
 	for _, r := range p.edit.requests {
 		if len(r.kept) == 0 {

@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// unknownSM stands for the port of SELF, if it is not known which that is.
+// unknownSM stands for the subnet manager's port, which partitions.conf calls SELF, if that port's GUID is not
+// known.
 const unknownSM sa.GUID = 0
 
 // An effect is what an edit does to the members of one partition.
@@ -32,7 +33,7 @@ type move struct {
 	ports    []sa.GUID
 }
 
-// ports returns those whose change passes a test.
+// ports returns the GUIDs of the ports whose change of membership passes a test.
 func (f *effect) ports(test func(memberChange) bool) []sa.GUID {
 	var guids []sa.GUID
 	for _, c := range f.changed {
@@ -121,7 +122,8 @@ func (p *Plan) changedMembers(r *request, ports []sa.GUID) []memberChange {
 	return changed
 }
 
-// isSwitchOrRouter is true of the ports for which a Roster can be wrong, since it is about adapters.
+// isSwitchOrRouter reports whether a GUID is that of a switch or a router. A partitions.Roster gives only the
+// memberships of adapter ports, so its answer for such a GUID can be wrong.
 func (p *Plan) isSwitchOrRouter(guid sa.GUID) bool {
 	return p.isDevice(guid) && p.fabric.Device(guid).Kind != subnet.AggregationNode
 }

@@ -65,8 +65,9 @@ func (p *Plan) victims(part *partition) []*subnet.Port {
 	})
 }
 
-// refuseBlindALL refuses to change what all ports get, if that would be wrong for a host
-// that is named but was not found. Its GUID is not known, so it can get no entry of its own.
+// refuseBlindALL refuses an edit that changes the membership which ports get through ALL, if the new membership
+// would be wrong for a host that is named but was not found. That host's GUID is not known, so the edit cannot
+// give it an entry of its own.
 func (p *Plan) refuseBlindALL(r *request) {
 	before := p.edit.before.Roster(r.PKey).Of(partitions.AnyOther)
 	if r.Others == nil || *r.Others == before {
@@ -111,7 +112,9 @@ func (p *Plan) vitalPorts() []vitalPort {
 	return ports
 }
 
-// refuseLoweringVitalPorts also looks at the file with no SELF, as a port sees it when another is master.
+// refuseLoweringVitalPorts refuses an edit that takes full membership of the default partition from a vitalPort.
+// It also checks the memberships without SELF, because SELF no longer covers a port once another subnet manager is
+// master.
 func (p *Plan) refuseLoweringVitalPorts() {
 	e := p.edit
 	r := e.requestOf[sa.DefaultPKey]

@@ -72,7 +72,8 @@ func (p *Plan) tenantOf(pkey sa.PKey) string {
 	return ""
 }
 
-// takesItsWord reports whether a request has a port only by a name that its host could have chosen.
+// takesItsWord reports whether a request includes a port only because of the port's node description. The host
+// writes that description itself, so unlike a GUID or a node name map it cannot be trusted.
 func (p *Plan) takesItsWord(r *request, guid sa.GUID) bool {
 	if r == nil || p.fabric == nil || !r.named[guid] || r.byGUID[guid] {
 		return false
@@ -80,8 +81,9 @@ func (p *Plan) takesItsWord(r *request, guid sa.GUID) bool {
 	return !p.fabric.Port(guid).Mapped
 }
 
-// roleOf exempts a GUID that is not on the fabric, unless the edit names it. Such a
-// member is most likely a host that is off, and the summary lists it as kept.
+// roleOf returns the tenant of a port, or whether every tenant may talk to the port. Every tenant may talk to a
+// shared port, and to a GUID that is not on the fabric and that no request gives. Such a GUID is most likely a
+// host that is off, and the summary lists it as a member that was kept.
 func (p *Plan) roleOf(guid sa.GUID) role {
 	e := p.edit
 	if tenant := e.owners.TenantOf[guid]; tenant != "" {
@@ -90,8 +92,9 @@ func (p *Plan) roleOf(guid sa.GUID) role {
 	return role{exempt: e.owners.Shared[guid] || p.isAbsent(guid) && !e.givenByGUID[guid]}
 }
 
-// excusedIn returns the outsiders that a tenant may talk to in one partition. In the default
-// partition, that is the master SM. In the tenant's own, it is the ports that may be its hosts.
+// excusedIn returns the ports of no tenant that a tenant may talk to in one partition. In the default partition,
+// that is the port of the master SM. In a tenant's own partition, it is the unidentified members, since they may
+// be that tenant's hosts.
 func (p *Plan) excusedIn(pkey sa.PKey) map[sa.GUID]bool {
 	var guids []sa.GUID
 	if pkey == sa.DefaultPKey {
@@ -131,7 +134,8 @@ func newSeparation(t *talk) separation {
 	return rules
 }
 
-// forbidden returns those of some peers that a class must not talk to from one of its seats.
+// forbidden returns those classes among peers that the given class must not talk to in the partition of the seat
+// s.
 func (rules separation) forbidden(class int, s seat, peers bitset) bitset {
 	c := rules.classes[class]
 	switch {

@@ -60,7 +60,8 @@ func (p *Plan) describe(guids []sa.GUID) string {
 	return text.List(entries, maxNames)
 }
 
-// suffixOf returns what picks a port among all of its host, such as ":mlx5_0". It is "" if nothing does.
+// suffixOf returns the suffix that selects one port among all ports of its host, such as ":mlx5_0". It returns ""
+// if the port's adapter has no usable name.
 func (p *Plan) suffixOf(port *subnet.Port, all []*subnet.Port) string {
 	selector := expectfile.Selector{Adapter: p.fabric.names.AdapterOf(port)}
 	if !expectfile.IsAdapter(selector.Adapter) {

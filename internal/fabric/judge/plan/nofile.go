@@ -82,7 +82,8 @@ func (p *Plan) rulesOfFabric() string {
 	return rules.String()
 }
 
-// membersOfDefault takes the master's full membership to come with its office, as it does in OpenSM.
+// membersOfDefault writes the member list of the default partition as the snapshot shows it. The master SM's port
+// is written as SELF and not by its GUID, because OpenSM makes whichever port is master a full member.
 func (p *Plan) membersOfDefault() string {
 	var members strings.Builder
 	isOpen := true

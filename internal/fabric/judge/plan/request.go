@@ -20,13 +20,16 @@ type request struct {
 	partitions.Change
 	entry *expectfile.Partition // nil if the expect file has none
 
-	index  map[sa.GUID]int  // in Ports
-	byGUID map[sa.GUID]bool // the ports that were given by GUID
+	index map[sa.GUID]int // in Ports
+	// byGUID has the ports that the user gave by their GUID.
+	byGUID map[sa.GUID]bool
 	named  map[sa.GUID]bool // the ports that were given by a name
 
-	skipped []skip    // the names that stand for no port
-	kept    []sa.GUID // the members that nobody asked for, and that cannot be identified
-	spared  []sa.GUID // the ports that "*" leaves full members of the default partition
+	skipped []skip // the names that stand for no port
+	// kept has the present members that nobody asked for, but that stay members because their hosts cannot be
+	// identified.
+	kept   []sa.GUID
+	spared []sa.GUID // the ports that "*" leaves full members of the default partition
 }
 
 // A skip is a name that stands for no port, and what its ports should be.

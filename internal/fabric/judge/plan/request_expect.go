@@ -69,7 +69,9 @@ func (p *Plan) requestOfEntry(entry *expectfile.Partition, e *edit) (*request, e
 	return r, nil
 }
 
-// claimSlots finds what the file alone cannot: one port that two entries name differently.
+// claimSlots records the ports that are to have the request's P_Key in slot 0, and fails if a port is to have two
+// P_Keys there. The expect file's own check misses that if two entries name one port in different ways, as by its
+// name and by its GUID.
 func claimSlots(r *request, slotOf map[sa.GUID]sa.PKey) error {
 	for _, port := range r.Ports {
 		if !port.Slot0 {
@@ -113,9 +115,9 @@ func (p *Plan) askForGroup(r *request) {
 	}
 }
 
-// addUnnamedPorts completes a request that says what all other ports are to be. A
-// member that cannot be identified may be one of the hosts that were skipped. So it
-// keeps what it has, unless everyone is to go.
+// addUnnamedPorts completes a request that sets the membership of all ports that it does not name. A present
+// member that cannot be identified may belong to a host that the request names but that was not found. So such a
+// member keeps its membership, unless everyoneGoes is true.
 func (p *Plan) addUnnamedPorts(r *request, e *edit, everyoneGoes bool) {
 	now := e.before.Roster(r.PKey)
 	othersChange := now.Of(partitions.AnyOther) != *r.Others
@@ -126,7 +128,9 @@ func (p *Plan) addUnnamedPorts(r *request, e *edit, everyoneGoes bool) {
 	if existing := p.config.Find(r.PKey); existing != nil {
 		candidates = existing.GUIDs()
 		if r.PKey == sa.DefaultPKey {
-			now = existing.Roster(0) // SELF stays there, and so is no port's own membership
+			// The edit keeps SELF in the default partition. So what the SM's port has only through SELF is not
+			// counted as that port's own membership.
+			now = existing.Roster(0)
 		} else if p.opts.SMPort != 0 {
 			candidates = append(candidates, p.opts.SMPort)
 		}
@@ -155,14 +159,17 @@ func (p *Plan) addUnnamedPorts(r *request, e *edit, everyoneGoes bool) {
 
 func (p *Plan) keep(r *request, guid sa.GUID, now partitions.Roster) {
 	if now.Of(guid) == partitions.NotMember {
-		return // only SELF's port is a candidate without being a member
+		// There is no membership to keep. This happens only for the SM's port, which is looked at even if it is no
+		// member.
+		return
 	}
 	p.put(r, guid, now.Of(guid))
 	r.Ports[len(r.Ports)-1].Comment = partitions.Unidentified
 	r.kept = append(r.kept, guid)
 }
 
-// keepAggregationNodes gives each an entry of its own, because to OpenSM they are adapters.
+// keepAggregationNodes gives each SHARP aggregation node an entry of its own, so that it keeps its membership.
+// OpenSM treats these nodes as adapters, so a change of ALL would change them too.
 func (p *Plan) keepAggregationNodes(r *request, now partitions.Roster) {
 	for _, device := range p.fabric.Devices {
 		membership := cmp.Or(now.Of(device.GUID), *r.Others)
@@ -173,7 +180,8 @@ func (p *Plan) keepAggregationNodes(r *request, now partitions.Roster) {
 	}
 }
 
-// doubtedPorts returns the ports that have a name, but that one of some skipped names may stand for.
+// doubtedPorts returns the ports that name a host, but that may really belong to one of the skipped names, as when
+// two names are spelled alike.
 func doubtedPorts(skipped []skip) map[sa.GUID]bool {
 	doubted := map[sa.GUID]bool{}
 	for _, name := range skipped {
@@ -182,7 +190,9 @@ func doubtedPorts(skipped []skip) map[sa.GUID]bool {
 		}
 		for _, port := range name.Doubt.Ports {
 			if subnet.HostOf(port.Node) == "" {
-				break // these are all the ports without a name, and they may be thousands
+				// This doubt lists all ports of the fabric that name no host. They may be thousands, and none is
+				// wanted here.
+				break
 			}
 			doubted[port.GUID] = true
 		}

@@ -24,8 +24,7 @@ func (part *partition) histogram() []bar {
 	return bars
 }
 
-// A gain says that without its slowest ports, the others could have a group at
-// a higher rate.
+// A gain says that a partition's group could have a higher rate if the partition's slowest ports were left out.
 type gain struct {
 	slowest, others int
 	rate            rate.Rate

@@ -38,8 +38,9 @@ func (p *Plan) warnOfMembers(s *summary) {
 	p.warnOfFullTables(s)
 }
 
-// warnOfOtherTables is for a file that is not the one behind the snapshot's P_Key tables.
-// All that the summary says is about the file, so the fabric would change in more than that.
+// warnOfOtherTables warns if the unedited partitions.conf gives some ports other partitions than their P_Key
+// tables in the snapshot show. The summary compares only the file before and after the edit, so applying this file
+// would change more on the fabric than the summary says.
 func (p *Plan) warnOfOtherTables(s *summary) {
 	if p.fabric == nil || p.fromTables {
 		return
@@ -99,7 +100,8 @@ func (p *Plan) warnOfMoves(s *summary) {
 		p.describe(ports))
 }
 
-// warnOfFullTables is for a port such as a watcher's, which joins the partition of every tenant.
+// warnOfFullTables warns of a port that would be in more partitions than a usual P_Key table holds. That can
+// happen to a port such as a watcher's, which is put in the partition of every tenant.
 func (p *Plan) warnOfFullTables(s *summary) {
 	e := p.edit
 	crowded := e.talk.classesWith(func(c *class) bool {

@@ -30,9 +30,11 @@ type talk struct {
 // A class is ports with the same role, and the same memberships before and after the edit.
 type class struct {
 	role
-	ports   []sa.GUID
-	seats   []seat
-	oneHost bool // so talk within the class is nobody's concern
+	ports []sa.GUID
+	seats []seat
+	// oneHost is true if all ports of the class are in one host. It then does not matter that they can talk to
+	// each other.
+	oneHost bool
 }
 
 // A role is what the guards need to know of a port.
@@ -46,7 +48,8 @@ type seat struct {
 	circle        int32
 	before, after partitions.Membership
 	excused       bool // talking to a tenant in this partition is no breach
-	onItsWord     bool // it gains this seat by a name that its host could have chosen
+	// onItsWord is true if the port gains this membership only by a name that its own host could have chosen.
+	onItsWord bool
 }
 
 func (s seat) isRaised() bool { return s.after > s.before }
@@ -113,8 +116,9 @@ func (p *Plan) newTalk(ports []sa.GUID) (*talk, error) {
 
 func (t *talk) newSet() bitset { return newBitset(len(t.classes)) }
 
-// findSeats returns the seats that a port has through ALL, and for each port the seats
-// that differ from those. Both are in the order of the partitions.
+// findSeats returns the memberships before and after the edit. usual has the seats that every port has through
+// ALL. own has, for each port, the seats that differ from the usual ones. The seats are in the order of the
+// partitions.
 func (p *Plan) findSeats() (usual []seat, own map[sa.GUID][]seat) {
 	e := p.edit
 	own = map[sa.GUID][]seat{}
@@ -179,7 +183,8 @@ func (p *Plan) isOneHost(guids []sa.GUID) bool {
 	return !slices.ContainsFunc(guids, func(guid sa.GUID) bool { return p.hostOf(guid) != first })
 }
 
-// A gainedPath is the classes that one class can newly talk to, by a seat that the edit raises.
+// A gainedPath says that one class can talk to the classes in peers for the first time, because the edit gives it
+// a higher membership in the partition of seat.
 type gainedPath struct {
 	class int
 	seat  seat
@@ -253,7 +258,8 @@ func (t *talk) newPaths() []*contact {
 	for path := range t.gainedPaths {
 		peers := path.peers
 		if path.seat.after == partitions.Limited {
-			// The sentence about a new full member has this pair already.
+			// A limited member's new path to a port that only now becomes full is reported with that new full
+			// member. So only the ports that were full members before are kept here.
 			circle := t.circles[path.seat.circle]
 			peers = peers.within(circle.before.full)
 		}

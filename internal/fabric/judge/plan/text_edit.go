@@ -57,7 +57,8 @@ func (t textWriter) groupEdit(s summary) {
 	}
 }
 
-// summary puts the warnings first.
+// summary writes the summary of an edit. The warnings come before the changes and the notes, so that they are not
+// overlooked.
 func (t textWriter) summary(s summary) {
 	t.fileWarnings()
 	t.remarks("Warning", s.warnings)

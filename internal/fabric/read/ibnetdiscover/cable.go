@@ -77,7 +77,9 @@ func (p *parser) checkComplete() error {
 		case p.chassis && end.peer.kind == kindRouter:
 			continue // --grouping leaves out the record of a router that is in a chassis
 		case p.listing && end.peer.kind == kindSwitch:
-			first = &toSwitch // people filter such lists, as with "grep ^CA"
+			// In the output of --ports, a missing line of a switch is only a warning, because people often filter
+			// that output, as with "grep ^CA".
+			first = &toSwitch
 		}
 		if first.line == 0 || end.line < first.line {
 			*first = end

@@ -23,7 +23,7 @@ const (
 	limitPorts = 2_000_000 // counts the cabled ports of all nodes
 )
 
-// Parse reads the output of ibnetdiscover. Errors and warnings call it name.
+// Parse reads the output of ibnetdiscover. The argument name is the file's name in errors and warnings.
 func Parse(name string, r io.Reader) (*subnet.Snapshot, []source.Remark, error) {
 	r = source.Text(r, limitMiB)
 	p := parser{
@@ -55,8 +55,8 @@ type parser struct {
 	listing bool // the output is that of --ports
 	chassis bool // the output is grouped, and has a chassis
 
-	// stray is the error for the first foreign line after the start. It counts only if
-	// more of the fabric follows, or if a part of the fabric is missing.
+	// stray is the error for the first line, after the output has started, that ibnetdiscover cannot have written.
+	// The error is returned only if more lines about the fabric follow, or if a part of the fabric is missing.
 	stray error
 
 	// These come from the lines above a record.

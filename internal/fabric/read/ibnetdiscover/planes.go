@@ -23,7 +23,7 @@ type guidOwner struct {
 // addPlane counts another port with the same GUID as a plane of the first, and
 // reports whether it can be one.
 func (o *guidOwner) addPlane(other plug) bool {
-	// An ibnetdiscover that is older than XDR still gets the width right.
+	// An ibnetdiscover from before XDR gives a plane the wrong speed, but still shows that it has one lane.
 	isPlane := func(end plug) bool {
 		hasOneLane := strings.HasPrefix(strings.ToLower(end.link.Name), "1x")
 		return end.link.Speed == rate.XDR || o.node == other.node && hasOneLane
@@ -36,7 +36,8 @@ func (o *guidOwner) addPlane(other plug) bool {
 	if o.port == nil {
 		return true
 	}
-	// Fewer planes may be a split port, lost planes, or planes that were not reached.
+	// The port's width is known only if all four planes were seen. With fewer, the port may be split, may have
+	// lost planes, or may have planes that ibnetdiscover did not reach.
 	o.port.Link = subnet.Link{Link: rate.Link{Speed: rate.XDR}, Name: o.link.Name}
 	if o.planes == planesPerPort && !o.mixed && o.link.IsPlane() {
 		o.port.Link = subnet.NewLink(rate.Link{Width: planesPerPort, Speed: rate.XDR})

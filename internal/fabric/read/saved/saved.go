@@ -12,9 +12,11 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// Read tells the two kinds of file apart by their content. Errors and warnings call the file name.
+// Read reads a snapshot or the output of ibnetdiscover, and tells the two apart by their content. The argument
+// name is the file's name in errors and warnings.
 func Read(name string, r io.Reader) (*subnet.Snapshot, []source.Remark, error) {
-	// Both readers have this limit. It is set here too, so that a file that is too large still fails at once.
+	// Both parsers limit the file's size themselves, but they cannot see that size through the buffer. So the
+	// limit is set here too, and a file that is too large still fails at once.
 	in := bufio.NewReader(source.Limit(r, subnet.Format.LimitMiB))
 	start, _ := in.Peek(in.Size()) // after an error, the next read fails too
 
