@@ -59,8 +59,9 @@ type Agent struct {
 
 // settings hold the configuration that is in force, and the outcome of the last reload.
 type settings struct {
-	config      *config.Config
-	inForce     context.Context // ends at the next reload, and with it every Set under this configuration
+	config *config.Config
+	// inForce ends at the next reload. After that, no Set is sent to the SA under this configuration.
+	inForce     context.Context
 	supersede   context.CancelFunc
 	reloadError string // why the last reload failed, if it did
 }

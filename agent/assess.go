@@ -36,8 +36,8 @@ func bySeverity(a, b finding.Finding) int {
 	}
 }
 
-// judgeInterface returns the first thing that is known to be wrong with an interface, or
-// else the first that is not known.
+// judgeInterface compares one interface with an [[expect]]. It returns the first demand that the interface is
+// known to fail. If there is none, it returns the first demand that cannot be judged.
 func (r *hostReport) judgeInterface(e config.Expectation, g *groupReport, i Interface) finding.Finding {
 	if i.Unreadable != "" {
 		return unjudged("%s cannot be read", i.Name)

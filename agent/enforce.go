@@ -70,8 +70,8 @@ func (w *worker) raise(g *group) error {
 	return nil
 }
 
-// noticeRaises counts each time that another program brings a held interface up.
-// `release` does not count, since it also removes the hold from the record.
+// noticeRaises counts each time that another program brings up an interface that enforce holds down. The `release`
+// command is not counted, since it also removes the interface from the record of holds.
 func (w *worker) noticeRaises(g *group) {
 	if !slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up && w.view.scan.onRecord(i) }) {
 		return

@@ -21,7 +21,8 @@ type enforcement struct {
 	failure    error     // the error of the last attempt to take a link down or up
 }
 
-// evidence has the facts on which one step of an enforcement is decided.
+// evidence has the facts about a group from which enforcement.step decides whether to take its interfaces down or
+// up.
 type evidence struct {
 	mcast.Facts
 	policy  mcast.Policy
@@ -69,7 +70,8 @@ func (e enforcement) step(now time.Time, cfg *config.Config, ev *evidence) (_ en
 	}
 }
 
-// mayHold is false if the policy allows no hold, or if the group is known to be fast enough.
+// mayHold reports whether the group's interfaces may be held down. They may not if the policy forbids it, or if
+// the group is known to be fast enough.
 func (ev *evidence) mayHold() bool {
 	p := &ev.policy
 	if !p.Enforce || !p.HasMinimum() || p.Bypass || p.JoinSlowGroup {

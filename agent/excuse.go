@@ -98,8 +98,8 @@ func (r *hostReport) excuseUnusedPorts() {
 	}
 }
 
-// asksFor reports whether the command line or the configuration needs a group.
-// An [[expect]] that other interfaces meet does not.
+// asksFor reports whether the command line, a [[group]] or an unmet [[expect]] needs the group g. An [[expect]]
+// that is already met by other interfaces does not need this group.
 func (r *hostReport) asksFor(g *groupReport) bool {
 	f := &g.facts
 	claims := func(c config.Group) bool { return !c.Optional && c.Claims(f.Port.PortID) }
@@ -109,8 +109,8 @@ func (r *hostReport) asksFor(g *groupReport) bool {
 		slices.ContainsFunc(r.expectations, misses)
 }
 
-// anyGroupWorks reports whether any port is in a group. While the SA is silent it goes by
-// carrier, so that the silence drains no node.
+// anyGroupWorks reports whether any port is in a group. If the SA has not said whether a port is in its group, an
+// interface with carrier counts as proof, so that a silent SA gets no node drained.
 func (r *hostReport) anyGroupWorks() bool {
 	hasCarrier := func(i Interface) bool { return i.HasCarrier() }
 	for g := range r.groups {

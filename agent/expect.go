@@ -86,8 +86,8 @@ func (r *hostReport) mayHaveUnreadInterfaces() bool {
 	return !r.portsAreKnown()
 }
 
-// namesBond reports whether an expectation is about a bond. An expectation that fits the
-// bond's members too is about those instead.
+// namesBond reports whether an expectation is about a bond. If the expectation also matches one of the bond's
+// member interfaces, it is about the members, and not about the bond.
 func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
 	if e.Interface == "" || !e.Concerns(bond.Name, e.PKey) {
 		return false

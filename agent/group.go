@@ -20,11 +20,11 @@ type group struct {
 	askedAt time.Time // when the pass began that brought the answer
 	version int       // counts the calls of forget, so that an answer that was asked for earlier is dropped
 
-	// If the group is absent, the hosts that would bring it back as it was may create it
-	// first. A host that would give it other values waits until createAt.
-	createAt time.Time // when this host may create the group with other values
-	putOff   bool      // a create is needed, and waits for createAt
-	overdue  bool      // the answer was asked for at least one interval after createAt
+	// If the group is absent, the hosts that would create it with its former values get the first chance to do so.
+	// createAt is the time from which this host may create the group with other values than it had.
+	createAt time.Time
+	putOff   bool // a create is needed, and waits for createAt
+	overdue  bool // the answer was asked for at least one interval after createAt
 
 	history     history
 	enforcement enforcement

@@ -39,7 +39,8 @@ type counts struct {
 	losses, creates, changes uint64
 }
 
-// heard notes a fresh answer of the SA, and the Past that follows from it.
+// heard records a fresh answer of the SA in the history. next is what mcast.Remember has made of that answer, and
+// replaces the history's mcast.Past.
 func (h *history) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
 	if answer.Joined { // a join was needed, so the port had been out of the group, however briefly
 		h.setMember(false)
@@ -55,7 +56,8 @@ func (h *history) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
 	h.Past = next
 }
 
-// at returns the Past as it stands at a time. A change of the group is forgotten after changeNotice.
+// at returns the history's mcast.Past as it is at the time now. Once a change of the group is older than
+// changeNotice, the result no longer has it, so that the warning about the change ends.
 func (h *history) at(now time.Time) mcast.Past {
 	known := h.Past
 	if now.Sub(h.changedAt) >= changeNotice {
@@ -64,7 +66,8 @@ func (h *history) at(now time.Time) mcast.Past {
 	return known
 }
 
-// kernelMayRetry reports whether a member has been without carrier for too short a time to worry.
+// kernelMayRetry reports whether the interface of a port that has joined has lacked carrier for less than
+// carrierGrace. The kernel may then still repeat its own join, so the missing carrier is no fault yet.
 func (h *history) kernelMayRetry(now time.Time) bool {
 	return now.Sub(earliest(h.noCarrierSince, now)) < carrierGrace
 }

@@ -17,13 +17,13 @@ type Host interface {
 	// IsVirtual reports whether a device is an SR-IOV virtual function. It is called
 	// only if the configuration leaves those out.
 	IsVirtual(device string) bool
-	// Port reads a port's state.
+	// Port reads what the host knows of one port without asking the SA, such as its state and its rate.
 	Port(mcast.PortID) mcast.Port
 	// Inspect reads a port's PCIe links, and its table as far as the wanted keys.
 	Inspect(id mcast.PortID, wanted []sa.PKey) Detail
 	// Dial opens a port's way to the SA. The agent closes it when it has nothing to ask.
 	Dial(mcast.PortID) (sa.Transport, error)
-	// Watch calls changed on each link event, until ctx ends or it fails.
+	// Watch calls changed on each link event. It returns when ctx ends, or when it can no longer receive events.
 	Watch(ctx context.Context, changed func()) error
 }
 

@@ -128,8 +128,8 @@ func (s *scan) adapterOf(name string) string {
 	return ""
 }
 
-// findUnknownHolds keeps an interface that enforce may hold from passing as one
-// that the administrator took down.
+// findUnknownHolds warns if an interface is down and the record of holds cannot be read. Enforce may have taken
+// that interface down, so the agent must not assume that the administrator did.
 func (s *scan) findUnknownHolds() finding.Finding {
 	n := slices.IndexFunc(s.Interfaces, func(i Interface) bool { return !inUse(i) && s.watchesInterface(i) })
 	if s.holdsErr == nil || n < 0 {

@@ -24,7 +24,8 @@ func (v *view) noticed(g *group) (all []finding.Finding) {
 		add(v.scan.verdicts[i.Name].Findings...)
 		add(v.scan.recent.AddressLost[i.Name], v.scan.recent.Flapping[i.Name])
 	}
-	// Where an interface is down with its address, no_ipoib would only say the same again.
+	// The warning no_ipoib is left out if there is already a warning that an interface with an address is down,
+	// because both would report the same fault.
 	if !mcast.DownWithAddress.In(all) || g.policy.Ignored.Has(mcast.DownWithAddress) {
 		add(v.noIPoIB(g))
 	}

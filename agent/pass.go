@@ -85,8 +85,8 @@ func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 	}()
 }
 
-// patience is how long the SA may be silent in the midst of a pass. Without
-// it, each group that waits for the window would go through all its retries.
+// patience is how long the SA may be silent in the middle of a pass before the pass gives up. Without this limit,
+// each group whose request is still queued in the client would go through all its retries in turn.
 func (p *pass) patience() time.Duration { return p.call.Timeout * time.Duration(p.call.Retries+2) }
 
 // run waits for one answer before it asks the rest, so that a silent SA gets only one request.
@@ -112,8 +112,8 @@ func (p *pass) run(ctx context.Context) {
 
 // settle completes the answer about one group, and carries out the decision.
 func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer) {
-	// Usually a port's MTU is asked for only after a Set was refused. It is asked for first by
-	// check, which sends no Set, and by a daemon whose last Set was refused.
+	// Usually the SA is asked for the port's MTU only after it has refused a Set. In two cases the MTU is asked
+	// for at once: in check, which sends no Set, and in a daemon whose last Set was refused.
 	wantMTU := !p.acts || q.Answer.PortMTU != 0
 	q.Answer = p.complete(ctx, q, membership)
 

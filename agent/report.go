@@ -31,11 +31,12 @@ type hostReport struct {
 
 // A portReport is a worker's view of its port. It is never changed once published.
 type portReport struct {
-	port      mcast.Port
-	pcie      []host.Hop
-	groups    []groupReport
-	lastPass  time.Time
-	remembers bool      // the port is down, and has a group in the memory
+	port     mcast.Port
+	pcie     []host.Hop
+	groups   []groupReport
+	lastPass time.Time
+	// remembers is true if the port is down, but the agent's stored memory says that it was in a group before.
+	remembers bool
 	traffic   sa.Counts // filled in when a hostReport is made
 }
 
@@ -95,7 +96,8 @@ func (v *view) reportGroup(g *group, now time.Time, daemon bool) groupReport {
 	return report
 }
 
-// record adds a new report to each group's history, and takes from that since when each decision has stood.
+// record adds a new report to the history of each group. It then copies from the history into the report how long
+// each decision has been unchanged, and the group's counters.
 func (v *view) record(r *portReport, now time.Time) {
 	for n, g := range v.groups {
 		r.groups[n].since = g.history.decided(&r.groups[n], now)
@@ -139,7 +141,8 @@ func (r *hostReport) portsAreKnown() bool {
 	return r.scan.Problem == nil || r.scan.Problem.Reason == mcast.NoDevice
 }
 
-// unplacedReport is for the interfaces that no worker will claim, and that would otherwise vanish.
+// unplacedReport returns a report on the unreadable interfaces whose port is not known, or nil if there are none.
+// No port's worker reports on such interfaces, so without this report they would not be shown at all.
 func unplacedReport(all []Interface) *groupReport {
 	unplaced := slices.DeleteFunc(slices.Clone(all), func(i Interface) bool {
 		return i.Unreadable == "" || i.Port != mcast.PortID{} || i.GUID != 0
@@ -180,7 +183,8 @@ func (r *hostReport) groups(yield func(*groupReport) bool) {
 	}
 }
 
-// trouble returns what must be read again, to see the port's faults end.
+// trouble says whether the port's state, its P_Key table or both must be polled, so that the agent notices when
+// the port's faults end.
 func (r *portReport) trouble() (t trouble) {
 	for n := range r.groups {
 		g := &r.groups[n]

@@ -28,7 +28,7 @@ type scan struct {
 	// unmatchedDevices is found while the host is read, since it may need ports that are not watched.
 	unmatchedDevices finding.Finding
 
-	// The rest is what judge makes of the facts above.
+	// The fields below are the conclusions that scan.judge draws from the fields above.
 	verdicts    map[string]verdict.Verdict // by the name of each interface
 	recent      verdict.Recent             // what has happened since earlier scans
 	noIPoIB     finding.Finding            // the warning that every Active port gets; zero if the host uses IPoIB
@@ -75,7 +75,8 @@ func (s *scan) keepWatchedPorts() {
 	}
 }
 
-// judge draws the conclusions from a scan, in the light of earlier scans. It reads nothing.
+// judge fills in the scan's verdicts and warnings, from the scan's facts and from the history of earlier scans. It
+// does no I/O.
 func (s *scan) judge(earlier *verdict.History) {
 	s.verdicts = verdict.Interfaces(&s.Inventory)
 	s.recent = earlier.See(&s.Inventory, s.at)
@@ -104,7 +105,8 @@ func (s *scan) watchesInterface(i Interface) bool {
 	return i.Port == mcast.PortID{} || s.watches(i.Port) && !s.Bridges[i.Port.Device]
 }
 
-// needs reports whether the host shows that an interface's port is no spare one.
+// needs reports whether the host depends on an interface's port: the port is the host's only one, or the interface
+// has an address or is in a bond. Any other port may be a spare.
 func (s *scan) needs(i Interface) bool {
 	return len(s.Ports) == 1 || len(s.Network.Links[i.Name].Addresses) > 0 || s.Network.BondOf(i.Name) != nil
 }

@@ -119,7 +119,8 @@ func (s *schedule) due(now time.Time) work {
 		}
 		if regular || timed {
 			t.waiting = true
-			// After silence, keep the planned time, so that a fleet's retries stay spread out.
+			// While the schedule backs off from a silent SA, the pass keeps its planned time. So the retries of
+			// the cluster's hosts stay spread out.
 			if s.passAt.IsZero() || s.backoff == (backoff{}) {
 				s.passAt = now
 			}
@@ -220,7 +221,8 @@ func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	})
 }
 
-// next returns when there will be work. A pass counts only if one may start.
+// next returns the time at which the worker next has something to do. The time of a planned pass is considered
+// only if mayStart is true and no pass is under way.
 func (s *schedule) next(mayStart bool) time.Time {
 	next := earliest(s.regularAt, s.portPoll.at, s.tablePoll.at)
 	if mayStart && !s.running {

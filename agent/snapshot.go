@@ -48,8 +48,9 @@ type Entry struct {
 	GUID          string    `json:"guid,omitempty"`       // the port's GUID
 	Firmware      string    `json:"firmware,omitempty"`   // the version of the adapter's firmware
 	Membership    string    `json:"membership,omitempty"` // "full" or "limited"
-	Bond          string    `json:"bond,omitempty"`       // the bond that the interface is in
-	Addresses     []string  `json:"addresses,omitzero"`   // the IP addresses of the interface and its bond; nil if not known
+	// Bond is the name of the bond of which the interface is a member, if any.
+	Bond      string   `json:"bond,omitempty"`
+	Addresses []string `json:"addresses,omitzero"` // the IP addresses of the interface and its bond; nil if not known
 	// Excused says why the host's IP works although the port is out, even if that warning is ignored.
 	Excused mcast.WarningCode `json:"excused,omitempty"`
 	// PolicyID is the same for two agents that would decide alike about the group.

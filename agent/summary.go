@@ -57,14 +57,14 @@ func (e *Entry) State() string {
 	}
 }
 
-// Severity is that of the worst finding. As a number, it is the exit code of check.
+// Severity returns the severity of the snapshot's worst finding. As a number, it is the exit code of check.
 func (s *Snapshot) Severity() finding.Severity {
 	severity, _ := s.worst()
 	return severity
 }
 
-// PingMayFail reports whether anything stands that can keep IP from working. Unlike
-// Severity, it passes over warnings such as a slow PCIe slot.
+// PingMayFail reports whether the snapshot has any finding that can keep IP from working. Unlike Severity, it
+// ignores warnings that do not stop IP, such as a slow PCIe slot.
 func (s *Snapshot) PingMayFail() bool {
 	if s.Severity().Outranks(finding.Warning) || anyFailsPing(s.Warnings) {
 		return true

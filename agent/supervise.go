@@ -68,7 +68,8 @@ func (a *Agent) Run(ctx context.Context) {
 		a.scanning.stop()
 
 		wait := found.config.Interval
-		// No event tells that a driver has loaded, or that a file can be read again.
+		// The kernel sends no event when a driver has loaded, or when a sysfs file can be read again. So an
+		// incomplete scan is repeated soon.
 		if found.isIncomplete() {
 			wait = min(wait, retry.next(time.Now(), 0, random))
 		}
@@ -91,8 +92,8 @@ func (s *supervisor) rescanHost(ctx context.Context) *scan {
 	r := &roster{scan: found}
 	present := make(map[mcast.PortID]bool, len(found.Ports))
 	for _, id := range found.Ports {
-		// A worker that is stopping keeps its port until it has ended. If it is
-		// stuck in a driver, the port then shows as stuck, rather than vanish.
+		// A port gets no new worker until its old worker has ended. If the old worker is stuck in a driver, the
+		// port is therefore reported as stuck, and does not vanish from the reports.
 		if t := s.tasks[id]; t == nil || t.ended.Load() {
 			s.startWorker(ctx, id, found)
 		}

@@ -202,8 +202,8 @@ func (w *worker) finishPass() {
 	}
 }
 
-// overdueAt returns when a port that cannot bring a lost group back stops waiting
-// for one that can, or zero if the group is not known to be absent.
+// overdueAt is for a group that is absent and that this port cannot create again. It returns the time at which the
+// port stops waiting for another host to create the group, or zero if the group is not known to be absent.
 func (w *worker) overdueAt(g *group) time.Time {
 	if g.createAt.IsZero() {
 		return time.Time{}

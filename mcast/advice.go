@@ -54,9 +54,9 @@ func (f *Facts) FullMemberHint() string {
 // partition holds every port, so no further membership can give this port a new peer.
 func (f *Facts) reachesEveryPort() bool { return slices.Contains(f.PKeys, sa.DefaultPKey) }
 
-// ownPartitions returns the partitions that may make the host a tenant's, and that adding
-// the port to the wanted one would connect with more hosts. A host cannot know who the
-// tenants are, so every partition but the default one may be a tenant's.
+// ownPartitions returns the host's other partitions that may belong to a tenant. If there are any, adding the port
+// to the wanted partition could let that tenant's host talk to more hosts. A host cannot know who the tenants are,
+// so every partition but the default one may be a tenant's.
 func (f *Facts) ownPartitions() (own []string) {
 	if f.reachesEveryPort() {
 		return nil
@@ -90,7 +90,8 @@ func (s *situation) missingKeyHint() string {
 func (s *situation) limitedHint() string {
 	hint := "for a client that talks only to servers this is meant: set `ignore_warnings = [\"pkey_limited\"]`. " +
 		"If it cannot reach one, that server may have lost its full membership: `ipoib-agent reach PEER` shows both ends"
-	// The other limited members of a partition such as a storage server's may belong to other tenants.
+	// Full membership is offered only where it can end no isolation. In a partition such as a storage server's,
+	// the other limited members may belong to other tenants.
 	inDefaultAlone := s.PKey == sa.DefaultPKey && len(s.ownPartitions()) == 0
 	if inDefaultAlone || s.reachesEveryPort() {
 		hint += ". Only if every host of the partition may reach this one, " + s.FullMemberHint()
@@ -160,7 +161,8 @@ func sameDigits(a, b sa.PKey) bool {
 	return a.Base() != b.Base() && hexadecimal == decimal
 }
 
-// slowPortHint starts with whichever has changed: the group, or else the link.
+// slowPortHint is for a port that is too slow for its group. If the group has become faster and the link is sound,
+// the hint offers the group's old rate. Otherwise it starts with the port's link.
 func (s *situation) slowPortHint() string {
 	if before := s.Memory.UsableRate; before.Known() && !s.linkIsFaulty() {
 		return fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant, %s",

@@ -43,7 +43,8 @@ func (c WarningCode) In(all []finding.Finding) bool {
 	return slices.ContainsFunc(all, func(f finding.Finding) bool { return CodeOf(f) == c })
 }
 
-// NeedsPast reports whether a running daemon can find the warning where one pass cannot.
+// NeedsPast reports whether the warning can depend on what happened earlier. A running daemon can then find it
+// where a single run of check cannot.
 func (c WarningCode) NeedsPast() bool {
 	n := c.rowNumber()
 	return n >= 0 && warnings[n].needsPast

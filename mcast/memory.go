@@ -31,8 +31,10 @@ func (m *Memory) Is(group *sa.Member) bool { return alike(&m.Group, group) }
 // Past is what a running daemon has seen, and does not save. Each field is zero
 // if there is nothing to tell.
 type Past struct {
-	Replaced     Memory    // the group before a recent change
-	Recreated    bool      // this host brought the group back as it was, unlike its own settings
+	Replaced Memory // the group before a recent change
+	// Recreated is true if this host created the group with its remembered values, and those differ from the
+	// values that this host's configuration would give.
+	Recreated    bool
 	RateLeftToSA bool      // this host created the group, and asked for no rate
 	FastestLink  rate.Link // the fastest link that the port has had
 }
@@ -72,8 +74,9 @@ func alike(a, b *sa.Member) bool {
 	return a.Rate == b.Rate && a.MTU == b.MTU && a.QKey == b.QKey && a.SL == b.SL
 }
 
-// settingsWouldMake reports whether this host, with nothing remembered, would
-// create such a group. Under the bypass, OpenSM takes the port's rate.
+// settingsWouldMake reports whether this host's configuration alone, without a remembered group, would create a
+// group with these values. With bypass_check_bcast_rate the host asks for no rate, and OpenSM then takes the
+// port's rate.
 func (s *situation) settingsWouldMake(group *sa.Member) bool {
 	own := s.configured()
 	own.Rate = cmp.Or(own.Rate, s.Port.Rate())
@@ -118,8 +121,9 @@ func (p *Policy) successor(group sa.Member) sa.Member {
 	return group
 }
 
-// lowered gives a group the configured rate or MTU, where this port cannot create
-// it as it is. The SA gives no cause for a refusal, so then both are lowered.
+// lowered returns a group that this port can create. If the port is too slow for the group, or its MTU too small,
+// the group gets the configured rate or MTU instead. If the SA has refused the values, both are lowered, since the
+// SA does not say which value was the cause.
 func (s *situation) lowered(group sa.Member) sa.Member {
 	own := s.configured()
 	tooFast := s.portBelow(group.Rate)

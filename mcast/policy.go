@@ -64,8 +64,8 @@ func (p *Policy) TooSlow(group rate.Rate) bool {
 	return !p.Bypass && !p.JoinSlowGroup && p.belowMinimum(group)
 }
 
-// configured returns the group that the policy alone would create. Under the
-// bypass it has no rate.
+// configured returns the group that the policy alone would create. With bypass_check_bcast_rate the group has no
+// rate, so that the SA chooses one.
 func (p *Policy) configured() sa.Member {
 	group := sa.Member{Rate: p.MinRate, MTU: p.MTU, QKey: p.QKey, SL: p.SL}
 	if p.Bypass {

@@ -15,7 +15,7 @@ import (
 func (s *situation) findings(action Action) []finding.Finding {
 	var all []finding.Finding
 	for _, row := range warnings {
-		// A link without IPoIB still carries RDMA, so its speed is judged in any case.
+		// A skipped group gets no warnings, except for a degraded link: a link without IPoIB may still carry RDMA.
 		applies := action != Skip || row.code == LinkDegraded && !s.Port.Virtual
 		if row.rule != nil && applies {
 			all = append(all, row.rule(s))
@@ -51,7 +51,8 @@ func (s *situation) rateLeftToSA() finding.Finding {
 		"turn the bypass off, and set min_group_rate to the rate of the partition's slowest port")
 }
 
-// onlyLimited is mostly a note, since clients that talk only to their servers are a normal design.
+// onlyLimited tells that the port is only a limited member. That is a mere note, since clients that talk only to
+// their servers are a normal design. It is a warning if no neighbour answers, or if the neighbours cannot be read.
 func (s *situation) onlyLimited() finding.Finding {
 	if s.Membership() != Limited {
 		return finding.Finding{}

@@ -100,8 +100,9 @@ func checkUntilSettled(ctx context.Context, wait time.Duration, check checkFunc)
 	}
 }
 
-// isSettled reports whether waiting is of no use. Some warnings usually end within seconds:
-// carrier follows a join, an address follows carrier, and a bond's member joins again.
+// isSettled reports whether the result of check is unlikely to improve by waiting. It is false for a result worse
+// than a warning, and for the warnings that usually end within seconds: an interface gets carrier after its join,
+// it gets an address after carrier, and a bond's member joins again.
 func isSettled(s *agent.Snapshot) bool {
 	if s.Severity().Outranks(finding.Warning) || mcast.NoAddress.In(s.Warnings) {
 		return false

@@ -76,7 +76,9 @@ func describeConfig(w io.Writer, file configFile, cfg *config.Config) {
 	fmt.Fprintf(w, "%s %s: %s, %d [[group]], %d [[expect]]\n",
 		text.Clean(file.path()), state, minimum, len(cfg.Groups), len(cfg.Expectations))
 
-	var idle, holding []string // the P_Keys of the groups in which enforce is on
+	// Both lists have the P_Keys of groups in which enforce is on. In the idle groups it has no effect, and in the
+	// holding groups it can take interfaces down.
+	var idle, holding []string
 	note := cfg.Policy.EnforceNote()
 	for _, g := range cfg.Groups {
 		if own := g.Policy.EnforceNote(); own != "" {
@@ -144,15 +146,17 @@ func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string
 		return err
 	case c.isWatcher:
 		return fmt.Errorf("%s: %w", key, err)
-	default: // one configuration serves all hosts
+	default:
+		// All hosts may share one configuration, but only the watchers need this file. So it is no error that this
+		// host cannot open it.
 		fmt.Fprintf(c.report, "%s is not checked (%s); this host's daemon does not need it\n",
 			key, text.Clean(err.Error()))
 	}
 	return nil
 }
 
-// describeWatch says whether this host would be a watcher. A key that cannot be used
-// stops no reload, because the host's own groups do not need it.
+// describeWatch says whether this host would be a watcher. If the file with the SA's key cannot be used, that is
+// only a remark: the daemon would still accept a reload, because it joins its own groups without the key.
 func (c *siteCheck) describeWatch() {
 	if !c.isWatcher {
 		if len(c.cfg.Fabric.Watchers) > 0 {

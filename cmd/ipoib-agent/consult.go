@@ -92,7 +92,8 @@ func (entries daemonEntries) counterpart(e *agent.Entry) *agent.Entry {
 	return theirs
 }
 
-// addPast takes over since when the decision has stood, and the warnings that need a past.
+// addPast copies into check's entry what only the running daemon knows: since when the decision has been the same,
+// and the warnings that can only be found by watching over time.
 func addPast(e, daemon *agent.Entry, ignored mcast.WarningSet) {
 	if daemon.State() == e.State() {
 		e.Since = daemon.Since

@@ -108,7 +108,8 @@ func (f *fabricFlags) checkUsage(cmd *cobra.Command) error {
 		return errors.New("only one of the files can be standard input")
 	}
 
-	// These two describe the whole fabric, and judge nothing.
+	// --learn and --names print a description of the whole fabric and judge nothing, so neither can be combined
+	// with the flags below.
 	rivals := []string{"names", "pkey", "node", "expect", "expect-hosts", "since", "save", "rate", "mtu", "partitions", "hostlist", "json"}
 	for _, printer := range []string{"learn", "names"} {
 		for _, rival := range rivals {

@@ -91,7 +91,8 @@ func (a *fabricAudit) readExpectations() error {
 		parse := func(list string) ([]string, error) { return parseHosts(list, a.cmd.InOrStdin()) }
 		return parseFlag("expect-hosts", a.expectHosts, parse, &o.ExpectHosts)
 	}
-	// The configuration's hosts need IPoIB in any partition, not in that of --pkey.
+	// The hosts in the configuration's expect_hosts may have IPoIB in any partition. So that list is not used with
+	// --pkey, which would demand IPoIB in one particular partition.
 	if a.site.expect == "" && a.pkey == "" && a.cfg.Fabric.ExpectHosts != "" {
 		o.ExpectHosts, err = hostlist.Expand(a.cfg.Fabric.ExpectHosts)
 	}
@@ -127,7 +128,8 @@ func (a *fabricAudit) look() error {
 	return err
 }
 
-// needs asks for more with --save, so that the file can answer later questions.
+// needs returns what must be asked of the SA. With --save it asks for everything, and not only for what this run
+// judges, so that the saved file can answer other questions later.
 func (a *fabricAudit) needs(m *subnet.Model) []subnet.Need {
 	if a.save == "" {
 		return a.options.Needs(m)
@@ -145,7 +147,8 @@ func (a *fabricAudit) write() (finding.Severity, error) {
 	return a.report.Severity, a.report.WriteText(a.cmd.OutOrStdout())
 }
 
-// writeHostList keeps standard output for the list. Why that may mislead goes to standard error.
+// writeHostList prints only the host list on standard output, so that a script can use it. Remarks on why the list
+// may be misleading go to standard error.
 func (a *fabricAudit) writeHostList() (finding.Severity, error) {
 	lookAgain := a.lookAgain
 	if a.load != "" {

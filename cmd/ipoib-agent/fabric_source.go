@@ -70,7 +70,9 @@ func (s *fabricSource) ask(needs subnet.Needs, pkey sa.PKey) (*subnet.Snapshot, 
 	}
 	defer closeHost()
 	from, err := query.Choose(surroundings.Host, s.cfg, s.port, pkey)
-	if err != nil && pkey != 0 { // the key or an expect file can still tell something of that partition
+	// No port of this host may be in the partition. Then any port will do, since the SA's key or an expect file
+	// can still tell something about that partition.
+	if err != nil && pkey != 0 {
 		from, err = query.Choose(surroundings.Host, s.cfg, s.port, 0)
 	}
 	if err != nil {

@@ -41,8 +41,9 @@ func (f configFile) load() (*config.Config, error) {
 // hostFlags choose the machine that a command looks at.
 type hostFlags struct {
 	root, node string
-	stateDir   string   // only check and run have a flag for it
-	logLevel   logLevel // only run has one
+	stateDir   string // only check and run have a flag for it
+	// logLevel is the value of --log-level, which only the run command has.
+	logLevel logLevel
 }
 
 func (f *hostFlags) addFlags(cmd *cobra.Command) {
@@ -52,7 +53,7 @@ func (f *hostFlags) addFlags(cmd *cobra.Command) {
 
 func (f *hostFlags) isThisMachine() bool { return f.node == "" && filepath.Clean(f.root) == "/" }
 
-// names returns what the host is called. A simulated one also goes by its node.
+// names returns the names of this host: its host name and, in the simulator, the name of its simulated node.
 func (f *hostFlags) names() []string {
 	name, _ := os.Hostname() // a host with no name is in no list
 	return []string{name, f.node}

@@ -194,7 +194,8 @@ func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*part
 		return nil, nil
 	}
 	config, err := parseFile(f.partitions, stdin, partitions.Parse)
-	// A first edit makes the file. In a report on a topology, the name is more likely mistyped.
+	// If an edit is asked for, partitions.conf may be missing, and the edit then creates it. But in a report on a
+	// topology a missing file is an error, since its name is more likely mistyped.
 	if errors.Is(err, fs.ErrNotExist) && (f.diff || f.topology == "" && !options.IsEmpty()) {
 		return partitions.Absent(f.partitions), nil
 	}
@@ -220,7 +221,8 @@ func (f *planFlags) options(file *expectfile.File) (plan.Options, error) {
 		addErr,
 		removeErr,
 	)
-	// The file of the configuration only guards, so that plan alone stays a report.
+	// Only an expect file that is given with --expect asks for an edit. One that the configuration names is used
+	// only to refuse harmful edits, so that `plan` without flags stays a report.
 	o.MeetExpect = f.site.expect != "" && o.IsEmpty()
 	switch {
 	case err != nil:

@@ -17,7 +17,8 @@ const (
 	lookInterval = time.Second
 	// settledAfter is how many looks in a row must find the same new content.
 	settledAfter = 3
-	// maxWatchedSize is above the limits of the configuration and the expect file, so a larger one is refused.
+	// maxWatchedSize is the size above which a watched file is refused. It is larger than the limits for the
+	// configuration and for the expect file, so no valid file reaches it.
 	maxWatchedSize = 9 << 20
 )
 
@@ -36,10 +37,12 @@ type configWatcher struct {
 	handled []byte // the content that was last loaded or refused
 	pending []byte // other content, seen in the last looks
 	looks   int
-	trouble string // as last logged
+	// trouble is the read error that was logged last. It keeps the same error from being logged at every look.
+	trouble string
 }
 
-// markHandled is called before the file is loaded for another reason.
+// markHandled records the file's present content as seen. It is called before the daemon loads the file at its
+// start or on SIGHUP, so that --watch-config does not load the same content again.
 func (w *configWatcher) markHandled() {
 	w.handled, _ = readConfig(w.path, false)
 }

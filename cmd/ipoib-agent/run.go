@@ -91,7 +91,8 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig
 	if err != nil {
 		return err
 	}
-	// Only now, so that a signal still ends a daemon that waits for a pipe.
+	// Signals are caught only after the configuration has been read. If that file is a pipe on which the daemon
+	// blocks, a signal must still be able to end the process.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal kills
@@ -184,7 +185,9 @@ func (s *service) apply(cfg *config.Config) error {
 	if err := checkStrictly(cfg, s.file.path()); err != nil {
 		return err
 	}
-	s.followFabricFiles(cfg) // also if one of them is bad, so that its repair is noticed
+	// The watcher's files are followed even if one of them turns out to be invalid, so that --watch-config notices
+	// when that file is repaired.
+	s.followFabricFiles(cfg)
 	fabricSettings, err := s.fabric.Load(cfg)
 	if err != nil {
 		return err

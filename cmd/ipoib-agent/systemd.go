@@ -27,7 +27,8 @@ func informSystemd(ctx context.Context, a *agent.Agent, log *slog.Logger) {
 		return
 	}
 	watchdog, _ := daemon.SdWatchdogEnabled(false) // 0 if there is none
-	watchdogTick := time.Tick(watchdog / 3)        // which then never ticks
+	// Without a watchdog the period is 0, for which time.Tick returns a channel that never receives.
+	watchdogTick := time.Tick(watchdog / 3)
 	for {
 		select {
 		case <-ctx.Done():

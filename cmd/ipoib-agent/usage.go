@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// These keep every command from dropping a part of its command line in silence.
+// The functions in this file keep every command from silently ignoring a part of its command line.
 
 // checkFlags refuses two flags that exclude each other, and an empty value. That
 // is what an unset shell variable gives, and it must not mean "all" or "none".

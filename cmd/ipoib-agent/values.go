@@ -28,7 +28,8 @@ func parseRateOrCode(s string) (rate.Rate, error) {
 
 // parseMTU reads the MTU of a group, in bytes.
 func parseMTU(s string) (sa.MTU, error) {
-	n, _ := strconv.Atoi(strings.TrimSpace(s)) // 0 is no MTU either
+	// The error can be ignored: text that is no number gives 0, which is refused below as no MTU.
+	n, _ := strconv.Atoi(strings.TrimSpace(s))
 	if mtu, ok := sa.MTUFromBytes(n); ok {
 		return mtu, nil
 	}

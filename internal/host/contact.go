@@ -16,7 +16,8 @@ type Route struct {
 	IsIPoIB bool       // the interface is an IPoIB one, or a bond of those
 	Gateway netip.Addr // if there is one
 	MTU     int        // of the interface, or less if the route says so
-	VRF     string     // in which the route is; empty for the default one
+	// VRF is the name of the VRF that has the route. It is empty for the default VRF.
+	VRF string
 
 	Own       bool // the address is one of this host's
 	Broadcast bool // it is the broadcast address of the interface

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// A Network is what lies between a host's IPoIB interfaces and IP. Of the zero
-// Network nothing is known, and so nothing is found wrong with it.
+// A Network has the facts that IP needs beyond the IPoIB interfaces themselves: addresses, bonds and neighbour
+// tables. The zero Network means that none of this is known, and so no fault is found in it.
 type Network struct {
 	Links map[string]Link // one for each IPoIB interface that could be read, by its name
 	Bonds []Bond          // the bonds over IPoIB, and the bonds that have no member

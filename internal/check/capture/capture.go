@@ -48,8 +48,8 @@ type Capture struct {
 	mu        sync.Mutex
 }
 
-// Record returns a Capture, and the options with which a check fills it. The
-// root is that of o's Host, or empty for a simulated one.
+// Record returns an empty Capture, and the options with which a check fills it. root is the folder that holds the
+// sys and dev folders of o.Host. It is empty for a simulated host.
 func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Options) {
 	c := &Capture{
 		Header:    Format.Header,
@@ -84,7 +84,7 @@ func (c *Capture) Save(path string, watches func(device string) bool) error {
 	return Format.Write(path, content, stored.AsUsual)
 }
 
-// Read reads what Save wrote. Its errors call the file name.
+// Read reads a file that Save wrote. The argument name is the file's name in error messages.
 func Read(name string, r io.Reader) (*Capture, error) {
 	c := new(Capture)
 	if err := Format.Read(name, r, c); err != nil {

@@ -28,7 +28,7 @@ type Settings struct {
 
 var stringOrComment = regexp.MustCompile(`(?s)""".*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\r\n]*`)
 
-// NewSettings strips the comments from a file, which must be one that config.Parse accepts.
+// NewSettings returns a configuration file without its comments. The content must be valid for config.Parse.
 func NewSettings(name, content string) Settings {
 	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), content)
 	return Settings{name, stringOrComment.ReplaceAllStringFunc(text, func(match string) string {
@@ -91,7 +91,8 @@ func (s state) restore(dir string, ago time.Duration) (agent.Options, error) {
 
 var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)`)
 
-// later moves every time in a file, so that no remembered group expires in an old Capture.
+// later adds a duration to every timestamp in a file's content. A replay uses it to make an old Capture look
+// fresh, so that the remembered groups in it do not expire.
 func later(content []byte, by time.Duration) []byte {
 	return timestamp.ReplaceAllFunc(content, func(match []byte) []byte {
 		t, err := time.Parse(time.RFC3339, string(match))

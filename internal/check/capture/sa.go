@@ -21,7 +21,8 @@ type conversation struct {
 	Exchanges []exchange     `json:"exchanges,omitempty"`
 }
 
-// An exchange is one try of a request. Silence has no answers, and a table has several.
+// An exchange is one attempt at a request, with the datagrams that answered it. It has no answers if the SA was
+// silent, and several if the answer was a table in several segments.
 type exchange struct {
 	LID     uint16     `json:"lid"`
 	Request datagram   `json:"request"`

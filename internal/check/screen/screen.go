@@ -63,7 +63,8 @@ func Render(s *agent.Snapshot, now time.Time, colour bool) string {
 
 func isSkipped(e agent.Entry) bool { return e.Action == mcast.Skip }
 
-// summary stays one line, since scripts take the first as a node's drain reason.
+// summary writes the summary as a single line, however long it is, because scripts use the first line of the
+// output as the reason for draining a node.
 func (p *screen) summary(s *agent.Snapshot) {
 	cause, count := s.Headline()
 	words := cmp.Or(cause, count)

@@ -103,7 +103,8 @@ func port(e *agent.Entry) string {
 	return mcast.PortID{Device: e.Device, Number: e.Port}.String()
 }
 
-// state is the decision, unless that looks well although an address does not work.
+// state returns the text of an entry's state column, which is usually the decision. If the port is in its group
+// but a critical finding shows that an address does not work, it returns that finding's code instead.
 func state(e *agent.Entry) string {
 	if w := e.WorstWarning(); w.Severity == finding.Critical && e.In() && e.Action != mcast.Refuse {
 		return w.Code

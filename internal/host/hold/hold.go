@@ -42,8 +42,8 @@ func New(root string, links Links) *Keeper {
 	return &Keeper{filepath.Join(root, "run/ipoib-agent"), links}
 }
 
-// During calls observe while no hold can begin or end, and returns the holds
-// that match what it saw.
+// During calls observe, which reads the interfaces, while no hold can begin or end. It returns the holds of that
+// moment, so that they agree with the state of the interfaces that observe saw.
 func (k *Keeper) During(observe func()) ([]Link, error) {
 	// The lock file does not exist before the first hold, and only root may open it. Then go on without it.
 	if unlock, err := k.lock(0, unix.LOCK_SH); err == nil {

@@ -27,7 +27,8 @@ type record struct {
 
 func (k *Keeper) path() string { return filepath.Join(k.dir, "held.json") }
 
-// load fails on a record that it does not understand, so that none is overwritten.
+// load reads the file of holds. It fails if the file is damaged or comes from a newer release, so that the caller
+// does not overwrite holds that it could not read.
 func (k *Keeper) load() ([]Link, error) {
 	var r record
 	err := format.Load(k.path(), &r)

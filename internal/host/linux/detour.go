@@ -73,7 +73,8 @@ type routeReader struct {
 	host      *Host
 	up        map[int]string
 	addresses map[int][]netip.Prefix
-	local     map[netip.Addr]bool // every address of the host
+	// local has every IP address of this host, so that none of them is taken for a peer's.
+	local map[netip.Addr]bool
 }
 
 func (r routeReader) detoursOf(index int) (detours []host.Detour) {
@@ -87,7 +88,8 @@ func (r routeReader) detoursOf(index int) (detours []host.Detour) {
 		}
 		exit := r.exitFor(index, address.Addr(), peer)
 		via, isIPoIB := r.up[exit]
-		// A narrower subnet on the other interface is a route that someone meant.
+		// If the other interface has a narrower subnet, somebody has chosen that route on purpose, so it is no
+		// detour.
 		covers := func(other netip.Prefix) bool { return other.Bits() <= address.Bits() && other.Contains(peer) }
 		if isIPoIB && exit != index && slices.ContainsFunc(r.addresses[exit], covers) {
 			detours = append(detours, host.Detour{Address: address, Via: via})

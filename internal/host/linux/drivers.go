@@ -102,7 +102,8 @@ func (h *Host) driverOf(device string) string {
 
 // rateDoubt says why a link may be faster than its rate file tells, if it may.
 func (h *Host) rateDoubt(p *mcast.Port) string {
-	if p.OmniPath && p.Link.Width == 1 { // see opa_width_to_ib in the kernel
+	// The kernel's function opa_width_to_ib turns the Omni-Path widths that InfiniBand lacks into one lane.
+	if p.OmniPath && p.Link.Width == 1 {
 		return "the hfi1 driver reports a link of two or three lanes as one lane"
 	}
 	if p.Link.Speed != rate.SDR {
@@ -124,7 +125,8 @@ func (h *Host) rateDoubt(p *mcast.Port) string {
 	return ""
 }
 
-// connectX8 is the newest adapter that we know. Later ones count on from its PCI ID.
+// connectX8 is the PCI device ID of the newest adapter that we know. The IDs just above it are assumed to be those
+// of later adapters.
 const connectX8 = 0x1023
 
 // recentSpeeds has the fastest speed of each PCI ID, where kernels that do not

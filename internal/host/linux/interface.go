@@ -83,8 +83,8 @@ func (h *Host) allUnreadable(lastSeen []host.Interface, cause error) (all []*net
 	return all
 }
 
-// readInterface returns nil for an interface that is not IPoIB's own. Where a
-// file cannot be read, the interface keeps the value that it was last seen with.
+// readInterface reads one network interface. It returns nil unless that is an IPoIB interface, which a bond is
+// not. If a sysfs file cannot be read, the interface keeps the value that the last scan found.
 func (h *Host) readInterface(name string, lastSeen []host.Interface) *netdev {
 	dir := h.class("net", name)
 	kind, kindErr := read(h, dir+"/type", parseNumber[uint16])
@@ -105,7 +105,8 @@ func (h *Host) readInterface(name string, lastSeen []host.Interface) *netdev {
 	d := &netdev{parent: h.parentOf(dir)}
 	if err := cmp.Or(kindErr, indexErr, pkeyErr, addressErr, broadcastErr, flagsErr); err != nil {
 		last, seen := findSeen(lastSeen, name, int(index))
-		// If the type is not known, an address of 20 bytes still shows that this is IPoIB.
+		// Even if the file "type" cannot be read, a hardware address of 20 bytes shows that the interface is
+		// IPoIB.
 		seemsIPoIB := kindErr == nil || seen || addressErr == nil || broadcastErr == nil
 		if !h.isThere(dir, seemsIPoIB) {
 			return nil

@@ -24,10 +24,12 @@ type Host struct {
 	umads  *umadIndex
 
 	mu             sync.Mutex
-	lastInterfaces []host.Interface       // the interfaces as the last scan found them
-	lastAddresses  map[int][]netip.Prefix // of each IPoIB interface and bond, as the last scan found them
-	takenDown      map[int]uint32         // how often Watch saw each interface taken down
-	subModels      map[string]string      // the SMDL entry of each PCI function whose product data has been read
+	lastInterfaces []host.Interface // the interfaces as the last scan found them
+	// lastAddresses has the IP addresses of each IPoIB interface and bond, by its index, as the last scan found
+	// them.
+	lastAddresses map[int][]netip.Prefix
+	takenDown     map[int]uint32    // how often Watch saw each interface taken down
+	subModels     map[string]string // the SMDL entry of each PCI function whose product data has been read
 }
 
 // New returns the host whose sys and dev folders are in root.

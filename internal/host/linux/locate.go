@@ -132,8 +132,9 @@ func (l *locator) locateByGUID(d, lower *netdev) {
 	}
 }
 
-// markForeignGUID keeps the agent from acting for a GUID that may be another
-// host's. The kernel does not join with it either (ipoib_dev_addr_changed_valid).
+// markForeignGUID marks an interface as unreadable whose GUID is not in its port's GID table. That GUID may be
+// another host's, so the agent must not join a group with it. The kernel does not join with such a GUID either
+// (see ipoib_dev_addr_changed_valid).
 func (d *netdev) markForeignGUID() {
 	if d.Up && d.Unreadable == "" {
 		d.Unreadable = fmt.Sprintf("the address of %s has the GUID %s, which is not in the GID table of its port %s",

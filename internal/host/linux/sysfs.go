@@ -26,7 +26,8 @@ func read[T any](h *Host, path string, parse func(string) (T, error)) (none T, _
 // exists reports whether there is anything at a path, even a link that leads nowhere.
 func (h *Host) exists(path string) bool {
 	_, err := h.kernel.ReadLink(path)
-	return err == nil || errors.Is(err, unix.EINVAL) // EINVAL means that the file is there, but is no link
+	// ReadLink fails with EINVAL if the file is there but is not a link.
+	return err == nil || errors.Is(err, unix.EINVAL)
 }
 
 // A folder reads the files of one sysfs folder, until the first that fails.

@@ -27,9 +27,9 @@ var format = stored.Format{
 	MaxItems: 1000,
 }
 
-// The file has types of its own, so that no change elsewhere can change its
-// format. Rates and MTUs are the SA's codes. Older releases also wrote their
-// "settings" into each record, and can do without them.
+// A file is the content of the state file. It has types of its own, so that no change in another package can
+// change the stored format. Rates and MTUs are stored as the SA's codes. Older releases also wrote a field
+// "settings" into each record, but they can read a file that lacks it.
 type file struct {
 	stored.Header
 	Groups []record `json:"groups"`

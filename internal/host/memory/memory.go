@@ -1,6 +1,6 @@
-// Package memory keeps the last group that each port saw in each partition. If
-// that group is lost, even over a reboot, it gives the new one the values that
-// the configuration does not set.
+// Package memory keeps the last group that each port saw in each partition, even over a reboot. If that group is
+// lost and the agent creates it again, the remembered group supplies the values that the configuration does not
+// set.
 package memory
 
 import (

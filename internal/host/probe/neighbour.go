@@ -25,8 +25,9 @@ func neighbourAt(address []byte) host.Neighbour {
 	return host.Neighbour{GUID: sa.GID(address[4:]).GUID(), Connected: address[0]&0x80 != 0}
 }
 
-// Contact pings an address, and sees which neighbour that takes. It only listens to
-// ARP: a request of its own could turn the kernel to the wrong owner of an address.
+// Contact pings an address, and finds out to which neighbour the kernel sends the pings. It listens to ARP but
+// sends no ARP request itself, because the answer could make the kernel switch to the wrong one of two hosts that
+// claim the address.
 func (l Linux) Contact(ctx context.Context, to netip.Addr, route host.Route) (host.Contact, error) {
 	const (
 		small = 84                    // the size that ping sends

@@ -19,7 +19,8 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// The kernel asks for a neighbour three times too, and waits a second each time.
+// A ping is tried three times, with a wait of one second each. That matches how often and how long the kernel
+// tries to resolve a neighbour.
 const (
 	tries    = 3
 	patience = time.Second

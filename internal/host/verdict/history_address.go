@@ -20,8 +20,8 @@ type holder struct {
 	index      int
 	addresses  []netip.Prefix
 	interfaces []string // the interface itself, or the bond's members
-	// Nothing can be said of a holder that could not be read. Nor is an address lost
-	// that went because enforce took its interface down.
+	// exempt is true if no address of the holder is to be reported as lost. That is so if the holder could not be
+	// read, or if enforce has taken its interface down.
 	exempt bool
 }
 
@@ -63,7 +63,9 @@ func (h *History) seeAddresses(inv *host.Inventory, r *Recent) {
 			continue
 		}
 		if bond := inv.Network.BondOf(holder.name); bond != nil && len(bond.Addresses) > 0 {
-			continue // the interface now works for a bond, in whatever subnet that is
+			// The interface is now a member of a bond that has an address. So the loss of its own address is no
+			// fault, even if the bond is in another subnet.
+			continue
 		}
 		lost := slices.DeleteFunc(slices.Clone(before[holder.index]), hasMoved)
 		h.addresses[holder.index] = lost

@@ -17,9 +17,11 @@ const (
 )
 
 type carrierHistory struct {
-	last       host.Carrier
-	up         bool
-	hadCarrier bool        // at any scan; losses before that are the link's training
+	last host.Carrier
+	up   bool
+	// hadCarrier is true once any scan has seen carrier. Losses before that come from the link's first training,
+	// and are not counted.
+	hadCarrier bool
 	linkWasUp  bool        // the interface has had carrier since its port was last seen down
 	drops      []time.Time // when the link dropped, for the last flapDrops times
 }
@@ -35,8 +37,8 @@ func (h *History) seeCarriers(inv *host.Inventory, now time.Time, r *Recent) {
 				r.Losses[i.Name] = losses
 			}
 			drops := losses
-			// mlx5 also turns carrier off and on for each new MTU, ring size or number of
-			// channels. So there a loss is the link's only if the port is seen down too.
+			// The mlx5 driver also turns carrier off and on for each new MTU, ring size or number of channels. So
+			// with mlx5, a loss of carrier counts as a drop of the link only if the port is seen to be down too.
 			if inv.Drivers[i.Port.Device] == host.MLX5 {
 				drops = past.countPortDowns(&i, carrier)
 			}
@@ -62,7 +64,9 @@ func (h *carrierHistory) countLosses(i *host.Interface, c host.Carrier) (losses 
 	if h.hadCarrier {
 		meant := max(int(c.TakenDown)-int(h.last.TakenDown), 0)
 		if h.up && !i.Up {
-			meant = max(meant, 1) // the scan came before the event that tells of it
+			// The interface was taken down, but the netlink event that counts this in TakenDown may not have
+			// arrived yet.
+			meant = max(meant, 1)
 		}
 		losses = max(int(c.Losses-h.last.Losses)-meant, 0)
 	}

@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// sharedSubnet judges an interface that is in one IPv4 subnet with another. Mostly, both work all the same.
+// sharedSubnet judges an interface that is in the same IPv4 subnet as another interface of the host. In most cases
+// both interfaces still work, so it warns only if the shared subnet does harm.
 func (j *judge) sharedSubnet(i *host.Interface) finding.Finding {
 	for _, detour := range j.Network.Links[i.Name].Detours {
 		harm := j.harmOf(i, detour)

@@ -127,14 +127,15 @@ func (a *Adapter) Rewrite(change func(*Header)) {
 	a.rewrite = change
 }
 
-// StallSends makes the adapter withhold the completion of every IP packet, so that the
-// kernel's send queues fill up. Taking an interface down and up ends that for it.
+// StallSends makes the adapter withhold the completion of every IP packet, so that the kernel's send queues fill
+// up. An interface sends again once it has been taken down and up.
 func (a *Adapter) StallSends() {
 	a.tb.Helper()
 	must(a.tb, a.update(func() { a.stalls++ }))
 }
 
-// CutTables loses all but the first segments of each table, from now on; 0 ends that.
+// CutTables makes the adapter pass on only the given number of segments of each table from the SA, and drop the
+// rest. The number 0 lets whole tables through again.
 func (a *Adapter) CutTables(segments uint32) { a.tables.limit.Store(segments) }
 
 // Reregister raises, on every adapter, the event by which a new subnet manager

@@ -20,18 +20,20 @@ const (
 
 // A Port is what the guest's driver reports, in the codes of rdma/ib_verbs.h.
 type Port struct {
-	GID             sa.GID
-	Alias           [8]byte // the GUID of the second GID
-	PKeys           [32]sa.PKey
-	LID, SMLID      uint16
-	Speed           uint16
-	PCIDevice       uint16 // one of NVIDIA's PCI IDs, or 0
-	Width           uint8
-	State           uint8
-	PhysState       uint8
-	MTU             sa.MTU
-	Plugged         bool
-	NeedsGRH        bool  // as some virtual functions do; read when the adapter is plugged
+	GID        sa.GID
+	Alias      [8]byte // the GUID of the second GID
+	PKeys      [32]sa.PKey
+	LID, SMLID uint16
+	Speed      uint16
+	PCIDevice  uint16 // one of NVIDIA's PCI IDs, or 0
+	Width      uint8
+	State      uint8
+	PhysState  uint8
+	MTU        sa.MTU
+	Plugged    bool
+	// NeedsGRH makes the port demand a global route header, as some virtual functions do. The driver reads this
+	// field only when the adapter is plugged.
+	NeedsGRH        bool
 	Planes          uint8 // the ports of a second, management-only device; also read when the adapter is plugged
 	Hung            bool  // asking for the port's attributes blocks
 	Reregistrations uint8 // each change is a ClientReregister event

@@ -27,7 +27,7 @@ const (
 	trunk    = "12xHDR"
 )
 
-// netFile cables the hosts to leaf switches, and those to spines.
+// netFile returns an ibsim net file in which the hosts are cabled to leaf switches, and the leaves to spines.
 func netFile(hosts []Host, perLeaf int) string {
 	var leaves, adapters strings.Builder
 	cables := 0

@@ -97,8 +97,8 @@ func (r Rails) Build() *Cluster {
 	return c
 }
 
-// addSpines adds another row of spines when one row has no ports left, and cables each
-// spine of that row to the one before it.
+// addSpines cables each leaf to every spine of one row of spines. When a row has no free ports left, it starts
+// another row, and cables each new spine to the spine at the same position in the previous row.
 func (c *Cluster) addSpines(leaves []string, spines int, used map[string]int) {
 	connect := func(a, b string) {
 		used[a]++
