@@ -37,7 +37,7 @@ type Set struct {
 	Ports []*Port // by kind, by rail and by host
 }
 
-// A Host has at least one port.
+// A Host is one host of the set that was found on the fabric, so it has at least one port.
 type Host struct {
 	Name  string // as the user wrote it
 	Ports []*Port
@@ -56,7 +56,8 @@ type Port struct {
 // A Kind is hosts that are built alike.
 type Kind struct {
 	Hosts []*Host
-	Rails []*Rail // each that one of the hosts has, in the order of their names
+	// Rails has every rail that at least one of the hosts has, in the order of the rails' names.
+	Rails []*Rail
 }
 
 // A Rail is the same port of each host of a kind, as far as the hosts have it.
@@ -84,8 +85,8 @@ func (h *Host) On(rail string) *Port {
 	return nil
 }
 
-// New sorts hosts into kinds. The adapters alone do not tell a kind, since a client that
-// has one port looks like a server that has lost one of two. So the names count too.
+// New makes a set, and sorts its hosts into kinds. It compares the hosts' names as well as their adapters, because
+// by its adapters alone a client with one port looks like a server that has lost one of its two.
 func New(hosts []*Host) *Set {
 	s := &Set{Hosts: hosts}
 	families := map[string][]*Host{}
@@ -112,8 +113,9 @@ func New(hosts []*Host) *Set {
 	return s
 }
 
-// kindsOf splits one family. The commonest build is the pattern of a kind, which takes
-// each host that has at least half of its rails in common with the pattern.
+// kindsOf splits the hosts of one hostlist.Family into kinds. The host with the commonest set of rails is the
+// pattern of the first kind. That kind takes each host that has at least half of its rails in common with the
+// pattern. The remaining hosts are split in the same way.
 func kindsOf(hosts []*Host) []*Kind {
 	var kinds []*Kind
 	for len(hosts) > 0 {
@@ -133,8 +135,9 @@ func kindsOf(hosts []*Host) []*Kind {
 	return kinds
 }
 
-// adopt adds the hosts whose names are like no other's. Such a host is of a kind only
-// if it has many rails, and nearly the same ones.
+// adopt places the hosts that are alone in their hostlist.Family. Such a host joins an existing kind only if it
+// has at least three rails, and more than half of its rails, in common with that kind. Otherwise it gets a kind of
+// its own.
 func (s *Set) adopt(loners []*Host) {
 	const many = 3
 	var patterns []*Host
@@ -158,7 +161,8 @@ func (s *Set) adopt(loners []*Host) {
 	}
 }
 
-// commonestBuild returns a host whose rails most hosts have. In a tie, it has the most rails.
+// commonestBuild returns a host that has the commonest set of rails. If several sets are equally common, it
+// returns a host with the most rails.
 func commonestBuild(hosts []*Host) *Host {
 	builds := make(map[*Host]string, len(hosts))
 	counts := map[string]int{}
@@ -228,8 +232,9 @@ func Majority(part, whole int) subnet.Answer {
 	return subnet.AnswerOf(2*part > whole)
 }
 
-// RailsOfRelatives returns the rails that most hosts of a name's family have, on the whole
-// fabric. It leaves out the ports of which except is true, and returns nil if no host is left.
+// RailsOfRelatives looks at the hosts on the whole fabric whose names are of the same hostlist.Family as host, and
+// returns the rails that most of them have. It ignores each port for which except returns true. It returns nil if
+// no such host is left.
 func RailsOfRelatives(m *subnet.Model, host string, except func(*subnet.Port) bool) []string {
 	family := hostlist.Family(host)
 	relatives := map[string]bool{}

@@ -50,8 +50,8 @@ type Facts struct {
 	Source, Target End // what From and To stand for
 	// Partitions has those that were asked about. It is empty if an end was not found.
 	Partitions []*Partition
-	// MayShareMore says that the ends may share a partition that was not asked about.
-	// Of the partitions that the asking port is not in, the SA names only one.
+	// MayShareMore says that the two hosts may share a partition that was not asked about. The SA reveals a
+	// partition that the asking port is not in only through a path, and a path names only one partition.
 	MayShareMore bool
 }
 
@@ -59,8 +59,9 @@ type Facts struct {
 type End struct {
 	Name  Name
 	Hosts []string // the names that it may have on the fabric
-	GUID  sa.GUID  // if one port or one adapter is meant
-	Ports []*Port  // those that were found
+	// GUID is set if the end is one particular port or adapter, and not a whole host.
+	GUID  sa.GUID
+	Ports []*Port // those that were found
 	// Siblings are the other ports of the same host. They are not judged, but a tenant has whole hosts.
 	Siblings []*Port
 }
@@ -101,7 +102,9 @@ type Partition struct {
 	JoinedAs map[sa.GUID]sa.GUID // the aliases under which ports are in the group
 	Unrouted bool                // the SA shows one of the ports, but has no path to it at all
 
-	Way, WayBack []subnet.Hop // between the first pair; nil if not known
+	// Way and WayBack are the switches between the two ports of Pairs[0], in each direction. Each is nil if it is
+	// not known.
+	Way, WayBack []subnet.Hop
 }
 
 // Best returns the pair that is nearest to working.
@@ -110,8 +113,9 @@ func (p *Partition) Best() *Pair { return p.Pairs[0] }
 // A Pair is one port of each end.
 type Pair struct {
 	From, To *Port
-	HasPath  subnet.Answer // in both directions
-	Path     *Path         // from From to To; nil if the SA gave none
+	// HasPath says whether the SA gives a path between the two ports in both directions.
+	HasPath subnet.Answer
+	Path    *Path // from From to To; nil if the SA gave none
 }
 
 // Ports returns both ports.
@@ -231,7 +235,8 @@ func (f *Facts) PortAt(lid uint16) *subnet.Port {
 	return nil
 }
 
-// Manager returns the port of the subnet manager, or nil if that is not a host's or cannot be seen.
+// Manager returns the port of the subnet manager. It returns nil if the subnet manager does not run on a host, or
+// if the SA hides its port.
 func (f *Facts) Manager() *subnet.Port { return f.PortAt(f.Fabric.From.SMLID) }
 
 // TrueFirst compares two things by something that is good to have.

@@ -14,9 +14,10 @@ import (
 // Many hosts run IPoIB on only some of their ports, so a port that is not in a group need
 // not be broken. This file finds the evidence of what a port should be.
 
-// Wanted returns what a port should be in a partition. Yes demands something, No excuses
-// its absence, and Unknown means that there is no evidence. The expect file comes first,
-// then the saved snapshot, and then the same rail of the other host.
+// Wanted returns what a port should be in a partition. In each field of the result, Yes means that the port should
+// have that property, No means that it need not, and Unknown means that there is no evidence. The evidence is
+// taken first from the expect file, then from the saved snapshot, and then from the other host's port on the same
+// rail.
 func (f *Facts) Wanted(port *Port, pkey sa.PKey) subnet.Standing {
 	var wanted subnet.Standing
 	for _, s := range []subnet.Standing{f.ByFile(port, pkey), f.Formerly(port, pkey), f.byTwin(port, pkey)} {
@@ -94,7 +95,8 @@ func (f *Facts) FormerPorts(e *End) []*subnet.Port {
 	return slices.DeleteFunc(PortsNamed(f.Since, e.Hosts), func(old *subnet.Port) bool { return !e.Name.Fits(old) })
 }
 
-// byTwin takes the same rail of the other host as the measure, if the two hosts are alike.
+// byTwin returns what a port should be in a partition, judged by the other host's port on the same rail: if that
+// port uses the partition, this port should too. It gives no evidence unless the two hosts are alike.
 func (f *Facts) byTwin(port *Port, pkey sa.PKey) subnet.Standing {
 	twin := f.Twin(port)
 	switch {
@@ -125,9 +127,9 @@ func (f *Facts) areAlike() bool {
 	return len(from) == len(to) && family(from[0]) == family(to[0]) && !slices.ContainsFunc(from, lacksTwin)
 }
 
-// ShouldUse reports whether a port should use a partition, if it is a member. Without
-// other evidence, that is so if half of its host's members do. Every port is a member of
-// the default partition, whether it is meant for it or not, so there it takes more than half.
+// ShouldUse reports whether a port that is a member of a partition should also use it. Without other evidence, it
+// should if at least half of its host's member ports use the partition. In the default partition it takes more
+// than half, because every port is a member there, whether it is meant to use it or not.
 func (f *Facts) ShouldUse(port *Port, pkey sa.PKey) bool {
 	if wanted := f.Wanted(port, pkey).Joined; wanted != subnet.Unknown {
 		return wanted == subnet.Yes

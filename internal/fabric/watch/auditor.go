@@ -16,7 +16,9 @@ type auditor struct {
 	Options
 	store     store
 	outsiders live.Outsiders
-	// A first watch may begin in a boot, before any interface is up. It may change its port until one carries IPoIB.
+	// mayChangePort is true while the watcher may still move to another port of its host. A watcher without a
+	// stored snapshot may start during a boot, before any interface is up. It settles on a port once that port
+	// carries IPoIB.
 	mayChangePort bool
 
 	history   changes.History

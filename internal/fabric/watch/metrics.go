@@ -15,7 +15,8 @@ import (
 // fail. So a few lost answers neither end an alert nor start it again.
 const holdFaultsFor = 10 * time.Minute
 
-// These reasons are the metrics' own. With them, one cause gives one alert.
+// These reasons appear only in the metrics, and not in reports. They set apart the faults that need no alert of
+// their own, so that one cause gives one alert.
 const (
 	spare      mcast.Reason = "spare"       // the port is out, but another port of its host is in
 	withSwitch mcast.Reason = "switch_gone" // the host is absent, and so is its switch
@@ -34,7 +35,7 @@ var (
 	restarts  = describe("sm_restarts_total", "Times that the master subnet manager restarted or moved.")
 )
 
-// What it has seen go.
+// These series tell of the ports, switches, groups and subnet managers that the watcher has seen disappear.
 var (
 	portsGone = describe("ports_gone",
 		"Host ports that left this switch in the last day, and have not come back.", "switch")

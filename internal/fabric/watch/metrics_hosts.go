@@ -45,7 +45,8 @@ var (
 // hostLabel returns the key of a host's name or, for a port that names no host, its GUID.
 func hostLabel(host, guid string) string { return cmp.Or(hostlist.Key(host), guid) }
 
-// addHosts goes by the last that was known, so its series last through an audit that sees less.
+// addHosts adds the series that count each host's ports. It uses the last known state of each port, so that the
+// series do not vanish during an audit that sees only a part of the fabric.
 func (s series) addHosts(known *subnet.Model, losses []changes.Loss, off offHosts, settings *Settings) {
 	s.set(unnamedPorts, 0)
 	for _, port := range known.Ports {
@@ -81,7 +82,9 @@ func (s series) addFaults(last result, outages []changes.Outage, file *expectfil
 	m, r := last.model, last.report
 	s.addEntries(unmet, r.Unmet)
 	s.addEntries(unjudged, r.Unjudged)
-	if file != nil { // the short form has missing_host
+	// Without an expect file, the unmet hosts are those of expect_hosts, and the series missing_host below names
+	// them.
+	if file != nil {
 		s.addUnmetHosts(m, r.Unmet)
 	}
 	for host, reason := range missingHosts(r, outages) {
@@ -165,7 +168,8 @@ func missingHosts(r *audit.Report, outages []changes.Outage) map[string]mcast.Re
 // addDegradedLink puts a host's end first, and sorts the ends otherwise. So all watchers give the same labels.
 func (s series) addDegradedLink(link audit.DegradedLink, m *subnet.Model) {
 	type end struct{ name, host string }
-	ends := make([]end, 2) // one that cannot be seen stays empty
+	// An end of the link that the SA hides keeps empty labels.
+	ends := make([]end, 2)
 	for i, e := range link.Ends {
 		number, _ := strconv.ParseUint(e.GUID, 0, 64) // the audit wrote it
 		guid := sa.GUID(number)

@@ -49,8 +49,8 @@ func (a *auditor) pages(now time.Time) (whole, open func() ([]byte, error)) {
 	return whole, open
 }
 
-// allNeedsTheKey reports whether the SA gives no table without its key. What the watcher
-// remembers is then secret too, also while it sees nothing.
+// allNeedsTheKey reports whether the SA gives no table without its key. Everything that the watcher remembers is
+// then secret. The stored snapshot is consulted too, so that this stays true while the audits fail.
 func (a *auditor) allNeedsTheKey() bool {
 	nowDoes := a.last.model != nil && a.last.model.From.NeedsKey
 	return nowDoes || a.store.snapshot != nil && a.store.snapshot.From.NeedsKey

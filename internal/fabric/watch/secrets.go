@@ -35,7 +35,8 @@ func openPartitionsOf(m *subnet.Model) openPartitions {
 	return open
 }
 
-// label returns a P_Key for a series that names a host, or "" if that would give a member away.
+// label returns the P_Key label for a series that names a host. It returns "" for a partition whose members only
+// the SA's key shows, since the series would reveal that the host is a member.
 func (open openPartitions) label(pkey string) string {
 	if open[pkey] {
 		return pkey
@@ -82,7 +83,8 @@ func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 	return &r
 }
 
-// withoutEntries returns nil if it leaves none, since an empty list would mean "none".
+// withoutEntries returns the entries that are not secret. If it has removed all entries it returns nil, because an
+// empty list in the JSON would claim that there are none.
 func withoutEntries(entries []expect.Entry, isSecret func(expect.Entry) bool) []expect.Entry {
 	kept := slices.DeleteFunc(slices.Clone(entries), isSecret)
 	if len(kept) == 0 && len(entries) > 0 {

@@ -20,7 +20,8 @@ const (
 
 var states = []state{complete, limited, partial, failed}
 
-// stateOf rates an audit that did not fail. Known is the last that was known of each thing.
+// stateOf says how much an audit saw, if the audit did not fail. now is the audit's own model, and known has the
+// last known state of the fabric.
 func stateOf(now, known *subnet.Model, report *audit.Report) state {
 	worstCaveat := finding.OK
 	for _, caveat := range report.Caveats {
@@ -41,8 +42,9 @@ func stateOf(now, known *subnet.Model, report *audit.Report) state {
 	return complete
 }
 
-// showsTheRest reports whether a model has all else that a watcher compares. It asks the
-// model, since the report has a caveat only for what touches its own verdict.
+// showsTheRest reports whether a model shows all that a watcher compares besides the ports, switches and links:
+// the cables, the subnet managers, the groups and the memberships. It asks the model and not the report, since the
+// report has caveats only about what its own verdict needs.
 func showsTheRest(m *subnet.Model) bool {
 	if !m.Shows(subnet.AllCables | subnet.Managers | subnet.MulticastLIDs | subnet.Steady) {
 		return false

@@ -44,9 +44,12 @@ type store struct {
 	dir, version string
 	log          *slog.Logger
 
-	snapshot *subnet.Snapshot // the best one to go on from, with the descriptions that the fabric gave
-	written  time.Time        // when the snapshot in the file was taken; zero if a save is owed
-	failing  bool
+	// snapshot is the snapshot from which a restarted watcher continues. It has the node descriptions that the
+	// fabric gave, and not the names of a node name map.
+	snapshot *subnet.Snapshot
+	// written is when the snapshot in the file was taken. It is zero if the file still has to be saved.
+	written time.Time
+	failing bool
 }
 
 func (s *store) load() memory {

@@ -64,8 +64,9 @@ func (a *auditor) logUnmet(report *audit.Report) {
 	a.logMet(ended)
 }
 
-// undecided returns a test for a fault that a report does not have, but does not rule out
-// either. One cause is one entry, so a host that lacks a port is not judged any further.
+// undecided returns a function that tells whether a report leaves a fault open: the report neither has the fault
+// nor rules it out. A report gives only one entry for one cause, so it leaves open the other faults of a host that
+// lacks a port.
 func undecided(report *audit.Report) func(fault) bool {
 	unjudgedHosts := map[string]bool{}
 	undecidedCodes := map[string]bool{} // these are unjudged, or follow from another entry

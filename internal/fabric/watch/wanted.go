@@ -26,8 +26,9 @@ func (a *auditor) markUnwanted(settings *Settings) {
 	}
 }
 
-// mentions says which kinds of entry the expect file has had while this daemon ran. A file that
-// never spoke of partitions leaves them open. One whose last such entry was deleted wants none.
+// mentions says whether the expect file has had any [[hosts]] or [[partition]] entry since this daemon started. A
+// file that never had a [[partition]] says nothing about which partitions are wanted. But if its last
+// [[partition]] was deleted, no partition is wanted any more.
 type mentions struct{ hosts, partitions bool }
 
 // wishes tells whether a fabric is meant to have what it has lost.
@@ -42,7 +43,8 @@ type wishes struct {
 	entries  map[string]*expectfile.Hosts
 	adapters map[string][]expectfile.Selector // the single adapters that a partition names
 
-	// For each switch that went first: whether it took ports along, and any of a host that the file names.
+	// Both maps go by Loss.With, the switch whose loss took other things along. tookPorts says whether any host's
+	// port was lost with that switch, and tookNamedHost whether a port of a host in [[hosts]] was.
 	tookPorts, tookNamedHost map[string]bool
 }
 
@@ -93,7 +95,8 @@ func newWishes(settings *Settings, known *subnet.Model, losses []changes.Loss, m
 	return w
 }
 
-// wants returns Unknown where the file is silent. A loss is wanted until a file says otherwise.
+// wants says whether the fabric is still meant to have a thing that it has lost. Without an expect file the answer
+// is Yes. It is Unknown if the file says nothing about that kind of thing.
 func (w *wishes) wants(loss *changes.Loss) subnet.Answer {
 	if w.file == nil {
 		return subnet.Yes
@@ -116,7 +119,8 @@ func (w *wishes) wantsPort(loss *changes.Loss) subnet.Answer {
 		return subnet.Unknown
 	}
 	if loss.Host == "" {
-		return subnet.AnswerOf(w.lacksAPort) // it may be the one that is missing
+		// The lost port's host is not known. If any host lacks a port, this may be that port.
+		return subnet.AnswerOf(w.lacksAPort)
 	}
 	present := len(w.known.PortsOf(loss.Host))
 	entry := w.entries[hostlist.Key(loss.Host)]
@@ -126,7 +130,9 @@ func (w *wishes) wantsPort(loss *changes.Loss) subnet.Answer {
 	case entry == nil:
 		return subnet.No
 	case entry.Optional && present == 0:
-		return subnet.AnswerOf(loss.With != "") // it may be off, but this one was cut off
+		// An optional host may be switched off. But if its port was lost together with a switch, the host was cut
+		// off, and the loss still counts.
+		return subnet.AnswerOf(loss.With != "")
 	}
 	return subnet.AnswerOf(present < entry.Ports)
 }
@@ -179,7 +185,8 @@ func (w *wishes) wantsGroup(loss *changes.Loss) subnet.Answer {
 		}
 	}
 	switch {
-	case loss.Name == sa.DefaultPKey.String(): // it needs no entry
+	case loss.Name == sa.DefaultPKey.String():
+		// The default partition is wanted even if the expect file has no entry for it.
 		return subnet.Yes
 	case w.mentioned.partitions:
 		return subnet.No

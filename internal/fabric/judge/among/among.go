@@ -44,8 +44,9 @@ type roll struct {
 	names *expect.Names
 	set   *hostset.Set
 
-	asked    []string                         // each host once, as it was first written
-	spelling map[string]string                // those names, by hostlist.Key
+	asked []string // each host once, as it was first written
+	// spelling has each name of the field asked, by its hostlist.Key.
+	spelling map[string]string
 	selected map[string][]expectfile.Selector // by hostlist.Key
 	notFound []expect.Match                   // hosts, and adapters of hosts that are there
 }
@@ -98,9 +99,11 @@ type judge struct {
 	byFile     *expect.Verdict // empty without an expect file
 	judged     []*partition    // the one with the fewest members first
 	passedOver []*partition    // the other partitions of the set
-	causes     map[cause]bool  // of the faults so far
-	lacking    map[string]bool // the hosts that are known to lack a port, by hostlist.Key
-	ties       []tie
+	// causes has the cause of each fault that was added so far, so that no cause is reported twice.
+	causes map[cause]bool
+	// lacking has the hostlist.Key of each host that is known to lack a port.
+	lacking map[string]bool
+	ties    []tie
 }
 
 // Judge returns the verdict on a set of hosts.
@@ -124,7 +127,8 @@ func Judge(facts *hostset.Facts, q *Question) *Report {
 	}
 	j.choosePartitions()
 
-	// A cause comes before what may follow from it, since a port gets only its first fault of a class.
+	// The order of these steps matters. A port is reported only with the first fault of each class (see
+	// Fault.causes), so a fault must be judged before the faults that may follow from it.
 	j.judgeAbsentHosts()
 	j.judgeMissingPorts()
 	j.addFaultsOfFile(expect.Absent, expect.PortMissing)

@@ -7,8 +7,9 @@ import (
 	"ipoib-agent/internal/fabric/judge/expect"
 )
 
-// An expect file may say more than the hosts' likeness does, as when all of them lack a
-// rail. Package expect judges the file, and this file takes over the faults of the set's hosts.
+// An expect file can show faults that comparing the hosts with each other cannot, as when all hosts lack the same
+// rail. Package expect judges the expect file. The functions here copy into the report those of its faults that
+// concern the hosts of the set.
 
 func (q *Question) forFile() expect.Question {
 	inSet := map[string]bool{}
@@ -21,7 +22,8 @@ func (q *Question) forFile() expect.Question {
 	return expect.Question{File: q.Expect, PKey: q.PKey, Only: isInSet}
 }
 
-// codesOfFile returns the codes that matter for a port that is there.
+// codesOfFile returns the codes of the expect file's faults that matter for a port that is on the fabric. With
+// --rdma, the faults about broadcast groups do not matter.
 func (j *judge) codesOfFile() []string {
 	codes := []string{expect.PortSlow, expect.NotInPartition, expect.NotFull, expect.Slot0Differs, expect.RailsCrossed}
 	if j.RDMA {
@@ -30,7 +32,8 @@ func (j *judge) codesOfFile() []string {
 	return append(codes, expect.NoGroup, expect.PortTooSlow, expect.MTUTooSmall, expect.NotJoined)
 }
 
-// addFaultsOfFile adds the entries of some codes, as far as they are news.
+// addFaultsOfFile adds to the report the faults with these codes that package expect has found, unless the report
+// has them already.
 func (j *judge) addFaultsOfFile(codes ...string) {
 	hasFault := map[[2]string]bool{} // by host and reason
 	for _, f := range j.report.Faults {

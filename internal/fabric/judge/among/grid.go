@@ -98,8 +98,9 @@ func (j *judge) drawGrid() grid {
 	return g
 }
 
-// fills reports whether the mark of a whole host replaces one of its cells. A host that was
-// not found has the mark in its whole row. One that lacks some port has it where it has none.
+// fills reports whether the mark for a fault of a whole host replaces one cell of that host's row. A host that was
+// not found has the mark in every cell. A host that lacks a port has the mark in the cells where it has no port.
+// Any other mark goes in the cells where the host has a port.
 func fills(mark, cell string, isPresent bool) bool {
 	switch {
 	case !isPresent:

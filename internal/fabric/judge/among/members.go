@@ -21,7 +21,7 @@ const (
 		"the edit that adds its GUID, which --json shows"
 )
 
-// judgePorts finds the ports that lack what most ports of their rail have here.
+// judgePorts finds the ports that lack, in this partition, something that most ports of their rail have.
 func (p *partition) judgePorts() {
 	for _, kind := range p.set.Kinds {
 		for _, rail := range kind.Rails {
@@ -168,8 +168,8 @@ func (p *partition) judgePaths() {
 	}
 }
 
-// judgeHostsLeftOut gives a cause to each host that should work in a partition and has no
-// port that does, if the comparison with like hosts has given none.
+// judgeHostsLeftOut adds a fault for each host that should work in a partition but has no working port there. It
+// skips the hosts for which the comparison with like hosts has already given a fault.
 func (j *judge) judgeHostsLeftOut() {
 	for _, p := range j.judged {
 		if p.isDemanded && p.judgeFullness() {
@@ -197,8 +197,9 @@ func (j *judge) judgeHostsLeftOut() {
 
 func (p *partition) hostWorks(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, p.works) }
 
-// judgeFullness reports whether the lack of a full member is all that can be said here. The
-// hosts that are there are not blamed for it if the full member may be one that was not found.
+// judgeFullness handles a partition in which no port of the set is known to be a full member, and reports whether
+// that leaves nothing else to judge in the partition. It does nothing if a host was not found, since that host may
+// be the full member.
 func (p *partition) judgeFullness() bool {
 	hasNoMember := p.hasFull == subnet.No && p.members == 0
 	if p.hasFull == subnet.Yes || hasNoMember || len(p.asked) == 1 || len(p.notFound) > 0 {
@@ -276,8 +277,8 @@ func (p *partition) isOnUsedRail(port *hostset.Port) bool {
 	return p.readyOn[port.Rail] > 0
 }
 
-// explainStranger is for a host that is like no other, and works in none of the partitions
-// of the set. It may be a server that has lost its full membership.
+// explainStranger adds a fault for a host that works in none of the judged partitions, and for which no comparison
+// with like hosts has found a cause. The host may be a server that has lost its full membership.
 func (j *judge) explainStranger(h *hostset.Host) {
 	for _, p := range j.judged {
 		if slices.ContainsFunc(h.Ports, p.isMember) {
@@ -294,8 +295,8 @@ func (j *judge) explainStranger(h *hostset.Host) {
 	j.judged[0].explain(h)
 }
 
-// doubtOrNoteJoins says that only the memberships of a partition could be judged. That is
-// a mere note if the set can be seen to talk in another.
+// doubtOrNoteJoins is for a partition in which the SA does not show who has joined the group. It reports the joins
+// as unjudged, or only adds a note if the set is known to be able to talk in another partition.
 func (p *partition) doubtOrNoteJoins() {
 	message := fmt.Sprintf("this host is not in %v, so the SA does not tell it who has joined the group there", p.pkey)
 	hint := fmt.Sprintf("ask on a member of %v, such as one of the set", p.pkey)

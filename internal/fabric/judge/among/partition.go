@@ -12,13 +12,14 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A partition is the set's part in one P_Key.
+// A partition has what is known of the set's hosts and ports in one partition of the fabric.
 type partition struct {
 	*judge
 	pkey sa.PKey
 
-	members int           // how many hosts have a port that is a member
-	users   int           // how many have one that is ready to talk
+	members int // how many hosts have a port that is a member
+	// users is how many hosts have a port that is ready to talk in the partition.
+	users   int
 	hasFull subnet.Answer // some port of the set is a full member
 
 	// isDemanded says that every host must work here: the user has asked for this partition,
@@ -32,7 +33,8 @@ type partition struct {
 
 	unrouted  map[*hostset.Port]bool
 	explained map[*hostset.Host]bool // the hosts that have a fault here
-	fullKinds map[*hostset.Kind]bool // remembers hasFullMember
+	// fullKinds caches the result of hasFullMember for each kind of host.
+	fullKinds map[*hostset.Kind]bool
 }
 
 func (j *judge) newPartition(pkey sa.PKey) *partition {
@@ -81,7 +83,8 @@ func (p *partition) standing(port *hostset.Port) subnet.Standing {
 	return p.Fabric.Standing(port.GUID, p.pkey)
 }
 
-// isMember takes a port that has joined to be one, unless it is known not to be.
+// isMember reports whether a port is a member of the partition. If its membership is not known, a port that has
+// joined the group counts as a member.
 func (p *partition) isMember(port *hostset.Port) bool {
 	standing := p.standing(port)
 	return standing.Member == subnet.Yes || standing.Member == subnet.Unknown && standing.Joined == subnet.Yes
@@ -182,9 +185,9 @@ func (j *judge) pkeysOfSet() []sa.PKey {
 	return pkeys
 }
 
-// nearestFirst orders the partitions in which most of the set cannot talk. Limited members
-// alone never can, however many have joined. Every port is in the default partition, so
-// that comes last of equals.
+// nearestFirst orders the partitions in which most of the set cannot talk, so that the one nearest to working
+// comes first. A partition with a full member comes first, since limited members alone can never talk. Of
+// partitions that are otherwise equal, the larger comes later, so the default partition comes last.
 func nearestFirst(a, b *partition) int {
 	promise := func(p *partition) []int {
 		rank := []int{0, p.users, p.members, -p.size()}

@@ -46,8 +46,9 @@ func (j *judge) judgeAbsentHosts() {
 	}
 }
 
-// wouldBeSeen reports whether a host that may be hidden is a fault all the same. The others
-// are on this subnet, and a full member of their partition sees each port that is in it.
+// wouldBeSeen reports whether a host that was not found counts as absent, although the SA may hide some ports.
+// That is so if the set's other hosts are on this subnet and the asking port is a full member of their partition,
+// since the SA shows a full member every port of its partition.
 func (j *judge) wouldBeSeen(doubt *expect.Doubt) bool {
 	if doubt.Reason != expect.MayBeHidden || len(j.set.Hosts) == 0 || len(j.names.Unnamed()) > 0 {
 		return false
@@ -110,7 +111,8 @@ func (j *judge) judgeMissingPorts() {
 	}
 }
 
-// judgeRailsOf spares a host that has enough ports, since it may only name one differently.
+// judgeRailsOf adds a fault for each usual rail that a host lacks. A host that has enough ports gets no fault,
+// since one of its adapters may merely have another name.
 func (j *judge) judgeRailsOf(h *hostset.Host, usual []*hostset.Rail) {
 	if len(h.Ports) >= len(usual) {
 		return
@@ -191,8 +193,9 @@ func (j *judge) judgeLinksOf(rail *hostset.Rail) {
 		rates[i] = port.Link.Rate
 	}
 	slices.SortFunc(rates, func(a, b rate.Rate) int { return b.Rank() - a.Rank() })
-	usual := rates[len(rates)/2]    // most ports are at least so fast
-	half := rates[(len(rates)-1)/2] // half of them are
+	usual := rates[len(rates)/2] // most ports are at least so fast
+	// At least half of the ports are as fast as the rate half.
+	half := rates[(len(rates)-1)/2]
 	isTie := false
 	for _, port := range rail.Ports {
 		switch {

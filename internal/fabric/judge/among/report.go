@@ -46,7 +46,8 @@ func newReport(rdma bool) *Report {
 	return &Report{RDMA: rdma, Partitions: []string{}, Faults: []Fault{}, Unjudged: []Fault{}, Notes: []string{}}
 }
 
-// A Fault concerns one port, or one host if it has no Adapter. What is unjudged may concern the whole set.
+// A Fault concerns one port, or a whole host if it has no Adapter. A Fault in Report.Unjudged may also concern the
+// whole set, and then names no host.
 type Fault struct {
 	expect.Port
 	Reason  string `json:"reason,omitempty"`
@@ -58,8 +59,8 @@ type Fault struct {
 	isSentence bool   // the Message is an entry of package expect, which names its hosts itself
 }
 
-// A cause is what one fault stands for. A port with a bad cable is slow, degraded and out
-// of its groups, but that is one fault.
+// A cause identifies one underlying problem of a port or host, so that the problem is reported once. For example,
+// a port with a bad cable is slow, degraded and out of its groups, but gets only one fault.
 type cause struct {
 	host, rail string
 	class      string
@@ -99,7 +100,7 @@ func faultOf(host, reason, message, hint string) Fault {
 	return Fault{Port: expect.Port{Host: host}, Reason: reason, Message: message, Hint: hint}
 }
 
-// add enters a fault, unless its cause has one.
+// add puts a fault in the report, unless the report already has a fault with the same cause.
 func (j *judge) add(f Fault) {
 	causes := f.causes()
 	if j.causes[causes[0]] {

@@ -32,8 +32,8 @@ func meets(a, b string) bool {
 	return false
 }
 
-// levelOf returns what a host's best port can do. Without the SA's key, few ports are known
-// to be full members or not. The others are taken to be what a like host's port is.
+// levelOf returns to whom the best port of a host can talk. Without the SA's key, it is not known of most ports
+// whether they are full members. Such a port is assumed to be full if a host of the same kind has a full member.
 func (p *partition) levelOf(h *hostset.Host) level {
 	best := cannotTalk
 	for _, port := range keep(h.Ports, p.works) {
@@ -72,7 +72,8 @@ func (p *partition) levelOfKind(kind *hostset.Kind) level {
 // to each other host that it should. Two limited members need not talk.
 func (j *judge) canAllTalk(partitions []*partition) bool {
 	type class struct{ can, should string }
-	classes := map[class]int{} // how many hosts each has
+	// classes has the number of hosts in each class.
+	classes := map[class]int{}
 	for _, kind := range j.set.Kinds {
 		usual := make([]level, len(partitions))
 		for i, p := range partitions {
@@ -109,7 +110,7 @@ func (j *judge) canAllTalk(partitions []*partition) bool {
 	return true
 }
 
-// sighted returns the partitions that were judged in full.
+// sighted returns the judged partitions in which the SA shows who has joined the group.
 func (j *judge) sighted() []*partition {
 	return slices.DeleteFunc(slices.Clone(j.judged), func(p *partition) bool { return p.hidesJoins })
 }
@@ -140,8 +141,8 @@ func (j *judge) reachable() subnet.Answer {
 
 func (p *partition) hasAFullMember() bool { return p.hasFull == subnet.Yes }
 
-// noUnlessInDoubt is for a set in which some host was not seen to work. That proves nothing
-// if the SA's answers about it are missing, or if its port may be one that names no host.
+// noUnlessInDoubt answers whether a set can talk, when some host was not seen to work. The answer is No, unless
+// some answers of the SA are missing or the host's port may be one that names no host. Then it is Unknown.
 func (j *judge) noUnlessInDoubt() subnet.Answer {
 	mayLackAnswers := func(p *partition) bool { return p.hasFull == subnet.Unknown }
 	concernsPort := func(f Fault) bool { return f.rail != "" }

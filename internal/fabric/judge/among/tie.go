@@ -2,8 +2,8 @@ package among
 
 import "ipoib-agent/internal/fabric/hostset"
 
-// A tie is half of a kind that has something which the other half lacks. Neither half is
-// the measure of the other, so that is only a note.
+// A tie records that exactly half of the hosts of a kind have something that the other half lacks. There is no
+// majority that says which half is right, so a tie is a note and not a fault.
 type tie struct {
 	rail  string // empty if it concerns whole hosts
 	hosts []string
@@ -18,7 +18,8 @@ func (j *judge) addTie(rail string, having []*hostset.Port, what string) {
 	j.ties = append(j.ties, t)
 }
 
-// noteTies leaves out a rail that has a fault, since other evidence has then settled the tie.
+// noteTies adds a note for each tie. It leaves out a tie on a rail that has a fault, since other evidence has then
+// shown which half is right.
 func (j *judge) noteTies() {
 	hasFault := map[string]bool{}
 	for _, f := range j.report.Faults {

@@ -1,5 +1,5 @@
-// Package changes says what has changed between two snapshots of a fabric. One
-// cause is one change, and what only one of the two could see is no change.
+// Package changes says what has changed between two snapshots of a fabric. All effects of one cause are reported
+// as one change. Something that only one of the two snapshots was able to show is not reported as a change.
 package changes
 
 import (

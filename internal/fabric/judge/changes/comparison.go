@@ -13,9 +13,11 @@ type comparison struct {
 	before, after *subnet.Model
 	only          Filter
 	pkeys         []sa.PKey // the partitions to compare
-	missed        lossIndex // what a History lost before the earlier snapshot
+	// missed has the ports and switches that a History had already seen go before the earlier snapshot.
+	missed lossIndex
 
-	// A port of the later snapshot whose description names no host has its former description in these.
+	// In the lists below, a port of the later snapshot whose description names no host is given its former
+	// description.
 	stayed   []*subnet.Port           // the wanted ports that are in both snapshots
 	position map[sa.GUID]int          // where each of them is in stayed
 	left     []*subnet.Port           // the ports that are gone, wanted or not
@@ -23,7 +25,8 @@ type comparison struct {
 	replaced map[sa.GUID]*predecessor // by the GUID of the new port
 
 	drafts []*draft
-	// These drafts explain why a port has left or joined a group.
+	// ofPort and ofMaster have the changes that can explain why a port has left or joined a group: a change of
+	// that port itself, and a restart or move of the master subnet manager.
 	ofPort   map[sa.GUID]*draft
 	ofMaster *draft
 	// The draft of each switch that is gone, by its GUID. It is nil if the filter leaves the switch out.
@@ -139,7 +142,8 @@ func (c *comparison) mayBeIn(pkey sa.PKey, guid sa.GUID) bool {
 	})
 }
 
-// A shift is a port whose standing in a partition differs, if only in what is known of it.
+// A shift is a port whose subnet.Standing in a partition differs between the two snapshots. The difference may
+// only be that one snapshot knows more about the port than the other.
 type shift struct {
 	port    *subnet.Port
 	was, is subnet.Standing

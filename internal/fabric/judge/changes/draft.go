@@ -23,7 +23,8 @@ type effect struct {
 	pkeys []sa.PKey
 }
 
-// add expects the partitions in order. A port may be added once for each partition.
+// add records that a port has left or joined the group of a partition. All calls for one partition must come
+// before those for the next. A port may be added once for each partition.
 func (e *effect) add(pkey sa.PKey, port *subnet.Port) {
 	e.ports = append(e.ports, port)
 	if len(e.pkeys) == 0 || e.pkeys[len(e.pkeys)-1] != pkey {

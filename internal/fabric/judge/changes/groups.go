@@ -20,7 +20,8 @@ func (c *comparison) compareGroups(shifts map[sa.PKey][]shift) {
 			port := s.port
 			switch t := turnOf(s.was, s.is); {
 			case t == added || t == removed:
-				// The change of membership says it all.
+				// The port has entered or left the partition. That is reported already, and explains why it has
+				// joined or left the group.
 			case becameNo(s.was.Joined, s.is.Joined):
 				if cause := c.whyLeft(pkey, port, ofGroup); cause != nil {
 					cause.left.add(pkey, port)

@@ -2,15 +2,16 @@ package changes
 
 import "ipoib-agent/internal/fabric/subnet"
 
-// A History compares each snapshot of a series with the last that was known of each thing.
-// So a change that could not be seen for a while is told once, when it can be seen
-// again. The zero History is ready.
+// A History compares each snapshot of a series with the last known state of each port, switch and group, and not
+// merely with the previous snapshot. So a change that could not be seen for a while is reported once, when it can
+// be seen again. The zero History is ready for use.
 type History struct {
 	Losses []Loss // the oldest first
 	known  *subnet.Model
 }
 
-// Known returns the last that was known of each thing, or nil before the first snapshot.
+// Known returns a model with the last known state of each port, switch and group, or nil before the first
+// snapshot.
 func (h *History) Known() *subnet.Model { return h.known }
 
 // Resume goes on from a snapshot that was stored with the Losses.

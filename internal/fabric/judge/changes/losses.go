@@ -27,7 +27,8 @@ type Loss struct {
 	Since time.Time `json:"since"`
 	With  string    `json:"with,omitzero"` // the switch that went first, and took the rest along
 
-	// Unwanted says that the fabric is not meant to have it any more. The watcher sets this.
+	// Unwanted says that the fabric is no longer meant to have the lost thing. The watcher sets this field from
+	// the expect file.
 	Unwanted bool `json:"unwanted,omitzero"`
 
 	// The switch port at the other end of a port's cable, or of one cable of a switch.
@@ -35,7 +36,7 @@ type Loss struct {
 	SwitchGUID string `json:"switch_guid,omitzero"`
 	SwitchPort int    `json:"switch_port,omitzero"`
 
-	// Only a port has the rest.
+	// The fields below are set only if the lost thing is a port.
 	Host string `json:"host,omitzero"` // empty if the name is in doubt
 	Node string `json:"node,omitzero"` // the description; release 0.3.0 did not store it
 	Memberships
@@ -49,7 +50,9 @@ const (
 	LostPort    LossKind = "port"
 	LostSwitch  LossKind = "switch"
 	LostManager LossKind = "subnet_manager"
-	LostGroup   LossKind = "group" // it is gone, or the viewpoint has lost its P_Key; the Name is that P_Key
+	// LostGroup means that a broadcast group is gone, or that the asking port has lost the group's P_Key and
+	// cannot see it any more. The Name of the Loss is that P_Key.
+	LostGroup LossKind = "group"
 )
 
 // Recent returns the losses of one kind that are findings: those of the last day that are

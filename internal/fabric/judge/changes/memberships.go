@@ -17,9 +17,11 @@ var (
 	added   = turn{"gained membership of", false}
 	removed = turn{"lost membership of", true}
 	demoted = turn{"lost full membership of", true}
-	// A limited member that becomes full can talk to all the other limited members.
+	// A promotion counts as a change for the worse, because a limited member that becomes full can talk to all the
+	// limited members from which it was kept apart.
 	promoted = turn{"gained full membership of", true}
-	// This port may have been a limited member before, or none at all.
+	// addedOrPromoted is for a new full member of which it is not known whether it was a limited member before, or
+	// no member.
 	addedOrPromoted = turn{"gained full membership of", false}
 )
 

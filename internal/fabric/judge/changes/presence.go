@@ -47,8 +47,9 @@ func (c *comparison) newOrBack(guid sa.GUID) string {
 	return "new"
 }
 
-// addSwitches adds one change for each island, with those of some ports that are cabled
-// to it. It returns the change of each switch, by its GUID.
+// addSwitches adds one change for each set of switches that are cabled together and that only one snapshot has.
+// The change includes those of the given ports that are cabled to these switches. It returns the change of each
+// switch, by the switch's GUID.
 func (c *comparison) addSwitches(dir direction, ports []*subnet.Port) map[sa.GUID]*draft {
 	bySwitch := map[sa.GUID][]*subnet.Port{}
 	for _, port := range ports {

@@ -32,8 +32,9 @@ func (c *comparison) findPredecessors() {
 	}
 }
 
-// addReplacements says what each new port lacks. Partitions list GUIDs, so a new adapter
-// has none of those that named the old one.
+// addReplacements adds a change for the ports that have replaced others, and says how their memberships differ.
+// Partitions list their members by GUID, so a new adapter is in none of the partitions that listed the old
+// adapter.
 func (c *comparison) addReplacements() {
 	successors := keep(c.came, func(port *subnet.Port) bool {
 		old := c.replaced[port.GUID]

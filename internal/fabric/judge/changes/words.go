@@ -140,7 +140,8 @@ func (c *comparison) hasSibling(port *subnet.Port) bool {
 	})
 }
 
-// More ports with one name than this are the clones of an image, and too many to search for each.
+// If more than maxPortsOfHost ports have one host name, they are in clones of one system image. To search all of
+// them for each port would take too long.
 const maxPortsOfHost = 64
 
 // label names a node, with its GUID if either snapshot has the description twice.

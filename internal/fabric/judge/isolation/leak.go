@@ -9,15 +9,16 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A member is a port of one partition that is not shared.
+// A member is a port in one partition. The ports that the expect file lists as shared are never counted as
+// members.
 type member struct {
 	port   *subnet.Port
 	tenant string // empty for an outsider, which is no tenant's
 	full   bool
 }
 
-// leaking returns the members that can talk to a member of another side, where one
-// of the two is a tenant's. The outsiders together are one side.
+// leaking returns the members that can talk to a member with another owner. Each tenant is one owner, and all
+// ports that belong to no tenant count as one more owner.
 func leaking(members []member) []member {
 	all, full := map[string]int{}, map[string]int{}
 	fullInAll := 0
@@ -96,7 +97,8 @@ func (p *prover) blame(l *leak) {
 	if l.entry == nil {
 		l.cause = noEntry
 		l.culprits = slices.DeleteFunc(slices.Clone(l.involved), func(m member) bool {
-			if l.pkey == sa.DefaultPKey { // no port can leave it
+			// No port can be taken out of the default partition, so there the full members are to blame.
+			if l.pkey == sa.DefaultPKey {
 				return !m.full
 			}
 			return m.tenant == ""

@@ -7,14 +7,16 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Owners says by GUID whose each port is, as the proof sees it. It also has the GUIDs
-// that the file gives and the fabric lacks. In the zero Owners, no port is anybody's.
+// Owners says, by GUID, which tenant each port belongs to and which ports are shared, exactly as Judge decides it.
+// It also has the GUIDs that the expect file gives and the fabric lacks. In the zero Owners, no port belongs to a
+// tenant.
 type Owners struct {
 	TenantOf map[sa.GUID]string
 	Shared   map[sa.GUID]bool
 }
 
-// FindOwners is for a judge of an edit, which must agree with the proof that follows the edit.
+// FindOwners returns the owner of each port. Package plan uses it to check an edit, so that it agrees with what
+// Judge will say once the edit is made.
 func FindOwners(m *subnet.Model, names *expect.Names, file *expectfile.File) Owners {
 	t := newTenancy(m, names, file)
 	owners := Owners{TenantOf: map[sa.GUID]string{}, Shared: map[sa.GUID]bool{}}

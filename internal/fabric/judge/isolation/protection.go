@@ -45,7 +45,8 @@ func (p *prover) portsWhere(test func(*subnet.Port) bool) []*subnet.Port {
 	return slices.DeleteFunc(slices.Clone(p.model.Ports), func(port *subnet.Port) bool { return !test(port) })
 }
 
-// unprotected lists no ports for a fault that most ports have, since that is one setting.
+// unprotected adds a warning that some ports are not protected. If that is true of most ports of the fabric, the
+// warning lists none of them, since the cause is then one setting of the subnet manager.
 func (p *prover) unprotected(ports []*subnet.Port, message, hint string) {
 	if 2*len(ports) > len(p.model.Ports) {
 		ports = nil

@@ -19,8 +19,9 @@ type tenancy struct {
 	// claimants are the ports of several machines that all have the name of one tenant's host.
 	claimants map[*subnet.Port]string
 
-	contested []expect.Match // those names
-	off       []string       // the tenants' hosts that are not on the fabric
+	// contested has the tenants' host names that several machines have.
+	contested []expect.Match
+	off       []string // the tenants' hosts that are not on the fabric
 	// byDescription has the ports that are a tenant's, or shared, only because of what their host calls itself.
 	byDescription map[*subnet.Port]bool
 }

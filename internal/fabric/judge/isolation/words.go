@@ -78,7 +78,9 @@ func (p *prover) hasTenantsMaster(l *leak) bool {
 	return l.pkey == sa.DefaultPKey && slices.ContainsFunc(l.culprits, func(m member) bool { return m.port.GUID == p.model.MasterGUID() })
 }
 
-// otherExplanations speaks of the culprits that the file may only have failed to name.
+// otherExplanations returns further sentences for the hint about a leak. They are for blamed ports that may be
+// harmless: a server that the expect file should list as shared, or a tenant's own port that has no name at
+// present.
 func (p *prover) otherExplanations(l *leak) string {
 	var servers []member
 	unnamed := false
@@ -130,7 +132,8 @@ func (p *prover) describe(members []member) string {
 	return strings.Join(words, " and ")
 }
 
-// hostsOf names one port whole, so that it can be found, and more by their hosts.
+// hostsOf names some members in a message. A single member is named with its adapter and switch port, so that it
+// can be found. Several members are named only by their hosts.
 func (p *prover) hostsOf(members []member) string {
 	if len(members) == 1 {
 		return expect.NewPort(p.model, members[0].port).String()

@@ -26,7 +26,8 @@ func (x exam) edit(change, flags string) string {
 	return finding.Edit(change, x.pkey, flags)
 }
 
-// addOne advises the least that lets a port talk to the other port of its pair.
+// addOne returns a hint that gives a port the lowest membership with which it can talk to the other port of its
+// pair.
 func (x exam) addOne(port *pair.Port) string {
 	other := x.ports.Other(port)
 	needsFull := x.standing(other).Full != subnet.Yes
@@ -103,7 +104,8 @@ func (x exam) objection(port *pair.Port, full bool) string {
 	case x.isOpen(port), x.pkey == sa.DefaultPKey:
 		return ""
 	case x.hostIsFull(port), !full && x.hostIsMember(port):
-		return "" // its host talks to the same ports already
+		// Through another port, the host can already talk to the same ports, so the edit ends no isolation.
+		return ""
 	case grants(x.Formerly(port, x.pkey)) && !x.hasMoved(port):
 		return ""
 	}
@@ -148,7 +150,8 @@ func (j *judge) isSurveyed(port *pair.Port) bool {
 	return j.Fabric.Shows(subnet.AllPorts) && !slices.ContainsFunc(j.EndOf(port).AllPorts(), isUnknown)
 }
 
-// ownPartition returns a partition of the port's host, beside the default one and except, or 0.
+// ownPartition returns a partition that some port of this port's host is in, or 0 if there is none. It ignores the
+// default partition, and the partition given as except.
 func (j *judge) ownPartition(port *pair.Port, except sa.PKey) sa.PKey {
 	for _, pkey := range j.Fabric.PKeys() {
 		isIn := func(sibling *pair.Port) bool { return j.belongs(sibling, pkey) }
@@ -214,7 +217,8 @@ func (x exam) whichAdapter(port *pair.Port) string {
 		"If it does, its adapter may be new: %s", x.hostOf(port), x.pkey, nameIt)
 }
 
-// precaution begins a hint for a host that shows one port, if nothing says that it has no other.
+// precaution returns the words that begin a hint if it is not known which ports a host should have. They tell the
+// reader to look first for a port that is down, since the SA does not list such a port.
 func (x exam) precaution(port *pair.Port) string {
 	e := x.EndOf(port)
 	if x.isSettled(e) {

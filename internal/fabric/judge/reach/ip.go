@@ -64,7 +64,8 @@ func (j *judge) withIP() Step {
 	return large
 }
 
-// withFabric adds to a neighbour that does not answer what the fabric's layers have shown.
+// withFabric takes the step for a neighbour that does not answer, and adds to its message what the SA has shown
+// about the group and the path.
 func (j *judge) withFabric(neighbour, fabric Step) Step {
 	switch {
 	case !neighbour.failed():
@@ -79,7 +80,9 @@ func (j *judge) withFabric(neighbour, fabric Step) Step {
 	return neighbour
 }
 
-// fabricOrOwnEnd is onFabric. But if the peer cannot be found, a fault at this end is still a cause.
+// fabricOrOwnEnd judges the fabric's layers as onFabric does. But if the peer's port was not found, it first
+// checks whether this host's own port is in the partition and the group, since a fault there explains the failure
+// anyway.
 func (j *judge) fabricOrOwnEnd() Step {
 	if len(j.Source.Ports) == 0 || len(j.Target.Ports) > 0 {
 		return j.onFabric()

@@ -81,7 +81,8 @@ func (j *judge) noAddress(pkey sa.PKey) Step {
 	return step.advise(text.Clean(hostverdict.AddressHint(&j.Host, names...)))
 }
 
-// findingOf returns what check would say of an interface, if it would give a code.
+// findingOf returns the finding with the given code that `check` would report for an interface of this host. ok is
+// false if there is no such finding.
 func (j *judge) findingOf(name string, code mcast.WarningCode) (found finding.Finding, ok bool) {
 	findings := hostverdict.Interface(&j.Host, name)
 	n := slices.IndexFunc(findings, func(f finding.Finding) bool { return f.Code == string(code) })
@@ -98,7 +99,8 @@ func interfaceStep(f finding.Finding) Step {
 	return failed(LayerInterface, mcast.Reason(f.Code), "%s", f.Message).advise(f.Hint)
 }
 
-// senderFault returns what check knows to keep the pings from leaving, if none has returned.
+// senderFault is for pings that got no reply. It looks for a fault of the sending interface that keeps packets
+// from leaving this host, such as a stuck send queue.
 func (j *judge) senderFault() (step Step, broken bool) {
 	ip := j.IP
 	if ip.Small.Answered || ip.Sender.NoCarrier || ip.Failure != nil {
@@ -115,8 +117,9 @@ func (j *judge) senderFault() (step Step, broken bool) {
 	return Step{}, false
 }
 
-// judgeOwnInterface is for a partition that works by the SA's records, if no ping was sent.
-// It returns the step that decides. A parent that is down may do no harm, so it is only a finding.
+// judgeOwnInterface checks this host's interface in a partition that works by the SA's records, if no ping was
+// sent. It returns the step that decides the verdict. A stuck send queue becomes the verdict. A parent interface
+// that is down may do no harm, so it is only added as a finding.
 func (j *judge) judgeOwnInterface(p *pair.Partition, verdict Step) Step {
 	best := p.Best()
 	for _, i := range j.Host.Interfaces {
@@ -145,7 +148,8 @@ func (j *judge) senderName() string {
 // routeDevice is the interface of the route, as it may stand in a command.
 func (j *judge) routeDevice() string { return finding.ShellWord(text.Clean(j.IP.Route.Device)) }
 
-// neighbourEntry names the next hop as `ip neighbour` takes it. It refuses an address with a zone.
+// neighbourEntry names the next hop in the form that `ip neighbour` takes. The zone of an IPv6 address is left
+// out, because that command refuses an address with a zone.
 func (j *judge) neighbourEntry() string {
 	return fmt.Sprintf("%v dev %s", j.IP.NextHop().WithZone(""), j.routeDevice())
 }

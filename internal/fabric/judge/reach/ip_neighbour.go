@@ -52,8 +52,9 @@ func (j *judge) noAnswer() Step {
 	return step
 }
 
-// lidShortage says that no multicast LID is left, or returns "". OpenSM gives out the lowest
-// LID that is free. So a group with the highest one tells of the groups in other partitions.
+// lidShortage returns a sentence if no multicast LID is left or may be left, and otherwise "". The SA hides the
+// groups of other partitions. But OpenSM gives out the lowest free LID, so a visible group with the highest LID
+// suggests that hidden groups have taken all lower ones.
 func (j *judge) lidShortage() string {
 	seen, capacity := j.Fabric.Multicast, j.Fabric.MulticastCapacity()
 	switch {

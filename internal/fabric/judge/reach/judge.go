@@ -17,8 +17,10 @@ type judge struct {
 	*pair.Facts
 	report *Report
 
-	best      *outcome // of the partition that decides; nil if an end was not found
-	alsoFails []string // the partitions that one end uses in vain, while another works
+	best *outcome // of the partition that decides; nil if an end was not found
+	// alsoFails has the partitions whose group one host has joined but in which the two cannot talk, although they
+	// can talk in another partition.
+	alsoFails []string
 
 	missing map[*pair.End][]*missingPort
 }
@@ -119,7 +121,8 @@ func (j *judge) conclude(verdict Step) {
 	r.Summary = fmt.Sprintf("%v: %s", r.Severity, summary)
 }
 
-// reservations ends the summary of two hosts that can talk.
+// reservations returns the end of the summary for two hosts that can talk. It gives the first finding, if there is
+// one, and says so if no traffic was sent to prove the verdict.
 func (j *judge) reservations() string {
 	var words string
 	if len(j.report.Findings) > 0 {

@@ -221,7 +221,8 @@ func (x exam) path() Step {
 	from, to := x.ports.From, x.ports.To
 	switch {
 	case x.ports.HasPath == subnet.No:
-		if x.ports.Path != nil { // what is missing is the way back
+		// If the SA gave the path from the first port to the second, the missing path is the one back.
+		if x.ports.Path != nil {
 			from, to = to, from
 		}
 		return failed(LayerPath, NoPath, "the SA has no path from %s to %s in %v", x.who(from), x.who(to), x.pkey).

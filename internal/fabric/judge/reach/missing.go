@@ -202,7 +202,8 @@ func (j *judge) isToBlame(port *pair.Port, pkey sa.PKey, reason mcast.Reason) bo
 	return false
 }
 
-// wouldHelp reports whether a missing port of some standing could end a failure.
+// wouldHelp reports whether a port that is down would end a failure with this reason if it came up. missing is
+// what that port was, or should be, in the partition.
 func wouldHelp(missing subnet.Standing, reason mcast.Reason) bool {
 	switch reason {
 	case BothLimited:
@@ -240,7 +241,9 @@ func (j *judge) railThatMayBeDown(e *pair.End) string {
 	if usual != nil {
 		lacking := slices.DeleteFunc(usual, has)
 		if len(lacking) == 0 || hostlist.Family(lacking[0]) != hostlist.Family(e.Ports[0].Adapter()) {
-			return "" // it has them all, or names its adapters in another way
+			// The host has all the usual rails, or it names its adapters differently, so that they cannot be
+			// compared.
+			return ""
 		}
 		return lacking[0]
 	}
@@ -254,7 +257,7 @@ func (j *judge) railThatMayBeDown(e *pair.End) string {
 	return ""
 }
 
-// noteMissingPorts tells of those that are neither a finding nor the verdict.
+// noteMissingPorts adds a note for each missing port that neither a finding nor the verdict has mentioned.
 func (j *judge) noteMissingPorts(outcomes []*outcome) {
 	for _, e := range j.Ends() {
 		for _, missing := range j.missing[e] {

@@ -94,7 +94,8 @@ func (j *judge) listPartition(o *outcome) {
 	})
 }
 
-// findFailingPartitions finds those that an end has joined in vain, while another works.
+// findFailingPartitions is for two hosts that can talk in some partition. It adds a finding for each other
+// partition whose group one of the hosts has joined, but in which they cannot talk.
 func (j *judge) findFailingPartitions(outcomes []*outcome) {
 	for _, o := range outcomes {
 		// A parent interface joins its group, but needs no address.
@@ -137,8 +138,9 @@ func (j *judge) outcomeOf(p *pair.Partition) *outcome {
 	return o
 }
 
-// tellsMore orders the outcomes. Only if no partition works, or may work, is a failure
-// the verdict. Then the one that tells most is in use, and came furthest.
+// tellsMore orders the outcomes of the partitions, so that the first is the verdict. A partition that works comes
+// first, and then one that may work. Among the failures, a partition that the hosts use comes first, and then one
+// that passed more layers.
 func tellsMore(a, b *outcome) int {
 	if a.verdict.Reason == mcast.OK || b.verdict.Reason == mcast.OK {
 		return pair.TrueFirst(a.verdict.Reason == mcast.OK, b.verdict.Reason == mcast.OK)
@@ -165,7 +167,8 @@ func (o *outcome) layersPassed() int {
 	return count
 }
 
-// withinView weakens a verdict about two other hosts by what the asking port cannot see.
+// withinView is for a failure between two hosts of which neither is this host. If the SA may hide some of their
+// ports or partitions from the asking port, it turns the failure into an undecided verdict.
 func (j *judge) withinView(verdict Step) Step {
 	if j.AskerIsEnd() || !verdict.failed() {
 		return verdict

@@ -43,7 +43,8 @@ func (j *judge) findFailingPorts(outcomes []*outcome) {
 	j.noteIdlePorts(outcomes[0], named)
 }
 
-// suspect returns the port for whose sake a further pair was tried.
+// suspect returns the port that a pair other than the best pair was made to test. The other port of the pair is
+// only its partner.
 func (x exam) suspect() *pair.Port {
 	from, to := x.ports.From, x.ports.To
 	if from == x.partition.Best().From || x.Uses(from, x.pkey) && !x.Uses(to, x.pkey) {

@@ -30,7 +30,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	for n, f := range r.Findings {
 		isInSummary := n == 0 && r.Severity == finding.Warning
-		hasRow := f.Code == partitionFails // --pkey gives its hint
+		// A partition that fails has a row of its own, so its message is not repeated. The user gets its hint by
+		// asking again with --pkey.
+		hasRow := f.Code == partitionFails
 		if !isInSummary && !hasRow {
 			p.Paragraphf("", "Also: %s.", f.Message)
 			p.Hint("  ", f.Hint)

@@ -35,11 +35,14 @@ func (r *reader) compareNodes(ctx context.Context) error {
 		lid, known := lidBefore[n.PortGUID]
 		if n.isHost() && !known && !present[n.PortGUID] {
 			came = append(came, n.end(n.Number))
-			if r.tables.byLID[n.LID] != nil { // it has brought along a LID that is in use
+			// The new port has come with a LID that another port has in the tables that were read before.
+			if r.tables.byLID[n.LID] != nil {
 				r.tables.mixed[n.LID] = true
 			}
 		}
-		if known && lid != n.LID { // the other tables may have had either LID
+		// The port's LID has changed during the run, so the tables that go by LID may have the port under either
+		// LID.
+		if known && lid != n.LID {
 			r.tables.mixed[lid] = true
 			r.tables.mixed[n.LID] = true
 		}
@@ -73,8 +76,9 @@ func (r *reader) compareGroups(ctx context.Context) error {
 	return nil
 }
 
-// compareManager notices a restart by the SM's count of its own activity. Two
-// runs of an SM can reach the same count, so lost memberships tell too.
+// compareManager notes a gap if the SM has restarted during the run. A restart shows in the SM's activity count,
+// which starts again. But the new count can have reached the old one, so it also counts as a restart if ports have
+// lost their joins.
 func (r *reader) compareManager(ctx context.Context) error {
 	restarted, err := r.joinsAreLost(ctx)
 	if err != nil {
@@ -105,8 +109,9 @@ func (r *reader) correctStandbys(later []subnet.Manager) {
 	}
 }
 
-// joinsAreLost asks again about the first few ports that were in a group, and
-// reports whether most are out now. That matters only if some port was found out.
+// joinsAreLost asks again about the first few ports that were in a group, and reports whether most of them are no
+// longer in it. It asks only if the snapshot may have a port outside a group, since otherwise a restart of the SM
+// has spoilt no answer.
 func (r *reader) joinsAreLost(ctx context.Context) (bool, error) {
 	const sample = 5
 	var witnesses []membership

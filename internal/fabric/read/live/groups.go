@@ -44,7 +44,8 @@ func (r *reader) groupTable(ctx context.Context) (map[sa.GID]*sa.Member, error) 
 			r.madeUpMTUs = true
 		}
 	}
-	// With the key the table has a record for each member, and so none for an empty group.
+	// If the table was read with the SA's key, it has one record for each member of a group, and so none for a
+	// group without members. Such a broadcast group must be asked for by itself.
 	for _, p := range r.Partitions {
 		mgid := mcast.BroadcastMGID(p.PKey)
 		if !r.sa.NeedsKey || groups[mgid] != nil {
@@ -91,7 +92,7 @@ func count(groups map[sa.GID]*sa.Member) *subnet.Multicast {
 	return m
 }
 
-// kindOf reads an MGID as RFC 4391, section 4, lays it out.
+// kindOf tells from a group's MGID what the group is for. RFC 4391, section 4, gives the layout of the MGID.
 func kindOf(mgid sa.GID) subnet.GroupKind {
 	signature := binary.BigEndian.Uint16(mgid[2:])
 	group := mgid.GUID()

@@ -53,7 +53,9 @@ func (r *reader) readPKeyTables(ctx context.Context) error {
 		tables[block.LID] = append(tables[block.LID], block.Keys[:]...)
 	}
 	if tables[r.sa.From.Port.LID] == nil {
-		return sa.StatusNoRecords // this port has a table, so the list lacks the adapters
+		// The asking port certainly has a P_Key table. If the SA's answer lacks it, the SA has left out the
+		// adapters.
+		return sa.StatusNoRecords
 	}
 	for _, port := range r.Ports {
 		port.PKeys = slices.Clone(trimmed(tables[port.LID]))

@@ -17,7 +17,8 @@ type node struct {
 
 func (r *reader) nodeTable(ctx context.Context) ([]node, error) {
 	records, err := query.Read(ctx, r.sa, record.Nodes)
-	if err == nil && len(records) == 0 { // there is at least this port
+	// The table must at least have the asking port, so an empty table is an error.
+	if err == nil && len(records) == 0 {
 		err = sa.StatusNoRecords
 	}
 	return classify(records), err

@@ -10,9 +10,9 @@ import (
 	"ipoib-agent/internal/ib/record"
 )
 
-// placeUncabledPorts finds the switch ports of the adapters whose cables the SA hides, as
-// it does for a port that is a full member of no partition. Only an adapter's own switch
-// routes its LID to a port that has no cable in sight.
+// placeUncabledPorts finds the switch port of each adapter whose cable the SA hides. The SA hides the cable of a
+// port that is a full member of no partition. The forwarding tables still show it: only the adapter's own switch
+// routes the adapter's LID to a switch port that has no visible cable.
 func (r *reader) placeUncabledPorts(ctx context.Context) {
 	t := r.tables
 	if !t.whole || t.hidesSwitches() || t.mixesUpSwitch() {

@@ -9,9 +9,10 @@ import (
 
 // A question is about one port in one partition, and takes one request.
 type question struct {
-	sheet   *sheet
-	port    *subnet.Port
-	answer  *subnet.Member // on the sheet
+	sheet *sheet
+	port  *subnet.Port
+	// answer points to the place in the sheet where the answers about the port are kept.
+	answer  *subnet.Member
 	outcome outcome
 }
 

@@ -14,7 +14,7 @@ type sheet struct {
 
 	// roster has the ports to which some member has a path. It is nil if that was not asked.
 	roster map[sa.GUID]bool
-	// fullOnly says that this member is a limited one, and so has paths only to the full ones.
+	// fullOnly says that the roster has only the full members, because its paths start at a limited member.
 	fullOnly bool
 	// rosterFailed says that the SA was asked for the roster, and gave none.
 	rosterFailed bool
@@ -74,10 +74,12 @@ func (s *sheet) fill(ports []*subnet.Port, viewpoint sa.GUID) {
 		case isListed != nil && isListed(port.GUID):
 			member := s.known(port.GUID)
 			if s.roster != nil {
-				member.Member = subnet.Unknown // the list itself says so
+				// Being in Partition.Members already says that the port is a member, so the field is not stored.
+				member.Member = subnet.Unknown
 			}
 			s.Members = append(s.Members, member)
-		case port.GUID == viewpoint && s.known(viewpoint).Joined == subnet.Unknown: // its own table says the rest
+		case port.GUID == viewpoint && s.known(viewpoint).Joined == subnet.Unknown:
+			// The asking port needs no entry: no join is known, and its own P_Key table gives its membership.
 		case s.saysMore(port.GUID, isListed != nil):
 			s.Spot = append(s.Spot, s.known(port.GUID))
 		}
@@ -99,7 +101,8 @@ func (s *sheet) listing(ports []*subnet.Port, viewpoint sa.GUID) func(sa.GUID) b
 	return func(guid sa.GUID) bool { return guid == viewpoint || s.known(guid).Joined == subnet.Yes }
 }
 
-// saysMore reports whether the answers about a port say more than that it is not in the list.
+// saysMore is for a port that is not in Partition.Members. It reports whether the SA's answers about the port tell
+// more than its absence from that list does, so that they must be kept in Partition.Spot.
 func (s *sheet) saysMore(guid sa.GUID, hasList bool) bool {
 	answer := s.answers[guid]
 	switch {

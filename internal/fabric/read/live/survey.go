@@ -11,11 +11,13 @@ import (
 	"ipoib-agent/sa"
 )
 
-// OpenSM logs a line of about 200 bytes (ERR 1F1A) for each path that it does not find
-// in a partition. Its log has no limit, so a survey keeps to one.
+// OpenSM logs a line of about 200 bytes (ERR 1F1A) for each path that it does not find in a partition. OpenSM does
+// not limit the size of its log, so a survey limits how many such lines it causes.
 const (
-	mostLogLines      = 10_000
-	mostQuietLogLines = 100 // and only while some port is not what it should be
+	mostLogLines = 10_000
+	// mostQuietLogLines is the limit with Options.Quiet. Such a survey causes lines only while some port is not
+	// what it should be.
+	mostQuietLogLines = 100
 )
 
 // A survey finds the members of partitions without the SA's key. The SA then shows no
@@ -28,8 +30,10 @@ type survey struct {
 	stopped       error // why the SA is asked no more
 	logLimit      int
 	questionsLeft int
-	sweepsLeft    int                                 // questions to ports that are probably no members
-	skipped       map[subnet.GapKind]map[sa.GUID]bool // the ports that a limit has left out
+	// sweepsLeft is how many more questions may be asked about ports that are probably not members of the
+	// partition.
+	sweepsLeft int
+	skipped    map[subnet.GapKind]map[sa.GUID]bool // the ports that a limit has left out
 }
 
 func newSurvey(r *reader) *survey {
@@ -77,9 +81,12 @@ func (s *survey) run(ctx context.Context) {
 	}
 	s.askJoins(ctx, own)
 	for _, sheet := range own {
-		s.readRoster(ctx, sheet) // the joins may have shown that few ports are outside
+		// A roster that would have logged too many lines is tried again, since the joins may have shown that few
+		// ports are outside the partition.
+		s.readRoster(ctx, sheet)
 	}
-	// The next questions log only faults, so they go on even if the rosters have filled the log.
+	// OpenSM logs the next questions only for ports that have a fault. So they get some more room in the log, even
+	// if reading the rosters has reached the limit.
 	s.logLimit = max(s.logLimit, s.From.Logged+mostQuietLogLines)
 	s.askFullness(ctx, true)
 	s.askMembership(ctx, true)
@@ -133,7 +140,8 @@ func (s *survey) readRoster(ctx context.Context, sheet *sheet) {
 		}
 		from = witness.GUID
 	}
-	// One partition of a fabric of the usual size should get its roster, so reckon with half of the worst.
+	// mayBeOutside is the worst case for the number of log lines. Only half of it is counted, so that a fabric of
+	// the usual size gets the roster of at least one partition.
 	if s.From.Logged+s.mayBeOutside(sheet)/2 > s.logLimit {
 		return
 	}
@@ -158,7 +166,9 @@ func (s *survey) readRoster(ctx context.Context, sheet *sheet) {
 func (s *survey) mayBeOutside(sheet *sheet) int {
 	count := len(s.Ports) + len(s.Devices)
 	if !s.From.IsFull(sheet.PKey) && s.From.IsIn(sheet.PKey) {
-		return count // it has no path to the other limited members either
+		// The asking port is a limited member, and so has no path to the other limited members. Even a known
+		// member may therefore cause a log line.
+		return count
 	}
 	for _, answer := range sheet.answers {
 		if answer.Joined == subnet.Yes || answer.Member == subnet.Yes || answer.Full == subnet.Yes {

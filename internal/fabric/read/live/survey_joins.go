@@ -8,8 +8,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askJoins asks who is in each group. OpenSM logs none of these questions. A partition
-// that would take too many is left out whole, since half an answer settles little.
+// askJoins asks, port by port, who is in each broadcast group. OpenSM logs none of these questions. A partition
+// that would take too many questions is left out altogether, since answers about only some of its ports are of
+// little use.
 func (s *survey) askJoins(ctx context.Context, own []*sheet) {
 	var questions []*question
 	var leftOut []*sheet

@@ -10,12 +10,13 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askFullness asks about the needs whose answers are expected to be yes, or about the
-// others. Only a full member has a path to itself.
+// askFullness asks which ports are full members. It asks for the path from each port to itself, which only a full
+// member has. It serves only the needs whose field Expected equals expected.
 func (s *survey) askFullness(ctx context.Context, expected bool) {
 	var questions []*question
 	for _, sheet := range s.sheets {
-		// With no full member to start from, this is also the only way to find a member.
+		// Membership is usually asked as a path from a full member. If no full member is known, one must be found
+		// first, so the ports whose membership is wanted are asked about here too.
 		noWitness := s.fullMemberOf(sheet) == nil && !expected
 		ports := s.portsFor(sheet, func(need subnet.Need) bool {
 			return need.Expected == expected && (need.Full || need.Member && noWitness)
@@ -30,7 +31,8 @@ func (s *survey) askFullness(ctx context.Context, expected bool) {
 		func(q *question, found subnet.Answer) { q.answer.Full = found })
 }
 
-// askMembership is askFullness for members of either kind. A full member has a path to each.
+// askMembership asks which ports are members, whether full or limited. It asks for the path to each port from a
+// full member, which has a path to every member. It serves only the needs whose field Expected equals expected.
 func (s *survey) askMembership(ctx context.Context, expected bool) {
 	var questions []*question
 	witnesses := map[*sheet]*subnet.Port{}

@@ -45,14 +45,16 @@ func (m Machine) contact(ctx context.Context, f *pair.Facts) error {
 		f.Host = m.Host.Scan(everyDevice)
 	}
 	f.Target.GUID = ip.Small.Neighbour.GUID
-	if ip.ViaRouter() { // the fabric ends there
+	// If the route leads through a router, the other end on this fabric is the router, and not the final host.
+	if ip.ViaRouter() {
 		f.Target.Hosts = m.Network.Names(ctx, ip.Route.Gateway)
 	}
 	return nil
 }
 
-// routeTo takes an address as it is given. Of the addresses of a name, it takes the first
-// that is on IPoIB, in a partition that the question covers. An adapter has no address.
+// routeTo returns the route to the target, or nil if there is no address to ping. An address that the user gave is
+// used as it is. For a host name, it takes the first address that is on IPoIB, in a partition that the question
+// covers. A target of the form HOST:ADAPTER has no address.
 func (m Machine) routeTo(ctx context.Context, f *pair.Facts) *pair.IP {
 	look := func(address netip.Addr) *pair.IP {
 		route, err := m.Network.Route(address)
@@ -113,8 +115,9 @@ func (m Machine) pingFullSize(ctx context.Context, views []*pair.Facts) {
 	}
 }
 
-// fullSize is the MTU of the route. But connected mode sends datagrams to a peer that
-// takes nothing else, and those must fit the group.
+// fullSize returns the size of the large ping, which is usually the MTU of the route. But an interface in
+// connected mode falls back to datagrams for a peer that cannot use connected mode, and those datagrams must fit
+// the MTU of the group.
 func fullSize(views []*pair.Facts) int {
 	ip := views[0].IP
 	if ip.Sender.Mode != "connected" || ip.Small.Neighbour.Connected {

@@ -39,7 +39,8 @@ func (r *pairReader) read(names map[sa.GUID]string) {
 	case len(r.Source.Ports) == 0:
 	case len(r.Target.Ports) > 0:
 		r.askPartitions()
-	case r.IP != nil: // the fault may be at this end
+	case r.IP != nil:
+		// The peer's port was not found. This host's own port is still asked about, since it may have the fault.
 		r.askGroup(r.PKey)
 		r.publish()
 		r.askJoins([]*pair.Partition{newPartition(r.PKey)})

@@ -33,7 +33,8 @@ func (r *pairReader) findEnds() {
 	}
 }
 
-// readTable reads a port's P_Key table, if the SA's key allows that. Without the table, paths tell.
+// readTable reads a port's P_Key table, which is possible only with the SA's key. An error is ignored: without the
+// table, the port's memberships are found by asking for paths.
 func (r *pairReader) readTable(port *pair.Port) {
 	if r.sa.Keyed && !r.Asks(port) && port.LID != 0 && port.PKeys == nil {
 		port.PKeys, _ = live.ReadPKeys(r.ctx, r.sa, port.LID)
@@ -61,7 +62,8 @@ func (r *pairReader) findClaimants() {
 	}
 }
 
-// ownPorts returns the port of the route or, if there is no route, all that could ask.
+// ownPorts returns the ports of this host that are to be judged. That is the port through which the IP route
+// leaves or, if there is no route, every port that could ask the SA.
 func (r *pairReader) ownPorts() []*pair.Port {
 	origin := r.sa.From
 	if r.IP != nil && !r.IP.Sender.On(&origin.Port) {

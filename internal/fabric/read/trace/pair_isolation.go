@@ -10,9 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askIsolation learns whether a port is kept apart from others, so that no hint ends that.
-// Such a port is a limited member of the default partition, and its host has another
-// partition than that and the one in question.
+// askIsolation asks whether a port is kept apart from other hosts on purpose, so that no hint offers an edit that
+// ends its isolation. Such a port is a limited member of the default partition, and its host is also in some
+// partition other than the default one and inQuestion.
 func (r *pairReader) askIsolation(port *pair.Port, inQuestion sa.PKey) {
 	if r.askFullness(port, sa.DefaultPKey) != subnet.No {
 		return

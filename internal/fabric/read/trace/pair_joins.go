@@ -28,7 +28,9 @@ func (r *pairReader) askGroup(pkey sa.PKey) {
 	if group != nil {
 		partition.Group = &subnet.Group{Rate: group.Rate, MTU: group.MTU}
 	}
-	if r.sa.Trusting() { // such an SA makes up the MTUs of ports, and it may only now have shown its kind
+	// An SA that trusts every request gives a made-up MTU for each port, so those MTUs are dropped. The answer
+	// about the group may be the first sign that the SA is of that kind.
+	if r.sa.Trusting() {
 		for _, port := range r.bothEnds() {
 			port.MTU = 0
 		}

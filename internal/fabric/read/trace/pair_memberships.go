@@ -42,7 +42,8 @@ func (r *pairReader) askFullness(port *pair.Port, pkey sa.PKey) subnet.Answer {
 		entry.Full = subnet.No
 	case !port.Hidden:
 		entry.Full = r.isFull(port.GUID, pkey)
-	case r.Fabric.From.IsIn(pkey): // the asker would see a full member
+	case r.Fabric.From.IsIn(pkey):
+		// The SA hides this port from the asking port, which is in the partition. It would not hide a full member.
 		entry.Full = subnet.No
 	}
 	if entry.Full == subnet.Yes {

@@ -143,7 +143,8 @@ func (r *pairReader) askBestPair(p *pair.Partition) {
 	}
 }
 
-// candidates returns the ports of an end that use a partition or, if none does, all.
+// candidates returns the ports of an end that use a partition. If no port uses it, it returns all ports of the
+// end.
 func (r *pairReader) candidates(e *pair.End, pkey sa.PKey) []*pair.Port {
 	users := slices.DeleteFunc(slices.Clone(e.Ports), func(port *pair.Port) bool { return !r.Uses(port, pkey) })
 	if len(users) == 0 {
@@ -179,8 +180,9 @@ func (r *pairReader) askOtherPorts(p *pair.Partition) {
 	}
 }
 
-// mayShareMoreThanDefault spares the SM's log a question about a port that is probably no
-// member. Asked for any path, OpenSM names the default partition only if no other will do.
+// mayShareMoreThanDefault reports whether two ports may share a partition besides the default one. It asks for a
+// path in any partition, for which OpenSM names the default partition only if the ports share no other. This
+// avoids asking about a particular partition, which OpenSM logs if a port is no member.
 func (r *pairReader) mayShareMoreThanDefault(ports *pair.Pair) bool {
 	path, _ := r.path(ports.From.GUID, ports.To.GUID, 0)
 	return path != nil && path.PKey.Full() != sa.DefaultPKey

@@ -36,9 +36,9 @@ type setReader struct {
 	grouped   []sa.PKey // the partitions whose joins are asked for
 }
 
-// Set returns the facts about a set of hosts. With the SA's key that takes a few tables.
-// Without it, the requests grow with the ports. Either way, OpenSM logs nothing about a
-// set that is healthy.
+// Set returns the facts about a set of hosts. With the SA's key, that takes only a few requests for tables.
+// Without the key, the number of requests grows with the number of ports. In both cases, OpenSM logs nothing about
+// a healthy set.
 func (m Machine) Set(ctx context.Context, q SetQuestion) (*hostset.Facts, error) {
 	origin, err := m.choose(m.Port, q.PKey)
 	if err != nil {
@@ -141,8 +141,9 @@ func (r *setReader) entry(port *hostset.Port, pkey sa.PKey) *subnet.Member {
 	return r.answers.entry(r.fabric, port.GUID, pkey)
 }
 
-// askAboutOddPorts does without the SA's key, once the joins are known. It asks only
-// questions that a healthy set answers with yes.
+// askAboutOddPorts asks for the memberships of the ports that differ from the others. It is called if there is no
+// SA key, once the joins are known. It asks only for paths that a healthy set has, so that OpenSM logs nothing
+// about such a set.
 func (r *setReader) askAboutOddPorts() {
 	inQuestion := map[sa.PKey]bool{r.PKey: r.PKey != 0}
 	for _, pkey := range r.grouped {
@@ -192,7 +193,9 @@ func (r *setReader) seekFullMember(pkey sa.PKey) {
 			len(a.Host.Kind.Hosts)-len(b.Host.Kind.Hosts),
 		)
 	})
-	// Unless the user has asked for this partition, most of the log's room is kept for the odd ports.
+	// Each port that turns out not to be full adds a line to OpenSM's log, and those lines are limited. Unless the
+	// user has asked for this partition, only a few ports are tried, to leave most lines for the ports that seem
+	// faulty.
 	const casualTries = 4
 	if r.PKey == 0 {
 		candidates = candidates[:min(len(candidates), casualTries)]
@@ -222,8 +225,8 @@ func (r *setReader) readMissesAsLimited(pkey sa.PKey) {
 	}
 }
 
-// askMembers settles who is in a witness's partition, as far as its table of paths has
-// not. That table names only one partition for each port, and a port that has lost its
+// askMembers asks which ports are in a witness's partition, where the witness's table of paths has left that open.
+// That table names only one partition for each port. A join is no proof either, since a port that has lost its
 // P_Key may stay in the group.
 func (r *setReader) askMembers(witness hostset.Witness) {
 	pkey := witness.PKey
@@ -237,7 +240,9 @@ func (r *setReader) askMembers(witness hostset.Witness) {
 		case entry.Member != subnet.Unknown:
 		case witness.Reaches[port.GUID]:
 			_, entry.Member = r.path(witness.Port, port.GUID, pkey)
-		case r.isFull(port.GUID, pkey) == subnet.Yes: // so what it lacks is a route
+		case r.isFull(port.GUID, pkey) == subnet.Yes:
+			// The witness has no path to the port, yet the port is a full member. So it lacks a route, and not the
+			// P_Key.
 			entry.Member = subnet.Yes
 		}
 	}

@@ -50,8 +50,9 @@ func (r *setReader) pickWitnesses() {
 	}
 }
 
-// seekWitnesses lets the SA name the partitions. It asks for a few paths within each rail,
-// then for some between the kinds, and last for one from each port that is still unreached.
+// seekWitnesses finds the partitions of the set, and a full member of each, by asking for paths without a P_Key:
+// the SA then names a partition in its answer. It asks for a few paths within each rail, then for some between
+// hosts of different kinds, and last for one from each port that no witness reaches yet.
 func (r *setReader) seekWitnesses() {
 	const pairsPerRail, mostEnvoys = 3, 32
 	var envoys []*hostset.Port // the ports of one host of each kind
