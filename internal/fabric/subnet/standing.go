@@ -16,6 +16,9 @@ type Standing struct {
 	Joined Answer // it is in the broadcast group
 }
 
+// Belongs reports whether the port is a member, or can be taken for one because it has joined.
+func (s Standing) Belongs() bool { return s.Member == Yes || s.Member == Unknown && s.Joined == Yes }
+
 // A partition is all that a Model knows of one P_Key.
 type partition struct {
 	group    *Group

@@ -93,17 +93,6 @@ func (a *auditor) checkPKey() error {
 		"run this on a full member of %[2]v", a.From.PortID(), a.PKey)
 }
 
-// keep returns the items for which wanted is true.
-func keep[T any](items []T, wanted func(T) bool) []T {
-	var kept []T
-	for _, item := range items {
-		if wanted(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
-
 // ifKnown returns a list for the JSON, where an empty one means "none". So it
 // returns nil for an empty list that may lack something.
 func ifKnown[T any](list []T, complete bool) []T {

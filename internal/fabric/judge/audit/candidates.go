@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
@@ -42,8 +43,8 @@ func (a *auditor) listHosts() {
 	}
 	unnamed := a.report.countPorts(func(p *Partition) []*Port {
 		return slices.Concat(
-			keep(p.Out, func(port *Port) bool { return a.isListable(port) && port.booting }),
-			keep(p.LockedOut, func(port *Port) bool { return port.Host == "" }),
+			items.Keep(p.Out, func(port *Port) bool { return a.isListable(port) && port.booting }),
+			items.Keep(p.LockedOut, func(port *Port) bool { return port.Host == "" }),
 		)
 	})
 	if unnamed > 0 {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/subnet"
@@ -30,7 +31,7 @@ func (c *comparison) compareMembers(rules *partitions.Partition) {
 		c.incomplete = true
 		c.skipf(pkey, "members", "the members that this port cannot see")
 	}
-	dropped := keep(c.Members(pkey).Ports, func(port *subnet.Port) bool { return roster.Of(port.GUID) == partitions.NotMember })
+	dropped := items.Keep(c.Members(pkey).Ports, func(port *subnet.Port) bool { return roster.Of(port.GUID) == partitions.NotMember })
 	c.addPorts(pkey, "member_not_in_file", dropped, "the file would take %s out of the partition: %s")
 }
 
@@ -61,7 +62,7 @@ func (c *comparison) compareAdmission(rules *partitions.Partition, listed subnet
 	}
 	refused := listed.LockedOut(written)
 	if live, _ := c.Group(rules.PKey); live != nil {
-		refused = keep(refused, func(port *subnet.Port) bool { return live.Refuses(port) == "" })
+		refused = items.Keep(refused, func(port *subnet.Port) bool { return live.Refuses(port) == "" })
 	}
 	c.addPorts(rules.PKey, "locked_out", refused, "the file's rate or MTU would lock out %s: %s")
 }
@@ -73,7 +74,7 @@ func (c *comparison) findMissing(rules *partitions.Partition, listed subnet.Port
 			"the file lists %s not on the fabric as this port sees it (down, replaced, mistyped, or virtual): %s",
 			text.Count(len(absent), "GUID that is", "GUIDs that are"), text.List(guidTexts(absent), mostNamed))
 	}
-	missing := keep(listed.Ports, func(port *subnet.Port) bool { return c.Standing(port.GUID, pkey).Member == subnet.No })
+	missing := items.Keep(listed.Ports, func(port *subnet.Port) bool { return c.Standing(port.GUID, pkey).Member == subnet.No })
 	c.addPorts(pkey, "member_missing", missing, "the file puts %s in the partition, but the subnet manager has not: %s")
 	if !c.Shows(subnet.AllPorts) && rules.HasAllAdapters() {
 		c.skipf(pkey, "members", "the ports that this port cannot see, which ALL would put in the partition")
@@ -83,7 +84,7 @@ func (c *comparison) findMissing(rules *partitions.Partition, listed subnet.Port
 // compareFullness finds the members that the file would make full, or limited.
 func (c *comparison) compareFullness(pkey sa.PKey, file partitions.Roster) {
 	changing := func(isFull subnet.Answer, to partitions.Membership) []*subnet.Port {
-		return keep(c.Members(pkey).Ports, func(port *subnet.Port) bool {
+		return items.Keep(c.Members(pkey).Ports, func(port *subnet.Port) bool {
 			return c.Standing(port.GUID, pkey).Full == isFull && file.Of(port.GUID) == to
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -25,7 +26,7 @@ func (a *auditor) degradedLinks() []DegradedLink {
 		return nil
 	}
 	byEnd := map[subnet.End]*subnet.Port{}
-	cables := keep(a.Cables, a.isDegraded)
+	cables := items.Keep(a.Cables, a.isDegraded)
 	for _, port := range a.Ports {
 		if a.isDegraded(port.Cable()) {
 			if byEnd[port.Peer] == nil { // two adapters may be cabled to each other

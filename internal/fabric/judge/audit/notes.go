@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -61,7 +62,7 @@ func (a *auditor) hiddenMembersMatter(pkey sa.PKey) bool {
 
 // noteSparing says what was not asked, to spare the subnet manager.
 func (a *auditor) noteSparing() {
-	for _, caveat := range a.Spared(keep(a.pkeys, a.hiddenMembersMatter)) {
+	for _, caveat := range a.Spared(items.Keep(a.pkeys, a.hiddenMembersMatter)) {
 		a.note(caveat)
 	}
 }
@@ -104,7 +105,7 @@ func (a *auditor) noteBlindSpots() {
 }
 
 func (a *auditor) noteUnknown(code, fact string, tried bool, lacks func(*subnet.Port) bool) {
-	unknown := keep(a.shown(a.All().Ports), lacks)
+	unknown := items.Keep(a.shown(a.All().Ports), lacks)
 	if len(unknown) == 0 {
 		return
 	}

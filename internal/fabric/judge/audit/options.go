@@ -3,6 +3,7 @@ package audit
 import (
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/judge/changes"
@@ -99,5 +100,5 @@ func (o Options) shown(ports []*subnet.Port) []*subnet.Port {
 	if len(o.Nodes) == 0 {
 		return ports
 	}
-	return keep(ports, o.Nodes.matchPort)
+	return items.Keep(ports, o.Nodes.matchPort)
 }

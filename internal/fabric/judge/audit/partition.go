@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
@@ -30,11 +31,11 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 	ports := a.shown(members.Ports)
 	if p.Limited && a.ViewOf(pkey) != nil {
 		// Another question may have found a hidden port in the group. It was not looked for here.
-		ports = keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Member == subnet.Yes })
+		ports = items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Member == subnet.Yes })
 	}
 	if !a.ShowsIn(pkey, subnet.SomeMembers) {
 		// Single answers may still show that a member is out.
-		a.classify(p, keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))
+		a.classify(p, items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))
 		return p
 	}
 	if whole { // a rate is safe only if it suits every member

@@ -9,6 +9,7 @@ import (
 
 	"ipoib-agent/internal/base/glob"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -171,7 +172,7 @@ func (a *auditor) notFound() []string {
 	var names []string
 	for _, pattern := range a.Nodes {
 		found := map[string]bool{}
-		for _, port := range keep(a.portsNowAndEarlier(a.Model), pattern.matchesPort) {
+		for _, port := range items.Keep(a.portsNowAndEarlier(a.Model), pattern.matchesPort) {
 			host, _, _ := strings.Cut(port.Node, " ")
 			found[hostlist.Key(host)] = true
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/changes"
 	"ipoib-agent/internal/fabric/subnet"
@@ -60,7 +61,7 @@ func (a *auditor) noteEarlierGaps() {
 // sayChanges counts the changes for the worse. It names a single one, or a switch that is gone.
 func (a *auditor) sayChanges() {
 	const longest = 60
-	worse := keep(a.report.Changes, func(c changes.Change) bool { return c.Worse })
+	worse := items.Keep(a.report.Changes, func(c changes.Change) bool { return c.Worse })
 	if len(worse) == 0 {
 		return
 	}

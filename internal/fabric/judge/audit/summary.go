@@ -7,6 +7,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 )
@@ -160,7 +161,7 @@ func (a *auditor) countOut(causes ...cause) int {
 		missing[hostlist.Key(m.Host)] = true
 	}
 	return a.report.countPorts(func(p *Partition) []*Port {
-		return keep(p.Out, func(port *Port) bool {
+		return items.Keep(p.Out, func(port *Port) bool {
 			return slices.Contains(causes, port.cause()) && !missing[hostlist.Key(port.Host)]
 		})
 	})
@@ -191,8 +192,8 @@ func (a *auditor) sayOutsiders() {
 	}
 	var outside []*subnet.Port
 	for _, pattern := range a.Nodes {
-		ports := keep(a.All().Ports, pattern.matchesPort)
-		others := keep(ports, func(port *subnet.Port) bool { return !inside[a.MachineOf(port)] })
+		ports := items.Keep(a.All().Ports, pattern.matchesPort)
+		others := items.Keep(ports, func(port *subnet.Port) bool { return !inside[a.MachineOf(port)] })
 		// A glob takes whichever hosts are in the partition, but a list means each of its hosts.
 		if !pattern.isGlob || len(others) == len(ports) {
 			outside = append(outside, others...)

@@ -5,6 +5,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
 )
@@ -47,7 +48,7 @@ func (a *auditor) sayUnmet(severity finding.Severity) {
 	if a.Expect == nil {
 		return
 	}
-	for _, entries := range groupBy(r.Unmet, func(e expect.Entry) string { return e.Code }) {
+	for _, entries := range items.GroupBy(r.Unmet, func(e expect.Entry) string { return e.Code }) {
 		worst := expect.Verdict{Unmet: entries}
 		if worst.Severity() == severity {
 			a.say(entries[0].Code, severity, sumUp(entries))
@@ -92,7 +93,7 @@ func sumUp(entries []expect.Entry) string {
 	for _, entry := range entries {
 		unnamed += entry.AtLeast
 		hosts = append(hosts, entry.Hosts...)
-		unnamed += len(keep(entry.Ports, func(port expect.Port) bool { return port.Host == "" }))
+		unnamed += len(items.Keep(entry.Ports, func(port expect.Port) bool { return port.Host == "" }))
 	}
 	slices.Sort(hosts)
 	hosts = slices.Compact(hosts)

@@ -8,6 +8,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
@@ -72,7 +73,7 @@ func (t *textWriter) entries(title string, entries []expect.Entry) {
 	if len(entries) > 0 {
 		t.Paragraphf("", "%s", title)
 	}
-	for _, alike := range groupBy(entries, func(e expect.Entry) string { return e.Code }) {
+	for _, alike := range items.GroupBy(entries, func(e expect.Entry) string { return e.Code }) {
 		shown := alike[:min(len(alike), page.MostRows)]
 		for i, entry := range shown {
 			t.Wrapf("  ", "%s: %s", entry.Code, entry.Message)
@@ -145,7 +146,7 @@ func (t *textWriter) managers() {
 }
 
 func (t *textWriter) links() {
-	for _, alike := range groupBy(t.DegradedLinks, func(l DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
+	for _, alike := range items.GroupBy(t.DegradedLinks, func(l DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
 		why := "which looks like lost lanes"
 		if alike[0].Possible != "" {
 			why = "though both ends can do " + alike[0].Possible
@@ -236,19 +237,4 @@ func places(ends []End, separator string) string {
 		all[i] = ends[i].place()
 	}
 	return strings.Join(all, separator)
-}
-
-// groupBy gathers the items that have the same key, in the order in which the keys first appear.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	positions := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, seen := positions[k]; !seen {
-			positions[k] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[positions[k]] = append(groups[positions[k]], item)
-	}
-	return groups
 }

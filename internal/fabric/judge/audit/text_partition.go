@@ -9,6 +9,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/page"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
@@ -37,7 +38,7 @@ func (t *textWriter) partitions() {
 		}
 		return
 	}
-	for _, alike := range groupBy(quiet, func(p *Partition) bool { return p.NoGroup }) {
+	for _, alike := range items.GroupBy(quiet, func(p *Partition) bool { return p.NoGroup }) {
 		var pkeys []string
 		for _, p := range alike {
 			pkeys = append(pkeys, p.PKey)
@@ -92,7 +93,7 @@ func (t *textWriter) partition(p *Partition) {
 		t.Linef("         at that rate, one lost lane can lock a host out")
 	}
 	t.members(p.Ports)
-	for _, ports := range groupBy(p.Out, (*Port).cause) {
+	for _, ports := range items.GroupBy(p.Out, (*Port).cause) {
 		t.outOfGroup(p, ports)
 	}
 	if len(p.AtRisk) > 0 {
@@ -193,7 +194,7 @@ func (p *Partition) slowHint(ports []*Port) string {
 	if p.repairedRate.Below(p.Group.rate) {
 		target = p.repairedRate.Gbps()
 	}
-	degraded := keep(ports, func(port *Port) bool { return port.degraded })
+	degraded := items.Keep(ports, func(port *Port) bool { return port.degraded })
 	switch len(degraded) {
 	case len(ports):
 		return finding.Replug
@@ -222,7 +223,7 @@ func (t *textWriter) ports(title string, ports []*Port) {
 		}
 	} else {
 		t.Paragraphf("  ", "%s (--node or --json lists each):", title)
-		for _, alike := range groupBy(ports, (*Port).limit) {
+		for _, alike := range items.GroupBy(ports, (*Port).limit) {
 			fmt.Fprintf(table, "    %s\t%s\n", alike[0].limit(), hostsIn(alike))
 		}
 	}
