@@ -15,8 +15,9 @@ type PortSet struct {
 	// Partitions may share the slice, so do not change it.
 	Ports []*Port
 
-	unrated     int
-	smallestMTU sa.MTU // of those that are known
+	unrated int
+	// smallestMTU is the smallest MTU among the ports whose MTU is known.
+	smallestMTU sa.MTU
 	unknownMTU  bool
 }
 
@@ -65,7 +66,7 @@ func (s PortSet) LockedOut(g Group) []*Port {
 	if s.smallestMTU.Below(g.MTU) {
 		return slices.DeleteFunc(slices.Clone(s.Ports), func(port *Port) bool { return g.Refuses(port) == "" })
 	}
-	// Only the rate matters, so these are the slowest ports.
+	// No port's MTU is too small for the group, so the refused ports are the slowest ones, which come first.
 	rated := s.Rated()
 	return rated[:sort.Search(len(rated), func(i int) bool { return g.Refuses(rated[i]) == "" })]
 }

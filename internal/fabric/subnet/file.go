@@ -67,7 +67,7 @@ func (s *Snapshot) Save(path, agentVersion string) error {
 	return Format.Write(path, content, stored.AsUsual)
 }
 
-// Load reads what Save wrote. Its errors call the file name.
+// Load reads a file that Save wrote. The argument name is the file's name in error messages.
 func Load(name string, r io.Reader) (*Snapshot, error) {
 	var f file
 	if err := Format.Read(name, r, &f); err != nil {

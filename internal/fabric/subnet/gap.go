@@ -64,7 +64,7 @@ const (
 	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 
-// These follow from the rest of a snapshot, so no reader notes them.
+// No reader notes these kinds of gap. The Model derives them from the rest of the snapshot.
 const (
 	OnlyJoined   GapKind = "only_joined"
 	LimitedView  GapKind = "limited_view" // the viewpoint is a limited member of the partition
@@ -167,7 +167,8 @@ var meanings = map[GapKind]meaning{
 	notAsked: {0, finding.Warning, "the SA was not asked all about {pkey}", giveTheKey},
 }
 
-// meaning takes a kind that it does not know, as from a later release, to hide everything.
+// meaning returns what the gap's kind means. A kind that this release does not know, as in a file from a later
+// release, is assumed to hide every topic.
 func (g Gap) meaning() meaning {
 	if known, found := meanings[g.Kind]; found {
 		return known

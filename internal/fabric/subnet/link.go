@@ -28,9 +28,11 @@ func NewLink(l rate.Link) Link {
 	return link
 }
 
-// ParseLink reads a word such as "4xQDR". Of one that it does not know, it keeps only the Name.
+// ParseLink reads a word such as "4xQDR". For a word that it does not know, it returns a Link that has only the
+// Name.
 func ParseLink(word string) Link {
-	// Package rate also takes "4x" for SDR, but here that is a word cut short.
+	// Package rate reads a bare "4x" as an SDR link. Here such a word means that the text was cut short, so only a
+	// word that names its speed is accepted.
 	known, err := rate.ParseLink(word)
 	if err == nil && strings.EqualFold(NewLink(known).Name, word) {
 		return NewLink(known)
@@ -45,8 +47,8 @@ func (l Link) IsPlane() bool { return l.Speed == rate.XDR && l.Width <= 1 }
 // Below reports whether the link runs below possible, if that is known.
 func (l Link) Below(possible Link) bool { return possible.Width != 0 && l.Degraded(possible.Link) }
 
-// Degraded reports whether a link is known to run below what it can or, if that is
-// not known, looks as if it did.
+// Degraded reports whether a link runs below possible, the best that its two ends can do. If possible is not
+// known, it reports whether the link seems to have lost lanes.
 func (m *Model) Degraded(link, possible Link) bool {
 	return link.Below(possible) || possible.Width == 0 && m.LostLanes(link)
 }

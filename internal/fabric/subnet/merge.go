@@ -7,16 +7,16 @@ import (
 	"ipoib-agent/sa"
 )
 
-// IsSettled reports whether a port stood still while the snapshot was read. It did not if
-// it left meanwhile, if the SM was still setting it up, or if another port had its LID.
+// IsSettled reports whether the snapshot's answers about a port can be trusted. They cannot if the port left while
+// the snapshot was read, if the SM was still setting the port up, or if another port had the same LID.
 func (m *Model) IsSettled(guid sa.GUID) bool { return m.spoilt[guid] == 0 }
 
-// Merge returns the last that was known of each thing: all that the later model shows,
-// and from the earlier one what the later one would not show. The result shows a topic
-// if either of them does. Its snapshot may not be one that a port has seen, so never save it.
+// Merge returns a model with the last known state of each port, switch and group. It has all that the later model
+// shows, and takes from the earlier model what the later one was not able to show. The result shows a topic if
+// either model does. Its snapshot may not be one that a port has seen, so never save it.
 //
-// A port keeps its earlier description while it has one that names no host, as in a
-// boot. For a port that the earlier model lacks, recall gives that description, or "".
+// While a port's description names no host, as during a boot, the port keeps its earlier description. For a port
+// that the earlier model lacks, the function recall gives that description, or "".
 func Merge(earlier, later *Model, recall func(sa.GUID) string) *Model {
 	from := merger{earlier: earlier, later: later, recall: recall}
 	ports, odd := from.ports()
@@ -71,8 +71,9 @@ func (m merger) addsNothing(s *Snapshot) bool {
 		slices.Equal(s.Foreign, later.Foreign)
 }
 
-// setView says what the merged model shows. Some answers take two topics from one snapshot:
-// to have seen the switches once, and the links another time, is not to have seen the cables.
+// setView sets which topics the merged model shows. As a rule, it shows a topic if either model does. But some
+// answers need two topics from the same snapshot. For example, the cables are known only if one snapshot showed
+// both the switches and the links.
 func (m merger) setView(merged *Model) {
 	merged.hidden = m.earlier.hidden & m.later.hidden
 	if !merged.allHaveTables {
@@ -90,8 +91,9 @@ func (m merger) setView(merged *Model) {
 	merged.hidesUnknownCables = seesCables.hidesUnknownCables || !seesCables.Shows(AllSwitches|Links)
 }
 
-// ports returns all ports of the merged snapshot. The odd ones are those that are not
-// settled in both models, so that a partition's answer for all other ports may not fit them.
+// ports returns all ports of the merged snapshot. odd has the ports that are missing from one of the two models,
+// or not settled in one of them. The Standing that a partition assumes for the ports that it does not list may be
+// wrong for those ports.
 func (m merger) ports() (all []*Port, odd []sa.GUID) {
 	all = make([]*Port, 0, len(m.later.Ports))
 	for _, is := range m.later.Ports {
@@ -146,7 +148,8 @@ func (m merger) port(was, is *Port) *Port {
 	return new(port)
 }
 
-// withoutDoubts returns a port that has not settled without its link and its table, which may be another port's.
+// withoutDoubts returns a settled port as it is. For a port that is not settled, it returns a copy without the
+// link and the P_Key table, because those may belong to another port.
 func (m *Model) withoutDoubts(port *Port) *Port {
 	if m.IsSettled(port.GUID) {
 		return port
@@ -211,8 +214,9 @@ func (s Standing) over(earlier Standing) Standing {
 	}
 }
 
-// keepsForeign reports whether there is more to remember of a partition that the
-// viewpoint is not in than the ports' tables say.
+// keepsForeign reports whether the merged snapshot must keep a partition that the asking port is not in. It must
+// if the later snapshot has answers about that partition, or if the earlier one has and the later one does not
+// show all members.
 func (m merger) keepsForeign(pkey sa.PKey) bool {
 	if m.later.stored[pkey] != nil {
 		return true

@@ -14,12 +14,12 @@ type Need struct {
 
 	// Ports are the ones to ask about. Nil stands for all that may be members.
 	Ports []*Port
-	// Only narrows those that may be members, unless it is nil.
+	// Only limits the questions to the ports with these GUIDs, if Ports is nil. A nil map sets no limit.
 	Only map[sa.GUID]bool
 	// These say which parts of their Standing to ask for.
 	Member, Full, Joined bool
-	// Expected says that a healthy fabric answers yes to Member and Full, and so logs
-	// nothing. A watcher asks no other such questions.
+	// Expected says that on a healthy fabric the answers to Member and Full are yes, so that OpenSM logs nothing
+	// for them. A watcher asks about Member and Full only if Expected is set.
 	Expected bool
 }
 

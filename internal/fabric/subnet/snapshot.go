@@ -25,7 +25,8 @@ type Snapshot struct {
 	Devices []Device `json:"devices"` // switches, routers and aggregation nodes
 	Cables  []Cable  `json:"cables"`  // those between Devices; a Port has its own cable
 
-	Partitions []*Partition `json:"partitions"`                   // those of the viewpoint; the default one first
+	// Partitions has the partitions that the asking port is in, with the default partition first.
+	Partitions []*Partition `json:"partitions"`
 	Foreign    []*Partition `json:"foreign_partitions,omitempty"` // others, as far as paths have shown them
 	Multicast  *Multicast   `json:"multicast,omitempty"`          // nil if not known
 	Managers   []Manager    `json:"managers"`                     // the master first; none if not known
@@ -149,7 +150,8 @@ type Partition struct {
 	OnlyJoined bool `json:"only_joined,omitzero"`
 	// Spot has the answers about single ports, members or not, that Members lacks.
 	Spot []Member `json:"spot,omitempty"`
-	// Unlisted is the standing of each port that Spot lacks, if Members is nil. No reader knows it.
+	// Unlisted is the standing of each port that is not in Spot, if Members is nil. Only Merge sets it; the
+	// readers of a fabric leave it unknown.
 	Unlisted Standing `json:"-"`
 }
 
@@ -164,10 +166,11 @@ type Group struct {
 
 // A Member has the SA's answers about one port in a Partition.
 type Member struct {
-	GUID   sa.GUID `json:"guid,string"`
-	Member Answer  `json:"member,omitzero"` // only in Partition.Spot
-	Full   Answer  `json:"full,omitzero"`
-	Joined Answer  `json:"joined,omitzero"`
+	GUID sa.GUID `json:"guid,string"`
+	// Member is set only in the entries of Partition.Spot. An entry of Partition.Members leaves it out.
+	Member Answer `json:"member,omitzero"`
+	Full   Answer `json:"full,omitzero"`
+	Joined Answer `json:"joined,omitzero"`
 }
 
 // Multicast counts the groups of the viewpoint's partitions.

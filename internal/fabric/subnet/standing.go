@@ -26,7 +26,9 @@ type partition struct {
 
 	answers map[sa.GUID]Standing // of the ports that the SA listed, or was asked about
 	others  Standing             // of each other port
-	spoilt  Topic                // the answers that a change during the run has made worthless
+	// spoilt has the topics of this partition whose answers cannot be trusted, because the fabric changed while it
+	// was being read.
+	spoilt Topic
 
 	members PortSet
 	shown   Topic
@@ -100,8 +102,8 @@ func (m *Model) Slot0(guid sa.GUID) sa.PKey {
 	return 0
 }
 
-// PKeys returns the partitions that are known to exist, the default one first. With
-// AllTables, no host has any other.
+// PKeys returns the partitions that are known to exist, the default one first. If the snapshot shows the topic
+// AllTables, no host is in any other partition.
 func (m *Model) PKeys() []sa.PKey {
 	pkeys := slices.Collect(maps.Keys(m.byTable()))
 	for _, p := range m.Partitions {
@@ -127,8 +129,8 @@ func (m *Model) OwnPKeys() []sa.PKey {
 	return pkeys
 }
 
-// Members returns the ports that were found in a partition, or in its group. With
-// AllMembers, it has no others.
+// Members returns the ports that were found in a partition, or in its group. If the snapshot shows the topic
+// AllMembers for the partition, the partition has no other members.
 func (m *Model) Members(pkey sa.PKey) PortSet { return m.partition(pkey).members }
 
 // Group returns a partition's broadcast group, and whether it has one. If the group

@@ -142,10 +142,11 @@ func (m *Model) Spared(pkeys []sa.PKey) []finding.Finding {
 	return caveats
 }
 
-// ViewOf returns nil if the viewpoint's own membership keeps nothing of a partition from
-// it. Otherwise it says what is kept from it, and from where that can be seen.
+// ViewOf says what the SA hides of a partition because the asking port is not a full member of it, and from which
+// port that could be seen. It returns nil if nothing is hidden for that reason.
 func (m *Model) ViewOf(pkey sa.PKey) *finding.Finding {
-	// Who has joined, the SA tells a limited member too.
+	// The gap OnlyJoined is not caused by the asking port's membership: the SA tells even a limited member who has
+	// joined.
 	gaps := m.gapsOf(pkey)
 	if len(gaps) == 0 || gaps[0].Kind == OnlyJoined {
 		return nil
@@ -176,9 +177,9 @@ func (m *Model) Latecomers() []string {
 	return descriptions
 }
 
-// WouldShowCable reports whether the snapshot would have a cable between two switches
-// if it were there. Such a cable keeps both of its ends up, so a port that is up with
-// no cable in sight casts doubt only on a cable to another such port.
+// WouldShowCable reports whether the snapshot would have a cable between two switches if the cable were there. A
+// hidden cable still keeps the switch ports at both of its ends up. So the cable may be hidden only if both of its
+// ports are up and have no visible cable.
 func (m *Model) WouldShowCable(c Cable) bool {
 	if !m.Shows(AllSwitches|Links) || m.hidesUnknownCables {
 		return false
@@ -186,9 +187,9 @@ func (m *Model) WouldShowCable(c Cable) bool {
 	return !m.uncabled[c.A.Socket()] || !m.uncabled[c.B.Socket()]
 }
 
-// SilentPorts returns the switch ports that are up with nobody behind them, as when
-// an adapter hangs. It returns none if a port that the snapshot shows, or hides,
-// could be behind each.
+// SilentPorts returns the switch ports that are up although no node answers behind them, as when an adapter hangs.
+// It returns nil if there may be another explanation: the SA may hide some ports, or it shows a port without that
+// port's cable.
 func (m *Model) SilentPorts() []End {
 	if !m.Shows(AllPorts|AllSwitches|Links) || m.has(PortsCame, SharedLID) {
 		return nil
@@ -204,14 +205,15 @@ func (m *Model) SilentPorts() []End {
 	return nil
 }
 
-// IsWhole reports whether a later snapshot can be compared with this one in all
-// that a port may see.
+// IsWhole reports whether the snapshot has all ports and links, and no failed answer about a group or its members.
+// A later snapshot can then be compared with it in full.
 func (m *Model) IsWhole() bool {
 	return m.Shows(AllPorts|Links) && !m.has(NoGroupAnswer, NoMemberTable, NoJoinAnswers, GroupChanged)
 }
 
-// Supersedes reports whether the snapshot should replace an earlier one, which may be
-// nil, as the one to compare with. One that saw less would lose what changed meanwhile.
+// Supersedes reports whether this snapshot should replace an earlier one, which may be nil, as the base of later
+// comparisons. An incomplete snapshot does not replace a whole one, because changes in the part that it did not
+// see would then never be reported.
 func (m *Model) Supersedes(earlier *Snapshot) bool {
 	return m.IsWhole() || m.Shows(SomePorts) && (earlier == nil || !NewModel(earlier).IsWhole())
 }

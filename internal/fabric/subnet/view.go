@@ -7,12 +7,15 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A view is what a snapshot's gaps come to, worked out once for all questions.
+// A view says what a snapshot's gaps hide. It is worked out once, so that no question has to go through the gaps
+// again.
 type view struct {
 	hidden Topic // the topics of the whole fabric that one of the gaps hides
 
-	spoilt   map[sa.GUID]Topic // the parts of its Standing that a port's answers do not settle
-	cameLate map[Socket]bool   // the ports that were not yet in the first list
+	// spoilt has, for each port that changed while the snapshot was read, the topics in which the answers about
+	// that port cannot be trusted.
+	spoilt   map[sa.GUID]Topic
+	cameLate map[Socket]bool // the ports that were not yet in the first list
 
 	allHaveTables bool // the P_Key table of each port in the snapshot is known
 
@@ -48,8 +51,9 @@ func (m *Model) readGaps() {
 	}
 }
 
-// readHiddenCables doubts no cable if all ports with no cable in sight are on one
-// switch, since a cable between switches has an end on each.
+// readHiddenCables records the switch ports that are up but have no visible cable. If all of them are on one
+// switch, no cable between two switches can be hidden, since such a cable would leave such a port on both
+// switches.
 func (m *Model) readHiddenCables(gap Gap) {
 	for _, end := range gap.At {
 		m.uncabled[end.Socket()] = true
@@ -64,7 +68,8 @@ func (m *Model) readHiddenCables(gap Gap) {
 	}
 }
 
-// portsOfGap goes by descriptions if the gap has nothing better.
+// portsOfGap returns the ports that a gap concerns. It finds them by Gap.At or, if the gap lacks that, by their
+// node descriptions.
 func (m *Model) portsOfGap(gap Gap) []*Port {
 	sockets := map[Socket]bool{}
 	for _, end := range gap.At {
@@ -87,7 +92,8 @@ func (m *Model) impliedGaps() []Gap {
 		return []Gap{{Kind: TopologyOnly}}
 	}
 	var gaps []Gap
-	// The SA shows a port only those that it can talk to, and every port is in the default partition.
+	// The SA shows the asking port only the ports that it can talk to. Every port is in the default partition, so
+	// only a full member of that partition is sure to see all ports.
 	if !m.From.IsFull(sa.DefaultPKey) {
 		gaps = append(gaps, Gap{Kind: fewPorts})
 	}

@@ -11,7 +11,8 @@ type Socket struct {
 // Socket returns where the cable is plugged in.
 func (e End) Socket() Socket { return Socket{e.NodeGUID, e.Number} }
 
-// Wiring finds a cable by either end. That end is then its A.
+// Wiring finds a cable by the Socket at either of its ends. In the Cable that is found, A is the end that was
+// looked up.
 type Wiring map[Socket]Cable
 
 // WiringOf leaves out a cable with an end that cannot be seen.
