@@ -297,6 +297,9 @@ func TestHarmfulEditsAreRefused(t *testing.T) {
 			cloud{expect: tenants("a[1-2]", "b1"), pkey: beta, add: "a2"}, codeJoinsTenants,
 			"let a2 talk to b1 in beta (P_Key 0x8022), and so end the isolation of acme, beta",
 		},
+		"a tenant whose hosts are all off": {
+			cloud{expect: tenants("a[1-2]", "b1"), pkey: beta, add: "a2", change: without("b1")}, codeJoinsTenants, "put a2 into beta (P_Key 0x8022)",
+		},
 		"a full member of Default":       {cloud{expect: tenants("a[1-2]", "b1"), pkey: sa.DefaultPKey, add: "a2"}, codeJoinsTenants, "let a2 talk to b1, spare[1-2] in Default"},
 		"an outsider that becomes full":  {cloud{expect: tenants("a[1-2]", "b1"), pkey: sa.DefaultPKey, add: "spare1"}, codeJoinsTenants, "let spare1 talk to a[1-2], b1"},
 		"a GUID that nobody knows":       {cloud{expect: tenants("a[1-2]", "b1"), pkey: acme, add: "0xdead"}, codeJoinsTenants, "0x000000000000dead"},
@@ -407,5 +410,12 @@ func TestLongListsAreCounted(t *testing.T) {
 	wantText(t, c.plan(t), "and 37 more", "`--add GUID=limited` for each port that --json lists")
 	if got := foldHosts(map[string][]string{":mlx5_0": everyOther}); !slices.Equal(got, []string{"gpu[…]:mlx5_0 (40 hosts)"}) {
 		t.Errorf("got %q", got)
+	}
+}
+
+// without switches a host off.
+func without(host string) func(*subnet.Snapshot) {
+	return func(s *subnet.Snapshot) {
+		s.Ports = slices.DeleteFunc(s.Ports, func(port *subnet.Port) bool { return subnet.HostOf(port.Node) == host })
 	}
 }

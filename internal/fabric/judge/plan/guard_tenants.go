@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"ipoib-agent/internal/base/text"
@@ -18,22 +19,38 @@ func (p *Plan) refuseBreaches() {
 		breaches.add(path.class, path.seat, rules.forbidden(path.class, path.seat, path.peers))
 	}
 	// An outsider has no place in a tenant's partition, even if an open default partition joins them today.
+	intruders := map[sa.PKey]bitset{}
 	for i, c := range t.classes {
 		for _, s := range c.seats {
 			circle := t.circles[s.circle]
-			if s.isRaised() && p.tenantOf(circle.pkey) != "" && p.tenantOf(circle.pkey) != c.tenant {
-				breaches.add(i, s, rules.forbidden(i, s, circle.after.peersOf(s.after)))
+			tenant := p.tenantOf(circle.pkey)
+			if !s.isRaised() || tenant == "" || tenant == c.tenant || c.exempt || s.excused {
+				continue
 			}
+			breaches.add(i, s, rules.forbidden(i, s, circle.after.peersOf(s.after)))
+			if intruders[circle.pkey] == nil {
+				intruders[circle.pkey] = t.newSet()
+			}
+			intruders[circle.pkey].add(i)
 		}
 	}
+	hint := "only a tenant's own hosts and those under `shared` may talk to it: if this is meant, correct " +
+		p.opts.Expect.Path + " first"
 	for _, c := range breaches.list() {
 		tenants := slices.Clone(c.who)
 		tenants.addAll(c.whom)
 		p.refuse(codeJoinsTenants,
 			fmt.Sprintf("the edit would let %s talk to %s in %s, and so end the isolation of %s",
 				p.describe(t.portsOf(c.who)), p.describePeers(c), p.edit.title(c.pkey), t.tenantsOf(tenants)),
-			"only a tenant's own hosts and those under `shared` may talk to it: if this is meant, correct "+
-				p.opts.Expect.Path+" first")
+			hint)
+		delete(intruders, c.pkey)
+	}
+	// These would meet nobody today, but they will when the tenant's hosts are on.
+	for _, pkey := range slices.Sorted(maps.Keys(intruders)) {
+		p.refuse(codeJoinsTenants,
+			fmt.Sprintf("the edit would put %s into %s, which is the partition of the tenant %s",
+				p.describe(t.portsOf(intruders[pkey])), p.edit.title(pkey), p.tenantOf(pkey)),
+			hint)
 	}
 }
 
