@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
@@ -29,6 +30,8 @@ type prover struct {
 	*Proof
 	model   *subnet.Model
 	tenancy *tenancy
+
+	talkingSuspects []*subnet.Port
 }
 
 // Judge finds the ports that can talk to a tenant and should not. The file of the question must have tenants.
@@ -50,6 +53,7 @@ func Judge(m *subnet.Model, q expect.Question) *Proof {
 		}
 	}
 	p.doubtContestedNames()
+	p.doubtSuspects()
 	if p.Unmet == nil && p.Unjudged == nil {
 		p.Result = p.result()
 	}
@@ -86,6 +90,25 @@ func (p *prover) doubtContestedNames() {
 		entry.Hosts = []string{match.Host}
 		p.Unjudged = append(p.Unjudged, entry)
 	}
+}
+
+// doubtSuspects says nothing beside a leak, since mending that may settle the doubt too.
+func (p *prover) doubtSuspects() {
+	ports := items.Distinct(p.talkingSuspects)
+	if ports == nil || p.Unmet != nil {
+		return
+	}
+	doubt := p.tenancy.suspects[ports[0]]
+	f := finding.Finding{
+		Code:     expect.NotIsolated,
+		Severity: finding.Unknown,
+		Message: fmt.Sprintf("%s, such as %v, can talk to hosts of no tenant, and may be a tenant's: %s was not found",
+			text.Count(len(ports), "port", "ports"), expect.NewPort(p.model, ports[0]), brief(p.tenancy.off)),
+		Hint: doubt.Hint,
+	}
+	entry := expect.NewEntry(p.model, f, 0, ports)
+	entry.Reason = doubt.Reason
+	p.Unjudged = append(p.Unjudged, entry)
 }
 
 func (p *prover) result() string {

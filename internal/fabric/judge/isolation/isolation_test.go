@@ -136,6 +136,28 @@ func TestTheProofClaimsNoMoreThanItSaw(t *testing.T) {
 	}
 }
 
+func TestAHostOfTheMapHasOnlyThePortsOfTheMap(t *testing.T) {
+	for _, liar := range []string{"mgmt1 mlx5_9", "b1 mlx5_9"} {
+		f := tenants(0x7fff).add("mgmt1 mlx5_0", 0xffff).add(liar, 0x7fff, 0x8022)
+		s := f.WithNames(map[sa.GUID]string{2: "a1", 3: "a2", 4: "b1", 5: "mgmt1"})
+		proof := Judge(subnet.NewModel(s), expect.Question{File: parse(t, "shared = 'mgmt1'\n"+twoTenants)})
+		if leaks := withCode(proof.Unmet, expect.NotIsolated); len(leaks) != 1 || leaks[0].Ports[0].GUID != sa.GUID(6).String() {
+			t.Errorf("a port that calls itself %s: got %+v", liar, proof)
+		}
+	}
+}
+
+func TestAPortWithNoNameMayBeATenants(t *testing.T) {
+	// It could talk to x, and so it matters whether it is a1.
+	for pkey, doubts := range map[sa.PKey]int{0xffff: 1, 0x7fff: 0} {
+		f := newFabric().add("MT4123 ConnectX6", pkey).add("x mlx5_0", 0x7fff)
+		proof := Judge(subnet.NewModel(f.Snapshot), expect.Question{File: parse(t, twoTenants)})
+		if len(proof.Unjudged) != doubts || (proof.Result == "") != (doubts == 1) {
+			t.Errorf("with %v: got %+v", pkey, proof)
+		}
+	}
+}
+
 // BenchmarkProof has 10,000 ports of 500 tenants, with Default closed and open.
 func BenchmarkProof(b *testing.B) {
 	for name, inDefault := range map[string]sa.PKey{"closed": 0x7fff, "open": 0xffff} {

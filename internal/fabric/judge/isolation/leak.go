@@ -57,13 +57,25 @@ const (
 )
 
 func (p *prover) judgePartition(pkey sa.PKey) {
-	l := &leak{pkey: pkey, entry: p.File.Partition(pkey), involved: leaking(p.membersOf(pkey))}
+	members := p.membersOf(pkey)
+	p.findTalkingSuspects(members)
+	l := &leak{pkey: pkey, entry: p.File.Partition(pkey), involved: leaking(members)}
 	isWanted := func(m member) bool { return p.Only == nil || p.Only(p.tenancy.names.HostOf(m.port)) }
 	if !slices.ContainsFunc(l.involved, isWanted) {
 		return
 	}
 	p.blame(l)
 	p.Unmet = append(p.Unmet, p.word(l))
+}
+
+// findTalkingSuspects notes the ports that may be a tenant's, and can talk to another member.
+func (p *prover) findTalkingSuspects(members []member) {
+	anyFull := slices.ContainsFunc(members, func(m member) bool { return m.full })
+	for _, m := range members {
+		if p.tenancy.suspects[m.port] != nil && anyFull && len(members) > 1 {
+			p.talkingSuspects = append(p.talkingSuspects, m.port)
+		}
+	}
 }
 
 // membersOf leaves out the ports that every tenant may talk to.

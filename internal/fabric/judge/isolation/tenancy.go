@@ -1,7 +1,10 @@
 package isolation
 
 import (
+	"slices"
+
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
@@ -20,6 +23,10 @@ type tenancy struct {
 	claimants map[*subnet.Port]string
 
 	// contested has the tenants' host names that several machines have.
+	// suspects are the ports that may be in a tenant's host that was not found, as in a boot.
+	suspects    map[*subnet.Port]*expect.Doubt
+	hasSuspects map[*expect.Doubt]bool // thousands of hosts may share one doubt
+
 	contested []expect.Match
 	off       []string // the tenants' hosts that are not on the fabric
 	// byDescription has the ports that are a tenant's, or shared, only because of what their host calls itself.
@@ -33,6 +40,8 @@ func newTenancy(m *subnet.Model, names *expect.Names, file *expectfile.File) *te
 		tenantOf:      map[*subnet.Port]string{},
 		shared:        map[*subnet.Port]bool{},
 		claimants:     map[*subnet.Port]string{},
+		suspects:      map[*subnet.Port]*expect.Doubt{},
+		hasSuspects:   map[*expect.Doubt]bool{},
 		byDescription: map[*subnet.Port]bool{},
 	}
 	// A shared host belongs to no tenant, though tenants' partitions name it.
@@ -40,7 +49,7 @@ func newTenancy(m *subnet.Model, names *expect.Names, file *expectfile.File) *te
 	for _, selector := range file.Shared {
 		for _, match := range names.Resolve(selector) {
 			settled[hostlist.Key(match.Host)] = true
-			for _, port := range match.Ports {
+			for _, port := range t.trusted(match) {
 				t.shared[port] = true
 				t.byDescription[port] = selector.GUID == 0 && !port.Mapped
 			}
@@ -99,16 +108,33 @@ func (t *tenancy) takeHost(host, tenant string, byGUID map[sa.GUID]string) {
 	switch match.State {
 	case expect.NotFound:
 		t.off = append(t.off, host)
+		if match.Doubt != nil && !t.hasSuspects[match.Doubt] {
+			t.hasSuspects[match.Doubt] = true
+			for _, port := range match.Doubt.Ports {
+				t.suspects[port] = match.Doubt
+			}
+		}
 	case expect.Contested:
 		t.contested = append(t.contested, match)
 		for _, port := range match.Doubt.Ports {
 			t.claimants[port] = tenant
 		}
 	}
-	for _, port := range match.Ports {
+	for _, port := range t.trusted(match) {
 		if byGUID[port.NodeGUID] == "" && !t.shared[port] {
 			t.tenantOf[port] = tenant
 			t.byDescription[port] = !port.Mapped
 		}
 	}
+}
+
+// trusted returns the ports of a match. If the node name map knows the host, a port
+// that only calls itself by that name is not the host's: any root could write it.
+func (t *tenancy) trusted(match expect.Match) []*subnet.Port {
+	isMapped := func(port *subnet.Port) bool { return port.Mapped }
+	isByGUID := len(match.Ports) == 1 && match.Name == match.Ports[0].GUID.String()
+	if isByGUID || !slices.ContainsFunc(t.names.Host(match.Host).Ports, isMapped) {
+		return match.Ports
+	}
+	return items.Keep(match.Ports, isMapped)
 }
