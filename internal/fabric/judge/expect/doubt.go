@@ -48,10 +48,20 @@ func doubtOf(f *finding.Finding) *Doubt {
 	return &Doubt{Reason: reason, Message: f.Message, Hint: f.Hint}
 }
 
-// doubtIn explains an Unknown in a Standing.
-func doubtIn(m *subnet.Model, pkey sa.PKey, topics subnet.Topic) *Doubt {
-	unexplained := &Doubt{Reason: NoAnswer, Message: "the SA's answer is missing or out of date", Hint: "try again"}
-	return cmp.Or(doubtOf(m.DoubtIn(pkey, topics)), unexplained)
+// An unknown is something that a snapshot does not show of a partition.
+type unknown struct {
+	pkey   sa.PKey
+	topics subnet.Topic
+}
+
+// doubtIn explains an Unknown in a Standing. It words each doubt once, since thousands of ports may share it.
+func (j *judge) doubtIn(pkey sa.PKey, topics subnet.Topic) *Doubt {
+	key := unknown{pkey, topics}
+	if j.explained[key] == nil {
+		unexplained := &Doubt{Reason: NoAnswer, Message: "the SA's answer is missing or out of date", Hint: "try again"}
+		j.explained[key] = cmp.Or(doubtOf(j.model.DoubtIn(pkey, topics)), unexplained)
+	}
+	return j.explained[key]
 }
 
 // doubtOfHost is for a host whose name no port has. It returns why the host may be on the fabric all the same, or

@@ -19,19 +19,21 @@ type judge struct {
 
 	// unsteady is usually nil. Otherwise it says why a port that seems to be absent or out of its group may only
 	// be late, as after a restart of the subnet manager.
-	unsteady *Doubt
-	shortage shortage
-	slow     map[*subnet.Port]*draft // the ports below their min_port_rate
+	unsteady  *Doubt
+	explained map[unknown]*Doubt
+	shortage  shortage
+	slow      map[*subnet.Port]*draft // the ports below their min_port_rate
 }
 
 // Judge says how a fabric differs from what it should be.
 func Judge(m *subnet.Model, q Question) *Verdict {
 	j := &judge{
-		layout:   newLayout(m, q),
-		verdict:  Verdict{Unmet: []Entry{}, Unjudged: []Entry{}},
-		byCause:  map[cause]*draft{},
-		unsteady: doubtOf(m.Doubt(subnet.Steady)),
-		slow:     map[*subnet.Port]*draft{},
+		layout:    newLayout(m, q),
+		verdict:   Verdict{Unmet: []Entry{}, Unjudged: []Entry{}},
+		byCause:   map[cause]*draft{},
+		unsteady:  doubtOf(m.Doubt(subnet.Steady)),
+		explained: map[unknown]*Doubt{},
+		slow:      map[*subnet.Port]*draft{},
 	}
 	j.shortage = j.countSwitches()
 	j.judgeHosts()

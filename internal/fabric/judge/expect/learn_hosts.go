@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
+	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/rate"
@@ -61,7 +61,7 @@ func (l *learner) writeHosts() {
 	usual := usualBuilds(hosts)
 	byKind := map[kind][]*learnt{}
 	for _, h := range hosts {
-		k := kind{h.build, cmp.Or(usual[familyOf(h.name)], h.build)}
+		k := kind{h.build, cmp.Or(usual[hostlist.Family(h.name)], h.build)}
 		byKind[k] = append(byKind[k], h)
 	}
 	kinds := slices.SortedFunc(maps.Keys(byKind), func(a, b kind) int {
@@ -115,17 +115,12 @@ func (l *learner) findCrossed(hosts []*learnt) {
 	}
 }
 
-// familyOf returns what the names of like hosts have in common: r1-gpu07 and r2-gpu15 give r-gpu.
-func familyOf(name string) string {
-	return strings.ToLower(strings.Join(strings.FieldsFunc(name, unicode.IsDigit), ""))
-}
-
 // usualBuilds returns the commonest build of each family. Of builds that are equally
 // common, the best one is taken for the usual one.
 func usualBuilds(hosts []*learnt) map[string]build {
 	counts := map[string]map[build]int{}
 	for _, h := range hosts {
-		family := familyOf(h.name)
+		family := hostlist.Family(h.name)
 		if counts[family] == nil {
 			counts[family] = map[build]int{}
 		}

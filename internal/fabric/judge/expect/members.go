@@ -22,8 +22,7 @@ type partitionJudge struct {
 	// members.
 	suspects map[*subnet.Port]bool
 	// left has the ports that should be members of the partition, but are not members or are not known to be.
-	left   map[*subnet.Port]bool
-	doubts map[subnet.Topic]*Doubt
+	left map[*subnet.Port]bool
 }
 
 func (j *judge) judgePartition(r *roster) {
@@ -33,7 +32,6 @@ func (j *judge) judgePartition(r *roster) {
 		pkey:     r.PKey,
 		suspects: map[*subnet.Port]bool{},
 		left:     map[*subnet.Port]bool{},
-		doubts:   map[subnet.Topic]*Doubt{},
 	}
 	// If the source shows no partitions at all, one entry says so.
 	if !j.model.IsFromSA() || !j.model.Shows(subnet.SomePorts) {
@@ -82,12 +80,7 @@ func (j *judge) addHostOf(d *draft, port *subnet.Port) {
 	}
 }
 
-func (p *partitionJudge) doubt(topics subnet.Topic) *Doubt {
-	if p.doubts[topics] == nil {
-		p.doubts[topics] = doubtIn(p.model, p.pkey, topics)
-	}
-	return p.doubts[topics]
-}
+func (p *partitionJudge) doubt(topics subnet.Topic) *Doubt { return p.doubtIn(p.pkey, topics) }
 
 var bothMemberships = &Doubt{
 	Reason:  Ambiguous,

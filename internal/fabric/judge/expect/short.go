@@ -10,6 +10,9 @@ import (
 
 // This file judges the short form: a list of hosts that must have IPoIB.
 
+// InOtherPartition is the code of a note on hosts that may have IPoIB out of view. Only the SA's key shows that.
+const InOtherPartition = "in_other_partition"
+
 // shortForm returns the hosts of the short form, each once.
 func (l *layout) shortForm() []*host {
 	var hosts []*host
@@ -61,7 +64,7 @@ func (j *judge) judgeShortForm() {
 		}
 	}
 	if alsoElsewhere != nil {
-		j.note(NotJoined, "these are also in a partition that this port is not in, and may have IPoIB there: "+
+		j.note(InOtherPartition, "these are also in a partition that this port is not in, and may have IPoIB there: "+
 			foldHosts(alsoElsewhere), "give --pkey, to say which partition matters")
 	}
 }
@@ -111,7 +114,7 @@ func (j *judge) judgeIPoIB(h *host, groups []sa.PKey) Outcome {
 // doubtOfJoin returns why a host may have IPoIB, though none of its ports is known to have joined.
 func (j *judge) doubtOfJoin(h *host, best join, groups []sa.PKey) *Doubt {
 	if best.state == joinUnknown {
-		return doubtIn(j.model, best.pkey, subnet.ItsGroup|subnet.AllJoins)
+		return j.doubtIn(best.pkey, subnet.ItsGroup|subnet.AllJoins)
 	}
 	if j.PKey == 0 && best.state >= groupMissing {
 		return groupElsewhere
