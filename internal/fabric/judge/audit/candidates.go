@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"maps"
 	"slices"
 
 	"ipoib-agent/internal/base/hostlist"
@@ -9,7 +8,6 @@ import (
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
-	"ipoib-agent/sa"
 )
 
 // candidates are the hosts that one look would put on a drain list.
@@ -27,11 +25,19 @@ func (a *auditor) listHosts() {
 	var hosts []string
 	if a.expects() {
 		hosts = a.report.verdict.Drain()
-		c.among = a.countExpected()
-		a.remarkOnOtherPartitions()
+		if len(hosts) > 0 {
+			c.among = a.countExpected()
+		}
+		for _, note := range a.report.verdict.Notes {
+			if note.Code == expect.InOtherPartition {
+				c.remarks = append(c.remarks, note.Sentences())
+			}
+		}
 	} else {
 		hosts = a.hostsOut()
-		c.among = a.countMembers()
+		if len(hosts) > 0 {
+			c.among = a.countMembers()
+		}
 	}
 	for _, host := range hosts {
 		c.out[hostlist.Key(host)] = host
@@ -82,72 +88,72 @@ func (a *auditor) hostsOut() []string {
 	return hosts
 }
 
-// countMembers counts the hosts in those of the listed partitions that have a group.
+// countMembers counts the hosts that were judged without anything being expected: those
+// in a listed partition that has a group.
 func (a *auditor) countMembers() int {
-	ports := map[*subnet.Port]bool{}
+	machines := map[subnet.Machine]bool{}
+	counted := map[*subnet.Port]bool{}
 	for _, p := range a.report.Partitions {
 		if p.Group == nil {
 			continue
 		}
-		members := a.Members(p.pkey).Ports
-		if len(members) == len(a.Ports) {
-			return a.countMachines(members)
+		for _, port := range a.shown(a.Members(p.pkey).Ports) {
+			if !counted[port] {
+				counted[port] = true
+				machines[a.MachineOf(port)] = true
+			}
 		}
-		for _, port := range members {
-			ports[port] = true
-		}
-	}
-	return a.countMachines(slices.Collect(maps.Keys(ports)))
-}
-
-func (a *auditor) countMachines(ports []*subnet.Port) int {
-	machines := map[subnet.Machine]bool{}
-	for _, port := range ports {
-		machines[a.MachineOf(port)] = true
 	}
 	return len(machines)
 }
 
-// countExpected counts the hosts that must be there, or are. An expect file may also name
-// its ports by GUID or as "*", so for it every host on the fabric counts.
+// countExpected counts the hosts that could be on the list: those that must be there, and
+// those that a partition of the file names and that are there.
 func (a *auditor) countExpected() int {
-	hosts := map[string]bool{}
-	for _, host := range a.ExpectHosts {
-		hosts[hostlist.Key(host)] = true
+	hosts := slices.Concat(a.ExpectHosts, a.report.verdict.Drain())
+	if a.Expect != nil {
+		for _, entry := range a.Expect.Hosts {
+			if !entry.Optional && a.PKey == 0 {
+				hosts = append(hosts, entry.Names...)
+			}
+		}
+		hosts = append(hosts, a.presentMembers()...)
 	}
-	if a.Expect == nil {
-		return len(hosts)
+	keys := map[string]bool{}
+	for _, host := range items.Keep(hosts, a.wanted(a.Model)) {
+		keys[hostlist.Key(host)] = true
 	}
-	for _, entry := range a.Expect.Hosts {
-		for _, host := range entry.Names {
-			if !entry.Optional {
-				hosts[hostlist.Key(host)] = true
+	return len(keys)
+}
+
+// presentMembers returns the hosts on the fabric that the file's partitions name, some more than once.
+func (a *auditor) presentMembers() []string {
+	var ports []*subnet.Port
+	for _, p := range a.Expect.Partitions {
+		if a.PKey != 0 && a.PKey != p.PKey {
+			continue
+		}
+		for _, member := range p.Members {
+			if member.Everyone {
+				return a.hostsOf(a.Ports)
+			}
+			if port := a.Port(member.GUID); port != nil {
+				ports = append(ports, port)
+			}
+			for _, host := range member.Hosts {
+				ports = append(ports, a.PortsOf(host)...)
 			}
 		}
 	}
-	for _, port := range a.Ports {
-		if host := subnet.HostOf(port.Node); host != "" {
-			hosts[hostlist.Key(host)] = true
-		}
-	}
-	return len(hosts)
+	return a.hostsOf(items.Distinct(ports))
 }
 
-// remarkOnOtherPartitions names the hosts without IPoIB here that may have it where the
-// viewpoint cannot see. Only the SA's key shows that, so it changes no verdict.
-func (a *auditor) remarkOnOtherPartitions() {
-	isForeign := func(key sa.PKey) bool { return key.Base() != 0 && !a.From.IsIn(key) }
+func (a *auditor) hostsOf(ports []*subnet.Port) []string {
 	var hosts []string
-	for _, m := range a.report.Missing {
-		elsewhere := slices.ContainsFunc(a.PortsOf(m.Host), func(port *subnet.Port) bool {
-			return slices.ContainsFunc(a.Table(port.GUID), isForeign)
-		})
-		if elsewhere && a.PKey == 0 && m.Reason != expect.Absent {
-			hosts = append(hosts, m.Host)
+	for _, port := range ports {
+		if host := a.HostName(port); host != "" {
+			hosts = append(hosts, host)
 		}
 	}
-	if hosts != nil {
-		a.report.hosts.remarks = append(a.report.hosts.remarks,
-			"these are also in a partition that this port is not in, and may have IPoIB there: "+hostlist.Describe(hosts))
-	}
+	return hosts
 }

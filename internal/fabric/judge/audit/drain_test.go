@@ -111,6 +111,31 @@ func TestADrainListIsConfirmed(t *testing.T) {
 	}
 }
 
+func TestMostHostsAreCountedAmongThoseThatWereJudged(t *testing.T) {
+	var descriptions []string
+	for n := range 40 {
+		descriptions = append(descriptions, fmt.Sprint("n", n+1, map[bool]string{true: "!"}[n < 10]))
+	}
+	all, _ := hostlist.Expand("n[1-40]")
+	for name, o := range map[string]Options{
+		"--node":                    {Nodes: nodes("n[1-8]")},
+		"--node and --expect-hosts": {Nodes: nodes("n[1-8]"), ExpectHosts: all},
+		"an expect file":            {Expect: expectFile(t, "[[partition]]\npkey = 0xffff\nfull = 'n[1-40]'\nipoib = 'hosts'"), Nodes: nodes("n[1-8]")},
+	} {
+		s := fabricOf(descriptions...)
+		for i := range s.Partitions[0].Members {
+			s.Partitions[0].Members[i].Full = subnet.Yes
+		}
+		if list, remarks := hostList(judge(t, s, o)); list != "" || !strings.Contains(fmt.Sprint(remarks), "8 of 8 hosts") {
+			t.Errorf("%s: listed %q, with %q", name, list, remarks)
+		}
+	}
+	few := Options{Expect: expectFile(t, "[[hosts]]\nnames = 'x[1-11]'")}
+	if list, _ := hostList(judge(t, fabricOf(descriptions...), few)); list != "" {
+		t.Errorf("all hosts of the file are listed: %s", list)
+	}
+}
+
 func TestWhatARateWouldLockOutIsListedAtOnce(t *testing.T) {
 	withRig(t, 6, func(r *rig) {
 		list, err := r.look(Options{Try: subnet.Group{Rate: 17}}).HostList(func() (*Report, error) { return nil, errors.New("it looked again") })

@@ -112,6 +112,23 @@ func TestATopologyIsJudgedByWhatItShows(t *testing.T) {
 		"1 port would be locked out: n2", "1 link runs at 1xQDR, which looks like lost lanes", "a topology does not show who is in a group")
 }
 
+func TestAnExpectFileSilencesOnlyThePartitionsThatItNames(t *testing.T) {
+	withRig(t, 0, func(r *rig) {
+		r.Configure(storage, 0)
+		r.StartSM(1)
+		r.add(both, edr)
+		r.add(joined, rate.Link{Width: 4, Speed: rate.DDR})
+		r.add(nil, edr)
+		hosts := "[[hosts]]\nnames = 'node[1-3]'\n"
+		file := expectFile(r.T, hosts)
+		want(r.T, r.look(Options{Expect: file, PKey: storage}), finding.Critical, "", "CRITICAL: 0x8001 has no broadcast group")
+		want(r.T, r.look(Options{Expect: file, Nodes: nodes("node2")}), finding.Critical, "", "CRITICAL: 1 port cannot join")
+		want(r.T, r.look(Options{Expect: file, Nodes: nodes("node3")}), finding.Warning, "", "WARNING: 1 port has not joined")
+		file = expectFile(r.T, hosts+"[[partition]]\npkey = 0xffff\nfull = '*'\nipoib = 'none'")
+		want(r.T, r.look(Options{Expect: file, PKey: sa.DefaultPKey}), finding.OK, "")
+	})
+}
+
 func TestALaterSnapshotIsNoPartialView(t *testing.T) {
 	earlier, later := fabricOf("n1"), fabricOf("n1")
 	later.Taken = earlier.Taken.Add(time.Hour)

@@ -51,13 +51,13 @@ func (a *auditor) topicsOf(pkey sa.PKey) subnet.Topic {
 
 // hiddenMembersMatter reports whether the report is the worse for not seeing all of a
 // partition. It is not where there is no group and nobody asked about the partition. Nor
-// is it with an expect file, whose verdict says itself what it could not judge.
+// is it in a partition of the expect file, whose verdict says itself what it could not judge.
 func (a *auditor) hiddenMembersMatter(pkey sa.PKey) bool {
 	if a.tries() {
 		return true
 	}
 	group, _ := a.Group(pkey)
-	return (group != nil || a.PKey != 0) && (a.Expect == nil || a.Watch != nil)
+	return (group != nil || a.PKey != 0) && (a.Expect.Partition(pkey) == nil || a.Watch != nil)
 }
 
 // noteSparing says what was not asked, to spare the subnet manager.

@@ -19,7 +19,7 @@ type Options struct {
 	Try   subnet.Group       // a rate or an MTU to try in place of each group's own
 	Rules *partitions.Config // a partitions.conf to compare the fabric with
 
-	// Expect says what the fabric should be. It alone then decides who must be in a group.
+	// Expect says what the fabric should be. In the partitions that it names, it alone decides who must be in the group.
 	Expect *expectfile.File
 	// ExpectHosts is its short form: hosts that must have IPoIB.
 	ExpectHosts []string
@@ -29,6 +29,13 @@ type Options struct {
 }
 
 func (o Options) expects() bool { return o.Expect != nil || o.ExpectHosts != nil }
+
+// judgesJoins reports whether every member of a listed partition should be in its group.
+// An entry of the expect file says itself who should. A watcher lists all partitions unasked,
+// so with a file it minds only the ports that cannot join.
+func (o Options) judgesJoins(pkey sa.PKey) bool {
+	return o.Expect == nil || o.Expect.Partition(pkey) == nil && o.Watch == nil
+}
 
 func (o Options) tries() bool { return o.Try != subnet.Group{} }
 

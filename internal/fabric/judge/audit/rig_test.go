@@ -8,6 +8,7 @@ import (
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
@@ -124,6 +125,14 @@ func nodes(text string) Patterns {
 		panic(err)
 	}
 	return Patterns{pattern}
+}
+
+func expectFile(t *testing.T, content string) *expectfile.File {
+	file, err := expectfile.Parse("expect.toml", strings.NewReader(content))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
 }
 
 // hostList is the list of a fabric that stays as it is for the second look.

@@ -132,7 +132,7 @@ func (p *Partition) mayLockOut() bool {
 func (a *auditor) sayMissingGroups() {
 	const code = string(subnet.NoGroup)
 	switch {
-	case a.Expect != nil:
+	case a.Expect != nil && (a.PKey == 0 || !a.judgesJoins(a.PKey)):
 	case a.report.hasNoGroup() && a.PKey != 0:
 		a.say(code, finding.Critical, fmt.Sprintf("%v has no broadcast group", a.PKey))
 	case a.report.hasNoGroup():
@@ -153,16 +153,15 @@ func (r *Report) hasNoGroup() bool {
 // countOut counts the ports that are out for one of some causes. It leaves out those
 // that the verdict on the expected hosts speaks for.
 func (a *auditor) countOut(causes ...cause) int {
-	if a.Expect != nil {
-		return 0
-	}
 	missing := map[string]bool{}
 	for _, m := range a.report.Missing {
 		missing[hostlist.Key(m.Host)] = true
 	}
 	return a.report.countPorts(func(p *Partition) []*Port {
 		return items.Keep(p.Out, func(port *Port) bool {
-			return slices.Contains(causes, port.cause()) && !missing[hostlist.Key(port.Host)]
+			cannotJoin := port.cause() == tooSlow || port.cause() == mtuTooSmall
+			matters := a.judgesJoins(p.pkey) || cannotJoin && a.Expect.Partition(p.pkey) == nil
+			return matters && slices.Contains(causes, port.cause()) && !missing[hostlist.Key(port.Host)]
 		})
 	})
 }
