@@ -12,10 +12,11 @@ import (
 
 // candidates are the hosts that one look would put on a drain list.
 type candidates struct {
-	out       map[string]string // the hosts that are out, by hostlist.Key
-	lockedOut []string          // those that the tried rate or MTU would lock out
-	among     int               // how many hosts were judged
-	remarks   []string          // why the list may mislead
+	out map[string]string // the hosts that are out, by hostlist.Key
+	// lockedOut has the hosts that could not join a group with the rate or MTU of --rate or --mtu.
+	lockedOut []string
+	among     int      // how many hosts were judged
+	remarks   []string // why the list may mislead
 }
 
 // listHosts finds the candidates for a drain list.
@@ -62,8 +63,9 @@ func (a *auditor) listHosts() {
 	}
 }
 
-// isListable reports whether a port that is out speaks against its host. Without a second
-// look at the subnet manager, one that has not joined may only have been caught by a restart.
+// isListable reports whether a port that is out of its group puts its host on the drain list. A port that merely
+// has not joined does so only if the subnet manager is known not to have restarted during the run, because a
+// restart drops every port from the group for a while.
 func (a *auditor) isListable(out *Port) bool {
 	return !a.expects() && !out.HostIsIn && (out.Reason != subnet.NotJoined || a.Shows(subnet.Steady))
 }

@@ -15,8 +15,9 @@ import (
 // mostNamed is how many items of a list a message names.
 const mostNamed = 6
 
-// A Difference is one thing that a subnet manager would change if it started with
-// the file. In Report.NotCompared, it is one that it might change unseen.
+// A Difference is one thing on the fabric that a subnet manager would change if it started with the given
+// partitions.conf. In Report.NotCompared, a Difference is something that could not be compared, and so might
+// change.
 type Difference struct {
 	PKey    string   `json:"pkey,omitzero"` // left out if it concerns the whole file
 	Kind    string   `json:"kind"`
@@ -147,7 +148,8 @@ func (c *comparison) compareOthers(rules map[sa.PKey]*partitions.Partition) {
 	}
 }
 
-// compareOther compares one of them. Its rules are nil if the file has none.
+// compareOther compares one partition that the asking port is not in. rules is nil if partitions.conf has no rule
+// for the partition.
 func (c *comparison) compareOther(pkey sa.PKey, rules *partitions.Partition) {
 	switch {
 	case rules == nil:
@@ -191,8 +193,9 @@ func (c *comparison) compareGroup(rules *partitions.Partition) {
 	}
 }
 
-// compareValues takes a value that the file leaves out for no difference, because
-// subnet managers differ in their defaults: NVIDIA's makes a group of 2.5 Gb/s.
+// compareValues compares the rate, MTU, Q_Key and SL of a live group with those in partitions.conf. A value that
+// the file leaves out is never reported as a difference, because subnet managers differ in their defaults:
+// NVIDIA's makes a group of 2.5 Gb/s.
 func (c *comparison) compareValues(pkey sa.PKey, live *subnet.Group, file *partitions.Group) {
 	compare := func(kind, name string, isWritten bool, live, file any) {
 		switch {

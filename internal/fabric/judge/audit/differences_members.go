@@ -27,7 +27,9 @@ func (c *comparison) compareMembers(rules *partitions.Partition) {
 
 	if c.ShowsIn(pkey, subnet.AllMembers) {
 		c.findMissing(rules, listed, absent)
-	} else { // it cannot tell a port that is missing from one that is hidden
+	} else {
+		// The snapshot does not show all members, so a port that is missing from the partition cannot be told from
+		// a port that the SA hides.
 		c.incomplete = true
 		c.skipf(pkey, "members", "the members that this port cannot see")
 	}

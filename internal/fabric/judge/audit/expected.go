@@ -12,7 +12,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A MissingHost is a host of the short form that has no IPoIB, or may have none.
+// A MissingHost is a host of Options.ExpectHosts that has no IPoIB, or may have none.
 type MissingHost struct {
 	Host   string       `json:"host"` // as it was expected
 	Reason mcast.Reason `json:"reason"`

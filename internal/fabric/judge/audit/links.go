@@ -11,7 +11,8 @@ import (
 
 // A DegradedLink is a cable that runs below what both of its ends can do.
 type DegradedLink struct {
-	Ends         []End   `json:"ends"` // an adapter's comes first; one that the SA hides is left out
+	// Ends has the ends of the cable, with an adapter's end first. An end that the SA hides is left out.
+	Ends         []End   `json:"ends"`
 	Link         string  `json:"link"`
 	Rate         float64 `json:"rate_gbps,omitzero"`
 	Possible     string  `json:"possible_link,omitzero"`
@@ -20,7 +21,7 @@ type DegradedLink struct {
 	share float64 // what part of the possible rate the link has
 }
 
-// degradedLinks returns those that have an end among the nodes asked for, worst first.
+// degradedLinks returns the degraded cables that have an end at one of the nodes that were asked for, worst first.
 func (a *auditor) degradedLinks() []DegradedLink {
 	if !a.Shows(subnet.Links) {
 		return nil
@@ -55,7 +56,8 @@ func (a *auditor) degradedLinks() []DegradedLink {
 	return ifKnown(degraded, a.Shows(subnet.AllCables) && a.IsFromSA())
 }
 
-// isDegraded goes by the lanes in the output of ibnetdiscover, which does not say what a link could do.
+// isDegraded reports whether a cable runs below what its ends can do. The output of ibnetdiscover does not say
+// what the ends can do, so there a cable is judged by its number of lanes.
 func (a *auditor) isDegraded(c subnet.Cable) bool {
 	return c.Link.Below(c.Possible) || !a.IsFromSA() && a.LostLanes(c.Link)
 }
@@ -101,7 +103,8 @@ func (a *auditor) deviceEnd(end subnet.End, guid sa.GUID) End {
 	return End{Node: end.Node, GUID: guid.String(), Number: end.Number, label: a.Label(end.Node, guid)}
 }
 
-// silentPorts returns none for --node, since it is not known whose they are.
+// silentPorts returns the switch ports that are up although no node answers behind them. With --node it returns
+// none, since it is not known to which hosts such ports lead.
 func (a *auditor) silentPorts() []End {
 	if len(a.Nodes) > 0 {
 		return nil

@@ -6,7 +6,8 @@ import (
 	"ipoib-agent/internal/fabric/judge/changes"
 )
 
-// sayLosses keeps a fabric that has lately shrunk from passing as a smaller healthy one.
+// sayLosses adds a warning for the switches, ports, groups and standby subnet managers that a watcher has lately
+// seen go. Without these warnings, a fabric that has lost a part would look like a smaller, healthy fabric.
 func (a *auditor) sayLosses() {
 	const mostNamed = 3
 	var switches []string

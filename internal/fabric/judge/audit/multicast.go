@@ -13,8 +13,9 @@ const warnPercent = 80
 
 // Multicast is the groups that the port may see, against what the switches can hold.
 type Multicast struct {
-	Groups     int                      `json:"groups"`
-	LIDs       int                      `json:"lids"` // groups may share one
+	Groups int `json:"groups"`
+	// LIDs is how many multicast LIDs are in use. Several groups may share one LID.
+	LIDs       int                      `json:"lids"`
 	Capacity   int                      `json:"capacity,omitzero"`
 	Kinds      map[subnet.GroupKind]int `json:"kinds"`
 	NearlyFull bool                     `json:"nearly_full,omitzero"`

@@ -30,11 +30,13 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 	members := a.Members(pkey)
 	ports := a.shown(members.Ports)
 	if p.Limited && a.ViewOf(pkey) != nil {
-		// Another question may have found a hidden port in the group. It was not looked for here.
+		// A question that was asked for another purpose may have found a hidden limited member in the group. Such
+		// members were not searched for systematically, so only the known members are listed.
 		ports = items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Member == subnet.Yes })
 	}
 	if !a.ShowsIn(pkey, subnet.SomeMembers) {
-		// Single answers may still show that a member is out.
+		// The SA gave no list of the members, but its answers about single ports may still show that a member is
+		// not in the group.
 		a.classify(p, items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))
 		return p
 	}

@@ -74,7 +74,8 @@ func (p *Pattern) addList(selectors []expectfile.Selector) {
 	}
 }
 
-// matches takes a description, or only a host's name. A number of 0 is any port of the adapter.
+// matches reports whether the pattern fits a port, which is given by its node description and its port number. The
+// description may be only a host's name. The number 0 stands for any port of the adapter.
 func (p Pattern) matches(description string, number int) bool {
 	host, rest, _ := strings.Cut(description, " ")
 	if p.isGlob {
@@ -110,7 +111,8 @@ func (all Patterns) String() string {
 	return strings.Join(quoted, " or ")
 }
 
-// clause returns some words and the patterns, or nothing if there are no patterns.
+// clause returns the given words followed by the patterns, for use in a sentence. It returns "" if there are no
+// patterns.
 func (all Patterns) clause(words string) string {
 	if len(all) == 0 {
 		return ""

@@ -22,10 +22,13 @@ type Report struct {
 	Device   string            `json:"device"`
 	Port     int               `json:"port"`
 
-	Unmet     []expect.Entry   `json:"unmet,omitzero"`      // how the fabric differs from what is expected
-	Unjudged  []expect.Entry   `json:"unjudged,omitzero"`   // and where that cannot be told
-	Missing   []MissingHost    `json:"missing,omitzero"`    // the hosts of the short form that have no IPoIB
-	Uncertain []MissingHost    `json:"uncertain,omitempty"` // and those of which that cannot be told
+	Unmet []expect.Entry `json:"unmet,omitzero"` // how the fabric differs from what is expected
+	// Unjudged has the expectations of which it cannot be told whether the fabric meets them.
+	Unjudged []expect.Entry `json:"unjudged,omitzero"`
+	// Missing has the hosts of Options.ExpectHosts that have no IPoIB.
+	Missing []MissingHost `json:"missing,omitzero"`
+	// Uncertain has the hosts of Options.ExpectHosts of which it cannot be told whether they have IPoIB.
+	Uncertain []MissingHost    `json:"uncertain,omitempty"`
 	Changes   []changes.Change `json:"changes,omitzero"`
 
 	Partitions    []*Partition   `json:"partitions,omitzero"`
@@ -42,23 +45,25 @@ type Report struct {
 	options            Options
 	adapters, switches int
 	hasStandby         bool // a subnet manager could take over
-	showsAll           bool // also the partitions that the viewpoint is not in
-	verdict            *expect.Verdict
-	isolation          string // what the proof of isolation found, if that is no fault
-	hosts              candidates
+	// showsAll is true if the snapshot also shows the partitions that the asking port is not in.
+	showsAll  bool
+	verdict   *expect.Verdict
+	isolation string // what the proof of isolation found, if that is no fault
+	hosts     candidates
 }
 
 // A Partition is one broadcast group, and the adapter ports that belong in it.
 // With a Group, each of the Members is counted in In, or is in Out or in Unknown.
 type Partition struct {
-	PKey      string  `json:"pkey"`
-	Limited   bool    `json:"limited,omitzero"` // only the full members were seen
-	Members   *int    `json:"members,omitempty"`
-	In        *int    `json:"in,omitempty"`
-	SafeRate  float64 `json:"safe_rate_gbps,omitzero"`
-	SafeMTU   int     `json:"safe_mtu,omitzero"`
-	Group     *Group  `json:"group,omitempty"`
-	NoGroup   bool    `json:"no_group,omitzero"` // the SA said so
+	PKey     string  `json:"pkey"`
+	Limited  bool    `json:"limited,omitzero"` // only the full members were seen
+	Members  *int    `json:"members,omitempty"`
+	In       *int    `json:"in,omitempty"`
+	SafeRate float64 `json:"safe_rate_gbps,omitzero"`
+	SafeMTU  int     `json:"safe_mtu,omitzero"`
+	Group    *Group  `json:"group,omitempty"`
+	// NoGroup is true only if the SA has answered that the partition has no broadcast group.
+	NoGroup   bool    `json:"no_group,omitzero"`
 	Out       []*Port `json:"out,omitzero"`
 	Unknown   []*Port `json:"unknown,omitempty"`
 	AtRisk    []*Port `json:"at_risk,omitempty"` // in the group, but would not be admitted again

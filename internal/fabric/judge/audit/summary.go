@@ -67,7 +67,9 @@ func (a *auditor) sayCount(code string, severity finding.Severity, n int, one, m
 
 func (a *auditor) sayRefusals() {
 	severity := finding.Critical
-	if a.ExpectHosts != nil { // then only the expected hosts may drain a node
+	// If there is a list of expected hosts, only a fault of one of those hosts is critical. Any other port that
+	// cannot join is a warning.
+	if a.ExpectHosts != nil {
 		severity = finding.Warning
 	}
 	a.sayCount("cannot_join", severity, a.countOut(tooSlow, mtuTooSmall), "port cannot join", "ports cannot join")
@@ -150,8 +152,9 @@ func (r *Report) hasNoGroup() bool {
 	return r.Partitions != nil && !slices.ContainsFunc(r.Partitions, func(p *Partition) bool { return !p.NoGroup })
 }
 
-// countOut counts the ports that are out for one of some causes. It leaves out those
-// that the verdict on the expected hosts speaks for.
+// countOut counts the ports that are out of a group for one of the given causes. It leaves out the ports of
+// expected hosts that are reported as missing, so that no fault is counted twice. With an expect file it returns
+// 0, since that file's verdict covers all ports.
 func (a *auditor) countOut(causes ...cause) int {
 	missing := map[string]bool{}
 	for _, m := range a.report.Missing {

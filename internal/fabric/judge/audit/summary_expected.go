@@ -56,7 +56,7 @@ func (a *auditor) sayUnmet(severity finding.Severity) {
 	}
 }
 
-// sayMissing sums up the short form.
+// sayMissing adds a finding that counts the hosts of Options.ExpectHosts that have no IPoIB.
 func (a *auditor) sayMissing() {
 	known, unknown := len(a.report.Missing), 0
 	if a.Expect == nil {

@@ -205,7 +205,8 @@ func (p *Partition) slowHint(ports []*Port) string {
 	}
 }
 
-// edit adds the command that works out a change to a value, if one is known.
+// edit adds to a hint the `plan` command that gives the group a new rate or MTU. If the value is 0, which means
+// not known, it returns the hint as it is.
 func (p *Partition) edit(change, flag string, value float64) string {
 	if value == 0 {
 		return change
