@@ -109,8 +109,8 @@ func (a *auditor) countMembers() int {
 	return len(machines)
 }
 
-// countExpected counts the hosts that could be on the list: those that must be there, and
-// those that a partition of the file names and that are there.
+// countExpected counts the expected hosts that could be on the drain list. These are the hosts that must be on the
+// fabric, and the hosts on the fabric that a partition of the expect file names.
 func (a *auditor) countExpected() int {
 	hosts := slices.Concat(a.ExpectHosts, a.report.verdict.Drain())
 	if a.Expect != nil {

@@ -49,9 +49,10 @@ func (a *auditor) topicsOf(pkey sa.PKey) subnet.Topic {
 	return topics
 }
 
-// hiddenMembersMatter reports whether the report is the worse for not seeing all of a
-// partition. It is not where there is no group and nobody asked about the partition. Nor
-// is it in a partition of the expect file, whose verdict says itself what it could not judge.
+// hiddenMembersMatter reports whether the report suffers from not seeing all members of a partition. Hidden
+// members do not matter if the partition has no group and nobody asked about the partition. Except for a watcher,
+// they also do not matter in a partition of the expect file, since that file's verdict lists what could not be
+// judged.
 func (a *auditor) hiddenMembersMatter(pkey sa.PKey) bool {
 	if a.tries() {
 		return true

@@ -153,8 +153,9 @@ func (r *Report) hasNoGroup() bool {
 }
 
 // countOut counts the ports that are out of a group for one of the given causes. It leaves out the ports of
-// expected hosts that are reported as missing, so that no fault is counted twice. With an expect file it returns
-// 0, since that file's verdict covers all ports.
+// expected hosts that are reported as missing, so that no fault is counted twice. In a partition for which
+// judgesJoins is false, it counts only the ports that cannot join, and only if the expect file has no entry for
+// that partition.
 func (a *auditor) countOut(causes ...cause) int {
 	missing := map[string]bool{}
 	for _, m := range a.report.Missing {
