@@ -21,7 +21,6 @@ func newPair(t *testing.T, partitions string) (a, b *host) {
 	return a, b
 }
 
-// With -v, this prints the README's example.
 func TestPingNeedsTheAgentWhereThereIsNoGroup(t *testing.T) {
 	const ping = "ping -c 1 " + fullMTU + addressB
 	a, b := newPair(t, noGroup)
