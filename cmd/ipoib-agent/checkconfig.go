@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/watch"
 	"ipoib-agent/internal/ib/query"
@@ -133,7 +134,7 @@ func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string
 		return nil
 	}
 	if byFlag == "" {
-		if err := refuseSpecialFile(path); err != nil {
+		if err := source.RefuseSpecialFile(path); err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/source"
 )
 
 const (
@@ -22,10 +23,7 @@ const (
 	maxWatchedSize = 9 << 20
 )
 
-var (
-	errBeingWritten = errors.New("a program has the file open for writing")
-	errNotPlain     = errors.New("not a plain file")
-)
+var errBeingWritten = errors.New("a program has the file open for writing")
 
 // A configWatcher notices new content in a file of the configuration. It reads the
 // file by its name each time, so it also sees a rename or a changed link, which
@@ -72,25 +70,16 @@ func (w *configWatcher) look() (content []byte, changed bool) {
 	return content, true
 }
 
-// refuseSpecialFile is for a file that the daemon reads more than once. A pipe may
-// block it for ever, and one that was read already seems to be an empty file.
-func refuseSpecialFile(path string) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && path != os.DevNull {
-		return &os.PathError{Op: "read", Path: path, Err: errNotPlain}
-	}
-	return nil
-}
-
 // reload is load, for a daemon that runs.
 func (f configFile) reload() (*config.Config, error) {
-	if err := refuseSpecialFile(f.path()); err != nil {
+	if err := source.RefuseSpecialFile(f.path()); err != nil {
 		return nil, err
 	}
 	return f.load()
 }
 
 func readConfig(path string, refuseWriters bool) ([]byte, error) {
-	if err := refuseSpecialFile(path); err != nil {
+	if err := source.RefuseSpecialFile(path); err != nil {
 		return nil, err
 	}
 	f, err := os.Open(path)

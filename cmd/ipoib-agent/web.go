@@ -15,6 +15,7 @@ import (
 
 	"ipoib-agent/internal/base/access"
 	"ipoib-agent/internal/base/secret"
+	"ipoib-agent/internal/base/source"
 )
 
 // These limits hold for HTTP and for the status socket. Further clients wait
@@ -97,7 +98,7 @@ func (s *webServer) start(address, webConfig string) error {
 }
 
 func checkWebConfig(path string) error {
-	if err := refuseSpecialFile(path); err != nil {
+	if err := source.RefuseSpecialFile(path); err != nil {
 		return fmt.Errorf("metrics.web_config_file: %w", err)
 	}
 	if err := web.Validate(path); err != nil {

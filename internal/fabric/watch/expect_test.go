@@ -132,7 +132,7 @@ func TestAFileThatCannotBeUsed(t *testing.T) {
 		r.pass(time.Minute)
 		r.want(r.series(), `unmet{code="absent",pkey=""} 1`, `audit{state="complete"} 1`)
 		_, err := r.Load(r.config(config))
-		r.want(fmt.Sprint(err), "is not a plain file")
+		r.want(fmt.Sprint(err), "not a plain file")
 
 		r.name.Store("node2")
 		r.reload(config) // another host need not have the file

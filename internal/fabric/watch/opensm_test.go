@@ -131,6 +131,33 @@ func TestWithoutTheKeyItAsksWhatAReplacementLacks(t *testing.T) {
 	s.want(s.news(), "oss1 mlx5_0 was replaced at leaf0 port 4", "it lost membership of 0x8010")
 }
 
+func TestWithoutTheKeyAHealthyFabricIsLimitedButNotPartial(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, func(c *lab.Cluster) string {
+		servers, clients := lab.Members(c.AdaptersOf("node1", "oss1"), "full"), lab.Members(c.AdaptersOf("gpu001"), "limited")
+		return "Default=0x7fff : ALL=limited, SELF=full, " + servers + ";\nst=0x10,ipoib : " + servers + "," + clients + ";\n" +
+			"other=0x21 : " + lab.Members(c.AdaptersOf("gpu002"), "full") + ";"
+	})
+	s.Join(0x8010, s.AdaptersOf("node1", "oss1", "gpu001")...)
+	s.start("[sa]\n" + everySecond + s.file("expect_file", `
+		[[partition]]
+		pkey = 0xffff
+		full = "sm,node1,oss1"
+		ipoib = "none"
+		[[partition]]
+		pkey = 0x8010
+		full = "node1,oss1"
+		limited = "gpu001"
+		ipoib = "hosts"
+		[[partition]]
+		pkey = 0x8021
+		full = "gpu002"
+		ipoib = "none"`))
+	s.await("last_audit")
+	s.want(s.series(), `audit{state="limited"} 1`, `unjudged{code="unexpected_member"`, "!unmet")
+	s.want(s.SM.Log(), "!ERR 1F1A")
+}
+
 func TestARetiredRackIsNotGoneButADeadSpineIs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, func(*lab.Cluster) string { return "Default=0x7fff,ipoib : ALL=full;" })
@@ -172,7 +199,7 @@ func TestALeakIsCountedForAllButNamedOnlyToTheTrusted(t *testing.T) {
 	}
 	s := newSite(t, func(c *lab.Cluster) string { return conf(c, "gpu001", "gpu002") })
 	file := "shared = 'node1'\n[[partition]]\npkey = 0x8021\nfull = 'gpu[001-002]'\ntenant = 'acme'\nipoib = 'none'\n"
-	s.start(lab.KeyConfig(t, 1) + everySecond + s.file("expect_file", file))
+	s.start(lab.KeyConfig(t, 1) + everySecond + "expect_hosts = 'gpu001'\n" + s.file("expect_file", file))
 	s.await(`unmet{code="isolation_unprotected"`, `!code="not_isolated"`)
 
 	s.SetPartitions(conf(s.Cluster, "gpu001", "gpu003"))
@@ -181,12 +208,12 @@ func TestALeakIsCountedForAllButNamedOnlyToTheTrusted(t *testing.T) {
 		`changes_total{kind="membership_changed"} 2`)
 	s.want(s.series(), `!host="gpu003",pkey`, `!unmet_host{code="not_isolated"`)
 	s.want(s.news(), "unmet=not_isolated pkey=0x8021")
-	s.want(s.ask(true).Body.String(), "acme", "gpu003 gained membership of 0x8021", "!withheld")
+	s.want(s.ask(true).Body.String(), "acme", "gpu003 gained membership of 0x8021", "in_other_partition", "!withheld")
 	s.want(s.page(), `"severity":"CRITICAL"`, `"withheld":true`, `"changes_left_out":2`, `!"unmet":[]`, `!"changes":[]`,
-		"!8021", "!acme", "!gpu002 lacks", "!gpu003 has", "!M_Key", "!default key")
+		"!8021", "!also in a partition", "!isolation_limits", "!acme", "!gpu002 lacks", "!gpu003 has", "!M_Key", "!default key")
 
 	s.SetPartitions(conf(s.Cluster, "gpu001", "gpu002"))
 	s.SM.Sweep()
-	s.await(`!code="not_isolated"`, "!unmet_host")
+	s.await(`!code="not_isolated"`, `!code="not_in_partition"`)
 	s.want(s.news(), " met=not_isolated pkey=0x8021")
 }

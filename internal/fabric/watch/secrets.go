@@ -60,8 +60,9 @@ func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 		return !open[p.PKey]
 	})
 
+	// A caveat with a severity says what was not seen. Any other is a remark, which may come from the key.
 	r.Caveats = slices.DeleteFunc(slices.Clone(whole.Caveats), func(caveat finding.Finding) bool {
-		return strings.HasPrefix(caveat.Code, "isolation")
+		return caveat.Severity == finding.OK
 	})
 	r.Notes = []string{}
 	for _, caveat := range r.Caveats {

@@ -2,11 +2,11 @@ package watch
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"ipoib-agent/config"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/conf/namemap"
 	"ipoib-agent/sa"
@@ -67,9 +67,9 @@ func (s *Settings) read() error {
 
 // loadPlainFile refuses a pipe or a device, for which the daemon could wait for ever.
 func loadPlainFile[T any](path string, load func(path string) (T, error)) (T, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	if err := source.RefuseSpecialFile(path); err != nil {
 		var none T
-		return none, fmt.Errorf("%s is not a plain file", path)
+		return none, err
 	}
 	return load(path)
 }

@@ -5,6 +5,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/fabric/judge/audit"
+	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
 )
 
@@ -34,12 +35,20 @@ func stateOf(now, known *subnet.Model, report *audit.Report) state {
 	case !now.Shows(subnet.AllPorts | subnet.AllSwitches | subnet.Links),
 		slices.ContainsFunc(known.Cables, mayBeGone),
 		worstCaveat == finding.Unknown,
-		len(report.Unjudged) > 0:
+		slices.ContainsFunc(report.Unjudged, blindsTheWatch):
 		return partial
-	case worstCaveat == finding.Warning, !showsTheRest(now):
+	case worstCaveat == finding.Warning, len(report.Unjudged) > 0, !showsTheRest(now):
 		return limited
 	}
 	return complete
+}
+
+// blindsTheWatch reports whether an unjudged entry is worth an alert. It is not if it concerns
+// what a watcher cannot see of one partition, or does not ask without the key: a healthy
+// fabric has such entries for ever. A proof of isolation that cannot be given is worth one.
+func blindsTheWatch(unjudged expect.Entry) bool {
+	isOfOnePartition := unjudged.PKey != "" && unjudged.Reason == expect.MayBeHidden
+	return !isOfOnePartition || unjudged.Code == expect.NotIsolated
 }
 
 // showsTheRest reports whether a model shows all that a watcher compares besides the ports, switches and links:

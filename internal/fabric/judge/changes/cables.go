@@ -1,13 +1,16 @@
 package changes
 
-import "ipoib-agent/internal/fabric/subnet"
+import (
+	"ipoib-agent/internal/base/items"
+	"ipoib-agent/internal/fabric/subnet"
+)
 
 // compareCables looks at the cables between the switches that both snapshots have.
 func (c *comparison) compareCables() {
-	before := keep(c.before.Cables, c.comparesCable)
-	after := keep(c.after.Cables, c.comparesCable)
+	before := items.Keep(c.before.Cables, c.comparesCable)
+	after := items.Keep(c.after.Cables, c.comparesCable)
 	was, is := subnet.WiringOf(before), subnet.WiringOf(after)
-	fresh := keep(after, func(cable subnet.Cable) bool {
+	fresh := items.Keep(after, func(cable subnet.Cable) bool {
 		_, found := was.Find(cable)
 		return !found
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -42,13 +43,13 @@ func (c *comparison) finish(d *draft) Change {
 	change := d.Change
 	change.Message += c.wordEffect(d.left, "left") + c.wordEffect(d.joined, "joined")
 	change.Worse = d.Worse || len(d.left.ports) > 0
-	for _, pkey := range distinct(slices.Concat(d.pkeys, d.left.pkeys, d.joined.pkeys)) {
+	for _, pkey := range items.Distinct(slices.Concat(d.pkeys, d.left.pkeys, d.joined.pkeys)) {
 		change.PKeys = append(change.PKeys, pkey.String())
 	}
 	change.NeedsKey = d.NeedsKey || c.needsKey(d)
 
 	hosts := append([]string{}, d.Hosts...)
-	for _, port := range distinct(slices.Concat(d.ports, d.left.ports, d.joined.ports)) {
+	for _, port := range items.Distinct(slices.Concat(d.ports, d.left.ports, d.joined.ports)) {
 		hosts = append(hosts, subnet.HostOf(port.Node))
 		change.Ports = append(change.Ports, c.entryOf(port))
 	}
@@ -71,7 +72,7 @@ func (c *comparison) wordEffect(e effect, verb string) string {
 	if len(e.ports) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("; %s %s %s", c.describe(distinct(e.ports)), verb, groupsOf(e.pkeys))
+	return fmt.Sprintf("; %s %s %s", c.describe(items.Distinct(e.ports)), verb, groupsOf(e.pkeys))
 }
 
 func (c *comparison) entryOf(port *subnet.Port) Port {

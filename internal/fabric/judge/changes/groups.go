@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -57,8 +58,8 @@ func (c *comparison) whyLeft(pkey sa.PKey, port *subnet.Port, ofGroup *draft) *d
 // addByGroups adds one change for all ports that left, or joined, the same groups.
 // An interface that goes down takes its children along, and so leaves several.
 func (c *comparison) addByGroups(kind Kind, verb string, pkeys map[*subnet.Port][]sa.PKey) {
-	changed := keep(c.stayed, func(port *subnet.Port) bool { return pkeys[port] != nil })
-	for _, ports := range groupBy(changed, func(port *subnet.Port) string { return fmt.Sprint(pkeys[port]) }) {
+	changed := items.Keep(c.stayed, func(port *subnet.Port) bool { return pkeys[port] != nil })
+	for _, ports := range items.GroupBy(changed, func(port *subnet.Port) string { return fmt.Sprint(pkeys[port]) }) {
 		groups := pkeys[ports[0]]
 		d := c.add(kind, kind == LeftGroup, ports, "%s %s %s", c.describe(ports), verb, groupsOf(groups))
 		d.pkeys = groups

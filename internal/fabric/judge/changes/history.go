@@ -1,6 +1,9 @@
 package changes
 
-import "ipoib-agent/internal/fabric/subnet"
+import (
+	"ipoib-agent/internal/base/items"
+	"ipoib-agent/internal/fabric/subnet"
+)
 
 // A History compares each snapshot of a series with the last known state of each port, switch and group, and not
 // merely with the previous snapshot. So a change that could not be seen for a while is reported once, when it can
@@ -32,7 +35,7 @@ func (h *History) Needs(topology *subnet.Model) []subnet.Need {
 		if old == nil {
 			continue
 		}
-		for _, key := range keep(old.PKeys, topology.From.IsFull) {
+		for _, key := range items.Keep(old.PKeys, topology.From.IsFull) {
 			need := subnet.Need{PKey: key.Full(), Ports: []*subnet.Port{port}, Member: true, Expected: true}
 			needs = append(needs, need)
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -58,7 +59,7 @@ const (
 // Recent returns the losses of one kind that are findings: those of the last day that are
 // not Unwanted. An older loss may be meant, but it still tells where a host was.
 func Recent(losses []Loss, kind LossKind, now time.Time) []Loss {
-	return keep(losses, func(l Loss) bool { return l.Kind == kind && !l.Unwanted && now.Sub(l.Since) < RecentFor })
+	return items.Keep(losses, func(l Loss) bool { return l.Kind == kind && !l.Unwanted && now.Sub(l.Since) < RecentFor })
 }
 
 // An Outage is a switch that is gone, with the hosts' ports that are gone with it.
@@ -74,7 +75,7 @@ func Outages(losses []Loss, now time.Time) []Outage {
 		ports[port.With] = append(ports[port.With], port)
 	}
 	var outages []Outage
-	for _, together := range groupBy(Recent(losses, LostSwitch, now), func(l Loss) string { return l.With }) {
+	for _, together := range items.GroupBy(Recent(losses, LostSwitch, now), func(l Loss) string { return l.With }) {
 		first := together[0]
 		outages = append(outages, Outage{Switch: first.Name, Ports: ports[first.With]})
 	}

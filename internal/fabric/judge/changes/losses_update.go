@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -104,7 +105,7 @@ func (c *comparison) stillLost(losses []Loss) []Loss {
 	}
 	seen := map[identity]bool{}
 	spares := c.findSpares()
-	losses = keep(losses, func(l Loss) bool {
+	losses = items.Keep(losses, func(l Loss) bool {
 		id := identity{l.Kind, cmp.Or(l.GUID, l.Name)}
 		if seen[id] || c.after.Taken.Sub(l.Since) >= rememberFor || c.isBack(&l) || spares.replace(&l) {
 			return false

@@ -1,6 +1,9 @@
 package changes
 
-import "ipoib-agent/internal/fabric/subnet"
+import (
+	"ipoib-agent/internal/base/items"
+	"ipoib-agent/internal/fabric/subnet"
+)
 
 func (c *comparison) compareManagers() {
 	was, is := c.before.Master(), c.after.Master()
@@ -15,10 +18,10 @@ func (c *comparison) compareManagers() {
 
 	// What became of the old master and of the new one is a part of the move.
 	wasNeverMaster := func(m subnet.Manager) bool { return m.GUID != was.GUID && m.GUID != is.GUID }
-	for _, m := range keep(managersOnlyIn(c.before, c.after), wasNeverMaster) {
+	for _, m := range items.Keep(managersOnlyIn(c.before, c.after), wasNeverMaster) {
 		c.add(SMChanged, true, nil, "the standby subnet manager on %s is lost", c.nodeOf(m))
 	}
-	for _, m := range keep(managersOnlyIn(c.after, c.before), wasNeverMaster) {
+	for _, m := range items.Keep(managersOnlyIn(c.after, c.before), wasNeverMaster) {
 		c.add(SMChanged, false, nil, "a subnet manager on %s now stands by", c.nodeOf(m))
 	}
 }
@@ -28,7 +31,7 @@ func managersOnlyIn(has, lacks *subnet.Model) []subnet.Manager {
 	if !lacks.Shows(subnet.Managers) {
 		return nil
 	}
-	return keep(has.Managers, func(m subnet.Manager) bool {
+	return items.Keep(has.Managers, func(m subnet.Manager) bool {
 		return m.Works() && !lacks.HasManager(m.GUID) && lacks.WouldShowManager(m.GUID)
 	})
 }

@@ -3,6 +3,7 @@ package changes
 import (
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -67,7 +68,7 @@ func membershipsOf(m *subnet.Model, guid sa.GUID) Memberships {
 		switch s := m.Standing(guid, p.PKey); {
 		case s.Full == subnet.Yes:
 			known.PKeys = append(known.PKeys, p.PKey.Full())
-		case s.Member == subnet.Yes, s.Member == subnet.Unknown && s.Joined == subnet.Yes:
+		case s.Belongs():
 			known.PKeys = append(known.PKeys, p.PKey.Base())
 		}
 	}
@@ -164,7 +165,7 @@ func (c *comparison) compareSlots() {
 	moveOf := func(port *subnet.Port) move {
 		return move{c.before.Slot0(port.GUID).Full(), c.after.Slot0(port.GUID).Full()}
 	}
-	moved := keep(c.stayed, func(port *subnet.Port) bool {
+	moved := items.Keep(c.stayed, func(port *subnet.Port) bool {
 		m := moveOf(port)
 		if m.from == m.to || m.from.Base() == 0 || m.to.Base() == 0 {
 			return false
@@ -172,7 +173,7 @@ func (c *comparison) compareSlots() {
 		wanted := c.only.PKey == 0 || c.only.PKey.Full() == m.from || c.only.PKey.Full() == m.to
 		return wanted && c.before.Table(port.GUID).IsIn(m.to) && c.after.Table(port.GUID).IsIn(m.from)
 	})
-	for _, ports := range groupBy(moved, moveOf) {
+	for _, ports := range items.GroupBy(moved, moveOf) {
 		m := moveOf(ports[0])
 		d := c.add(MembershipChanged, true, ports, "slot 0 of %s changed from %v to %v", c.describe(ports), m.from, m.to)
 		d.pkeys = []sa.PKey{m.from, m.to}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"ipoib-agent/config"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/read/live"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/internal/ib/query"
@@ -45,10 +46,10 @@ func (w *world) readAsItIs(keyConfig string, only Filter) *subnet.Model {
 // needsOf asks no more than a filter lets through.
 func needsOf(only Filter) subnet.Needs {
 	return func(m *subnet.Model) []subnet.Need {
-		needs := keep(subnet.Everything(m), func(need subnet.Need) bool { return only.PKey == 0 || need.PKey == only.PKey })
+		needs := items.Keep(subnet.Everything(m), func(need subnet.Need) bool { return only.PKey == 0 || need.PKey == only.PKey })
 		for i := range needs {
 			if only.Nodes != nil {
-				needs[i].Ports = keep(m.Ports, func(port *subnet.Port) bool { return only.Nodes(port.Node) })
+				needs[i].Ports = items.Keep(m.Ports, func(port *subnet.Port) bool { return only.Nodes(port.Node) })
 			}
 		}
 		return needs

@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 )
 
 // compareNames finds the ports that name another host or adapter than they did. A name
 // from a node name map is no fact of the fabric, so it is not compared.
 func (c *comparison) compareNames() {
-	renamed := keep(slices.Concat(c.stayed, c.came), func(port *subnet.Port) bool {
+	renamed := items.Keep(slices.Concat(c.stayed, c.came), func(port *subnet.Port) bool {
 		was := c.before.Port(port.GUID)
 		if port.Mapped || was != nil && (was.Mapped || was.Node == port.Node) {
 			return false
@@ -94,10 +95,10 @@ func (c *comparison) comparePortLinks() {
 			retrained = append(retrained, is)
 		}
 	}
-	for _, ports := range groupBy(rescued, func(port *subnet.Port) *draft { return c.ofPort[port.GUID] }) {
+	for _, ports := range items.GroupBy(rescued, func(port *subnet.Port) *draft { return c.ofPort[port.GUID] }) {
 		c.ofPort[ports[0].GUID].Message += "; " + c.describe(ports) + " moved to another switch"
 	}
-	for _, alike := range groupBy(retrained, c.retrainingOf) {
+	for _, alike := range items.GroupBy(retrained, c.retrainingOf) {
 		for _, batch := range c.batches(alike) {
 			c.addRetrained(batch)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -32,8 +33,8 @@ func (c *comparison) comparePresence() {
 	for _, old := range c.replaced {
 		hasSuccessor[old.port] = true
 	}
-	gone := keep(c.left, func(port *subnet.Port) bool { return !hasSuccessor[port] })
-	fresh := keep(c.came, func(port *subnet.Port) bool { return c.replaced[port.GUID] == nil })
+	gone := items.Keep(c.left, func(port *subnet.Port) bool { return !hasSuccessor[port] })
+	fresh := items.Keep(c.came, func(port *subnet.Port) bool { return c.replaced[port.GUID] == nil })
 
 	c.ofSwitch = c.addSwitches(going, gone)
 	c.addPorts(going, gone, c.ofSwitch)
@@ -73,7 +74,7 @@ func (c *comparison) addSwitches(dir direction, ports []*subnet.Port) map[sa.GUI
 // nil if the filter leaves them out.
 func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*subnet.Port) *draft {
 	first := island[0]
-	wanted := keep(ports, c.wants)
+	wanted := items.Keep(ports, c.wants)
 	if len(wanted) == 0 && (len(ports) > 0 || !c.wantsNode(first.Node)) {
 		return nil
 	}
@@ -100,7 +101,7 @@ func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*s
 // addPorts adds the ports that did not go or come with a switch. Whole hosts are told apart
 // from single ports, so that a dead rail does not hide among many hosts that reboot.
 func (c *comparison) addPorts(dir direction, ports []*subnet.Port, ofSwitch map[sa.GUID]*draft) {
-	ports = keep(ports, func(port *subnet.Port) bool {
+	ports = items.Keep(ports, func(port *subnet.Port) bool {
 		_, withSwitch := ofSwitch[port.Peer.NodeGUID]
 		return !withSwitch && c.wants(port)
 	})
@@ -117,7 +118,7 @@ func (c *comparison) addPorts(dir direction, ports []*subnet.Port, ofSwitch map[
 	eventOf := func(port *subnet.Port) event {
 		return event{dir.state(port.GUID), !hostsOfOther[c.machineOf(port)]}
 	}
-	for _, alike := range groupBy(ports, eventOf) {
+	for _, alike := range items.GroupBy(ports, eventOf) {
 		for _, batch := range c.batches(alike) {
 			c.add(dir.ofPort, dir.worse, batch, "%s %s %s%s",
 				c.subject(batch), agree(batch, "is", "are"), dir.state(batch[0].GUID), c.where(dir.preposition, batch))

@@ -3,6 +3,7 @@ package changes
 import (
 	"fmt"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
 )
@@ -36,7 +37,7 @@ func (c *comparison) findPredecessors() {
 // Partitions list their members by GUID, so a new adapter is in none of the partitions that listed the old
 // adapter.
 func (c *comparison) addReplacements() {
-	successors := keep(c.came, func(port *subnet.Port) bool {
+	successors := items.Keep(c.came, func(port *subnet.Port) bool {
 		old := c.replaced[port.GUID]
 		return old != nil && (c.wants(port) || old.port != nil && c.wants(old.port))
 	})
@@ -44,7 +45,7 @@ func (c *comparison) addReplacements() {
 	for _, port := range successors {
 		turns[port] = c.changesSince(c.replaced[port.GUID].Memberships, port)
 	}
-	for _, alike := range groupBy(successors, func(port *subnet.Port) string { return fmt.Sprint(turns[port]) }) {
+	for _, alike := range items.GroupBy(successors, func(port *subnet.Port) string { return fmt.Sprint(turns[port]) }) {
 		for _, batch := range c.batches(alike) {
 			d := c.add(PortReplaced, false, batch, "%s", c.wordReplacement(batch))
 			for _, port := range batch {
@@ -57,7 +58,7 @@ func (c *comparison) addReplacements() {
 
 // addDifferences tells how the memberships of a draft's ports differ from those of their predecessors.
 func (d *draft) addDifferences(all []membershipChange) {
-	for _, same := range groupBy(all, func(m membershipChange) turn { return m.turn }) {
+	for _, same := range items.GroupBy(all, func(m membershipChange) turn { return m.turn }) {
 		var pkeys []sa.PKey
 		for _, m := range same {
 			pkeys = append(pkeys, m.pkey)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -22,7 +23,7 @@ const (
 
 // batches divides ports to which the same has happened: each batch is one change.
 func (c *comparison) batches(ports []*subnet.Port) [][]*subnet.Port {
-	byHost := groupBy(ports, c.machineOf)
+	byHost := items.GroupBy(ports, c.machineOf)
 	if len(byHost) > mostSingleHosts {
 		return [][]*subnet.Port{ports}
 	}
@@ -63,7 +64,7 @@ func agree(batch []*subnet.Port, singular, plural string) string {
 // where names the switch ports of one host's batch, after a preposition. It returns ""
 // for several hosts, whose switch ports only the JSON has.
 func (c *comparison) where(preposition string, batch []*subnet.Port) string {
-	cabled := keep(batch, func(port *subnet.Port) bool { return port.Peer.NodeGUID != 0 })
+	cabled := items.Keep(batch, func(port *subnet.Port) bool { return port.Peer.NodeGUID != 0 })
 	if len(cabled) == 0 || !c.areOfOneHost(batch) {
 		return ""
 	}
@@ -78,7 +79,7 @@ func (c *comparison) describe(ports []*subnet.Port) string {
 	}
 	type part struct{ host, adapters string }
 	var parts []part
-	for _, ofHost := range groupBy(ports, func(port *subnet.Port) string { return subnet.HostOf(port.Node) }) {
+	for _, ofHost := range items.GroupBy(ports, func(port *subnet.Port) string { return subnet.HostOf(port.Node) }) {
 		host := subnet.HostOf(ofHost[0].Node)
 		switch {
 		case host == "": // Describe counts the ports that name no host
@@ -90,7 +91,7 @@ func (c *comparison) describe(ports []*subnet.Port) string {
 		}
 	}
 
-	alike := groupBy(parts, func(p part) string { return p.adapters })
+	alike := items.GroupBy(parts, func(p part) string { return p.adapters })
 	slices.SortFunc(alike, func(a, b []part) int { return cmp.Compare(a[0].adapters, b[0].adapters) })
 	phrases := make([]string, len(alike))
 	for i, same := range alike {
@@ -172,9 +173,9 @@ func groupsOf(pkeys []sa.PKey) string {
 	return "the groups of " + list(pkeys, sa.PKey.String)
 }
 
-func list[T any](items []T, word func(T) string) string {
-	words := make([]string, len(items))
-	for i, item := range items {
+func list[T any](all []T, word func(T) string) string {
+	words := make([]string, len(all))
+	for i, item := range all {
 		words[i] = word(item)
 	}
 	return text.List(words, mostNamed)
