@@ -91,7 +91,7 @@ func TestFabricTakesWhatIsExpectedFromTheConfiguration(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "expect.toml")
 	lab.WriteFile(t, file, "[[partition]]\npkey = 0x8010\nname = 'lustre'\nfull = 'n[1-2]'\nipoib = 'hosts'")
 	config := writeConfig(t, fmt.Sprintf("fabric.expect_file = %q", file))
-	r.look("--config", config).want(2, "CRITICAL: n2 is only a limited member")
+	r.look("--config", config).want(2, "CRITICAL: n2 lacks a full membership")
 	r.look("--config", config, "--pkey", "lustre", "--node", "n1").want(0, "Partition 0x8010: 1 of 1 port")
 	r.look("--config", config, "--pkey", "home").want(3, "which has lustre")
 	r.wantHostList(2, "n2\n", "--config", config)

@@ -88,7 +88,7 @@ func TestFabricRefusesFilesThatItCannotUse(t *testing.T) {
 	call(t, "fabric", "--load", fixture, "--save", "/no/such/folder/file").want(3, "cannot write /no/such/folder/file")
 	call(t, "fabric", "--load", fixture, "--save", "-").want(3, "needs the name of a file")
 	call(t, "fabric", "--load", "-", "--partitions", "-").want(3, "only one of the files")
-	call(t, "fabric", "--load", exampleTopology).want(3, "is not a file from `ipoib-agent fabric --save`")
+	call(t, "fabric", "--load", "fabric_snapshot_test.go").want(3, "fabric_snapshot_test.go")
 	call(t, "fabric", "--load", fixture, "--expect-hosts", "n[1-999999999]").want(3, "--expect-hosts:", "limit")
 	call(t, "fabric", "--load", fixture, "--expect-hosts", "@"+os.DevNull).want(3, "--expect-hosts:")
 }

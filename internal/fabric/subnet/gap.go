@@ -167,6 +167,9 @@ var meanings = map[GapKind]meaning{
 	notAsked: {0, finding.Warning, "the SA was not asked all about {pkey}", giveTheKey},
 }
 
+// Passes reports whether a later run will probably not have a gap of this kind.
+func (k GapKind) Passes() bool { return meanings[k].hint == tryAgain }
+
 // meaning returns what the gap's kind means. A kind that this release does not know, as in a file from a later
 // release, is assumed to hide every topic.
 func (g Gap) meaning() meaning {

@@ -36,7 +36,9 @@ func (s *Snapshot) WithNames(names map[sa.GUID]string) *Snapshot {
 		rename(&port.End)
 		rename(&port.Peer)
 		_, port.Mapped = names[port.NodeGUID]
-		port.WasUnnamed = port.Mapped && original.HasFactoryDescription()
+		if port.Mapped {
+			port.OwnDescription = original.Node
+		}
 		named.Ports[i] = &port
 	}
 	named.Devices = slices.Clone(s.Devices)

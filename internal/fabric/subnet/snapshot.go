@@ -99,13 +99,15 @@ type Port struct {
 
 	// Mapped says that the port's name comes from a node name map, so its host cannot have chosen it.
 	Mapped bool `json:"-"`
-	// WasUnnamed says that the map's name stands in place of a description that names no host.
-	WasUnnamed bool `json:"-"`
+	// OwnDescription is what the host says of a Mapped port.
+	OwnDescription string `json:"-"`
 }
 
 // HasFactoryDescription reports whether the port's host has not named it yet, as in a
 // boot. A name from a node name map makes no difference.
-func (p *Port) HasFactoryDescription() bool { return p.WasUnnamed || HostOf(p.Node) == "" }
+func (p *Port) HasFactoryDescription() bool {
+	return HostOf(p.Node) == "" || p.Mapped && HostOf(p.OwnDescription) == ""
+}
 
 // A DeviceKind says what a Device is.
 type DeviceKind string

@@ -33,6 +33,7 @@ func Judge(m *subnet.Model, o Options) (*Report, error) {
 		adapters:    len(m.Ports),
 		switches:    m.Count(subnet.Switch),
 		hasStandby:  m.HasStandby(),
+		isBlind:     !m.Shows(subnet.SomePorts),
 		showsAll:    m.Shows(subnet.AllTables),
 	}
 	a := &auditor{Options: o, Model: m, pkeys: o.listedPKeys(m), report: r}

@@ -94,7 +94,9 @@ func (r *Report) list(out map[string]string, remarks ...string) HostList {
 func (r *Report) Doubts() []string {
 	var doubts []string
 	for _, entry := range r.Unjudged {
-		doubts = append(doubts, "not judged: "+entry.Message)
+		if !r.isBlind {
+			doubts = append(doubts, "not judged: "+entry.Message)
+		}
 	}
 	for _, caveat := range r.Caveats {
 		if caveat.Severity != finding.OK {

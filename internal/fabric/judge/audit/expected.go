@@ -57,7 +57,9 @@ func (a *auditor) judgeExpectations() {
 	question := a.question(a.Model)
 	verdict := expect.Judge(a.Model, question)
 	for _, limit := range verdict.Notes {
-		a.note(limit)
+		if !a.report.isBlind {
+			a.note(limit)
+		}
 	}
 	if a.Expect.HasTenants() {
 		proof := isolation.Judge(a.Model, question)

@@ -129,6 +129,19 @@ func TestAnExpectFileSilencesOnlyThePartitionsThatItNames(t *testing.T) {
 	})
 }
 
+func TestASilentSAIsSaidOnce(t *testing.T) {
+	withRig(t, 2, func(r *rig) {
+		r.StopSM()
+		file := expectFile(r.T, "[[hosts]]\nnames = 'node[1-2]'\n[[partition]]\npkey = 0x8001\ntenant = 'a'\nfull = 'node1'\nipoib = 'hosts'")
+		report := r.look(Options{Expect: file})
+		var b strings.Builder
+		r.must(report.WriteText(&b))
+		if report.Severity != finding.Unknown || len(report.Unjudged) == 0 || strings.Count(b.String(), "\n") > 6 {
+			r.Error(b.String())
+		}
+	})
+}
+
 func TestALaterSnapshotIsNoPartialView(t *testing.T) {
 	earlier, later := fabricOf("n1"), fabricOf("n1")
 	later.Taken = earlier.Taken.Add(time.Hour)

@@ -47,6 +47,7 @@ type Report struct {
 	hasStandby         bool // a subnet manager could take over
 	// showsAll is true if the snapshot also shows the partitions that the asking port is not in.
 	showsAll  bool
+	isBlind   bool // the SA has shown no port, so every expectation is unjudged for the one reason in the notes
 	verdict   *expect.Verdict
 	isolation string // what the proof of isolation found, if that is no fault
 	hosts     candidates

@@ -16,13 +16,13 @@ var hostFaults = map[string][2]string{
 	expect.PortMissing:      {"lacks a port", "lack a port"},
 	expect.PortSlow:         {"has a slow port", "have a slow port"},
 	expect.NotInPartition:   {"lacks a membership", "lack a membership"},
-	expect.NotFull:          {"is only a limited member", "are only limited members"},
+	expect.NotFull:          {"lacks a full membership", "lack a full membership"},
 	expect.Slot0Differs:     {"has the wrong P_Key in slot 0", "have the wrong P_Key in slot 0"},
 	expect.PortTooSlow:      {"is too slow for its group", "are too slow for their group"},
 	expect.MTUTooSmall:      {"has too small an MTU for its group", "have too small an MTU for their group"},
 	expect.NotJoined:        {"has not joined", "have not joined"},
 	expect.UnexpectedMember: {"has a membership too many", "have a membership too many"},
-	expect.UnexpectedFull:   {"should be a limited member", "should be limited members"},
+	expect.UnexpectedFull:   {"has a full membership too many", "have a full membership too many"},
 	expect.RailsCrossed:     {"has crossed rails", "have crossed rails"},
 }
 
@@ -112,6 +112,9 @@ func sumUp(entries []expect.Entry) string {
 
 func (a *auditor) sayUnjudged() {
 	r := a.report
+	if r.isBlind && a.Expect != nil {
+		return
+	}
 	if len(r.Uncertain) > 0 && r.countUnidentified() > 0 {
 		a.say("hosts_uncertain", finding.Unknown, "it cannot be told exactly which")
 	} else {

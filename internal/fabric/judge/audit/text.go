@@ -19,7 +19,9 @@ import (
 func (r *Report) WriteText(w io.Writer) error {
 	t := &textWriter{Report: r, Page: page.New(w)}
 	t.Linef("%s", r.Summary) // one line, for a monitoring system
-	t.expected()
+	if !r.isBlind {
+		t.expected()
+	}
 	t.changes()
 	t.partitions()
 	t.links()

@@ -41,8 +41,7 @@ func doubtOf(f *finding.Finding) *Doubt {
 		return nil
 	}
 	reason := MayBeHidden
-	changing := []subnet.GapKind{subnet.PortsLeft, subnet.PortsStarting, subnet.SharedLID, subnet.SharedSwitchLID}
-	if f.Severity == finding.Unknown || slices.Contains(changing, subnet.GapKind(f.Code)) {
+	if f.Severity == finding.Unknown || subnet.GapKind(f.Code).Passes() {
 		reason = NoAnswer
 	}
 	return &Doubt{Reason: reason, Message: f.Message, Hint: f.Hint}

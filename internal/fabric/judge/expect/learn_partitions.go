@@ -1,9 +1,11 @@
 package expect
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -50,8 +52,14 @@ func (l *learner) writePartition(pkey sa.PKey) {
 	l.out.list("full", fullList)
 	l.out.list("limited", limitedList)
 	isElsewhere := func(port *subnet.Port) bool { return l.model.Slot0(port.GUID).Full() != pkey }
-	if pkey != sa.DefaultPKey && l.model.Shows(subnet.AllTables) && !slices.ContainsFunc(members, isElsewhere) {
+	elsewhere := items.Keep(members, isElsewhere)
+	switch {
+	case pkey == sa.DefaultPKey || !l.model.Shows(subnet.AllTables) || 2*len(elsewhere) >= len(members):
+	case len(elsewhere) == 0:
 		l.out.set("slot0", true)
+	default:
+		l.out.comment(fmt.Sprintf("All members but %s have this P_Key in slot 0. If that is meant, name a `tenant` and add `slot0 = true`.",
+			subnet.HostsOf(elsewhere)))
 	}
 	l.writeGroup(pkey, members)
 }

@@ -136,3 +136,15 @@ func TestALongListIsSplitIntoLinesThatSayTheSame(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+// A tenant's watcher is a member that keeps its own slot 0.
+func TestALearntFileSaysWhereMostMembersHaveSlot0(t *testing.T) {
+	s := fabricOf("mgmt1 mlx5_0", "a1 mlx5_0", "a2 mlx5_0")
+	s.From.Keyed = true
+	s.Ports[0].PKeys = subnet.PKeyTable{0xffff, 0x0021}
+	s.Ports[1].PKeys = subnet.PKeyTable{0x8021, 0xffff}
+	s.Ports[2].PKeys = s.Ports[1].PKeys
+	if got := learn(t, subnet.NewModel(s)); !strings.Contains(got, "# All members but mgmt1 have this P_Key in slot 0") {
+		t.Error(got)
+	}
+}

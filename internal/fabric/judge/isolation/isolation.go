@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"ipoib-agent/internal/base/finding"
-	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
@@ -54,61 +53,13 @@ func Judge(m *subnet.Model, q expect.Question) *Proof {
 	}
 	p.doubtContestedNames()
 	p.doubtSuspects()
+	p.doubtMovedAdapters()
 	if p.Unmet == nil && p.Unjudged == nil {
 		p.Result = p.result()
 	}
 	p.judgeProtection()
 	p.Limits = []finding.Finding{p.limits()}
 	return p.Proof
-}
-
-func (p *prover) cannotTell(code, what string, doubt *finding.Finding) {
-	f := finding.Finding{
-		Code:     code,
-		Severity: finding.Unknown,
-		Message:  fmt.Sprintf("it is not known %s, because %s", what, doubt.Message),
-		Hint:     doubt.Hint,
-	}
-	entry := expect.NewEntry(p.model, f, 0, nil)
-	entry.Reason = expect.MayBeHidden
-	if doubt.Severity == finding.Unknown {
-		entry.Reason = expect.NoAnswer
-	}
-	p.Unjudged = append(p.Unjudged, entry)
-}
-
-func (p *prover) doubtContestedNames() {
-	for _, match := range p.tenancy.contested {
-		f := finding.Finding{
-			Code:     expect.NotIsolated,
-			Severity: finding.Unknown,
-			Message:  fmt.Sprintf("it is not known which ports are those of %s, because %s", match.Host, match.Doubt.Message),
-			Hint:     match.Doubt.Hint,
-		}
-		entry := expect.NewEntry(p.model, f, 0, match.Doubt.Ports)
-		entry.Reason = match.Doubt.Reason
-		entry.Hosts = []string{match.Host}
-		p.Unjudged = append(p.Unjudged, entry)
-	}
-}
-
-// doubtSuspects says nothing beside a leak, since mending that may settle the doubt too.
-func (p *prover) doubtSuspects() {
-	ports := items.Distinct(p.talkingSuspects)
-	if ports == nil || p.Unmet != nil {
-		return
-	}
-	doubt := p.tenancy.suspects[ports[0]]
-	f := finding.Finding{
-		Code:     expect.NotIsolated,
-		Severity: finding.Unknown,
-		Message: fmt.Sprintf("%s, such as %v, can talk to hosts of no tenant, and may be a tenant's: %s was not found",
-			text.Count(len(ports), "port", "ports"), expect.NewPort(p.model, ports[0]), brief(p.tenancy.off)),
-		Hint: doubt.Hint,
-	}
-	entry := expect.NewEntry(p.model, f, 0, ports)
-	entry.Reason = doubt.Reason
-	p.Unjudged = append(p.Unjudged, entry)
 }
 
 func (p *prover) result() string {

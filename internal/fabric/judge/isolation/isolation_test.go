@@ -83,7 +83,7 @@ func TestALeakIsOneSentenceWithOneChange(t *testing.T) {
 		"an open Default": {tenants(0xffff), twoTenants,
 			"through 0xffff, a[1-2] (acme) and b1 mlx5_0 (beta) can talk to each other. Make a[1-2],b1 limited in 0xffff"},
 		"a stale P_Key": {tenants(0x7fff).add("b2 mlx5_0", 0x7fff, 0x8022, 0x0021), twoTenants,
-			"through 0x8021, b2 mlx5_0 (beta) can talk to a[1-2] (acme). Give b2 mlx5_0 no more in 0x8021"},
+			"through 0x8021, b2 mlx5_0 (beta) can talk to a[1-2] (acme). The expect file does not give b2 mlx5_0 this membership of 0x8021"},
 		"a port that names no host": {tenants(0x7fff).add("MT4123 ConnectX6", 0x7fff, 0x8022), twoTenants,
 			"0x0000000000000005 (no tenant) can talk to b1 mlx5_0 (beta)"},
 		"the other adapter of a tenant's host": {tenants(0x7fff).add("a1 mlx5_1", 0x7fff, 0x0099).add("x mlx5_0", 0x7fff, 0x8099),
@@ -154,6 +154,19 @@ func TestAPortWithNoNameMayBeATenants(t *testing.T) {
 		proof := Judge(subnet.NewModel(f.Snapshot), expect.Question{File: parse(t, twoTenants)})
 		if len(proof.Unjudged) != doubts || (proof.Result == "") != (doubts == 1) {
 			t.Errorf("with %v: got %+v", pkey, proof)
+		}
+	}
+}
+
+func TestACardThatHasMovedToAnotherTenantIsNoProof(t *testing.T) {
+	// A tenant may call its hosts what it likes, as long as that is no other host's name.
+	for description, doubts := range map[string]int{"b1 mlx5_1": 1, "sm mlx5_1": 1, "a1 mlx5_1": 0, "worker-7 mlx5_1": 0, "localhost": 0} {
+		f := tenants(0x7fff)
+		names := map[sa.GUID]string{1: "sm", 2: "a1", 3: "a2", 4: "b1"}
+		f.Ports[2].Node = description
+		proof := Judge(subnet.NewModel(f.WithNames(names)), expect.Question{File: parse(t, twoTenants)})
+		if len(proof.Unjudged) != doubts || (proof.Result == "") != (doubts == 1) {
+			t.Errorf("a2 calls itself %s: got %+v", description, proof)
 		}
 	}
 }

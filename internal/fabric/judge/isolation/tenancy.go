@@ -16,9 +16,10 @@ import (
 type tenancy struct {
 	names *expect.Names
 
-	tenants  map[string]bool
-	tenantOf map[*subnet.Port]string
-	shared   map[*subnet.Port]bool
+	tenants      map[string]bool
+	tenantOf     map[*subnet.Port]string
+	tenantOfHost map[string]string // by hostlist.Key
+	shared       map[*subnet.Port]bool
 	// claimants are the ports of several machines that all have the name of one tenant's host.
 	claimants map[*subnet.Port]string
 
@@ -38,6 +39,7 @@ func newTenancy(m *subnet.Model, names *expect.Names, file *expectfile.File) *te
 		names:         names,
 		tenants:       map[string]bool{},
 		tenantOf:      map[*subnet.Port]string{},
+		tenantOfHost:  map[string]string{},
 		shared:        map[*subnet.Port]bool{},
 		claimants:     map[*subnet.Port]string{},
 		suspects:      map[*subnet.Port]*expect.Doubt{},
@@ -104,6 +106,7 @@ func (t *tenancy) hostsOf(m *subnet.Model, selector expectfile.Selector) []strin
 }
 
 func (t *tenancy) takeHost(host, tenant string, byGUID map[sa.GUID]string) {
+	t.tenantOfHost[hostlist.Key(host)] = tenant
 	match := t.names.Host(host)
 	switch match.State {
 	case expect.NotFound:

@@ -69,7 +69,7 @@ func (p *prover) remedy(l *leak) string {
 	case l.cause == entryAllows:
 		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: make %s limited there", l.entry.Line, culprits)
 	default:
-		hint = fmt.Sprintf("give %s no more in %v than the expect file does; %s", culprits, l.pkey, reconcile)
+		hint = fmt.Sprintf("the expect file does not give %s this membership of %v; %s", culprits, l.pkey, reconcile)
 	}
 	return hint + p.otherExplanations(l)
 }

@@ -210,7 +210,7 @@ func TestEditsOfMembers(t *testing.T) {
 		"a host that is off is skipped, and kept": {
 			cloud:    cloud{expect: tenants("a1", "b1,a2"), descriptions: map[string]string{"a2": "off"}},
 			severity: finding.Warning,
-			says:     []string{"this skips a2. That is not on the fabric", "may boot into it again", "`--pkey 0x8021 --remove <a2>`", "Nothing to change"},
+			says:     []string{"this skips a2. That is not on the fabric", "is only down", "may boot into it again", "`--pkey 0x8021 --remove <a2>`", "Nothing to change"},
 		},
 		"unless its GUID is given": {
 			cloud: cloud{expect: tenants("a1", "b1,<a2>"), descriptions: map[string]string{"a2": "off"}},

@@ -134,12 +134,12 @@ func (p *Plan) warnOfKept(s *summary, r *request) {
 	if len(entries) > maxInCommand {
 		flags = fmt.Sprintf("`--pkey %v`, and `%s GUID%s` for each port that --json lists as kept", r.PKey, flag, membership)
 	}
-	danger := ""
+	ifLeft := "If it should lose this membership,"
 	if r.tenant() != "" {
-		danger = fmt.Sprintf("A host that has left %s may boot into it again. ", r.tenant())
+		ifLeft = fmt.Sprintf("If it has left %s, it may boot into it again. Only then,", r.tenant())
 	}
-	s.warnf("%s keeps what plan cannot identify: %s. %sTo end that, run plan with %s",
-		p.edit.title(r.PKey), text.List(ports, maxGUIDs), danger, flags)
+	s.warnf("%s keeps what plan cannot identify: %s. If such a port is only down, or if the expect file has its name wrong, "+
+		"do not remove it. %s run plan with %s", p.edit.title(r.PKey), text.List(ports, maxGUIDs), ifLeft, flags)
 }
 
 func (p *Plan) whyKept(guid sa.GUID, comment string) string {
