@@ -10,6 +10,7 @@ import (
 	"ipoib-agent/agent"
 	"ipoib-agent/config"
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
 )
 
@@ -35,7 +36,7 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot
 		theirs := entries.counterpart(e)
 		if theirs != nil {
 			sameHost = true
-			pkey, _ := parsePKey(e.PKey) // a port without a group has no P_Key, and then gets the general policy
+			pkey, _ := ipoib.ParsePKey(e.PKey) // a port without a group has no P_Key, and then gets the general policy
 			addPast(e, theirs, cfg.PolicyOf(mcast.PortID{Device: e.Device, Number: e.Port}, pkey).Ignored)
 		}
 		if couldJoin(e) {

@@ -16,6 +16,7 @@ import (
 	"ipoib-agent/internal/fabric/judge/plan"
 	"ipoib-agent/internal/fabric/read/saved"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 )
 
 type planFlags struct {
@@ -212,11 +213,11 @@ func (f *planFlags) options(file *expectfile.File) (plan.Options, error) {
 	})
 	o.Remove, removeErr = parseLists("remove", f.remove, expectfile.ParsePorts)
 	err := cmp.Or(
-		parseFlag("sm-port", f.smPort, parseGUID, &o.SMPort),
+		parseFlag("sm-port", f.smPort, ipoib.ParseGUID, &o.SMPort),
 		parseFlag("pkey", f.pkey, file.PKey, &o.PKey),
 		parseFlag("rate", f.rate, parseRateOrCode, &o.Rate),
 		parseFlag("mtu", f.mtu, parseMTU, &o.MTU),
-		parseFlag("qkey", f.qkey, parseQKey, &o.QKey),
+		parseFlag("qkey", f.qkey, ipoib.ParseQKey, &o.QKey),
 		parseFlag("sl", f.sl, parseSL, &o.SL),
 		addErr,
 		removeErr,

@@ -36,24 +36,6 @@ func parseMTU(s string) (sa.MTU, error) {
 	return 0, fmt.Errorf("%q is not 256, 512, 1024, 2048 or 4096%s", s, ipoib.MTUAdvice(n))
 }
 
-// parsePKey reads a P_Key, and sets its membership bit.
-func parsePKey(s string) (sa.PKey, error) {
-	n, ok := parseHex(s, 16)
-	if !ok || sa.PKey(n).Base() == 0 {
-		return 0, fmt.Errorf("%q is not a P_Key: write it in hexadecimal with 0x, from 0x0001 to 0x7fff or 0x8001 to 0xffff", s)
-	}
-	return sa.PKey(n).Full(), nil
-}
-
-// parseQKey reads a Q_Key that partitions.conf can hold.
-func parseQKey(s string) (uint32, error) {
-	n, ok := parseHex(s, 32)
-	if !ok || n == 0 {
-		return 0, fmt.Errorf("%q is not a Q_Key for OpenSM: write it in hexadecimal with 0x, from 0x1 to 0xffffffff", s)
-	}
-	return uint32(n), nil
-}
-
 // parseSL reads a service level.
 func parseSL(s string) (*uint8, error) {
 	n, err := strconv.ParseUint(strings.TrimSpace(s), 10, 4)
@@ -61,22 +43,6 @@ func parseSL(s string) (*uint8, error) {
 		return nil, fmt.Errorf("%q is not a service level from 0 to 15", s)
 	}
 	return new(uint8(n)), nil
-}
-
-// parseGUID demands the 0x, because 0002310300112233 could also be octal or decimal.
-func parseGUID(s string) (sa.GUID, error) {
-	guid, ok := parseHex(s, 64)
-	if !ok || guid == 0 {
-		return 0, fmt.Errorf("%q is not a GUID such as 0x0002c90300a1b2c3", s)
-	}
-	return sa.GUID(guid), nil
-}
-
-// parseHex demands the 0x, because 8001 could be decimal or hexadecimal.
-func parseHex(s string, bits int) (uint64, bool) {
-	digits, ok := strings.CutPrefix(strings.ToLower(strings.TrimSpace(s)), "0x")
-	n, err := strconv.ParseUint(digits, 16, bits)
-	return n, ok && err == nil
 }
 
 // parseFlag parses the text of a flag into value, unless the flag is not set.

@@ -7,12 +7,12 @@ package expectfile
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/rate"
 	"ipoib-agent/sa"
 )
@@ -116,7 +116,7 @@ func (f *File) HasTenants() bool {
 func (f *File) PKey(word string) (sa.PKey, error) {
 	word = strings.TrimSpace(word)
 	if f == nil || !isLabel(word) {
-		return parsePKey(word)
+		return ipoib.ParsePKey(word)
 	}
 	var names []string
 	for _, p := range f.Partitions {
@@ -136,22 +136,6 @@ func (f *File) PKey(word string) (sa.PKey, error) {
 	}
 	return 0, fmt.Errorf("%s is neither a P_Key such as 0x8010 nor a partition of %s, which has %s",
 		secret.Quote(word), f.Path, text.List(names, 10))
-}
-
-func parsePKey(word string) (sa.PKey, error) {
-	n, ok := parseHex(word, 16)
-	if !ok || sa.PKey(n).Base() == 0 {
-		return 0, fmt.Errorf("%s is not a P_Key: write it in hexadecimal with 0x, "+
-			"from 0x0001 to 0x7fff or 0x8001 to 0xffff", secret.Quote(word))
-	}
-	return sa.PKey(n).Full(), nil
-}
-
-// parseHex demands the 0x, because 8001 could be decimal or hexadecimal.
-func parseHex(word string, bits int) (uint64, bool) {
-	digits, hasPrefix := strings.CutPrefix(strings.ToLower(word), "0x")
-	n, err := strconv.ParseUint(digits, 16, bits)
-	return n, hasPrefix && err == nil
 }
 
 // maxLabel is the length of the longest name of a partition or a tenant.

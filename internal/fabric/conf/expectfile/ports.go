@@ -11,6 +11,7 @@ import (
 	"ipoib-agent/internal/base/secret"
 	"ipoib-agent/internal/base/source"
 	"ipoib-agent/internal/fabric/conf/partitions"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -71,12 +72,9 @@ func ParseSelector(entry string) (Selector, error) {
 		return s, nil
 	}
 	if strings.HasPrefix(strings.ToLower(entry), "0x") {
-		guid, ok := parseHex(entry, 64)
-		if !ok || guid == 0 {
-			return s, fmt.Errorf("%s is not a GUID, which is 0x and 16 hexadecimal digits", secret.Quote(entry))
-		}
-		s.GUID = sa.GUID(guid)
-		return s, nil
+		var err error
+		s.GUID, err = ipoib.ParseGUID(entry)
+		return s, err
 	}
 
 	hosts, adapter, hasAdapter := strings.Cut(entry, ":")

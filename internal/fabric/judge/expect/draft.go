@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -130,9 +131,9 @@ func (j *judge) publish(d *draft) {
 	if len(d.hosts) == 0 && len(d.present) == 0 && !d.general {
 		return
 	}
-	d.present = distinct(d.present)
+	d.present = items.Distinct(d.present)
 	ports := slices.Clone(d.missing)
-	for _, port := range distinct(slices.AppendSeq(slices.Clone(d.present), maps.Keys(d.suspects))) {
+	for _, port := range items.Distinct(slices.AppendSeq(slices.Clone(d.present), maps.Keys(d.suspects))) {
 		ports = append(ports, j.describe(port))
 	}
 	entry := newEntry(finding.Finding{Code: d.code, Severity: d.severity}, d.pkey, ports)
@@ -180,14 +181,4 @@ func (j *judge) publishRemainder(d *draft) {
 	entry.Message = fmt.Sprintf("at least %s of %s %s, since only %s no host", text.Thousands(count),
 		foldHosts(candidates), fault, text.Count(len(adapters), "adapter names", "adapters name"))
 	j.verdict.Unmet = append(j.verdict.Unmet, entry)
-}
-
-// distinct returns each port once, in the order of first appearance.
-func distinct(ports []*subnet.Port) []*subnet.Port {
-	seen := make(map[*subnet.Port]bool, len(ports))
-	return keep(ports, func(port *subnet.Port) bool {
-		isNew := !seen[port]
-		seen[port] = true
-		return isNew
-	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/subnet"
@@ -108,7 +109,7 @@ func (n *Names) byMachine(ports []*subnet.Port) [][]*subnet.Port {
 }
 
 func (p *partitionJudge) judgeJoins() {
-	ports := keep(p.members(p.roster), func(port *subnet.Port) bool { return !p.suspects[port] })
+	ports := items.Keep(p.members(p.roster), func(port *subnet.Port) bool { return !p.suspects[port] })
 	switch p.IPoIB {
 	case expectfile.EachPort:
 		for i := range ports {

@@ -227,14 +227,3 @@ func (l *layout) members(r *roster) []*subnet.Port {
 	}
 	return r.named
 }
-
-// keep returns the ports that pass a test, in a new slice that is never nil.
-func keep(ports []*subnet.Port, test func(*subnet.Port) bool) []*subnet.Port {
-	kept := []*subnet.Port{}
-	for _, port := range ports {
-		if test(port) {
-			kept = append(kept, port)
-		}
-	}
-	return kept
-}

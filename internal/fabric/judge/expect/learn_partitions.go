@@ -29,12 +29,12 @@ func (l *learner) writePartitions() {
 func (l *learner) writePartition(pkey sa.PKey) {
 	isMember := func(port *subnet.Port) bool { return l.model.Standing(port.GUID, pkey).Member == subnet.Yes }
 	isFull := func(port *subnet.Port) bool { return l.model.Standing(port.GUID, pkey).Full == subnet.Yes }
-	members := keep(l.model.Members(pkey).Ports, isMember)
+	members := items.Keep(l.model.Members(pkey).Ports, isMember)
 	if pkey == sa.DefaultPKey {
 		members = l.model.Ports
 	}
-	full := keep(members, isFull)
-	limited := keep(members, func(port *subnet.Port) bool { return !isFull(port) })
+	full := items.Keep(members, isFull)
+	limited := items.Keep(members, func(port *subnet.Port) bool { return !isFull(port) })
 
 	fullList := l.names.selectors(full, l.names.shortName)
 	limitedList := l.names.selectors(limited, l.names.shortName)
@@ -94,7 +94,7 @@ func (l *learner) learnIPoIB(pkey sa.PKey, members []*subnet.Port) (ipoib expect
 	isOut := func(port *subnet.Port) bool { return joinStateOf(l.model, port, pkey) != joined }
 	var out []*subnet.Port // the ports of the hosts that have not joined at all
 	for _, ports := range l.names.byMachine(members) {
-		if len(keep(ports, isOut)) == len(ports) {
+		if len(items.Keep(ports, isOut)) == len(ports) {
 			out = append(out, ports...)
 		}
 	}

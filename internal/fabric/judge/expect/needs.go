@@ -1,6 +1,7 @@
 package expect
 
 import (
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/subnet"
@@ -62,8 +63,8 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 		return func(port *subnet.Port) bool { return r.membership(port) == membership && l.wants(l.nameOf(port)) }
 	}
 	members := l.members(r)
-	full := keep(members, having(partitions.Full))
-	limited := keep(members, having(partitions.Limited))
+	full := portsToAsk(members, having(partitions.Full))
+	limited := portsToAsk(members, having(partitions.Limited))
 	joins := r.IPoIB != expectfile.NoIPoIB
 	needs := []subnet.Need{
 		{PKey: r.PKey, Ports: full, Member: true, Full: true, Joined: joins, Expected: true},
@@ -73,7 +74,7 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 	if l.Only != nil {
 		// The SA tells of a member only by its path to a full one.
 		const witnesses = 3
-		others := keep(members, func(port *subnet.Port) bool { return r.membership(port) == partitions.Full })
+		others := portsToAsk(members, func(port *subnet.Port) bool { return r.membership(port) == partitions.Full })
 		others = others[:min(len(others), witnesses)]
 		needs = append(needs, subnet.Need{PKey: r.PKey, Ports: others, Full: true, Expected: true})
 	}
@@ -85,7 +86,7 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 	// that should not be members are asked about one by one.
 	isLimited := l.model.From.IsIn(r.PKey) && !l.model.From.IsFull(r.PKey)
 	if isLimited || l.Only != nil {
-		strangers := keep(l.model.Ports, having(partitions.NotMember))
+		strangers := portsToAsk(l.model.Ports, having(partitions.NotMember))
 		return append(needs, subnet.Need{PKey: r.PKey, Ports: strangers, Member: true})
 	}
 	if len(r.Members) == 0 && !l.model.From.IsIn(r.PKey) {
@@ -94,4 +95,9 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 		return append(needs, subnet.Need{PKey: r.PKey, Ports: l.model.Ports, Member: true, Full: true})
 	}
 	return append(needs, subnet.Need{PKey: r.PKey, Ports: []*subnet.Port{}, Roster: true})
+}
+
+// portsToAsk never returns nil, because in a Need that would stand for all members.
+func portsToAsk(ports []*subnet.Port, wanted func(*subnet.Port) bool) []*subnet.Port {
+	return append([]*subnet.Port{}, items.Keep(ports, wanted)...)
 }

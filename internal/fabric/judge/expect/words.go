@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -66,7 +67,7 @@ func (l *layout) wordPorts(ports []*subnet.Port) string {
 }
 
 func (l *layout) foldPorts(ports []*subnet.Port) string {
-	named := keep(ports, func(port *subnet.Port) bool { return l.nameOf(port) != "" })
+	named := items.Keep(ports, func(port *subnet.Port) bool { return l.nameOf(port) != "" })
 	folded := joinEntries(l.names.selectors(named, l.nameOf))
 	switch {
 	case len(named) == 0:

@@ -1,0 +1,46 @@
+package ipoib
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"ipoib-agent/internal/base/secret"
+	"ipoib-agent/sa"
+)
+
+// ParsePKey reads a P_Key as a person types it, and sets its membership bit.
+func ParsePKey(word string) (sa.PKey, error) {
+	n, ok := parseHex(word, 16)
+	if !ok || sa.PKey(n).Base() == 0 {
+		return 0, fmt.Errorf("%s is not a P_Key: write it in hexadecimal with 0x, "+
+			"from 0x0001 to 0x7fff or 0x8001 to 0xffff", secret.Quote(word))
+	}
+	return sa.PKey(n).Full(), nil
+}
+
+// ParseQKey reads a Q_Key that partitions.conf can hold.
+func ParseQKey(word string) (uint32, error) {
+	n, ok := parseHex(word, 32)
+	if !ok || n == 0 {
+		return 0, fmt.Errorf("%s is not a Q_Key for OpenSM: write it in hexadecimal with 0x, from 0x1 to 0xffffffff",
+			secret.Quote(word))
+	}
+	return uint32(n), nil
+}
+
+// ParseGUID reads a GUID as a person types it.
+func ParseGUID(word string) (sa.GUID, error) {
+	n, ok := parseHex(word, 64)
+	if !ok || n == 0 {
+		return 0, fmt.Errorf("%s is not a GUID, which is 0x and 16 hexadecimal digits", secret.Quote(word))
+	}
+	return sa.GUID(n), nil
+}
+
+// parseHex demands the 0x, because a number such as 8001 could be decimal or hexadecimal.
+func parseHex(word string, bits int) (uint64, bool) {
+	digits, hasPrefix := strings.CutPrefix(strings.ToLower(strings.TrimSpace(word)), "0x")
+	n, err := strconv.ParseUint(digits, 16, bits)
+	return n, hasPrefix && err == nil
+}
