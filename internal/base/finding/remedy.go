@@ -26,6 +26,10 @@ const (
 	// SayWhoMayTalk takes the place of an edit that could join two tenants.
 	SayWhoMayTalk = "if they are meant to talk, say so in the expect file: `ipoib-agent plan --expect` then prints " +
 		"an edit that keeps the tenants apart"
+	// EndTheLeak is for hosts of two tenants that have a path.
+	EndTheLeak = "that is a leak, so do not use it. `ipoib-agent fabric`, with the expect file, names the change that ends it"
+	// ChoosePKey is for a port whose slot 0 is as the expect file wants it, while RDMA needs another P_Key.
+	ChoosePKey = "the expect file wants that P_Key in slot 0, so tell the RDMA library which other one to use"
 	// AskWithRDMA is for hosts that have a path, and lack only the broadcast group.
 	AskWithRDMA = "RDMA needs no group, so if these hosts use no IPoIB there, ask with --rdma"
 	// ShareLIDs is for a fabric on which IPv6's solicited-node groups take the multicast LIDs.

@@ -41,3 +41,9 @@ func (p *Partition) MembershipOf(guid sa.GUID, host, adapter string, number int)
 	}
 	return p.Others()
 }
+
+// WantsInSlot0 reports whether the file puts a P_Key in the first slot of some ports. The file may be nil.
+func (f *File) WantsInSlot0(pkey sa.PKey) bool {
+	entry := f.Partition(pkey)
+	return entry != nil && entry.Slot0
+}

@@ -141,6 +141,7 @@ func Judge(facts *hostset.Facts, q *Question) *Report {
 	j.judgeCabling()
 	j.addFaultsOfFile(j.codesOfFile()...)
 
+	j.judgeTenants()
 	j.noteTies()
 	j.noteWhatWasNotSeen()
 	j.report.grid = j.drawGrid()

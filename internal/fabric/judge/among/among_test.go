@@ -190,7 +190,8 @@ func TestPortThatLostItsPKeyAfterItJoined(t *testing.T) {
 	s.wantAlways("gpu[001-008]", Question{}, "OK", "")
 	s.SetPartitions(openDefault + rule(c, tenantA, ",ipoib", without(all, c.Adapter("gpu006", 2)), nil))
 	s.SM.Sweep()
-	s.wantAlways("gpu[001-008]", Question{}, "WARNING", "gpu006 mlx5_2 not_in_partition")
+	s.wantAlways("gpu[001-008]", Question{}, "WARNING", "gpu006 mlx5_2 not_in_partition",
+		fmt.Sprintf("--pkey 0x8021 --add %v --diff", c.Adapter("gpu006", 2).GUID()))
 
 	// Two hosts that can talk in the default partition, of which one has lost its tenant's.
 	s.SetPartitions(openDefault + rule(c, tenantA, ",ipoib", without(all, c.AdaptersOf("gpu006")...), nil))
@@ -286,5 +287,34 @@ func TestRequestsGrowWithThePorts(t *testing.T) {
 		if r.requests > most || strings.Count(r.text(t), "\n") > 4 {
 			t.Errorf("with the key %t, it took %d requests, and says:\n%s", keyed, r.requests, r.text(t))
 		}
+	}
+}
+
+func TestExpectFileSaysWhoIsMeantToTalk(t *testing.T) {
+	c := newCluster()
+	a, b := c.AdaptersOf(gpus(1, 4)...), c.AdaptersOf(gpus(5, 8)...)
+	rules := defaultRule(c) + rule(c, tenantA, ",ipoib,indx0", a, nil) + fmt.Sprintf("b=0x22,indx0 : %s;\n", lab.Members(b, "full"))
+	s := start(t, c, rules)
+	q := Question{Expect: expectFile(t, "shared = 'mgmt'\n[[hosts]]\nnames = 'gpu[001-008]'\nports = 4\n"+
+		"[[partition]]\npkey = 0x8021\nfull = 'gpu[001-004],mgmt'\ntenant = 'acme'\nslot0 = true\nipoib = 'hosts'\n"+
+		"[[partition]]\npkey = 0x8022\nfull = 'gpu[005-008]'\ntenant = 'beta'\nslot0 = true\nipoib = 'none'")}
+	keyed := view{keyed: true}
+	s.want(s.ask(keyed, "gpu[005-008]", q), "OK", "", "asks for no IPoIB in 0x8022")
+	s.want(s.ask(view{}, "gpu[005-008]", q), "UNKNOWN", "", "slot 0")
+	s.want(s.ask(keyed, "gpu[001-002]", q), "CRITICAL", "gpu001 not_joined, gpu002 not_joined")
+
+	s.SetPartitions(rules + fmt.Sprintf("b=0x22 : %v=full;", a[1].GUID()))
+	s.SM.Sweep()
+	rdma := q
+	rdma.RDMA = true
+	said := strings.Join(strings.Fields(s.ask(keyed, "gpu[001,005-008]", rdma).text(t)), " ")
+	if !strings.Contains(said, "(acme, beta) have a path in 0x8022: that is a leak") || strings.Contains(said, "library") {
+		t.Errorf("of a leak it says: %s", said)
+	}
+
+	c.RemoveSwitch("leaf1-2")
+	dead := start(t, c, rules).ask(keyed, "gpu[005-008]", q)
+	if dead.HostList() != "gpu[005-008]" || !strings.Contains(strings.Join(strings.Fields(dead.text(t)), " "), "gpu[005-008] ok ok ok GONE") {
+		t.Errorf("of a dead leaf it says:\n%s", dead.text(t))
 	}
 }

@@ -36,8 +36,12 @@ func (j *judge) codesOfFile() []string {
 // has them already.
 func (j *judge) addFaultsOfFile(codes ...string) {
 	hasFault := map[[2]string]bool{} // by host and reason
+	hasFaultAsAWhole := map[[2]string]bool{}
 	for _, f := range j.report.Faults {
 		hasFault[[2]string{f.Host, f.Reason}] = true
+		if f.rail == "" {
+			hasFaultAsAWhole[[2]string{f.Host, f.Reason}] = true
+		}
 	}
 	for _, entry := range j.byFile.Unmet {
 		if !slices.Contains(codes, entry.Code) {
@@ -52,7 +56,7 @@ func (j *judge) addFaultsOfFile(codes ...string) {
 			}
 			hasPort[host] = true
 			port.Number = max(port.Number, 1)
-			if j.covers(host, port.Adapter, port.Number) {
+			if j.covers(host, port.Adapter, port.Number) && !hasFaultAsAWhole[[2]string{host, entry.Code}] {
 				f.Port = port
 				f.Host = host
 				f.rail = railOf(port)
@@ -70,7 +74,7 @@ func (j *judge) addFaultsOfFile(codes ...string) {
 	}
 	for _, entry := range j.byFile.Unjudged {
 		if slices.Contains(codes, entry.Code) && entry.Code != expect.Absent {
-			j.notef("of the expect file: %s", entry.Sentences())
+			j.doubt(Fault{Reason: entry.Code, PKey: entry.PKey, Message: entry.Message, Hint: entry.Hint})
 		}
 	}
 }

@@ -33,6 +33,9 @@ const (
 	cellUnjudged = "?"
 )
 
+// unknownRail is the column for a port that a host lacks, if nothing tells which one it is.
+const unknownRail = "another"
+
 // marks has the cell for each reason. None is wider than "mlx5_0".
 var marks = map[string]string{
 	expect.Absent:         "GONE",
@@ -55,6 +58,9 @@ func (j *judge) drawGrid() grid {
 	marked := map[place]string{}
 	rails := map[string]bool{}
 	mark := func(f Fault, cell string) {
+		if f.Reason == expect.PortMissing && f.Host != "" && f.rail == "" {
+			f.rail = unknownRail
+		}
 		if marked[place{f.Host, f.rail}] == "" {
 			marked[place{f.Host, f.rail}] = cell
 		}
@@ -79,7 +85,7 @@ func (j *judge) drawGrid() grid {
 		r := new(row)
 		for _, rail := range g.rails {
 			cell := j.cellOf(present[name], rail)
-			if whole := marked[place{name, ""}]; whole != "" && fills(whole, cell, present[name] != nil) {
+			if whole := marked[place{name, ""}]; whole != "" && (present[name] == nil || cell != cellNoPort) {
 				cell = whole
 			}
 			if own := marked[place{name, rail}]; own != "" {
@@ -96,19 +102,6 @@ func (j *judge) drawGrid() grid {
 	}
 	slices.SortStableFunc(g.rows, func(a, b *row) int { return len(b.hosts) - len(a.hosts) })
 	return g
-}
-
-// fills reports whether the mark for a fault of a whole host replaces one cell of that host's row. A host that was
-// not found has the mark in every cell. A host that lacks a port has the mark in the cells where it has no port.
-// Any other mark goes in the cells where the host has a port.
-func fills(mark, cell string, isPresent bool) bool {
-	switch {
-	case !isPresent:
-		return true
-	case mark == marks[expect.PortMissing]:
-		return cell == cellNoPort
-	}
-	return cell != cellNoPort
 }
 
 // cellOf returns the cell of a rail that has no fault. The host is nil if it was not found.

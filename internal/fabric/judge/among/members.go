@@ -6,6 +6,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/conf/partitions"
 	"ipoib-agent/internal/fabric/hostset"
 	"ipoib-agent/internal/fabric/judge/expect"
@@ -15,11 +16,19 @@ import (
 )
 
 // A set may hold the hosts of two tenants by mistake. So no hint offers to add a host to a partition.
-const (
-	ifItBelongs = "the host may be another tenant's: then take it out of the job. But " + finding.SayWhoMayTalk
-	addItsGUID  = "the host's other ports are members, so this adapter may be new. `ipoib-agent plan --add` prints " +
-		"the edit that adds its GUID, which --json shows"
-)
+const ifItBelongs = "the host may be another tenant's: then take it out of the job. But " + finding.SayWhoMayTalk
+
+// addPort returns the hint for a port whose host has its other ports in the partition. That edit lets no new host in.
+func (p *partition) addPort(port *hostset.Port) string {
+	if p.Expect.Partition(p.pkey) != nil || p.Expect.HasTenants() {
+		return finding.Reconcile(p.Expect.Path)
+	}
+	flags := fmt.Sprint("--add ", port.GUID)
+	if p.levelOf(port.Host) != toAllMembers {
+		flags += "=limited"
+	}
+	return finding.Edit("the host's other ports are members, so this adapter may be new: add its port", p.pkey, flags)
+}
 
 // judgePorts finds the ports that lack, in this partition, something that most ports of their rail have.
 func (p *partition) judgePorts() {
@@ -48,14 +57,10 @@ func (p *partition) judgeRail(rail *hostset.Rail) {
 		}
 	}
 	if mostAreMembers == subnet.Unknown && len(inside) < len(rail.Ports) {
-		p.addTie(rail.Name, keep(rail.Ports, p.isMember), fmt.Sprintf("have %s in %v", rail.Name, p.pkey))
+		p.addTie(rail.Name, items.Keep(rail.Ports, p.isMember), fmt.Sprintf("have %s in %v", rail.Name, p.pkey))
 	} else if mostAreReady == subnet.Unknown {
-		p.addTie(rail.Name, keep(inside, p.isReady), fmt.Sprintf("use %v on %s", p.pkey, rail.Name))
+		p.addTie(rail.Name, items.Keep(inside, p.isReady), fmt.Sprintf("use %v on %s", p.pkey, rail.Name))
 	}
-}
-
-func keep(ports []*hostset.Port, passes func(*hostset.Port) bool) []*hostset.Port {
-	return slices.DeleteFunc(slices.Clone(ports), func(port *hostset.Port) bool { return !passes(port) })
 }
 
 // isLeftOutByFile reports whether the expect file says that a port is no member.
@@ -89,12 +94,16 @@ func (p *partition) whyNotReady(port *hostset.Port) (reason, message, hint strin
 	case standing.Member == subnet.No:
 		hint = ifItBelongs
 		if hostset.Most(port.Host.Ports, p.isMember) == subnet.Yes {
-			hint = addItsGUID
+			hint = p.addPort(port)
 		}
 		return expect.NotInPartition, fmt.Sprintf("not in partition %v", p.pkey), hint
 	case p.RDMA && first != 0:
-		return expect.Slot0Differs, fmt.Sprintf("%v is in slot 0, and not %v", first, p.pkey), finding.MoveToSlot0
-	case p.RDMA || p.hidesJoins:
+		hint = finding.MoveToSlot0
+		if p.Expect.WantsInSlot0(first) {
+			hint = finding.ChoosePKey
+		}
+		return expect.Slot0Differs, fmt.Sprintf("%v is in slot 0, and not %v", first, p.pkey), hint
+	case p.RDMA || p.hidesJoins || p.needsNoGroup:
 	case hasGroup == subnet.No:
 		return expect.NoGroup, fmt.Sprintf("partition %v has no broadcast group, and Linux cannot create one", p.pkey),
 			finding.Edit("give the partition the ipoib flag", p.pkey, "--ipoib")
@@ -153,12 +162,12 @@ func (p *partition) judgePaths() {
 			return p.Fabric.Standing(port.GUID, witness.PKey).Member == subnet.Yes
 		}
 		isUnreached := func(port *hostset.Port) bool { return !witness.Reaches[port.GUID] }
-		members := keep(p.set.Ports, isMember)
-		unrouted := keep(members, isUnreached)
+		members := items.Keep(p.set.Ports, isMember)
+		unrouted := items.Keep(members, isUnreached)
 		if hostset.Majority(len(unrouted), len(members)) == subnet.Yes {
-			unrouted = keep(members, func(port *hostset.Port) bool { return port.GUID == witness.Port })
+			unrouted = items.Keep(members, func(port *hostset.Port) bool { return port.GUID == witness.Port })
 		}
-		for _, port := range keep(unrouted, p.isReady) {
+		for _, port := range items.Keep(unrouted, p.isReady) {
 			f := p.faultAt(port, noPath, "the SA has no path between it and the others", finding.NoPath(port.GUID))
 			f.PKey = p.pkey.String()
 			p.add(f)
@@ -182,6 +191,9 @@ func (j *judge) judgeHostsLeftOut() {
 			for _, h := range kind.Hosts {
 				p.explain(h)
 			}
+		}
+		if p.needsNoGroup {
+			p.notef("the expect file asks for no IPoIB in %v, so its group was not judged", p.pkey)
 		}
 		if p.hidesJoins {
 			p.doubtOrNoteJoins()
@@ -236,7 +248,7 @@ func (p *partition) explain(h *hostset.Host) {
 		return
 	}
 	p.explained[h] = true
-	members := keep(h.Ports, func(port *hostset.Port) bool { return p.standing(port).Member != subnet.No })
+	members := items.Keep(h.Ports, func(port *hostset.Port) bool { return p.standing(port).Member != subnet.No })
 	for _, rail := range h.Kind.Rails {
 		isUsed := hostset.Majority(p.readyOn[rail], len(rail.Ports)) == subnet.Yes
 		if isUsed && h.On(rail.Name) == nil && p.unnamedOn(rail) == nil {
@@ -253,7 +265,7 @@ func (p *partition) explain(h *hostset.Host) {
 		candidates = h.Ports
 	}
 	// If a like host works here, the rails on which it does are the ones to look at.
-	if onUsedRails := keep(candidates, p.isOnUsedRail); len(onUsedRails) > 0 {
+	if onUsedRails := items.Keep(candidates, p.isOnUsedRail); len(onUsedRails) > 0 {
 		for _, port := range onUsedRails {
 			p.blame(port)
 		}

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
+	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/hostset"
 	"ipoib-agent/internal/fabric/subnet"
 	"ipoib-agent/sa"
@@ -27,6 +29,8 @@ type partition struct {
 	isDemanded bool
 	// hidesJoins says that the SA does not show who is in the group. Members then count as ready.
 	hidesJoins bool
+	// needsNoGroup says that the expect file asks for no IPoIB here. Members then count as ready too.
+	needsNoGroup bool
 
 	ready   map[*hostset.Port]bool
 	readyOn map[*hostset.Rail]int // how many ports of each rail are ready
@@ -48,6 +52,10 @@ func (j *judge) newPartition(pkey sa.PKey) *partition {
 		unrouted:   map[*hostset.Port]bool{},
 		explained:  map[*hostset.Host]bool{},
 		fullKinds:  map[*hostset.Kind]bool{},
+	}
+	if entry := j.Expect.Partition(pkey); entry != nil && entry.IPoIB == expectfile.NoIPoIB && !j.RDMA {
+		p.needsNoGroup = true
+		p.hidesJoins = false
 	}
 	for _, port := range j.set.Ports {
 		if p.hasAllItNeeds(port) {
@@ -86,8 +94,7 @@ func (p *partition) standing(port *hostset.Port) subnet.Standing {
 // isMember reports whether a port is a member of the partition. If its membership is not known, a port that has
 // joined the group counts as a member.
 func (p *partition) isMember(port *hostset.Port) bool {
-	standing := p.standing(port)
-	return standing.Member == subnet.Yes || standing.Member == subnet.Unknown && standing.Joined == subnet.Yes
+	return p.standing(port).Belongs()
 }
 
 // isReady reports whether a port has all that it needs to talk here, apart from a path.
@@ -97,7 +104,7 @@ func (p *partition) hasAllItNeeds(port *hostset.Port) bool {
 	switch {
 	case p.RDMA:
 		return p.Fabric.Slot0(port.GUID).Full() == p.pkey
-	case p.hidesJoins:
+	case p.hidesJoins || p.needsNoGroup:
 		return p.isMember(port)
 	}
 	group, _ := p.Fabric.Group(p.pkey)
@@ -207,7 +214,7 @@ func (j *judge) notePassedOver() {
 		case p.isMost(p.users) && p.hasFull == subnet.Unknown:
 			unsure = append(unsure, p.pkey.String())
 		case 2*p.members == len(j.set.Hosts) && len(j.set.Kinds) == 1:
-			j.addTie("", keep(j.set.Ports, p.isMember), fmt.Sprint("are in ", p.pkey))
+			j.addTie("", items.Keep(j.set.Ports, p.isMember), fmt.Sprint("are in ", p.pkey))
 		case j.RDMA || !p.isMost(p.members) || p.hasFull != subnet.Yes:
 		case p.users > 0:
 			j.notef("%v was not judged, since only %s of the %d hosts can use IPoIB there",

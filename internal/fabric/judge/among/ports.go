@@ -9,6 +9,7 @@ import (
 
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/hostlist"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/hostset"
 	"ipoib-agent/internal/fabric/judge/expect"
@@ -210,7 +211,7 @@ func (j *judge) judgeLinksOf(rail *hostset.Rail) {
 		}
 	}
 	if isTie {
-		faster := keep(rail.Ports, func(port *hostset.Port) bool { return !port.Link.Rate.Below(half) })
+		faster := items.Keep(rail.Ports, func(port *hostset.Port) bool { return !port.Link.Rate.Below(half) })
 		j.addTie(rail.Name, faster, fmt.Sprintf("run %s at %v", rail.Name, half))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/hostset"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
@@ -36,7 +37,7 @@ func meets(a, b string) bool {
 // whether they are full members. Such a port is assumed to be full if a host of the same kind has a full member.
 func (p *partition) levelOf(h *hostset.Host) level {
 	best := cannotTalk
-	for _, port := range keep(h.Ports, p.works) {
+	for _, port := range items.Keep(h.Ports, p.works) {
 		full := p.standing(port).Full
 		if full == subnet.Yes || full == subnet.Unknown && p.hasFullMember(h.Kind) {
 			return toAllMembers
@@ -122,7 +123,7 @@ func (j *judge) reachable() subnet.Answer {
 		present[h.Name] = true
 	}
 	isAway := func(f Fault) bool {
-		return (f.Reason == expect.Absent || f.Reason == expect.PortMissing) && !present[f.Host]
+		return (f.Reason == expect.Absent || f.Reason == expect.PortMissing) && f.Host != "" && !present[f.Host]
 	}
 	switch {
 	case slices.ContainsFunc(j.report.Faults, isAway):

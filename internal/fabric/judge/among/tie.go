@@ -25,10 +25,13 @@ func (j *judge) noteTies() {
 	for _, f := range j.report.Faults {
 		hasFault[f.rail] = true
 	}
+	advice := "--expect can say which"
+	if j.Expect != nil {
+		advice = "the expect file finds no fault with either"
+	}
 	for _, t := range j.ties {
 		if !hasFault[t.rail] {
-			j.notef("only half of the like hosts %s: %s. Either half may be right; --expect can say which",
-				t.what, foldHosts(t.hosts))
+			j.notef("only half of the like hosts %s: %s. Either half may be right; %s", t.what, foldHosts(t.hosts), advice)
 		}
 	}
 }

@@ -23,6 +23,9 @@ func (x exam) edit(change, flags string) string {
 	if x.OmniPath {
 		return change + ". On Omni-Path, that is set in opafm.xml"
 	}
+	if x.Expect.HasTenants() && x.Expect.Partition(x.pkey) != nil {
+		return change + ": " + finding.Reconcile(x.Expect.Path)
+	}
 	return finding.Edit(change, x.pkey, flags)
 }
 
@@ -164,8 +167,7 @@ func (j *judge) ownPartition(port *pair.Port, except sa.PKey) sa.PKey {
 
 // belongs reports whether a port is a member, or has joined the group.
 func (j *judge) belongs(port *pair.Port, pkey sa.PKey) bool {
-	standing := j.Standing(port, pkey)
-	return standing.Member == subnet.Yes || standing.Member == subnet.Unknown && standing.Joined == subnet.Yes
+	return j.Standing(port, pkey).Belongs()
 }
 
 // hasMoved reports whether a port's host is in a partition that it was not known to be in

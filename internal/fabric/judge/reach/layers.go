@@ -209,8 +209,12 @@ func (x exam) slot0() Step {
 				advise(x.askElsewhere())
 		}
 		if first.Full() != x.pkey {
+			hint := finding.MoveToSlot0
+			if x.Expect.WantsInSlot0(first) {
+				hint = finding.ChoosePKey
+			}
 			return failed(LayerSlot0, Slot0Differs, "%s has %v in slot 0, and not %v", x.who(port), first, x.pkey).
-				advise(finding.MoveToSlot0)
+				advise(hint)
 		}
 	}
 	return passed(LayerSlot0, "both have %v in slot 0", x.pkey)

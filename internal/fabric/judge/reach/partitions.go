@@ -18,6 +18,7 @@ type outcome struct {
 	verdict Step
 
 	hasGroup     subnet.Answer
+	isMeant      bool // the expect file lets the two hosts talk in the partition
 	endsJoined   int
 	inUse        bool // an end has joined, or has an interface up that waits to join
 	lacksAddress bool // this host is an end, and has no address in the partition
@@ -60,10 +61,11 @@ func (j *judge) onFabric() Step {
 		j.noteRDMAPath(best)
 	}
 	j.noteMissingPorts(outcomes)
+	verdict := j.withinFile(best.verdict, outcomes)
 	if best.verdict.Reason == mcast.OK && j.IP == nil && !j.RDMA {
 		return j.judgeOwnInterface(best.Partition, best.verdict)
 	}
-	return j.withinView(best.verdict)
+	return j.withinView(verdict)
 }
 
 func (j *judge) noteIgnoredKey() {
@@ -123,6 +125,7 @@ func (j *judge) isByDesign(o *outcome) bool {
 
 func (j *judge) outcomeOf(p *pair.Partition) *outcome {
 	o := &outcome{Partition: p, endsJoined: j.EndsJoined(p.PKey), lacksAddress: j.LacksAddress(p.PKey)}
+	o.isMeant = j.isMeantByFile(p.PKey)
 	_, o.hasGroup = j.Fabric.Group(p.PKey)
 	hasInterface := j.AskerIsEnd() && slices.Contains(j.Fabric.From.UsesIP, p.PKey)
 	o.inUse = j.RDMA || o.endsJoined > 0 || hasInterface
@@ -148,6 +151,7 @@ func tellsMore(a, b *outcome) int {
 	return cmp.Or(
 		pair.TrueFirst(!a.verdict.failed(), !b.verdict.failed()),
 		pair.TrueFirst(!a.lacksAddress, !b.lacksAddress),
+		pair.TrueFirst(a.isMeant, b.isMeant),
 		pair.TrueFirst(a.inUse, b.inUse),
 		pair.TrueFirst(a.missing != nil, b.missing != nil),
 		b.layersPassed()-a.layersPassed(),

@@ -280,3 +280,30 @@ func TestRDMAUsesSlot0AndNoGroup(t *testing.T) {
 	s.repartition(closedDefault + rule(",indx0", gpu1Rail0, gpu1Rail1, gpu2Rail0))
 	want(t, s.ask(keyed, q), "WARNING ok", "gpu2 mlx5_1 is not a member of partition 0x8021")
 }
+
+func TestExpectFileSaysWhoIsMeantToTalk(t *testing.T) {
+	rules := closedDefault + tenantRules("ipoib,indx0") + storageRule
+	s := newRailSite(t, rules)
+	s.join(sa.DefaultPKey, "gpu1-0", "gpu2-0", "oss1-0")
+	file := expectFile(t, "shared = 'mgmt,oss1'\n"+
+		"[[partition]]\npkey = 0x8021\nfull = 'gpu1,mgmt'\ntenant = 'acme'\nslot0 = true\nipoib = 'none'\n"+
+		"[[partition]]\npkey = 0x8022\nfull = 'gpu2,mgmt'\ntenant = 'beta'\nslot0 = true\nipoib = 'none'\n"+
+		"[[partition]]\npkey = 0x8010\nfull = 'oss1,mgmt'\nlimited = 'gpu[1-2]:mlx5_0'\nipoib = 'none'")
+	ask := func(ends string, rdma bool) *Report {
+		q := s.question(ends, 0)
+		q.Expect, q.RDMA = file, rdma
+		return s.ask(view{node: "mgmt", keyed: true}, q)
+	}
+	want(t, ask("gpu1 gpu2", false), "CRITICAL both_limited", "different tenants, acme and beta, which the expect file keeps apart")
+	want(t, ask("gpu2 oss1", false), "CRITICAL not_joined", "asks for no IPoIB in 0x8010", "RDMA has a path in 0x8010")
+	want(t, ask("gpu2 oss1", true), "CRITICAL slot0_differs", "the expect file wants that P_Key in slot 0")
+
+	s.repartition(rules + fmt.Sprintf("b=0x22 : %v=full;", gpu1Rail1))
+	r := ask("gpu1 gpu2", true)
+	want(t, r, "CRITICAL slot0_differs", "and yet have a path in 0x8022", "that is a leak")
+	if strings.Contains(r.Hint, "library") {
+		t.Errorf("it advises using the leak: %s", r.Hint)
+	}
+	s.join(0x8022, "gpu1-1", "gpu2-0", "gpu2-1")
+	want(t, ask("gpu1 gpu2", false), "WARNING ok", "but they belong to different tenants", "that is a leak")
+}
