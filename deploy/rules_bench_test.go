@@ -59,9 +59,7 @@ scrape_configs:
 
 	const evaluations = 5
 	const busy = "prometheus_rule_group_duration_seconds_sum"
-	const cpu = "process_cpu_seconds_total"
 	busyBefore := read(busy)
-	cpuBefore := read(cpu)
 	shortest := time.Hour.Seconds()
 	for range evaluations {
 		awaitEvaluation()
@@ -69,7 +67,6 @@ scrape_configs:
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric((read(busy)-busyBefore)/evaluations, "s/evaluation")
-	b.ReportMetric((read(cpu)-cpuBefore)/evaluations, "CPU-s/evaluation")
 	b.ReportMetric(shortest, "s/shortest")
 
 	server.awaitData(b, "absent(ALERTS)")
