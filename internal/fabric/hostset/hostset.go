@@ -22,15 +22,16 @@ type Facts struct {
 	Failure error
 }
 
-// A Witness is a full member of a partition, so it should have a path to every member.
+// A Witness is a full member of a partition whose paths were read as a sample for the whole partition. A full member
+// should have a path to every member.
 type Witness struct {
 	Port    sa.GUID
 	PKey    sa.PKey
 	Reaches map[sa.GUID]bool // the ports to which it has a path, in any partition
-	Members int              // how many of those paths are in its partition
+	Members int              // how many of the witness's paths are in the partition PKey
 }
 
-// A Set is the hosts that are on the fabric.
+// A Set is those of the hosts in question that were found on the fabric.
 type Set struct {
 	Hosts []*Host
 	Kinds []*Kind // the largest first
@@ -60,7 +61,7 @@ type Kind struct {
 	Rails []*Rail
 }
 
-// A Rail is the same port of each host of a kind, as far as the hosts have it.
+// A Rail is the matching ports of the hosts of one Kind, such as the mlx5_3 of each. A host may lack its port.
 type Rail struct {
 	Name  string // such as "mlx5_3"
 	Ports []*Port

@@ -21,7 +21,7 @@ import (
 type Question struct {
 	From, To Name
 	PKey     sa.PKey
-	RDMA     bool // leave out the groups, and use the P_Key in slot 0
+	RDMA     bool // judge RDMA: ignore the IPoIB groups, and use each port's P_Key in slot 0
 
 	Since  *subnet.Model    // the fabric as it was
 	Expect *expectfile.File // the fabric as it should be
@@ -34,12 +34,13 @@ func (q *Question) IsAbout(pkey sa.PKey) bool { return q.PKey == 0 || q.PKey == 
 type Facts struct {
 	Question
 
-	Host host.Inventory // of the machine that asks; zero if its IP side is not known
+	Host host.Inventory // the asking host's interfaces; zero if its IP setup is not known
 	IP   *IP            // nil unless the question is one from this host to an address
-	// OffIPoIB has the addresses of To's name, if none of them is on an IPoIB link of this host.
+	// OffIPoIB has the IP addresses to which the target's name resolves, if none of them is on an IPoIB link of this
+	// host.
 	OffIPoIB []netip.Addr
 
-	// Down has this host's ports, if it is an end and none of them is Active.
+	// Down has this host's ports, if this host is one of the two hosts in question and none of its ports is Active.
 	Down []mcast.Port
 	// Failure says why the SA could not be asked, or why it stopped answering.
 	Failure error
@@ -47,8 +48,8 @@ type Facts struct {
 	Fabric   *subnet.Model // never nil, but it may know no ports
 	OmniPath bool
 
-	Source, Target End // what From and To stand for
-	// Partitions has those that were asked about. It is empty if an end was not found.
+	Source, Target End // the hosts that Question.From and Question.To name
+	// Partitions has the partitions that the SA was asked about. It is empty if one of the two hosts was not found.
 	Partitions []*Partition
 	// MayShareMore says that the two hosts may share a partition that was not asked about. The SA reveals a
 	// partition that the asking port is not in only through a path, and a path names only one partition.
@@ -58,11 +59,12 @@ type Facts struct {
 // An End is one of the two hosts.
 type End struct {
 	Name  Name
-	Hosts []string // the names that it may have on the fabric
+	Hosts []string // the host names that this end may have in node descriptions
 	// GUID is set if the end is one particular port or adapter, and not a whole host.
 	GUID  sa.GUID
-	Ports []*Port // those that were found
-	// Siblings are the other ports of the same host. They are not judged, but a tenant has whole hosts.
+	Ports []*Port // the ports of this end that were found on the fabric
+	// Siblings are the other ports of the same host. Their connectivity is not judged. They are kept because a tenant
+	// owns whole hosts, so they can show that the host is isolated on purpose.
 	Siblings []*Port
 }
 
@@ -82,12 +84,12 @@ func (e *End) Has(guid sa.GUID) bool {
 	return slices.ContainsFunc(e.Ports, func(port *Port) bool { return port.GUID == guid })
 }
 
-// A Port is a port of the model that belongs to an end. If the SA gives no tables,
-// little but its GUID is known.
+// A Port is a port of one of the two hosts. If the SA refuses requests for its tables, little but the port's GUID is
+// known.
 type Port struct {
 	*subnet.Port
-	Alias  sa.GUID // the GUID that its interface uses, if that is known to be another
-	Hidden bool    // the SA shows the asking port only which groups it has joined
+	Alias  sa.GUID // the alias GUID that the port's interface uses, if one is known
+	Hidden bool    // the SA hides this port from the asking port, and tells only which groups it has joined
 	// Surveyed says that the SA was asked for all paths from this port, which show its partitions.
 	Surveyed bool
 }
@@ -95,11 +97,11 @@ type Port struct {
 // A Partition has the paths between the two ends in one P_Key.
 type Partition struct {
 	PKey sa.PKey
-	// Pairs begins with the two ports that are nearest to working. If those work, a pair
-	// follows for each other port that is in the partition, or that should be.
+	// Pairs[0] is the pair of ports, one of each host, that comes closest to being able to talk. If that pair can
+	// talk, another pair follows for each other port that is in the partition, or that should be.
 	Pairs []*Pair
 
-	JoinedAs map[sa.GUID]sa.GUID // the aliases under which ports are in the group
+	JoinedAs map[sa.GUID]sa.GUID // for a port's GUID, the alias GUID under which it has joined the group
 	Unrouted bool                // the SA shows one of the ports, but has no path to it at all
 
 	// Way and WayBack are the switches between the two ports of Pairs[0], in each direction. Each is nil if it is
@@ -107,7 +109,7 @@ type Partition struct {
 	Way, WayBack []subnet.Hop
 }
 
-// Best returns the pair that is nearest to working.
+// Best returns the pair of ports that comes closest to being able to talk.
 func (p *Partition) Best() *Pair { return p.Pairs[0] }
 
 // A Pair is one port of each end.
@@ -158,12 +160,12 @@ func (f *Facts) Opposite(e *End) *End {
 // Asks reports whether a port is the one through which the SA was asked.
 func (f *Facts) Asks(port *Port) bool { return port.GUID == f.Fabric.From.GUID }
 
-// AskerIsEnd reports whether this host is one of the two.
+// AskerIsEnd reports whether the host that asks the SA is itself one of the two hosts in question.
 func (f *Facts) AskerIsEnd() bool {
 	return f.Source.Has(f.Fabric.From.GUID) || f.Target.Has(f.Fabric.From.GUID)
 }
 
-// Standing returns what a port is in a partition.
+// Standing returns whether a port is a member of a partition, is a full member, and has joined its group.
 func (f *Facts) Standing(port *Port, pkey sa.PKey) subnet.Standing {
 	if f.RDMA {
 		return f.Fabric.StandingBySlot0(port.GUID, pkey)
@@ -180,9 +182,9 @@ func (f *Facts) Refusal(port *Port, pkey sa.PKey) mcast.Reason {
 	return group.Refuses(port.Port)
 }
 
-// Uses reports whether a port is ready to talk in a partition. For IPoIB it is in the
-// group, and fit to stay: the SM may still list a port whose link came back too slow.
-// For RDMA it has the P_Key in slot 0.
+// Uses reports whether a port is ready to talk in a partition. For IPoIB, the port must be in the broadcast group,
+// and must still meet the group's rate and MTU: the SM may go on listing a port whose link came back too slow. For
+// RDMA, the port must have the partition's P_Key in slot 0.
 func (f *Facts) Uses(port *Port, pkey sa.PKey) bool {
 	if f.RDMA {
 		return f.Fabric.Slot0(port.GUID).Full() == pkey
@@ -208,10 +210,11 @@ func (f *Facts) PortsTalk(p *Partition) bool {
 	return best.HasPath == subnet.Yes && f.Uses(best.From, p.PKey) && f.Uses(best.To, p.PKey)
 }
 
-// WorksIn reports whether the ports can talk in a partition, and this host lacks no address for that.
+// WorksIn reports whether the two hosts can talk in a partition: their ports can, and this host is not known to lack
+// an IP address there.
 func (f *Facts) WorksIn(p *Partition) bool { return f.PortsTalk(p) && !f.LacksAddress(p.PKey) }
 
-// Works reports whether some partition works.
+// Works reports whether the two hosts can talk in at least one partition.
 func (f *Facts) Works() bool { return slices.ContainsFunc(f.Partitions, f.WorksIn) }
 
 // LacksAddress reports whether this host is an end, and is known to have no IP address in a partition.
@@ -239,7 +242,7 @@ func (f *Facts) PortAt(lid uint16) *subnet.Port {
 // if the SA hides its port.
 func (f *Facts) Manager() *subnet.Port { return f.PortAt(f.Fabric.From.SMLID) }
 
-// TrueFirst compares two things by something that is good to have.
+// TrueFirst is a comparison function for sorting that puts true before false.
 func TrueFirst(a, b bool) int {
 	switch {
 	case a == b:

@@ -14,25 +14,26 @@ import (
 type IP struct {
 	Address netip.Addr
 	Route   host.Route
-	Sender  *host.Interface // by which the route leaves; nil if that is not IPoIB
-	Failure error           // why the rest is not known
+	Sender  *host.Interface // the interface by which the route leaves; nil if that is not IPoIB
+	Failure error           // the error that kept the remaining fields from being filled
 
 	Small host.Contact
 	Large host.Echo
 
-	// Claimants are the ports that answered for the address, as far as the SA knows them.
+	// Claimants are the ports that answered ARP or neighbour discovery for the address, as far as the SA knows them.
 	Claimants map[sa.GUID]*subnet.Port
-	// Owners are the ports of the host that has the address's name.
+	// Owners are the ports of the host that the address belongs to, judged by the address's host name.
 	Owners []*subnet.Port
 
-	// PeerUses is a partition whose group the peer has joined, in place of the route's.
+	// PeerUses is a partition whose broadcast group the peer has joined instead of that of the partition by which the
+	// route leaves.
 	PeerUses sa.PKey
-	// Solicited says whether the group exists in which IPv6 asks for the neighbour. The SA
-	// is asked that only if no neighbour answers.
+	// Solicited says whether the IPv6 solicited-node multicast group of the next hop exists. The SA is asked that
+	// only if neighbour discovery gets no answer.
 	Solicited subnet.Answer
 }
 
-// NextHop returns the address that must be a neighbour.
+// NextHop returns the route's gateway or, if the route has none, the target address itself.
 func (ip *IP) NextHop() netip.Addr { return cmp.Or(ip.Route.Gateway, ip.Address) }
 
 // ViaRouter reports whether the route leads through a router.

@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Many hosts run IPoIB on only some of their ports, so a port that is not in a group need
-// not be broken. This file finds the evidence of what a port should be.
+// Many hosts run IPoIB on only some of their ports, so a port that is not in a broadcast group need not be broken.
+// This file looks for evidence of whether a port is meant to be in a partition and in its group.
 
 // Wanted returns what a port should be in a partition. In each field of the result, Yes means that the port should
 // have that property, No means that it need not, and Unknown means that there is no evidence. The evidence is
@@ -28,7 +28,7 @@ func (f *Facts) Wanted(port *Port, pkey sa.PKey) subnet.Standing {
 	return wanted
 }
 
-// ByFile returns what the expect file says that a port is in a partition.
+// ByFile returns the membership that the expect file demands of a port in a partition.
 func (f *Facts) ByFile(port *Port, pkey sa.PKey) subnet.Standing {
 	entry := f.Expect.Partition(pkey)
 	if entry == nil {
@@ -47,7 +47,8 @@ func (f *Facts) ByFile(port *Port, pkey sa.PKey) subnet.Standing {
 	}
 }
 
-// Formerly returns what a port was in the saved snapshot, or what the port was that it has replaced.
+// Formerly returns the membership that a port had in a partition in the saved snapshot. For a port that has replaced
+// another since then, it returns the membership of the old port.
 func (f *Facts) Formerly(port *Port, pkey sa.PKey) subnet.Standing {
 	old := f.Predecessor(port)
 	if old == nil {
@@ -118,8 +119,9 @@ func (f *Facts) Twin(port *Port) *Port {
 	return nil
 }
 
-// areAlike reports whether both hosts have names of one family, and the same rails. The
-// rails alone do not tell, since a client and its server often have the same two adapters.
+// areAlike reports whether the two hosts are of the same type: their names are of one hostlist.Family, as gpu01 and
+// gpu02 are, and they have the same adapter ports. The ports alone do not tell, since a client and its server often
+// have the same two adapters.
 func (f *Facts) areAlike() bool {
 	from, to := f.Source.Ports, f.Target.Ports
 	family := func(port *Port) string { return hostlist.Family(subnet.HostOf(port.Node)) }

@@ -11,8 +11,8 @@ import (
 
 // A PortSet is some adapter ports, such as the members of a partition.
 type PortSet struct {
-	// Ports has those of unknown rate first, and then the others, slowest first.
-	// Partitions may share the slice, so do not change it.
+	// Ports lists the ports of unknown rate first, and then the other ports, slowest first. Several partitions may
+	// share the slice, so do not change it.
 	Ports []*Port
 
 	unrated int
@@ -86,8 +86,8 @@ func (g Group) Refuses(port *Port) mcast.Reason {
 
 // Reasons why a port is not in a group, beside those that Refuses gives.
 const (
-	NotJoined      mcast.Reason = "not_joined" // the SA would admit it
+	NotJoined      mcast.Reason = "not_joined" // the port has not joined, though the SA would admit it
 	NotInPartition mcast.Reason = "not_in_partition"
 	NoGroup        mcast.Reason = "no_group"
-	Absent         mcast.Reason = "absent" // it is not on the fabric
+	Absent         mcast.Reason = "absent" // the port is not on the fabric
 )

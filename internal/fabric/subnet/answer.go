@@ -25,7 +25,7 @@ func AnswerOf(yes bool) Answer {
 	return No
 }
 
-// MarshalText writes the answer as its word.
+// MarshalText writes the answer as a word, such as "yes".
 func (a Answer) MarshalText() ([]byte, error) { return []byte(answerWords[a]), nil }
 
 // UnmarshalText reads what MarshalText wrote.

@@ -35,8 +35,8 @@ var Format = stored.Format{
 	MaxItems: 10_000,
 }
 
-// A file has a checksum, because one changed digit could drain a healthy host. White
-// space is not part of the checksum. A file without a checksum is accepted.
+// A file is the JSON form of a saved snapshot. It has a checksum, because one corrupted digit could put a healthy
+// host on the list of hosts to drain. White space is not part of the checksum. A file without a checksum is accepted.
 type file struct {
 	stored.Header
 	Agent    string          `json:"agent"` // the release that wrote it
@@ -44,8 +44,8 @@ type file struct {
 	Snapshot json.RawMessage `json:"snapshot"`
 }
 
-// Save writes the snapshot to a file. If it has what only the SA's key shows, only
-// the file's owner can read it.
+// Save writes the snapshot to a file. If the snapshot has data that the SA gives only to a holder of its key, only
+// the file's owner may read the file.
 func (s *Snapshot) Save(path, agentVersion string) error {
 	if !s.IsFromSA() {
 		return fmt.Errorf("cannot write %s: the output of ibnetdiscover makes no snapshot; keep that output itself", path)

@@ -9,27 +9,29 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A snapshot's file may come from anyone. These checks keep it from making a judge
-// panic, run for minutes, say OK of nothing, or write to a terminal.
+// A snapshot's file may come from anyone. The checks in this file keep a crafted snapshot from making the code that
+// judges it panic, run for minutes, report OK for an empty fabric, or print terminal control characters.
 
 const (
 	maxPartitions = 8192
 
-	// A judge may look at each port once for each partition or gap. A large site has 10,000
-	// ports and 500 partitions, which make 5,000,000 such pairs.
+	// maxPairs limits the number of ports times the number of partitions and gaps, because judging a snapshot may
+	// visit each such pair. A large site has 10,000 ports and 500 partitions, which make 5,000,000 pairs.
 	maxPairs = 20_000_000
 
-	// Each such look may go through the port's whole P_Key table.
+	// maxSlotsByPartitions limits the number of P_Key slots times the number of partitions, because checking one port
+	// for one partition may scan the port's whole P_Key table.
 	maxSlotsByPartitions = 2_000_000_000
 
-	// A node description has 64 bytes, each of which may be written as an escape of four.
+	// maxNameBytes limits the length of a name. A node description has 64 bytes, and each byte may be written as an
+	// escape sequence of four characters.
 	maxNameBytes = 1024
-	// The cause of a gap is an error, which may name a file.
+	// maxCauseBytes limits the length of Gap.Cause. That is an error message, which may include a long file path.
 	maxCauseBytes = 8192
 )
 
-// CheckSize returns an error if snapshots that are to be judged together have too many
-// ports for their partitions. The error is meant to follow the word "has".
+// CheckSize returns an error if snapshots that are to be judged together have so many ports and partitions that
+// judging them would take too long. The error's text is a phrase that the caller puts after the word "has".
 func CheckSize(snapshots ...*Snapshot) error {
 	var ports, slots, gaps int
 	pkeys := map[sa.PKey]bool{}
@@ -127,7 +129,8 @@ func (s *Snapshot) cleanTexts() error {
 	return nil
 }
 
-// names returns all names and words of the snapshot.
+// names returns pointers to the snapshot's short strings, such as node descriptions, so that they can be checked and
+// made safe to print.
 func (s *Snapshot) names() []*string {
 	names := []*string{&s.From.Device}
 	for i := range s.From.Elsewhere {

@@ -11,24 +11,27 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Gap is something that a Snapshot lacks. A reader notes it, and only the Model reads
-// it. So a new kind needs a row in this file, and the place in a reader that notes it.
+// A Gap records something that a Snapshot lacks, such as a table that the SA did not send. The code that reads a
+// fabric adds the gaps, and only the Model interprets them. So a new GapKind needs only an entry in the meanings
+// table of this file, and the code that adds the gap.
 type Gap struct {
 	Kind  GapKind  `json:"kind"`
-	PKey  sa.PKey  `json:"pkey,omitzero"`   // if it concerns one partition
+	PKey  sa.PKey  `json:"pkey,omitzero"`   // set if the gap concerns only one partition
 	Cause string   `json:"cause,omitzero"`  // the error, safe to print
 	Count int      `json:"count,omitzero"`  // how many ports it concerns
-	Nodes []string `json:"nodes,omitempty"` // the descriptions of those ports, if they are hosts'
-	At    []End    `json:"at,omitempty"`    // those ports, if the reader could tell which they are
+	Nodes []string `json:"nodes,omitempty"` // the node descriptions of the affected ports of hosts
+	At    []End    `json:"at,omitempty"`    // the affected ports, if it is known which they are
 }
 
-// A GapKind says what is lacking. It is also the code of the caveat that says so.
+// A GapKind says what a snapshot lacks. Its string is also the code of the caveat that tells the user of the gap.
 type GapKind string
 
-// The SA did not answer.
+// These kinds of gap mean that the SA did not answer some request.
 const (
-	NoAnswer          GapKind = "no_answer"   // it answered nothing at all
-	KeyIgnored        GapKind = "key_ignored" // Cause names the key's file; the rest was read without the key
+	NoAnswer GapKind = "no_answer" // the SA answered no request at all
+	// KeyIgnored means that the SA did not accept the key, so the fabric was read without it. Gap.Cause names the
+	// file that holds the key.
+	KeyIgnored        GapKind = "key_ignored"
 	NoGroupTable      GapKind = "no_group_table"
 	NoGroupAnswer     GapKind = "no_group_answer"
 	NoNodeTable       GapKind = "no_node_table"
@@ -43,35 +46,38 @@ const (
 	NoSecondLook      GapKind = "no_second_look"
 )
 
-// The fabric changed while it was being read, which spoils some answers.
+// These kinds of gap mean that the fabric changed while it was being read, so some answers cannot be trusted.
 const (
 	ManagerRestarted GapKind = "sm_restarted"
 	GroupChanged     GapKind = "group_changed"
 	PortsLeft        GapKind = "ports_left"
 	PortsCame        GapKind = "ports_came"
-	PortsStarting    GapKind = "ports_starting" // the SM has not made them Active, and may not have set their P_Keys
-	SharedLID        GapKind = "shared_lid"     // the SA's tables go by LID, so they mix these ports up
-	SharedSwitchLID  GapKind = "shared_switch_lid"
+	// PortsStarting means that the SM has not yet made some ports Active, and may not have set their P_Keys.
+	PortsStarting GapKind = "ports_starting"
+	// SharedLID means that two ports had the same LID. The SA's tables are indexed by LID, so they mix those ports
+	// up.
+	SharedLID       GapKind = "shared_lid"
+	SharedSwitchLID GapKind = "shared_switch_lid"
 )
 
-// The source does not show it, or was not asked.
+// These kinds of gap mean that the SA or ibnetdiscover does not show something, or was not asked for it.
 const (
 	HiddenSwitches  GapKind = "hidden_switches"
-	HiddenCables    GapKind = "hidden_cables"     // At has the switch ports that are up with no cable in sight
+	HiddenCables    GapKind = "hidden_cables"     // Gap.At has switch ports that are up but have no visible cable
 	JoinsNotAsked   GapKind = "joins_not_asked"   // a group's members were not asked for, to spare the SM's time
 	LogSpared       GapKind = "log_spared"        // single ports were not asked about, to spare the SM's log
 	MembersNotAsked GapKind = "members_not_asked" // single ports were not asked about, to spare the SM's time
 	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 
-// No reader notes these kinds of gap. The Model derives them from the rest of the snapshot.
+// These kinds of gap are not recorded while a fabric is read. The Model derives them from the rest of the snapshot.
 const (
 	OnlyJoined   GapKind = "only_joined"
-	LimitedView  GapKind = "limited_view" // the viewpoint is a limited member of the partition
+	LimitedView  GapKind = "limited_view" // the asking port is a limited member of the partition
 	OtherSubnet  GapKind = "other_subnet"
 	onlyExpected GapKind = "only_expected"
 	fewPorts     GapKind = "limited_in_default"
-	NotAMember   GapKind = "not_a_member" // the viewpoint is not in the partition
+	NotAMember   GapKind = "not_a_member" // the asking port is not in the partition
 	noKey        GapKind = "no_key"
 	TopologyOnly GapKind = "topology_only"
 	notAsked     GapKind = "not_asked"
@@ -167,7 +173,7 @@ var meanings = map[GapKind]meaning{
 	notAsked: {0, finding.Warning, "the SA was not asked all about {pkey}", giveTheKey},
 }
 
-// Passes reports whether a later run will probably not have a gap of this kind.
+// Passes reports whether a gap of this kind is transient, so that a later run will probably not have it.
 func (k GapKind) Passes() bool { return meanings[k].hint == tryAgain }
 
 // meaning returns what the gap's kind means. A kind that this release does not know, as in a file from a later
@@ -184,7 +190,7 @@ func (g Gap) hides() Topic { return g.meaning().hides }
 // concerns reports whether the gap is about a partition, or about all of them.
 func (g Gap) concerns(pkey sa.PKey) bool { return g.PKey == 0 || g.PKey == pkey }
 
-// word says what a gap means.
+// word turns a gap into a finding for the user, with a message and a hint.
 func (m *Model) word(g Gap) finding.Finding {
 	if g.PKey == 0 {
 		return m.wordFor(g, "each partition")
@@ -192,7 +198,8 @@ func (m *Model) word(g Gap) finding.Finding {
 	return m.wordFor(g, g.PKey.String())
 }
 
-// wordFor is word with other words for the gap's partition.
+// wordFor is like word, but puts the given text where the message would have the gap's P_Key. The text may list
+// several partitions.
 func (m *Model) wordFor(g Gap, pkey string) finding.Finding {
 	hosts := make([]string, len(g.Nodes))
 	for i, node := range g.Nodes {
@@ -224,7 +231,8 @@ func (m *Model) wordFor(g Gap, pkey string) finding.Finding {
 	}
 }
 
-// fullMemberOf words from where all of a partition can be seen.
+// fullMemberOf returns a phrase for a hint that says on which host all of a partition can be seen: "a full member,
+// such as gpu01".
 func (m *Model) fullMemberOf(pkey sa.PKey) string {
 	if pkey == sa.DefaultPKey {
 		return "a full member, such as the subnet manager's host"

@@ -13,7 +13,7 @@ import (
 type Link struct {
 	rate.Link
 	Name string    // such as "4xQDR", safe to print
-	Rate rate.Rate // 0 if Name stands for no known rate, or for one plane
+	Rate rate.Rate // 0 if Name has no known rate, or if the link is one plane of a multi-plane port
 }
 
 // NewLink returns the Link of a width and a speed, either of which may be unknown.
@@ -40,11 +40,12 @@ func ParseLink(word string) Link {
 	return Link{Name: text.Clean(fmt.Sprintf("%.12s", word))}
 }
 
-// IsPlane reports whether the link may be only a part of a port with several
-// planes. Alone, it then tells nothing of the port's rate.
+// IsPlane reports whether the link may be just one plane of a multi-plane XDR port. The rate of such a link does not
+// tell the rate of the whole port.
 func (l Link) IsPlane() bool { return l.Speed == rate.XDR && l.Width <= 1 }
 
-// Below reports whether the link runs below possible, if that is known.
+// Below reports whether the link runs slower than possible, the best link that its two ends can do. It returns false
+// if possible is not known.
 func (l Link) Below(possible Link) bool { return possible.Width != 0 && l.Degraded(possible.Link) }
 
 // Degraded reports whether a link runs below possible, the best that its two ends can do. If possible is not
@@ -53,9 +54,9 @@ func (m *Model) Degraded(link, possible Link) bool {
 	return link.Below(possible) || possible.Width == 0 && m.LostLanes(link)
 }
 
-// LostLanes reports whether a link looks as if it trained with fewer lanes than
-// it has, for when its ends do not say what they can do. Two lanes may be a
-// splitter cable, unless most adapters of that speed have four.
+// LostLanes guesses whether a link has trained with fewer lanes than it has. It is used when the link's ends do not
+// say what they can do. A link of two lanes may be a splitter cable, so it counts as degraded only if most adapters
+// of that speed have four lanes.
 func (m *Model) LostLanes(link Link) bool {
 	whole := rate.Link{Width: 4, Speed: link.Speed}
 	isOddTwoLanes := link.Width == 2 && m.portsByLink[whole] > m.portsByLink[link.Link]

@@ -57,8 +57,8 @@ type merger struct {
 	recall         func(sa.GUID) string
 }
 
-// addsNothing reports whether a merged snapshot is the later one over again, as it is when
-// that one sees all. The later model can then serve, with all that it has worked out.
+// addsNothing reports whether the merged snapshot s equals the later snapshot, as it does when the later snapshot
+// shows the whole fabric. Merge can then return the later model, and keep the results that it has cached.
 func (m merger) addsNothing(s *Snapshot) bool {
 	later := m.later
 	seesAsMuch := later.hidden&^m.earlier.hidden == 0 && len(later.spoilt) == 0 && len(later.cameLate) == 0
@@ -91,9 +91,9 @@ func (m merger) setView(merged *Model) {
 	merged.hidesUnknownCables = seesCables.hidesUnknownCables || !seesCables.Shows(AllSwitches|Links)
 }
 
-// ports returns all ports of the merged snapshot. odd has the ports that are missing from one of the two models,
-// or not settled in one of them. The Standing that a partition assumes for the ports that it does not list may be
-// wrong for those ports.
+// ports returns all ports of the merged snapshot. odd has the ports that are missing from one of the two models, or
+// for which IsSettled is false in one of them. A partition has one default Standing for all ports that it does not
+// list, and that default may be wrong for the odd ports.
 func (m merger) ports() (all []*Port, odd []sa.GUID) {
 	all = make([]*Port, 0, len(m.later.Ports))
 	for _, is := range m.later.Ports {
@@ -115,8 +115,9 @@ func (m merger) ports() (all []*Port, odd []sa.GUID) {
 	return all, odd
 }
 
-// isArriving reports whether a port of the later model is new, but has not settled.
-// The merged snapshot leaves it out, so that it is still new when it has.
+// isArriving reports whether a port is new in the later model, and the answers about it cannot be trusted yet (see
+// IsSettled). The merged snapshot leaves such a port out, so that it still counts as new once the answers are
+// reliable.
 func (m merger) isArriving(port *Port) bool {
 	return m.earlier.Port(port.GUID) == nil && m.earlier.WouldShowPort(port) && !m.later.IsSettled(port.GUID)
 }
@@ -140,7 +141,7 @@ func (m merger) port(was, is *Port) *Port {
 		port.Peer = cmp.Or(is.Peer, was.Peer)
 	}
 
-	// The viewpoint's table is in the snapshot's From, whether or not its port has it too.
+	// The asking port's P_Key table is kept in Snapshot.From, so it does not matter whether its Port has a copy.
 	sameTable := slices.Equal(port.PKeys, is.PKeys) || is.GUID == m.later.From.GUID
 	if sameTable && port.End == is.End && port.Link == is.Link && port.MTU == is.MTU && port.Peer == is.Peer {
 		return is
@@ -148,8 +149,8 @@ func (m merger) port(was, is *Port) *Port {
 	return new(port)
 }
 
-// withoutDoubts returns a settled port as it is. For a port that is not settled, it returns a copy without the
-// link and the P_Key table, because those may belong to another port.
+// withoutDoubts returns the port as it is if the answers about it can be trusted (see IsSettled). Otherwise it
+// returns a copy without the link and the P_Key table, because those may belong to another port.
 func (m *Model) withoutDoubts(port *Port) *Port {
 	if m.IsSettled(port.GUID) {
 		return port
@@ -177,7 +178,7 @@ func (m merger) table(guid sa.GUID) PKeyTable {
 		case standing.Full == No:
 			table = table.replace(p.PKey, p.PKey.Base())
 		default:
-			return nil // a table cannot say "a member, of an unknown kind"
+			return nil // a P_Key table cannot hold a member that is not known to be full or limited
 		}
 	}
 	return table
@@ -201,8 +202,8 @@ func (m merger) standing(guid sa.GUID, pkey sa.PKey) Standing {
 	return m.later.Standing(guid, pkey).over(m.earlier.Standing(guid, pkey))
 }
 
-// over fills what a Standing does not know from an earlier one. If the port has entered
-// or left the partition since, the earlier answers are worthless.
+// over fills the Unknown fields of a Standing from an earlier Standing of the same port. If the port has entered or
+// left the partition in between, the earlier answers are out of date and are not used.
 func (s Standing) over(earlier Standing) Standing {
 	if s.Member != Unknown && earlier.Member != Unknown && s.Member != earlier.Member {
 		return s
@@ -261,8 +262,8 @@ func (m merger) partition(pkey sa.PKey, odd []sa.GUID) *Partition {
 	return merged
 }
 
-// laterSuffices reports whether the earlier model knows nothing of a partition that the
-// later one does not. Both models have the same ports, but for those that are gone.
+// laterSuffices reports whether the later model knows everything about a partition that the earlier model knows. It
+// assumes that both models have the same ports, apart from ports that have left the fabric.
 func (m merger) laterSuffices(pkey sa.PKey) bool {
 	was, is := m.earlier.partition(pkey), m.later.partition(pkey)
 	if is.spoilt != 0 || is.hasGroup == Unknown && was.hasGroup != Unknown {
@@ -284,7 +285,8 @@ func (m merger) laterSuffices(pkey sa.PKey) bool {
 	return true
 }
 
-// usual returns the Standing of the ports about which a partition has no answer of their own.
+// usual returns the default Standing in a partition: that of each port that the SA neither listed nor was asked
+// about.
 func (p *partition) usual() Standing {
 	s := p.others
 	if p.hasGroup == No {
@@ -360,7 +362,8 @@ func (m merger) managers() []Manager {
 
 func (m *Model) listsAllManagers() bool { return m.Master() != nil && m.Shows(AllPorts|Managers) }
 
-// HasManager reports whether the snapshot lists a subnet manager that works at a port.
+// HasManager reports whether the snapshot lists a working subnet manager, master or standby, at the port with this
+// GUID.
 func (s *Snapshot) HasManager(guid sa.GUID) bool {
 	return slices.ContainsFunc(s.Managers, func(m Manager) bool { return m.GUID == guid && m.Works() })
 }

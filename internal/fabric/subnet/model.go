@@ -10,22 +10,22 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Model answers a judge's questions about a Snapshot, which must not change
-// meanwhile. It is safe for concurrent use.
+// A Model answers questions about a Snapshot, such as whether a port is in a partition. The snapshot must not change
+// while the model is in use. A Model is safe for concurrent use.
 type Model struct {
 	*Snapshot
 	view
 
 	all         PortSet
-	positions   map[sa.GUID]int     // in all.Ports
-	devices     map[sa.GUID]*Device // by the GUID of its port, and of its node
+	positions   map[sa.GUID]int     // each port's index in all.Ports
+	devices     map[sa.GUID]*Device // each device, under both its port GUID and its node GUID
 	portsByLink map[rate.Link]int
 
 	stored map[sa.PKey]*Partition
 
-	// These are made when first needed.
+	// The fields below are computed when they are first needed.
 	byTable    func() map[sa.PKey][]*Port // the members that the ports' own P_Key tables show
-	partitions sync.Map                   // of *partition, by P_Key
+	partitions sync.Map                   // caches a *partition for each P_Key
 	byHost     func() map[string][]*Port
 	byMachine  func() map[Machine][]*Port
 	shared     func() map[string]bool

@@ -8,8 +8,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// isFactoryWord reports whether a word begins descriptions that no host has written yet.
-// A regular expression for this would take a tenth of the time of a large audit.
+// isFactoryWord reports whether a word, such as "Mellanox" or "localhost", is the first word of a default node
+// description, which names no host. It avoids a regular expression, which would take a tenth of the time of a large
+// audit.
 func isFactoryWord(word string) bool {
 	word = strings.ToLower(word)
 	stem := strings.TrimRight(word, "0123456789")
@@ -47,7 +48,7 @@ func AdapterOf(description string) string {
 // Adapter returns the name of the port's adapter on its host, or "".
 func (p *Port) Adapter() string { return AdapterOf(p.Node) }
 
-// HostsOf words the hosts of some ports for people.
+// HostsOf returns the host names of some ports as a short phrase for a message, such as "gpu[01-04]".
 func HostsOf(ports []*Port) string {
 	names := make([]string, len(ports))
 	for i, port := range ports {
@@ -56,21 +57,21 @@ func HostsOf(ports []*Port) string {
 	return hostlist.Describe(names)
 }
 
-// IsAggregationNode reports whether a node that looks like an adapter is the
-// aggregation node inside a switch that does SHARP. A host could copy the description,
-// so that counts only for a node that has the system image GUID of a switch.
+// IsAggregationNode reports whether a node that looks like an adapter is the aggregation node inside a switch that
+// does SHARP. A host could copy the description of such a node, so the description counts only if inSwitch is true:
+// if the node has the system image GUID of a switch.
 func IsAggregationNode(deviceID uint16, description string, inSwitch bool) bool {
 	return deviceID == 0xcf09 || inSwitch && strings.EqualFold(description, "Mellanox Technologies Aggregation Node")
 }
 
-// A Machine is the same for all ports that are known to be in one host.
+// A Machine identifies one physical host. All ports that are known to be in that host have equal Machine values.
 type Machine struct {
 	name    string
-	adapter sa.GUID // if there is no name to trust
+	adapter sa.GUID // identifies the host if it has no trustworthy name
 }
 
-// HostName returns the name of a port's host, or "". It trusts no description that
-// several adapters share, as the clones of one image do.
+// HostName returns the name of a port's host, or "". It returns "" if several adapters have the port's node
+// description, as happens when hosts are cloned from one system image.
 func (m *Model) HostName(port *Port) string {
 	if m.IsShared(port.Node) && !port.Mapped {
 		return ""
@@ -103,8 +104,8 @@ func (m *Model) indexMachines() map[Machine][]*Port {
 	return byMachine
 }
 
-// PortsOf returns the ports that name a host, up to the first dot and in any
-// letter case. They may be in several machines, if their description IsShared.
+// PortsOf returns the ports whose node description names a host. Names are compared up to the first dot, ignoring
+// letter case. The ports may be in several machines, if those have the same description (see IsShared).
 func (m *Model) PortsOf(host string) []*Port { return m.byHost()[hostlist.Key(host)] }
 
 func (m *Model) indexHosts() map[string][]*Port {
@@ -138,8 +139,8 @@ func (m *Model) findShared() map[string]bool {
 	return shared
 }
 
-// Label names a node for a person. Many switches and some adapters have only the
-// description of their model, so the GUID is added to one that is shared.
+// Label returns a node's name for a message. Many switches and some adapters have only their product name as their
+// description, so the GUID is appended if several nodes have the same description.
 func (m *Model) Label(description string, guid sa.GUID) string {
 	switch {
 	case description == "":

@@ -2,21 +2,21 @@ package subnet
 
 import "ipoib-agent/sa"
 
-// A Need is what a judge must know about one partition. With the SA's key, a few tables
-// answer every Need. Without it each answer costs a request, and OpenSM logs a line for
-// each port that turns out to be no member, or no full member. The reader then keeps
-// to its limits, and what it leaves out is Unknown in the Model.
+// A Need says what must be asked of the SA about one partition. With the SA's key, a few tables answer every Need.
+// Without the key, each answer costs a request, and OpenSM logs a line for each port that turns out not to be a
+// member, or not a full member. The number of requests and of log lines is then limited, and whatever was not asked
+// is Unknown in the Model.
 type Need struct {
 	PKey sa.PKey
-	// Roster asks for all members, also those that nobody expects. In a partition that
-	// the viewpoint is not in, that takes a full member among the Ports of some Need.
+	// Roster asks for the list of all members of the partition, even unexpected ones. If the asking port is not in
+	// the partition, the list can be read only if the Ports of some Need include a full member.
 	Roster bool
 
 	// Ports are the ones to ask about. Nil stands for all that may be members.
 	Ports []*Port
 	// Only limits the questions to the ports with these GUIDs, if Ports is nil. A nil map sets no limit.
 	Only map[sa.GUID]bool
-	// These say which parts of their Standing to ask for.
+	// Member, Full and Joined say which fields of each port's Standing to ask for.
 	Member, Full, Joined bool
 	// Expected says that on a healthy fabric the answers to Member and Full are yes, so that OpenSM logs nothing
 	// for them. A watcher asks about Member and Full only if Expected is set.
@@ -26,7 +26,8 @@ type Need struct {
 // Needs says what to ask, given a model that has only the topology and the groups.
 type Needs func(*Model) []Need
 
-// Joins needs the members of each partition of the viewpoint, and who of them has joined.
+// Joins asks for the members of each partition that the asking port is in, and for which of them have joined the
+// broadcast group.
 func Joins(m *Model) []Need {
 	var needs []Need
 	for _, pkey := range m.OwnPKeys() {
@@ -35,13 +36,14 @@ func Joins(m *Model) []Need {
 	return needs
 }
 
-// Everything needs all that a later question about a saved snapshot may need.
+// Everything asks for all that any later command may want to know from a saved snapshot.
 func Everything(m *Model) []Need {
 	needs := Joins(m)
 	for i := range needs {
 		needs[i].Full = true
 	}
-	// A limited member is not shown the other limited ones, but may ask whether a port has joined.
+	// The SA does not show a limited member the other limited members, but it does tell it whether any given port has
+	// joined the group.
 	for _, pkey := range m.OwnPKeys() {
 		if !m.From.IsFull(pkey) {
 			needs = append(needs, Need{PKey: pkey, Ports: m.Ports, Joined: true})

@@ -82,10 +82,12 @@ func (m *Model) findMembers(p *partition, stored *Partition) {
 	p.members, _ = m.Select(guids)
 }
 
-// holdsEveryPort is true of the one partition whose members the output of ibnetdiscover shows.
+// holdsEveryPort reports whether all ports can be assumed to be members of a partition. That is so for the default
+// partition in a snapshot from ibnetdiscover, whose output has no P_Keys.
 func (m *Model) holdsEveryPort(pkey sa.PKey) bool { return !m.IsFromSA() && pkey == sa.DefaultPKey }
 
-// topicsShown goes by the answers themselves, so that no gap can be forgotten.
+// topicsShown returns the topics that the snapshot shows about a partition. It checks the answers about each port,
+// and does not rely on the recorded gaps, so the result is right even if a gap was not recorded.
 func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	var shown Topic
 	if p.hasGroup != Unknown {
@@ -117,8 +119,8 @@ func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	return shown
 }
 
-// portsInDoubt returns the ports that may have an Unknown in their Standing. If every
-// port's table is known, those are only the members, which keeps many small partitions cheap.
+// portsInDoubt returns the ports that may have an Unknown field in their Standing in a partition. If every port's
+// P_Key table is known, only the members can, which saves a scan of all ports for each of many small partitions.
 func (m *Model) portsInDoubt(p *partition) []*Port {
 	if m.allHaveTables && p.spoilt == 0 {
 		return p.members.Ports

@@ -2,8 +2,9 @@ package subnet
 
 import "fmt"
 
-// RailName names a port within its host, so that like hosts use the same word: "mlx5_3", or
-// "mlx5_3/2" for the second port of that adapter. Without an adapter's name it is "port 1".
+// RailName names a port within its host, so that the matching ports of identically built hosts get the same name:
+// "mlx5_3", or "mlx5_3/2" for the second port of that adapter. If the adapter's name is not known, the name has the
+// form "port 1".
 func RailName(adapter string, number int) string {
 	switch {
 	case adapter == "":

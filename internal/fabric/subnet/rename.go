@@ -7,9 +7,10 @@ import (
 	"ipoib-agent/sa"
 )
 
-// WithNames returns a copy of the snapshot in which the names of a node name map, by node
-// GUID, replace the descriptions. A host's name without an adapter keeps the adapter of the
-// description. Save the original, so that the file holds what the fabric said.
+// WithNames returns a copy of the snapshot in which the names of a node name map, by node GUID, replace the
+// descriptions. If a host's new name is one word, the adapter name from the old description is appended: "gpu01"
+// turns "localhost mlx5_0" into "gpu01 mlx5_0". Save the original and not the copy, so that the file holds the
+// descriptions that the fabric gave.
 func (s *Snapshot) WithNames(names map[sa.GUID]string) *Snapshot {
 	if s == nil || len(names) == 0 {
 		return s

@@ -2,8 +2,9 @@ package subnet
 
 import "ipoib-agent/sa"
 
-// StandingBySlot0 is Standing for an RDMA library that uses only the first P_Key of a port.
-// A table may have both forms of one key, so the form in slot 0 says whether the port is a full member.
+// StandingBySlot0 is like Standing, but for an RDMA library that uses only the P_Key in slot 0 of a port. A P_Key
+// table may have both the full and the limited form of one key, so the form in slot 0 decides whether the port counts
+// as a full member.
 func (m *Model) StandingBySlot0(guid sa.GUID, pkey sa.PKey) Standing {
 	standing := m.Standing(guid, pkey)
 	if first := m.Slot0(guid); first.Full() == pkey.Full() {

@@ -21,35 +21,37 @@ type Snapshot struct {
 	Taken time.Time `json:"taken"`
 	From  Viewpoint `json:"from"`
 
-	Ports   []*Port  `json:"ports"`   // of the hosts' adapters
+	Ports   []*Port  `json:"ports"`   // the ports of the hosts' adapters
 	Devices []Device `json:"devices"` // switches, routers and aggregation nodes
-	Cables  []Cable  `json:"cables"`  // those between Devices; a Port has its own cable
+	Cables  []Cable  `json:"cables"`  // the cables between Devices; a host's cable is in its Port
 
 	// Partitions has the partitions that the asking port is in, with the default partition first.
 	Partitions []*Partition `json:"partitions"`
-	Foreign    []*Partition `json:"foreign_partitions,omitempty"` // others, as far as paths have shown them
+	Foreign    []*Partition `json:"foreign_partitions,omitempty"` // partitions that the asking port is not in
 	Multicast  *Multicast   `json:"multicast,omitempty"`          // nil if not known
 	Managers   []Manager    `json:"managers"`                     // the master first; none if not known
 	Gaps       []Gap        `json:"gaps"`
 }
 
-// A Viewpoint is the port that looked. From ibnetdiscover, at most its GUID is known.
+// A Viewpoint is the asking port: the port from which the snapshot was taken. In a snapshot from ibnetdiscover, at
+// most its GUID is known.
 type Viewpoint struct {
 	Device string    `json:"device"`
 	Number int       `json:"port"`
 	GUID   sa.GUID   `json:"guid,string"`
 	SMLID  uint16    `json:"sm_lid"`
-	PKeys  PKeyTable `json:"pkeys"`   // its table, without the empty slots at the end
+	PKeys  PKeyTable `json:"pkeys"`   // the port's P_Key table, without the empty slots at the end
 	UsesIP []sa.PKey `json:"uses_ip"` // the partitions in which it has an interface up
 
-	// Elsewhere names the host's other ports that this one cannot see.
+	// Elsewhere names the other ports of the asking host that the asking port cannot see. They may be on another
+	// subnet.
 	Elsewhere []string `json:"elsewhere,omitempty"`
 
 	Keyed    bool `json:"keyed,omitzero"`     // the SA accepted the key that was given
 	NeedsKey bool `json:"needs_key,omitzero"` // the SA gives no table without its key
-	// DefaultKey says that the accepted key is the one that subnet managers come with.
+	// DefaultKey says that the key which the SA accepted is the well-known default key of subnet managers.
 	DefaultKey bool `json:"default_key,omitzero"`
-	// Logged is about how many lines the questions added to OpenSM's log.
+	// Logged estimates how many lines OpenSM logged because of the requests for this snapshot.
 	Logged int `json:"logged,omitzero"`
 }
 
@@ -68,10 +70,10 @@ func (v *Viewpoint) IsIn(pkey sa.PKey) bool { return v.PKeys.IsIn(pkey) }
 // A PKeyTable is the P_Keys of one port, in the order of their slots.
 type PKeyTable []sa.PKey
 
-// IsFull reports whether it makes the port a full member of a partition.
+// IsFull reports whether the table makes its port a full member of a partition.
 func (t PKeyTable) IsFull(pkey sa.PKey) bool { return slices.Contains(t, pkey.Full()) }
 
-// IsIn reports whether it makes the port a member of either kind.
+// IsIn reports whether the table makes its port a full or limited member of a partition.
 func (t PKeyTable) IsIn(pkey sa.PKey) bool { return t.IsFull(pkey) || slices.Contains(t, pkey.Base()) }
 
 // An End is one end of a cable. The zero End is one that cannot be seen.
@@ -93,13 +95,13 @@ type Port struct {
 
 	// PKeys is the port's whole table, which only the SA's key shows.
 	PKeys PKeyTable `json:"pkeys,omitempty"`
-	// Guarded says whether the port has an M_Key that it keeps to itself. Without one, root
-	// on any host can rewrite the port's P_Key table. Only the SA's key shows it.
+	// Guarded says whether the port has an M_Key, and does not reveal it to those who ask. Otherwise root on any host
+	// can rewrite the port's P_Key table. This is known only with the SA's key.
 	Guarded Answer `json:"guarded,omitzero"`
 
 	// Mapped says that the port's name comes from a node name map, so its host cannot have chosen it.
 	Mapped bool `json:"-"`
-	// OwnDescription is what the host says of a Mapped port.
+	// OwnDescription is the node description that the host itself set, if a node name map has replaced it.
 	OwnDescription string `json:"-"`
 }
 
@@ -144,13 +146,13 @@ type Partition struct {
 	Group   *Group  `json:"group,omitempty"` // nil if there is none, or if that is not known
 	NoGroup bool    `json:"no_group,omitzero"`
 
-	// Members is nil if they are not known. A viewpoint that is a limited member
-	// sees only itself and the full ones; in the default partition, also the ports
-	// that it can talk to in another.
+	// Members is nil if the members are not known. If the asking port is a limited member, it sees only itself and
+	// the full members. In the default partition it also sees each port that it can talk to in some other partition.
 	Members []Member `json:"members"`
-	// OnlyJoined says that Members lacks those that are not in the group.
+	// OnlyJoined says that Members lists only the members that have joined the broadcast group.
 	OnlyJoined bool `json:"only_joined,omitzero"`
-	// Spot has the answers about single ports, members or not, that Members lacks.
+	// Spot has the SA's answers about ports that were asked about one by one, and that are not in Members. Such a
+	// port may or may not be a member.
 	Spot []Member `json:"spot,omitempty"`
 	// Unlisted is the standing of each port that is not in Spot, if Members is nil. Only Merge sets it; the
 	// readers of a fabric leave it unknown.
@@ -175,12 +177,12 @@ type Member struct {
 	Joined Answer `json:"joined,omitzero"`
 }
 
-// Multicast counts the groups of the viewpoint's partitions.
+// Multicast counts the multicast groups in the partitions that the asking port is in.
 type Multicast struct {
 	Groups        map[GroupKind]int `json:"groups"`
-	LIDs          int               `json:"lids"` // groups may share one
+	LIDs          int               `json:"lids"` // the multicast LIDs in use; several groups may share one
 	SolicitedLIDs int               `json:"solicited_lids"`
-	HighestLID    int               `json:"highest_lid"` // counted from 1
+	HighestLID    int               `json:"highest_lid"` // the highest multicast LID in use, counting the first as 1
 }
 
 // A GroupKind says what a multicast group is for.
@@ -201,7 +203,7 @@ type Manager struct {
 	LID      uint16       `json:"lid"`
 	State    ManagerState `json:"state"`
 	Priority int          `json:"priority"`
-	Activity uint32       `json:"activity"` // a count that starts again when the SM does
+	Activity uint32       `json:"activity"` // the SM's activity count, which is reset when the SM restarts
 }
 
 // A ManagerState says what a Manager does.
@@ -219,9 +221,10 @@ const (
 // Discovering in the master's list until the next sweep.
 func (m *Manager) Works() bool { return m.State != NotActive }
 
-// Follows reports whether m can be the same run of the same SM as earlier.
+// Follows reports whether m can be the same subnet manager as earlier, with no restart in between. A restart shows as
+// a drop in the activity count.
 func (m *Manager) Follows(earlier *Manager) bool {
-	const mostBetweenLooks = 1 << 28 // the count wraps around
+	const mostBetweenLooks = 1 << 28 // a rise below this, past the 32-bit limit, is a wraparound and no restart
 	return m.GUID == earlier.GUID && (m.Activity >= earlier.Activity || m.Activity-earlier.Activity < mostBetweenLooks)
 }
 

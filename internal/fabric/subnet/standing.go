@@ -9,9 +9,10 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Standing is what one port is in one partition. The zero Standing knows nothing.
+// A Standing says whether one port is a member of one partition, is a full member, and has joined its broadcast
+// group. In the zero Standing, all three are Unknown.
 type Standing struct {
-	Member Answer // of either kind
+	Member Answer // the port is a full or a limited member
 	Full   Answer
 	Joined Answer // it is in the broadcast group
 }
@@ -24,8 +25,8 @@ type partition struct {
 	group    *Group
 	hasGroup Answer
 
-	answers map[sa.GUID]Standing // of the ports that the SA listed, or was asked about
-	others  Standing             // of each other port
+	answers map[sa.GUID]Standing // for each port that the SA listed, or was asked about
+	others  Standing             // for every port that is not in answers
 	// spoilt has the topics of this partition whose answers cannot be trusted, because the fabric changed while it
 	// was being read.
 	spoilt Topic
@@ -34,13 +35,15 @@ type partition struct {
 	shown   Topic
 }
 
-// Standing returns what a port is in a partition. With the SA's key, Member and Full are
-// known also where the viewpoint is no member. DoubtIn says why an answer is Unknown.
+// Standing returns whether a port is a member of a partition, is a full member, and has joined its group. With the
+// SA's key, Member and Full are known even for a partition that the asking port is not in. DoubtIn says why an answer
+// is Unknown.
 func (m *Model) Standing(guid sa.GUID, pkey sa.PKey) Standing {
 	return m.standingIn(m.partition(pkey), guid, m.Port(guid), pkey.Full())
 }
 
-// standingIn takes the port of the GUID, which is nil if the snapshot lacks it.
+// standingIn is Standing for a caller that has already looked up the partition and the port. port is nil if the
+// snapshot has no port with that GUID.
 func (m *Model) standingIn(p *partition, guid sa.GUID, port *Port, pkey sa.PKey) Standing {
 	s, answered := p.answers[guid]
 	if !answered && port != nil {
@@ -53,7 +56,7 @@ func (m *Model) standingIn(p *partition, guid sa.GUID, port *Port, pkey sa.PKey)
 	if p.hasGroup == No {
 		s.Joined = No
 	}
-	if guid != m.From.GUID { // the viewpoint has read its own table from its own adapter
+	if guid != m.From.GUID { // the asking port's P_Key table came from its own adapter, so it stays reliable
 		s.forget(p.spoilt | m.spoilt[guid])
 	} else {
 		s.forget(p.spoilt & AllJoins)
@@ -114,13 +117,13 @@ func (m *Model) PKeys() []sa.PKey {
 			pkeys = append(pkeys, p.PKey)
 		}
 	}
-	// One more than the default P_Key is 0, which sorts first.
+	// Adding 1 wraps the default P_Key, 0xffff, around to 0, so the default partition sorts first.
 	slices.SortFunc(pkeys, func(a, b sa.PKey) int { return cmp.Compare(a+1, b+1) })
 	return slices.Compact(pkeys)
 }
 
-// OwnPKeys returns the partitions of the viewpoint, the default one first. Only their
-// groups can be seen.
+// OwnPKeys returns the partitions that the asking port is in, the default one first. The SA shows the multicast
+// groups of these partitions only.
 func (m *Model) OwnPKeys() []sa.PKey {
 	pkeys := make([]sa.PKey, len(m.Partitions))
 	for i, p := range m.Partitions {
@@ -163,7 +166,8 @@ func (m *Model) indexTables() map[sa.PKey][]*Port {
 	members := map[sa.PKey][]*Port{}
 	for _, port := range m.all.Ports {
 		for _, key := range m.tableOf(port.GUID, port) {
-			// An SM may give a port both forms of a key.
+			// An SM may give a port both the full and the limited form of a P_Key. The port must still be listed
+			// once.
 			list := members[key.Full()]
 			if key.Base() != 0 && (len(list) == 0 || list[len(list)-1] != port) {
 				members[key.Full()] = append(list, port)

@@ -13,11 +13,11 @@ type Topic uint16
 
 // These topics concern the whole fabric. Ask about them with Shows and Doubt.
 const (
-	// SomePorts are the ports that the viewpoint can talk to.
+	// SomePorts means that the snapshot has at least the ports that the asking port can talk to.
 	SomePorts Topic = 1 << iota
 	// AllPorts means that a port which the snapshot lacks is not on this subnet.
 	AllPorts
-	// AllSwitches means the same for switches and routers.
+	// AllSwitches means that a switch or router which the snapshot lacks is not on this subnet.
 	AllSwitches
 	// Links are the width, the speed and the peer of the ports that are shown.
 	Links
@@ -25,25 +25,26 @@ const (
 	AllCables
 	// AllTables are the P_Key tables of all ports. They show every partition, and each port's slot 0.
 	AllTables
-	// Managers are the subnet managers that the viewpoint can talk to.
+	// Managers means that the snapshot lists the subnet managers that the asking port can talk to.
 	Managers
 	// MulticastLIDs are the groups that are in use, and how many the switches can hold.
 	MulticastLIDs
-	// Steady means that a second look found the same subnet manager at work.
+	// Steady means that a check at the end of the run found that the subnet manager had not restarted or moved.
 	Steady
-	// OneSubnet means that the asking host has no port on another subnet, where a host could be.
+	// OneSubnet means that the asking host has no port on another subnet. If it had, a host that the snapshot lacks
+	// might be on that subnet.
 	OneSubnet
 )
 
 // These topics concern one partition. Ask about them with ShowsIn and DoubtIn.
 const (
-	// ItsGroup is the partition's broadcast group, or that it has none.
+	// ItsGroup means that the snapshot has the partition's broadcast group, or shows that there is no such group.
 	ItsGroup Topic = OneSubnet << (iota + 1)
 	// SomeMembers means that the members were looked for, though some may be hidden.
 	SomeMembers
 	// AllMembers means that Standing.Member is known for every port.
 	AllMembers
-	// AllFullness means the same for Standing.Full.
+	// AllFullness means that Standing.Full is known for every port.
 	AllFullness
 	// AllJoins means that Standing.Joined is known for every port that may be a member.
 	AllJoins
@@ -86,7 +87,7 @@ func (m *Model) DoubtIn(pkey sa.PKey, topics Topic) *finding.Finding {
 	return m.explain(pkey.Full(), m.HiddenIn(pkey, topics))
 }
 
-// explain words the first gap that hides one of some topics.
+// explain returns a finding that describes the first gap which hides any of the given topics.
 func (m *Model) explain(pkey sa.PKey, topics Topic) *finding.Finding {
 	for _, gap := range slices.Concat(m.Gaps, m.gapsOf(pkey), m.impliedGaps()) {
 		if gap.concerns(pkey) && gap.hides()&topics != 0 {
@@ -96,9 +97,9 @@ func (m *Model) explain(pkey sa.PKey, topics Topic) *finding.Finding {
 	return new(m.word(Gap{Kind: notAsked, PKey: pkey}))
 }
 
-// Caveats words what went wrong while the snapshot was read, as far as that touches
-// some topics. It leaves out the other partitions than pkey, unless that is 0, and
-// the ports whose description is not wanted.
+// Caveats returns a finding for each problem in reading the snapshot that affects the given topics. If pkey is not 0,
+// it leaves out problems of other partitions. It also leaves out each port for whose node description wanted returns
+// false.
 func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description string) bool) []finding.Finding {
 	var caveats []finding.Finding
 	for _, gap := range m.Gaps {
@@ -119,8 +120,8 @@ func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description stri
 	return caveats
 }
 
-// Spared words what was not asked about some partitions, to spare the subnet manager.
-// Partitions that lack the same share one sentence.
+// Spared returns findings that say what was not asked about the given partitions, to limit the load on the subnet
+// manager. Partitions with the same kind of gap share one finding.
 func (m *Model) Spared(pkeys []sa.PKey) []finding.Finding {
 	const mostNamed = 8
 	names := map[GapKind][]string{}

@@ -7,20 +7,19 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A view says what a snapshot's gaps hide. It is worked out once, so that no question has to go through the gaps
-// again.
+// A view caches what a snapshot's gaps hide, so that the Model's methods need not scan the gaps on every call.
 type view struct {
 	hidden Topic // the topics of the whole fabric that one of the gaps hides
 
 	// spoilt has, for each port that changed while the snapshot was read, the topics in which the answers about
 	// that port cannot be trusted.
 	spoilt   map[sa.GUID]Topic
-	cameLate map[Socket]bool // the ports that were not yet in the first list
+	cameLate map[Socket]bool // the ports that came up after the SA's table of nodes was read
 
 	allHaveTables bool // the P_Key table of each port in the snapshot is known
 
 	uncabled           map[Socket]bool // the switch ports that are up with no cable in sight
-	hidesUnknownCables bool            // the snapshot counts such ports, but does not say which they are
+	hidesUnknownCables bool            // some switch ports have no visible cable, but it is not known which
 }
 
 func (m *Model) readGaps() {
@@ -86,7 +85,8 @@ func (m *Model) portsOfGap(gap Gap) []*Port {
 	})
 }
 
-// impliedGaps returns what the source of the snapshot cannot show, however well it answers.
+// impliedGaps returns the gaps that follow from where the snapshot was taken, even if no request failed. For example,
+// the SA hides some ports from a limited member of the default partition.
 func (m *Model) impliedGaps() []Gap {
 	if !m.IsFromSA() {
 		return []Gap{{Kind: TopologyOnly}}
@@ -106,7 +106,7 @@ func (m *Model) impliedGaps() []Gap {
 	return gaps
 }
 
-// gapsOf returns what the viewpoint cannot show of one partition.
+// gapsOf returns the gaps that say what the asking port could not see of one partition.
 func (m *Model) gapsOf(pkey sa.PKey) []Gap {
 	if pkey == 0 || !m.IsFromSA() {
 		return nil
@@ -130,7 +130,7 @@ func (m *Model) gapsOf(pkey sa.PKey) []Gap {
 	return gaps
 }
 
-// has reports whether a reader noted a gap of one of these kinds.
+// has reports whether a gap of one of these kinds was recorded while the fabric was read.
 func (m *Model) has(kinds ...GapKind) bool {
 	return slices.ContainsFunc(m.Gaps, func(g Gap) bool { return slices.Contains(kinds, g.Kind) })
 }

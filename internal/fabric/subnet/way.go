@@ -3,16 +3,16 @@ package subnet
 // Exits says, for the LID of each switch, by which port it sends towards one destination.
 type Exits map[uint16]int
 
-// A Hop is one switch on a way. Its Cable is the one by which a packet leaves: A is
-// the switch's own end.
+// A Hop is one switch on the route between two ports. Its Cable is the one by which a packet leaves the switch, and
+// Cable.A is the switch's own end.
 type Hop struct {
 	Cable
 	In int // the port by which the packet came
 }
 
-// WayEnd returns the switch port at which all ways to a destination end, or the zero
-// End. That is the only switch that forwards to no other switch, so this finds a
-// host's cable that the SA hides.
+// WayEnd returns the switch port to which a destination is cabled, judged by the forwarding tables, or the zero End
+// if they do not tell. The destination's switch is the only one that does not forward its packets to another switch.
+// This finds a host's cable even if the SA hides it.
 func (m *Model) WayEnd(exits Exits) End {
 	var end End
 	cables := WiringOf(m.Cables)
@@ -30,8 +30,8 @@ func (m *Model) WayEnd(exits Exits) End {
 	return end
 }
 
-// Way follows the exits from one port to another. It returns nil if a part of the
-// way cannot be seen, and no hops for two ports on one cable.
+// Way returns the switches on the route from one port to another, by following the forwarding entries in exits. It
+// returns nil if a part of the route cannot be seen, and an empty list for two ports that are cabled to each other.
 func (m *Model) Way(from, to *Port, exits Exits) []Hop {
 	cables := WiringOf(m.Cables)
 	hops := []Hop{}

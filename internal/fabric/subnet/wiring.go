@@ -2,7 +2,8 @@ package subnet
 
 import "ipoib-agent/sa"
 
-// A Socket is an End without its description, which may change.
+// A Socket identifies a port by its node's GUID and its port number. Unlike an End, it has no node description, which
+// may change.
 type Socket struct {
 	Node   sa.GUID
 	Number int
@@ -15,7 +16,7 @@ func (e End) Socket() Socket { return Socket{e.NodeGUID, e.Number} }
 // looked up.
 type Wiring map[Socket]Cable
 
-// WiringOf leaves out a cable with an end that cannot be seen.
+// WiringOf indexes cables by their ends. It leaves out a cable with an end that cannot be seen.
 func WiringOf(cables []Cable) Wiring {
 	w := make(Wiring, 2*len(cables))
 	for _, c := range cables {

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// An auditor makes the audits of a host that watches, and holds all that they found.
-// Only one goroutine uses it at a time.
+// An auditor runs a watcher's periodic audits of the fabric, and holds their results. Only one goroutine uses it at a
+// time.
 type auditor struct {
 	Options
 	store     store
@@ -62,7 +62,7 @@ func (a *auditor) save() {
 	a.store.save(memory{Losses: a.history.Losses, diary: a.diary, Off: a.off})
 }
 
-// audit looks at the fabric once. If ctx ends first, it has found nothing.
+// audit reads and judges the fabric once. If ctx ends before it has finished, it records no result.
 func (a *auditor) audit(ctx context.Context, settings *Settings) {
 	found, err := a.look(ctx, settings)
 	if ctx.Err() != nil {
@@ -95,7 +95,8 @@ func (a *auditor) look(ctx context.Context, settings *Settings) (result, error) 
 	}
 	model := subnet.NewModel(snapshot.WithNames(settings.names))
 	if !model.Shows(subnet.SomePorts) {
-		// The report says why nothing was seen. It need not repeat that for each expectation.
+		// The SA showed no port at all. The report says why, so it is made without the expectations, each of which
+		// would only repeat that reason.
 		report, err := audit.Judge(model, audit.Options{Watch: &a.history})
 		return result{state: failed, report: report}, err
 	}
@@ -111,7 +112,8 @@ func (a *auditor) auditOptions(settings *Settings) audit.Options {
 	return audit.Options{Expect: settings.expectFile, ExpectHosts: settings.expectHosts, Watch: &a.history}
 }
 
-// remember logs what has changed, and stores it. The model is the snapshot's, with the names of the map.
+// remember logs what has changed on the fabric, and stores it. model is the model of the same snapshot, with the node
+// name map applied.
 func (a *auditor) remember(snapshot *subnet.Snapshot, model *subnet.Model, settings *Settings) {
 	found, err := a.history.Next(model)
 	isAnotherFabric := err != nil

@@ -14,14 +14,14 @@ const (
 	mostHostsOfAKind   = 50_000
 )
 
-// A diary has the newest changes of the last day, and counts the others. The log has
-// them all. Its JSON is a stored format.
+// A diary keeps the newest changes of the last day, and only counts those for which it has no room. The daemon's log
+// has all changes. The diary's JSON is stored on disk.
 type diary struct {
 	Entries []entry `json:"changes"` // the newest first
 	LeftOut []tally `json:"left_out,omitempty"`
 }
 
-// An entry is a change without its list of ports.
+// ~the change can be seen only with the SA's key
 type entry struct {
 	changes.Change
 	Secret bool `json:"secret,omitzero"` // only the SA's key shows it
@@ -33,7 +33,7 @@ type tally struct {
 	Count int       `json:"count"`
 }
 
-// with returns the diary as it is at some time, with some new changes. It does not change d.
+// with returns a copy of the diary as of now: the changes in found are added, and expired changes are dropped.
 func (d diary) with(found []changes.Change, now time.Time) diary {
 	var all []entry
 	for _, change := range found {

@@ -18,7 +18,8 @@ func (a *auditor) say(bad bool, message string, args ...any) {
 	}
 	a.Log.Log(context.Background(), level, "fabric: "+message, args...)
 
-	// Without a pause now and then, a hall that loses its power would overflow the daemon's queue of lines.
+	// Logging pauses after each batch of lines. Otherwise the many changes from a power cut in a machine room would
+	// overflow the daemon's queue of log lines.
 	const batch, pause = 100, 10 * time.Millisecond
 	a.linesLogged++
 	if a.linesLogged%batch == 0 {
@@ -32,7 +33,8 @@ func (a *auditor) logChanges(found []changes.Change) {
 	}
 }
 
-// logVerdict says only what differs from the audit before, so a fabric at rest adds nothing to the log.
+// logVerdict logs only how an audit's result differs from the previous one, so an unchanged fabric adds nothing to
+// the log.
 func (a *auditor) logVerdict(now result) {
 	var oldSummary string
 	var oldDoubts []string

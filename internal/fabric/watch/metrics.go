@@ -11,14 +11,14 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// holdFaultsFor is how long the series of faults outlast the last audit that did not
-// fail. So a few lost answers neither end an alert nor start it again.
+// holdFaultsFor is how long the metrics about faults keep their values from the last successful audit while later
+// audits fail. So a few lost SA answers do not make an alert resolve and then fire again.
 const holdFaultsFor = 10 * time.Minute
 
 // These reasons appear only in the metrics, and not in reports. They set apart the faults that need no alert of
 // their own, so that one cause gives one alert.
 const (
-	spare      mcast.Reason = "spare"       // the port is out, but another port of its host is in
+	spare      mcast.Reason = "spare"       // the port is not in the group, but another port of its host is
 	withSwitch mcast.Reason = "switch_gone" // the host is absent, and so is its switch
 )
 
@@ -26,7 +26,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("ipoib_agent_fabric_"+name, help, labels, nil)
 }
 
-// The watcher itself.
+// These series describe the watcher itself.
 var (
 	interval  = describe("interval_seconds", "The configured time between audits.")
 	audited   = describe("audit", "How much the last audit saw; 1 for its state.", "state")
@@ -47,7 +47,7 @@ var (
 		"Subnet managers that stopped in the last day, and have not come back.")
 )
 
-// What the last audit counted.
+// These series have the counts from the last audit.
 var (
 	ports           = describe("ports", "Host ports that the watcher sees.")
 	switches        = describe("switches", "Switches of the fabric.")

@@ -18,7 +18,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These series let an alert name a host. Only host_ports has one for a healthy host.
+// These metrics let an alert name a host. For a healthy host, only host_ports has a series.
 var (
 	hostPorts = describe("host_ports",
 		"Ports that the host has on the fabric; 0 if it is known to be off.", "host")
@@ -42,7 +42,8 @@ var (
 		"A link that runs below what both of its ends can do; always 1.", "from", "to", "host")
 )
 
-// hostLabel returns the key of a host's name or, for a port that names no host, its GUID.
+// hostLabel returns the value of the label "host": the host's name in the form of hostlist.Key or, for a port that
+// names no host, the port's GUID.
 func hostLabel(host, guid string) string { return cmp.Or(hostlist.Key(host), guid) }
 
 // addHosts adds the series that count each host's ports. It uses the last known state of each port, so that the
@@ -77,13 +78,13 @@ func (s series) addHosts(known *subnet.Model, losses []changes.Loss, off offHost
 	}
 }
 
-// addFaults names each host and link that has a fault.
+// addFaults adds a series for each host and each link that has a fault.
 func (s series) addFaults(last result, outages []changes.Outage, file *expectfile.File) {
 	m, r := last.model, last.report
 	s.addEntries(unmet, r.Unmet)
 	s.addEntries(unjudged, r.Unjudged)
-	// Without an expect file, the unmet hosts are those of expect_hosts, and the series missing_host below names
-	// them.
+	// Without an expect file, the only expectation is the setting expect_hosts. The hosts that fail it get the series
+	// missing_host below, and need no second series.
 	if file != nil {
 		s.addUnmetHosts(m, r.Unmet)
 	}
@@ -96,7 +97,8 @@ func (s series) addFaults(last result, outages []changes.Outage, file *expectfil
 	s.addRefusedHosts(m, r.Partitions, file)
 }
 
-// addRefusedHosts passes over a group that the expect file, which may be nil, has no use for.
+// addRefusedHosts adds a series for each host with a port whose rate or MTU is too low to join a broadcast group. It
+// skips a partition that, by the expect file, is to have no IPoIB. file may be nil.
 func (s series) addRefusedHosts(m *subnet.Model, partitions []*audit.Partition, file *expectfile.File) {
 	unused := map[string]bool{}
 	for _, pkey := range m.OwnPKeys() {
@@ -116,7 +118,8 @@ func (s series) addRefusedHosts(m *subnet.Model, partitions []*audit.Partition, 
 	}
 }
 
-// addEntries counts a host once for each code and partition, in however many entries it is.
+// addEntries adds a gauge for each fault code and partition, which counts the affected hosts. A host that is in
+// several entries with the same code and partition counts once.
 func (s series) addEntries(desc *prometheus.Desc, entries []expect.Entry) {
 	counted := map[fault]bool{}
 	for _, entry := range entries {
@@ -131,8 +134,9 @@ func (s series) addEntries(desc *prometheus.Desc, entries []expect.Entry) {
 	}
 }
 
-// addUnmetHosts names the hosts that lack something. Anyone may read the metrics, so they
-// do not name a host that has more than it should, nor a partition that only the key shows.
+// addUnmetHosts adds a series for each host that lacks something which the expect file demands. Anyone may read the
+// metrics, so they do not name a host that has more access than it should, nor a partition whose members only the
+// SA's key shows.
 func (s series) addUnmetHosts(m *subnet.Model, entries []expect.Entry) {
 	open := openPartitionsOf(m)
 	for _, entry := range entries {
@@ -149,7 +153,8 @@ func (s series) addUnmetHosts(m *subnet.Model, entries []expect.Entry) {
 	}
 }
 
-// missingHosts returns why each expected host has no IPoIB, by the key of its name.
+// missingHosts returns the reason for each expected host that has no IPoIB. The map's key is the hostlist.Key of the
+// host's name.
 func missingHosts(r *audit.Report, outages []changes.Outage) map[string]mcast.Reason {
 	reasons := make(map[string]mcast.Reason, len(r.Missing))
 	for _, missing := range r.Missing {
@@ -165,13 +170,14 @@ func missingHosts(r *audit.Report, outages []changes.Outage) map[string]mcast.Re
 	return reasons
 }
 
-// addDegradedLink puts a host's end first, and sorts the ends otherwise. So all watchers give the same labels.
+// addDegradedLink adds the series for a degraded link. A host's end comes first in the labels, and otherwise the ends
+// are sorted, so that all watchers give one link the same labels.
 func (s series) addDegradedLink(link audit.DegradedLink, m *subnet.Model) {
 	type end struct{ name, host string }
 	// An end of the link that the SA hides keeps empty labels.
 	ends := make([]end, 2)
 	for i, e := range link.Ends {
-		number, _ := strconv.ParseUint(e.GUID, 0, 64) // the audit wrote it
+		number, _ := strconv.ParseUint(e.GUID, 0, 64) // cannot fail, since package audit formatted the GUID
 		guid := sa.GUID(number)
 		if port := m.Port(guid); port != nil {
 			ends[i].name = fmt.Sprintf("%s/%d", m.Label(port.Node, port.NodeGUID), port.Number)

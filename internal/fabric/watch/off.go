@@ -8,13 +8,14 @@ import (
 )
 
 const (
-	// A scheduler may keep a host off for longer than the losses of its ports are kept.
+	// rememberOffFor is how long a host is remembered as switched off. It is longer than a changes.Loss is kept,
+	// because a job scheduler may keep an idle host powered off for months.
 	rememberOffFor = 90 * 24 * time.Hour
 	mostOffHosts   = 50_000
 )
 
-// offHosts says since when each host has had no port on the fabric, by the key of its
-// name. Its JSON is a stored format.
+// offHosts says since when each host has had no port on the fabric. The map's key is the hostlist.Key of the host's
+// name. Its JSON is stored on disk.
 type offHosts map[string]time.Time
 
 // updated returns the hosts that are off after a history's last snapshot. It does not change off.

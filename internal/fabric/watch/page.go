@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/internal/fabric/judge/changes"
 )
 
-// A page is the JSON of `fabric`, with what only a watcher knows.
+// A page is the JSON document that a watcher serves. It has the report of the `fabric` command, and what only a
+// watcher knows, such as recent changes.
 type page struct {
 	*audit.Report
 	Audit          state            `json:"audit"`
@@ -17,11 +18,12 @@ type page struct {
 	Changes        []changes.Change `json:"changes,omitzero"`
 	ChangesLeftOut int              `json:"changes_left_out,omitzero"`
 	Gone           []changes.Loss   `json:"gone,omitempty"`
-	Withheld       bool             `json:"withheld,omitzero"` // it lacks what only the SA's key shows
+	Withheld       bool             `json:"withheld,omitzero"` // data that only the SA's key shows was left out
 }
 
-// pages returns the functions that write the two pages of a publication. They run on a
-// client's goroutine, when a page is first asked for, and use nothing that an audit changes.
+// pages returns two functions that write the JSON of the last audit: whole writes all of it, and open leaves out what
+// only the SA's key shows. They run on an HTTP client's goroutine when the JSON is first requested, so they use no
+// data that a later audit modifies.
 func (a *auditor) pages(now time.Time) (whole, open func() ([]byte, error)) {
 	last := a.last
 	gone := recentLosses(a.history.Losses, now)
@@ -30,7 +32,7 @@ func (a *auditor) pages(now time.Time) (whole, open func() ([]byte, error)) {
 		p := page{Report: report, Audit: last.state, Time: last.ended.UTC().Truncate(time.Second), Gone: gone}
 		p.Changes, p.ChangesLeftOut = day.list(withSecrets)
 		if len(p.Changes) == 0 && (last.state == failed || last.state == partial || p.ChangesLeftOut > 0) {
-			p.Changes = nil // an empty list would mean "none"
+			p.Changes = nil // some changes may be unseen or left out, and an empty list would claim there were none
 		}
 		p.Withheld = report != last.report
 		return json.MarshalIndent(p, "", "  ")
@@ -56,7 +58,8 @@ func (a *auditor) allNeedsTheKey() bool {
 	return nowDoes || a.store.snapshot != nil && a.store.snapshot.From.NeedsKey
 }
 
-// recentLosses puts the gravest first. It leaves out the ports' P_Keys, which may be secret.
+// recentLosses returns the losses of the last day, the most serious kinds first. It leaves out the lost ports'
+// P_Keys, which may be secret.
 func recentLosses(losses []changes.Loss, now time.Time) []changes.Loss {
 	var recent []changes.Loss
 	kinds := []changes.LossKind{changes.LostSwitch, changes.LostGroup, changes.LostManager, changes.LostPort}

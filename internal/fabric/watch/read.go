@@ -15,8 +15,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// questionsPerMinute is what a watcher without the key may ask about single ports.
-// With the tables, that costs the SM less than 2% of one core.
+// questionsPerMinute limits the requests about single ports that a watcher without the SA's key may send. Together
+// with the requests for whole tables, that many cost the SM less than 2% of one core.
 const questionsPerMinute = 12_000
 
 // read takes a snapshot of the fabric that is being watched.

@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// openCodes are the faults that a port can see without the SA's key, if it is a full member
-// of the partition that they concern. A new code is secret until it is added here.
+// openCodes lists the codes of the faults that are not secret, because any full member of the affected partition can
+// see them without the SA's key. A new code is secret until it is added here.
 var openCodes = []string{
 	expect.Absent, expect.PortMissing, expect.PortSlow, expect.RailsCrossed,
 	expect.SwitchesMissing, expect.SwitchLinksMissing, expect.SubnetManagersMissing,
@@ -49,8 +49,8 @@ func (open openPartitions) isSecret(entry expect.Entry) bool {
 	return !open[entry.PKey] || !isOpenCode(entry.Code)
 }
 
-// withoutSecrets returns a copy of a report that lacks what only the SA's key shows. It has
-// the same severity, so that nobody takes what is left out for healthy.
+// withoutSecrets returns a copy of a report without what only the SA's key shows. The copy keeps the original
+// severity, so that a fabric with a withheld fault does not look healthy.
 func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 	open := openPartitionsOf(m)
 	r := *whole
@@ -60,7 +60,8 @@ func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 		return !open[p.PKey]
 	})
 
-	// A caveat with a severity says what was not seen. Any other is a remark, which may come from the key.
+	// Keep only the caveats with a severity other than OK, which merely say what was not seen. A caveat with the
+	// severity OK is a remark, and may reveal something that was read with the SA's key.
 	r.Caveats = slices.DeleteFunc(slices.Clone(whole.Caveats), func(caveat finding.Finding) bool {
 		return caveat.Severity == finding.OK
 	})
@@ -69,7 +70,8 @@ func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 		r.Notes = append(r.Notes, caveat.Sentences())
 	}
 
-	// The finding that sums up the entries of a code names their hosts.
+	// Each finding sums up the entries with one fault code, and names their hosts. So its message must be replaced if
+	// any of those entries is secret.
 	secretCodes := map[string]bool{}
 	for _, entry := range whole.Unmet {
 		secretCodes[entry.Code] = secretCodes[entry.Code] || open.isSecret(entry)

@@ -7,13 +7,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// A publication is what clients get until the next audit has ended. Each part of it is
-// made once, so a request costs little and never waits for the SA.
+// A publication is the result of one audit, which HTTP clients are served until the next audit has ended. Each part
+// of it is rendered once, so a request costs little and never waits for the SA.
 type publication struct {
 	metrics []prometheus.Metric
 
-	// Both are nil before the first audit has ended. The open page lacks what only the
-	// SA's key shows. It is nil too if the SA shows nothing without the key.
+	// wholePage and openPage return the report as JSON. Both are nil before the first audit has ended. openPage
+	// leaves out what only the SA's key shows, and is also nil if the SA shows nothing without the key.
 	wholePage, openPage func() ([]byte, error)
 }
 
@@ -53,7 +53,7 @@ func servePage(out http.ResponseWriter, page func() ([]byte, error)) {
 		return
 	}
 	out.Header().Set("Content-Type", "application/json")
-	_, _ = out.Write(content) // a client that has gone cannot be told
+	_, _ = out.Write(content) // an error means that the client has gone, so there is nobody to report it to
 }
 
 // Metrics returns the fabric's metrics. A host that is no watcher has none.
@@ -65,7 +65,8 @@ func (w *Watcher) Metrics() prometheus.Gatherer {
 
 type collector struct{ watcher *Watcher }
 
-// Describe sends nothing, since the series come and go.
+// Describe sends no descriptors, which makes this an unchecked collector, because the set of series varies between
+// audits.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {

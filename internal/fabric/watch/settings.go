@@ -42,7 +42,8 @@ func IsNamed(cfg *config.Config, names []string) bool {
 	})
 }
 
-// read reads the files, unless it has done so before. So an edit counts only from the next reload on.
+// read loads the expect file and the node name map, unless it has already done so. An edit to those files therefore
+// takes effect only at the next reload.
 func (s *Settings) read() error {
 	if s.hasRead {
 		return nil

@@ -14,8 +14,8 @@ type state string
 
 const (
 	complete state = "complete"
-	limited  state = "limited" // it saw every port, switch and known cable, but not all about each
-	partial  state = "partial" // something that has gone may not be noticed, or what is expected cannot be judged
+	limited  state = "limited" // the audit saw every port, switch and known cable, but not every detail
+	partial  state = "partial" // the audit may have missed a loss, or could not judge an expectation
 	failed   state = "failed"
 )
 
@@ -43,9 +43,10 @@ func stateOf(now, known *subnet.Model, report *audit.Report) state {
 	return complete
 }
 
-// blindsTheWatch reports whether an unjudged entry is worth an alert. It is not if it concerns
-// what a watcher cannot see of one partition, or does not ask without the key: a healthy
-// fabric has such entries for ever. A proof of isolation that cannot be given is worth one.
+// blindsTheWatch reports whether an expectation that could not be judged deserves an alert. It does not if the only
+// reason is that part of one partition is hidden from the watcher, or is not asked about without the SA's key: a
+// healthy fabric has such entries permanently. But if the isolation of tenants cannot be proved, that always deserves
+// an alert.
 func blindsTheWatch(unjudged expect.Entry) bool {
 	isOfOnePartition := unjudged.PKey != "" && unjudged.Reason == expect.MayBeHidden
 	return !isOfOnePartition || unjudged.Code == expect.NotIsolated

@@ -19,7 +19,8 @@ const (
 	snapshotFile = "fabric.json" // as `fabric --save` writes it
 	memoryFile   = "watch.json"
 
-	// A snapshot has megabytes, so that of a fabric at rest is not written at each audit.
+	// refreshAfter is how often the snapshot is saved while the fabric does not change. A snapshot has megabytes, so
+	// it is not written after every audit.
 	refreshAfter = time.Hour
 )
 
@@ -87,7 +88,7 @@ func readOrSetAside[T any](s *store, name string, decode func(path string, r io.
 	return nil
 }
 
-// isStale reports whether it is time to save, though nothing has changed.
+// isStale reports whether the saved snapshot is so old that it should be saved again, even if nothing has changed.
 func (s *store) isStale() bool {
 	return s.snapshot != nil && s.snapshot.Taken.Sub(s.written).Abs() >= refreshAfter
 }
@@ -110,7 +111,8 @@ func (s *store) save(m memory) {
 	s.failing = true
 }
 
-// write puts the snapshot last. After a crash between the two files, a change is told twice, but not lost.
+// write saves the watcher's memory file first, and the snapshot file last. After a crash between the two, a change is
+// reported twice, but is not lost.
 func (s *store) write(m memory) error {
 	m.Header = memoryFormat.Header
 	content, err := json.Marshal(m)

@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/internal/fabric/judge/expect"
 )
 
-// A fault is one thing that is unmet, for one host or, if host is empty, for the fabric.
+// A fault is one unmet expectation, of one host or, if host is empty, of the whole fabric.
 type fault struct{ code, pkey, host string }
 
 func faultsOf(entry *expect.Entry) []fault {
@@ -69,7 +69,7 @@ func (a *auditor) logUnmet(report *audit.Report) {
 // lacks a port.
 func undecided(report *audit.Report) func(fault) bool {
 	unjudgedHosts := map[string]bool{}
-	undecidedCodes := map[string]bool{} // these are unjudged, or follow from another entry
+	undecidedCodes := map[string]bool{} // fault codes that are unjudged, or that another entry would explain
 	unjudgedForAll := map[string]bool{} // the codes of the entries that name no host
 	for _, entry := range report.Unjudged {
 		undecidedCodes[entry.Code] = true

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// markUnwanted marks the losses that the expect file has no use for, such as those of a
-// retired rack. They are then no findings, but they still tell where a host was.
+// markUnwanted marks each lost port, switch or group that the expect file no longer asks for, such as those of a
+// retired rack. A marked loss raises no finding, but is kept because it tells where a host was cabled.
 func (a *auditor) markUnwanted(settings *Settings) {
 	known := a.history.Known()
 	if known == nil {
@@ -31,7 +31,8 @@ func (a *auditor) markUnwanted(settings *Settings) {
 // [[partition]] was deleted, no partition is wanted any more.
 type mentions struct{ hosts, partitions bool }
 
-// wishes tells whether a fabric is meant to have what it has lost.
+// wishes decides from the expect file whether the fabric is still meant to have a port, switch or group that it has
+// lost.
 type wishes struct {
 	file       *expectfile.File // nil if there is none
 	known      *subnet.Model
@@ -39,7 +40,7 @@ type wishes struct {
 	switches   int  // how many the fabric has
 	lacksAPort bool // some host has fewer ports than the file wants
 
-	// These go by the key of a host's name.
+	// The key of entries and of adapters is the hostlist.Key of a host's name.
 	entries  map[string]*expectfile.Hosts
 	adapters map[string][]expectfile.Selector // the single adapters that a partition names
 

@@ -17,9 +17,10 @@ import (
 // does on a host that has just booted.
 const retryAfter = time.Minute
 
-// Options are a Watcher's surroundings.
+// Options are what a Watcher needs from the daemon that runs it.
 type Options struct {
-	// Open gives one audit its own way to the SA, so that it delays none of the host's groups.
+	// Open gives each audit its own connection to the SA, so that an audit does not delay the daemon's requests about
+	// this host's own multicast groups.
 	Open func() (host query.Host, done func(), err error)
 	// Names returns what the host is called now. That may change after it has booted.
 	Names func() []string
@@ -47,8 +48,8 @@ func New(cfg *config.Config, o Options) *Watcher {
 	return w
 }
 
-// Reload ends any audit, and starts one with new settings, which come from Load.
-// It does not wait. Only one goroutine may call it.
+// Reload cancels the running audit, if any, and starts a new one with the given settings, which come from Load. It
+// does not wait for the audit. Only one goroutine may call it.
 func (w *Watcher) Reload(settings *Settings) {
 	select {
 	case <-w.reloads:
@@ -97,8 +98,8 @@ func (w *Watcher) follow(ctx context.Context, settings *Settings) {
 	}
 }
 
-// audit returns the pause until the next audit. However short the interval, the
-// SM is left alone for half of the time.
+// audit runs one audit, and returns how long to wait before the next. However short the configured interval is, the
+// wait leaves the SM undisturbed for at least half of the time.
 func (w *Watcher) audit(ctx context.Context, settings *Settings) time.Duration {
 	interval := settings.Fabric.Interval
 	if w.auditor == nil {

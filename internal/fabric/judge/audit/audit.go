@@ -80,7 +80,7 @@ func Failed(err error) *Report {
 	}
 }
 
-// checkPKey refuses a partition of which nothing is known, and nothing is expected.
+// checkPKey returns an error if --pkey names a partition that is neither in the snapshot nor in the expect file.
 func (a *auditor) checkPKey() error {
 	switch {
 	case a.PKey == 0 || a.PKey == sa.DefaultPKey || slices.Contains(a.PKeys(), a.PKey) || a.Expect.Partition(a.PKey) != nil:
@@ -94,8 +94,8 @@ func (a *auditor) checkPKey() error {
 		"run this on a full member of %[2]v", a.From.PortID(), a.PKey)
 }
 
-// ifKnown returns a list for the JSON, where an empty one means "none". So it
-// returns nil for an empty list that may lack something.
+// ifKnown prepares a list for the JSON, where an empty list means "there are none". If the list is empty but may be
+// incomplete, it returns nil, so that the field is left out.
 func ifKnown[T any](list []T, complete bool) []T {
 	switch {
 	case len(list) > 0:
@@ -106,7 +106,7 @@ func ifKnown[T any](list []T, complete bool) []T {
 	return nil
 }
 
-// warningIf returns the severity of a note that matters only sometimes.
+// warningIf returns the severity Warning if matters is true, and otherwise OK.
 func warningIf(matters bool) finding.Severity {
 	if matters {
 		return finding.Warning

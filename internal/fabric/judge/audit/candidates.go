@@ -10,9 +10,10 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// candidates are the hosts that one look would put on a drain list.
+// candidates are the hosts that a single audit would put on the list of hosts to drain, before a second audit
+// confirms them.
 type candidates struct {
-	out map[string]string // the hosts that are out, by hostlist.Key
+	out map[string]string // the hosts that are not in their group, by hostlist.Key
 	// lockedOut has the hosts that could not join a group with the rate or MTU of --rate or --mtu.
 	lockedOut []string
 	among     int      // how many hosts were judged
@@ -90,8 +91,8 @@ func (a *auditor) hostsOut() []string {
 	return hosts
 }
 
-// countMembers counts the hosts that were judged without anything being expected: those
-// in a listed partition that has a group.
+// countMembers counts the hosts in the reported partitions that have a broadcast group. This is the number of hosts
+// judged when the user gave no expectations.
 func (a *auditor) countMembers() int {
 	machines := map[subnet.Machine]bool{}
 	counted := map[*subnet.Port]bool{}
@@ -128,7 +129,8 @@ func (a *auditor) countExpected() int {
 	return len(keys)
 }
 
-// presentMembers returns the hosts on the fabric that the file's partitions name, some more than once.
+// presentMembers returns the hosts on the fabric that the expect file's partitions name. A host may appear more than
+// once.
 func (a *auditor) presentMembers() []string {
 	var ports []*subnet.Port
 	for _, p := range a.Expect.Partitions {

@@ -35,9 +35,9 @@ func (d Difference) String() string {
 // A comparison sets the fabric beside a partitions.conf.
 type comparison struct {
 	*auditor
-	master     sa.GUID // what SELF stands for
+	master     sa.GUID // the master SM's port, for which SELF stands in partitions.conf
 	found      []Difference
-	incomplete bool // a partition of the viewpoint could not be compared
+	incomplete bool // a partition that the asking port is in could not be compared
 }
 
 func (a *auditor) compareWithRules() {
@@ -86,7 +86,8 @@ func (c *comparison) addf(pkey sa.PKey, kind string, guids []sa.GUID, format str
 	c.found = append(c.found, d)
 }
 
-// addPorts adds a difference, if there are ports. The format takes their number and their hosts.
+// addPorts adds a difference about some ports, unless ports is empty. format has two %s verbs: for the number of
+// ports, and for their hosts.
 func (c *comparison) addPorts(pkey sa.PKey, kind string, ports []*subnet.Port, format string) {
 	var guids []sa.GUID
 	ports = c.shown(ports)
@@ -115,8 +116,8 @@ func (c *comparison) removed(pkey sa.PKey) {
 	c.addf(pkey, "partition_not_in_file", nil, "the file has no rule for this partition, so a subnet manager that reads it removes the partition")
 }
 
-// compareOthers compares the partitions that the viewpoint is not in. The SA hides
-// their groups, and without its key their members too.
+// compareOthers compares the partitions that the asking port is not in with partitions.conf. The SA hides their
+// groups and, without the SA's key, their members too.
 func (c *comparison) compareOthers(rules map[sa.PKey]*partitions.Partition) {
 	var unseen []string
 	for _, p := range c.Rules.Partitions {
@@ -162,7 +163,8 @@ func (c *comparison) compareOther(pkey sa.PKey, rules *partitions.Partition) {
 	}
 }
 
-// fullMemberOf names a host from which a partition can be seen, if one is known.
+// fullMemberOf returns a phrase such as " (such as gpu01)" that names a host which partitions.conf makes a full
+// member, and from which the partition can therefore be seen. It returns "" if no such host is known.
 func (c *comparison) fullMemberOf(p *partitions.Partition) string {
 	roster := p.Roster(0)
 	for _, guid := range p.GUIDs() {

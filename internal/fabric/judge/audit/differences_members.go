@@ -50,7 +50,8 @@ func (c *comparison) listedIn(rules *partitions.Partition) (subnet.PortSet, []sa
 	return listed, absent
 }
 
-// compareAdmission finds the ports that only the file's group would refuse.
+// compareAdmission finds the ports that the rate or MTU in partitions.conf would lock out of the group, and that the
+// live group does not already refuse.
 func (c *comparison) compareAdmission(rules *partitions.Partition, listed subnet.PortSet) {
 	if rules.Group == nil {
 		return
@@ -83,7 +84,8 @@ func (c *comparison) findMissing(rules *partitions.Partition, listed subnet.Port
 	}
 }
 
-// compareFullness finds the members that the file would make full, or limited.
+// compareFullness finds the limited members that partitions.conf would make full, and the full members that it would
+// make limited.
 func (c *comparison) compareFullness(pkey sa.PKey, file partitions.Roster) {
 	changing := func(isFull subnet.Answer, to partitions.Membership) []*subnet.Port {
 		return items.Keep(c.Members(pkey).Ports, func(port *subnet.Port) bool {
@@ -100,7 +102,8 @@ func (c *comparison) compareFullness(pkey sa.PKey, file partitions.Roster) {
 	}
 }
 
-// noteSelf says so if the file would give other memberships on a standby than on the master.
+// noteSelf adds a note if the memberships in partitions.conf would change when a standby subnet manager takes over.
+// That happens with the keyword SELF, which stands for the port of whichever manager is the master.
 func (c *comparison) noteSelf(rules *partitions.Partition, onMaster partitions.Roster) {
 	for _, m := range c.Managers {
 		if m.GUID == c.master {
@@ -138,7 +141,8 @@ func (c *comparison) compareFirstSlots() {
 	}
 }
 
-// firstSlotsInFile says what the file would do, so that the reader can compare it with what is meant.
+// firstSlotsInFile describes which P_Keys partitions.conf would put in slot 0 of the ports, so that the user can
+// check that this is intended.
 func (c *comparison) firstSlotsInFile(tables *partitions.Tables) string {
 	words := ""
 	byKey := map[sa.PKey][]*subnet.Port{}

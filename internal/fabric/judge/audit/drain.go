@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/internal/base/text"
 )
 
-// TimeToJoin is how long to wait before a second look. It is longer than the 16 s
-// after which Linux tries a join again at the latest.
+// TimeToJoin is how long to wait before auditing again to confirm that a host is out of its group. Linux retries a
+// failed join after at most 16 s, so a host that can join has done so by then.
 const TimeToJoin = 20 * time.Second
 
 // A HostList is the hosts to drain.
@@ -51,7 +51,8 @@ func (r *Report) HostList(lookAgain func() (*Report, error)) (HostList, error) {
 	}
 }
 
-// isFabricsFault reports whether so many hosts are out that they cannot each be to blame.
+// isFabricsFault reports whether so many hosts are out of their groups that the cause must be in the fabric, and not
+// in each host.
 func (c candidates) isFabricsFault() bool {
 	const few = 4
 	return len(c.out) > few && 2*len(c.out) > c.among
@@ -90,7 +91,7 @@ func (r *Report) list(out map[string]string, remarks ...string) HostList {
 	}
 }
 
-// Doubts words what the report has not seen, where that may hide a fault.
+// Doubts returns a sentence for each thing that the audit could not see, and that may hide a fault.
 func (r *Report) Doubts() []string {
 	var doubts []string
 	for _, entry := range r.Unjudged {

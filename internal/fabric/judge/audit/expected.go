@@ -14,9 +14,9 @@ import (
 
 // A MissingHost is a host of Options.ExpectHosts that has no IPoIB, or may have none.
 type MissingHost struct {
-	Host   string       `json:"host"` // as it was expected
+	Host   string       `json:"host"` // the name as the user wrote it
 	Reason mcast.Reason `json:"reason"`
-	// LastSeen has the switch ports of an absent host, if an earlier snapshot does.
+	// LastSeen has the switch ports to which an absent host was cabled, if an earlier snapshot shows them.
 	LastSeen []End `json:"last_seen,omitempty"`
 }
 
@@ -36,7 +36,7 @@ func (o Options) question(m *subnet.Model) expect.Question {
 	return q
 }
 
-// expectedHosts returns every host that is named, some perhaps more than once.
+// expectedHosts returns every host that ExpectHosts or the expect file names. A host may appear more than once.
 func (o Options) expectedHosts() []string {
 	hosts := slices.Clone(o.ExpectHosts)
 	if o.Expect == nil {

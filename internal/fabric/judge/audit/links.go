@@ -81,7 +81,8 @@ func worstFirst(a, b DegradedLink) int {
 	)
 }
 
-// ends returns the ends of a cable that may be seen. A link inside a switch has none.
+// ends returns those ends of a cable that the SA shows. It returns nil for the internal link between a switch and its
+// aggregation node.
 func (a *auditor) ends(c subnet.Cable, ports map[subnet.End]*subnet.Port) []End {
 	var ends []End
 	for _, end := range []subnet.End{c.A, c.B} {

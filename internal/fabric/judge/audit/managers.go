@@ -5,7 +5,7 @@ import "ipoib-agent/internal/fabric/subnet"
 // A Manager is a subnet manager.
 type Manager struct {
 	GUID     string              `json:"guid"`
-	Node     string              `json:"node,omitzero"` // left out if the port cannot see it
+	Node     string              `json:"node,omitzero"` // left out if the SA hides the manager's node from the asking port
 	LID      uint16              `json:"lid"`
 	State    subnet.ManagerState `json:"state"`
 	Priority int                 `json:"priority"`

@@ -8,10 +8,10 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// warnPercent is the share of the multicast LIDs from which they count as running out.
+// warnPercent is the percentage of the multicast LIDs in use at which the report warns that they are running out.
 const warnPercent = 80
 
-// Multicast is the groups that the port may see, against what the switches can hold.
+// Multicast compares the multicast groups that the asking port can see with how many the switches can hold.
 type Multicast struct {
 	Groups int `json:"groups"`
 	// LIDs is how many multicast LIDs are in use. Several groups may share one LID.
@@ -39,7 +39,7 @@ func (a *auditor) multicast() *Multicast {
 			text.Thousands(seen.SolicitedLIDs), finding.ShareLIDs)
 	case m.NearlyFull:
 		m.Hint = "`saquery -g` lists the groups, so that you can find the programs that make them"
-	case nearCapacity(seen.HighestLID): // OpenSM gives out the lowest LID that is free
+	case nearCapacity(seen.HighestLID): // OpenSM assigns the lowest free LID, so all lower ones have been in use
 		a.notef("high_multicast_lid", finding.OK, "one group has multicast LID number %s of %s, so many more are or were in use, "+
 			"perhaps in partitions that this port cannot see", text.Thousands(seen.HighestLID), text.Thousands(m.Capacity))
 	}

@@ -11,7 +11,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// note says what limits the report.
+// note adds a caveat to the report: something that the audit could not see or judge.
 func (a *auditor) note(caveat finding.Finding) {
 	a.report.Notes = append(a.report.Notes, caveat.Sentences())
 	a.report.Caveats = append(a.report.Caveats, caveat)
@@ -21,7 +21,8 @@ func (a *auditor) notef(code string, severity finding.Severity, format string, a
 	a.note(finding.Finding{Code: code, Severity: severity, Message: fmt.Sprintf(format, args...)})
 }
 
-// noteGaps words what the snapshot lacks, as far as that concerns what was asked for.
+// noteGaps adds a caveat for each thing that the snapshot lacks, if it affects the hosts and partitions that the user
+// asked about.
 func (a *auditor) noteGaps() {
 	topics := subnet.WholeFabric
 	for _, pkey := range a.OwnPKeys() {
@@ -49,10 +50,10 @@ func (a *auditor) topicsOf(pkey sa.PKey) subnet.Topic {
 	return topics
 }
 
-// hiddenMembersMatter reports whether the report suffers from not seeing all members of a partition. Hidden
-// members do not matter if the partition has no group and nobody asked about the partition. Except for a watcher,
-// they also do not matter in a partition of the expect file, since that file's verdict lists what could not be
-// judged.
+// hiddenMembersMatter reports whether the report needs a caveat that some members of a partition cannot be seen. With
+// --rate or --mtu it always does. Otherwise it needs none if the partition has no group and --pkey does not name it.
+// Unless the audit is a watcher's, it also needs none for a partition of the expect file, whose verdict already lists
+// what could not be judged.
 func (a *auditor) hiddenMembersMatter(pkey sa.PKey) bool {
 	if a.tries() {
 		return true
@@ -61,14 +62,14 @@ func (a *auditor) hiddenMembersMatter(pkey sa.PKey) bool {
 	return (group != nil || a.PKey != 0) && (a.Expect.Partition(pkey) == nil || a.Watch != nil)
 }
 
-// noteSparing says what was not asked, to spare the subnet manager.
+// noteSparing adds caveats for the questions that were skipped to limit the load on the subnet manager.
 func (a *auditor) noteSparing() {
 	for _, caveat := range a.Spared(items.Keep(a.pkeys, a.hiddenMembersMatter)) {
 		a.note(caveat)
 	}
 }
 
-// notePartialView says that the viewpoint cannot see all of a partition.
+// notePartialView adds a caveat if the asking port cannot see all of a partition.
 func (a *auditor) notePartialView(pkey sa.PKey) {
 	limit := a.ViewOf(pkey)
 	if limit == nil || !a.ShowsIn(pkey, subnet.SomeMembers) || a.ShowsIn(pkey, subnet.AllMembers|subnet.ItsGroup) {
@@ -83,7 +84,8 @@ func (a *auditor) notePartialView(pkey sa.PKey) {
 	a.note(*limit)
 }
 
-// noteBlindSpots says what the SA's tables, though whole, do not show.
+// noteBlindSpots adds caveats for what stays unknown even if the SA answered every request: the rate or MTU of some
+// ports, ports that are hidden from a watcher with limited membership, and hosts on another subnet.
 func (a *auditor) noteBlindSpots() {
 	if a.IsFromSA() {
 		a.noteUnknown("unknown_rate", "rate", a.Try.Rate != 0, func(port *subnet.Port) bool { return !port.Link.Rate.Known() })

@@ -21,26 +21,27 @@ type Options struct {
 
 	// Expect says what the fabric should be. In the partitions that it names, it alone decides who must be in the group.
 	Expect *expectfile.File
-	// ExpectHosts is its short form: hosts that must have IPoIB.
+	// ExpectHosts is a simple alternative to an expect file: a list of hosts that must have IPoIB.
 	ExpectHosts []string
 
-	Since *subnet.Model    // to say what has changed
+	Since *subnet.Model    // an earlier snapshot, to report what has changed since
 	Watch *changes.History // what a watcher has seen, up to this snapshot
 }
 
 func (o Options) expects() bool { return o.Expect != nil || o.ExpectHosts != nil }
 
-// judgesJoins reports whether every member of a listed partition should be in its group.
-// An entry of the expect file says itself who should. A watcher lists all partitions unasked,
-// so with a file it minds only the ports that cannot join.
+// judgesJoins reports whether it is a fault for any member of a partition not to be in its broadcast group. Without
+// an expect file, it is. If the expect file has an entry for the partition, that entry decides who must join instead.
+// A watcher reports all partitions without being asked to, so with an expect file it treats only ports that cannot
+// join as faults.
 func (o Options) judgesJoins(pkey sa.PKey) bool {
 	return o.Expect == nil || o.Expect.Partition(pkey) == nil && o.Watch == nil
 }
 
 func (o Options) tries() bool { return o.Try != subnet.Group{} }
 
-// listedPKeys returns the partitions whose members the report lists. An expect file
-// makes that list needless, unless another option asks for it.
+// listedPKeys returns the partitions whose members the report lists. With an expect file the report gives only that
+// file's verdict and lists no partition, unless an option such as --pkey or --node asks for the list.
 func (o Options) listedPKeys(m *subnet.Model) []sa.PKey {
 	switch {
 	case o.PKey != 0:
@@ -83,8 +84,9 @@ func (o Options) needsFullness(pkey sa.PKey) bool {
 	return len(o.Nodes) > 0 || o.Since != nil || o.Rules != nil && o.Rules.Find(pkey) != nil
 }
 
-// portsOfShownHosts has all ports of each host that is looked at, because one port
-// that is in the group excuses the others. It is nil if all hosts are looked at.
+// portsOfShownHosts returns all ports of each host that --node selects. All are needed, because a port outside the
+// group is no fault if another port of its host is in the group. Without --node it returns nil, which means all
+// ports.
 func (o Options) portsOfShownHosts(m *subnet.Model) map[sa.GUID]bool {
 	if len(o.Nodes) == 0 {
 		return nil
@@ -102,7 +104,7 @@ func (o Options) portsOfShownHosts(m *subnet.Model) map[sa.GUID]bool {
 	return guids
 }
 
-// shown returns those of some ports that were asked for. It may return the slice that it was given.
+// shown returns those of the given ports that --node selects. It may return the slice that it was given.
 func (o Options) shown(ports []*subnet.Port) []*subnet.Port {
 	if len(o.Nodes) == 0 {
 		return ports

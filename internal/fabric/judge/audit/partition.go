@@ -64,12 +64,13 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 	return p
 }
 
-// isLimitedIn reports whether members are hidden because the viewpoint is a limited one.
+// isLimitedIn reports whether some members of a partition are hidden because the asking port is a limited member.
 func (a *auditor) isLimitedIn(pkey sa.PKey) bool {
 	return slices.Contains(a.OwnPKeys(), pkey) && !a.From.IsFull(pkey) && !a.ShowsIn(pkey, subnet.AllMembers)
 }
 
-// classify sorts out those of some members that are not safely in the group.
+// classify records in p those of the given members that are out of the group, may be out, or are in it but would not
+// be admitted again.
 func (a *auditor) classify(p *Partition, ports []*subnet.Port) {
 	group, _ := a.Group(p.pkey)
 	if group == nil {
@@ -89,7 +90,7 @@ func (a *auditor) classify(p *Partition, ports []*subnet.Port) {
 		}
 	}
 	hasJoined := func(port *subnet.Port) bool { return a.Standing(port.GUID, p.pkey).Joined == subnet.Yes }
-	names := map[string]bool{} // thousands of clones may have one name
+	names := map[string]bool{} // a set, since thousands of cloned hosts may have the same name
 	nameIsIn := func(host string) bool {
 		if _, known := names[host]; !known {
 			names[host] = slices.ContainsFunc(a.PortsOf(host), hasJoined)
@@ -105,7 +106,7 @@ func (a *auditor) classify(p *Partition, ports []*subnet.Port) {
 	slices.SortStableFunc(p.Out, func(a, b *Port) int { return cmp.Compare(a.cause(), b.cause()) })
 }
 
-// try finds the ports that another rate or MTU would lock out.
+// try finds the ports that the rate or MTU given with --rate or --mtu would lock out of the group.
 func (a *auditor) try(p *Partition) {
 	tried := a.Try
 	if group, _ := a.Group(p.pkey); group != nil {
@@ -141,7 +142,7 @@ func (a *auditor) repairedRate(members subnet.PortSet) rate.Rate {
 	return slowest
 }
 
-// A cause is why some ports are out of a group. The worst is first.
+// A cause is why some ports are out of a group. The constants are ordered from the most serious to the least.
 type cause int
 
 const (
@@ -186,7 +187,8 @@ func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) *Port {
 	return p
 }
 
-// describeMember is describe for a port that may be healthy.
+// describeMember returns the report's entry for a port as describe does, but the port may also be one that is in the
+// group.
 func (a *auditor) describeMember(port *subnet.Port, pkey sa.PKey) *Port {
 	p := a.describe(port, a.WhyOut(port, pkey))
 	standing := a.Standing(port.GUID, pkey)

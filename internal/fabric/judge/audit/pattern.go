@@ -32,9 +32,11 @@ type listedHost struct {
 }
 
 var (
-	// globSign matches what only a glob has. A space is part of a description, unless it follows a comma.
+	// globSign matches the syntax that marks a value of --node as a glob and not a host list. A space counts as such,
+	// since it must be part of a node description, unless it follows a comma as in "a, b".
 	globSign = regexp.MustCompile(`[*?\\]|\[[^]]*[^],\d\s-][^]]*]|[^,\s]\s`)
-	// hostRange matches what only a host list has. In a glob it would stand for one character.
+	// hostRange matches a bracket that makes sense only in a host list, such as [01-16] or [1,3]. A glob would read
+	// it as a class that matches one character.
 	hostRange = regexp.MustCompile(`\[[\d,-]*(\d\d|,)[\d,-]*]`)
 )
 
@@ -96,7 +98,7 @@ func (p Pattern) matchesPort(port *subnet.Port) bool {
 	return slices.Contains(p.guids, port.GUID) || p.matches(port.Node, port.Number)
 }
 
-// Patterns add up. With none, everything matches.
+// Patterns are all values of --node. A port is selected if any of them matches it, or if there are no patterns.
 type Patterns []Pattern
 
 func (all Patterns) matchPort(port *subnet.Port) bool {
@@ -120,8 +122,8 @@ func (all Patterns) clause(words string) string {
 	return words + " " + all.String()
 }
 
-// wanted returns a test of whether a description, or the name of a host, was asked for.
-// A pattern may give a port by its GUID, so the fabric's own ports tell too.
+// wanted returns a function that tells whether --node selects a node description or a host name. A pattern may name a
+// port by its GUID, so the descriptions and host names of the ports that the patterns match are selected too.
 func (o Options) wanted(m *subnet.Model) func(description string) bool {
 	if len(o.Nodes) == 0 {
 		return func(string) bool { return true }
@@ -161,8 +163,8 @@ func (a *auditor) checkPatterns() error {
 	return nil
 }
 
-// notFound returns what the lists of --node name, and the fabric does not have. It leaves
-// out the expected hosts, since their own verdict says so.
+// notFound returns the hosts and GUIDs that --node names and that are not on the fabric. It leaves out expected
+// hosts, since those are already reported as missing.
 func (a *auditor) notFound() []string {
 	if len(a.Nodes) == 0 || !a.Shows(subnet.SomePorts) {
 		return nil

@@ -18,7 +18,7 @@ import (
 type Report struct {
 	Summary  string            `json:"summary"`
 	Severity finding.Severity  `json:"severity"`
-	Findings []finding.Finding `json:"findings"` // the parts of the Summary
+	Findings []finding.Finding `json:"findings"` // the findings that Summary joins into one line
 	Device   string            `json:"device"`
 	Port     int               `json:"port"`
 
@@ -47,9 +47,9 @@ type Report struct {
 	hasStandby         bool // a subnet manager could take over
 	// showsAll is true if the snapshot also shows the partitions that the asking port is not in.
 	showsAll  bool
-	isBlind   bool // the SA has shown no port, so every expectation is unjudged for the one reason in the notes
+	isBlind   bool // the SA showed no port, so no expectation could be judged; the Notes say why
 	verdict   *expect.Verdict
-	isolation string // what the proof of isolation found, if that is no fault
+	isolation string // the result of the check of the tenants' isolation, if it found no fault
 	hosts     candidates
 }
 
@@ -69,7 +69,7 @@ type Partition struct {
 	Unknown   []*Port `json:"unknown,omitempty"`
 	AtRisk    []*Port `json:"at_risk,omitempty"` // in the group, but would not be admitted again
 	LockedOut []*Port `json:"locked_out,omitzero"`
-	Ports     []*Port `json:"ports,omitempty"` // all that --node names
+	Ports     []*Port `json:"ports,omitempty"` // every member that --node selects, healthy or not
 
 	// AllOut says that Out has every member that is not in the group.
 	AllOut bool `json:"-"`
@@ -77,7 +77,7 @@ type Partition struct {
 	pkey            sa.PKey
 	safe            subnet.Group
 	repairedRate    rate.Rate // what the safe rate would be if no link were degraded
-	othersLockedOut int       // how many ports that --node leaves out would be locked out
+	othersLockedOut int       // how many ports outside --node would be locked out too
 }
 
 // A Group is a broadcast group as the SA has it.
@@ -93,7 +93,7 @@ type Group struct {
 
 // An End is where a cable ends.
 type End struct {
-	Node   string `json:"node"` // the description
+	Node   string `json:"node"` // the node description
 	Host   string `json:"host,omitzero"`
 	GUID   string `json:"guid"`
 	Number int    `json:"port"`
@@ -105,7 +105,8 @@ type End struct {
 type Port struct {
 	End
 	Reason mcast.Reason `json:"reason,omitzero"`
-	// HostIsIn excuses a port that is out: another port of its host is in the group.
+	// HostIsIn says that this port is out of the group but another port of its host is in, so the host still has
+	// IPoIB.
 	HostIsIn bool    `json:"host_is_in,omitzero"`
 	Rate     float64 `json:"rate_gbps,omitzero"`
 	Link     string  `json:"link,omitzero"`
@@ -120,8 +121,8 @@ type Port struct {
 
 	peerLabel string
 	degraded  bool
-	booting   bool // it still has the description from the factory
-	nameIsIn  bool // a port in the group has the same host name, though it may be a clone
+	booting   bool // the port still has its factory description, as while its host boots
+	nameIsIn  bool // a port with the same host name is in the group, though it may be in a cloned host
 }
 
 // WriteJSON writes the report as one JSON object.

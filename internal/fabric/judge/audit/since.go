@@ -58,7 +58,8 @@ func (a *auditor) noteEarlierGaps() {
 	}
 }
 
-// sayChanges counts the changes for the worse. It names a single one, or a switch that is gone.
+// sayChanges adds a finding that counts the changes for the worse. The finding describes a change itself only if it
+// is the only one, or if it is the loss of a switch.
 func (a *auditor) sayChanges() {
 	const longest = 60
 	worse := items.Keep(a.report.Changes, func(c changes.Change) bool { return c.Worse })

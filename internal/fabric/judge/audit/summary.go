@@ -58,7 +58,8 @@ func (a *auditor) say(code string, severity finding.Severity, words string) {
 	a.report.Findings = append(a.report.Findings, finding.Finding{Code: code, Severity: severity, Message: words})
 }
 
-// sayCount says nothing of a count of zero.
+// sayCount adds a finding that gives the count n, followed by the singular or plural phrase. It adds nothing if n is
+// 0.
 func (a *auditor) sayCount(code string, severity finding.Severity, n int, one, many string) {
 	if n > 0 {
 		a.say(code, severity, text.Count(n, one, many))
@@ -92,7 +93,8 @@ func (a *auditor) sayLesserFaults() {
 	a.sayCount("file_differs", finding.Warning, len(r.Differences), "difference from the file", "differences from the file")
 }
 
-// caveatFindings has the caveats that the summary names one by one. It sums up the others.
+// caveatFindings maps the code of a caveat to its own phrase in the summary line. Caveats with other codes share one
+// general phrase.
 var caveatFindings = map[string]finding.Finding{
 	string(subnet.KeyIgnored):       {Code: "key_ignored", Message: "the SA does not accept the key"},
 	string(subnet.ManagerRestarted): {Code: "sm_restarted", Message: "the subnet manager restarted during the run"},
@@ -129,8 +131,8 @@ func (p *Partition) mayLockOut() bool {
 	return p.LockedOut == nil || len(p.LockedOut)+p.othersLockedOut > 0
 }
 
-// sayMissingGroups passes over a partition that this host does not use for IP, since
-// it may be meant only for RDMA.
+// sayMissingGroups adds a finding for the partitions that have no broadcast group. It skips a partition that this
+// host does not use for IP, since that may be meant only for RDMA.
 func (a *auditor) sayMissingGroups() {
 	const code = string(subnet.NoGroup)
 	switch {
@@ -181,7 +183,7 @@ func (r *Report) countPorts(list func(*Partition) []*Port) int {
 	return len(guids)
 }
 
-// sayOutsiders words the hosts of --node that are not on the fabric, or not in the partition of --pkey.
+// sayOutsiders adds findings for the hosts of --node that are not on the fabric, or not in the partition of --pkey.
 func (a *auditor) sayOutsiders() {
 	if names := a.notFound(); names != nil {
 		a.say(string(subnet.Absent), finding.Warning, "this port does not see "+hostlist.Describe(names))
@@ -197,7 +199,8 @@ func (a *auditor) sayOutsiders() {
 	for _, pattern := range a.Nodes {
 		ports := items.Keep(a.All().Ports, pattern.matchesPort)
 		others := items.Keep(ports, func(port *subnet.Port) bool { return !inside[a.MachineOf(port)] })
-		// A glob takes whichever hosts are in the partition, but a list means each of its hosts.
+		// A host list demands that each of its hosts be in the partition. A glob may also match hosts outside the
+		// partition, so it is reported only if none of its ports is a member.
 		if !pattern.isGlob || len(others) == len(ports) {
 			outside = append(outside, others...)
 		}

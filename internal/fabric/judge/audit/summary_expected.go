@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/internal/fabric/judge/expect"
 )
 
-// hostFaults words the codes that concern hosts, for one host and for several.
+// hostFaults has the summary's phrase for each fault code that concerns hosts, in the singular and in the plural.
 var hostFaults = map[string][2]string{
 	expect.Absent:           {"is not on the fabric", "are not on the fabric"},
 	expect.PortMissing:      {"lacks a port", "lack a port"},
@@ -26,7 +26,7 @@ var hostFaults = map[string][2]string{
 	expect.RailsCrossed:     {"has crossed rails", "have crossed rails"},
 }
 
-// fabricFaults words the other codes.
+// fabricFaults has the summary's phrase for each fault code that does not concern particular hosts.
 var fabricFaults = map[string]string{
 	expect.NoGroup:               "a broadcast group is missing",
 	expect.NotIsolated:           "tenants are not isolated",
@@ -39,7 +39,8 @@ var fabricFaults = map[string]string{
 	expect.SubnetManagersMissing: "a subnet manager is missing",
 }
 
-// sayUnmet gives one finding for each code whose worst entry has a severity.
+// sayUnmet groups the unmet expectations by their fault code. It adds one finding for each group whose highest
+// severity is the given one.
 func (a *auditor) sayUnmet(severity finding.Severity) {
 	r := a.report
 	if severity == finding.Critical {
@@ -80,7 +81,7 @@ func (r *Report) countUnidentified() int {
 	return count
 }
 
-// sumUp words some entries of one code in a few words.
+// sumUp returns a short phrase for the summary line that covers some entries with the same fault code.
 func sumUp(entries []expect.Entry) string {
 	const longestList = 30
 	code := entries[0].Code

@@ -70,7 +70,8 @@ func (t *textWriter) expected() {
 	}
 }
 
-// entries lists the first few of each code, so that one kind of fault hides no other.
+// entries prints the first few entries of each fault code, so that many faults of one kind do not crowd out another
+// kind.
 func (t *textWriter) entries(title string, entries []expect.Entry) {
 	if len(entries) > 0 {
 		t.Paragraphf("", "%s", title)

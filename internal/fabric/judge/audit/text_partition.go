@@ -214,7 +214,8 @@ func (p *Partition) edit(change, flag string, value float64) string {
 	return finding.Edit(change, p.pkey, fmt.Sprint(flag, " ", value))
 }
 
-// ports lists a few ports one by one, and many as one host list for each kind of link.
+// ports prints a list of ports. A few ports get a line each. Many ports are grouped by their link, and each group is
+// printed as one host list.
 func (t *textWriter) ports(title string, ports []*Port) {
 	table := tabwriter.NewWriter(t.Page, 0, 0, 2, ' ', 0)
 	if len(ports) <= page.MostRows || len(t.options.Nodes) > 0 {
@@ -228,7 +229,7 @@ func (t *textWriter) ports(title string, ports []*Port) {
 			fmt.Fprintf(table, "    %s\t%s\n", alike[0].limit(), hostsIn(alike))
 		}
 	}
-	_ = table.Flush() // the page keeps the error
+	_ = table.Flush() // t.Page records a write error, and it is reported at the end
 }
 
 // members lists ports that may be healthy.
@@ -257,7 +258,7 @@ func (p *Port) peer(gap string) string {
 
 func (e *End) place() string { return fmt.Sprintf("%s port %d", e.label, e.Number) }
 
-// limit gives the link of a port, and its MTU where that is the trouble.
+// limit returns a port's link for printing, and also its MTU if that is what keeps the port out of the group.
 func (p *Port) limit() string {
 	link := cmp.Or(p.Link, "unknown link")
 	if p.Rate != 0 {

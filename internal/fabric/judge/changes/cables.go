@@ -35,8 +35,8 @@ func (c *comparison) compareCables() {
 	}
 }
 
-// addMovedCable reports whether one end of a cable that is gone now has a fresh cable.
-// If so, it adds the move, and takes that cable out of fresh.
+// addMovedCable reports whether a cable that is gone has in fact been moved: whether one of its ends now has one of
+// the new cables in fresh. If so, it adds a change for the move, and removes the new cable from fresh.
 func (c *comparison) addMovedCable(old subnet.Cable, fresh subnet.Wiring) bool {
 	for _, ends := range [][2]subnet.End{{old.A, old.B}, {old.B, old.A}} {
 		kept, unplugged := ends[0], ends[1]

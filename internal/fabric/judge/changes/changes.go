@@ -38,7 +38,8 @@ var Kinds = []Kind{
 	LinkChanged, PortMoved, LeftGroup, PartitionNew, PortNew, PortRenamed, JoinedGroup,
 }
 
-// A Change is one cause, with all that came of it. A watcher stores its JSON.
+// A Change is one event on the fabric with all of its effects, such as a switch that failed and the ports that went
+// with it. A watcher stores its JSON on disk.
 type Change struct {
 	Kind    Kind     `json:"kind"`
 	Message string   `json:"message"`

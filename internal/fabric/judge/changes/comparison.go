@@ -18,18 +18,19 @@ type comparison struct {
 
 	// In the lists below, a port of the later snapshot whose description names no host is given its former
 	// description.
-	stayed   []*subnet.Port           // the wanted ports that are in both snapshots
-	position map[sa.GUID]int          // where each of them is in stayed
-	left     []*subnet.Port           // the ports that are gone, wanted or not
-	came     []*subnet.Port           // the ports that are new or back, wanted or not
-	replaced map[sa.GUID]*predecessor // by the GUID of the new port
+	stayed   []*subnet.Port           // the ports in both snapshots that the filter selects
+	position map[sa.GUID]int          // each port's index in stayed
+	left     []*subnet.Port           // the ports that are gone, even those that the filter leaves out
+	came     []*subnet.Port           // the ports that are new or back, even those that the filter leaves out
+	replaced map[sa.GUID]*predecessor // the port that each new port has replaced, by the new port's GUID
 
 	drafts []*draft
 	// ofPort and ofMaster have the changes that can explain why a port has left or joined a group: a change of
 	// that port itself, and a restart or move of the master subnet manager.
 	ofPort   map[sa.GUID]*draft
 	ofMaster *draft
-	// The draft of each switch that is gone, by its GUID. It is nil if the filter leaves the switch out.
+	// ofSwitch has the change that reports each lost switch, by the switch's GUID. The value is nil if the filter
+	// leaves the switch out.
 	ofSwitch map[sa.GUID]*draft
 }
 
@@ -60,8 +61,8 @@ func compare(before, after *subnet.Model, only Filter, missed []Loss) *compariso
 	return c
 }
 
-// matchPorts sorts the ports into those that stayed, left and came. A new port that has
-// not settled is in none of these, since its cable and its partitions are not known yet.
+// matchPorts sorts the ports into the lists stayed, left and came. A new port that the SM was still setting up is put
+// in none of them, since its cable and its partitions are not known yet.
 func (c *comparison) matchPorts() {
 	c.position = make(map[sa.GUID]int, len(c.after.Ports))
 	for _, port := range c.after.Ports {
@@ -90,8 +91,8 @@ func isMissing(port *subnet.Port, from *subnet.Model) bool {
 	return hasGUIDs && from.Port(port.GUID) == nil && from.WouldShowPort(port)
 }
 
-// withFormerName returns a port of the later snapshot as people know it. While its host
-// boots, it has a description from the factory.
+// withFormerName returns a port of the later snapshot with its former node description, if its present one names no
+// host. That happens while the host boots, when the port has its factory description.
 func (c *comparison) withFormerName(port *subnet.Port) *subnet.Port {
 	if subnet.HostOf(port.Node) != "" {
 		return port

@@ -18,7 +18,7 @@ type draft struct {
 	left, joined effect
 }
 
-// An effect is some ports that have left, or joined, the groups of some partitions.
+// An effect is a consequence of a change: some ports have left, or joined, the broadcast groups of some partitions.
 type effect struct {
 	ports []*subnet.Port
 	pkeys []sa.PKey
@@ -59,7 +59,8 @@ func (c *comparison) finish(d *draft) Change {
 	return change
 }
 
-// needsKey reports whether a change tells who is in a partition of which the viewpoint is no full member.
+// needsKey reports whether a change could be seen only with the SA's key: whether it reveals who is in a partition of
+// which the asking port is not a full member.
 func (c *comparison) needsKey(d *draft) bool {
 	tellsMembers := slices.Contains([]Kind{MembershipChanged, PartitionNew, PartitionGone, PortReplaced}, d.Kind)
 	if !c.after.From.Keyed || !tellsMembers {

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// compareGroups finds the broadcast groups that have changed, and the ports that have left
-// or joined one. Such a port is a part of the change that explains it, if there is one.
+// compareGroups finds the broadcast groups that have changed, and the ports that have left or joined a group. If
+// another change explains why a port left or joined, the port is reported as a part of that change.
 func (c *comparison) compareGroups(shifts map[sa.PKey][]shift) {
 	leftUnexplained := map[*subnet.Port][]sa.PKey{}
 	joinedUnexplained := map[*subnet.Port][]sa.PKey{}
@@ -55,8 +55,8 @@ func (c *comparison) whyLeft(pkey sa.PKey, port *subnet.Port, ofGroup *draft) *d
 	return c.ofMaster
 }
 
-// addByGroups adds one change for all ports that left, or joined, the same groups.
-// An interface that goes down takes its children along, and so leaves several.
+// addByGroups adds one change for all ports that left, or joined, the same set of groups. A port often leaves several
+// groups at once, because an interface that goes down takes its child interfaces down too.
 func (c *comparison) addByGroups(kind Kind, verb string, pkeys map[*subnet.Port][]sa.PKey) {
 	changed := items.Keep(c.stayed, func(port *subnet.Port) bool { return pkeys[port] != nil })
 	for _, ports := range items.GroupBy(changed, func(port *subnet.Port) string { return fmt.Sprint(pkeys[port]) }) {
@@ -66,8 +66,8 @@ func (c *comparison) addByGroups(kind Kind, verb string, pkeys map[*subnet.Port]
 	}
 }
 
-// compareGroup returns nil if the group is as it was. Another multicast LID is
-// no change: the SM hands them out anew at each start.
+// compareGroup adds and returns the change of a partition's broadcast group, or returns nil if the group is
+// unchanged. A different multicast LID does not count, since the SM assigns the LIDs anew each time it starts.
 func (c *comparison) compareGroup(pkey sa.PKey) *draft {
 	was, hadGroup := c.before.Group(pkey)
 	is, hasGroup := c.after.Group(pkey)

@@ -20,8 +20,8 @@ func (h *History) Known() *subnet.Model { return h.known }
 // Resume goes on from a snapshot that was stored with the Losses.
 func (h *History) Resume(stored *subnet.Model) { h.known = stored }
 
-// Needs asks whether each port that has just replaced another is in the partitions of the
-// old one. Without the SA's key, a watcher would not learn that otherwise.
+// Needs returns the questions for the SA about each port that has just replaced another: whether it is in the
+// partitions that the old port was in. A watcher without the SA's key would not otherwise learn that.
 func (h *History) Needs(topology *subnet.Model) []subnet.Need {
 	if h.known == nil {
 		return nil
@@ -51,7 +51,7 @@ func (h *History) Next(now *subnet.Model) ([]Change, error) {
 		return nil, ErrOtherFabric
 	}
 	if before == nil {
-		before = now // the first snapshot changes nothing, but it may end some losses
+		before = now // the first snapshot is compared with itself, which may show that stored losses are back
 	}
 
 	c := compare(before, now, Filter{}, h.Losses)

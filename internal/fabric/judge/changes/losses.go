@@ -11,11 +11,11 @@ import (
 )
 
 const (
-	// RecentFor is how long a loss or a change is news.
+	// RecentFor is how long a loss or a change is still reported as recent.
 	RecentFor = 24 * time.Hour
 	// rememberFor is how long a loss is kept, which leaves time to get a spare part.
 	rememberFor = 30 * 24 * time.Hour
-	// maxLosses is more than a subnet has LIDs.
+	// maxLosses limits how many losses are kept. It is more than the number of LIDs in a subnet.
 	maxLosses = 50_000
 )
 
@@ -26,13 +26,14 @@ type Loss struct {
 	GUID  string    `json:"guid,omitzero"`
 	Name  string    `json:"name"`
 	Since time.Time `json:"since"`
-	With  string    `json:"with,omitzero"` // the switch that went first, and took the rest along
+	With  string    `json:"with,omitzero"` // the switch whose loss caused this loss, if any
 
 	// Unwanted says that the fabric is no longer meant to have the lost thing. The watcher sets this field from
 	// the expect file.
 	Unwanted bool `json:"unwanted,omitzero"`
 
-	// The switch port at the other end of a port's cable, or of one cable of a switch.
+	// Switch, SwitchGUID and SwitchPort give the switch port to which the lost port was cabled. For a lost switch,
+	// they give the far end of one of its cables.
 	Switch     string `json:"switch,omitzero"`
 	SwitchGUID string `json:"switch_guid,omitzero"`
 	SwitchPort int    `json:"switch_port,omitzero"`
@@ -56,8 +57,8 @@ const (
 	LostGroup LossKind = "group"
 )
 
-// Recent returns the losses of one kind that are findings: those of the last day that are
-// not Unwanted. An older loss may be meant, but it still tells where a host was.
+// Recent returns the losses of one kind that should be reported: those of the last day that are not Unwanted. An
+// older loss may be intentional, and is kept only because it tells where a host was cabled.
 func Recent(losses []Loss, kind LossKind, now time.Time) []Loss {
 	return items.Keep(losses, func(l Loss) bool { return l.Kind == kind && !l.Unwanted && now.Sub(l.Since) < RecentFor })
 }
@@ -100,7 +101,7 @@ func parseGUID(text string) sa.GUID {
 type lossIndex struct {
 	byGUID   map[sa.GUID]*Loss
 	bySocket map[subnet.Socket]*Loss // the port that was lost last at each switch port
-	ofHost   map[string]int          // how many ports each host has lost, by the key of its name
+	ofHost   map[string]int          // how many ports each host has lost, by hostlist.Key
 	pkeys    map[sa.PKey]bool        // the partitions that the lost ports were in
 }
 

@@ -60,7 +60,8 @@ func (c *comparison) uplinksOfGoneSwitches() map[sa.GUID]subnet.End {
 	return uplinks
 }
 
-// groupIsLost passes over a group that ended because its last hosts were powered off.
+// groupIsLost reports whether a partition's broadcast group counts as lost. A group that vanished because its last
+// hosts were powered off does not.
 func (c *comparison) groupIsLost(pkey sa.PKey) bool {
 	_, hadGroup := c.before.Group(pkey)
 	_, hasGroup := c.after.Group(pkey)
@@ -94,7 +95,8 @@ func (c *comparison) notePlace(loss *Loss, at subnet.End) {
 	}
 }
 
-// stillLost drops the losses that have ended or expired, and the repeats.
+// stillLost returns the given losses without duplicates, and without those that have expired or whose port, switch or
+// group is back.
 func (c *comparison) stillLost(losses []Loss) []Loss {
 	if len(losses) == 0 {
 		return nil
@@ -134,12 +136,13 @@ func (c *comparison) isBack(l *Loss) bool {
 	return false
 }
 
-// spares are the ports and switches that have just been installed, or have just got their
-// names. A spare has a GUID of its own, so it is matched with a loss by its place or its name.
+// spares are the ports and switches that may be replacements for lost ones, because they have just been installed or
+// have just got their names. A replacement has a new GUID, so it is matched with a loss by where it is cabled or by
+// its name.
 type spares struct {
-	predecessors map[string]bool        // the GUIDs of the ports that they replace
-	portNames    map[string]bool        // as portKey writes them
-	switchNames  map[string]bool        // only those that an administrator has chosen
+	predecessors map[string]bool        // the GUIDs of the old ports that new ports have replaced
+	portNames    map[string]bool        // the names of the new ports, in the form of portKey
+	switchNames  map[string]bool        // the names of the new switches, unless they are factory descriptions
 	uplinks      map[subnet.Socket]bool // the switch ports to which a new switch is cabled
 }
 
@@ -154,7 +157,8 @@ func (c *comparison) findSpares() spares {
 		s.predecessors[old.GUID] = true
 	}
 	for _, port := range slices.Concat(c.came, c.stayed) {
-		// A port that had a name before is no spare, whatever name it takes now.
+		// Only a port that gets its first name can be a replacement for a lost port. A port that is merely renamed is
+		// not.
 		if host := c.after.HostName(port); host != "" && c.formerName(port.GUID) == "" {
 			s.portNames[portKey(host, c.name(port))] = true
 		}
@@ -164,7 +168,8 @@ func (c *comparison) findSpares() spares {
 		return c.after.Device(e.NodeGUID) != nil && c.before.Device(e.NodeGUID) == nil && c.missed.of(e.NodeGUID) == nil
 	}
 	for _, d := range c.after.Devices {
-		// A switch's description from the factory has several words.
+		// Match a new switch by its name only if an administrator chose that name, which is then one word. A factory
+		// description has several words, and is the same for many switches.
 		if d.Kind == subnet.Switch && isNew(d.End) && hostlist.IsName(d.Node) {
 			s.switchNames[c.after.Label(d.Node, d.NodeGUID)] = true
 		}
@@ -177,7 +182,8 @@ func (c *comparison) findSpares() spares {
 	return s
 }
 
-// portKey is the same for all ways to write the name of a port that begins with its host.
+// portKey normalises a port's name, such as "GPU01.example.com mlx5_0", by replacing the host at its start with the
+// host's hostlist.Key. Different spellings of one host's name then give the same key.
 func portKey(host, name string) string {
 	return hostlist.Key(host) + strings.TrimPrefix(name, host)
 }

@@ -16,7 +16,8 @@ func (c *comparison) compareManagers() {
 		c.addNewMaster("the subnet manager on %s has restarted", c.nodeOf(*is))
 	}
 
-	// What became of the old master and of the new one is a part of the move.
+	// Report only the standbys here. If the master has moved, the change above already covers both the old and the
+	// new master.
 	wasNeverMaster := func(m subnet.Manager) bool { return m.GUID != was.GUID && m.GUID != is.GUID }
 	for _, m := range items.Keep(managersOnlyIn(c.before, c.after), wasNeverMaster) {
 		c.add(SMChanged, true, nil, "the standby subnet manager on %s is lost", c.nodeOf(m))

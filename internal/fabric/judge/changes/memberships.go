@@ -45,7 +45,7 @@ func turnOf(was, is subnet.Standing) turn {
 func becameYes(was, is subnet.Answer) bool { return was == subnet.No && is == subnet.Yes }
 func becameNo(was, is subnet.Answer) bool  { return was == subnet.Yes && is == subnet.No }
 
-// A membershipChange is a turn of one port in one partition.
+// A membershipChange says how one port's membership of one partition has changed.
 type membershipChange struct {
 	turn
 	pkey sa.PKey
@@ -86,7 +86,8 @@ func (m Memberships) standing(pkey sa.PKey) subnet.Standing {
 	return s
 }
 
-// changesSince compares a port of the later snapshot with what it, or its predecessor, once had.
+// changesSince returns how the memberships of a port in the later snapshot differ from had, the earlier memberships
+// of that port or of the port that it replaced.
 func (c *comparison) changesSince(had Memberships, port *subnet.Port) []membershipChange {
 	var pkeys []sa.PKey
 	for _, key := range slices.Concat(had.PKeys, membershipsOf(c.after, port.GUID).PKeys) {
@@ -128,8 +129,9 @@ func (c *comparison) compareMemberships(shifts map[sa.PKey][]shift) {
 	c.compareSlots()
 }
 
-// addMembershipChange tells a partition as new or gone only if some port has entered or
-// left it. A partition whose hosts are all switched off cannot be seen, but is not gone.
+// addMembershipChange adds a change for ports whose membership of a partition has changed in the same way. It reports
+// the whole partition as new or gone only if some port has entered or left it. A partition whose hosts are all
+// switched off cannot be seen, but is not gone.
 func (c *comparison) addMembershipChange(change membershipChange, ports []*subnet.Port) {
 	pkey := change.pkey
 	stayed := func(port *subnet.Port) bool { return c.before.Port(port.GUID) != nil }
@@ -153,13 +155,13 @@ func isEmpty(m *subnet.Model, pkey sa.PKey) bool {
 	return len(m.Members(pkey).Ports) == 0 && m.ShowsIn(pkey, subnet.AllMembers)
 }
 
-// wentOutOfView reports whether the port that looks has left a partition.
+// wentOutOfView reports whether the asking port has left a partition between the two snapshots.
 func (c *comparison) wentOutOfView(pkey sa.PKey) bool {
 	return c.before.From.IsIn(pkey) && !c.after.From.IsIn(pkey)
 }
 
-// compareSlots finds the ports that have another of their partitions in slot 0. That moves
-// ib0, and the traffic of most RDMA libraries, though the port has lost no membership.
+// compareSlots finds the ports in whose P_Key table a different partition is now in slot 0. That moves ib0, and the
+// traffic of most RDMA libraries, to that partition, even if the port has lost no membership.
 func (c *comparison) compareSlots() {
 	type move struct{ from, to sa.PKey }
 	moveOf := func(port *subnet.Port) move {

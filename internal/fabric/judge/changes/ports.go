@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// compareNames finds the ports that name another host or adapter than they did. A name
-// from a node name map is no fact of the fabric, so it is not compared.
+// compareNames finds the ports whose node description now names a different host or adapter. It skips ports that are
+// named by a node name map, since such a name does not come from the fabric.
 func (c *comparison) compareNames() {
 	renamed := items.Keep(slices.Concat(c.stayed, c.came), func(port *subnet.Port) bool {
 		was := c.before.Port(port.GUID)
@@ -74,8 +74,8 @@ func compareLinks(was, is subnet.Link) (diff differences, worse bool) {
 	return diff, is.Link.Rate().Below(was.Link.Rate())
 }
 
-// comparePortLinks finds the ports that have moved or trained anew. Those that were
-// moved off a switch that is gone are a part of that change.
+// comparePortLinks finds the ports that were moved to another switch port, or whose link came up with another width,
+// speed or MTU. A port that was moved off a switch that is now gone is reported as a part of that switch's loss.
 func (c *comparison) comparePortLinks() {
 	var rescued, retrained []*subnet.Port
 	for _, is := range c.stayed {

@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A direction is one way to set the two snapshots against each other. What only the
-// earlier one has is gone, and what only the later one has is new.
+// A direction says which of the two snapshots is searched for things that the other lacks. What only the earlier
+// snapshot has is gone, and what only the later snapshot has is new.
 type direction struct {
 	has, lacks       *subnet.Model
 	ofSwitch, ofPort Kind
@@ -98,8 +98,9 @@ func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*s
 	return d
 }
 
-// addPorts adds the ports that did not go or come with a switch. Whole hosts are told apart
-// from single ports, so that a dead rail does not hide among many hosts that reboot.
+// addPorts adds changes for the ports that went or came on their own, and not together with a switch. Whole hosts are
+// reported separately from single ports, so that the failure of one adapter in many hosts is not lost among hosts
+// that reboot.
 func (c *comparison) addPorts(dir direction, ports []*subnet.Port, ofSwitch map[sa.GUID]*draft) {
 	ports = items.Keep(ports, func(port *subnet.Port) bool {
 		_, withSwitch := ofSwitch[port.Peer.NodeGUID]
@@ -152,7 +153,7 @@ func islands(has, lacks *subnet.Model) [][]subnet.Device {
 	}
 
 	likeliestCauseFirst := func(a, b subnet.Device) int {
-		const switchesFirst = -1 // "router" sorts before "switch"
+		const switchesFirst = -1 // reverses the alphabetical order, in which "router" comes before "switch"
 		return cmp.Or(
 			switchesFirst*cmp.Compare(a.Kind, b.Kind),
 			uplinks[b.NodeGUID]-uplinks[a.NodeGUID],

@@ -56,7 +56,8 @@ func (c *comparison) addReplacements() {
 	}
 }
 
-// addDifferences tells how the memberships of a draft's ports differ from those of their predecessors.
+// addDifferences appends to a change's message how the memberships of its new ports differ from those of the ports
+// that they replaced.
 func (d *draft) addDifferences(all []membershipChange) {
 	for _, same := range items.GroupBy(all, func(m membershipChange) turn { return m.turn }) {
 		var pkeys []sa.PKey

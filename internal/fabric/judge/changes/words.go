@@ -21,7 +21,8 @@ const (
 	mostSingleHosts = 3
 )
 
-// batches divides ports to which the same has happened: each batch is one change.
+// batches divides ports that had the same change into groups, each of which is reported as one Change. If only a few
+// hosts are affected, each host gets its own group.
 func (c *comparison) batches(ports []*subnet.Port) [][]*subnet.Port {
 	byHost := items.GroupBy(ports, c.machineOf)
 	if len(byHost) > mostSingleHosts {
@@ -61,8 +62,8 @@ func agree(batch []*subnet.Port, singular, plural string) string {
 	return plural
 }
 
-// where names the switch ports of one host's batch, after a preposition. It returns ""
-// for several hosts, whose switch ports only the JSON has.
+// where returns the preposition followed by the switch ports to which the ports in batch are cabled. It returns "" if
+// the ports belong to several hosts: their switch ports are then given only in the JSON.
 func (c *comparison) where(preposition string, batch []*subnet.Port) string {
 	cabled := items.Keep(batch, func(port *subnet.Port) bool { return port.Peer.NodeGUID != 0 })
 	if len(cabled) == 0 || !c.areOfOneHost(batch) {
@@ -71,8 +72,8 @@ func (c *comparison) where(preposition string, batch []*subnet.Port) string {
 	return " " + preposition + " " + list(cabled, func(port *subnet.Port) string { return c.socket(port.Peer) })
 }
 
-// describe folds the hosts of some ports, and names the adapters where a host has other
-// ports too: "cpu[1-9] and gpu[1-4] mlx5_3".
+// describe names the hosts of some ports as a compact host list. It adds the adapter's name where a host also has
+// ports that are not among them: "cpu[1-9] and gpu[1-4] mlx5_3".
 func (c *comparison) describe(ports []*subnet.Port) string {
 	if len(ports) == 1 && subnet.HostOf(ports[0].Node) == "" {
 		return c.name(ports[0])
@@ -109,7 +110,8 @@ func (c *comparison) portCount(host string) int {
 	return max(len(c.before.PortsOf(host))+c.missed.ofHost[hostlist.Key(host)], len(c.after.PortsOf(host)))
 }
 
-// adaptersOf tells some ports of one host from its others: "mlx5_0" or "(mlx5_0, mlx5_1 port 2)".
+// adaptersOf names some ports of one host by their adapters, to distinguish them from the host's other ports:
+// "mlx5_0" or "(mlx5_0, mlx5_1 port 2)".
 func (c *comparison) adaptersOf(ports []*subnet.Port) string {
 	names := make([]string, len(ports))
 	for i, port := range ports {
@@ -158,7 +160,8 @@ func (c *comparison) socket(e subnet.End) string {
 	return fmt.Sprintf("%s port %d", c.label(e), e.Number)
 }
 
-// name leaves out the port number 1, since most adapters have only that port.
+// name returns a port's name for a message. It leaves out the port number if that is 1, since most adapters have only
+// one port.
 func (c *comparison) name(port *subnet.Port) string {
 	if port.Number == 1 {
 		return c.label(port.End)
@@ -181,7 +184,7 @@ func list[T any](all []T, word func(T) string) string {
 	return text.List(words, mostNamed)
 }
 
-// differences words the values that are not as they were.
+// differences collects a phrase for each value that has changed between the two snapshots.
 type differences []string
 
 func (d *differences) note(name string, before, after any) {

@@ -42,7 +42,9 @@ func (p *prover) doubtContestedNames() {
 	}
 }
 
-// doubtSuspects says nothing beside a leak, since mending that may settle the doubt too.
+// doubtSuspects reports that isolation is unproved if some ports can talk to hosts of no tenant, and may belong to a
+// tenant's host that was not found. It reports nothing if a definite leak was found, since fixing that leak may
+// remove this doubt too.
 func (p *prover) doubtSuspects() {
 	ports := items.Distinct(p.talkingSuspects)
 	if ports == nil || p.Unmet != nil {
@@ -61,9 +63,9 @@ func (p *prover) doubtSuspects() {
 	p.Unjudged = append(p.Unjudged, entry)
 }
 
-// doubtMovedAdapters finds the adapters that the node name map gives to one side, and that
-// call themselves by a host of another side. The map goes by GUIDs, so it cannot notice that
-// a card was put into another host, which then has the card's partitions.
+// doubtMovedAdapters finds the adapters that belong to one tenant, or to none, by the node name map, while their own
+// node description names a host with another owner. The map is keyed by GUID, so it stays the same when a card is
+// moved to another host, although that host then has the card's partitions.
 func (p *prover) doubtMovedAdapters() {
 	for _, port := range p.model.Ports {
 		claimed := subnet.HostOf(port.OwnDescription)

@@ -18,9 +18,10 @@ type Proof struct {
 	Unmet    []expect.Entry
 	Unjudged []expect.Entry
 
-	// Result says in a sentence that no leak was found. It is empty if one was, or may be hidden.
+	// Result is a sentence that says that no leak was found. It is empty if a leak was found, or if the snapshot may
+	// hide one.
 	Result string
-	// Limits says what no snapshot shows.
+	// Limits are caveats about what the proof cannot cover, because no snapshot of a fabric shows it.
 	Limits []finding.Finding
 }
 
@@ -33,7 +34,8 @@ type prover struct {
 	talkingSuspects []*subnet.Port
 }
 
-// Judge finds the ports that can talk to a tenant and should not. The file of the question must have tenants.
+// Judge finds the ports that can talk to a tenant's ports and should not. q.File, the expect file, must define
+// tenants.
 func Judge(m *subnet.Model, q expect.Question) *Proof {
 	p := &prover{Question: q, Proof: new(Proof), model: m}
 	if doubt := m.Doubt(subnet.AllTables); doubt != nil {

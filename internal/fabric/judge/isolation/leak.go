@@ -13,7 +13,7 @@ import (
 // members.
 type member struct {
 	port   *subnet.Port
-	tenant string // empty for an outsider, which is no tenant's
+	tenant string // empty for a port that belongs to no tenant
 	full   bool
 }
 
@@ -37,13 +37,13 @@ func leaking(members []member) []member {
 	})
 }
 
-// A leak is all that is wrong with one partition.
+// A leak describes one partition through which a tenant's ports can talk to ports that are not that tenant's.
 type leak struct {
 	pkey     sa.PKey
-	entry    *expectfile.Partition // nil if the file has none
+	entry    *expectfile.Partition // the expect file's entry for the partition, or nil
 	involved []member
 
-	culprits []member // a change to these ends the leak
+	culprits []member // the members whose membership must change to end the leak
 	cause    cause
 }
 
@@ -51,9 +51,9 @@ type leak struct {
 type cause int
 
 const (
-	exceedsEntry cause = iota // some ports have more than the file gives them
-	entryAllows               // the file itself asks for the leak
-	noEntry                   // the file does not know the partition
+	exceedsEntry cause = iota // some ports have more membership than the expect file gives them
+	entryAllows               // the memberships in the expect file themselves allow the leak
+	noEntry                   // the expect file has no entry for the partition
 )
 
 func (p *prover) judgePartition(pkey sa.PKey) {
@@ -68,7 +68,8 @@ func (p *prover) judgePartition(pkey sa.PKey) {
 	p.Unmet = append(p.Unmet, p.word(l))
 }
 
-// findTalkingSuspects notes the ports that may be a tenant's, and can talk to another member.
+// findTalkingSuspects records the members of a partition that can talk to another member, and that may belong to a
+// tenant's host which was not found by its name.
 func (p *prover) findTalkingSuspects(members []member) {
 	anyFull := slices.ContainsFunc(members, func(m member) bool { return m.full })
 	for _, m := range members {
@@ -78,10 +79,11 @@ func (p *prover) findTalkingSuspects(members []member) {
 	}
 }
 
-// membersOf leaves out the ports that every tenant may talk to.
+// membersOf returns the members of a partition, without the shared ports that every tenant may talk to.
 func (p *prover) membersOf(pkey sa.PKey) []member {
 	ports := p.model.Members(pkey).Ports
-	// If two machines with one name are both members, one of them is certainly an outsider.
+	// Count the members that claim the name of a tenant's host. If two machines with the same name are both members,
+	// one of them is certainly not the tenant's.
 	claims := map[string]int{}
 	for _, port := range ports {
 		if p.tenancy.claimants[port] != "" {
@@ -139,7 +141,7 @@ func (p *prover) blame(l *leak) {
 	}
 }
 
-// wantedIn returns what an entry gives each port.
+// wantedIn returns a function that gives the membership which an entry of the expect file assigns to a port.
 func (p *prover) wantedIn(entry *expectfile.Partition) func(*subnet.Port) partitions.Membership {
 	named := map[*subnet.Port]partitions.Membership{}
 	for _, m := range entry.Members {

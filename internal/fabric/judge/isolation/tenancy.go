@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A tenancy says whose each port is. A tenant has whole hosts, since root on a host
-// can use all of its adapters.
+// A tenancy says which tenant each port belongs to. A tenant owns whole hosts, since root on a host can use all of
+// the host's adapters.
 type tenancy struct {
 	names *expect.Names
 
@@ -23,11 +23,12 @@ type tenancy struct {
 	// claimants are the ports of several machines that all have the name of one tenant's host.
 	claimants map[*subnet.Port]string
 
-	// contested has the tenants' host names that several machines have.
-	// suspects are the ports that may be in a tenant's host that was not found, as in a boot.
+	// suspects are the ports that may belong to a tenant's host which was not found by its name, as while that host
+	// boots and has not yet set its node description.
 	suspects    map[*subnet.Port]*expect.Doubt
-	hasSuspects map[*expect.Doubt]bool // thousands of hosts may share one doubt
+	hasSuspects map[*expect.Doubt]bool // the doubts already handled for suspects; thousands of hosts may share one
 
+	// contested has each name of a tenant's host that several machines claim.
 	contested []expect.Match
 	off       []string // the tenants' hosts that are not on the fabric
 	// byDescription has the ports that are a tenant's, or shared, only because of what their host calls itself.
@@ -75,8 +76,8 @@ func newTenancy(m *subnet.Model, names *expect.Names, file *expectfile.File) *te
 	return t
 }
 
-// takeGUIDs gives each tenant the adapters that it names by a port's GUID, and returns them.
-// No description can change whose those are.
+// takeGUIDs assigns to each tenant the adapters that the expect file gives it by a port's GUID, and returns those
+// adapters. Their node descriptions cannot change their owner.
 func (t *tenancy) takeGUIDs(m *subnet.Model, file *expectfile.File) map[sa.GUID]string {
 	adapters := map[sa.GUID]string{}
 	for _, p := range file.Partitions {
@@ -131,8 +132,8 @@ func (t *tenancy) takeHost(host, tenant string, byGUID map[sa.GUID]string) {
 	}
 }
 
-// trusted returns the ports of a match. If the node name map knows the host, a port
-// that only calls itself by that name is not the host's: any root could write it.
+// trusted returns the ports that match a host's name. If the node name map lists that host, it leaves out a port that
+// has the name only in its own node description, because root on any host can write any description.
 func (t *tenancy) trusted(match expect.Match) []*subnet.Port {
 	isMapped := func(port *subnet.Port) bool { return port.Mapped }
 	isByGUID := len(match.Ports) == 1 && match.Name == match.Ports[0].GUID.String()

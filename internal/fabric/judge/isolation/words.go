@@ -14,7 +14,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// word says who can talk to whom, through which partition, and what ends that.
+// word returns the report's entry for a leak: who can talk to whom, through which partition, and what change would
+// end the leak.
 func (p *prover) word(l *leak) expect.Entry {
 	name := l.pkey.String()
 	if l.entry != nil {
@@ -31,7 +32,7 @@ func (p *prover) word(l *leak) expect.Entry {
 	return expect.NewEntry(p.model, f, l.pkey, portsOf(l.culprits))
 }
 
-// reached returns the other members to which the culprits should not be able to talk, and can.
+// reached returns the members that the ports blamed for a leak can talk to, although they should not.
 func (l *leak) reached() []member {
 	isCulprit := map[*subnet.Port]bool{}
 	sides, fullSides := map[string]bool{}, map[string]bool{}
@@ -105,7 +106,7 @@ func (p *prover) otherExplanations(l *leak) string {
 	return words
 }
 
-// describe words some members side by side: "gpu[01-04] (acme) and login1 (no tenant)".
+// describe names some members for a message, grouped by tenant: "gpu[01-04] (acme) and login1 (no tenant)".
 func (p *prover) describe(members []member) string {
 	const mostSides = 4
 	sides := map[string][]member{}
@@ -145,7 +146,8 @@ func (p *prover) hostsOf(members []member) string {
 	return brief(hosts)
 }
 
-// brief folds some hosts, or counts them if that would be too long for a sentence.
+// brief returns host names as a compact list such as "gpu[01-04]", or only their number if the list would be too long
+// for a sentence.
 func brief(hosts []string) string {
 	const longest = 80
 	if list := hostlist.Describe(hosts); len(list) <= longest {

@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// ibnetdiscover writes every cable twice, once from each end. If each end has its
-// partner, the file has lost nothing.
+// ibnetdiscover writes every cable twice, once from each end. This file matches the two lines of each cable. A line
+// without its counterpart shows that a part of the output is missing.
 
 // A socket names a port.
 type socket struct {
@@ -17,7 +17,7 @@ type socket struct {
 	number uint8
 }
 
-// A plug is one end of a cable, as its own node's record gives it.
+// A plug is one end of a cable, as described in the record of the node at that end.
 type plug struct {
 	node   *node
 	number uint8
@@ -33,7 +33,8 @@ func (p plug) end() subnet.End {
 	return subnet.End{Node: p.node.description, NodeGUID: p.node.id.guid, Number: int(p.number)}
 }
 
-// connect joins b to the other end of its cable, or keeps it until that comes.
+// connect joins the cable end b to the other end of its cable. If the other end has not been read yet, it keeps b
+// until then.
 func (p *parser) connect(b plug, peer socket) error {
 	a, ok := p.loose[peer]
 	if !ok {
@@ -77,8 +78,8 @@ func (p *parser) checkComplete() error {
 		case p.chassis && end.peer.kind == kindRouter:
 			continue // --grouping leaves out the record of a router that is in a chassis
 		case p.listing && end.peer.kind == kindSwitch:
-			// In the output of --ports, a missing line of a switch is only a warning, because people often filter
-			// that output, as with "grep ^CA".
+			// In the output of "ibnetdiscover --ports", a cable whose line from the switch's end is missing gives
+			// only a warning, because people often filter that output, as with "grep ^CA".
 			first = &toSwitch
 		}
 		if first.line == 0 || end.line < first.line {

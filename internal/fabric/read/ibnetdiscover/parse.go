@@ -52,14 +52,14 @@ type parser struct {
 	fabric *subnet.Snapshot
 
 	started bool // the first line of ibnetdiscover's own output has been read
-	listing bool // the output is that of --ports
+	listing bool // the output is that of "ibnetdiscover --ports"
 	chassis bool // the output is grouped, and has a chassis
 
 	// stray is the error for the first line, after the output has started, that ibnetdiscover cannot have written.
 	// The error is returned only if more lines about the fabric follow, or if a part of the fabric is missing.
 	stray error
 
-	// These come from the lines above a record.
+	// The fields below come from the key=value lines that precede a node's record.
 	deviceID   uint16
 	switchPort sa.GUID
 
@@ -136,8 +136,8 @@ func (p *parser) fabricLine(line string) (bool, error) {
 	return p.heading(line), nil
 }
 
-// other takes a line that describes no part of the fabric. Such lines may stand above
-// and below the output, as a shell's prompt does.
+// other handles a line that describes no part of the fabric. Such lines, like a shell prompt, are allowed before and
+// after the output of ibnetdiscover.
 func (p *parser) other(line string) error {
 	switch {
 	case isComplaint(line):
@@ -151,7 +151,8 @@ func (p *parser) other(line string) error {
 	return nil
 }
 
-// brokenLine matches the start of a line about a port, which no prompt has.
+// brokenLine matches the start of a line about a port. It tells a damaged line of the output from harmless text
+// around the output, such as a shell prompt.
 var brokenLine = regexp.MustCompile(`(?i)^(\[\d+\]\s*([("\[]|$)|(SW|CA|RT)\s+\d)`)
 
 // attribute reads one of the key=value lines that come before a record.

@@ -13,7 +13,8 @@ import (
 
 const planesPerPort = 4
 
-// A guidOwner is the first port that had a GUID.
+// A guidOwner is the first port in the output that had a given port GUID. Later ports with that GUID may be further
+// planes of the same port.
 type guidOwner struct {
 	plug
 	planes int

@@ -40,8 +40,8 @@ func (r *reader) compareNodes(ctx context.Context) error {
 				r.tables.mixed[n.LID] = true
 			}
 		}
-		// The port's LID has changed during the run, so the tables that go by LID may have the port under either
-		// LID.
+		// The port's LID has changed during the run, so the SA's tables, which are indexed by LID, may have the port
+		// under the old or the new LID.
 		if known && lid != n.LID {
 			r.tables.mixed[lid] = true
 			r.tables.mixed[n.LID] = true
@@ -76,9 +76,9 @@ func (r *reader) compareGroups(ctx context.Context) error {
 	return nil
 }
 
-// compareManager notes a gap if the SM has restarted during the run. A restart shows in the SM's activity count,
-// which starts again. But the new count can have reached the old one, so it also counts as a restart if ports have
-// lost their joins.
+// compareManager records a gap if the SM has restarted during the run. A restart resets the SM's activity count. But
+// the new count may already have passed the old one, so a restart is also assumed if ports that were in a group are
+// no longer in it.
 func (r *reader) compareManager(ctx context.Context) error {
 	restarted, err := r.joinsAreLost(ctx)
 	if err != nil {
@@ -98,8 +98,8 @@ func (r *reader) compareManager(ctx context.Context) error {
 	return nil
 }
 
-// correctStandbys takes the later state of a manager that seemed not to be active.
-// OpenSM lists a working standby as such for a moment in each heavy sweep.
+// correctStandbys replaces the state of each subnet manager that was listed as not active with its state in the later
+// list. OpenSM briefly lists a working standby as not active during each heavy sweep.
 func (r *reader) correctStandbys(later []subnet.Manager) {
 	for i, m := range r.Managers {
 		n := slices.IndexFunc(later, func(l subnet.Manager) bool { return l.GUID == m.GUID })

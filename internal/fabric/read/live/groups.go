@@ -39,7 +39,8 @@ func (r *reader) groupTable(ctx context.Context) (map[sa.GID]*sa.Member, error) 
 	groups := map[sa.GID]*sa.Member{}
 	for i, group := range records {
 		groups[group.MGID] = &records[i]
-		// Only a trusted request is told of members, so without the key this SA trusts every request.
+		// An SA fills in PortGID only for a request that it trusts. If it does so without the key, it trusts every
+		// request, and such an SA reports a made-up MTU for each port.
 		if group.PortGID != (sa.GID{}) && !r.sa.NeedsKey {
 			r.madeUpMTUs = true
 		}

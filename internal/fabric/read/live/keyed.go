@@ -46,7 +46,7 @@ func (r *reader) readPKeyTables(ctx context.Context) error {
 	}
 	tables := make(map[uint16][]sa.PKey, len(r.Ports))
 	for _, block := range blocks {
-		// Blocks come in order, so a second first block is that of another port.
+		// A port's P_Key blocks arrive in order. If block 0 arrives twice for one LID, two ports share that LID.
 		if block.IsFirst && tables[block.LID] != nil && !r.tables.planes[block.LID] {
 			r.tables.mixed[block.LID] = true
 		}
@@ -63,7 +63,7 @@ func (r *reader) readPKeyTables(ctx context.Context) error {
 	return nil
 }
 
-// listMembers fills the viewpoint's partitions from the P_Key tables.
+// listMembers fills in the members of the asking port's partitions from the P_Key tables of all ports.
 func (r *reader) listMembers() {
 	own := map[sa.PKey]*subnet.Partition{}
 	for _, p := range r.Partitions {
@@ -71,7 +71,7 @@ func (r *reader) listMembers() {
 		own[p.PKey] = p
 	}
 	add := func(p *subnet.Partition, port *subnet.Port) {
-		// An SM may give a port both forms of a key.
+		// An SM may give a port both the full and the limited form of a P_Key. The port must still be listed once.
 		if len(p.Members) == 0 || p.Members[len(p.Members)-1].GUID != port.GUID {
 			p.Members = append(p.Members, subnet.Member{GUID: port.GUID, Full: subnet.AnswerOf(port.PKeys.IsFull(p.PKey))})
 		}

@@ -28,7 +28,8 @@ type Options struct {
 	// would log on a healthy fabric. Without the key, it then finds only those members
 	// of a partition that have joined, that are expected, or that the group refuses.
 	Quiet bool
-	// Outsiders carries over from one quiet run to the next.
+	// Outsiders remembers, from one run with Quiet to the next, the ports that were found not to be in a partition,
+	// so that they are not asked about every time.
 	Outsiders *Outsiders
 	// MaxQuestions limits the requests about single ports.
 	MaxQuestions int
@@ -46,7 +47,7 @@ type reader struct {
 	sa *query.Conn
 
 	tables     *tables
-	left       map[sa.GUID]bool // the ports that the second look did not find
+	left       map[sa.GUID]bool // the ports that were gone when the nodes were read again at the end
 	madeUpMTUs bool             // the SA trusts every request, and gives the same MTU for all ports
 }
 
@@ -142,7 +143,7 @@ func trimmed(table []sa.PKey) []sa.PKey {
 	return table
 }
 
-// got reports whether there was no error. Otherwise it notes the gap, with the error as its cause.
+// got reports whether err is nil. If it is not, got records the gap in the snapshot, with err as its cause.
 func (r *reader) got(err error, gap subnet.Gap) bool {
 	if err != nil {
 		gap.Cause = text.Clean(err.Error())

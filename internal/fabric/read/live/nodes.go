@@ -49,7 +49,8 @@ func classify(records []record.Node) []node {
 func (n *node) isHost() bool   { return n.device == "" }
 func (n *node) isSwitch() bool { return n.device == subnet.Switch }
 
-// end returns one port of the node. A node that the SA does not show is nil, and has the zero End.
+// end returns the End for one port of the node. n is nil for a node that the SA does not show, and the result is then
+// the zero End.
 func (n *node) end(number uint8) subnet.End {
 	if n == nil {
 		return subnet.End{}

@@ -35,7 +35,7 @@ func (r *reader) placeUncabledPorts(ctx context.Context) {
 	for _, block := range slices.Sorted(maps.Keys(byBlock)) {
 		routes, err := query.Read(ctx, r.sa, record.Routes(block*record.LIDsPerBlock))
 		if err != nil {
-			break // the cables stay hidden, and their gap says so
+			break // these cables stay unknown, which the gap HiddenCables reports
 		}
 		for _, adapter := range byBlock[block] {
 			if exit, found := onlyExit(routes, adapter.LID, behind); found {
@@ -56,7 +56,8 @@ func (r *reader) placeUncabledPorts(ctx context.Context) {
 	}
 }
 
-// onlyExit returns the one among some switch ports to which a LID is routed.
+// onlyExit returns the switch port, of those in among, to which the forwarding tables route a LID. It returns false
+// unless there is exactly one.
 func onlyExit(routes []record.RouteBlock, lid uint16, among map[record.Socket][]record.Socket) (record.Socket, bool) {
 	var exit record.Socket
 	found := 0

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These ask about the one port at a LID. Each costs one small table.
+// The functions in this file ask the SA about the one port at a given LID. Each costs one request for a small table.
 
 // ReadPKeys returns a port's P_Key table. It needs the SA's key.
 func ReadPKeys(ctx context.Context, c *query.Conn, lid uint16) ([]sa.PKey, error) {
@@ -35,7 +35,8 @@ func ReadGUIDs(ctx context.Context, c *query.Conn, lid uint16) ([]sa.GUID, error
 	return guids, err
 }
 
-// ReadExits returns how the SM routes a LID. A limited member of the default partition gets no exits.
+// ReadExits returns the port by which each switch forwards packets for a LID. The SA gives no such entries to a
+// limited member of the default partition.
 func ReadExits(ctx context.Context, c *query.Conn, lid uint16) (subnet.Exits, error) {
 	blocks, err := query.Read(ctx, c, record.Routes(lid))
 	exits := subnet.Exits{}

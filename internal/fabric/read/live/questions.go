@@ -11,7 +11,7 @@ import (
 type question struct {
 	sheet *sheet
 	port  *subnet.Port
-	// answer points to the place in the sheet where the answers about the port are kept.
+	// answer points to the entry that collects the SA's answers about this port in this partition.
 	answer  *subnet.Member
 	outcome outcome
 }
@@ -33,8 +33,8 @@ func questionsAbout(sheet *sheet, ports []*subnet.Port) []*question {
 	return questions
 }
 
-// putAll gets the answers that it can, several at a time, and returns the last error.
-// When many questions in a row have failed, it leaves the SA alone for the rest of the survey.
+// putAll calls put for each question, several at a time, and returns the last error. When many questions in a row
+// have failed, it sends the SA no more questions for the rest of the survey.
 func (s *survey) putAll(questions []*question, put func(*question) error) error {
 	const mostFailures = 16
 	if len(questions) == 0 {

@@ -12,13 +12,16 @@ type sheet struct {
 	*subnet.Partition
 	needs []subnet.Need
 
-	// roster has the ports to which some member has a path. It is nil if that was not asked.
+	// roster is the partition's list of members, found by asking for the paths from one member to all ports. It is
+	// nil if those paths were not read.
 	roster map[sa.GUID]bool
-	// fullOnly says that the roster has only the full members, because its paths start at a limited member.
+	// fullOnly says that the member list in roster has only the full members, because it was found from the paths of
+	// a limited member.
 	fullOnly bool
-	// rosterFailed says that the SA was asked for the roster, and gave none.
+	// rosterFailed says that the request for the paths that give the partition's member list failed.
 	rosterFailed bool
-	// sweptJoins says that, for want of a roster, every port was to be asked whether it has joined.
+	// sweptJoins says that the partition has no member list, so the survey set out to ask about every port of the
+	// fabric whether it has joined the group.
 	sweptJoins bool
 
 	answers map[sa.GUID]*subnet.Member
@@ -36,7 +39,8 @@ func (s *sheet) answer(guid sa.GUID) *subnet.Member {
 	return s.answers[guid]
 }
 
-// known returns what the roster and the single answers say of a port.
+// known returns what is known of a port in the partition, from the member list and from the questions about that
+// port.
 func (s *sheet) known(guid sa.GUID) subnet.Member {
 	known := subnet.Member{GUID: guid}
 	if answer := s.answers[guid]; answer != nil {
@@ -79,14 +83,16 @@ func (s *sheet) fill(ports []*subnet.Port, viewpoint sa.GUID) {
 			}
 			s.Members = append(s.Members, member)
 		case port.GUID == viewpoint && s.known(viewpoint).Joined == subnet.Unknown:
-			// The asking port needs no entry: no join is known, and its own P_Key table gives its membership.
+			// The asking port needs no entry: it is not known whether it has joined the group, and its own P_Key
+			// table already gives its membership.
 		case s.saysMore(port.GUID, isListed != nil):
 			s.Spot = append(s.Spot, s.known(port.GUID))
 		}
 	}
 }
 
-// listing says which ports belong in Partition.Members. It is nil if there is no whole list.
+// listing returns a function that tells whether a port belongs in Partition.Members. It returns nil if the answers do
+// not add up to a complete list.
 func (s *sheet) listing(ports []*subnet.Port, viewpoint sa.GUID) func(sa.GUID) bool {
 	if s.roster != nil {
 		return func(guid sa.GUID) bool { return s.roster[guid] }

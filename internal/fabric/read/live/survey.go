@@ -15,8 +15,8 @@ import (
 // not limit the size of its log, so a survey limits how many such lines it causes.
 const (
 	mostLogLines = 10_000
-	// mostQuietLogLines is the limit with Options.Quiet. Such a survey causes lines only while some port is not
-	// what it should be.
+	// mostQuietLogLines is how many lines a survey with Options.Quiet may add to OpenSM's log. Such a survey causes
+	// log lines only while some port lacks a membership that it should have.
 	mostQuietLogLines = 100
 )
 
@@ -24,7 +24,7 @@ const (
 // P_Key tables, but it tells between which ports there is a path, and who has joined a group.
 type survey struct {
 	*reader
-	model  *subnet.Model // of the topology alone, with the names of the map
+	model  *subnet.Model // has only the topology, with the node name map applied
 	sheets []*sheet
 
 	stopped       error // why the SA is asked no more
@@ -33,7 +33,7 @@ type survey struct {
 	// sweepsLeft is how many more questions may be asked about ports that are probably not members of the
 	// partition.
 	sweepsLeft int
-	skipped    map[subnet.GapKind]map[sa.GUID]bool // the ports that a limit has left out
+	skipped    map[subnet.GapKind]map[sa.GUID]bool // the ports that were not asked about because of a limit
 }
 
 func newSurvey(r *reader) *survey {
@@ -81,12 +81,13 @@ func (s *survey) run(ctx context.Context) {
 	}
 	s.askJoins(ctx, own)
 	for _, sheet := range own {
-		// A roster that would have logged too many lines is tried again, since the joins may have shown that few
-		// ports are outside the partition.
+		// If a partition's members were not listed because OpenSM would have logged too many lines, try again now.
+		// The answers about who has joined may have shown that few ports are outside the partition, and only those
+		// cause lines.
 		s.readRoster(ctx, sheet)
 	}
-	// OpenSM logs the next questions only for ports that have a fault. So they get some more room in the log, even
-	// if reading the rosters has reached the limit.
+	// OpenSM logs the next questions only for ports that have a fault. So they are allowed some more log lines, even
+	// if listing the partitions' members has used up the limit.
 	s.logLimit = max(s.logLimit, s.From.Logged+mostQuietLogLines)
 	s.askFullness(ctx, true)
 	s.askMembership(ctx, true)
@@ -112,7 +113,7 @@ func (s *survey) run(ctx context.Context) {
 	}
 }
 
-// addViewpoint enters what the asking port knows without a question.
+// addViewpoint records the asking port's own membership of a partition, which is known without asking the SA.
 func (s *survey) addViewpoint(sheet *sheet) {
 	own := sheet.answer(s.From.GUID)
 	own.Member = subnet.AnswerOf(s.From.IsIn(sheet.PKey) || sheet.PKey == sa.DefaultPKey)
@@ -126,8 +127,8 @@ func (s *survey) addViewpoint(sheet *sheet) {
 	}
 }
 
-// readRoster asks for the paths from one member to all ports, if that is wanted and
-// the log has room for the ports outside.
+// readRoster lists a partition's members by asking for the paths from one member to all ports. OpenSM logs a line for
+// each port outside the partition, so this is done only if the list is needed and those lines fit the limit.
 func (s *survey) readRoster(ctx context.Context, sheet *sheet) {
 	if s.Quiet || sheet.roster != nil || !sheet.wantsRoster() || sheet.rosterFailed {
 		return
@@ -140,14 +141,15 @@ func (s *survey) readRoster(ctx context.Context, sheet *sheet) {
 		}
 		from = witness.GUID
 	}
-	// mayBeOutside is the worst case for the number of log lines. Only half of it is counted, so that a fabric of
-	// the usual size gets the roster of at least one partition.
+	// Listing a partition's members makes OpenSM log a line for each port or switch to which it finds no path.
+	// mayBeOutside is the worst case. Count only half, so that on a fabric of the usual size at least one partition
+	// can be listed.
 	if s.From.Logged+s.mayBeOutside(sheet)/2 > s.logLimit {
 		return
 	}
 	paths, err := query.Read(ctx, s.sa, record.Paths(record.Path{From: s.sa.GID(from), PKey: sheet.PKey}))
 	fullOnly := sheet.known(from).Full != subnet.Yes
-	if err == nil && len(paths) == 0 && !fullOnly { // a full member has a path to itself
+	if err == nil && len(paths) == 0 && !fullOnly { // a full member always has a path to itself, so no paths is an error
 		err = sa.StatusNoRecords
 	}
 	if !s.got(err, subnet.Gap{Kind: subnet.NoMemberTable, PKey: sheet.PKey}) {
@@ -162,7 +164,8 @@ func (s *survey) readRoster(ctx context.Context, sheet *sheet) {
 	sheet.fullOnly = fullOnly
 }
 
-// mayBeOutside counts the ports and switches for which a roster may log a line.
+// mayBeOutside counts the ports and switches that may be outside a partition. OpenSM may log a line for each of them
+// when the partition's members are listed.
 func (s *survey) mayBeOutside(sheet *sheet) int {
 	count := len(s.Ports) + len(s.Devices)
 	if !s.From.IsFull(sheet.PKey) && s.From.IsIn(sheet.PKey) {
@@ -190,7 +193,8 @@ func (s *survey) fullMemberOf(sheet *sheet) *subnet.Port {
 	return s.Ports[n]
 }
 
-// portsFor returns the ports of the needs that want some answer, each once.
+// portsFor returns the ports to ask about in a partition: those of each subnet.Need for which wants returns true. No
+// port is returned twice.
 func (s *survey) portsFor(sheet *sheet, wants func(subnet.Need) bool) []*subnet.Port {
 	var ports []*subnet.Port
 	seen := map[sa.GUID]bool{}
@@ -208,7 +212,8 @@ func (s *survey) portsFor(sheet *sheet, wants func(subnet.Need) bool) []*subnet.
 	return ports
 }
 
-// portsOfNeed takes a need that names no ports to mean the members, as far as they are known.
+// portsOfNeed returns the ports that a Need asks about. If the Need names no ports, they are all ports that may be
+// members of the partition.
 func (s *survey) portsOfNeed(sheet *sheet, need subnet.Need) []*subnet.Port {
 	if need.Ports != nil {
 		return need.Ports

@@ -41,8 +41,9 @@ func (s *survey) askJoins(ctx context.Context, own []*sheet) {
 	}
 }
 
-// askHiddenSiblings asks about the other ports of each host that seems out, where the roster
-// has only the full members. The host may have IPoIB through a port that is a limited one.
+// askHiddenSiblings handles the partitions in which only the full members could be listed. If a listed port has not
+// joined the group, it asks whether the other ports of that host have. The host may have IPoIB through a port that is
+// a limited member, and so is not listed.
 func (s *survey) askHiddenSiblings(ctx context.Context, own []*sheet) {
 	var questions []*question
 	for _, sheet := range own {
@@ -60,8 +61,8 @@ func (s *survey) askHiddenSiblings(ctx context.Context, own []*sheet) {
 	s.putJoins(ctx, questions)
 }
 
-// seekHostsInNoGroup asks about the hosts that were found in no group, in the partitions
-// that were left out. Only then is it known that they have no IPoIB.
+// seekHostsInNoGroup takes the hosts that have not been found in any broadcast group, and asks whether they have
+// joined in the partitions that askJoins skipped. Only after that is it known that such a host has no IPoIB.
 func (s *survey) seekHostsInNoGroup(ctx context.Context, own, leftOut []*sheet) {
 	found := map[subnet.Machine]bool{}
 	for _, sheet := range own {
@@ -84,7 +85,8 @@ func (s *survey) seekHostsInNoGroup(ctx context.Context, own, leftOut []*sheet) 
 	s.putJoins(ctx, questions)
 }
 
-// putJoins reports whether every question got its answer.
+// putJoins asks the SA whether the port of each question has joined the group, and reports whether every question was
+// answered.
 func (s *survey) putJoins(ctx context.Context, questions []*question) bool {
 	err := s.putAll(questions, func(q *question) error {
 		joined, err := s.sa.Joined(ctx, q.sheet.PKey, q.port.GUID)

@@ -15,8 +15,9 @@ import (
 func (s *survey) askFullness(ctx context.Context, expected bool) {
 	var questions []*question
 	for _, sheet := range s.sheets {
-		// Membership is usually asked as a path from a full member. If no full member is known, one must be found
-		// first, so the ports whose membership is wanted are asked about here too.
+		// A port's membership is usually tested by asking for a path to it from a full member. If no full member is
+		// known, one must be found first. So the ports whose membership is wanted are also tested here for being full
+		// members.
 		noWitness := s.fullMemberOf(sheet) == nil && !expected
 		ports := s.portsFor(sheet, func(need subnet.Need) bool {
 			return need.Expected == expected && (need.Full || need.Member && noWitness)
@@ -52,9 +53,9 @@ func (s *survey) askMembership(ctx context.Context, expected bool) {
 		func(q *question, found subnet.Answer) { q.answer.Member = found })
 }
 
-// askRefusedPorts asks whether the ports that a group would refuse are members of its
-// partition, where there is no roster. Without that, a server with a bad cable would
-// look like any port outside the partition.
+// askRefusedPorts asks whether the ports that are too slow for a group, or whose MTU is too small, are members of its
+// partition. It does so for partitions whose members could not be listed. Otherwise a server that a bad cable keeps
+// out of the group would look like any port outside the partition.
 func (s *survey) askRefusedPorts(ctx context.Context, own []*sheet) {
 	var questions []*question
 	for _, sheet := range own {
@@ -83,8 +84,9 @@ func (s *survey) askRefusedPorts(ctx context.Context, own []*sheet) {
 	}
 }
 
-// refusedPorts returns the ports that are worth the question. If a group refuses many,
-// those are older hosts that were never meant to be in it, unless their link is degraded.
+// refusedPorts returns the ports that a partition's group would refuse, and whose membership is still to be asked. If
+// the group would refuse many ports, only those with a degraded link are returned: the rest are probably older hosts
+// that were never meant to be in the partition.
 func (s *survey) refusedPorts(sheet *sheet) []*subnet.Port {
 	const few = 32
 	refused := s.model.All().LockedOut(*sheet.Group)

@@ -15,20 +15,20 @@ import (
 type tables struct {
 	nodes  []node
 	cables []record.Link
-	whole  bool // the SA gave all three
+	whole  bool // the SA gave all three tables: nodes, ports and cables
 
 	byLID map[uint16]*node
 	ports map[record.Socket]portinfo.Info
 	peers map[record.Socket]record.Socket
-	// mixed has the LIDs that two ports had, as they can during a sweep. The other
-	// tables go by LID, so what they say of one may be true of the other.
+	// mixed has each LID that two ports had at once, as can happen during a sweep of the SM. The tables of ports and
+	// cables are indexed by LID, so a record for such a LID may belong to either port.
 	mixed  map[uint16]bool
 	planes map[uint16]bool // the LIDs of ports that are listed once for each plane
 }
 
 func newTables(nodes []node, ports []record.Port, cables []record.Link, madeUpMTUs bool) *tables {
-	// In a sweep, the SM lists a new node before it gives it a LID. Nothing about it can
-	// be looked up yet, so it is left for the second look, as a port that came.
+	// During a sweep, the SM lists a new node before it gives the node a LID. Nothing can be looked up without a LID,
+	// so the node is dropped here. lookAgain later reports it as a port that came up during the run.
 	nodes = slices.DeleteFunc(nodes, func(n node) bool { return n.LID == 0 })
 	ports = slices.DeleteFunc(ports, func(p record.Port) bool { return p.Socket.LID == 0 })
 	cables = slices.DeleteFunc(cables, func(c record.Link) bool { return c.From.LID == 0 || c.To.LID == 0 })
@@ -53,7 +53,7 @@ func newTables(nodes []node, ports []record.Port, cables []record.Link, madeUpMT
 		}
 	}
 	for _, port := range ports {
-		if madeUpMTUs || port.Info.Link().Width == 0 { // Omni-Path's SA gives no link either
+		if madeUpMTUs || port.Info.Link().Width == 0 { // the SA of Omni-Path gives neither a link nor a usable MTU
 			port.Info.MTU = 0
 		}
 		if _, twice := t.ports[port.Socket]; twice && !t.planes[port.Socket.LID] {
@@ -91,7 +91,7 @@ func (t *tables) fill(s *subnet.Snapshot) {
 func (t *tables) port(n *node, keyed bool) *subnet.Port {
 	info, listed := t.ports[n.Socket]
 	port := &subnet.Port{End: n.end(n.Number), GUID: n.PortGUID, LID: n.LID, MTU: sa.MTU(info.MTU)}
-	if !t.planes[n.LID] { // no plane has the whole rate of its port
+	if !t.planes[n.LID] { // a multi-plane port has a record per plane, and none has the whole port's rate
 		port.Link = subnet.NewLink(info.Link())
 	}
 	if keyed && listed {

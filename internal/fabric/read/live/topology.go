@@ -46,8 +46,8 @@ func (r *reader) readCapacities(ctx context.Context) {
 	}
 }
 
-// noteTopologyGaps comes last, because later answers can show that the tables mixed
-// two ports up, and can find the hosts behind some switch ports.
+// noteTopologyGaps records what is missing or unreliable in the topology. It must run last, because later answers can
+// show that two ports shared a LID, and can find the hosts behind switch ports that had no visible cable.
 func (r *reader) noteTopologyGaps() {
 	t := r.tables
 	var mixed, starting []subnet.End

@@ -20,7 +20,7 @@ func Read(name string, r io.Reader) (*subnet.Snapshot, []source.Remark, error) {
 	in := bufio.NewReader(source.Limit(r, subnet.Format.LimitMiB))
 	start, _ := in.Peek(in.Size()) // after an error, the next read fails too
 
-	const marksAndSpaces = "\ufeff\xff\xfe\x00 \t\r\n" // of UTF-8 and UTF-16
+	const marksAndSpaces = "\ufeff\xff\xfe\x00 \t\r\n" // byte order marks and white space, in UTF-8 and UTF-16
 	if !bytes.HasPrefix(bytes.TrimLeft(start, marksAndSpaces), []byte("{")) {
 		return ibnetdiscover.Parse(name, in)
 	}

@@ -23,7 +23,7 @@ type asker struct {
 
 	logged int // about how many lines OpenSM has logged
 	paths  map[pathQuestion]*record.Path
-	lids   map[sa.GUID]uint16 // of the ports that tables or paths have shown
+	lids   map[sa.GUID]uint16 // the LID of each port that the SA's tables or paths have shown
 }
 
 type pathQuestion struct {
@@ -35,14 +35,15 @@ func newAsker(ctx context.Context, conn *query.Conn) *asker {
 	return &asker{ctx: ctx, sa: conn, paths: map[pathQuestion]*record.Path{}, lids: map[sa.GUID]uint16{}}
 }
 
-// learnLIDs lets each question about a path name one pair of LIDs, so that a miss logs one line.
+// learnLIDs records each port's LID, so that a path query can name one pair of LIDs. A port may have several LIDs,
+// and a failed query by GUID would make OpenSM log a line for each pair of them.
 func (a *asker) learnLIDs(m *subnet.Model) {
 	for _, port := range m.Ports {
 		a.lids[port.GUID] = port.LID
 	}
 }
 
-// answer is Unknown once the SA has failed.
+// answer converts yes to an Answer. It returns Unknown if a request to the SA has failed.
 func (a *asker) answer(yes bool) subnet.Answer {
 	if a.failure != nil {
 		return subnet.Unknown
@@ -50,10 +51,10 @@ func (a *asker) answer(yes bool) subnet.Answer {
 	return subnet.AnswerOf(yes)
 }
 
-// path asks for the path between two ports. OpenSM logs a miss if the question has a
-// P_Key, or is about the path from a port to itself.
+// path asks the SA for the path between two ports. If there is none, OpenSM logs a line, but only if the query names
+// a P_Key or is for the path from a port to itself.
 func (a *asker) path(from, to sa.GUID, pkey sa.PKey) (*record.Path, subnet.Answer) {
-	const unknownGID sa.Status = 0x0500 // OpenSM says "no records" for that too
+	const unknownGID sa.Status = 0x0500 // the status for an unknown GID; OpenSM answers "no records" instead
 	q := pathQuestion{from, to, pkey}
 	if path, asked := a.paths[q]; asked {
 		return path, subnet.AnswerOf(path != nil)

@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/internal/ib/ipoib"
 )
 
-// A Network is the IP side of the machine that asks. Package probe has the real one.
+// A Network gives access to the IP stack of the asking host, such as its routes and pings. Package probe has the real
+// implementation.
 type Network interface {
 	Hostname() string
 	Addresses(ctx context.Context, name string) []netip.Addr
@@ -21,8 +22,8 @@ type Network interface {
 	Ping(ctx context.Context, to netip.Addr, route host.Route, size int) (host.Echo, error)
 }
 
-// contact finds the route to the address that is meant, if there is one, and the
-// neighbour behind it.
+// contact finds the IP route to the target, if the target has an address, and then tries to reach the route's next
+// hop.
 func (m Machine) contact(ctx context.Context, f *pair.Facts) error {
 	ip := m.routeTo(ctx, f)
 	f.IP = ip
@@ -41,7 +42,8 @@ func (m Machine) contact(ctx context.Context, f *pair.Facts) error {
 		ip.Small, ip.Failure = m.Network.Contact(ctx, ip.Address, ip.Route)
 	}
 	if ip.Small.Sent > 0 && !ip.Small.Answered {
-		// The pings may have filled the neighbour table, or may be stuck in the send queue.
+		// Scan this host's interfaces again: the pings may have added to the neighbour table, or may be stuck in a
+		// send queue.
 		f.Host = m.Host.Scan(everyDevice)
 	}
 	f.Target.GUID = ip.Small.Neighbour.GUID
@@ -78,8 +80,8 @@ func (m Machine) routeTo(ctx context.Context, f *pair.Facts) *pair.IP {
 	return nil
 }
 
-// senderOf returns the IPoIB interface of an index or, for a bond, the member in use.
-// A team does not say which member that is, so one with carrier is taken.
+// senderOf returns the IPoIB interface with the given interface index. For a bond, it returns the active member. A
+// team device does not say which member is active, so a member with carrier is taken.
 func senderOf(inv *host.Inventory, index int) *host.Interface {
 	if index == 0 {
 		return nil
@@ -99,12 +101,13 @@ func senderOf(inv *host.Inventory, index int) *host.Interface {
 	return sender
 }
 
-// pingFullSize sends the large ping, and gives its result to every view.
+// pingFullSize sends one ping as large as the MTU allows. It stores the result in each of views, which are the facts
+// as seen through each port of this host.
 func (m Machine) pingFullSize(ctx context.Context, views []*pair.Facts) {
 	ip := views[0].IP
 	echo, err := m.Network.Ping(ctx, ip.Address, ip.Route, fullSize(views))
 	if !echo.Answered && ip.ViaRouter() {
-		// A router may just have told the kernel that the rest of the way is narrower.
+		// A router may have answered the ping by reporting a smaller path MTU. If so, ping again with that size.
 		if route, routeErr := m.Network.Route(ip.Address); routeErr == nil && route.MTU < echo.Size {
 			echo, err = m.Network.Ping(ctx, ip.Address, route, route.MTU)
 		}

@@ -20,8 +20,8 @@ type pairReader struct {
 	aliases map[*pair.Port][]sa.GUID
 }
 
-// read asks first about groups and joins, which the SM does not log, and then about
-// paths where they matter most.
+// read fills in the facts. It first asks about groups and who has joined them, which OpenSM never logs. It then asks
+// for paths, the most important first, because OpenSM may log those queries and their number is limited.
 func (r *pairReader) read(names map[sa.GUID]string) {
 	snapshot, err := r.readTopology()
 	r.draft = snapshot.WithNames(names)
@@ -49,7 +49,8 @@ func (r *pairReader) read(names map[sa.GUID]string) {
 	r.Failure = r.failure
 }
 
-// readTopology reads the whole fabric's groups too, if a lack of multicast LIDs could be the cause.
+// readTopology reads the fabric's ports, switches and cables. It also reads all multicast groups, if running out of
+// multicast LIDs could be why the two hosts cannot talk.
 func (r *pairReader) readTopology() (*subnet.Snapshot, error) {
 	ip := r.IP
 	if ip == nil || !ip.NextHop().Is6() || ip.Small.Sent == 0 || ip.Small.Answered || ip.Small.Neighbour.GUID != 0 {

@@ -95,8 +95,9 @@ func (r *pairReader) find(e *pair.End) []*pair.Port {
 			ports = append(ports, &pair.Port{Port: port})
 		}
 	}
-	// A port may have lost its name, or the SA may not give names. But a port that
-	// names another host now has been moved there.
+	// Also look for the ports that the host had in the saved snapshot, since a port may have lost its description, or
+	// the SA may not show descriptions. Skip a port whose description now names another host: its adapter has been
+	// moved to that host.
 	for _, old := range r.FormerPorts(e) {
 		now := r.Fabric.Port(old.GUID)
 		isNameless := now != nil && subnet.HostOf(now.Node) == ""
@@ -112,7 +113,7 @@ func (r *pairReader) locate(guid sa.GUID) []*pair.Port {
 	if port := r.Fabric.Port(guid); port != nil {
 		return []*pair.Port{{Port: port}}
 	}
-	if guid == r.Fabric.From.GUID { // the SA gives no tables, or this port is a virtual function
+	if guid == r.Fabric.From.GUID { // the asking port is unlisted: the SA gives no tables, or it is a virtual function
 		own := &r.sa.From.Port
 		port := r.unlisted(guid)
 		port.Number = own.Number
@@ -139,14 +140,15 @@ func (r *pairReader) locate(guid sa.GUID) []*pair.Port {
 	return nil
 }
 
-// isHidden reports whether a port to which the asker has no path is on the fabric all the
-// same. Two limited members have no path, but the SA tells each of the other's joins.
+// isHidden reports whether a port is on the fabric although the asking port has no path to it. Two limited members
+// have no path to each other, but the SA still tells one whether the other has joined a group.
 func (r *pairReader) isHidden(guid sa.GUID) bool {
 	hasJoined := func(pkey sa.PKey) bool { return r.joined(pkey, guid) == subnet.Yes }
 	return !r.Fabric.From.IsFull(sa.DefaultPKey) && slices.ContainsFunc(r.Fabric.OwnPKeys(), hasJoined)
 }
 
-// portBehind returns the port to which a path has led. A path names the first LID of a port.
+// portBehind returns the port at the far end of a path record, given the record's destination LID and GUID. The GUID
+// may be an alias, so the port is looked up by the LID, which in a path record is the port's base LID.
 func (r *pairReader) portBehind(lid uint16, guid sa.GUID) *pair.Port {
 	if port := r.PortAt(lid); port != nil {
 		return &pair.Port{Port: port, Alias: guid}
@@ -160,7 +162,7 @@ func (r *pairReader) portBehind(lid uint16, guid sa.GUID) *pair.Port {
 	return &pair.Port{Port: port}
 }
 
-// unlisted adds a port to the snapshot that the SA's tables lack.
+// unlisted adds to the snapshot a port that is missing from the SA's tables, and returns the port.
 func (r *pairReader) unlisted(guid sa.GUID) *subnet.Port {
 	for _, port := range r.draft.Ports {
 		if port.GUID == guid {

@@ -46,8 +46,8 @@ func (r *pairReader) survey(port *pair.Port) {
 		entry := r.entry(port, pkey)
 		entry.Joined = cmp.Or(entry.Joined, subnet.Yes)
 	}
-	// The paths include the one to the port itself. If the port is a full member
-	// nowhere, OpenSM logs that once for each pair of its LIDs.
+	// The query for all paths from a port includes the path to the port itself. If the port is not a full member of
+	// any partition, that path does not exist, and OpenSM logs a line for each pair of the port's LIDs.
 	infos, err := query.Read(r.ctx, r.sa, record.Ports.At(port.LID))
 	if err != nil || len(infos) == 0 {
 		return

@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askGroup asks for a partition's broadcast group. It leaves the answer open outside the
-// asking port's partitions, where the SA always says that there is none.
+// askGroup asks for a partition's broadcast group. If the asking port is not in the partition, the group stays
+// unknown, because the SA would then always answer that there is no group.
 func (r *pairReader) askGroup(pkey sa.PKey) {
 	partition := r.draft.Partition(pkey)
 	if r.failure != nil || partition == nil {
@@ -44,7 +44,8 @@ func (r *pairReader) askJoins(all []*pair.Partition) {
 		return hasGroup != subnet.Yes
 	})
 	ports := r.bothEnds()
-	// For hosts of many rails, one table for each port takes the fewest requests.
+	// If the hosts have many ports, it takes fewer requests to ask for all groups of each port at once than to ask
+	// about each port and group.
 	byTable := len(ports) > 2 && len(withGroup) > 1
 	for _, port := range ports {
 		guid := cmp.Or(port.Alias, port.GUID)
@@ -74,7 +75,8 @@ func (r *pairReader) askJoins(all []*pair.Partition) {
 	}
 }
 
-// askAliases looks for a port that has joined under another GUID, if none has joined under its own.
+// askAliases checks whether a port of the host has joined the group under an alias GUID. It does so only if none of
+// the host's ports has joined under its own GUID.
 func (r *pairReader) askAliases(p *pair.Partition, e *pair.End) {
 	if slices.ContainsFunc(e.Ports, func(port *pair.Port) bool { return r.entry(port, p.PKey).Joined == subnet.Yes }) {
 		return
@@ -93,15 +95,15 @@ func (r *pairReader) askAliases(p *pair.Partition, e *pair.End) {
 	}
 }
 
-// aliasesOf returns the other GUIDs under which a port may have joined. A hypervisor
-// has many, but those are its guests'.
+// aliasesOf returns the alias GUIDs under which a port may have joined a group. It returns none for a port with many
+// aliases, because that is a hypervisor's port, and the aliases belong to its guests.
 func (r *pairReader) aliasesOf(port *pair.Port) []sa.GUID {
 	const most = 3
 	aliases, asked := r.aliases[port]
 	if asked || port.LID == 0 || r.failure != nil {
 		return aliases
 	}
-	guids, _ := live.ReadGUIDs(r.ctx, r.sa, port.LID) // few SAs but OpenSM know aliases
+	guids, _ := live.ReadGUIDs(r.ctx, r.sa, port.LID) // the error is ignored, since few SAs except OpenSM know alias GUIDs
 	aliases = slices.DeleteFunc(guids, func(guid sa.GUID) bool { return guid == port.GUID })
 	if len(aliases) > most {
 		aliases = nil

@@ -8,8 +8,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askMemberships learns what some ports are in a partition, without their P_Key tables.
-// A full member is a witness for the others, because it has a path to every member.
+// askMemberships finds out whether some ports are members of a partition, and full members, when their P_Key tables
+// cannot be read. Once one full member is known, the other ports are tested by asking for a path from it, because a
+// full member has a path to every member.
 func (r *pairReader) askMemberships(p *pair.Partition, ports []*pair.Port) {
 	var witness sa.GUID
 	if r.Fabric.From.IsFull(p.PKey) {
@@ -43,7 +44,8 @@ func (r *pairReader) askFullness(port *pair.Port, pkey sa.PKey) subnet.Answer {
 	case !port.Hidden:
 		entry.Full = r.isFull(port.GUID, pkey)
 	case r.Fabric.From.IsIn(pkey):
-		// The SA hides this port from the asking port, which is in the partition. It would not hide a full member.
+		// The asking port is in this partition, so the SA would show it every full member. This port is hidden from
+		// it, and therefore is not a full member.
 		entry.Full = subnet.No
 	}
 	if entry.Full == subnet.Yes {
@@ -62,15 +64,16 @@ func (r *pairReader) askWitness(p *pair.Partition, witness sa.GUID, port *pair.P
 	if entry.Member != subnet.No || witness != r.Fabric.From.GUID {
 		return
 	}
-	// The asking port sees only ports with which it shares a partition. So if it has
-	// no path in any partition, what is missing is a route.
+	// The SA shows the asking port only ports with which it shares some partition. So if there is no path to this
+	// port in any partition, the cause is a missing route, and the port's membership stays unknown.
 	if _, routed := r.path(witness, port.GUID, 0); routed != subnet.Yes {
 		entry.Member = subnet.Unknown
 		p.Unrouted = routed == subnet.No
 	}
 }
 
-// managerIfFull returns the SM's port, which many rules make a full member, or 0.
+// managerIfFull returns the GUID of the subnet manager's port if that port is a full member of the partition, and
+// otherwise 0. It often is, since many rules in partitions.conf have SELF=full.
 func (r *pairReader) managerIfFull(pkey sa.PKey) sa.GUID {
 	if sm := r.Manager(); sm != nil && r.isFull(sm.GUID, pkey) == subnet.Yes {
 		return sm.GUID

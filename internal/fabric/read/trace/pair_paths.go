@@ -100,8 +100,8 @@ func (r *pairReader) findOtherPartition() {
 	}
 }
 
-// likeliestPair returns the port of each end that is nearest to working. Of ports that are
-// equally near, it takes those on one rail.
+// likeliestPair returns the port of each host that comes closest to being able to talk in a partition. If several are
+// equally close, it prefers two ports on the same rail, such as the mlx5_3 of each host.
 func (r *pairReader) likeliestPair(pkey sa.PKey) *pair.Pair {
 	nearerFirst := func(a, b *pair.Port) int {
 		s, t := r.entry(a, pkey), r.entry(b, pkey)
@@ -127,8 +127,8 @@ func (r *pairReader) likeliestPair(pkey sa.PKey) *pair.Pair {
 	return &pair.Pair{From: from, To: to}
 }
 
-// askBestPair tries the likeliest ports. Only if they have no path does it learn why,
-// and whether other ports of the two hosts do better.
+// askBestPair asks for a path between the two ports that are likeliest to have one. Only if they have none does it
+// ask why, and whether other ports of the two hosts have a path.
 func (r *pairReader) askBestPair(p *pair.Partition) {
 	r.askPath(p.Best(), p.PKey)
 	if p.Best().HasPath == subnet.Yes {
@@ -153,8 +153,8 @@ func (r *pairReader) candidates(e *pair.End, pkey sa.PKey) []*pair.Port {
 	return users
 }
 
-// askOtherPorts adds a pair for each further port that uses a partition, or that should.
-// Its partner is the same rail of the other host, or else that host's best port.
+// askOtherPorts adds a pair for each further port that uses a partition, or that should. The port is paired with the
+// other host's port on the same rail or, if there is none, with that host's port in the best pair.
 func (r *pairReader) askOtherPorts(p *pair.Partition) {
 	for _, port := range r.bothEnds() {
 		isPaired := slices.ContainsFunc(p.Pairs, func(ports *pair.Pair) bool {
@@ -211,7 +211,7 @@ func (r *pairReader) askPath(ports *pair.Pair, pkey sa.PKey) {
 		return
 	}
 	if (ports.From.Hidden || ports.To.Hidden) && !r.Asks(ports.From) && !r.Asks(ports.To) {
-		return // the SA would say no, whatever is true
+		return // the SA denies any path to a port that it hides from the asking port, so its answer would mean nothing
 	}
 	path, found := r.path(from.GUID, to.GUID, pkey)
 	ports.HasPath = found
@@ -226,7 +226,8 @@ func (r *pairReader) askPath(ports *pair.Pair, pkey sa.PKey) {
 	}
 }
 
-// askWay reads how the SM routes both ways. A way that cannot be read changes no verdict.
+// askWay reads which switches lie between the two ports, in both directions. If a route cannot be read, the verdict
+// is not affected.
 func (r *pairReader) askWay(p *pair.Partition) {
 	if !r.Fabric.Shows(subnet.SomePorts|subnet.Links) || r.failure != nil {
 		return

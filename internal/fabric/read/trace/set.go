@@ -15,13 +15,13 @@ import (
 
 // A SetQuestion says what to read about a set of hosts.
 type SetQuestion struct {
-	// Find returns the set on a fabric.
+	// Find picks the hosts in question out of a fabric's model.
 	Find func(*subnet.Model) *hostset.Set
 	// Needs says what else to ask.
 	Needs subnet.Needs
 
 	PKey sa.PKey // 0 for every partition that most of the set is in
-	RDMA bool    // the groups do not matter
+	RDMA bool    // judge RDMA, for which the IPoIB groups do not matter
 }
 
 // A setReader fills the facts about a set of hosts.
@@ -33,7 +33,7 @@ type setReader struct {
 	set       *hostset.Set
 	answers   sheet
 	witnesses []hostset.Witness
-	grouped   []sa.PKey // the partitions whose joins are asked for
+	grouped   []sa.PKey // the partitions in which the SA is asked who has joined the group
 }
 
 // Set returns the facts about a set of hosts. With the SA's key, that takes only a few requests for tables.
@@ -63,8 +63,8 @@ func (m Machine) Set(ctx context.Context, q SetQuestion) (*hostset.Facts, error)
 	return &hostset.Facts{Fabric: r.fabric, Witnesses: r.witnesses, Failure: r.failure}, ctx.Err()
 }
 
-// needs is called once the topology is known. It finds the partitions that matter to the
-// set, since the asker may be in hundreds, and asks for the joins in those.
+// needs is called once the topology is known, and returns what else to ask the SA. The asking port may be in hundreds
+// of partitions, so needs first finds those that the hosts of the set use, and asks who has joined only in those.
 func (r *setReader) needs(m *subnet.Model) []subnet.Need {
 	r.fabric = m
 	r.set = r.Find(m)
@@ -91,7 +91,8 @@ func (r *setReader) needs(m *subnet.Model) []subnet.Need {
 	return needs
 }
 
-// partitionsInUse returns the asker's partitions in which some of the set may have joined.
+// partitionsInUse returns those of the asking port's partitions whose broadcast group a host of the set may have
+// joined.
 func (r *setReader) partitionsInUse() []sa.PKey {
 	own := r.fabric.OwnPKeys()
 	if r.PKey != 0 {
@@ -109,7 +110,8 @@ func (r *setReader) partitionsInUse() []sa.PKey {
 		}
 		return slices.DeleteFunc(own, func(pkey sa.PKey) bool { return !inUse[pkey] })
 	}
-	// A partition matters only if most hosts are in its group, so a few of them show it.
+	// A partition matters only if most hosts of the set are in its group. So a sample of a few hosts is enough to
+	// find every such partition.
 	const hostsToAsk = 8
 	for _, h := range spread(r.set.Hosts, hostsToAsk) {
 		for _, port := range h.Ports {
@@ -125,7 +127,7 @@ func (r *setReader) partitionsInUse() []sa.PKey {
 	return slices.DeleteFunc(own, func(pkey sa.PKey) bool { return !inUse[pkey] })
 }
 
-// spread returns at most so many things, from all over a list.
+// spread returns an evenly spaced sample of a list, with no more than most elements.
 func spread[T any](all []T, most int) []T {
 	if len(all) <= most {
 		return all
@@ -161,8 +163,8 @@ func (r *setReader) askAboutOddPorts() {
 	}
 }
 
-// hasOddJoin reports whether most hosts have joined a partition's group, and a port has
-// not done as the others on its rail.
+// hasOddJoin reports whether most hosts have joined a partition's group, and some host has not joined on a rail (such
+// as mlx5_3) on which most hosts of its kind have.
 func (r *setReader) hasOddJoin(pkey sa.PKey) bool {
 	hasJoined := func(port *hostset.Port) bool { return r.entry(port, pkey).Joined == subnet.Yes }
 	hostHasJoined := func(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, hasJoined) }
@@ -182,8 +184,8 @@ func (r *setReader) hasOddJoin(pkey sa.PKey) bool {
 
 func not[T any](test func(T) bool) func(T) bool { return func(thing T) bool { return !test(thing) } }
 
-// seekFullMember looks for a witness of a partition that no path has shown. The hosts of
-// the smallest kind come first, since those may be the servers.
+// seekFullMember looks for a full member of a partition in which the paths so far have revealed none. It tries the
+// hosts of the least numerous kind early, since those may be the servers, which are usually full members.
 func (r *setReader) seekFullMember(pkey sa.PKey) {
 	r.readMissesAsLimited(pkey)
 	candidates := slices.Clone(r.set.Ports)
@@ -212,7 +214,8 @@ func (r *setReader) seekFullMember(pkey sa.PKey) {
 	}
 }
 
-// readMissesAsLimited uses the paths that were not found: two members that have no path are both limited.
+// readMissesAsLimited draws a conclusion from the path queries that found nothing: if two members of a partition have
+// no path to each other, it records both as limited members.
 func (r *setReader) readMissesAsLimited(pkey sa.PKey) {
 	for question, path := range r.paths {
 		from := r.answers.entry(r.fabric, question.from, pkey)
@@ -225,9 +228,9 @@ func (r *setReader) readMissesAsLimited(pkey sa.PKey) {
 	}
 }
 
-// askMembers asks which ports are in a witness's partition, where the witness's table of paths has left that open.
-// That table names only one partition for each port. A join is no proof either, since a port that has lost its
-// P_Key may stay in the group.
+// askMembers asks which ports are members of the partition of witness, a full member whose paths were read. Those
+// paths can leave that open, because they name only one partition for each destination. Being in the broadcast group
+// is no proof either, since a port that has lost its P_Key may stay in the group.
 func (r *setReader) askMembers(witness hostset.Witness) {
 	pkey := witness.PKey
 	seemsIn := func(port *hostset.Port) bool {
@@ -241,8 +244,8 @@ func (r *setReader) askMembers(witness hostset.Witness) {
 		case witness.Reaches[port.GUID]:
 			_, entry.Member = r.path(witness.Port, port.GUID, pkey)
 		case r.isFull(port.GUID, pkey) == subnet.Yes:
-			// The witness has no path to the port, yet the port is a full member. So it lacks a route, and not the
-			// P_Key.
+			// There is no path to this port from the full member that was tried, yet the port is a full member
+			// itself. So the port has the P_Key, and what it lacks is a route.
 			entry.Member = subnet.Yes
 		}
 	}

@@ -10,11 +10,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// One table has the paths from one port to all others. If that port is a full member, the
-// table stands for the paths of all pairs in its partition. The questions in this file
-// name no P_Key, so OpenSM logs nothing when a path is not found.
+// One PathRecord query returns the paths from one port to all others. A full member should reach every member of its
+// partition, so its paths are checked instead of those of every pair. Such a port is called a witness. The queries in
+// this file name no P_Key, so OpenSM logs nothing when a path is not found.
 
-// mostWitnesses has room for a partition on each rail, and some more.
+// mostWitnesses limits how many full members have their paths read, at one per partition. It is enough for a fabric
+// with a separate partition on each rail, and a few more.
 const mostWitnesses = 16
 
 func (r *setReader) witnessOf(pkey sa.PKey) *hostset.Witness {
@@ -30,8 +31,8 @@ func (r *setReader) isReached(port *hostset.Port) bool {
 	return slices.ContainsFunc(r.witnesses, func(w hostset.Witness) bool { return w.Reaches[port.GUID] })
 }
 
-// pickWitnesses is for a reader with the SA's key. It knows every membership, and needs
-// witnesses only to see that each port has a route.
+// pickWitnesses chooses, with the SA's key, the full members whose paths are read. The key already shows every
+// membership, so the paths serve only to check that each port has a route.
 func (r *setReader) pickWitnesses() {
 	fullMembers := map[sa.PKey]*hostset.Port{}
 	for _, port := range slices.Backward(r.set.Ports) {
@@ -50,9 +51,9 @@ func (r *setReader) pickWitnesses() {
 	}
 }
 
-// seekWitnesses finds the partitions of the set, and a full member of each, by asking for paths without a P_Key:
-// the SA then names a partition in its answer. It asks for a few paths within each rail, then for some between
-// hosts of different kinds, and last for one from each port that no witness reaches yet.
+// seekWitnesses finds the partitions of the set, and a full member (a witness) of each. It asks for paths without a
+// P_Key, and the SA names a partition in each answer. It asks for a few paths within each rail, then for some between
+// hosts of different kinds, and last for one from each port to which no witness has a path yet.
 func (r *setReader) seekWitnesses() {
 	const pairsPerRail, mostEnvoys = 3, 32
 	var envoys []*hostset.Port // the ports of one host of each kind
@@ -87,8 +88,8 @@ func (r *setReader) tryPair(from, to *hostset.Port) {
 	}
 }
 
-// learnFrom enters what a path shows. Both ends are members of its partition. The path has
-// the source's form of the P_Key, so if that is the limited one, the other end is a full member.
+// learnFrom records the memberships that a path proves. Both ends are members of the path's partition. The path has
+// the P_Key as its source holds it, so if that is the limited form, the destination must be a full member.
 func (r *setReader) learnFrom(path record.Path, from, to *hostset.Port) {
 	pkey := path.PKey.Full()
 	full := from
@@ -104,9 +105,9 @@ func (r *setReader) learnFrom(path record.Path, from, to *hostset.Port) {
 	}
 }
 
-// pathsFrom returns the paths from a port, at least those to the set. For a small set on a
-// large fabric, single questions cost the SM less than the table. But without the key, only
-// the table tells how large a partition is.
+// pathsFrom returns the paths from a port, at least those to the ports of the set. For a small set on a large fabric,
+// one query per port costs the SM less than one query for the paths to all ports. But without the SA's key it always
+// asks for all paths, since only they tell how large a partition is.
 func (r *setReader) pathsFrom(source *hostset.Port) []record.Path {
 	const recordsPerQuestion = 32
 	var paths []record.Path
@@ -122,7 +123,8 @@ func (r *setReader) pathsFrom(source *hostset.Port) []record.Path {
 	return paths
 }
 
-// addWitness reads the paths from a full member, unless its partition has a witness.
+// addWitness reads the paths from a full member to the other ports, unless that has already been done for another
+// full member of the partition.
 func (r *setReader) addWitness(full *hostset.Port, pkey sa.PKey) {
 	if r.failure != nil || r.witnessOf(pkey) != nil || len(r.witnesses) == mostWitnesses {
 		return

@@ -29,9 +29,9 @@ type Machine struct {
 	Names map[sa.GUID]string // the node name map; may be nil
 }
 
-// Pair returns the facts about two hosts, once for each port of this host that was worth
-// asking through. What cannot be found is a fact too. So an error means a question that
-// makes no sense, or the end of ctx.
+// Pair returns the facts about two hosts, with one Facts for each port of this host through which the SA was asked. A
+// host or path that cannot be found is recorded in the facts, and is no error. An error means that the question makes
+// no sense, or that ctx has ended.
 func (m Machine) Pair(ctx context.Context, q pair.Question) ([]*pair.Facts, error) {
 	if q.From.Address.IsValid() {
 		return nil, errors.New("only TO may be an address: give FROM as a host name or a port GUID")
@@ -69,7 +69,7 @@ func (m Machine) Pair(ctx context.Context, q pair.Question) ([]*pair.Facts, erro
 
 func everyDevice(string) bool { return true }
 
-// isCalled reports whether a name stands for all of this host.
+// isCalled reports whether a name given by the user means this host as a whole, and not one of its adapters.
 func (m Machine) isCalled(name pair.Name) bool {
 	isWholeHost := name.Host != "" && name.Adapter == ""
 	return isWholeHost && m.Network != nil && hostlist.Bare(name.Host) == hostlist.Bare(m.Network.Hostname())
@@ -92,8 +92,8 @@ func (m Machine) endOf(ctx context.Context, name pair.Name) pair.End {
 	return end
 }
 
-// choose returns the port that suits a partition best. The SA tells of paths also
-// outside the asker's partitions, so any port is better than none.
+// choose returns the local port through which to ask about a partition. If no port is in the partition, it still
+// returns one, because the SA also answers path queries about partitions that the asking port is not in.
 func (m Machine) choose(want mcast.PortID, pkey sa.PKey) (*query.Origin, error) {
 	origin, err := query.Choose(m.Host, m.Config, want, pkey)
 	if err != nil && pkey != 0 {
@@ -133,7 +133,8 @@ func (m Machine) askFabric(ctx context.Context, known *pair.Facts) []*pair.Facts
 	return views
 }
 
-// seesAsMuch reports whether a view has all that another port of this host could see.
+// seesAsMuch reports whether the facts read through one port of this host already have all that the SA would show to
+// the port other, so that asking through other would add nothing.
 func seesAsMuch(view *pair.Facts, other *query.Origin) bool {
 	fabric := view.Fabric
 	if fabric.Shows(subnet.SomePorts) && fabric.Port(other.Port.GID.GUID()) == nil {
@@ -181,7 +182,7 @@ func (m Machine) askThrough(ctx context.Context, origin *query.Origin, f pair.Fa
 	defer conn.Close()
 	f.OmniPath = origin.Port.OmniPath
 	if f.IP != nil {
-		f.IP = new(*f.IP) // each view has its own answers of the SA
+		f.IP = new(*f.IP) // copy, since the SA's answers differ for each asking port
 	}
 	r := &pairReader{Facts: &f, asker: newAsker(ctx, conn), aliases: map[*pair.Port][]sa.GUID{}}
 	r.read(m.Names)
