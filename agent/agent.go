@@ -45,10 +45,12 @@ type Agent struct {
 	version string
 	seed    uint64
 
-	reloading  sync.Mutex
-	settings   atomic.Pointer[settings]
-	roster     atomic.Pointer[roster]
-	running    atomic.Bool // while this is set, Run owns the roster and the memory
+	reloading sync.Mutex
+	settings  atomic.Pointer[settings]
+	roster    atomic.Pointer[roster]
+	// running is true while Run runs. Only Run may then replace the list of ports and workers (roster), or change the
+	// remembered groups (memory).
+	running    atomic.Bool
 	scanning   stopwatch
 	lastMember atomic.Pointer[time.Time] // when the daemon last saw any port in a group
 
@@ -71,7 +73,7 @@ func newSettings(cfg *config.Config) *settings {
 	return &settings{config: cfg, inForce: inForce, supersede: supersede}
 }
 
-// A roster is the outcome of a scan, with the worker of each port.
+// A roster is one scan of the host, together with the worker that looks after each port in that scan.
 type roster struct {
 	scan    *scan
 	workers []*worker // sorted by their ports

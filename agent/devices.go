@@ -13,9 +13,9 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// findUnmatchedDevices finds a mistyped entry of devices. One file may name the adapters of
-// many kinds of host, so such an entry is a fault only if an InfiniBand port goes unwatched.
-// Reading a port may be slow, so this reads only those on which the answer depends.
+// findUnmatchedDevices warns of an entry in the configuration's devices list that seems to be mistyped. One
+// configuration may name the adapters of many kinds of host, so such an entry is a fault only if an InfiniBand port
+// of this host goes unwatched. Reading a port may be slow, so only the ports that matter to the answer are read.
 func (s *scan) findUnmatchedDevices(h Host) finding.Finding {
 	all := slices.Concat(s.Ports, s.Unwatched)
 	missed := s.missedPorts(all)

@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/internal/host/hold"
 )
 
-// enforce carries out each group's enforcement, and returns the time at which it must be called again.
+// enforce applies the enforce setting to each group of the port: it takes down the interfaces of a group that is too
+// slow, and brings them up again when that has ended. It returns the time at which it must be called again.
 func (w *worker) enforce(now time.Time) (next time.Time) {
 	if w.agent.holds == nil {
 		return next

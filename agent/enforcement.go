@@ -9,16 +9,21 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// After this many raises by something else, the agent stops taking a link down.
+// maxRaises is how often another program may bring up an interface that the agent holds down. After that, the agent
+// stops taking the interface down.
 const maxRaises = 3
 
-// An enforcement is how far enforce has got with one group. It is a plain value,
-// and does no I/O.
+// An enforcement is the state of one group under the enforce setting, which takes the group's interfaces down once
+// the policy has refused the group for long enough. It is a plain value, and does no I/O.
 type enforcement struct {
-	since      time.Time // when the present refusal began; zero while no refusal counts
-	rechecking bool      // the refusal has lasted long enough, and the SA is being asked again
-	raised     int       // how often something else has ended a hold
-	failure    error     // the error of the last attempt to take a link down or up
+	// since is when the policy began to refuse the group. It is zero while no refusal is being timed.
+	since time.Time
+	// rechecking is true once the group has been refused for long enough, while the SA is asked once more before the
+	// interfaces are taken down.
+	rechecking bool
+	// raised is how often another program has brought up an interface that the agent held down.
+	raised  int
+	failure error // the error of the last attempt to take a link down or up
 }
 
 // evidence has the facts about a group from which enforcement.step decides whether to take its interfaces down or
@@ -27,7 +32,7 @@ type evidence struct {
 	mcast.Facts
 	policy  mcast.Policy
 	anyUp   bool      // at least one of the group's interfaces is up
-	askedAt time.Time // when the answer was asked for
+	askedAt time.Time // when the SA was asked about the group
 }
 
 // An order is what an enforcement asks its worker to do next.
@@ -35,8 +40,8 @@ type order int
 
 const (
 	nothing  order = iota
-	raise          // raise the interfaces that are held
-	askAgain       // ask the SA again, since only a fresh refusal may take a link down
+	raise          // bring up the interfaces that the agent has taken down
+	askAgain       // ask the SA again, since an interface is never taken down on an old answer
 	takeDown
 )
 
@@ -80,12 +85,14 @@ func (ev *evidence) mayHold() bool {
 	return ev.Answer.Group == nil || p.TooSlow(ev.Answer.Group.Rate)
 }
 
-// restarted returns the state in which no refusal counts yet.
+// restarted returns the state with its timer reset, so that the wait before the interfaces are taken down starts
+// anew. It keeps the count of raises and the last error.
 func (e enforcement) restarted() enforcement {
 	return enforcement{raised: e.raised, failure: e.failure}
 }
 
-// delay is how long a refusal must last. It doubles each time that a hold is contested.
+// delay is how long the policy must have refused a group before its interfaces are taken down. The delay doubles each
+// time that another program brings up an interface that the agent holds down.
 func (e enforcement) delay(cfg *config.Config) time.Duration {
 	if e.raised == 0 && e.failure == nil {
 		return cfg.EnforceAfter

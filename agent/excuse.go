@@ -9,8 +9,9 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A port that is out of its group is critical, unless the host's IP does not
-// depend on it. Only the whole host shows that, so no worker can judge it.
+// A port that is out of its group is a critical fault, unless the host's IP does not depend on that port. This file
+// "excuses" such a port, so that it is only a warning. That needs a view of the whole host, which the worker of a
+// single port does not have.
 
 // groupsByInterface returns the report on each interface's group. An interface whose
 // port is not watched has none.
@@ -34,7 +35,8 @@ func (r *hostReport) judgeBonds() {
 	})
 }
 
-// excuseBondMembers warns of each lost member of a bond that works, and excuses its port.
+// excuseBondMembers warns of each bond member that has failed while its bond still works. If that member's port is
+// out of its group, and no other interface needs the group, it marks the group as excused, which means not critical.
 func (r *hostReport) excuseBondMembers() {
 	if r.bonds == nil {
 		return
@@ -55,7 +57,8 @@ func (r *hostReport) excuseBondMembers() {
 	}
 }
 
-// warnOfBrokenBonds finds the bonds that do not work, and adds that to the entry of each lost member.
+// warnOfBrokenBonds finds the bonds that cannot send. It adds a warning or a note about such a bond to the group
+// report of each member that has failed.
 func (r *hostReport) warnOfBrokenBonds() {
 	if r.bonds == nil {
 		return
@@ -80,7 +83,8 @@ func (r *hostReport) warnOfBrokenBonds() {
 	}
 }
 
-// excuseUnusedPorts excuses a port without a cable, if nothing shows that it should have one.
+// excuseUnusedPorts makes a port without a cable a warning instead of a critical fault, if another port works and
+// nothing shows that this one should have a cable.
 func (r *hostReport) excuseUnusedPorts() {
 	if !r.anyGroupWorks() {
 		return
@@ -130,7 +134,8 @@ func (r *hostReport) warn(g *groupReport, w finding.Finding) {
 	r.tellJournal(g, w)
 }
 
-// tellJournal hands the host's journal a warning that no port's journal has seen.
+// tellJournal queues a warning about a group for the log. The port's worker cannot have logged it, since the warning
+// comes from a look at the whole host.
 func (r *hostReport) tellJournal(g *groupReport, w finding.Finding) {
 	if !g.policy.Ignored.Has(mcast.CodeOf(w)) && !slices.Contains(r.acrossPorts, w) {
 		r.acrossPorts = append(r.acrossPorts, w)

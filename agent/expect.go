@@ -13,7 +13,7 @@ import (
 	"ipoib-agent/internal/host/verdict"
 )
 
-// An expectation is one [[expect]], with how the host stands with it.
+// An expectation is one [[expect]] table of the configuration, with the result of checking the host against it.
 type expectation struct {
 	config.Expectation
 	result finding.Finding // met, or a finding from notMet or unjudged
@@ -23,8 +23,8 @@ func (e *expectation) isUnmet() bool { return e.result.Severity == finding.Criti
 
 func (e *expectation) isUnjudged() bool { return e.result.Severity == finding.Unknown }
 
-// judge counts the interfaces that are as expected. The expectation is unmet only
-// if they are too few even when all doubtful interfaces are counted too.
+// judge checks the host against one [[expect]], by counting the interfaces that are as expected. The expectation is
+// unmet only if there are too few even when those that cannot be judged are counted too.
 func (r *hostReport) judge(e config.Expectation) finding.Finding {
 	const mostFaults = 5
 	all := r.judgeCandidates(e)

@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A group is a partition's broadcast group on one port. A port without groups
-// gets one with P_Key 0, which carries the reason.
+// A group is a partition's broadcast group on one port. A port that needs no group gets a placeholder with P_Key 0,
+// so that its report can still say why it has none.
 type group struct {
 	pkey       sa.PKey
 	policy     mcast.Policy
@@ -23,8 +23,12 @@ type group struct {
 	// If the group is absent, the hosts that would create it with its former values get the first chance to do so.
 	// createAt is the time from which this host may create the group with other values than it had.
 	createAt time.Time
-	putOff   bool // a create is needed, and waits for createAt
-	overdue  bool // the answer was asked for at least one interval after createAt
+	// putOff is true if the group must be created, but this host waits until createAt to give other hosts the first
+	// chance.
+	putOff bool
+	// overdue is true if the SA was last asked at least one interval after createAt, so other hosts have had their
+	// time to create the group.
+	overdue bool
 
 	history     history
 	enforcement enforcement
@@ -45,7 +49,8 @@ func (g *group) reloaded() {
 	g.history.Past = mcast.Past{}
 }
 
-// lead returns the interface by which the group is judged and named.
+// lead returns the one interface, of those that share the group, whose state and name are used in the decision about
+// the group.
 func (g *group) lead() Interface {
 	if len(g.interfaces) == 0 {
 		return Interface{}
@@ -53,8 +58,9 @@ func (g *group) lead() Interface {
 	return g.interfaces[0]
 }
 
-// setInterfaces gives the group its interfaces. It reports whether the leading one has
-// changed, and whether the SA must therefore be asked again.
+// setInterfaces stores the interfaces that share the group, sorted so that the one that represents the group (see
+// lead) is first. It reports whether that interface has changed, and whether the change puts the membership in doubt,
+// so that the SA must be asked again.
 func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, doubted bool) {
 	slices.SortStableFunc(interfaces, func(a, b Interface) int {
 		return cmp.Or(cmp.Compare(priority(b, named), priority(a, named)), cmp.Compare(a.Index, b.Index))

@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	// The kernel tries to join at most 16 s apart, so carrier may lag a join by that.
+	// The kernel retries its own join at intervals of up to 16 s, so an interface may get carrier that long after the
+	// port has joined.
 	carrierGrace = 20 * time.Second
-	// How long a changed group stays a warning.
+	// changeNotice is how long the agent keeps warning after a group's values, such as its rate, have changed.
 	changeNotice = time.Hour
 )
 
@@ -27,7 +28,7 @@ type history struct {
 	counts         counts
 }
 
-// An outcome is a decision without its words.
+// An outcome is the action and the reason of a decision, without its message and hint.
 type outcome struct {
 	action mcast.Action
 	reason mcast.Reason
@@ -72,7 +73,8 @@ func (h *history) kernelMayRetry(now time.Time) bool {
 	return now.Sub(earliest(h.noCarrierSince, now)) < carrierGrace
 }
 
-// decided notes a decision. It returns since when that has stood, or zero for a pending one.
+// decided records a decision in the history. It returns the time since which the action and the reason have been the
+// same, or zero if the decision is still pending.
 func (h *history) decided(d *groupReport, now time.Time) time.Time {
 	if d.facts.Answer.Member && d.facts.Interface.NoCarrier {
 		h.noCarrierSince = earliest(h.noCarrierSince, now)

@@ -42,8 +42,8 @@ func (s *scan) findTooManyGroups() *mcast.Problem {
 	return nil
 }
 
-// hasContainer reports whether a [[group]] has no interface on any of its ports.
-// Such a [[group]] stands for an interface in a container.
+// hasContainer reports whether the configuration has a [[group]] for which none of its ports has an interface. The
+// agent assumes that such a group is for an interface in a container, which it cannot see.
 func (s *scan) hasContainer() bool {
 	for n := range s.config.Groups {
 		g := &s.config.Groups[n]
@@ -68,7 +68,8 @@ func (s *scan) findNoIPoIB() finding.Finding {
 	}
 	first := watched[0].Name
 	hint := "bring one up: for example, " + finding.Raise(first)
-	// The kernel leaves an interface down that a bond has refused. Raising it would not help.
+	// If a bond has refused an interface as a member, the kernel leaves that interface down. A hint to bring the
+	// interface up would not help then, so look for a bond that has an address but no members.
 	emptyWithAddress := func(b host.Bond) bool { return len(b.Members) == 0 && len(b.Addresses) > 0 }
 	if slices.ContainsFunc(s.Network.Bonds, emptyWithAddress) {
 		hint = verdict.AddressHint(&s.Inventory, first) + ". If that bond is not for IPoIB, " + hint

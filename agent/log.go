@@ -67,7 +67,8 @@ func logGroup(log *slog.Logger, last, g *groupReport) (news bool) {
 		}
 	}
 	for _, w := range last.Warnings {
-		// Most warnings also vanish while the port is out or the SA is silent, which is not their end.
+		// Most warnings cannot be checked while the port is out of its group or the SA is silent, and so vanish from
+		// the report. That must not be logged as the end of the warning.
 		code := mcast.CodeOf(w)
 		wasJudged := last.In() && g.In() || code == mcast.DownWithAddress || code == mcast.AddressLost
 		if wasJudged && !code.In(g.Warnings) {
@@ -112,7 +113,8 @@ func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
 		log.Warn(problem.Message, "reason", problem.Reason, "hint", problem.Hint)
 	}
 	for _, w := range warnings {
-		// The count of neighbours differs at every scan, and is no news.
+		// The warning about a full neighbour table has the number of entries, which differs at every scan. A new
+		// number alone is not logged again.
 		onlyRecounted := mcast.CodeOf(w) == mcast.NeighbourTableFull && mcast.NeighbourTableFull.In(j.warnings)
 		if !slices.Contains(j.warnings, w) && !onlyRecounted {
 			log.Warn(w.Message, "warning", w.Code, "hint", w.Hint)

@@ -131,7 +131,8 @@ func describePCIe(prefix, which string) pcieDescs {
 // group that is gone go with it.
 type collector struct{ agent *Agent }
 
-// Describe sends nothing, which spares the registry a check on every scrape.
+// Describe sends no descriptions. That makes the collector "unchecked", so the Prometheus registry does not compare
+// the metrics with their descriptions at every scrape.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {

@@ -62,7 +62,8 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 }
 
 func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
-	// While the daemon runs, this pass must change neither its memory nor its ports.
+	// If the daemon is running in this Agent, this single pass must not change the daemon's remembered groups or its
+	// list of ports. So it works on a copy of the remembered groups.
 	before := a.roster.Load()
 	store := a.memory
 	beside := a.running.Load()

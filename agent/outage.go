@@ -40,7 +40,7 @@ func (o *outage) follow(g *groupReport, now time.Time) (_ ending, over bool) {
 		end, over := o.end(g.counts.losses > o.losses, now)
 		*o = outage{workedAt: g.askedAt, losses: g.counts.losses}
 		return end, over
-	case o.lostCarrier: // carrier is back, and the SA is yet to be asked
+	case o.lostCarrier: // carrier is back, but the SA has not yet confirmed the membership
 		o.ended = earliest(o.ended, now)
 	}
 	return ending{}, false
@@ -52,7 +52,7 @@ func (o *outage) end(lostMembership bool, now time.Time) (_ ending, over bool) {
 	lasted := length(o.began, earliest(o.ended, now))
 	cause := strings.Join(o.causes, ", then ")
 	switch {
-	case o.workedAt.IsZero(): // the outage began before the daemon looked
+	case o.workedAt.IsZero(): // the port was already out when the daemon first saw it
 		return ending{"the port is in the group at last", "at least " + lasted, cause}, cause != ""
 	case cause != "":
 		return ending{rejoined, lasted, cause}, true
@@ -77,7 +77,9 @@ func logUnseenLosses(log *slog.Logger, before, s *scan) {
 	for _, i := range s.Interfaces {
 		losses := s.recent.Losses[i.Name]
 		if !i.HasCarrier() {
-			losses-- // the last loss still lasts, and the port's worker will log its end
+			// The interface still lacks carrier. The port's worker will log that outage when it ends, so it is not
+			// counted here.
+			losses--
 		}
 		if losses > 0 && s.watchesInterface(i) {
 			log.Warn(regainedCarrier,

@@ -99,7 +99,9 @@ func (p *pass) run(ctx context.Context) {
 		switch {
 		case query.Unanswered(first.Err), p.probe && n == 0 && first.Member:
 			q.Answer = first
-		case p.probe: // the SA has only just come back, and all hosts are asking, so the other groups wait
+		// A probe asks about one group only. The SA has just come back and all hosts are asking, so the other groups
+		// wait for the next pass.
+		case p.probe:
 			q.Answer = mcast.Answer{}
 		case n == 0:
 			wg.Go(func() { p.settle(ctx, q, first) })
@@ -146,19 +148,22 @@ func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer)
 			}
 			return
 		}
-		// The SA gives no cause for a refusal, and another host may just have created the
-		// group. So read again, and decide again.
+		// The SA gives no cause when it refuses a Set, and another host may just have created the group. So ask the
+		// SA about the group again, and decide again.
 		refused = request
 		refusal = err
 		wantMTU = true
 		q.Answer = p.complete(ctx, q, p.membership(ctx, q))
 		if creates && q.Answer.Absent {
-			q.Answer.Rejected = refusal // no other host was quicker, so the SA may have refused the values
+			// The group is still absent, so the create did not lose a race with another host. The SA may have refused
+			// the group's values.
+			q.Answer.Rejected = refusal
 		}
 	}
 }
 
-// membership asks for the port's own record. For a member that is the whole answer.
+// membership asks the SA for the port's own MCMemberRecord in a group. If the port is a member, that record also has
+// the group's values, so no further request is needed.
 func (p *pass) membership(ctx context.Context, q *question) mcast.Answer {
 	record, err := p.asker.Membership(ctx, p.call, q.MGID, q.MemberGID())
 	return p.hearMembership(ctx, record, err)
@@ -179,7 +184,8 @@ func (p *pass) hearMembership(ctx context.Context, record sa.Member, err error) 
 	return answer
 }
 
-// hear turns the end of a request into an answer. Only "no records" means absent.
+// hear turns the result of a request for a group's record into an mcast.Answer. Only the status "no records" means
+// that the group is absent; any other error leaves that unknown.
 func (p *pass) hear(ctx context.Context, group sa.Member, err error) mcast.Answer {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		err = context.Cause(ctx)

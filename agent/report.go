@@ -19,10 +19,12 @@ const staleAfter = 15 * time.Second
 // the metrics and the log show this, and nothing else.
 type hostReport struct {
 	*settings
-	scan         *scan
-	version      string
-	warnings     []finding.Finding
-	acrossPorts  []finding.Finding // the warnings that groups got from a look at the whole host
+	scan     *scan
+	version  string
+	warnings []finding.Finding
+	// acrossPorts has the warnings about groups that were found by comparing all ports, such as a degraded bond. No
+	// port's worker has logged them.
+	acrossPorts  []finding.Finding
 	bonds        []verdict.BondState
 	ports        []portReport
 	unplaced     *groupReport  // the interfaces whose port could not be read, if any
@@ -83,7 +85,8 @@ func (v *view) reportGroup(g *group, now time.Time, daemon bool) groupReport {
 	facts.KernelMayRetry = g.history.kernelMayRetry(now)
 	if !daemon {
 		facts.KernelMayRetry = facts.Answer.Joined
-		// A single pass saves nothing, so it would report the same change of the group for ever.
+		// Outside the daemon, the remembered group is never updated on disk. Every run would then warn of the same
+		// change of the group, so that warning is left out.
 		facts.Past.Replaced = mcast.Memory{}
 	}
 	report := decide(facts, g.policy)
@@ -136,7 +139,8 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 	return r
 }
 
-// portsAreKnown tells a host with no port from one whose ports have not been listed.
+// portsAreKnown reports whether the scan could list the host's ports. It is also true of a host that has no adapter
+// at all.
 func (r *hostReport) portsAreKnown() bool {
 	return r.scan.Problem == nil || r.scan.Problem.Reason == mcast.NoDevice
 }
@@ -155,7 +159,8 @@ func unplacedReport(all []Interface) *groupReport {
 	return &g
 }
 
-// stale returns a report that has only the names and counts of this one, and says that the rest is not known.
+// stale returns the report to show for a port when the agent is stuck. It keeps the names and the counters of r, and
+// says that the state of the port is not known.
 func (r *portReport) stale() portReport {
 	port := mcast.Port{PortID: r.port.PortID}
 	port.Unreadable = fmt.Sprintf("the agent has been stuck for more than %s, "+
@@ -196,7 +201,8 @@ func (r *portReport) trouble() (t trouble) {
 	return t
 }
 
-// sameInterfaces reports whether an [[expect]] would find the same in both reports.
+// sameInterfaces reports whether two reports have the same port state and the same interfaces, so that an [[expect]]
+// would have the same result for both.
 func sameInterfaces(a, b *portReport) bool {
 	return a.port == b.port && slices.EqualFunc(a.groups, b.groups, func(a, b groupReport) bool {
 		return slices.Equal(a.interfaces, b.interfaces)

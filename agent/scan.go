@@ -25,7 +25,8 @@ type scan struct {
 	named    []string // the interfaces that check was asked about
 	// tables returns the P_Key table of each port. It reads them when a worker first asks.
 	tables func() map[mcast.PortID][]sa.PKey
-	// unmatchedDevices is found while the host is read, since it may need ports that are not watched.
+	// unmatchedDevices is the warning about mistyped entries in the configuration's devices list. It is found in
+	// readHost and not in judge, since finding it may mean reading ports that are not watched.
 	unmatchedDevices finding.Finding
 
 	// The fields below are the conclusions that scan.judge draws from the fields above.
@@ -99,8 +100,8 @@ func (s *scan) watches(id mcast.PortID) bool {
 	return s.config.WatchesPort(id) && (!s.config.SkipVirtualFunctions || !s.Virtual[id.Device])
 }
 
-// watchesInterface is also true of an interface whose port is not known. It is false for
-// one on the bridge to the host's NVSwitches, since that leads to no other host.
+// watchesInterface reports whether an interface is on a watched port, or on a port that is not known. It is false for
+// an interface on the bridge to the host's NVSwitches, since that leads to no other host.
 func (s *scan) watchesInterface(i Interface) bool {
 	return i.Port == mcast.PortID{} || s.watches(i.Port) && !s.Bridges[i.Port.Device]
 }
@@ -119,7 +120,8 @@ func (s *scan) isIncomplete() bool {
 // current reports whether the scan's configuration is still in force.
 func (s *scan) current() bool { return s.inForce.Err() == nil }
 
-// onRecord reports whether the agent took an interface down, even if it is up again.
+// onRecord reports whether an interface is in the record of those that the agent has taken down. It may be there
+// although another program has brought it up again.
 func (s *scan) onRecord(i Interface) bool {
 	return slices.ContainsFunc(s.held, func(l hold.Link) bool { return l.Is(i.Index, i.GUID) })
 }

@@ -44,9 +44,10 @@ func newSchedule(r random) schedule { return schedule{random: r, groups: make(ma
 // configure takes in a new configuration, under which every group is asked about again.
 func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 	if interval != s.interval {
-		// A fleet's regular passes should fall evenly over the interval, but no gap
-		// should be less than half of it. So the first gap is from a half to a whole
-		// interval, and on every other host the second gap is halved.
+		// The regular passes of a cluster's hosts should be spread evenly over the interval, but no host should make
+		// two of them less than half an interval apart. So the first pass comes after a random time between a half
+		// and a whole interval. On a random half of the hosts, the second pass then follows after only half an
+		// interval.
 		s.regularAt = now.Add(interval - s.random(now, interval/2))
 		s.halveNext = s.random(now, 2) == 1
 	}
@@ -127,8 +128,9 @@ func (s *schedule) due(now time.Time) work {
 		}
 	}
 	w := work{pass: s.passIsDue(now)}
-	// Before a pass the P_Key table is read again, since a Set must rest on fresh facts. A probe
-	// sends no Set. It needs only the port, which has the LID of an SM that has moved.
+	// Before a pass, the P_Key table is read again, since a Set must rest on fresh facts. After a silence of the SA,
+	// the pass is only a probe and sends no Set. It then needs only the port to be read, for the SM's LID, in case
+	// the SM has moved.
 	w.readTable = s.tablePoll.take(now) || regular || w.pass && !s.silent
 	w.readPort = s.portPoll.take(now) || w.readTable || w.pass
 	return w
@@ -146,8 +148,8 @@ func (s *schedule) start(now time.Time) (keys []sa.PKey, probe bool) {
 			t.waiting = false
 		}
 	}
-	// Only the first group is asked about until the SA answers. A random one comes first, in
-	// case the SA ignores the requests about one group.
+	// A pass asks only about its first group until the SA has answered. That group is chosen at random, so that an SA
+	// that ignores the requests about one group does not block the others for good.
 	slices.Sort(keys)
 	first := s.random(now, time.Duration(len(keys)))
 	keys[0], keys[first] = keys[first], keys[0]
@@ -174,8 +176,9 @@ func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Secon
 // longestGap is the time within which every host makes a regular pass.
 func (s *schedule) longestGap() time.Duration { return s.interval + s.jitter() }
 
-// headStart is how long this host leaves a missing group to the hosts that would bring it
-// back as it was. It is longer after a silent SA, since those hosts may still be backing off.
+// headStart is how long this host waits before it creates a missing group with new values, so that a host that would
+// restore the old values can be first. The wait is longer after the SA has been silent, since such hosts may still be
+// backing off.
 func (s *schedule) headStart() time.Duration {
 	if s.recovering {
 		return longestBackoff(s.spread) + s.spread

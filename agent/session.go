@@ -65,8 +65,8 @@ func (s *session) finish() *pass {
 	return p
 }
 
-// forbidSets keeps the pass under way from acting on facts that have changed.
-// It may still read, so that constant change cannot hide a silent SA.
+// forbidSets stops the running pass from sending any more Sets, since the facts on which it began have changed. The
+// pass may still send queries, so that a silent SA is noticed even if the facts keep changing.
 func (s *session) forbidSets() {
 	if s.pass != nil {
 		s.pass.forbidSets()

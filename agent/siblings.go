@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A tenant has whole hosts. So before a hint offers to add a port to a partition, the
-// host's other ports must show that the host is not kept apart on purpose.
+// A tenant is given whole hosts, not single ports. So before a hint suggests adding a port to a partition, the P_Keys
+// of the host's other ports are read, to see whether the host is kept out of that partition on purpose.
 
 // readTables reads the P_Key table of each adapter's port. Virtual functions are left
 // out, since each of them may serve another tenant.

@@ -51,7 +51,8 @@ type Entry struct {
 	// Bond is the name of the bond of which the interface is a member, if any.
 	Bond      string   `json:"bond,omitempty"`
 	Addresses []string `json:"addresses,omitzero"` // the IP addresses of the interface and its bond; nil if not known
-	// Excused says why the host's IP works although the port is out, even if that warning is ignored.
+	// Excused is set if the port is out of its group but the host's IP does not depend on it. It is the code of the
+	// warning that says why, such as a degraded bond, and is set even if the configuration ignores that warning.
 	Excused mcast.WarningCode `json:"excused,omitempty"`
 	// PolicyID is the same for two agents that would decide alike about the group.
 	PolicyID string `json:"policy_id,omitempty"`

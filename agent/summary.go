@@ -42,8 +42,8 @@ func (e *Entry) WorstWarning() finding.Finding {
 	return slices.MaxFunc(e.Warnings, bySeverity)
 }
 
-// State is the decision in a word or two that cannot be misread. An entry whose
-// reason is "ok" is still out until its join is done, and then says so.
+// State returns the decision in a word or two. The reason "ok" only means that the port may join, so for a port that
+// is not in the group yet, State returns "not joined" or "no group" instead.
 func (e *Entry) State() string {
 	switch {
 	case e.Reason != mcast.OK && e.Reason != mcast.Bypassed:
@@ -124,8 +124,8 @@ func (s *Snapshot) worst() (severity finding.Severity, cause string) {
 	return severity, cause
 }
 
-// headline names an entry and its trouble. A critical one may become the reason
-// for which a node is drained, so it names the partition too.
+// headline returns an entry's name and its fault in a few words. A critical entry's headline may become the reason
+// for which a scheduler drains the node, so it also has the P_Key.
 func (e *Entry) headline() string {
 	words := e.Name() + ": " + e.brief()
 	if e.Severity() == finding.Critical && e.PKey != "" {

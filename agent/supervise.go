@@ -86,7 +86,9 @@ func (a *Agent) Run(ctx context.Context) {
 func (s *supervisor) rescanHost(ctx context.Context) *scan {
 	found := s.readHost()
 	if found.inForce != s.roster.Load().scan.inForce {
-		s.history.ForgetAddresses() // a reload says that the addresses are meant to be as they are
+		// The configuration was reloaded. The administrator is taken to accept the present IP addresses, so the
+		// warnings about lost addresses end.
+		s.history.ForgetAddresses()
 	}
 	found.judge(&s.history)
 	r := &roster{scan: found}
@@ -167,7 +169,8 @@ func (s *supervisor) releaseOrphans(found *scan) error {
 				s.log.Info("raised the interface, whose port is no longer watched", "interface", link.Name)
 			}
 		case n < 0:
-			// The interface seems to be gone, but a scan can miss one. So ask the kernel, and raise nothing.
+			// The scan did not find the held interface, but a scan can miss one. ForgetRaised asks the kernel, and
+			// ends the hold only if the interface is really gone or is up. It brings no interface up.
 			_, err := s.holds.ForgetRaised(isLink)
 			errs = append(errs, err)
 		}
@@ -187,7 +190,8 @@ func (a *Agent) watchLinks(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		// Failures that follow each other at once are one outage.
+		// A subscription that lasted more than a second has worked. So its failure is a new one: the backoff starts
+		// again, and the cause is logged again.
 		if time.Since(began) > time.Second {
 			retry = backoff{}
 			logged = ""

@@ -24,9 +24,10 @@ func seededRandom(seed uint64, owner string) random {
 // A backoff gives the growing pauses between tries at something that does not answer.
 type backoff struct{ pause time.Duration }
 
-// next returns a pause that doubles from 0.1 s to 4 s, less a random part of up
-// to half. It starts at spread if that is longer, or a whole fleet's first tries
-// would come together. With a spread above 8 s, the longest pause is half of that.
+// next returns the pause before the next try. The pause doubles from 0.1 s to 4 s, and a random part of up to half is
+// taken off. If the configured spread is longer than 0.1 s, the pause starts at spread, so that the first retries of
+// a cluster's hosts do not come together. If spread is above 8 s, the pause is limited to half of spread instead of 4
+// s.
 func (b *backoff) next(now time.Time, spread time.Duration, r random) time.Duration {
 	b.pause = min(max(2*b.pause, 100*time.Millisecond, spread), longestBackoff(spread))
 	return b.pause - r(now, b.pause/2)

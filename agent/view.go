@@ -101,7 +101,8 @@ func (v *view) regroup(c *changes) {
 	}
 }
 
-// wanted returns the P_Keys that something asks for, each with its interfaces.
+// wanted returns the P_Keys of the groups that the port needs, for a [[group]] table or for an interface, each with
+// the interfaces that use it.
 func (v *view) wanted() map[sa.PKey][]Interface {
 	wanted := make(map[sa.PKey][]Interface)
 	if port := &v.port; !port.ManagementOnly && (port.LinkLayer == mcast.InfiniBand || port.LinkLayer == "") {
@@ -132,8 +133,8 @@ func (v *view) group(pkey sa.PKey) *group {
 	return v.groups[n]
 }
 
-// inspect reads as much detail as the groups need, and reports whether the
-// P_Key table changed.
+// inspect reads the port's Detail, with its P_Key table as far as the wanted and the remembered groups need it. It
+// reports whether the P_Key table has changed.
 func (v *view) inspect() bool {
 	var wanted []sa.PKey
 	for _, g := range v.groups {
@@ -179,8 +180,8 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 	if i.GUID != v.port.GID.GUID() {
 		f.Alias = i.GUID
 	}
-	// The interface's broadcast address is used, since its scope need not be link-local.
-	// But the P_Key in that address must be the one that was looked for in the table.
+	// The MGID is taken from the interface's broadcast address, since its scope need not be link-local. But the P_Key
+	// within the MGID is set to the group's, which is the one that was looked up in the port's P_Key table.
 	standard := mcast.BroadcastMGID(g.pkey)
 	f.MGID = cmp.Or(f.MGID, standard)
 	copy(f.MGID[4:6], standard[4:6])

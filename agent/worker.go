@@ -134,7 +134,8 @@ func (w *worker) observe(s *scan, due work) {
 	}
 }
 
-// review drops an answer that no longer holds, and plans the next question.
+// review drops the SA's last answer about a group if it can no longer be relied on, and schedules the next request
+// about the group. If doubted is true, the membership may have changed, so the SA is asked soon.
 func (w *worker) review(g *group, now time.Time, doubted bool) {
 	facts := w.view.facts(g, now)
 	if !mcast.NeedsSA(facts, g.policy) {
@@ -211,7 +212,8 @@ func (w *worker) overdueAt(g *group) time.Time {
 	return g.createAt.Add(w.schedule.longestGap())
 }
 
-// publish decides about every group. The report goes out before the log, which can block.
+// publish decides about every group of the port, and makes the report visible to other goroutines. It does so before
+// it logs the report, since writing the log can block.
 func (w *worker) publish(now time.Time) *portReport {
 	if w.schedule.idle() {
 		w.view.lastPass = now // there is nothing left to ask, so the decisions are up to date

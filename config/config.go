@@ -37,18 +37,21 @@ type Config struct {
 	Listen        string
 	WebConfigFile string
 
-	// Warnings name each min_group_rate that is no rate and was taken as 10 Gb/s.
-	// The agent may start with such a file, as WinOF does, but not reload one.
+	// Warnings has a message for each min_group_rate that is not a valid rate, and was replaced by 10 Gb/s. The
+	// daemon starts with such a file, as Mellanox's Windows driver (WinOF) does, but refuses it at a reload.
 	Warnings []string
 }
 
-// A Group asks for a partition's group, with or without an interface.
+// A Group is a [[group]] table. It makes the agent join a partition's broadcast group, whether or not the host has an
+// interface in that partition.
 type Group struct {
-	PKey     sa.PKey // with the membership bit
-	Device   string  // empty for every device
-	Port     int     // 0 for every port
-	Policy   mcast.Policy
-	Optional bool // the entry asks for no group, and is only the policy of interfaces that use PKey
+	PKey   sa.PKey // with the membership bit
+	Device string  // empty for every device
+	Port   int     // 0 for every port
+	Policy mcast.Policy
+	// Optional is true if the entry does not make the agent join by itself. Its Policy then applies only where an
+	// interface uses PKey.
+	Optional bool
 }
 
 // Default returns the configuration of an empty file.

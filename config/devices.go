@@ -61,7 +61,8 @@ func deviceGlobs(value any) ([]string, error) {
 	return entries, nil
 }
 
-// deviceEntry checks one item of the list. Its error is meant to follow the item.
+// deviceEntry checks one item of the devices list, and returns it without spaces around the name. Its error has no
+// subject, since the caller prints the item before it.
 func deviceEntry(written string) (string, error) {
 	name, excludes := strings.CutPrefix(written, "!")
 	name = strings.TrimSpace(name)

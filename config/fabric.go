@@ -9,15 +9,18 @@ import (
 	"ipoib-agent/internal/base/tomlfile"
 )
 
-// One file may serve thousands of hosts. They must not all audit one subnet manager.
+// maxWatchers limits the hosts in fabric.watchers, each of which regularly reads the whole fabric from the SA.
+// Thousands of hosts may share one configuration, and would overload the SA if they all did that.
 const maxWatchers = 4
 
 // Fabric is the [fabric] table: who watches the whole fabric, and how.
 type Fabric struct {
 	Watchers    []string // short host names, in lower case
 	Interval    time.Duration
-	ExpectHosts string // in Slurm's form
-	Pace        int    // requests a second, for the commands too
+	ExpectHosts string // the hosts that should be on the fabric, as a Slurm host list
+	// Pace is the most requests a second that are sent to the SA to read the whole fabric, by the daemon or by a
+	// command such as `fabric`.
+	Pace int
 
 	// These are paths, or empty. Only the hosts that read the whole fabric need the files.
 	ExpectFile  string

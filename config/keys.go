@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A port has at most a few hundred partitions, but one file may serve many hosts.
+// maxGroups limits the [[group]] tables of a file. A port has at most a few hundred partitions, but one file may list
+// the groups of many hosts.
 const maxGroups = 4096
 
 // read returns what the valid keys of a file say, and notes its problems in the file.

@@ -15,8 +15,8 @@ import (
 	"ipoib-agent/rate"
 )
 
-// minimumRate keeps the meanings that WinOF gives to numbers: 0 is "not set", 2 is
-// 2.5 Gb/s, and any other number that is no rate falls back to the default.
+// minimumRate returns the Setter of min_group_rate. Numbers mean what they do in Mellanox's Windows driver (WinOF): 0
+// is "not set", 2 is 2.5 Gb/s, and any other number that is not a valid rate falls back to the default.
 func minimumRate(p *mcast.Policy) tomlfile.Setter {
 	return func(value any) error {
 		p.MinRate = rate.Default
@@ -45,8 +45,8 @@ func minimumRate(p *mcast.Policy) tomlfile.Setter {
 	}
 }
 
-// plainString reads text in quotes, but refuses what looks like a key. No setting has
-// such a value, and later messages would repeat it as the name of a file or a device.
+// plainString reads a TOML string, but refuses one that looks like a secret key of the fabric, such as the SA's. No
+// setting has such a value, and later messages would print the secret as the name of a file or a device.
 func plainString(value any) (string, error) {
 	s, err := tomlfile.String(value)
 	if secret.Is(s) {
@@ -64,8 +64,8 @@ func deviceName(value any) (string, error) {
 	return name, nil
 }
 
-// warningCodes adds to the codes that are ignored already, so that a [[group]]
-// keeps those of the whole file.
+// warningCodes returns the Setter of a list of warning codes to ignore. It adds them to the set ignored, so that a
+// [[group]] also ignores the codes that the top of the file lists.
 func warningCodes(ignored *mcast.WarningSet) tomlfile.Setter {
 	return func(value any) error {
 		var names []string
@@ -87,8 +87,8 @@ func warningCodes(ignored *mcast.WarningSet) tomlfile.Setter {
 	}
 }
 
-// wholePath returns a reader of a path from the root, or of "" for none. Its error
-// never shows the value, because people write the SA's key in place of its file.
+// wholePath returns a parser that accepts an absolute path, or "" for no file. Its error never shows the value,
+// because people write the SA's secret key where the path of the key's file belongs.
 func wholePath(example string) func(any) (string, error) {
 	return func(value any) (string, error) {
 		path, err := plainString(value)

@@ -17,7 +17,8 @@ import (
 
 const slowsEveryone = "which slows the whole partition's multicast"
 
-// edit adds to a change the way to make it.
+// edit takes a change to a partition, in words, and appends how to make it: with `ipoib-agent plan` and the given
+// flags or, on Omni-Path, in opafm.xml.
 func (f *Facts) edit(change, flags string) string {
 	if f.Port.OmniPath {
 		return change + ". On Omni-Path, that is set in opafm.xml"
@@ -99,8 +100,9 @@ func (s *situation) limitedHint() string {
 	return s.unlessWrongPKey(hint)
 }
 
-// groupRuleHint says how the subnet manager comes to create the group. It names
-// only the values that somebody chose, so that what the rule already says stays.
+// groupRuleHint returns a hint on how to make the subnet manager create the group. The suggested flags name only the
+// values that are configured or are not the default, so that the other values in the partition's rule in
+// partitions.conf stay as they are.
 func (s *situation) groupRuleHint(purpose string) string {
 	group := s.target()
 	lost := cmp.Or(s.Past.Replaced.Group.Rate, s.Memory.Group.Rate)
@@ -128,8 +130,8 @@ func (s *situation) groupRuleHint(purpose string) string {
 	return s.unlessWrongPKey(purpose + s.edit(change, flags))
 }
 
-// unlessWrongPKey puts a question before a hint, if the P_Key may be a mistake. The hint
-// would then build a partition that nobody wants.
+// unlessWrongPKey puts the question "is this the wrong P_Key?" before a hint, if the P_Key may be mistyped. Following
+// the hint with a wrong P_Key would build a partition that nobody wants.
 func (s *situation) unlessWrongPKey(hint string) string {
 	question := s.wrongPKeyQuestion()
 	if question == "" {
@@ -138,7 +140,8 @@ func (s *situation) unlessWrongPKey(hint string) string {
 	return fmt.Sprintf("%s. If %s is right, %s", question, s.PKey, hint)
 }
 
-// wrongPKeyQuestion is empty unless the port is a full member only of other partitions.
+// wrongPKeyQuestion asks the user whether the group's P_Key is a mistake, if the port is a full member of other
+// partitions but not of this one. Otherwise it returns "".
 func (s *situation) wrongPKeyQuestion() string {
 	full := s.keysInTable(func(key sa.PKey) bool { return key == key.Full() })
 	if s.fullMember() || len(full) == 0 {
@@ -154,7 +157,8 @@ func (s *situation) wrongPKeyQuestion() string {
 	return question
 }
 
-// sameDigits reports whether a, in hexadecimal, is written as b is in decimal.
+// sameDigits reports whether a in hexadecimal has the same digits as b in decimal, as 0x10 and 10 do. The membership
+// bit is ignored.
 func sameDigits(a, b sa.PKey) bool {
 	hexadecimal := strconv.FormatUint(uint64(a.Base()), 16)
 	decimal := strconv.FormatUint(uint64(b.Base()), 10)

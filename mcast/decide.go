@@ -130,8 +130,8 @@ func (s *situation) portBelow(r rate.Rate) bool { return s.Port.Rate().Below(r) 
 // mtuBelow reports whether the port's MTU is known to be smaller than mtu.
 func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU.Below(mtu) }
 
-// rateInDoubt reports whether the port may be faster than it says. A kernel
-// shows a speed that it does not know as SDR, so a port that the SA has let in is fast enough.
+// rateInDoubt reports whether the port may be faster than sysfs says. A kernel shows a speed that it does not know as
+// SDR. So if the SA has let an "SDR" port into a faster group, the port's reported rate must be wrong.
 func (s *situation) rateInDoubt() bool {
 	if s.Port.RateDoubt != "" {
 		return true

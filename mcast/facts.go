@@ -138,7 +138,7 @@ type Facts struct {
 	Peers       *Peers            // the neighbours of the group's interfaces; nil if they are not known
 	Memory      Memory            // the group as it was last seen
 	Past        Past              // what else the daemon has seen
-	Noticed     []finding.Finding // what other judges have found about the port or the interface
+	Noticed     []finding.Finding // findings made outside this package about the port or the interface
 }
 
 // MemberGID returns the address under which the interface is in its group.
@@ -171,7 +171,8 @@ func (f *Facts) Unanswered() bool {
 	return f.Membership() == Limited && f.Peers != nil && f.Peers.Silent > 0 && f.Peers.Answering == 0
 }
 
-// Unused slots read 0x0000 or 0x8000, so a P_Key of base 0 is in no table.
+// fullMember reports whether the port's P_Key table has the group's P_Key with full membership. Unused slots of the
+// table read 0x0000 or 0x8000, so a P_Key whose low 15 bits are 0 never counts.
 func (f *Facts) fullMember() bool {
 	return f.PKey.Base() != 0 && slices.Contains(f.PKeys, f.PKey.Full())
 }

@@ -53,7 +53,8 @@ func (s *situation) linkIsFaulty() bool {
 	return s.lostLanes() || s.Port.Link.Degraded(s.Past.FastestLink) || s.portBelow(s.Memory.UsableRate)
 }
 
-// orIfAsFastAsItCanBe adds the last resort to the hint about a slow link, unless that is faulty.
+// orIfAsFastAsItCanBe returns the hint about a slow link, followed by lastResort, which is what to do if the link
+// cannot be made faster. A link that is known to be faulty should be repaired, so it gets no last resort.
 func (s *situation) orIfAsFastAsItCanBe(lastResort string) string {
 	if s.linkIsFaulty() {
 		return s.slowLinkHint()
@@ -95,7 +96,8 @@ func (s *situation) rejectedHint() string {
 	return hint
 }
 
-// belowMinimumToo adds what can be said of the rate although the SA is out of reach.
+// belowMinimumToo returns a sentence to append if the port is slower than min_group_rate, or else "". The host knows
+// this without the SA, so it can be said while the SA is out of reach.
 func (s *situation) belowMinimumToo() string {
 	if !s.portBelow(s.configured().Rate) {
 		return ""

@@ -17,8 +17,8 @@ type Memory struct {
 	Group sa.Member
 	SMLID uint16
 
-	// UsableRate is the rate of the last group that the port was fast enough
-	// for. It tells a group that got faster from a link that got slower.
+	// UsableRate is the rate of the last group that the port was fast enough for. If the port is too slow now, it
+	// shows whether the group has become faster or the port's link has become slower.
 	UsableRate rate.Rate
 }
 
@@ -101,8 +101,8 @@ func (s *situation) target() sa.Member {
 	}
 }
 
-// successor returns the group that replaces a lost one: the written values, and
-// the lost group's for the rest.
+// successor returns the values with which this host would create a lost group again: those that the configuration
+// sets explicitly, and the lost group's for the rest.
 func (p *Policy) successor(group sa.Member) sa.Member {
 	written := p.written()
 	if written.MTU {

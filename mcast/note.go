@@ -15,7 +15,8 @@ func (s *situation) notes(action Action) (notes []string) {
 	return notes
 }
 
-// successorNote tells ahead of time that the group would not come back as it is.
+// successorNote returns a note if this host's configuration would give the group other values than it has now, should
+// the group be lost and this host create it again.
 func (s *situation) successorNote() string {
 	live := s.Answer.Group
 	if live == nil || !s.Create {

@@ -29,8 +29,8 @@ func DefaultPolicy() Policy {
 	return Policy{MinRate: rate.Default, Create: true, MTU: ipoib.DefaultMTU, QKey: ipoib.DefaultQKey}
 }
 
-// Written tells which values the administrator wrote down. A value that is not
-// the default counts as written in any case.
+// Written tells which values the configuration sets explicitly. A value that differs from the default counts as set,
+// even if its field here is false.
 type Written struct{ MinRate, MTU, QKey, SL bool }
 
 var everyValue = Written{true, true, true, true}

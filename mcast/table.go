@@ -45,9 +45,11 @@ var reasons = map[Reason]Traits{
 func (r Reason) Traits() Traits { return reasons[r] }
 
 type warningRow struct {
-	code        WarningCode
-	rule        func(*situation) finding.Finding // nil if the warning takes more than one group's facts
-	needsPast   bool                             // a running daemon can find the warning where one pass cannot
+	code WarningCode
+	// rule looks for the warning. It is nil if one group's Facts are not enough to find the warning, and another
+	// package does so.
+	rule        func(*situation) finding.Finding
+	needsPast   bool // a running daemon can find the warning where one pass cannot
 	pingMayFail bool
 }
 

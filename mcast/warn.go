@@ -131,7 +131,7 @@ func (s *situation) groupDiffers() finding.Finding {
 		return finding.Finding{}
 	}
 	written := s.written()
-	written.MinRate = false // a faster group is no fault
+	written.MinRate = false // min_group_rate is only a minimum, so the rates need not be equal
 	found := differences(s.Answer.Group, new(s.configured()), written, "%s is %s, not %s")
 	if found == "" {
 		return finding.Finding{}

@@ -137,7 +137,7 @@ func Decode(b []byte) (Message, error) {
 	return m, nil
 }
 
-// recordSize is how much of Data a reader relies on.
+// recordSize returns how many bytes of Data must have arrived for this kind of message to be usable.
 func (m *Message) recordSize() int {
 	switch {
 	case m.Status == StatusRedirect:

@@ -207,7 +207,8 @@ func (a *attempt) take(m *Message, b []byte) bool {
 		return true
 	}
 	if m.Status != 0 {
-		// After some records have come, "no records" must not pass for an empty table.
+		// An error status after some records means that the SA broke the table off. That must be an error, since the
+		// status "no records" would otherwise be taken for an empty table.
 		if len(a.answer.table.Data) > 0 {
 			a.err = fmt.Errorf("%w: the SA broke it off: %s", ErrBadTable, m.Status.Error())
 		}

@@ -34,7 +34,7 @@ func (p *onePass) saveCheck(cmd *cobra.Command, path string, wait time.Duration,
 		root = ""
 	}
 	return p.report(cmd, cfg, options, func(cfg *config.Config, o agent.Options) (*agent.Snapshot, error) {
-		var c *capture.Capture // has what the last try has read
+		var c *capture.Capture // the recording of the latest check; --wait may run several
 		snapshot, err := checkUntilSettled(cmd.Context(), wait, func() (*agent.Snapshot, error) {
 			var recorded agent.Options
 			c, recorded = capture.Record(o, root, settings)

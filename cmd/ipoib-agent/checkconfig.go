@@ -127,7 +127,8 @@ func (c *siteCheck) checkNames() error {
 	})
 }
 
-// check reads the file that a flag names or, without the flag, that a key names.
+// check validates one file. Its path is byFlag, from the command line, or else byKey, the value of the
+// configuration's setting named key.
 func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string, err error)) error {
 	path := cmp.Or(byFlag, byKey)
 	if path == "" {
@@ -148,8 +149,8 @@ func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string
 	case c.isWatcher:
 		return fmt.Errorf("%s: %w", key, err)
 	default:
-		// All hosts may share one configuration, but only the watchers need this file. So it is no error that this
-		// host cannot open it.
+		// All hosts may share one configuration, but only those in fabric.watchers, which audit the whole fabric,
+		// need this file. So it is no error that this host cannot open it.
 		fmt.Fprintf(c.report, "%s is not checked (%s); this host's daemon does not need it\n",
 			key, text.Clean(err.Error()))
 	}
@@ -174,7 +175,8 @@ func (c *siteCheck) describeWatch() {
 	}
 }
 
-// checkStrictly refuses what the daemon only warns of when it starts.
+// checkStrictly makes the extra checks of a reload and of check-config. It refuses an invalid web configuration file,
+// and an invalid min_group_rate, of which a daemon that is starting only warns.
 func checkStrictly(cfg *config.Config, path string) error {
 	var problems []error
 	if len(cfg.Warnings) > 0 {

@@ -17,13 +17,14 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// A fabricAudit is one run of `fabric` that judges. With --hostlist it may look several times.
+// A fabricAudit is one run of `fabric` that looks for faults, unlike --learn and --names, which only print. With
+// --hostlist it may read the fabric several times.
 type fabricAudit struct {
 	*fabricSource
 	options audit.Options
 	files   *snapshotFiles
 
-	// These are from the last look.
+	// These fields hold the result of the latest reading of the fabric.
 	snapshot *subnet.Snapshot
 	report   *audit.Report
 }
@@ -179,7 +180,8 @@ func (a *fabricAudit) lookAgain() (*audit.Report, error) {
 // waitToLookAgain is a variable, so that a test can change the fabric in place of the wait.
 var waitToLookAgain = func() { time.Sleep(audit.TimeToJoin) }
 
-// flagThatHidChanges names a flag that has kept a change out of the output, or returns "".
+// flagThatHidChanges returns the flag (--hostlist, --node or --pkey) because of which the output lacks some change
+// since the snapshot of --since. It returns "" if every change was shown.
 func (a *fabricAudit) flagThatHidChanges() string {
 	flag, shown := "", len(a.report.Changes)
 	switch {

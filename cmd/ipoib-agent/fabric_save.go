@@ -36,8 +36,8 @@ type snapshotFiles struct {
 	rolling bool             // both flags name one file, so each run is compared with the one before
 }
 
-// openSnapshotFiles comes before the fabric is read. It reads the file of --since, and
-// refuses a --save that would destroy another kind of file.
+// openSnapshotFiles must be called before the fabric is read, so that a bad path fails early. It reads the file of
+// --since, and refuses a --save path that holds a file other than a snapshot.
 func openSnapshotFiles(cmd *cobra.Command, since, save string) (*snapshotFiles, error) {
 	f := &snapshotFiles{cmd: cmd, since: since, save: save}
 	if save != "" {

@@ -37,7 +37,7 @@ func (f *fabricFlags) openSource(cmd *cobra.Command) (*fabricSource, error) {
 	return &fabricSource{fabricFlags: f, cmd: cmd, cfg: cfg, nameMap: nameMap}, nil
 }
 
-// model returns nil for no snapshot.
+// model builds the model of a snapshot, with the names from the node name map. It returns nil if snapshot is nil.
 func (s *fabricSource) model(snapshot *subnet.Snapshot) *subnet.Model {
 	if snapshot == nil {
 		return nil
@@ -45,7 +45,8 @@ func (s *fabricSource) model(snapshot *subnet.Snapshot) *subnet.Model {
 	return subnet.NewModel(snapshot.WithNames(s.nameMap))
 }
 
-// read prefers to ask through a port that is in a partition. The P_Key may be 0.
+// read returns a snapshot of the fabric, from the file of --load or else from the SA. If pkey is not 0, it prefers to
+// ask the SA through a port that is in that partition.
 func (s *fabricSource) read(needs subnet.Needs, pkey sa.PKey) (*subnet.Snapshot, error) {
 	if s.load == "" {
 		return s.ask(needs, pkey)

@@ -24,8 +24,9 @@ func (f *configFile) addFlag(cmd *cobra.Command) {
 
 func (f configFile) path() string { return cmp.Or(string(f), config.DefaultPath) }
 
-// absent reports whether the built-in defaults apply. A file that was named
-// must exist, and so must the target of a link.
+// absent reports whether there is no configuration file, so that the built-in defaults apply. That is so only if
+// --config was not given and nothing is at the default path. A missing file that --config names, or a broken symbolic
+// link, does not count as absent, so that loading it fails.
 func (f configFile) absent() bool {
 	_, err := os.Lstat(f.path())
 	return f == "" && errors.Is(err, fs.ErrNotExist)

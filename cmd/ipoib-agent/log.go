@@ -17,7 +17,8 @@ func newLogger(stderr io.Writer, level logLevel) *slog.Logger {
 	return formatFor(stderr)(stderr, slog.Level(level))
 }
 
-// A logFormat makes a log of key=value lines, which quotes whatever came from outside.
+// A logFormat makes a logger that writes key=value lines. It quotes values where needed, so that text from outside
+// cannot forge a line.
 type logFormat func(io.Writer, slog.Level) *slog.Logger
 
 func formatFor(stderr io.Writer) logFormat {
@@ -31,8 +32,8 @@ func textLogger(w io.Writer, level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
 }
 
-// isJournal compares the stream itself, since $JOURNAL_STREAM is inherited by
-// programs whose output goes elsewhere.
+// isJournal reports whether w is connected to systemd's journal. It compares w's device and inode with
+// $JOURNAL_STREAM, since that variable is also inherited by programs whose output goes elsewhere.
 func isJournal(w io.Writer) bool {
 	f, ok := w.(*os.File)
 	var stat unix.Stat_t

@@ -67,7 +67,8 @@ func (p *onePass) report(cmd *cobra.Command, cfg *config.Config, options agent.O
 	return exitCode(snapshot.Severity())
 }
 
-// print lets --verdict win over the other flags, since a script that adds it may also pass on a user's flags.
+// print writes the result in the form that the flags ask for. --verdict wins over --quiet and --json, since a script
+// that adds --verdict may also pass on a user's flags.
 func (p *onePass) print(w io.Writer, snapshot *agent.Snapshot) error {
 	switch {
 	case p.verdict:

@@ -203,7 +203,7 @@ func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*part
 	return config, err
 }
 
-// options reads what is asked for. The expect file may be nil.
+// options turns the flags into plan.Options. The argument file is the expect file, and may be nil.
 func (f *planFlags) options(file *expectfile.File) (plan.Options, error) {
 	o := plan.Options{Expect: file}
 	o.IPoIB = f.ipoib

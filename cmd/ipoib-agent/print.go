@@ -38,7 +38,8 @@ func isTerminal(w io.Writer) bool {
 	return err == nil
 }
 
-// withHint words an error that came of asking the SA.
+// withHint prepares an error from a request to the SA for the user. It appends the error's hint, if it has one, and
+// turns a cancellation into "interrupted".
 func withHint(err error) error {
 	if problem, explained := errors.AsType[*mcast.Problem](err); explained && problem.Hint != "" {
 		return fmt.Errorf("%w\nhint: %s", err, problem.Hint)

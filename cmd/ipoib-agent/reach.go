@@ -81,7 +81,7 @@ Exit codes:
 	return cmd
 }
 
-// A reachRun has what both forms of the command need.
+// A reachRun is one run of `reach`, whether it asks about a pair of hosts or about a set of hosts.
 type reachRun struct {
 	*reachFlags
 	cmd     *cobra.Command
@@ -173,7 +173,8 @@ func (r *reachRun) judgePair(ctx context.Context, args []string) error {
 		if err != nil {
 			return err
 		}
-		q.From = q.To // the last argument is TO
+		// The arguments are [FROM] TO. Each one is stored as To, and moves the one before it to From.
+		q.From = q.To
 		q.To = name
 	}
 	views, err := r.machine.Pair(ctx, q)

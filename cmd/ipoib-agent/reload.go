@@ -16,7 +16,8 @@ import (
 
 const (
 	lookInterval = time.Second
-	// settledAfter is how many looks in a row must find the same new content.
+	// settledAfter is how many reads in a row must find the same new content in a watched file before it is loaded.
+	// That keeps a half-written file from being loaded.
 	settledAfter = 3
 	// maxWatchedSize is the size above which a watched file is refused. It is larger than the limits for the
 	// configuration and for the expect file, so no valid file reaches it.
@@ -70,7 +71,8 @@ func (w *configWatcher) look() (content []byte, changed bool) {
 	return content, true
 }
 
-// reload is load, for a daemon that runs.
+// reload reads the configuration again for a running daemon. Unlike load, it refuses a special file such as a pipe,
+// which could block the daemon.
 func (f configFile) reload() (*config.Config, error) {
 	if err := source.RefuseSpecialFile(f.path()); err != nil {
 		return nil, err

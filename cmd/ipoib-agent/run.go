@@ -69,7 +69,9 @@ type service struct {
 	fabric *watch.Watcher
 	edits  *configWatcher // nil without --watch-config
 
-	fabricEdits []*configWatcher // of the files that a watcher reads, with --watch-config
+	// fabricEdits notice changes to the files that the audit of the whole fabric reads, such as the expect file. They
+	// exist only with --watch-config.
+	fabricEdits []*configWatcher
 }
 
 func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig bool) error {
@@ -167,7 +169,8 @@ func (s *service) listen(cfg *config.Config) error {
 	return nil
 }
 
-// reload puts in force what came of reading the file, if all of it can be used.
+// reload takes the result of reading the configuration file, and puts the new configuration in force. If the file
+// could not be read or applied, the old configuration stays, and the error is logged.
 func (s *service) reload(cfg *config.Config, err error) {
 	if err == nil {
 		err = s.apply(cfg)
@@ -180,7 +183,7 @@ func (s *service) reload(cfg *config.Config, err error) {
 	s.log.Info("reloaded the configuration", "min_group_rate", cfg.Policy.MinRate, "interval", cfg.Interval)
 }
 
-// apply changes nothing if it returns an error.
+// apply puts a configuration in force. If it returns an error, the old configuration is still in force.
 func (s *service) apply(cfg *config.Config) error {
 	if err := checkStrictly(cfg, s.file.path()); err != nil {
 		return err
@@ -200,7 +203,8 @@ func (s *service) apply(cfg *config.Config) error {
 	return nil
 }
 
-// followFabricFiles makes --watch-config look at the files that a watcher is about to read.
+// followFabricFiles makes --watch-config also watch the expect file and the node name map, if this host is one of
+// those that audit the whole fabric.
 func (s *service) followFabricFiles(cfg *config.Config) {
 	s.fabricEdits = nil
 	if s.edits == nil || !s.fabric.Watches(cfg) {

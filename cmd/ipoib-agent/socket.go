@@ -32,8 +32,8 @@ type statusServer struct {
 	serving sync.WaitGroup
 }
 
-// listen moves the socket, or makes it again if it was deleted. The agent's
-// work does not depend on it, so a failure is only logged.
+// listen opens the status socket at path, unless it is already there. So it also replaces a socket that was deleted.
+// The agent's work does not depend on the socket, so a failure is only logged.
 func (s *statusServer) listen(path string) {
 	if path == s.path && s.inPlace() {
 		return

@@ -38,7 +38,8 @@ the SA nothing. It exits 0 if the daemon answered, whatever it said, or else 3.`
 	return cmd
 }
 
-// askDaemon works even while the configuration file is broken, since the status is then most wanted.
+// askDaemon reads the running daemon's status from its socket. It does so even if the configuration file is invalid,
+// since the status is then most wanted.
 func askDaemon(file configFile) (*agent.Snapshot, error) {
 	cfg, configErr := file.load()
 	if invalid, ok := errors.AsType[*config.InvalidError](configErr); ok {

@@ -15,7 +15,7 @@ import (
 // is what an unset shell variable gives, and it must not mean "all" or "none".
 func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 	exclusive := [][2]string{{"root", "ibsim"}, {"diff", "json"}, {"hostlist", "json"}}
-	if !cmd.Flags().Changed("verdict") { // --verdict wins over both of these
+	if !cmd.Flags().Changed("verdict") { // --verdict overrides --quiet and --json, so they conflict only without it
 		exclusive = append(exclusive, [2]string{"quiet", "json"})
 	}
 	for _, pair := range exclusive {
@@ -35,7 +35,8 @@ func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 	return err
 }
 
-// noArgs is for a command whose lists go in flags.
+// noArgs refuses any positional argument. The usual cause of one is a flag's list that was written with spaces
+// instead of commas, so the error says that.
 func noArgs(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("%.80q belongs to no flag; a list has commas, not spaces. See %s --help", args[0], cmd.CommandPath())

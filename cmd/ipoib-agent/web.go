@@ -38,13 +38,14 @@ func newWebServer(handler http.Handler, log *slog.Logger) *webServer {
 	return &webServer{handler: handler, log: log, close: func() {}}
 }
 
-// listen moves the server, or fails and leaves it where it was.
+// listen starts the HTTP server at address, in place of the running one. If that fails, it returns the error and
+// serves at the old address again.
 func (s *webServer) listen(address, webConfig string) error {
 	if err := checkWebConfig(webConfig); err != nil {
 		return err
 	}
-	// The toolkit decides about TLS only when it starts to serve. So with a web
-	// configuration, which may have changed, the server always starts again.
+	// Prometheus's exporter toolkit decides whether to use TLS only when it starts to serve. So if a web
+	// configuration file is or was in use, the server is always restarted, since that file may have changed.
 	if address == s.address && webConfig == "" && s.webConfig == "" {
 		return nil
 	}

@@ -7,7 +7,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These are the facts about the way to one address. Package probe finds them.
+// The types in this file describe how this host reaches one IP address: the route, the pings and the neighbour.
+// Package probe fills them in.
 
 // A Route is how the kernel sends to an address. The zero Route is none.
 type Route struct {
@@ -23,7 +24,7 @@ type Route struct {
 	Broadcast bool // it is the broadcast address of the interface
 }
 
-// An Echo is what came of pings of one size. They end with the first reply.
+// An Echo is the result of pinging an address with packets of one size. The pings stop at the first reply.
 type Echo struct {
 	Size     int // of the whole IP packet
 	Sent     int
@@ -36,17 +37,18 @@ type Echo struct {
 // A Neighbour is an IPoIB interface on the same link. The zero Neighbour is none.
 type Neighbour struct {
 	GUID      sa.GUID // a port's own, or one of its aliases
-	Connected bool    // it can use connected mode, whichever mode it is in
+	Connected bool    // the neighbour supports connected mode, even if it is in datagram mode now
 }
 
-// A Contact is what came of a small ping.
+// A Contact is the result of pinging an address with a small packet, with the neighbour to which the kernel sent it.
 type Contact struct {
 	Echo
-	Neighbour Neighbour // to which the kernel sends
-	Claims    []sa.GUID // the ports that answered ARP for the address meanwhile
+	Neighbour Neighbour // the neighbour to which the kernel sends the address's packets
+	Claims    []sa.GUID // the ports that answered ARP for the address during the pings
 
 	// SamePort has the other IPv4 addresses that the kernel sends to the Neighbour's port.
 	SamePort []netip.Addr
-	// Remembered says that only the kernel's entry, from before the pings, names the Neighbour.
+	// Remembered is true if Neighbour is known only from an entry that the kernel's neighbour table had before the
+	// pings, so it may be out of date.
 	Remembered bool
 }

@@ -91,7 +91,8 @@ func isRoot(r *http.Request) bool {
 	if err != nil {
 		return false
 	}
-	// The kernel searches by ports alone, and gives user 0 for a socket that is closing.
+	// The kernel's socket lookup matches on the ports alone, so the addresses are compared here. It also reports user
+	// 0 for a socket that is closing, so the connection must be established.
 	isClient := socket.ID.Source.Equal(client.IP) && int(socket.ID.SourcePort) == client.Port &&
 		socket.ID.Destination.Equal(server.IP) && int(socket.ID.DestinationPort) == server.Port
 	return isClient && socket.State == netlink.TCP_ESTABLISHED && socket.UID == 0

@@ -28,7 +28,8 @@ const (
 		"an edit that keeps the tenants apart"
 	// EndTheLeak is for hosts of two tenants that have a path.
 	EndTheLeak = "that is a leak, so do not use it. `ipoib-agent fabric`, with the expect file, names the change that ends it"
-	// ChoosePKey is for a port whose slot 0 is as the expect file wants it, while RDMA needs another P_Key.
+	// ChoosePKey is the hint for a port whose P_Key table has in slot 0 the P_Key that the expect file wants there,
+	// although the RDMA traffic in question needs another P_Key.
 	ChoosePKey = "the expect file wants that P_Key in slot 0, so tell the RDMA library which other one to use"
 	// AskWithRDMA is for hosts that have a path, and lack only the broadcast group.
 	AskWithRDMA = "RDMA needs no group, so if these hosts use no IPoIB there, ask with --rdma"

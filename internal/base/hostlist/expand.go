@@ -191,7 +191,8 @@ func checkName(name string) error {
 	case slices.Contains(otherHeadings, name):
 		return errors.New("this is a heading of Slurm's; give only the names, as `sinfo -ho %N` prints them")
 	case secret.Is(name):
-		// A key that was taken for a host's name would later be printed in the list of absent hosts.
+		// If a secret key of the fabric were accepted as a host's name, it would later be printed in the list of
+		// absent hosts.
 		return errors.New("this looks like a key, or a GUID without its 0x, and not like the name of a host")
 	case IsName(name):
 		return nil

@@ -17,8 +17,9 @@ import (
 // name must satisfy IsName.
 func Fold(names []string) string { return strings.Join(fold(names), ",") }
 
-// Describe lists the hosts of some ports for people. An empty name is a port that
-// names no host. Unlike Fold, it also writes n[1-9]-ib, which not every Slurm reads.
+// Describe takes the host names of some ports, and folds them into a list for people to read. An empty name stands
+// for a port whose host is not known. Unlike Fold, it also folds names with a suffix, as in n[1-9]-ib, which not
+// every release of Slurm can read.
 func Describe(names []string) string {
 	stems := map[string][]string{} // by the suffix that follows the last digit
 	unnamed := 0

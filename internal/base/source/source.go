@@ -95,8 +95,8 @@ func (s *Scanner) Each(f func(line string) error) error {
 // Line returns the number of the current line, counting from 1.
 func (s *Scanner) Line() int { return s.line }
 
-// Errorf returns an error about a line. Like those of Each, it shows no number that
-// could be a key.
+// Errorf returns an error about a line of the file. As in the errors of Each, any number that could be a secret key
+// of the fabric is hidden.
 func (s *Scanner) Errorf(line int, format string, args ...any) error {
 	return Remark{s.name, line, secret.Hide(fmt.Sprintf(format, args...))}
 }

@@ -94,8 +94,8 @@ func cannotWrite(path string, err error) error {
 	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
-// isStream is also true of a plain file that the shell has opened for us, such as
-// the log behind /dev/stdout.
+// isStream reports whether a target must be written to and not replaced: a pipe, a terminal or another character
+// device, or a plain file that is already open as a descriptor, such as the log behind /dev/stdout.
 func isStream(path string, info fs.FileInfo) bool {
 	isDescriptor := strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
 	return isDescriptor || ownOutput(info) != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0
@@ -132,8 +132,8 @@ func (f *Format) checkReplaceable(path string) error {
 
 var errEmpty = errors.New("the file is empty")
 
-// scanHeader returns the header of a file that is one JSON object, or the start of one.
-// It reads to the end, because a log may begin with such an object.
+// scanHeader returns the Header of a file that holds one JSON object, even if the object is cut short. It reads the
+// whole file, so that a log that only begins with such an object is not taken for a stored file.
 func scanHeader(r io.Reader) (Header, error) {
 	var h Header
 	decoder := json.NewDecoder(r)

@@ -19,7 +19,8 @@ type Readers int
 const (
 	// AsUsual gives a new file what the umask allows. A replaced file keeps its mode and owner.
 	AsUsual Readers = iota
-	// OnlyOwner is for what only the SA's key shows.
+	// OnlyOwner lets only the file's owner read it. It is for data that the SA gives only to a request with its
+	// secret key.
 	OnlyOwner
 	// Everyone is for the daemon's state that `check` needs, whoever runs it.
 	Everyone

@@ -13,5 +13,5 @@ func List(names []string, most int) string {
 	return strings.Join(names, ", ")
 }
 
-// Unlisted ends a list whose last rows only the JSON has.
+// Unlisted returns the last line of a list that was cut short: it says that n more rows are in the output of --json.
 func Unlisted(n int) string { return "and " + Thousands(n) + " more, which --json lists" }

@@ -66,8 +66,8 @@ func Read(name string, r io.Reader, limitMiB int64) (*File, error) {
 // wherever it writes it. The value alone cannot tell 8001 from 0x1f41.
 func (f *File) HasPrefix(number int64) bool { return f.prefixed[number] }
 
-// Learn notes where some keys belong, in words such as "under [sa]". The problem of
-// a key in the wrong table then says so. The first home that a key is given counts.
+// Learn records in which table some keys belong; home is words such as "under [sa]". If such a key turns up in
+// another table, the error then says where it belongs. If a key is given several homes, the first one is kept.
 func (f *File) Learn(home string, keys Keys) {
 	for key := range keys {
 		f.homes[key] = cmp.Or(f.homes[key], home)
@@ -107,7 +107,8 @@ func (f *File) message(line int, words string) string {
 	return fmt.Sprintf("%s: line %d: %s", f.name, line, words)
 }
 
-// syntaxError shows the line, because the library's words are about its grammar.
+// syntaxError rewrites an error of the TOML library so that it quotes the faulty line. The library's own message
+// speaks of TOML's grammar, and is hard to act on.
 func syntaxError(content string, err error) error {
 	parse, ok := errors.AsType[toml.ParseError](err)
 	if !ok {

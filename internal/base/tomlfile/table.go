@@ -140,7 +140,8 @@ func (t *Table) Problemf(key, format string, args ...any) {
 	t.note(t.LineOf(key), words)
 }
 
-// Remark returns words about a key in the form of a problem, but notes no problem.
+// Remark formats a message about a key with the file's name and the key's line, as Problemf does. It returns the
+// message, and does not record it as a problem.
 func (t *Table) Remark(key, words string) string {
 	return t.file.message(t.LineOf(key), t.label+key+": "+secret.Hide(words))
 }

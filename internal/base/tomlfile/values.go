@@ -27,8 +27,8 @@ func Show(value any) string {
 	}
 }
 
-// Scalar returns a string, a number or a boolean as text in lower case, so that
-// needless quotes do no harm. For any other value it returns words that nothing parses.
+// Scalar returns a string, a number or a boolean as text in lower case, so that 40 and "40" are read alike. For any
+// other value, such as a list, it returns Show's description, which no parser accepts.
 func Scalar(value any) string {
 	switch v := value.(type) {
 	case string:

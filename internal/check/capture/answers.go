@@ -17,8 +17,8 @@ type answer[T any] struct {
 	Errno syscall.Errno `json:"errno,omitempty"` // Linux's error number, so that errors.Is works on a replayed error
 }
 
-// to returns the answer to a question. A recording calls ask the first time. It
-// keeps to that answer, since the file has room for no second one.
+// to returns the saved answer to a question. While the Capture records, it calls ask for a new question and saves the
+// result. A repeated question gets that same answer, since the file holds only one answer for each question.
 func (all *answers[T]) to(c *Capture, question string, ask func() (T, error)) (none T, _ error) {
 	c.mu.Lock()
 	a, known := (*all)[question]

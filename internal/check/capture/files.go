@@ -68,7 +68,8 @@ func readJSON(dir, name string) json.RawMessage {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil || !json.Valid(content):
-		// The file may hold anything, so it is not kept. A replay finds this text damaged too.
+		// A damaged state file may hold anything, so its content is not saved. The placeholder is no valid state file
+		// either, so a replay also finds the file damaged.
 		return json.RawMessage(`"damaged or unreadable"`)
 	default:
 		return content

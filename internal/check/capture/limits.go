@@ -9,9 +9,9 @@ import (
 	"ipoib-agent/internal/base/source"
 )
 
-// A small file can name many things, and a check does some work for each pair of a port
-// and an interface. These limits are several times what the largest hosts have. The agent
-// itself limits the product of the ports and the [[group]] tables.
+// These limit the host that a saved check may describe. Even a small file can name many ports and interfaces, and
+// replaying it does some work for each pair of a port and an interface. The limits are several times what the largest
+// hosts have. No limit on [[group]] tables is needed here, since package agent has one.
 const (
 	maxPorts      = 4096
 	maxInterfaces = 8192
@@ -21,7 +21,8 @@ const (
 	maxSiblings   = 32      // the ports of one device, and the devices of one PCI function
 )
 
-// validate refuses what no host can have answered, and what would cost much more than its size.
+// validate refuses a loaded Capture that no real host could have produced, or that names so many ports, interfaces or
+// addresses that replaying it would take too long.
 func (c *Capture) validate() error {
 	if c.Root != "" && len(c.Kernel.Folders) == 0 || c.Root == "" && len(c.Simulator.Scans) == 0 {
 		return errors.New("it has nothing of a host")

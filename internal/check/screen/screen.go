@@ -116,7 +116,8 @@ func (p *screen) skipped(entries []agent.Entry) {
 	p.lines(reasons, "skip %s: %s")
 }
 
-// sayings are the things that are said of some entries, each with the names of those entries.
+// sayings groups entries by a text that is said about them, such as the reason for which they were skipped, so that
+// each text is printed once, with the names of its entries.
 type sayings struct {
 	order []string
 	names map[string][]string

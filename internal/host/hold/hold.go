@@ -90,8 +90,8 @@ func (k *Keeper) Release(match func(Link) bool) ([]Link, error) {
 	})
 }
 
-// ForgetRaised ends the hold on those that match and that somebody else has
-// raised, and returns them.
+// ForgetRaised removes from the record each held interface for which match is true and that another program has
+// brought up. It returns those interfaces.
 func (k *Keeper) ForgetRaised(match func(Link) bool) ([]Link, error) {
 	return k.drop(match, func(l Link) (bool, error) { return k.links.IsUp(l.Index, l.GUID) })
 }

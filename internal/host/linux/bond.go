@@ -40,7 +40,8 @@ func (h *Host) readBond(name string, members []string) (bond host.Bond, isBond b
 	index := value(f, "ifindex", parseNumber[uint32])
 	flags := value(f, "flags", parseNumber[uint32])
 	kind := value(f, "type", parseNumber[uint16])
-	// A VRF is a master too, but does not take on the type of its members.
+	// A VRF is also the master of its interfaces, but unlike a bond it does not take on their link type. So a master
+	// with members counts as a bond only if its type is InfiniBand.
 	if f.err != nil || members != nil && kind != unix.ARPHRD_INFINIBAND {
 		return host.Bond{}, false
 	}

@@ -109,8 +109,8 @@ func (r routeReader) exitFor(owner int, from, to netip.Addr) int {
 	return exit
 }
 
-// nearestPeer returns an address that another host of the subnet could have. It
-// is a near one, since a site may route each part of a subnet in its own way.
+// nearestPeer returns an address that another host of the subnet could have, for use in a route lookup. It chooses
+// one close to this host's own address, since a site may route different parts of a subnet differently.
 func nearestPeer(address netip.Prefix, local map[netip.Addr]bool) (peer netip.Addr, found bool) {
 	for flip := 1; flip < 256; flip++ {
 		b := address.Addr().As4()

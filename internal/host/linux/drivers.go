@@ -129,8 +129,8 @@ func (h *Host) rateDoubt(p *mcast.Port) string {
 // of later adapters.
 const connectX8 = 0x1023
 
-// recentSpeeds has the fastest speed of each PCI ID, where kernels that do not
-// know that speed are still in use.
+// recentSpeeds has the fastest lane speed of each adapter, by its PCI device ID. It lists only the adapters whose
+// speed is too new for some kernels that are still in use.
 var recentSpeeds = map[uint16]rate.Speed{
 	0x101b:    rate.HDR, // ConnectX-6
 	0x101c:    rate.HDR, // the virtual function of a ConnectX-6
@@ -142,8 +142,8 @@ var recentSpeeds = map[uint16]rate.Speed{
 	0x101e:    rate.XDR, // the virtual function of any adapter after ConnectX-6
 }
 
-// firstKernelWith has the release of Linux that brought each speed. A vendor may
-// have added it to an older one, which is why the result is only a doubt.
+// firstKernelWith has the first release of Linux that knows each speed. A vendor may have added a speed to an older
+// kernel, so an old release only means that the rate in sysfs may be wrong.
 var firstKernelWith = map[rate.Speed][]int{rate.HDR: {4, 12}, rate.NDR: {5, 11}, rate.XDR: {6, 7}}
 
 // kernelVersion returns the major and minor number, or zeros if they are not known.

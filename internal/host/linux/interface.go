@@ -17,7 +17,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A netdev is an Interface, with the clues to its port and the facts for its Link.
+// A netdev is an IPoIB interface during a scan. Besides the host.Interface, it has the facts from which its port is
+// found, and those from which its host.Link is built.
 type netdev struct {
 	host.Interface
 	parent     string // its bus device; a child interface has none
@@ -69,8 +70,9 @@ func (h *Host) netdevs(ports *locator) []*netdev {
 	return found
 }
 
-// allUnreadable stands in for interfaces that cannot be listed. If no earlier scan has
-// seen any, it makes one up, so that the host does not seem to have none.
+// allUnreadable is used when the host's interfaces cannot be listed. It returns those of the last scan, each marked
+// as unreadable. If there were none, it returns one made-up interface "ib*", so that the host does not seem to have
+// no IPoIB.
 func (h *Host) allUnreadable(lastSeen []host.Interface, cause error) (all []*netdev) {
 	if len(lastSeen) == 0 {
 		lastSeen = []host.Interface{{Interface: mcast.Interface{Name: "ib*"}}}
@@ -133,7 +135,8 @@ func (h *Host) readInterface(name string, lastSeen []host.Interface) *netdev {
 		d.Up = flags&unix.IFF_UP != 0
 	}
 
-	// Old kernels put a child on the bus device too, so the lower interface is read in any case.
+	// Old kernels show a child interface under the bus device, like its parent. So iflink, which has the parent's
+	// index, is read even for an interface that has a bus device.
 	lower, _ := read(h, dir+"/iflink", parseNumber[uint32])
 	d.lowerIndex = int(lower)
 	if d.parent != "" {
@@ -151,8 +154,8 @@ func (h *Host) isThere(dir string, seemsIPoIB bool) bool {
 	_, err := h.kernel.ReadDir(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		// On a live host, the interface has just gone. A copy of sysfs may have the link
-		// without its target, and then only the name can tell.
+		// On a live host, a missing folder means that the interface has just been removed. A copy of sysfs may have
+		// the symbolic link without its target. Then only a name that starts with "ib" shows an IPoIB interface.
 		return !h.live && strings.HasPrefix(filepath.Base(dir), "ib") && h.exists(dir)
 	case errors.Is(err, unix.ENOTDIR):
 		return false // it is a file, such as bonding_masters
@@ -172,8 +175,8 @@ func findSeen(lastSeen []host.Interface, name string, index int) (host.Interface
 	return host.Interface{}, false
 }
 
-// isBond tells a bond or team, which borrows IPoIB's type and an address, from
-// a child interface. Only the child is made on one other interface.
+// isBond reports whether an interface of IPoIB's type is a bond or a team, which takes that type and its hardware
+// address from a member. A child interface has its parent's index in iflink, whereas a bond has its own.
 func (h *Host) isBond(dir string, d *netdev) bool {
 	if d.lowerIndex != 0 && d.Index != 0 {
 		return d.lowerIndex == d.Index
@@ -181,7 +184,8 @@ func (h *Host) isBond(dir string, d *netdev) bool {
 	return h.exists(dir + "/bonding")
 }
 
-// readSettings reads what a decision can do without.
+// readSettings reads an interface's carrier, send queues, MTU, mode and master. It ignores errors, since the decision
+// whether to join a group does not need these.
 func (h *Host) readSettings(dir string, d *netdev) {
 	h.readCarrier(dir, d)
 	if d.Up {

@@ -26,8 +26,8 @@ type locator struct {
 
 func newLocator(h *Host, devices []device) *locator {
 	l := &locator{host: h, onParent: make(map[string][]device), watched: make(map[string]bool)}
-	// An adapter has fewer ports than the device with its planes. Sorting by that puts the adapter
-	// first, so that it gets the interface even if the file that tells the two apart cannot be read.
+	// mlx5 shows a multi-plane adapter as two RDMA devices: the ordinary one, and one with a port per plane. Sorting
+	// by port count puts the ordinary one first, so it gets the interface even if isPlane cannot read cap_mask.
 	byPorts := func(a, b device) int { return len(a.ports) - len(b.ports) }
 	for _, d := range slices.SortedStableFunc(slices.Values(devices), byPorts) {
 		if d.parent != "" {
@@ -99,9 +99,9 @@ func (l *locator) locateOnDevice(d *netdev) {
 	}
 }
 
-// locateByGUID finds the port of an interface that names no bus device. A child
-// shares the port of its lower interface. But in a container, the index of the
-// lower interface is one of the host's, so the GUID has to agree.
+// locateByGUID finds the port of an interface that has no bus device in sysfs. A child interface has the port of its
+// parent, lower. But in a container, the parent's index belongs to the host's namespace and may match an unrelated
+// interface here, so lower's port is taken only if it has the child's GUID.
 func (l *locator) locateByGUID(d, lower *netdev) {
 	var sure bool
 	if lower != nil {

@@ -22,7 +22,7 @@ import (
 
 func (k *running) Addresses() ([]Address, error) {
 	list, err := withPatience(k, "addresses", func() (list []netlink.Addr, err error) {
-		// A list that changed while it was read may lack the one address that matters.
+		// If the addresses change while the kernel lists them, the list may be incomplete. So try up to three times.
 		for range 3 {
 			list, err = netlink.AddrList(nil, netlink.FAMILY_ALL)
 			if !errors.Is(err, netlink.ErrDumpInterrupted) {

@@ -56,7 +56,8 @@ func linksOf(found []*netdev, addresses map[int][]netip.Prefix) map[string]host.
 			continue
 		}
 		link := host.Link{Addresses: addresses[d.Index], Carrier: d.carrier, Sending: d.sending}
-		// In a container, the index of the lower interface is one of the host's, so the port has to agree.
+		// In a container, a child's lowerIndex belongs to the host's namespace, and may match an unrelated interface
+		// here. So that interface counts as the parent only if it is on the same port.
 		if lower := byIndex[d.lowerIndex]; lower != nil && lower != d && lower.Port == d.Port {
 			link.Parent = lower.Name
 		}

@@ -26,9 +26,9 @@ func (h *Host) pcie(device string) []host.Hop {
 		if !pciAddress.MatchString(filepath.Base(lower)) || !pciAddress.MatchString(filepath.Base(upper)) {
 			return hops
 		}
-		// Some adapters have a switch built in. The card then begins at that
-		// switch, and needs no faster slot than the switch can use. If a GPU is
-		// on the switch too, the traffic does not cross the slot at all.
+		// Some adapter cards have a PCIe switch built in, which shows as a bridge with Mellanox's vendor ID. The
+		// card's link to its slot is then the one above that switch, and need be no faster than the switch can use.
+		// If a GPU is on the same switch, the traffic between GPU and adapter does not cross the slot at all.
 		vendor, _ := read(h, upper+"/vendor", parseNumber[uint16])
 		insideCard := vendor == mellanox
 		feedsGPU = feedsGPU || insideCard && h.hasGPU(filepath.Dir(upper))

@@ -45,7 +45,8 @@ func value[T any](f *folder, name string, parse func(string) (T, error)) (v T) {
 	return v
 }
 
-// hintFor returns the remedy for a read that failed, or nothing if the adapter may be at fault.
+// hintFor returns the remedy for a failed read of sysfs, if the cause is a lack of permission or an incomplete copy
+// of sysfs. For any other error it returns "", since the adapter may be at fault.
 func (h *Host) hintFor(err error) string {
 	switch {
 	case errors.Is(err, fs.ErrPermission):

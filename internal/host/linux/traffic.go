@@ -20,8 +20,9 @@ func (h *Host) readCarrier(dir string, d *netdev) {
 	carrier, err := read(h, dir+"/carrier", parseText)
 	d.NoCarrier = carrier == "0"
 	if err != nil {
-		// The read fails while the interface is being taken down, which is no fault.
-		// The count may then have a loss that nothing explains yet, so it is not used.
+		// Reading the file "carrier" fails while the interface is being taken down, which is no fault. The kernel's
+		// count of carrier losses may already include that loss, which would look like a link fault, so the counts
+		// are marked as unknown.
 		d.carrier.Known = false
 	}
 }

@@ -45,8 +45,8 @@ func relay[T any](events <-chan T, matters func(T) bool, changed func()) {
 	}
 }
 
-// noteLink counts how often an interface is taken down, since it may be up again
-// before a scan looks. It reports whether the event matters.
+// noteLink takes in a link event, and reports whether it is about an IPoIB interface or a known bond. It also counts
+// each time that an IPoIB interface is taken down, since the interface may be up again before the next scan.
 func (h *Host) noteLink(event netlink.LinkUpdate) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

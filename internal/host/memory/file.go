@@ -86,8 +86,8 @@ func (r *record) entry() entry {
 	return entry{mcast.Memory{Group: group, SMLID: r.SMLID, UsableRate: r.UsableRate}, r.Seen}
 }
 
-// fitsOnTheWire reports whether the SA could have sent these values. Others
-// would be cut to fit, and create a group that nobody has ever seen.
+// fitsOnTheWire reports whether each stored value fits its field of an MCMemberRecord. A larger value would be
+// truncated in the request, and the agent would create a group with values that it never had.
 func (r *record) fitsOnTheWire() bool {
 	return 0 < r.Rate && r.Rate < 64 && 0 < r.MTU && r.MTU < 64 && r.SL < 16 && r.Life < 64 && r.FlowLabel < 1<<20
 }

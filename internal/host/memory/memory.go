@@ -135,8 +135,8 @@ func (s *Store) current(now time.Time) map[Key]entry {
 	return entries
 }
 
-// Load adds the file's groups, unless the Store has seen them later. After an
-// error the Store still works.
+// Load adds the groups in the state file to the Store. Where the Store already has a newer entry for a port and
+// partition, it keeps that one. After an error the Store still works.
 func (s *Store) Load() error {
 	if s.dir == "" {
 		return nil

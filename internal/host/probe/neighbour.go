@@ -58,12 +58,13 @@ func (l Linux) Contact(ctx context.Context, to netip.Addr, route host.Route) (ho
 	return c, err
 }
 
-// settledNeighbours reads an interface's part of the kernel's table. An old entry may be of
-// a host that has gone, which the kernel finds out within 8 s of its use. So if the
-// address is in doubt, this waits until the kernel has decided.
+// settledNeighbours returns the kernel's neighbour entries of one interface. An old entry may be that of a host that
+// has gone, which the kernel finds out within 8 s of using the entry. So if inDoubt is true, this waits until the
+// kernel has confirmed the entry of address or given it up.
 func settledNeighbours(ctx context.Context, index int, address netip.Addr, inDoubt bool) ([]netlink.Neigh, error) {
 	const undecided = netlink.NUD_DELAY | netlink.NUD_PROBE
-	deadline := time.Now().Add(6 * time.Second) // the pings have taken 3 s
+	// The kernel needs up to 8 s to check an entry, of which the pings before this call have already taken 3 s.
+	deadline := time.Now().Add(6 * time.Second)
 	for ctx.Err() == nil {
 		table, err := netlink.NeighList(index, netlink.FAMILY_ALL)
 		if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
@@ -113,7 +114,8 @@ func listenToARP(index int) (*os.File, error) {
 
 // claimsOn returns the senders of the ARP packets that came from an address.
 func claimsOn(arp *os.File, address netip.Addr) []sa.GUID {
-	// A second owner's answer may be late, since its kernel first asks the SA for a path.
+	// If two hosts have the same address, the second one's ARP reply may be late, since its kernel first asks the SA
+	// for a path.
 	const secondAnswer = 200 * time.Millisecond
 	// These are offsets in an ARP packet of IPoIB.
 	const (

@@ -156,7 +156,8 @@ func (f family) awaitReply(conn *net.IPConn, from netip.Addr, id int) (seq, frag
 			continue
 		}
 		if reply, ok := message.Body.(*icmp.Echo); ok && reply.ID == id {
-			// The size of the pieces is the only control message that was asked for.
+			// The socket asks for only one kind of control message: the size of the largest fragment of a reply that
+			// came in fragments.
 			if told, _ := unix.ParseSocketControlMessage(control[:controlLength]); len(told) > 0 {
 				fragment = int(binary.NativeEndian.Uint32(told[0].Data))
 			}

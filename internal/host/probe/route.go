@@ -23,7 +23,8 @@ func (Linux) Route(to netip.Addr) (host.Route, error) {
 		return route, err
 	}
 	for _, vrf := range vrfs {
-		// The default route of a VRF must not win over the route that the address really takes.
+		// A VRF's default route matches any address. So a VRF's route through a gateway is used only if there is no
+		// route to the address outside the VRFs.
 		inVRF, err := lookUp(to, vrf)
 		if err == nil && inVRF.IsIPoIB && (!inVRF.Gateway.IsValid() || route.Index == 0) {
 			inVRF.VRF = vrf

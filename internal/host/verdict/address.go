@@ -13,9 +13,9 @@ import (
 // mostNamed is how many interfaces one message lists.
 const mostNamed = 4
 
-// WithoutAddress names what has carrier and no address: watched interfaces, and
-// bonds in place of their members. A parent needs no address, so it is named only if
-// its children have none either.
+// WithoutAddress returns the names of the watched interfaces that have carrier but no IP address. For a member of a
+// bond, it names the bond instead. A parent interface needs no address, so it is named only if its children have none
+// either.
 func WithoutAddress(inv *host.Inventory, watched func(host.Interface) bool) (names []string) {
 	n := &inv.Network
 	childHasAddress := make(map[string]bool)
@@ -70,8 +70,8 @@ func NoAddress(inv *host.Inventory, watched func(host.Interface) bool) finding.F
 		AddressHint(inv, ready...)+". "+mcast.NoAddress.IfOnlyRDMA())
 }
 
-// AddressHint says how one of some interfaces may get an address. It speaks of the
-// first interface about which the host has a clue, or else of the first of all.
+// AddressHint says how to give an IP address to one of the named interfaces. It chooses the first interface for which
+// the host shows why the address is missing, such as a waiting DHCP client, or else the first in the list.
 func AddressHint(inv *host.Inventory, interfaces ...string) string {
 	n := &inv.Network
 	var names []string
@@ -97,7 +97,8 @@ func AddressHint(inv *host.Inventory, interfaces ...string) string {
 	return firstAddressHint(n, names[0])
 }
 
-// firstAddressHint is for an interface or a bond that has no settings of its own.
+// firstAddressHint says how to configure an address for an interface or a bond that has no network profile of its
+// own.
 func firstAddressHint(n *host.Network, name string) string {
 	classicProfile := n.Setup.Profiles[host.ClassicName]
 	_, hasClassicName := n.Links[host.ClassicName]
@@ -115,7 +116,8 @@ func firstAddressHint(n *host.Network, name string) string {
 	}
 }
 
-// strandedAddress explains an address that is there, but on something that cannot use it.
+// strandedAddress returns a hint if an IP address is configured but cannot work, because its interface or bond is
+// down, or its bond has no members. Otherwise it returns "".
 func strandedAddress(inv *host.Inventory, candidate string) string {
 	const isDown = "%s has the address %s, but is administratively down: %s"
 	for _, b := range inv.Network.Bonds {

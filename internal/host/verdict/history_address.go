@@ -54,7 +54,8 @@ func (h *History) seeAddresses(inv *host.Inventory, r *Recent) {
 		return slices.ContainsFunc(present, func(other netip.Prefix) bool { return address.Contains(other.Addr()) })
 	}
 
-	// An interface that has left the namespace is no holder, and so is forgotten here.
+	// The map is rebuilt from the interfaces and bonds of this scan. So an interface that has moved to another
+	// network namespace is forgotten, and its address is not reported as lost.
 	before := h.addresses
 	h.addresses = make(map[int]addressHistory, len(before))
 	for _, holder := range holders {

@@ -58,7 +58,7 @@ func (h *History) seeCarriers(inv *host.Inventory, now time.Time, r *Recent) {
 
 // countLosses returns how often an interface has lost carrier since the last scan, other than by being taken down.
 func (h *carrierHistory) countLosses(i *host.Interface, c host.Carrier) (losses int) {
-	if c.Losses < h.last.Losses { // another interface has got the index
+	if c.Losses < h.last.Losses { // the counter went back, so this is a new interface with the same index
 		*h = carrierHistory{}
 	}
 	if h.hadCarrier {
@@ -76,7 +76,8 @@ func (h *carrierHistory) countLosses(i *host.Interface, c host.Carrier) (losses 
 	return losses
 }
 
-// countPortDowns returns 1 for the first scan of an outage that finds the port down, and 0 for any other.
+// countPortDowns counts each outage of a port once. It returns 1 if the port is down and the interface has had
+// carrier since the port was last seen down, and 0 otherwise.
 func (h *carrierHistory) countPortDowns(i *host.Interface, c host.Carrier) int {
 	if i.HasCarrier() {
 		h.linkWasUp = true

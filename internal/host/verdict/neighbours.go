@@ -27,8 +27,9 @@ func tableFull(t host.NeighbourTable, state string) finding.Finding {
 	if t.IPv6 {
 		version = 6
 	}
-	// The kernel removes no entry while the table is below the first threshold. So the
-	// hint raises that one above all that the table holds, or has been allowed to hold.
+	// The kernel removes no neighbour while the table has fewer entries than gc_thresh1. So the hint raises
+	// gc_thresh1 to a power of two that is at least the present number of entries, and at least each present
+	// threshold.
 	first := 4096
 	for needed := max(t.Entries, slices.Max(t.Thresholds[:])); first < min(needed, 1<<28); {
 		first *= 2

@@ -116,7 +116,8 @@ func (j *judge) downWithAddress(i *host.Interface) finding.Finding {
 	return finding.Finding{}
 }
 
-// firstNotInUse passes over an address that is also on something that is up, since it works there.
+// firstNotInUse returns the first of the addresses that is only on interfaces or bonds that are down. An address that
+// is also on one that is up still works there.
 func (j *judge) firstNotInUse(addresses []netip.Prefix) (_ netip.Prefix, found bool) {
 	for _, address := range addresses {
 		if !j.inUse[address.Addr()] {
@@ -126,7 +127,8 @@ func (j *judge) firstNotInUse(addresses []netip.Prefix) (_ netip.Prefix, found b
 	return netip.Prefix{}, false
 }
 
-// bondWithoutCarrier finds a bond that has given up a member in which nothing else is wrong.
+// bondWithoutCarrier returns a critical finding if i is a healthy member of a bond that is up and has an address, but
+// has no carrier.
 func (j *judge) bondWithoutCarrier(i *host.Interface) finding.Finding {
 	bond := j.bondOf[i.Name]
 	if bond == nil || !bond.Up || !bond.NoCarrier || len(bond.Addresses) == 0 || !slices.Contains(bond.Sound, i.Name) {
@@ -140,7 +142,8 @@ func (j *judge) bondWithoutCarrier(i *host.Interface) finding.Finding {
 
 func isStuck(s host.Sending) bool { return s.Timeouts > 0 && s.Stalled > 0 }
 
-// sendQueue leaves the counts out of its words. They change at every look, and each change would be logged.
+// sendQueue judges an interface's send queues. Its message leaves out the counts of packets and time-outs, since they
+// differ at every scan, and each changed message would be logged again.
 func (j *judge) sendQueue(i *host.Interface) finding.Finding {
 	sending := j.Network.Links[i.Name].Sending
 	if sending.Timeouts == 0 {
@@ -162,8 +165,8 @@ func (j *judge) sendQueue(i *host.Interface) finding.Finding {
 	return stuck
 }
 
-// parentDown is only a warning. mlx5 needs the parent only with enhanced IPoIB, and
-// nothing in sysfs says whether that is on.
+// parentDown warns of a child interface on mlx5 that is up while its parent is down. That is not critical, since the
+// child needs its parent only with enhanced IPoIB, and nothing in sysfs says whether that is on.
 func (j *judge) parentDown(i *host.Interface) finding.Finding {
 	parent := j.interfaces[j.Network.Links[i.Name].Parent]
 	if parent == nil || parent.Up || !i.Up || j.Drivers[i.Port.Device] != host.MLX5 {

@@ -85,7 +85,9 @@ func (a *Asker) Group(ctx context.Context, call sa.Call, mgid sa.GID) (sa.Member
 	if !a.trusting.Load() {
 		group, err := a.find(ctx, call, a.method, wanted, sa.MaskMGID)
 		tooMany := errors.Is(err, sa.StatusTooMany)
-		if tooMany || group.PortGID != (sa.GID{}) { // only a trusted request is told of members
+		// An SA returns a record for each member of a group only if it trusts the request. So too many records, or a
+		// record with a port's GID, shows that this SA trusts every request.
+		if tooMany || group.PortGID != (sa.GID{}) {
 			a.trusting.Store(true)
 		}
 		if !tooMany {
@@ -94,7 +96,8 @@ func (a *Asker) Group(ctx context.Context, call sa.Call, mgid sa.GID) (sa.Member
 	}
 	group, err := a.find(ctx, call, sa.MethodGetTable, wanted, sa.MaskMGID)
 	if errors.Is(err, sa.StatusNoRecords) {
-		// With a trusting SA, a group without members has no record, except in the list of all groups.
+		// An SA that trusts every request returns one record per member, and so none for a group without members.
+		// Such a group shows only in the list of all groups.
 		return a.find(ctx, call, sa.MethodGetTable, wanted, 0)
 	}
 	return group, err

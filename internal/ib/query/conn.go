@@ -64,8 +64,8 @@ func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 // Close closes the way to the SA.
 func (c *Conn) Close() { c.asker.Client.Close() }
 
-// Probe must come first. It asks one small question in each way, to learn which
-// get answered, and returns an error if none does.
+// Probe must be called before any other request. It sends a few small requests, with and without the SA's key, to
+// learn which kinds this SA answers. It returns an error if the SA does not answer.
 func (c *Conn) Probe(ctx context.Context) error {
 	own := sa.Member{MGID: mcast.BroadcastMGID(sa.DefaultPKey), PortGID: c.From.Port.GID}
 	if _, err := c.asker.FirstMembership(ctx, c.call, own.MGID, own.PortGID, false); Unanswered(err) {
@@ -110,9 +110,9 @@ func (c *Conn) KeyIsDefault() bool {
 	return c.Keyed && c.key == defaultKey
 }
 
-// Read returns a whole table. It sends the key only where that shows more. After a
-// table that every SA has goes unanswered, the later ones fail at once, so that an
-// SA that has stopped costs little waiting.
+// Read returns all records of a table. It sends the SA's key only if the SA needs it, or shows more of this table
+// with it. Once a table that is not Optional has gone unanswered, all later calls fail at once, so that an SA that
+// has stopped costs little waiting.
 func Read[T any](ctx context.Context, c *Conn, table record.Table[T]) ([]T, error) {
 	if c.noTables != nil {
 		return nil, c.noTables

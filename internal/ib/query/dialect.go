@@ -32,8 +32,9 @@ type Dialect struct {
 	portInfoSilences int  // how many requests in a row for a PortInfoRecord had no answer
 }
 
-// DialectOf returns a first guess for a port, which the answers correct. It keeps dropped
-// requests out of the log of a hypervisor with mlx4.
+// DialectOf returns a first guess at the method that works from a port; the SA's answers correct it later. An mlx4
+// port starts with GetTable, because with SR-IOV the hypervisor's driver drops each Get of an MCMemberRecord and logs
+// that.
 func DialectOf(port mcast.PortID) Dialect {
 	if strings.HasPrefix(port.Device, "mlx4") {
 		return Dialect{usual: sa.MethodGetTable}
@@ -72,8 +73,9 @@ func (d Dialect) tries(retries int, probe bool) []sa.Method {
 	return tries
 }
 
-// answered notes the method by which a pass's first question got through. One lost
-// packet must not change the usual method, so that takes two passes.
+// answered records that the SA answered the first request of a pass when it was sent with method m. The usual method
+// changes only after two passes in a row in which the other one was answered, since one lost packet must not change
+// it.
 func (d Dialect) answered(m sa.Method) Dialect {
 	d.silences = 0
 	d.proven = m == d.usual

@@ -92,7 +92,8 @@ func rankByIPoIB(ports []mcast.Port, inventory *host.Inventory, pkey sa.PKey) {
 	slices.SortStableFunc(ports, func(a, b mcast.Port) int { return rank[b.PortID] - rank[a.PortID] })
 }
 
-// These add up to how much an interface is used. Each outweighs all that follow it.
+// These weights add up to a score of how much an interface is used. Each weight is larger than the sum of those after
+// it.
 const (
 	useHasAddress  = 8
 	useInPartition = 4 // it is up in the partition that is asked about
@@ -101,7 +102,8 @@ const (
 	mostUse        = useHasAddress + useInPartition + useHasCarrier + useIsUp
 )
 
-// ipoibUse returns how much the most used interface of a port is used.
+// ipoibUse scores each of a port's interfaces by its address, partition, carrier and state, and returns the highest
+// score.
 func ipoibUse(port *mcast.Port, inventory *host.Inventory, pkey sa.PKey) int {
 	most := 0
 	for _, i := range inventory.Interfaces {

@@ -11,8 +11,8 @@ import (
 type pacer struct{ limiter *rate.Limiter }
 
 func newPacer(perSecond int) pacer {
-	// A timer is too coarse to space thousands of requests a second, so they go in
-	// small bursts. One burst is taken off the rate, so that no second has too many.
+	// A timer is too coarse to space thousands of requests a second, so they are sent in small bursts. The rate is
+	// lowered by the size of one burst, so that no second has more than perSecond requests.
 	burst := max(perSecond/250, 1)
 	return pacer{rate.NewLimiter(rate.Limit(perSecond-burst), burst)}
 }

@@ -13,9 +13,9 @@ type Endpoint struct {
 	LID  uint16
 }
 
-// FindPath returns a path between two ports, or nil if there is none. A pkey of 0 is any
-// partition. OpenSM logs each pair of LIDs that does not share the P_Key, which makes
-// 16 lines with an LMC of 2. So the question names one pair of LIDs, if it can.
+// FindPath returns a path between two ports, or nil if there is none. A pkey of 0 means any partition. OpenSM logs a
+// line for each pair of the two ports' LIDs that does not share the P_Key, which makes 16 lines with an LMC of 2. So
+// the request names a single pair of LIDs, if they are known.
 func (c *Conn) FindPath(ctx context.Context, from, to Endpoint, pkey sa.PKey) (*record.Path, error) {
 	paths := record.Paths(record.Path{
 		From: c.GID(from.GUID), FromLID: from.LID,

@@ -59,7 +59,8 @@ func (n *Node) attach() (err error) {
 	if n.ctl, err = net.DialUnix("unixgram", n.address("ctl%d", key), n.address("ctl")); err != nil {
 		return fmt.Errorf("is the simulator running? %w", err)
 	}
-	// The simulator connects back at once, and dies if nothing is there.
+	// Listen on the data socket before saying hello to the simulator. It connects back to that socket at once, and
+	// dies if the socket does not exist.
 	if n.data, err = net.ListenUnixgram("unixgram", n.address("in%d", key)); err != nil {
 		n.ctl.Close()
 		return err
@@ -81,7 +82,8 @@ func (n *Node) attach() (err error) {
 	return nil
 }
 
-// address names an abstract socket. The simulator counts the closing NUL.
+// address returns the name of one of the simulator's abstract Unix sockets. The simulator treats the closing NUL as
+// part of the name, so it is added here.
 func (n *Node) address(format string, args ...any) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unixgram", Name: "@" + n.socket + ":" + fmt.Sprintf(format, args...) + "\x00"}
 }

@@ -17,7 +17,8 @@ func (f *Fabric) path(asker *Port, request sa.Message) (sa.Data, sa.Status) {
 	return path, 0
 }
 
-// pathBetween returns the PathRecord that a port is given. A pkey of 0 is any partition.
+// pathBetween returns the PathRecord between from and to, as the SA would give it to the asking port p. A pkey of 0
+// means any partition.
 func (p *Port) pathBetween(from, to *Port, pkey sa.PKey) (path sa.Data, found bool) {
 	if to == nil || from == nil || !p.sees(to) || !p.sees(from) {
 		return path, false

@@ -95,7 +95,8 @@ func (k kernel) simhca(tb testing.TB, tools debian.Root) string {
 		if err := os.CopyFS(dir, moduleSource); err != nil {
 			return err
 		}
-		// The headers' own Makefile only includes the common one, by an absolute path.
+		// The Makefile in the amd64 headers only includes that of the "common" headers, by an absolute path that is
+		// wrong for unpacked packages. So make is given the common Makefile directly.
 		headers := k.root.Path("usr/src/linux-headers-" + k.release)
 		common := strings.TrimSuffix(headers, "amd64") + "common"
 		build := tools.Command("make", "-j2", "-f", common+"/Makefile", "-C", headers,

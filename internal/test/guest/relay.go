@@ -69,8 +69,8 @@ func (a *Adapter) receive() {
 		if err != nil {
 			return
 		}
-		// The simulator marks the top of the transaction ID, where the kernel
-		// looks for the number of the agent that asked.
+		// The simulator writes its own mark into the top 16 bits of the transaction ID. Clear it, since the guest's
+		// kernel uses the ID's top half to find the MAD agent that sent the request.
 		clear(in.MAD[8:10])
 
 		switch {

@@ -17,9 +17,9 @@ import (
 
 // A Spec describes a fabric.
 type Spec struct {
-	// Hosts are cabled to switches, beside two more named "sm" and "standby".
+	// Hosts are the adapters that are cabled to the switches. Two more, named "sm" and "standby", are always added.
 	Hosts []Host
-	// PortsPerLeaf is how many of their cables go to one switch; by default 32.
+	// PortsPerLeaf is how many hosts' cables go to one leaf switch; by default 32.
 	PortsPerLeaf int
 	// Net replaces Hosts with a whole ibsim net file, which has a node "sm".
 	Net string

@@ -260,7 +260,8 @@ func (p *Port) NetlinkChild(name string, pkey sa.PKey) string {
 	return dir
 }
 
-// Bond adds a bond that has borrowed the port's address, in a copy that lacks the links to its members.
+// Bond adds a bond that has the port's hardware address, as a real bond takes it from a member. The bond lists no
+// members, like one in an incomplete copy of sysfs.
 func (p *Port) Bond(name string) {
 	t := p.device.tree
 	t.Bond(name, "active-backup")
