@@ -22,7 +22,8 @@ type scope struct {
 	number  int
 }
 
-// scopes yields each scope of a selector, with its name for a message.
+// scopes yields one scope for each host of a selector, or a single scope for a GUID or "*". With each scope comes its
+// name for error messages, such as "gpu01:mlx5_0".
 func (s Selector) scopes() iter.Seq2[scope, string] {
 	return func(yield func(scope, string) bool) {
 		switch {
@@ -44,7 +45,8 @@ func (s Selector) scopes() iter.Seq2[scope, string] {
 // does not say which host has that GUID.
 func (s scope) wholeHost() scope { return scope{guid: s.guid, host: s.host} }
 
-// withWider returns the scope itself, that of its adapter, and that of its host.
+// withWider returns a scope and the wider scopes that include it: for gpu01:mlx5_0/2, these are gpu01:mlx5_0 and
+// gpu01.
 func (s scope) withWider() [3]scope {
 	return [3]scope{s, {guid: s.guid, host: s.host, adapter: s.adapter}, s.wholeHost()}
 }
@@ -80,7 +82,8 @@ func checkPartition(entry *Partition, table *tomlfile.Table) {
 	}
 }
 
-// fullAndLimited returns the first name that has both memberships, or "".
+// fullAndLimited returns the name of the first host or port that the entry lists as both a full and a limited member,
+// or "" if there is none.
 func (p *Partition) fullAndLimited() string {
 	sets := map[partitions.Membership]scopeSet{partitions.Full: {}, partitions.Limited: {}}
 	for _, member := range p.Members {
@@ -100,7 +103,8 @@ func (p *Partition) fullAndLimited() string {
 	return ""
 }
 
-// scopes yields the scopes of all members.
+// scopes yields the sets of ports that the entry lists as members, host by host. For the default partition it also
+// yields the scope of all ports.
 func (p *Partition) scopes() iter.Seq2[scope, string] {
 	return func(yield func(scope, string) bool) {
 		for _, member := range p.Members {

@@ -1,5 +1,6 @@
-// Package expectfile reads the expect file, which says what one subnet
-// should be. It knows only names. Package expect finds their ports, and judges them.
+// Package expectfile reads the expect file, in which a user says which hosts, switches and partitions one subnet
+// should have. This package deals only in the names of hosts and ports. Package expect finds the ports that have
+// those names on a fabric, and compares them with the file.
 //
 // The file is a stored format: users keep it, so every later release must read it.
 package expectfile
@@ -21,7 +22,8 @@ import (
 type File struct {
 	Path string // for messages
 
-	// The fabric has at least so many of each. Zero demands nothing.
+	// Switches, SwitchLinks and SubnetManagers are the least numbers that the fabric must have. A zero is not
+	// checked.
 	Switches       int
 	SwitchLinks    int
 	SubnetManagers int
@@ -35,12 +37,16 @@ type File struct {
 
 // Hosts is one [[hosts]] entry. No host is in two entries.
 type Hosts struct {
-	Line        int
-	Names       []string
-	Ports       int       // each host has at least so many on this subnet; 1 or more
-	MinPortRate rate.Rate // 0 demands nothing
-	Rails       bool      // hosts on the same leaves, with the same adapter names, are cabled alike
-	Optional    bool      // a host may be off, and is never on a drain list
+	Line  int
+	Names []string
+	// Ports is the least number of ports that each host must have on this subnet. It is 1 or more.
+	Ports int
+	// MinPortRate is the lowest link rate that the hosts' ports may have. If it is 0, rates are not checked.
+	MinPortRate rate.Rate
+	// Rails demands that hosts with the same leaf switches and adapter names have each adapter on the same leaf.
+	Rails bool
+	// Optional means that the hosts may be off, and are never listed as hosts for the scheduler to drain.
+	Optional bool
 }
 
 // A Partition is one [[partition]] entry. No two entries have the same P_Key or name.
@@ -49,17 +55,20 @@ type Partition struct {
 	PKey sa.PKey // with the membership bit
 	Name string  // may be empty
 
-	// Members names all members, except that every other port is a limited member
-	// of the default partition. Others gives that rule.
+	// Members has the ports that the entry lists as members. In the default partition, every port that is not listed
+	// is a member too; see Others.
 	Members []Member
 
-	IPoIB        IPoIB
-	MinGroupRate rate.Rate // 0 demands nothing
+	IPoIB IPoIB
+	// MinGroupRate is the lowest rate that the broadcast group may have. If it is 0, the rate is not checked.
+	MinGroupRate rate.Rate
 	// MinMTU is the least MTU of the broadcast group. Zero demands nothing.
 	MinMTU sa.MTU
 
 	Tenant string // empty if the partition is no tenant's
-	Slot0  bool   // the tenant's ports, or without a tenant all members, have the P_Key in slot 0
+	// Slot0 demands this P_Key at index 0 of the P_Key table of the tenant's ports or, if the partition has no
+	// tenant, of all members.
+	Slot0 bool
 }
 
 // IPoIB says who must have joined a partition's broadcast group.

@@ -8,8 +8,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These look up a single host or port, and take time in proportion to the file. To judge
-// a whole fabric, use package expect.
+// The functions in this file look up a single host or port by a linear search of the expect file. To check every port
+// of a fabric, use package expect.
 
 // Names reports whether a host is among those of the selector.
 func (s Selector) Names(host string) bool { return hasHost(s.Hosts, host) }
@@ -32,7 +32,7 @@ func (f *File) PortsOf(host string) int {
 	return 0
 }
 
-// MembershipOf returns what the entry says that one port is.
+// MembershipOf returns the membership that the [[partition]] entry demands for one port: full, limited or none.
 func (p *Partition) MembershipOf(guid sa.GUID, host, adapter string, number int) partitions.Membership {
 	for _, member := range p.Members {
 		if member.GUID == guid || member.Fits(adapter, number) && member.Names(host) {

@@ -19,7 +19,7 @@ import (
 // The limits of one file. A subnet has fewer than 49,152 ports and switches.
 const (
 	maxMiB     = 8
-	maxEntries = 10_000 // of each kind
+	maxEntries = 10_000 // applies to [[hosts]] and to [[partition]] separately
 	// maxNames limits the host names in all lists of the file together, after ranges such as n[1-9] are expanded.
 	maxNames = 1_000_000
 	maxPorts = 255       // of one host
@@ -44,7 +44,7 @@ type parser struct {
 	*File
 	toml   *tomlfile.File
 	tables map[*Partition]*tomlfile.Table
-	names  int // how many the lists have had so far
+	names  int // how many hosts and GUIDs the file's lists have had so far, for maxNames
 }
 
 // Parse reads and checks an expect file. Its error has a line for each problem, which
@@ -81,7 +81,8 @@ func Parse(name string, r io.Reader) (*File, error) {
 	if err := toml.Err(); err != nil {
 		return nil, err
 	}
-	// A file that a failed command has left empty would be met by any fabric.
+	// A file that demands nothing is an error, because any fabric would pass. Such a file may be the empty output of
+	// a command that failed.
 	if p.Switches+p.SwitchLinks+p.SubnetManagers+len(p.Hosts)+len(p.Partitions) == 0 {
 		return nil, fmt.Errorf("%s: the file expects nothing; `ipoib-agent fabric --learn` prints one", name)
 	}

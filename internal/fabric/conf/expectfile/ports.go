@@ -35,13 +35,14 @@ type Selector struct {
 	Everyone bool
 }
 
-// A Member is some ports, and what they are to be in a partition.
+// A Member is a selection of ports, and the membership that those ports should have in a partition.
 type Member struct {
 	Selector
 	Membership partitions.Membership // Full or Limited
 }
 
-// Fits reports whether the selector takes a port of one of its hosts.
+// Fits reports whether the selector covers the port with this adapter name and port number. It does not check the
+// port's host.
 func (s Selector) Fits(adapter string, number int) bool {
 	return (s.Adapter == "" || strings.EqualFold(s.Adapter, adapter)) && (s.Number == 0 || s.Number == number)
 }
@@ -60,7 +61,7 @@ func (s Selector) Of(host string) string {
 
 var adapterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-// IsAdapter reports whether a selector can hold the name of an adapter.
+// IsAdapter reports whether a name is valid as the adapter part of a selector, as mlx5_0 is in gpu01:mlx5_0.
 func IsAdapter(name string) bool { return adapterName.MatchString(name) }
 
 // ParseSelector reads one entry of a list of ports.
@@ -108,15 +109,15 @@ func ParsePorts(list string) ([]Selector, error) {
 	return parseSelectors(entries)
 }
 
-// ParseMembers reads a list of ports in which an entry may end in =full or =limited.
-// An entry that ends in neither has the usual membership.
+// ParseMembers reads a list of ports in which an entry may end in =full or =limited. An entry that ends in neither
+// gets the membership given by the argument usual.
 func ParseMembers(list string, usual partitions.Membership) ([]Member, error) {
 	entries, err := splitList(spacedEquals.ReplaceAllString(list, "="))
 	if err != nil {
 		return nil, err
 	}
 	members := make([]Member, len(entries))
-	bareHosts := "" // the last entry of hosts that gives no membership
+	bareHosts := "" // the latest entry that names hosts and has no =full or =limited
 	for i, entry := range entries {
 		ports, word, isStated := strings.Cut(entry, "=")
 		entries[i] = ports
@@ -131,7 +132,8 @@ func ParseMembers(list string, usual partitions.Membership) ([]Member, error) {
 		case !strings.EqualFold(word, "limited"):
 			return nil, fmt.Errorf("%s is neither full nor limited", secret.Quote(word))
 		case usual == partitions.Full && bareHosts != "":
-			// "$hosts=limited" must not make all but the last entry full members.
+			// A user who writes "n1,n2=limited", perhaps as "$hosts=limited", probably means both hosts. Taken
+			// literally, the list would make n1 a full member, so it is refused.
 			return nil, fmt.Errorf("is =limited meant for %s too? Write =limited or =full after each entry of this list",
 				secret.Quote(bareHosts))
 		default:
@@ -150,7 +152,8 @@ func ParseMembers(list string, usual partitions.Membership) ([]Member, error) {
 
 var (
 	spacedEquals = regexp.MustCompile(`\s*=\s*`)
-	emptyEntry   = regexp.MustCompile(`(^|,)\s*(,|$)`) // as an unset shell variable leaves
+	// emptyEntry matches an empty entry of a list, such as an unset shell variable leaves in "a,$unset,b".
+	emptyEntry = regexp.MustCompile(`(^|,)\s*(,|$)`)
 )
 
 func splitList(list string) ([]string, error) {
@@ -181,5 +184,6 @@ func parseSelectors(entries []string) ([]Selector, error) {
 	return selectors, nil
 }
 
-// size is what the selector counts towards a limit.
+// size returns how much the selector counts towards the limits on the number of names: one for each host, or 1 for a
+// GUID or "*".
 func (s Selector) size() int { return max(len(s.Hosts), 1) }

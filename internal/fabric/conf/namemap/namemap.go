@@ -18,7 +18,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A subnet has fewer than 49,152 nodes, but a site may keep one map for several subnets.
+// These are the limits of a node name map. A subnet has fewer than 49,152 nodes, but maxEntries is higher because a
+// site may keep one map for several subnets.
 const (
 	maxMiB     = 32
 	maxEntries = 200_000
@@ -68,8 +69,8 @@ func Parse(name string, r io.Reader) (Map, error) {
 	return names, nil
 }
 
-// parseLine returns no name for a line that has none. As for infiniband-diags, a # begins
-// a comment even between quotes, and a name needs no quotes.
+// parseLine returns the GUID and the name on one line of a map. The name is "" if the line has none. As in
+// infiniband-diags, a # begins a comment even between quotes, and a name needs no quotes.
 func parseLine(line string) (sa.GUID, string, error) {
 	line, _, _ = strings.Cut(line, "#")
 	line = strings.TrimSpace(line)
@@ -79,7 +80,7 @@ func parseLine(line string) (sa.GUID, string, error) {
 	word := strings.Fields(line)[0]
 	guid, ok := parseGUID(word)
 	if !ok {
-		// The line is not quoted, because the file may be the wrong one, and hold a secret.
+		// The error does not show the line, because the user may have given the wrong file, which may hold a secret.
 		return 0, "", errors.New("the line does not start with a GUID, which is 0x and 16 hexadecimal digits")
 	}
 	name := strings.TrimLeftFunc(line[len(word):], unicode.IsSpace)
@@ -94,8 +95,8 @@ func parseLine(line string) (sa.GUID, string, error) {
 	return guid, text.Clean(name), nil
 }
 
-// parseGUID takes no number with a 0 but no 0x before it. To infiniband-diags that is
-// octal, which nobody means.
+// parseGUID reads a hexadecimal GUID with 0x, or a decimal one. It refuses a number that starts with 0 but not with
+// 0x: infiniband-diags would read that as octal, which nobody intends.
 func parseGUID(word string) (sa.GUID, bool) {
 	digits, isHex := strings.CutPrefix(strings.ToLower(word), "0x")
 	base := 10

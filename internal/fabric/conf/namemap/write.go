@@ -22,9 +22,9 @@ type node struct {
 	place  string // the switch port of a host's adapter
 }
 
-// Write prints a map for a fabric. It keeps the entries of an earlier map, which may be nil,
-// and adds the descriptions of the other nodes. A description that cannot serve as a name
-// is in a comment, for a person to complete.
+// Write prints a node name map for a fabric. It keeps the entries of an earlier map, which may be nil, and names the
+// other nodes by their node descriptions. If a description cannot serve as a name, the node's line is commented out,
+// for a person to complete.
 func Write(w io.Writer, s *subnet.Snapshot, earlier Map) error {
 	m := subnet.NewModel(s.WithNames(earlier))
 	if !m.Shows(subnet.SomePorts) {
@@ -87,7 +87,8 @@ func nodesOf(m *subnet.Model) map[sa.GUID]node {
 
 func tidy(description string) string { return strings.Join(strings.Fields(description), " ") }
 
-// countUses counts the nodes of each name in lower case, also those that are off the fabric.
+// countUses counts how many nodes have each name, in lower case. Nodes that are only in the earlier map, and not on
+// the fabric, count too.
 func countUses(nodes map[sa.GUID]node, earlier Map) map[string]int {
 	names := Map{}
 	maps.Copy(names, earlier)
@@ -121,7 +122,8 @@ func writeDrafts(p *page.Page, heading string, nodes []node) {
 	}
 }
 
-// beginSection writes the heading of some nodes, if there are any, and returns them in order.
+// beginSection writes the heading of a section of the map, unless the section has no nodes. It returns the nodes
+// sorted by name.
 func beginSection(p *page.Page, heading string, nodes []node) []node {
 	if len(nodes) > 0 {
 		p.Linef("")

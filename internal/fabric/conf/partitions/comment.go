@@ -18,7 +18,8 @@ var (
 	hostAndAdapter = regexp.MustCompile(`^[\w.-]+[ :](mlx[45]_\w+|HCA-\d+|hfi1_\d+|ib[a-z]\d\w*)(/\d+)?$`)
 )
 
-// comment returns what ends the line of a new entry.
+// comment returns the comment for the port's new line in partitions.conf, such as "  # gpu01 mlx5_0". It returns ""
+// if p.Comment does not look like the name of a port.
 func (p Port) comment() string {
 	if !portName.MatchString(p.Comment) {
 		return ""
@@ -26,8 +27,8 @@ func (p Port) comment() string {
 	return "  # " + p.Comment
 }
 
-// onlyNames reports whether the rest of a line, which is empty or a comment, says
-// nothing but the name of a port. It can then go with the port's entry.
+// onlyNames reports whether a line's comment is empty or holds nothing but the name of a port. Such a comment can be
+// deleted together with the port's entry.
 func onlyNames(comment string, port Port) bool {
 	words := trim(strings.TrimPrefix(comment, "#"))
 	host, _, _ := strings.Cut(port.Comment, " ")

@@ -43,21 +43,22 @@ func (e *Edit) Diff() string {
 	return w.String()
 }
 
-// A lineChange puts new lines in the place of the old lines from first to just
-// before end. If those two are equal, it only adds.
+// A lineChange replaces the old lines from index first up to, but not including, index end. If first equals end, it
+// only inserts lines.
 type lineChange struct {
 	first, end int
 	lines      []string
 }
 
-// lineChanges compares each old line with the piece that it has become.
+// lineChanges returns the changed lines of an edit. pieces[i] is the text that the line old[i] has become, which may
+// be any number of lines.
 func lineChanges(old, pieces []string) []lineChange {
 	var changes []lineChange
 	add := func(first, end int, lines []string) {
 		n := len(changes)
 		switch {
 		case first == end && len(lines) == 0:
-		case n > 0 && changes[n-1].end == first: // neighbours read better as one block
+		case n > 0 && changes[n-1].end == first: // adjacent changes are merged, for a more readable diff
 			changes[n-1].end = end
 			changes[n-1].lines = append(changes[n-1].lines, lines...)
 		default:

@@ -7,20 +7,20 @@ import (
 	"strings"
 )
 
-// A splice puts a text in the place of a span, which is within one line.
+// A splice replaces a stretch of partitions.conf with new text. The old stretch lies within one line.
 type splice struct {
 	old  span
 	text string
 }
 
-// A draft is a file that is being edited in steps. A step collects splices and new
-// rules, and commit reads the result again. So each step sees what OpenSM would
-// make of the steps before it.
+// A draft is a partitions.conf that is being edited in steps. A step collects text replacements (splices) and new
+// rules; commit then applies them and parses the result. So each step sees the file as OpenSM would read it after the
+// earlier steps.
 type draft struct {
 	*Config // as it was at the last commit
 
-	// pieces has what has become of each line of the original file. If that file
-	// ends with a newline, one more piece has what was added after it.
+	// pieces has, for each line of the original file, the text that the line has become. If the original file ends
+	// with a newline, one more element holds the text that was appended to the file.
 	pieces []string
 
 	splices  []splice // they must not overlap
@@ -38,7 +38,7 @@ func (d *draft) insert(at int, text string) { d.replace(span{start: at}, text) }
 // between returns the text from one position to just before another.
 func (d *draft) between(start, end int) span { return span{d.text[start:end], start} }
 
-// field returns the text of an entry.
+// field returns the text of one entry of a member list, such as "0x0002c90300a1b2c3=full", with its position.
 func (d *draft) field(entry member) span {
 	rest := d.text[entry.start:]
 	if i := strings.IndexAny(rest, ",;#\n"); i >= 0 {
@@ -47,8 +47,8 @@ func (d *draft) field(entry member) span {
 	return span{rest, int(entry.start)}.trim()
 }
 
-// skipCommas returns the position of the first character from a position on that is
-// neither a comma nor a blank, and that character. The end of the file counts as a newline.
+// skipCommas skips the commas and blanks that start at the offset from. It returns the offset of the next character,
+// and that character. The end of the file counts as a newline.
 func (d *draft) skipCommas(from int) (at int, found byte) {
 	rest := strings.TrimLeft(d.text[from:], blanks+",")
 	if rest == "" {
@@ -69,7 +69,7 @@ func (d *draft) startsLine(at int) bool {
 	return before == "" || strings.HasSuffix(before, "\n")
 }
 
-// lineAt returns the line that has a position, without its newline.
+// lineAt returns the line that contains the byte offset at, without its newline.
 func (d *draft) lineAt(at int) span {
 	start := strings.LastIndexByte(d.text[:at], '\n') + 1
 	line, _, _ := d.between(start, len(d.text)).cut("\n")
@@ -82,7 +82,7 @@ func (d *draft) addRule(definition, members string) {
 	d.newRules = append(d.newRules, definition+" : "+members+";\n")
 }
 
-// commit ends a step.
+// commit applies the pending replacements and new rules to the text, and parses the result.
 func (d *draft) commit() error {
 	if len(d.splices) == 0 && len(d.newRules) == 0 {
 		return nil
@@ -100,7 +100,8 @@ func (d *draft) commit() error {
 	return nil
 }
 
-// applySplices keeps the order of the splices that are at one position.
+// applySplices makes the pending text replacements. Those at the same position are made in the order in which they
+// were added.
 func (d *draft) applySplices() {
 	slices.SortStableFunc(d.splices, func(a, b splice) int { return cmp.Compare(a.old.start, b.old.start) })
 	rest := d.splices

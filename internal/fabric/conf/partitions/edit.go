@@ -12,34 +12,40 @@ import (
 
 // A Change is what an administrator asks of one partition. A zero field asks for nothing.
 type Change struct {
-	// PKey is the partition to change. If it is 0, the values of the group go to every
-	// partition that has a group, and the change must be the only one.
+	// PKey is the partition to change. If it is 0, Rate, MTU, QKey and SL apply to every partition that has a
+	// broadcast group, and the edit must have no other Change.
 	PKey sa.PKey
 	// Name is for a partition that the file does not have yet. It must be a plain word.
 	Name string
 
-	Rate  rate.Rate
-	MTU   sa.MTU
-	QKey  uint32
-	SL    *uint8
-	IPoIB bool // give the partition a group; with PKey, any value above does so too
+	Rate rate.Rate
+	MTU  sa.MTU
+	QKey uint32
+	SL   *uint8
+	// IPoIB gives the partition a broadcast group. If PKey is not 0, setting Rate, MTU, QKey or SL does so too.
+	IPoIB bool
 
 	Ports []Port // no GUID may come twice
 
-	// Others is the membership of every adapter port that is neither in Ports nor
-	// listed in the file. With Others, no port of Ports is left to SELF, which moves
-	// with the subnet manager. SELF then stays only in the default partition.
+	// Others is the membership of every adapter port that is neither in Ports nor listed in the file. If Others is
+	// set, no port of Ports may depend on the keyword SELF for its membership, because SELF moves to another port
+	// when the subnet manager fails over. SELF is then removed from a partition other than the default one, unless
+	// all ports have the same membership there.
 	Others *Membership
 	// OthersInSlot0 puts the partition's P_Key in slot 0 of the ports that Others is about.
 	OthersInSlot0 bool
 }
 
-// A Port is one port, and what it should be in a partition.
+// A Port is one port, and the membership that it should have in a partition after the edit.
 type Port struct {
-	GUID       sa.GUID
-	Membership Membership // NotMember takes it out
-	Slot0      bool       // put the P_Key in its slot 0; if false, that slot stays as it is
-	Comment    string     // for a new entry; one that is not a host's name, or a name and an adapter, is left out
+	GUID sa.GUID
+	// Membership is NotMember to remove the port from the partition.
+	Membership Membership
+	// Slot0 puts the partition's P_Key at index 0 of the port's P_Key table. If it is false, that slot is left alone.
+	Slot0 bool
+	// Comment is written after the port's entry if the entry is new. It is left out unless it looks like "gpu01" or
+	// "gpu01 mlx5_0".
+	Comment string
 }
 
 // IsEmpty reports whether the change asks for nothing.
@@ -58,7 +64,8 @@ func (c Change) givesMembers() bool {
 type Edit struct {
 	Before, After *Config
 
-	// Restart is set if SIGHUP is not enough. OpenSM never changes a live group.
+	// Restart is set if OpenSM must be restarted for the edit to take effect. SIGHUP does not change the values of a
+	// multicast group that already exists.
 	Restart bool
 
 	// pieces has the text that each line of the old file has become. See draft.pieces.
@@ -68,7 +75,7 @@ type Edit struct {
 // IsEmpty reports whether the file was already as the changes ask.
 func (e *Edit) IsEmpty() bool { return e.Before == e.After }
 
-// An editor takes a draft to its goals.
+// An editor edits a draft of partitions.conf until each partition is as its goal describes.
 type editor struct {
 	*draft
 	sm      sa.GUID
@@ -85,19 +92,20 @@ type editor struct {
 	spareNone map[int]bool
 }
 
-// Edit works out the smallest edit that makes the changes, one for each partition.
-// SELF stands for sm, or for no port if sm is 0. A partition that the file lacks is
-// made only if it gets a member.
+// Edit works out the smallest edit of the file that makes the changes. There may be one Change for each partition.
+// The keyword SELF stands for the port sm, or for no port if sm is 0. A partition that the file lacks is created only
+// if it gets a member.
 //
-// The edited file is read again, and is an error unless every port has exactly the
-// memberships and the slot 0 that it had, but for what the changes ask.
+// The edited file is parsed again as a check. Edit fails unless every port has the same memberships and the same
+// P_Key in slot 0 as before, except for what the changes ask.
 func (c *Config) Edit(sm sa.GUID, changes ...Change) (*Edit, error) {
 	if c.unstable != nil {
 		return nil, fmt.Errorf("%w. Correct that first: any edit could change how OpenSM reads it", c.unstable)
 	}
 	e := &editor{draft: newDraft(c), sm: sm, changes: changes, spareNone: map[int]bool{}}
 	if !c.HasRules() {
-		// With any other first rule, all hosts would lose their default group.
+		// Without any rule, OpenSM makes all ports full members of the default partition and creates its broadcast
+		// group. It stops doing so once the file has a rule, so that behaviour is written out first.
 		e.addRule(defaultDefinition+",ipoib", "ALL=full")
 		if err := e.commit(); err != nil {
 			return nil, err
@@ -151,7 +159,8 @@ func (e *editor) addPartitions() error {
 	return nil
 }
 
-// addRuleForDefault writes out what OpenSM does if no rule is for the default partition.
+// addRuleForDefault adds a rule with the memberships that OpenSM assumes if the file has no rule for the default
+// partition.
 func (e *editor) addRuleForDefault() { e.addRule(defaultDefinition, "ALL=limited, SELF=full") }
 
 // addRuleTo gives a partition one more rule.
@@ -167,7 +176,7 @@ func (e *editor) addRuleTo(p *Partition, indx0 bool, members string) {
 		definition += ",indx0"
 	}
 	if sl != 0 {
-		// The last rule sets the SL of all the partition's unicast paths.
+		// OpenSM takes the SL of a partition's unicast paths from its last rule, so the new rule must repeat that SL.
 		definition += fmt.Sprintf(",sl=%d", sl)
 	}
 	e.addRule(definition, members)

@@ -66,8 +66,9 @@ func (e *editor) unmet(g *goal, roster Roster) []unmetPort {
 	return unmet
 }
 
-// disregardsSelf reports whether the SM's port must have its membership without SELF,
-// because SELF is about to go, or would not cover the port after a failover.
+// disregardsSelf reports whether the keyword SELF must be ignored when working out the membership of the SM's port.
+// That is so if the edit is about to remove SELF, or if the port must keep its membership after a failover, when SELF
+// means another port.
 func (e *editor) disregardsSelf(g *goal, decides member) bool {
 	if g.Others == nil {
 		return false
@@ -106,7 +107,8 @@ func (e *editor) changeMembers(g *goal, tables *Tables) []batch {
 	return slices.DeleteFunc([]batch{inSlot0, plain}, func(b batch) bool { return len(b.ports) == 0 })
 }
 
-// addBatches puts each batch in a rule that suits it, and makes that rule if there is none.
+// addBatches writes each batch of new members into a rule of its partition that has the flag indx0 or lacks it, as
+// the batch needs. It adds such a rule if there is none late enough in the file.
 func (e *editor) addBatches(batches []batch) error {
 	for _, b := range batches {
 		p := e.Find(b.pkey)
@@ -121,7 +123,7 @@ func (e *editor) addBatches(batches []batch) error {
 		p := e.Find(b.pkey)
 		place, found := p.placeFor(b.indx0)
 		if !found {
-			continue // checkGoals reports it
+			continue // checkGoals will report the ports that were not added
 		}
 		if r := e.ruleOf(place); place.kind == nobody && len(p.entriesOf(r)) == 1 {
 			e.spareNone[r.index] = true
@@ -135,8 +137,9 @@ func (e *editor) addBatches(batches []batch) error {
 	return nil
 }
 
-// placeFor returns the entry beside which new ports can stand. It is in the last rule
-// with or without indx0, and is the last GUID there, or else the last entry of any kind.
+// placeFor returns the existing entry next to which new ports are to be written. It takes the partition's last rule
+// that has entries and whose flag indx0 is as asked. In that rule it picks the last GUID or, if there is no GUID, the
+// last entry.
 func (p *Partition) placeFor(indx0 bool) (place member, found bool) {
 	for _, r := range slices.Backward(p.rules) {
 		entries := p.entriesOf(r)
@@ -154,7 +157,7 @@ func (p *Partition) placeFor(indx0 bool) (place member, found bool) {
 	return place, false
 }
 
-// insertAbove gives each port a line above an entry that starts its line, which stays untouched.
+// insertAbove inserts one line for each port above the line that contains the offset at. That line is not changed.
 func (e *editor) insertAbove(at int, ports []Port) {
 	indent := e.indentAt(at)
 	var lines strings.Builder
@@ -173,8 +176,9 @@ func (d *draft) indentAt(at int) string {
 	return line.text[:len(line.text)-len(strings.TrimLeft(line.text, blanks))]
 }
 
-// insertAfterEach puts ports after the entries that start at some positions. A single
-// port with no comment stays on the same line. Others get a line each.
+// insertAfterEach inserts ports after existing entries of a partition. byPosition maps the offset of such an entry to
+// the ports that are to follow it. A single port without a comment goes on the same line if it fits. Otherwise each
+// port gets its own line.
 func (e *editor) insertAfterEach(p *Partition, byPosition map[int32][]Port) {
 	onOwnLines := map[member][]Port{}
 	for _, start := range slices.Sorted(maps.Keys(byPosition)) {
@@ -194,9 +198,9 @@ func (e *editor) insertAfterEach(p *Partition, byPosition map[int32][]Port) {
 	}
 }
 
-// lastOnLine returns the last of the entries that follow the first one directly, so
-// that new lines need not break their line. It stops before a SELF that must still
-// overrule the ports.
+// lastOnLine returns the last entry on the same line as entries[0], so that new lines for the ports can follow it
+// without splitting that line. It stops before a SELF that has a higher membership than one of the ports: the last
+// entry wins, and SELF must still win if that port becomes the SM's.
 func (e *editor) lastOnLine(entries []member, ports []Port) member {
 	last := entries[0]
 	for _, next := range entries[1:] {

@@ -19,10 +19,10 @@ type goal struct {
 	// ports has the ports that the change names, the ports that the file lists by GUID, and the SM's port.
 	ports  []Port
 	index  map[sa.GUID]int
-	others Membership // of the remaining adapter ports
+	others Membership // the membership of the adapter ports that are not in ports
 
-	dropped map[sa.GUID]bool // the ports whose own entries are to go
-	moved   map[sa.GUID]bool // the ports whose entries in rules without indx0 are to go
+	dropped map[sa.GUID]bool // the ports whose GUID entries are to be removed
+	moved   map[sa.GUID]bool // the ports whose entries are to be removed from rules without indx0
 }
 
 func (g *goal) add(port Port) {
@@ -39,13 +39,13 @@ func (g *goal) port(guid sa.GUID) Port {
 	return Port{GUID: guid, Membership: g.others}
 }
 
-// isAsked reports whether a port is one of the change's own.
+// isAsked reports whether a port is named in Change.Ports, as opposed to being only listed in the file.
 func (g *goal) isAsked(guid sa.GUID) bool {
 	i, known := g.index[guid]
 	return known && i < len(g.Ports)
 }
 
-// setGoals works out the goals, from the file before any of its members has changed.
+// setGoals works out what each partition should be after the edit. It must run before any member list is edited.
 func (e *editor) setGoals() error {
 	asked := map[sa.PKey]Change{}
 	for _, change := range e.changes {
@@ -130,8 +130,8 @@ func (e *editor) checkRemovals(p *Partition, g *goal) error {
 	return remark
 }
 
-// setSlotGoals keeps each port's slot 0 as it is, unless a change asks for the slot or
-// takes the port out of that partition.
+// setSlotGoals decides which P_Key each port must have in slot 0 after the edit. A port keeps the P_Key that it has
+// there now, unless a change asks for another one or removes the port from that P_Key's partition.
 func (e *editor) setSlotGoals(now *Tables) {
 	var forOthers *goal
 	for _, g := range e.goals {
@@ -187,7 +187,8 @@ func (e *editor) cannotEdit(pkey sa.PKey, what string) error {
 	p := e.Find(pkey)
 	message := fmt.Sprintf("no safe edit gives %s %s: change its rules by hand", p.Name, what)
 	if p.Generated {
-		// A second rule cannot refer to a rule that has neither a name nor a P_Key.
+		// The edit may need a second rule for this partition, but no rule can refer to a partition that has neither a
+		// name nor a P_Key.
 		message = "the rule gives no P_Key, so its members cannot be changed"
 	}
 	return source.Remark{File: e.Name, Line: p.Line(), Message: message}

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/internal/ib/ipoib"
 )
 
-// A value is one flag of a group, with the number that it should have.
+// A value is one setting of a multicast group in partitions.conf, such as rate=, and the number that it should have.
 type value struct {
 	flag   string
 	number uint64
@@ -38,7 +38,8 @@ func (c Change) values() []value {
 	return values
 }
 
-// equals reports whether a flag with the number n gives an IPoIB group this value.
+// equals reports whether setting the flag to n gives the wanted value. For an IPoIB group, a Q_Key of 0 means the
+// default Q_Key.
 func (v value) equals(n uint64) bool {
 	if v.flag == flagQKey {
 		n = cmp.Or(n, uint64(ipoib.DefaultQKey))
@@ -60,7 +61,7 @@ func (v value) format(n uint64) string {
 	return fmt.Sprint(n)
 }
 
-// changeGroups makes the edits of the groups, for all changes.
+// changeGroups edits the flags of the broadcast groups (ipoib, rate, mtu, Q_Key and sl) as the changes ask.
 func (e *editor) changeGroups() error {
 	for _, change := range e.changes {
 		for _, p := range e.groupsToChange(change) {
@@ -89,7 +90,8 @@ func (e *editor) groupsToChange(change Change) []*Partition {
 	return nil
 }
 
-// reachesLiveGroup reports whether the change may alter a group that exists, which takes a restart.
+// reachesLiveGroup reports whether the change may alter a multicast group that already exists on the fabric. OpenSM
+// must be restarted to apply such a change.
 func (c Change) reachesLiveGroup(p *Partition) bool {
 	// Even if the file defines no group, a host may have created one. Only a change that has IPoIB set assumes
 	// that no host has done so.

@@ -8,8 +8,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// changeOthers edits the entries that stand for every adapter. Switches and routers
-// keep what they have. The later steps mend what this one does to single ports.
+// changeOthers edits the entries ALL and ALL_CAS, so that the adapter ports which are not listed get their wanted
+// membership. Switches and routers keep their memberships. If this gives a listed port the wrong membership, the
+// later steps of the edit correct that.
 func (e *editor) changeOthers() error {
 	tables := e.Tables(e.sm)
 	for _, g := range e.goals {
@@ -64,7 +65,8 @@ func (e *editor) replaceAll(p *Partition, all member, forAdapters string) {
 	e.replace(field, strings.Join(entries, ", "))
 }
 
-// insertFirst puts an entry before all others of a partition, so that each of those overrules it.
+// insertFirst makes an entry the first of a partition's members. In OpenSM the last entry that covers a port wins, so
+// all existing entries overrule the new one.
 func (e *editor) insertFirst(p *Partition, entry string) {
 	first := e.field(p.members[0])
 	switch {

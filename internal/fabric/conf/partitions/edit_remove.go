@@ -16,7 +16,8 @@ func (e *editor) isLeaving(g *goal, entry member) bool {
 		if g.Others == nil || g.PKey == sa.DefaultPKey {
 			return g.isAsked(e.sm) && g.port(e.sm).Membership == NotMember
 		}
-		// SELF does no harm where every port has the same membership.
+		// SELF may stay if all ports have the same membership as SELF, because a failover of the SM then changes
+		// nothing.
 		return slices.ContainsFunc(g.ports, func(port Port) bool { return port.Membership != entry.membership }) ||
 			g.others != entry.membership
 	case nobody:
@@ -40,7 +41,8 @@ func (e *editor) removeEntries() error {
 	return nil
 }
 
-// removeRuns removes each run of entries that stand side by side on a line.
+// removeRuns removes the unwanted member entries, taking adjacent ones on a line together as one run. closingLines
+// selects the runs that start a line and end with the rule's semicolon; otherwise all other runs are removed.
 func (e *editor) removeRuns(closingLines bool) {
 	for _, g := range e.goals {
 		p := e.Find(g.PKey)

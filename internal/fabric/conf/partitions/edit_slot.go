@@ -44,8 +44,9 @@ func (e *editor) moversOf(g *goal, entries []member) (movers int, alone bool) {
 	return movers, len(entries) > 0
 }
 
-// lastingClaim returns the position of the entry that claims a port's slot 0. It is 0
-// if there is none, or if the port is to leave the partition of that entry.
+// lastingClaim returns the file offset of the entry that decides a port's slot 0, which is the last entry for the
+// port in a rule with indx0. It returns 0 if there is no such entry, or if the edit removes the port from that
+// entry's partition.
 func (e *editor) lastingClaim(guid sa.GUID, tables *Tables) int32 {
 	claim := tables.indx0.entry(guid)
 	if !claim.isWritten() || e.goalOf[e.ruleOf(claim).partition.PKey].port(guid).Membership == NotMember {

@@ -20,7 +20,7 @@ type flags struct {
 	scopes              uint16 // a bit for each scope that is written
 }
 
-// stated counts the group's values that are written out.
+// stated counts how many of rate=, mtu=, Q_Key= and sl= are written in the file.
 func (f flags) stated() (count int) {
 	for _, n := range []number{f.rate, f.mtu, f.qkey, f.sl} {
 		if n.isWritten() {
@@ -101,8 +101,8 @@ func (p *parser) setNumber(f *flags, name string, s setting) {
 	}
 }
 
-// createGroup makes the broadcast group from the open rule. Only the first
-// rule that makes a partition's group sets its values.
+// createGroup records the partition's broadcast group, with the flags of the rule that is being parsed. If an earlier
+// rule has already created the group, that rule's values stay.
 func (p *parser) createGroup(f flags) error {
 	r := p.open
 	if r.partition.Group != nil {
@@ -160,8 +160,8 @@ func mtuCode(n number) (sa.MTU, error) {
 	return 0, fmt.Errorf("mtu=%.40s is not an MTU code: %s (%s)", text.Clean(n.written), hint, badCodeEffect)
 }
 
-// Stated returns the values that the rules give for the group, even if they lack
-// the ipoib flag. What they leave out, or get wrong, is 0.
+// Stated returns the rate, MTU, Q_Key and SL that the partition's rules give for the broadcast group, even if the
+// rules lack the flag ipoib. A value that is missing or invalid is 0.
 func (p *Partition) Stated() (g Group) {
 	r := p.groupRule()
 	if r == nil {

@@ -84,7 +84,8 @@ type Roster struct {
 	others member
 }
 
-// Roster works out the memberships. SELF stands for sm, or for no port if sm is 0.
+// Roster works out which membership each adapter port has in the partition. The keyword SELF stands for the port sm,
+// or for no port if sm is 0.
 func (p *Partition) Roster(sm sa.GUID) Roster {
 	r := Roster{sm: sm, listed: map[sa.GUID]*member{}}
 	if p.PKey == sa.DefaultPKey {
@@ -109,7 +110,8 @@ func (r *Roster) add(entries []member) {
 	}
 }
 
-// entry returns the entry that decides for an adapter port.
+// entry returns the entry of partitions.conf that decides an adapter port's membership: the last one that covers the
+// port.
 func (r Roster) entry(guid sa.GUID) member {
 	if m, ok := r.listed[guid]; ok {
 		return *m
@@ -117,14 +119,14 @@ func (r Roster) entry(guid sa.GUID) member {
 	return r.others
 }
 
-// lists reports whether an entry of its own, or SELF, decides for a port.
+// lists reports whether a port's membership comes from an entry with its GUID or from SELF, and not from ALL.
 func (r Roster) lists(guid sa.GUID) bool { return r.listed[guid] != nil }
 
 // Of returns the membership of an adapter port.
 func (r Roster) Of(guid sa.GUID) Membership { return r.entry(guid).membership }
 
-// IfSM returns the membership that a port would have if it were the SM's. It is
-// for a Roster that was made without the SM's port.
+// IfSM returns the membership that a port would have if the subnet manager ran on it, so that SELF covered it. The
+// Roster must have been made by Partition.Roster(0).
 func (r Roster) IfSM(guid sa.GUID) Membership {
 	if own := r.entry(guid); own.start > r.entry(0).start {
 		return own.membership

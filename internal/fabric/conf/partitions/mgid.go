@@ -17,8 +17,8 @@ const (
 	ipv6Signature = 0x601b
 )
 
-// An mgidLine makes one more multicast group: "mgid=ff12:401b::1,sl=1". What it
-// does not say, it takes from its rule.
+// An mgidLine is a line in a rule that creates an additional multicast group, such as "mgid=ff12:401b::1,sl=1". The
+// group takes from the rule every flag that the line does not set.
 type mgidLine struct {
 	span
 	ip bool // the group is one of IPoIB's, and so must agree with the broadcast group
@@ -62,8 +62,8 @@ func (p *parser) multicastGroup(line span, closed bool) error {
 	return nil
 }
 
-// warnOfFlagInComment is for an MGID with no flags. OpenSM then looks for them
-// in the comment.
+// warnOfFlagInComment is called for an mgid= line without flags. OpenSM then reads on into the line's comment, so
+// this warns if the comment contains something that looks like a flag.
 func (p *parser) warnOfFlagInComment() {
 	for field := range strings.SplitSeq(p.comment, ",") {
 		if s := parseSetting(field); s.hasValue && flagName(s.key) != "" {

@@ -19,7 +19,7 @@ const (
 	limitEntries = 4_000_000 // members and flags
 )
 
-// OpenSM's buffers hold so many bytes of a line, and of a partition's name.
+// These are the longest line and the longest partition name, in bytes, that OpenSM's buffers hold.
 const (
 	maxLine = 4094
 	maxName = 31
@@ -126,8 +126,9 @@ func (p *parser) line(text string) error {
 	return nil
 }
 
-// plainText cuts the comment off a line, and refuses what editors add and OpenSM
-// does not understand. Parsing goes on, to see whether OpenSM gives up over it.
+// plainText returns a line without its comment. It records an error for the bytes that text editors may add and
+// OpenSM cannot read: NULs, carriage returns and a byte-order mark. Parsing continues after such an error, to find
+// out whether OpenSM would discard the whole file.
 func (p *parser) plainText(line span) span {
 	refuse := func(message string) {
 		if p.notPlain == nil {
@@ -181,8 +182,8 @@ func (p *parser) piece(s span, closed bool) error {
 	return nil
 }
 
-// warnOfOverrun is for the two places where OpenSM parses on past the end of a
-// line, into a comment or into what earlier lines left in its buffer.
+// warnOfOverrun warns of a semicolon that starts a line or directly follows an MGID. In both cases OpenSM parses on
+// past the end of the line, into a comment or into what earlier lines left in its buffer.
 func (p *parser) warnOfOverrun(after, fix string) {
 	p.warnUnstable(fmt.Sprintf("OpenSM often discards the whole file over %s: %s", after, fix))
 }

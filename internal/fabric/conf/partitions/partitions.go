@@ -1,8 +1,8 @@
 // Package partitions reads OpenSM's partitions.conf as OpenSM does, and works
 // out edits to it.
 //
-// What makes OpenSM discard the file, or spoils a broadcast group, is an error.
-// What OpenSM accepts but takes otherwise than it looks is a warning.
+// Anything that makes OpenSM discard the file, or spoils a broadcast group, is an error. Anything that OpenSM
+// accepts, but reads differently from what the author probably meant, is a warning.
 package partitions
 
 import (
@@ -33,8 +33,8 @@ type Config struct {
 	notPortable error
 }
 
-// Doubt returns a line over which a subnet manager may discard the file, or read
-// it otherwise than this package does. It is nil if there is none.
+// Doubt returns an error that names a line because of which a subnet manager may discard the file, or read it
+// differently from this package. It returns nil if there is no such line.
 func (c *Config) Doubt() error { return cmp.Or(c.unstable, c.notPortable) }
 
 // Find returns the partition of a P_Key, or nil.
@@ -92,7 +92,8 @@ func Default() *Config {
 	return &Config{Partitions: []*Partition{p}, byPKey: map[sa.PKey]*Partition{p.PKey: p}}
 }
 
-// Absent is Default for a file that does not exist yet.
+// Absent returns the Config for a partitions.conf that does not exist yet: OpenSM's defaults, with a warning that the
+// file is missing.
 func Absent(name string) *Config {
 	c := Default()
 	c.Name = name
@@ -102,8 +103,8 @@ func Absent(name string) *Config {
 	return c
 }
 
-// Line returns where the rule that creates the group begins, or the rule that
-// should create it. It is 0 for a default partition that has no rule.
+// Line returns the line number of the rule that creates the partition's broadcast group or, without a group, of the
+// rule that should get the flag ipoib. It is 0 for a default partition that has no rule.
 func (p *Partition) Line() int {
 	if r := p.groupRule(); r != nil {
 		return r.line
@@ -121,8 +122,8 @@ func (p *Partition) Indx0Line() int {
 	return 0
 }
 
-// groupRule returns the rule that creates the group. If there is no group, it
-// returns the rule that says most about one, since it lacks only the ipoib flag.
+// groupRule returns the rule that creates the broadcast group. If no rule does, it returns the rule that sets the
+// most of rate, mtu, Q_Key and sl, since that rule needs only the flag ipoib to create the group.
 func (p *Partition) groupRule() *rule {
 	if p.creator != nil {
 		return p.creator

@@ -15,7 +15,8 @@ type Tables struct {
 	indx0 Roster
 }
 
-// Tables works out the tables. SELF stands for sm, or for no port if sm is 0.
+// Tables works out the P_Key table that OpenSM would give each adapter port. The keyword SELF stands for the port sm,
+// or for no port if sm is 0.
 func (c *Config) Tables(sm sa.GUID) *Tables {
 	t := &Tables{
 		config:  c,
@@ -33,7 +34,7 @@ func (c *Config) Tables(sm sa.GUID) *Tables {
 	return t
 }
 
-// Roster returns the memberships in a partition. One that the file lacks has no members.
+// Roster returns the membership of each port in a partition. A partition that is not in the file has no members.
 func (t *Tables) Roster(pkey sa.PKey) Roster { return t.rosters[pkey.Full()] }
 
 // Slot0 returns the partition in slot 0 of an adapter port, which the port's parent

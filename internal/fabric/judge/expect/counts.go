@@ -63,9 +63,9 @@ func countManagers(m *subnet.Model) int {
 	return count
 }
 
-// A shortage is how many switches and links are certainly missing, and which entries
-// about hosts already blame a switch. A dead leaf takes its hosts' ports, a switch and
-// some links with it, but it is one cause.
+// A shortage says how many of the expected switches and links are certainly missing, and which findings about hosts
+// already blame a missing switch. A dead leaf switch takes host ports and links with it, but it should be reported as
+// one finding.
 type shortage struct {
 	have            census
 	switches, links int
@@ -73,8 +73,8 @@ type shortage struct {
 	// anyTrunks is the most links to other switches that any one switch has, whether it is a leaf or not.
 	anyTrunks int
 
-	// deadLeaves has, by the name of each switch or rack that an entry blames, how many missing leaf switches that
-	// explains.
+	// deadLeaves maps each switch or rack that a finding blames for missing host ports to the number of missing leaf
+	// switches that it accounts for.
 	deadLeaves map[string]int
 	blamers    []*draft
 	// leafOfAbsent is the entry of the absent hosts that may be cabled to a missing leaf switch which no other
@@ -137,7 +137,8 @@ func (j *judge) judgeCounts() {
 	leaves := s.blamed()
 	others := max(s.switches-leaves, 0)
 
-	// The switches that are left have lost their links to the dead ones.
+	// These are the most links that the missing switches can explain: each dead leaf's own links, its links to the
+	// other dead switches, and the links of those other switches.
 	linksOfDeadSwitches := leaves*(s.leafTrunks+others) + others*s.anyTrunks
 	owners := s.blamers
 	switch {
@@ -257,7 +258,8 @@ func (j *judge) wordLinks(*draft) (message, hint string) {
 	return message, "find the link with `iblinkinfo --down`, and " + finding.Replug
 }
 
-// lostTrunks words the links that the earlier snapshot had between switches that are still there.
+// lostTrunks describes the links between switches that the earlier snapshot had and that are now gone, although both
+// switches are still there.
 func (j *judge) lostTrunks() []string {
 	if j.Earlier == nil {
 		return nil

@@ -12,14 +12,14 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Doubt says why something cannot be judged. Its words name no host, so that all
-// hosts with the same doubt can share one sentence.
+// A Doubt says why an expectation can be neither confirmed nor refuted. Its text names no host, so that all hosts
+// with the same doubt can share one sentence of the report.
 type Doubt struct {
 	Reason  string // such as MayBeHidden
-	Message string // it can follow "because"
-	Hint    string // what would settle it
+	Message string // worded so that it can follow "because"
+	Hint    string // what the user can do to get a definite answer
 
-	// Ports are the ports that a name may stand for.
+	// Ports are the ports that may belong to the host in question, if the doubt is about a host's name.
 	Ports []*subnet.Port
 }
 
@@ -35,7 +35,8 @@ const (
 	useThatName = "use the name that the fabric has, or give the old one in a node name map"
 )
 
-// doubtOf turns a doubt of the model, which may be nil, into a Doubt.
+// doubtOf converts the result of subnet.Model.Doubt, which says why a snapshot lacks some information, into a Doubt.
+// It returns nil for nil.
 func doubtOf(f *finding.Finding) *Doubt {
 	if f == nil {
 		return nil
@@ -53,7 +54,8 @@ type unknown struct {
 	topics subnet.Topic
 }
 
-// doubtIn explains an Unknown in a Standing. It words each doubt once, since thousands of ports may share it.
+// doubtIn returns why the snapshot does not show some facts about a partition, such as who is a member or who has
+// joined. The result is cached, since thousands of ports may need the same one.
 func (j *judge) doubtIn(pkey sa.PKey, topics subnet.Topic) *Doubt {
 	key := unknown{pkey, topics}
 	if j.explained[key] == nil {
@@ -86,8 +88,8 @@ func (n *Names) doubtOfAdapter(host, adapter string, ports []*subnet.Port) *Doub
 	return &Doubt{Reason: MayBeUnnamed, Message: otherScheme, Hint: hint, Ports: others}
 }
 
-// schemeOf returns the letters at the start of an adapter's name. They tell mlx5_0 from
-// HCA-1 and ibp12s0, which may all be names of one adapter.
+// schemeOf returns the letters at the start of an adapter's name, in lower case. They identify the naming scheme:
+// mlx5_0, HCA-1 and ibp12s0 may all be names of one adapter, so names of different schemes cannot be compared.
 func schemeOf(adapter string) string {
 	rest := strings.TrimLeftFunc(adapter, unicode.IsLetter)
 	return strings.ToLower(strings.TrimSuffix(adapter, rest))

@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A cause tells one entry from the others. All hosts with the same cause share an entry.
+// A cause is the key by which faults are grouped. All hosts whose faults have the same cause share one Entry of the
+// verdict.
 type cause struct {
 	code   string
 	pkey   sa.PKey
@@ -20,11 +21,12 @@ type cause struct {
 	doubt  string // the message of the doubt, if the entry is unjudged
 }
 
-// A draft is an entry that is still collecting its hosts.
+// A draft is an Entry of the verdict to which hosts and ports are still being added.
 type draft struct {
 	cause
 	severity finding.Severity
-	// word returns the message and the hint of the entry. It is set only for an entry that is unmet.
+	// word returns the message and the hint of the entry. It is set only for a definite fault, and not for one that
+	// could not be judged.
 	word func(*draft) (message, hint string)
 
 	hosts   map[string]bool // true for a host that this cause would put on a drain list
@@ -37,7 +39,7 @@ type draft struct {
 	doubt *Doubt
 	// doubts has each Doubt whose Ports have already been added to suspects.
 	doubts   map[*Doubt]bool
-	suspects map[*subnet.Port]bool // the ports that a name may stand for
+	suspects map[*subnet.Port]bool // the ports that may belong to the entry's hosts, but whose names are in doubt
 }
 
 func (j *judge) draftOf(c cause) *draft {
@@ -48,7 +50,8 @@ func (j *judge) draftOf(c cause) *draft {
 	return j.byCause[c]
 }
 
-// unmet returns the draft of a fault. The first caller gives it its words.
+// unmet returns the draft entry for a definite fault, and creates it if need be. The function word of the first call
+// for this cause will write the entry's message and hint.
 func (j *judge) unmet(c cause, word func(*draft) (message, hint string)) *draft {
 	d := j.draftOf(c)
 	if d.word == nil {
@@ -106,12 +109,14 @@ func (j *judge) addPort(d *draft, port *subnet.Port) {
 	}
 }
 
-// mayBeBooting reports whether one of a host's ports has a description from the factory.
+// mayBeBooting reports whether one of a host's ports still has its factory node description, as it does until the
+// booting host writes its name there.
 func (h *host) mayBeBooting() bool {
 	return slices.ContainsFunc(h.Ports, (*subnet.Port).HasFactoryDescription)
 }
 
-// explains notes that another fault follows from the draft's cause.
+// explains records that the fault with this code is a consequence of the draft's fault, and so gets no entry of its
+// own.
 func (d *draft) explains(code string) {
 	if !slices.Contains(d.also, code) {
 		d.also = append(d.also, code)
@@ -126,7 +131,8 @@ func (d *draft) drainList() []string {
 	return slices.DeleteFunc(d.hostNames(), func(name string) bool { return !d.hosts[name] })
 }
 
-// publish adds a draft to the verdict, unless nothing that the question asks about is in it.
+// publish turns a draft into an Entry of the verdict. It drops a draft that has no hosts and no ports, as when
+// Question.Only excludes them all, unless the draft is about the fabric in general.
 func (j *judge) publish(d *draft) {
 	if len(d.hosts) == 0 && len(d.present) == 0 && !d.general {
 		return

@@ -51,7 +51,8 @@ func parseGUID(word string) sa.GUID {
 	return sa.GUID(guid)
 }
 
-// A place is the switch port of a Port. The zero place is not known.
+// A place is the switch port to which a host's port is cabled. The zero value means that the switch port is not
+// known.
 type place struct {
 	switchGUID string
 	number     int

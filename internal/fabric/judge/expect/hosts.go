@@ -18,7 +18,8 @@ func (j *judge) judgeHosts() {
 			j.judgeRates(h)
 		}
 	}
-	// Missing ports come first, because they show best whether a switch is down.
+	// Absent hosts are judged after the hosts that lack only some ports, because those ports show best whether a
+	// switch is down.
 	for _, h := range j.hosts {
 		if h.inFile && h.State != Found {
 			j.judgeAbsent(h, h.mayBeOff())
@@ -26,7 +27,8 @@ func (j *judge) judgeHosts() {
 	}
 }
 
-// judgeAbsent reports a host that was not found. It returns the doubt, if there is one.
+// judgeAbsent reports a host that was not found. If the host may be on the fabric all the same, it returns the
+// reason.
 func (j *judge) judgeAbsent(h *host, mayBeOff bool) *Doubt {
 	doubt := h.Doubt
 	if mayBeOff && (doubt == nil || doubt == j.names.elsewhere) {
@@ -97,7 +99,8 @@ func (j *judge) deadLeafOf(lost []Port) *Port {
 
 const lookAtTheSwitch = "look at the switch's power, and at its links to the other switches"
 
-// behindDeadLeaf returns the draft for the hosts that have lost ports with one switch.
+// behindDeadLeaf returns the draft entry for the hosts that have lost ports because one leaf switch is gone. The
+// argument was is one of those ports, as it was last seen.
 func (j *judge) behindDeadLeaf(code string, was Port) *draft {
 	d := j.unmet(cause{code: code, detail: was.SwitchGUID}, func(d *draft) (string, string) {
 		loss := hostSubject(d, "is", "are") + " not on the fabric"

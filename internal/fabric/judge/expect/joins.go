@@ -14,7 +14,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A join is what became of one port in one broadcast group.
+// A join says whether one port has joined the broadcast group of one partition, and if not, why.
 type join struct {
 	port  *subnet.Port
 	pkey  sa.PKey
@@ -67,7 +67,8 @@ func joinStateOf(m *subnet.Model, port *subnet.Port, pkey sa.PKey) joinState {
 	return joinUnknown
 }
 
-// bestJoins returns those joins of some ports that came closest to one of some groups.
+// bestJoins checks each of the ports against the broadcast group of each P_Key. It returns the first pair that has
+// joined or, if none has, all pairs with the best joinState.
 func bestJoins(m *subnet.Model, ports []*subnet.Port, pkeys ...sa.PKey) []join {
 	var best []join
 	for _, pkey := range pkeys {
@@ -86,7 +87,7 @@ func bestJoins(m *subnet.Model, ports []*subnet.Port, pkeys ...sa.PKey) []join {
 	return best
 }
 
-// byMachine groups ports by their hosts. An adapter that names no host counts as one of its own.
+// byMachine groups ports by their hosts. An adapter whose host is not known is treated as a separate host.
 func (n *Names) byMachine(ports []*subnet.Port) [][]*subnet.Port {
 	type machine struct {
 		name    string
@@ -124,8 +125,8 @@ func (p *partitionJudge) judgeJoins() {
 	}
 }
 
-// missesPort reports whether a host lacks a port that would be in the partition. That may be
-// the one with IPoIB, so the host's other ports are not blamed.
+// missesPort reports whether a host lacks a port that should be in the partition. The missing port may be the one on
+// which the host runs IPoIB, so the host's other ports are not reported for not having joined.
 func (p *partitionJudge) missesPort(h *host) bool {
 	return h != nil && (p.incomplete[h] || p.others != partitions.NotMember && h.shortfall() > 0)
 }
@@ -136,7 +137,7 @@ var mayBeSpare = &Doubt{
 	Hint:    nameThem,
 }
 
-// judgeJoin judges some ports of which one must have joined.
+// judgeJoin reports a fault unless at least one of the ports has joined the partition's broadcast group.
 func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
 	best := bestJoins(p.model, ports, p.pkey)
 	state := best[0].state
@@ -174,8 +175,8 @@ func (p *partitionJudge) slowAndRefused(ports []*subnet.Port) *draft {
 const raiseMTU = "a link has the smaller MTU of its adapter and its switch, so raise both, " +
 	"or lower the group's MTU for all members"
 
-// draftOfJoin returns the draft of a join that is known to have failed. The entry is
-// about pkey, which is 0 if any group would have done.
+// draftOfJoin returns the draft entry under which to report a port that is known not to have joined a broadcast
+// group. pkey is the partition whose group the port should have joined, or 0 if any group would have done.
 func (j *judge) draftOfJoin(one join, pkey sa.PKey) *draft {
 	code := one.state.code()
 	group, _ := j.model.Group(one.pkey)
@@ -209,8 +210,9 @@ func (j *judge) wordNotJoined(d *draft) (message, hint string) {
 	return j.subject(d, "has", "have") + " not joined " + j.groupName(d.pkey), finding.CheckThere
 }
 
-// draftOfSlowJoin offers no slower group for a link that is degraded: one bad cable is no
-// reason to slow every host.
+// draftOfSlowJoin returns the draft entry for a port that is too slow to join a group. If the port's link is
+// degraded, the hint says to repair the link and not to lower the group's rate: one bad cable is no reason to slow
+// every host.
 func (j *judge) draftOfSlowJoin(one join, group *subnet.Group) *draft {
 	link := one.port.Link
 	hint := "the link is as fast as its two ends allow, so the port can join only a slower group, " +

@@ -64,7 +64,7 @@ var Codes = []string{
 	SwitchesMissing, SwitchLinksMissing, SubnetManagersMissing,
 }
 
-// drains reports whether a fault keeps its host from working.
+// drains reports whether a fault keeps its host from working, so that the scheduler should drain the host.
 func drains(code string) bool {
 	switch code {
 	case Absent, PortMissing, PortSlow, NotInPartition, NotFull, Slot0Differs,

@@ -11,21 +11,21 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A layout is a Question with its names resolved: which ports should be what. It
-// depends only on the topology, so the reader's Needs and the judge both start from it.
+// A layout is a Question whose host names have been resolved to the ports of a fabric. It depends only on the
+// topology, so both Needs, which runs before the SA is asked about partitions, and Judge can start from it.
 type layout struct {
 	Question
 	model *subnet.Model
 	names *Names
 
-	hosts   []*host // all that the question names, in its order
+	hosts   []*host // all hosts that the Question names, in the order in which it names them
 	byKey   map[string]*host
 	byPort  map[*subnet.Port]*host
 	rosters []*roster
 	shared  map[*subnet.Port]bool
 }
 
-// A host is one that the question names.
+// A host is a host that the user expects, in the expect file or in Question.Hosts.
 type host struct {
 	// Match has the ports that the host's name stands for, on all of its adapters.
 	Match
@@ -33,7 +33,7 @@ type host struct {
 	entry *expectfile.Hosts
 
 	inFile bool
-	// lacks has the adapters that a partition names, and that the host does not show.
+	// lacks has the adapters of this host that a [[partition]] entry names, but that were not found on the fabric.
 	lacks []lack
 }
 
@@ -61,20 +61,21 @@ func (h *host) shortfall() int {
 	return max(h.entry.Ports-len(h.Ports), 0)
 }
 
-// A roster is the ports that a partition's entry names.
+// A roster is a [[partition]] entry of the expect file, with its member names resolved to the ports of the fabric.
 type roster struct {
 	*expectfile.Partition
-	others partitions.Membership // of the ports that it does not name
+	others partitions.Membership // the wanted membership of the ports that the entry does not name
 
 	named     []*subnet.Port
 	wanted    map[*subnet.Port]partitions.Membership
-	ambiguous map[*subnet.Port]bool // full by their GUID and limited by their name, or the reverse
+	ambiguous map[*subnet.Port]bool // listed as full by GUID and as limited by name, or the reverse
 
 	// incomplete has the hosts that miss a port which may belong in the partition.
 	incomplete map[*host]bool
-	// doubts says why the names may stand for more ports.
+	// doubts has the reasons why the entry's host names may cover more ports than were found.
 	doubts map[*Doubt]bool
-	// hiddenGUIDs counts the GUIDs that may be on the fabric, though the snapshot lacks them.
+	// hiddenGUIDs counts the entry's member GUIDs that are not in the snapshot, but may be on the fabric because the
+	// snapshot is incomplete.
 	hiddenGUIDs int
 }
 
@@ -121,7 +122,8 @@ func newLayout(m *subnet.Model, q Question) *layout {
 
 func (l *layout) asksAbout(pkey sa.PKey) bool { return l.PKey == 0 || l.PKey == pkey }
 
-// wants reports whether the question is about a host. An empty name is a port that names none.
+// wants reports whether a host passes the filter Question.Only. A port whose host is not known has the name "", and
+// passes only if there is no filter.
 func (l *layout) wants(host string) bool { return l.Only == nil || host != "" && l.Only(host) }
 
 func (l *layout) host(name string) *host {
@@ -141,7 +143,8 @@ func (l *layout) host(name string) *host {
 // hostOf returns the host of a port, or nil if the question does not name it.
 func (l *layout) hostOf(port *subnet.Port) *host { return l.byPort[port] }
 
-// nameOf prefers the question's spelling of a port's host, which is the one that a scheduler knows.
+// nameOf returns the name of a port's host. It prefers the spelling in the user's expectations to that in the node
+// description, because the job scheduler knows the host by the user's spelling.
 func (l *layout) nameOf(port *subnet.Port) string {
 	if h := l.hostOf(port); h != nil {
 		return h.Host
@@ -149,7 +152,8 @@ func (l *layout) nameOf(port *subnet.Port) string {
 	return l.names.HostOf(port)
 }
 
-// describe is NewPort with what the question and its history know of the port.
+// describe is like NewPort, but spells the host's name as the user does, and uses the host and adapter names that
+// were recalled from an earlier snapshot.
 func (l *layout) describe(port *subnet.Port) Port {
 	p := NewPort(l.model, port)
 	p.Host = l.nameOf(port)
@@ -194,7 +198,8 @@ func (r *roster) add(port *subnet.Port, membership partitions.Membership) {
 	}
 }
 
-// addHost notes what a host lacks of the ports that a partition names.
+// addHost records a host that a [[partition]] entry names, and notes whether the host lacks any of the ports that the
+// entry's selector asks for.
 func (l *layout) addHost(r *roster, s expectfile.Selector, match Match) {
 	h := l.host(match.Host)
 	h.inFile = true
@@ -215,7 +220,7 @@ func (l *layout) addHost(r *roster, s expectfile.Selector, match Match) {
 	}
 }
 
-// membership returns what a port should be in the partition.
+// membership returns the membership that the expect file demands for a port in this partition.
 func (r *roster) membership(port *subnet.Port) partitions.Membership {
 	return cmp.Or(r.wanted[port], r.others)
 }

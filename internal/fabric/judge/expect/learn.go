@@ -10,10 +10,11 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// ErrPartialView is the start of Learn's error if a file would lack a part of the fabric.
+// ErrPartialView is wrapped in Learn's error if the snapshot shows only a part of the fabric, so that the expect file
+// would be incomplete.
 var ErrPartialView = errors.New("the view of the fabric is partial, so no expect file was written")
 
-// A learner writes the file that one fabric meets.
+// A learner writes an expect file that describes a fabric as it is now.
 type learner struct {
 	model *subnet.Model
 	names *Names
@@ -33,8 +34,8 @@ func LearnNeeds(m *subnet.Model) []subnet.Need {
 	return needs
 }
 
-// Learn writes an expect file that a fabric meets, and that asks as much as the fabric gives.
-// The same fabric always gives the same text. If the view is partial, it writes nothing.
+// Learn writes the strictest expect file that the fabric, as it is now, satisfies. The same fabric always gives the
+// same text. If the snapshot shows only a part of the fabric, Learn writes nothing.
 func Learn(w io.Writer, m *subnet.Model) error {
 	if doubt := doubtOfView(m); doubt != nil {
 		return fmt.Errorf("%w: %s", ErrPartialView, doubt.Sentences())
@@ -89,7 +90,8 @@ func (l *learner) writeCounts() {
 	}
 }
 
-// writeNameless tells of the ports that no [[hosts]] can hold.
+// writeNameless writes a comment that lists the ports which have no usable host name, and so cannot be in a [[hosts]]
+// entry.
 func (l *learner) writeNameless(ports []*subnet.Port) {
 	if len(ports) == 0 {
 		return

@@ -13,7 +13,8 @@ import (
 	"ipoib-agent/rate"
 )
 
-// A build is what an entry of [[hosts]] can say of a host.
+// A build is the properties of a host that a [[hosts]] entry can demand: its number of ports, the rate of its slowest
+// port, and whether it is cabled like its neighbours.
 type build struct {
 	ports   int
 	slowest rate.Rate // 0 if a rate is not known
@@ -37,7 +38,7 @@ type kind struct {
 
 func (k kind) isOdd() bool { return k.build != k.usual }
 
-// A learnt is one host with a name.
+// A learnt is a named host that was found on the fabric, and that Learn will write into the expect file.
 type learnt struct {
 	name  string
 	ports []*subnet.Port
@@ -115,8 +116,8 @@ func (l *learner) findCrossed(hosts []*learnt) {
 	}
 }
 
-// usualBuilds returns the commonest build of each family. Of builds that are equally
-// common, the best one is taken for the usual one.
+// usualBuilds returns the commonest build (port count, rate and cabling) for each family of similar host names; see
+// hostlist.Family. In a tie, the build with more ports wins, and then the faster one.
 func usualBuilds(hosts []*learnt) map[string]build {
 	counts := map[string]map[build]int{}
 	for _, h := range hosts {
@@ -158,7 +159,8 @@ func (l *learner) writeKind(k kind, hosts []*learnt) {
 	}
 }
 
-// oddities words how some hosts differ from most with such names.
+// oddities describes how the hosts of this kind differ from most hosts with similar names, in port count, rate or
+// cabling.
 func (k kind) oddities() []string {
 	var words []string
 	if k.ports != k.usual.ports {
@@ -184,7 +186,8 @@ func (k kind) oddities() []string {
 	return words
 }
 
-// writeEvidence names the first few ports that make some hosts odd.
+// writeEvidence writes comment lines that name the first few ports of these hosts that are miscabled, or slower than
+// those of similar hosts.
 func (l *learner) writeEvidence(k kind, hosts []*learnt) {
 	const most = 4
 	var lines []string

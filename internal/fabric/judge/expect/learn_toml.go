@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/internal/base/text"
 )
 
-// fileColumns is the width to which a learnt file is filled.
+// fileColumns is the width at which the lines of the expect file that Learn writes are wrapped.
 const fileColumns = 100
 
 // A tomlWriter lays out a file. The TOML library writes no comments, and no list on several lines.

@@ -33,7 +33,8 @@ func (j *judge) judgePartition(r *roster) {
 		suspects: map[*subnet.Port]bool{},
 		left:     map[*subnet.Port]bool{},
 	}
-	// If the source shows no partitions at all, one entry says so.
+	// If the snapshot shows no partitions at all, one unjudged entry says so for this partition, and its ports are
+	// not checked one by one.
 	if !j.model.IsFromSA() || !j.model.Shows(subnet.SomePorts) {
 		p.judgeUnseen()
 		return
@@ -113,7 +114,7 @@ func (p *partitionJudge) judgeMember(port *subnet.Port) {
 	}
 }
 
-// A predicate says what one port is in a partition, and what several are.
+// A predicate is the part of a message that describes a wrong membership, in the singular and in the plural.
 type predicate struct{ one, many string }
 
 var (
@@ -127,7 +128,8 @@ var (
 	strangerIn = predicate{"is in %v, but should not be", "are in %v, but should not be"}
 )
 
-// difference returns the draft of a wrong membership.
+// difference returns the draft entry for the ports whose membership differs from the expect file in the way that the
+// predicate describes.
 func (p *partitionJudge) difference(code string, is predicate) *draft {
 	d := p.unmet(cause{code: code, pkey: p.pkey, detail: is.one}, func(d *draft) (string, string) {
 		return p.subject(d, fmt.Sprintf(is.one, p.Partition), fmt.Sprintf(is.many, p.Partition)), p.reconcile()

@@ -11,10 +11,11 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// This file finds out which ports a host misses, and why. The file only counts them, so
-// their names come from the partitions, from the host's past, and from its neighbours.
+// This file finds out which ports a host lacks, and why. A [[hosts]] entry gives only the number of ports. So the
+// names of the missing adapters come from the [[partition]] entries, from an earlier snapshot, and from the other
+// hosts on the same leaf switches.
 
-// is reports whether two connectors may be the same.
+// is reports whether two connectors may name the same port of a host. A port number of 0 matches any number.
 func (c connector) is(other connector) bool {
 	sameNumber := c.number == other.number || c.number == 0 || other.number == 0
 	return sameNumber && strings.EqualFold(c.adapter, other.adapter)
@@ -128,7 +129,8 @@ func (j *judge) findMissing(h *host, named []connector, rack *rack, usual []conn
 	return missing
 }
 
-// lostPorts returns the ports that a host was seen with, and that no other has replaced.
+// lostPorts returns the ports that a host had earlier and that are now gone. It leaves out a port if the host now has
+// another one with the same adapter name or on the same switch port, as after an adapter was replaced.
 func (j *judge) lostPorts(h *host) []Port {
 	var lost []Port
 	for _, was := range j.names.LastSeen(h.Host) {
@@ -145,8 +147,9 @@ func (j *judge) lostPorts(h *host) []Port {
 	return lost
 }
 
-// mayLackLeaf reports whether a switch can be the reason why a whole rack misses a port.
-// If no host anywhere has all of its ports, the file is more likely to ask too much.
+// mayLackLeaf reports whether a dead leaf switch can explain why all hosts of a rack lack a port. If the expect file
+// gives the number of switches, a switch must be missing. Otherwise some host of the [[hosts]] entry must have all of
+// its ports; if none has, the file probably demands too many ports.
 func (j *judge) mayLackLeaf(h *host, racks *racks) bool {
 	if j.File.Switches > 0 {
 		return j.shortage.switches > 0
@@ -154,7 +157,8 @@ func (j *judge) mayLackLeaf(h *host, racks *racks) bool {
 	return racks.hasWholeHost(h.entry)
 }
 
-// behindUnknownLeaf returns the draft for a rack whose hosts all miss the same ports.
+// behindUnknownLeaf returns the draft entry for a rack whose hosts all lack the same ports. The entry blames a leaf
+// switch, although it cannot name the switch.
 func (j *judge) behindUnknownLeaf(h *host, rack *rack, ports int) *draft {
 	d := j.unmet(cause{code: PortMissing, detail: "rack " + rack.name}, func(d *draft) (string, string) {
 		const why = ", as every host on the same leaves does, so the leaf switch for that is probably down"
@@ -180,7 +184,8 @@ func (j *judge) lackOfCable(h *host, rack *rack, missing []Port) *draft {
 	})
 }
 
-// wordWhere says what else is known of the ports that one host misses.
+// wordWhere returns the end of a message about one host's missing ports: the switch to which its neighbours have that
+// port cabled, and how many of its ports the host still has.
 func (j *judge) wordWhere(h *host, rack *rack, missing []Port) string {
 	words := ""
 	if len(missing) == 1 && missing[0].SwitchGUID == "" {
@@ -192,7 +197,8 @@ func (j *judge) wordWhere(h *host, rack *rack, missing []Port) string {
 	return words
 }
 
-// wordAdapters names the adapters of some missing ports, or counts the ports of one host.
+// wordAdapters lists the adapter names of some missing ports. Ports whose adapter is not known are counted instead,
+// for the host that lacks the most, as in "mlx5_0 and 2 more ports".
 func wordAdapters(missing []Port) string {
 	var names []string
 	nameless := map[string]int{} // by host

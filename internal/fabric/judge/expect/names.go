@@ -29,14 +29,14 @@ type Names struct {
 	elsewhere  *Doubt // a host may be on another subnet
 	anyUnnamed *Doubt
 
-	// These come from Recall.
+	// Recall fills the following maps from what was seen of the hosts earlier.
 	renamed map[string][]*subnet.Port // the ports that a host had, and that have another name now
 	gone    map[string][]Port         // the ports that a host had, and that are not in the snapshot
 
 	unnamedAt map[place][]*subnet.Port // the ports that name no host, by where they are plugged in
 }
 
-// A label is what a port is called. The host is empty if no name stands for the port.
+// A label is the host name and the adapter name of a port. The host is empty if the port has no usable host name.
 type label struct{ host, adapter string }
 
 // A namesake is all ports that have one host name.
@@ -45,7 +45,7 @@ type namesake struct {
 	contested bool           // the ports are in several machines
 }
 
-// A State says what became of the search for a name.
+// A State is the result of looking up the name of a host or port on the fabric.
 type State int
 
 // The states of a Match.
@@ -56,7 +56,8 @@ const (
 	Contested       // several machines have the name, so it stands for none of them
 )
 
-// A Match is what one name stands for.
+// A Match is the result of looking up one name, such as "gpu01:mlx5_0": the ports that have the name, or why none was
+// found.
 type Match struct {
 	Name  string // "gpu01", "gpu01:mlx5_0", a GUID or "*"
 	Host  string // as it was written; for a GUID, the name of its host, if that is known
@@ -74,7 +75,7 @@ func (m Match) IsMapped() bool {
 	return len(m.Ports) > 0 && !slices.ContainsFunc(m.Ports, func(port *subnet.Port) bool { return !port.Mapped })
 }
 
-// NewNames returns the names on a fabric.
+// NewNames indexes the ports of a fabric by the names of their hosts.
 func NewNames(m *subnet.Model) *Names {
 	n := &Names{
 		model:     m,
@@ -138,8 +139,9 @@ func (n *Names) sort(ports []*subnet.Port) {
 // compareNames puts mlx5_2 before mlx5_10.
 func compareNames(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
 
-// isOneMachine reports whether ports with one short name agree in their domain, and no
-// two of their adapters have one description. A node name map may name adapters alike.
+// isOneMachine reports whether ports with the same short host name can all be in one machine. They cannot if their
+// domains differ, or if two different adapters have the same adapter name. Names from a node name map are exempt from
+// the second test, because a map may give all adapters of a host the same name.
 func isOneMachine(ports []*subnet.Port) bool {
 	domain := ""
 	adapters := make(map[string]sa.GUID, len(ports))
@@ -162,9 +164,9 @@ func isOneMachine(ports []*subnet.Port) bool {
 	return true
 }
 
-// Recall adds what an earlier snapshot, or a watcher's list of lost ports, says of the
-// hosts. Either may be nil. A port that has lost its name, as in a boot, then stands for
-// the host that it was in. Call Recall at most once, and before all other methods.
+// Recall adds what is known of the hosts' past, from an earlier snapshot and from the list of ports that a watcher of
+// the fabric has seen disappear. Either may be nil. A port whose description has lost its host name, as during a
+// boot, then counts as a port of its earlier host. Call Recall at most once, and before all other methods.
 func (n *Names) Recall(earlier *subnet.Model, lost []Port) {
 	n.renamed = map[string][]*subnet.Port{}
 	n.gone = map[string][]Port{}
@@ -218,8 +220,8 @@ func (n *Names) Unnamed() []*subnet.Port { return n.unnamed }
 // LastSeen returns the ports that Recall knows a host to have had, and that are gone.
 func (n *Names) LastSeen(host string) []Port { return n.gone[hostlist.Key(host)] }
 
-// Resolve returns one Match for each host of a selector, or one for its GUID. The one
-// Match of "*" has every port: the caller knows which of them are named otherwise.
+// Resolve returns one Match for each host of a selector, or one for its GUID. For "*" it returns a single Match with
+// every port, and the caller must leave out the ports that other selectors name.
 func (n *Names) Resolve(s expectfile.Selector) []Match {
 	switch {
 	case s.Everyone:
@@ -234,8 +236,8 @@ func (n *Names) Resolve(s expectfile.Selector) []Match {
 	return matches
 }
 
-// Host returns the Match of a whole host. Names match up to the first dot, in any letter
-// case. The rest of a name counts only to choose between machines.
+// Host looks up all ports of a host. Names are compared up to the first dot, in any letter case. The domain is used
+// only to choose between several machines with the same short name.
 func (n *Names) Host(name string) Match {
 	match := Match{Name: name, Host: name}
 	host := n.hosts[hostlist.Key(name)]

@@ -23,7 +23,8 @@ func Needs(q Question) subnet.Needs {
 	}
 }
 
-// needsWithKey names only the groups, because the key gives whole tables of all else.
+// needsWithKey returns the needs of a reader that has the SA's key. It asks only who has joined the broadcast groups,
+// because with the key everything else is read as whole tables anyway.
 func needsWithKey(m *subnet.Model, q Question) []subnet.Need {
 	var needs []subnet.Need
 	for _, pkey := range m.OwnPKeys() {
@@ -52,7 +53,8 @@ func (l *layout) needsOfShortForm() []subnet.Need {
 	}
 	var needs []subnet.Need
 	for _, pkey := range l.groups() {
-		// Where any group will do, it does not matter in which partitions a port is.
+		// If no P_Key was given, a host may have joined any group, so the partition's member list (Roster) is not
+		// needed.
 		needs = append(needs, subnet.Need{PKey: pkey, Ports: ports, Joined: true, Roster: l.PKey != 0})
 	}
 	return needs
@@ -72,7 +74,8 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 		{PKey: r.PKey, Ports: limited, Full: true},
 	}
 	if l.Only != nil {
-		// The SA tells of a member only by its path to a full one.
+		// The SA shows that a port is a member only by returning a path between it and a full member. So a few ports
+		// that should be full members are asked about too, even if Question.Only excludes their hosts.
 		const witnesses = 3
 		others := portsToAsk(members, func(port *subnet.Port) bool { return r.membership(port) == partitions.Full })
 		others = others[:min(len(others), witnesses)]
@@ -97,7 +100,8 @@ func (l *layout) needsOf(r *roster) []subnet.Need {
 	return append(needs, subnet.Need{PKey: r.PKey, Ports: []*subnet.Port{}, Roster: true})
 }
 
-// portsToAsk never returns nil, because in a Need that would stand for all members.
+// portsToAsk returns the ports that pass the test wanted. It never returns nil, because a nil Need.Ports means all
+// members of the partition.
 func portsToAsk(ports []*subnet.Port, wanted func(*subnet.Port) bool) []*subnet.Port {
 	return append([]*subnet.Port{}, items.Keep(ports, wanted)...)
 }

@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// racks compares a host that misses a port with the other hosts of its entry. It works
-// out only what it is asked, so a healthy fabric costs nothing.
+// racks compares a host that lacks a port with the other hosts of its [[hosts]] entry. Its indexes are built on first
+// use, so they cost nothing on a healthy fabric.
 type racks struct {
 	*layout
 	entries map[*expectfile.Hosts]*entryIndex
@@ -20,16 +20,17 @@ type racks struct {
 
 type entryIndex struct {
 	byLeaf map[sa.GUID][]*host
-	racks  map[string]*rack // by the leaves of a host, and the scheme of its adapters
+	// racks is keyed by a host's leaf switches and by the way in which it names its adapters (see schemeOf).
+	racks map[string]*rack
 	// usual has, for each way of naming adapters (see schemeOf), the commonest set of ports among the hosts that
 	// lack no port.
 	usual map[string][]connector
 }
 
-// A rack is the hosts of one entry that share most of their leaves.
+// A rack is the hosts of one [[hosts]] entry that are cabled to mostly the same leaf switches.
 type rack struct {
 	*layout
-	name   string // that of its first host
+	name   string // the name of the rack's first host in sorted order
 	hosts  []*host
 	leaves map[connector]votes
 }
@@ -41,7 +42,7 @@ func (r *racks) index(entry *expectfile.Hosts) *entryIndex {
 	index := &entryIndex{byLeaf: map[sa.GUID][]*host{}, racks: map[string]*rack{}, usual: map[string][]connector{}}
 	r.entries[entry] = index
 	counts := map[string]int{} // how many hosts have each set of ports
-	most := map[string]int{}   // the highest of those counts in each scheme
+	most := map[string]int{}   // the highest of those counts for each way of naming adapters
 	for _, name := range entry.Names {
 		h := r.host(name)
 		for _, leaf := range leavesOf(h.Ports) {
@@ -65,8 +66,8 @@ func (r *racks) schemeOf(h *host) string { return schemeOf(r.names.AdapterOf(h.P
 
 func (r *racks) hasWholeHost(entry *expectfile.Hosts) bool { return len(r.index(entry).usual) > 0 }
 
-// usualConnectors returns the ports that a host would have if it were like most others. It
-// returns none if the host has a port that those lack, and so is of another kind.
+// usualConnectors returns the commonest set of adapter ports among the complete hosts of h's [[hosts]] entry. It
+// returns nil if h has a port outside that set, since h is then a different kind of machine.
 func (r *racks) usualConnectors(h *host) []connector {
 	if h.entry == nil {
 		return nil
@@ -80,7 +81,7 @@ func (r *racks) usualConnectors(h *host) []connector {
 	return usual
 }
 
-// of returns the rack of a host that is on. It is empty for a host that has no entry.
+// of returns the rack of a host, which must be on the fabric. The rack is empty if the host has no [[hosts]] entry.
 func (r *racks) of(h *host) *rack {
 	if h.entry == nil {
 		return &rack{layout: r.layout}
@@ -131,7 +132,8 @@ func (r *rack) connectors() []connector {
 	})
 }
 
-// allLack reports whether the rack has several hosts, and all of them miss a port.
+// allLack reports whether the rack has several hosts, all of them have too few ports, and none of them has the port
+// c.
 func (r *rack) allLack(c connector) bool {
 	isWhole := func(h *host) bool { return h.shortfall() == 0 }
 	return len(r.hosts) > 1 && !slices.ContainsFunc(r.hosts, isWhole) && r.votesFor(c) == nil
@@ -164,7 +166,8 @@ func (r *rack) wordPlace(h *host, c connector) string {
 	return fmt.Sprintf("%s (probably port %d)", words, usual.Number)
 }
 
-// leavesOf returns the switches of some ports, in order and each once. It leaves out hidden ones.
+// leavesOf returns the GUIDs of the switches to which some ports are cabled, sorted and without repeats. It skips a
+// port whose switch the snapshot does not show.
 func leavesOf(ports []*subnet.Port) []sa.GUID {
 	var leaves []sa.GUID
 	for _, port := range ports {
@@ -176,7 +179,7 @@ func leavesOf(ports []*subnet.Port) []sa.GUID {
 	return slices.Compact(leaves)
 }
 
-// votes counts, for each leaf, the hosts that have one adapter on it.
+// votes counts, for one adapter name such as mlx5_0, how many hosts have that adapter cabled to each leaf switch.
 type votes map[sa.GUID]int
 
 // winner returns the leaf with the most votes, or 0 if there is a tie.

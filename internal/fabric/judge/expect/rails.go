@@ -25,9 +25,9 @@ type cabling struct {
 	hosts      [][]*subnet.Port
 }
 
-// CrossedRails compares the hosts that are on the same leaves and have the same adapter
-// names. Each host is given as its ports, in the order of a Match. A host for which
-// DoubtOfRails has a doubt is left out.
+// CrossedRails finds the miscabled ports among hosts that are on the same leaf switches and have the same adapter
+// names. Each host is given as its ports, sorted by adapter as in Match.Ports. A host is skipped if DoubtOfRails says
+// that its cabling cannot be compared.
 func (n *Names) CrossedRails(hosts [][]*subnet.Port) []Crossing {
 	var cablings []*cabling
 	byKey := map[string]*cabling{}

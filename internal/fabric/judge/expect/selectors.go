@@ -38,8 +38,8 @@ func (n *Names) selectors(ports []*subnet.Port, nameOf func(*subnet.Port) string
 	return append(entries, guids...)
 }
 
-// suffixFor returns what follows a host's name in the widest selector that takes a
-// port, and no port of the host that is not chosen.
+// suffixFor returns the shortest suffix of a host's name ("", ":mlx5_0" or ":mlx5_0/2") that selects the port without
+// also selecting a port that is not in chosen. It returns false if there is no such suffix.
 func (n *Names) suffixFor(port *subnet.Port, host string, chosen map[*subnet.Port]bool) (string, bool) {
 	if host == "" {
 		return "", false
@@ -62,13 +62,14 @@ func (n *Names) suffixFor(port *subnet.Port, host string, chosen map[*subnet.Por
 	return "", false
 }
 
-// shortName returns the name of a port's host as a file should have it, or "" if no list can hold it.
+// shortName returns the name of a port's host without its domain, for an expect file. It returns "" if the name is
+// not valid in a host list, or would be read as a GUID.
 func (n *Names) shortName(port *subnet.Port) string {
 	name, _, _ := strings.Cut(n.HostOf(port), ".")
 	if !hostlist.IsName(name) || strings.HasPrefix(strings.ToLower(name), "0x") {
 		return ""
 	}
-	// The adapters of one host may differ in letter case.
+	// The adapters of one host may spell its name in different letter case, so the first adapter's spelling is used.
 	name, _, _ = strings.Cut(n.HostOf(n.Host(name).Ports[0]), ".")
 	return name
 }

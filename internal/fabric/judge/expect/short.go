@@ -8,12 +8,14 @@ import (
 	"ipoib-agent/sa"
 )
 
-// This file judges the short form: a list of hosts that must have IPoIB.
+// This file judges Question.Hosts, a plain list of hosts that must have IPoIB. That list is called the short form of
+// an expect file.
 
-// InOtherPartition is the code of a note on hosts that may have IPoIB out of view. Only the SA's key shows that.
+// InOtherPartition is the code of a note about hosts that have joined no visible group, but are also in a partition
+// whose group the querying port cannot see. Such a membership is known only with the SA's key.
 const InOtherPartition = "in_other_partition"
 
-// shortForm returns the hosts of the short form, each once.
+// shortForm returns the hosts of Question.Hosts, without repeats.
 func (l *layout) shortForm() []*host {
 	var hosts []*host
 	seen := map[*host]bool{}
@@ -26,7 +28,8 @@ func (l *layout) shortForm() []*host {
 	return hosts
 }
 
-// groups returns the partitions in whose groups the hosts of the short form are sought.
+// groups returns the partitions whose broadcast groups count for Question.Hosts: that of Question.PKey if it is set,
+// or else those of the querying port, or else the default partition.
 func (l *layout) groups() []sa.PKey {
 	if l.PKey != 0 {
 		return []sa.PKey{l.PKey}
@@ -80,7 +83,8 @@ var groupElsewhere = &Doubt{
 	Hint:    "give --pkey, to say which partition matters",
 }
 
-// judgeIPoIB returns an Outcome with no Reason for a host that has IPoIB.
+// judgeIPoIB checks whether a host has joined any of the broadcast groups, and reports it if not. The Outcome has no
+// Reason if the host has joined.
 func (j *judge) judgeIPoIB(h *host, groups []sa.PKey) Outcome {
 	if h.State == NotFound {
 		if doubt := j.judgeAbsent(h, false); doubt != nil {
@@ -124,7 +128,7 @@ func (j *judge) doubtOfJoin(h *host, best join, groups []sa.PKey) *Doubt {
 			return renamed
 		}
 	}
-	if best.state == tooSlow || best.state == mtuTooSmall { // no restart of the SM explains these
+	if best.state == tooSlow || best.state == mtuTooSmall { // unlike a missing join, a recent SM restart cannot cause these
 		return nil
 	}
 	return cmp.Or(j.names.doubtOfLatecomer(h.Host), j.unsteady)

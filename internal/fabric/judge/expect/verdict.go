@@ -1,6 +1,6 @@
-// Package expect judges a fabric against what it should be: an expect file, or its
-// short form, a list of hosts. It also finds the ports that such a file names, and
-// writes the file that a fabric meets.
+// Package expect compares a fabric with what the user expects: an expect file, or a plain list of hosts (the "short
+// form"). It also finds the ports that such a file names, and can write an expect file that describes a fabric as it
+// is.
 package expect
 
 import (
@@ -24,7 +24,7 @@ const (
 	NotJoined      = "not_joined"
 )
 
-// The codes of the other faults. Package isolation gives the first two.
+// These are the codes of the faults that put no host on a drain list. Package isolation reports the first two.
 const (
 	NotIsolated           = "not_isolated"
 	IsolationUnprotected  = "isolation_unprotected"
@@ -41,10 +41,10 @@ const (
 
 // Why something cannot be judged.
 const (
-	MayBeHidden  = "may_be_hidden"  // the source does not show it
+	MayBeHidden  = "may_be_hidden"  // the snapshot does not show what is needed
 	MayBeUnnamed = "may_be_unnamed" // it is not known which ports a name stands for
 	NoAnswer     = "no_answer"      // the SA's answer is missing or out of date
-	Ambiguous    = "ambiguous"      // the file says two things of one port, by its GUID and by its name
+	Ambiguous    = "ambiguous"      // a port is listed as full by GUID and limited by name, or the reverse
 )
 
 // A Question says what a fabric should be. File, Hosts or both are set.
@@ -60,8 +60,9 @@ type Question struct {
 	// Only limits the verdict to some hosts, as --node does. Nil means all.
 	Only func(host string) bool
 
-	// Earlier and Lost may be nil. They tell where a port was last seen, and whose
-	// a port is that has lost its name. Lost has the ports that a watcher misses.
+	// Earlier is an earlier snapshot, and Lost has the ports that a watcher of the fabric has seen disappear. Both
+	// may be nil. They tell where a missing port was last seen, and to which host a port belongs whose description
+	// has lost the host's name.
 	Earlier *subnet.Model
 	Lost    []Port
 }
@@ -79,8 +80,8 @@ type Verdict struct {
 	Outcomes []Outcome `json:"-"`
 }
 
-// An Entry is one cause. If it is unjudged, its Code is the fault that could not be
-// ruled out, its Severity is Unknown, and its Hint says what would show it.
+// An Entry is one fault, with all hosts and ports that have it. In Verdict.Unjudged, its Code is the fault that could
+// not be ruled out, its Severity is Unknown, and its Hint says how to get a definite answer.
 type Entry struct {
 	finding.Finding
 	Reason string   `json:"reason,omitempty"` // why it is unjudged, such as MayBeHidden
@@ -91,8 +92,8 @@ type Entry struct {
 	// Drain has those of Hosts that this entry puts on a drain list.
 	Drain []string `json:"drain,omitempty"`
 
-	// AtLeast is set, and Hosts is empty, if so many hosts have the fault, but it cannot
-	// be told which. An unjudged entry with the same Code then names the candidates.
+	// AtLeast is the least number of hosts that have the fault, if it cannot be told which hosts they are. Hosts is
+	// then empty, and an unjudged entry with the same Code names the candidates.
 	AtLeast int `json:"at_least,omitzero"`
 	// Also has the codes of the faults that follow from this cause, and so have no entry.
 	Also []string `json:"also,omitempty"`
@@ -118,7 +119,7 @@ type Outcome struct {
 	Host      string // as it was expected
 	Reason    string // the code of a fault or, if Uncertain, why it cannot be judged
 	Uncertain bool
-	LastSeen  []Port // of a host that is absent
+	LastSeen  []Port // where the ports of an absent host were last seen
 }
 
 // Severity returns the exit code of the verdict.

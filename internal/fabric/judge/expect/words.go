@@ -13,10 +13,11 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A sentence names a few ports one by one, and folds more. The JSON has them all.
+// A message names up to fewPorts ports one by one, and folds a longer list into ranges such as gpu[01-16]. The JSON
+// output always lists every port.
 const (
 	fewPorts    = 3
-	mostEntries = 10 // of a folded list
+	mostEntries = 10 // the most entries, such as gpu[01-16], that a message shows of a list
 )
 
 // number chooses between the singular and the plural.
@@ -78,12 +79,14 @@ func (l *layout) foldPorts(ports []*subnet.Port) string {
 	return folded
 }
 
-// subject names the ports of a draft, and adds the verb that suits their number.
+// subject returns the start of a message: the names of a draft's ports, followed by the verb one if there is a single
+// port, or else by the verb many.
 func (l *layout) subject(d *draft, one, many string) string {
 	return l.wordPorts(d.present) + " " + number(len(d.present), one, many)
 }
 
-// hostSubject is subject for the hosts of a draft.
+// hostSubject returns the start of a message: the names of a draft's hosts, followed by the singular or plural verb,
+// as in "gpu[01-04] are".
 func hostSubject(d *draft, one, many string) string {
 	return foldHosts(d.hostNames()) + " " + number(len(d.hosts), one, many)
 }
@@ -104,7 +107,8 @@ func (l *layout) groupName(pkey sa.PKey) string {
 	return "the group of " + l.partitionName(pkey)
 }
 
-// openQuestions words what an unjudged entry leaves open, by its code.
+// openQuestions has, for each fault code, the text that follows "it cannot be told" in the message of an unjudged
+// entry.
 var openQuestions = map[string]string{
 	Absent:                "whether {hosts} {is} on the fabric",
 	PortMissing:           "whether {hosts} {lacks} a port",

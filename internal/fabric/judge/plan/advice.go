@@ -26,13 +26,15 @@ func (t textWriter) advice() {
 	}
 }
 
-// hasHeadroom reports whether the report shows a rate above that of today's group.
+// hasHeadroom reports whether the report will show a higher rate than the broadcast group has now: either the safe
+// rate, or a rate that would be possible without the slowest ports.
 func (part *partition) hasHeadroom() bool {
 	now := groupRate(part.before)
 	return part.safe != 0 && (now == 0 || now.Below(part.safe)) || len(part.gains()) > 0
 }
 
-// adviseOnRate offers to slow a partition only for a port that no repair would let in.
+// adviseOnRate advises on the ports that are too slow for the group. For a degraded link it advises a repair. It
+// suggests a lower group rate only for ports whose links are not degraded.
 func (t textWriter) adviseOnRate(part *partition) {
 	now := groupRate(part.before)
 	slow := part.members.LockedOut(subnet.Group{Rate: now})
@@ -48,7 +50,8 @@ func (t textWriter) adviseOnRate(part *partition) {
 		t.Paragraphf("", "%s: repair %s: %s. A lower rate would slow multicast for the whole partition.",
 			part.Name, text.Count(len(degraded), "degraded link", "degraded links"), finding.Replug)
 	}
-	// Offer no rate if a degraded port is slower than the sound ones, or if a rate is unknown.
+	// Suggest no lower rate unless the slowest port that is not degraded sets the safe rate. It does not if a
+	// degraded port is slower still, or if the safe rate is unknown.
 	if len(sound) == 0 || sound[0].Link.Rate != part.safe {
 		return
 	}

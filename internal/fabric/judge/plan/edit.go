@@ -24,11 +24,11 @@ type edit struct {
 	// givenByGUID has the ports that any of the requests gives by GUID, and not by name.
 	givenByGUID map[sa.GUID]bool
 
-	effects []*effect // of the partitions whose members or slots change
+	effects []*effect // one for each partition whose members change, or whose P_Key moves into a slot 0
 	moves   []move
 	talk    *talk // nil if the edit is only about groups
 
-	refusals []finding.Finding // if there is any, the edit is not given
+	refusals []finding.Finding // why the edit would do harm; if there is any, the edit is not printed
 }
 
 // makeEdit works out the edit that the options ask for, if any.
@@ -84,7 +84,8 @@ func (p *Plan) findRequests(e *edit) error {
 	return err
 }
 
-// isGuarded reports whether the edit could join tenants, and must be checked for that.
+// isGuarded reports whether the edit must be checked for breaking the isolation of tenants. That is so if the expect
+// file has tenants and the edit may add members.
 func (p *Plan) isGuarded() bool {
 	return p.opts.Expect.HasTenants() && (p.opts.MeetExpect || len(p.opts.Add) > 0)
 }
@@ -127,7 +128,8 @@ func (e *edit) title(pkey sa.PKey) string {
 
 func title(p *partitions.Partition) string { return fmt.Sprintf("%s (P_Key %v)", p.Name, p.PKey) }
 
-// noRuleFor names the partitions that the file has, since a P_Key is easily mistyped.
+// noRuleFor returns a message that says that a P_Key has no partition. The message lists the existing partitions,
+// since the P_Key may be mistyped.
 func (p *Plan) noRuleFor(pkey sa.PKey) string {
 	var names []string
 	for _, known := range p.config.Partitions {

@@ -27,7 +27,7 @@ type memberChange struct {
 	from, to partitions.Membership
 }
 
-// A move is the ports whose slot 0 goes from one partition to another.
+// A move is a set of ports for which the edit replaces the same P_Key in slot 0 with the same other P_Key.
 type move struct {
 	from, to sa.PKey
 	ports    []sa.GUID
@@ -61,7 +61,8 @@ func (p *Plan) portsOfEdit() []sa.GUID {
 	return sortedSet(guids)
 }
 
-// listedIn returns, in order, the ports that can differ from the other ports of a partition.
+// listedIn returns, sorted, the SM's port and the ports that a partition lists by GUID before or after the edit. Only
+// these can have a different membership from the one that ALL gives.
 func (p *Plan) listedIn(pkey sa.PKey) []sa.GUID {
 	guids := []sa.GUID{p.opts.SMPort}
 	for _, file := range []*partitions.Config{p.edit.Before, p.edit.After} {

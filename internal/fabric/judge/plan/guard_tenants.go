@@ -18,7 +18,8 @@ func (p *Plan) refuseBreaches() {
 	for path := range t.gainedPaths {
 		breaches.add(path.class, path.seat, rules.forbidden(path.class, path.seat, path.peers))
 	}
-	// An outsider has no place in a tenant's partition, even if an open default partition joins them today.
+	// Adding an outsider to a tenant's partition is refused even if the two can already talk, as they can when all
+	// ports are full members of the default partition.
 	intruders := map[sa.PKey]bitset{}
 	for i, c := range t.classes {
 		for _, s := range c.seats {
@@ -45,7 +46,8 @@ func (p *Plan) refuseBreaches() {
 			hint)
 		delete(intruders, c.pkey)
 	}
-	// These would meet nobody today, but they will when the tenant's hosts are on.
+	// The remaining outsiders would reach none of the tenant's ports now, but they would once the tenant's hosts are
+	// up.
 	for _, pkey := range slices.Sorted(maps.Keys(intruders)) {
 		p.refuse(codeJoinsTenants,
 			fmt.Sprintf("the edit would put %s into %s, which is the partition of the tenant %s",
@@ -54,7 +56,8 @@ func (p *Plan) refuseBreaches() {
 	}
 }
 
-// refuseUntrustedNames refuses to give a port access to a tenant by a name that its host wrote.
+// refuseUntrustedNames refuses an edit that gives a port access to a tenant if the port was chosen only by its node
+// description, which root on any host can forge.
 func (p *Plan) refuseUntrustedNames() {
 	t := p.edit.talk
 	tenants := t.classesWith(func(c *class) bool { return c.tenant != "" })
@@ -126,7 +129,7 @@ func (p *Plan) excusedIn(pkey sa.PKey) map[sa.GUID]bool {
 	return excused
 }
 
-// A separation says which classes must not talk.
+// A separation says which classes of ports (see class) must not be able to talk, to keep the tenants isolated.
 type separation struct {
 	*talk
 	exempt   bitset
@@ -151,8 +154,8 @@ func newSeparation(t *talk) separation {
 	return rules
 }
 
-// forbidden returns those classes among peers that the given class must not talk to in the partition of the seat
-// s.
+// forbidden returns those classes of ports among peers that the given class must not talk to in one partition. s is
+// the given class's membership in that partition.
 func (rules separation) forbidden(class int, s seat, peers bitset) bitset {
 	c := rules.classes[class]
 	switch {
@@ -178,7 +181,7 @@ func (rules separation) leaks() []*contact {
 	return leaks.list()
 }
 
-// tenantsOf words the tenants of some classes.
+// tenantsOf lists, for a message, the tenants that own the ports of some classes.
 func (t *talk) tenantsOf(classes bitset) string {
 	var tenants []string
 	for i := range classes.all() {

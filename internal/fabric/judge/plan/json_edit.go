@@ -23,7 +23,8 @@ type jsonEdit struct {
 	NewPaths   []jsonPath     `json:"new_paths,omitempty"`
 }
 
-// jsonMembers is all that another subnet manager needs to make the edit of one partition.
+// jsonMembers describes the edit of one partition fully enough to make the same change in another subnet manager,
+// such as UFM.
 type jsonMembers struct {
 	PKey    string       `json:"pkey"`
 	Name    string       `json:"name,omitzero"`
@@ -92,7 +93,8 @@ func (p *Plan) jsonEdit() *jsonEdit {
 	return j
 }
 
-// jsonMemberships leaves out the partitions of which there is nothing to say.
+// jsonMemberships returns the edit for each partition. It leaves out a partition if nothing changes in it and it has
+// no kept members and no skipped names.
 func (p *Plan) jsonMemberships() []*jsonMembers {
 	e := p.edit
 	var list []*jsonMembers
@@ -140,7 +142,8 @@ func (p *Plan) jsonMemberships() []*jsonMembers {
 	return list
 }
 
-// appendMember leaves out what stands for a port whose GUID is not known.
+// appendMember appends a port to a JSON list of members. It skips the placeholders unknownSM and AnyOther, which are
+// not real GUIDs.
 func (p *Plan) appendMember(list []jsonMember, guid sa.GUID, membership partitions.Membership) []jsonMember {
 	if guid == unknownSM || guid == partitions.AnyOther {
 		return list

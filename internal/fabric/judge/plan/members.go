@@ -35,7 +35,8 @@ func (p *Plan) findMembers(part *partition) error {
 	return nil
 }
 
-// self returns the port that SELF stands for, and what a reader should know of that.
+// self returns the port that the keyword SELF of partitions.conf stands for, or 0 if that is not known. It may also
+// return a note for the report that says how the port was chosen.
 func (p *Plan) self() (sa.GUID, string) {
 	sm := p.opts.SMPort
 	origin := p.fabric.From.GUID

@@ -74,7 +74,7 @@ func (p *Plan) suffixOf(port *subnet.Port, all []*subnet.Port) string {
 	return selector.Of("")
 }
 
-// foldHosts folds the hosts that have the same suffix.
+// foldHosts folds host names into ranges, separately for each adapter suffix, as in "gpu[01-04]:mlx5_0".
 func foldHosts(bySuffix map[string][]string) []string {
 	var entries []string
 	for _, suffix := range slices.Sorted(maps.Keys(bySuffix)) {
@@ -85,7 +85,8 @@ func foldHosts(bySuffix map[string][]string) []string {
 	return entries
 }
 
-// shortened counts the hosts of an entry that has too many ranges to fit on a line.
+// shortened returns a host range with its suffix. If the range is too long for a line, it is abbreviated, as in
+// "gpu[…]:mlx5_0 (120 hosts)".
 func shortened(entry, suffix string) string {
 	const longest = 60
 	prefix, _, hasRanges := strings.Cut(entry, "[")
@@ -112,7 +113,8 @@ func (p *Plan) describeGUID(guid sa.GUID) string {
 	}
 }
 
-// describePeers words whom the ports of a contact can talk to.
+// describePeers names the ports in c.whom, for a message of the form "A can talk to B". Ports that are also in c.who
+// are called "each other".
 func (p *Plan) describePeers(c *contact) string {
 	others := p.describe(p.edit.talk.portsOf(c.whom.without(c.who)))
 	switch {
@@ -125,7 +127,7 @@ func (p *Plan) describePeers(c *contact) string {
 	}
 }
 
-// describeSkipped words some names that stand for no port.
+// describeSkipped lists, for a message, the host and adapter names for which the topology has no port.
 func describeSkipped(skipped []skip) string {
 	bySuffix := map[string][]string{}
 	for _, name := range skipped {

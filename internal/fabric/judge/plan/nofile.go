@@ -31,7 +31,8 @@ func (p *Plan) doWithoutFile() error {
 		case p.opts.MeetExpect || len(p.opts.Remove) > 0:
 			return fmt.Errorf("without --partitions, the topology must show the members of %v, but %s", pkey, doubt.Sentences())
 		default:
-			return nil // caveats says what this assumes
+			// Keep OpenSM's defaults. Plan.caveats tells the user that the plan assumes them.
+			return nil
 		}
 	}
 	var err error
@@ -39,7 +40,7 @@ func (p *Plan) doWithoutFile() error {
 	if err != nil {
 		return fmt.Errorf("the partitions of the snapshot make no sense: %w", err)
 	}
-	p.config.Warnings = nil // they would be about a text that nobody has written
+	p.config.Warnings = nil // they would be about the generated text, which the user never sees
 	p.fromTables = true
 	return nil
 }
@@ -100,7 +101,7 @@ func (p *Plan) membersOfDefault() string {
 	return "ALL=limited,\n" + members.String() + "SELF=full"
 }
 
-// nameOf returns a name for a partition, which a P_Key table does not have.
+// nameOf chooses a name for a partition that is known only from P_Key tables, which hold no names.
 func (p *Plan) nameOf(pkey sa.PKey) string {
 	if entry := p.opts.Expect.Partition(pkey); entry != nil && cmp.Or(entry.Name, entry.Tenant) != "" {
 		return cmp.Or(entry.Name, entry.Tenant)

@@ -34,7 +34,7 @@ type Options struct {
 
 	// Expect says who the tenants are. No edit may let one talk to an outsider.
 	Expect *expectfile.File
-	// MeetExpect asks for the edit that brings the partitions of Expect to that file.
+	// MeetExpect asks for the edit that makes partitions.conf agree with the [[partition]] entries of Expect.
 	MeetExpect bool
 
 	// SMPort is what SELF means; by default, the snapshot's master SM, or the
@@ -63,7 +63,7 @@ type Plan struct {
 	cannotEdit error // why the file cannot be edited
 }
 
-// A partition is the outcome for one P_Key. Its rates are 0 where there is none.
+// A partition is the plan's result for one P_Key. A rate field is 0 if that rate does not exist or is not known.
 type partition struct {
 	*partitions.Partition                       // after the change
 	before                *partitions.Partition // nil if the change makes the partition
@@ -75,13 +75,13 @@ type partition struct {
 	absent []sa.GUID // listed, but not in the topology
 	notes  []string
 
-	rate    rate.Rate // the rate to try, or else the group's
-	mtu     sa.MTU    // the MTU to try, or else the group's
+	rate    rate.Rate // the rate that the options ask for, or else the group's
+	mtu     sa.MTU    // the MTU that the options ask for, or else the group's
 	safe    rate.Rate // the highest rate at which every member can join
 	highest rate.Rate // the rate with which the links between switches are compared
 }
 
-// New plans the partitions of a file on a fabric. Either is nil if it is not known.
+// New works out the plan for a partitions.conf on a fabric. fabric or config is nil if the user did not give it.
 func New(fabric *Topology, config *partitions.Config, opts Options) (*Plan, error) {
 	p := &Plan{opts: opts, config: config}
 	if fabric != nil {

@@ -20,19 +20,21 @@ type request struct {
 	partitions.Change
 	entry *expectfile.Partition // nil if the expect file has none
 
-	index map[sa.GUID]int // in Ports
+	index map[sa.GUID]int // the position of each port in Ports
 	// byGUID has the ports that the user gave by their GUID.
 	byGUID map[sa.GUID]bool
 	named  map[sa.GUID]bool // the ports that were given by a name
 
-	skipped []skip // the names that stand for no port
+	skipped []skip // the given names for which the topology has no port
 	// kept has the present members that nobody asked for, but that stay members because their hosts cannot be
 	// identified.
-	kept   []sa.GUID
-	spared []sa.GUID // the ports that "*" leaves full members of the default partition
+	kept []sa.GUID
+	// spared has the ports of subnet managers, watchers and the querying host that stay full members of the default
+	// partition, although "*" lowers all other ports.
+	spared []sa.GUID
 }
 
-// A skip is a name that stands for no port, and what its ports should be.
+// A skip is a host or adapter name for which the topology has no port, and the membership that was asked for it.
 type skip struct {
 	expect.Match
 	membership partitions.Membership
@@ -52,7 +54,7 @@ func (p *Plan) newRequest(change partitions.Change) *request {
 	return r
 }
 
-// tenant returns whose partition it is, or "".
+// tenant returns the tenant that owns the request's partition according to the expect file, or "".
 func (r *request) tenant() string {
 	if r.entry == nil {
 		return ""
@@ -89,7 +91,8 @@ func (p *Plan) put(r *request, guid sa.GUID, membership partitions.Membership) {
 	r.Ports = append(r.Ports, partitions.Port{GUID: guid, Membership: membership, Comment: p.fabric.comment(guid)})
 }
 
-// addMember adds the ports that a member stands for. A GUID needs no port on the fabric.
+// addMember adds to the request the ports that one selector names. A GUID is accepted even if it is not in the
+// topology.
 func (p *Plan) addMember(r *request, member expectfile.Member) error {
 	switch {
 	case member.GUID != 0:
@@ -122,7 +125,8 @@ func (p *Plan) addMember(r *request, member expectfile.Member) error {
 	return nil
 }
 
-// requestOfFlags is for --add, --remove and the values of a group. Each name must stand for a port.
+// requestOfFlags builds the request from --add, --remove and the group's flags such as --rate. It fails if a name
+// matches no port of the topology.
 func (p *Plan) requestOfFlags(e *edit) (*request, error) {
 	r := p.newRequest(p.opts.Change)
 	if err := p.addAll(r, p.opts.Add); err != nil {
@@ -160,7 +164,7 @@ func (p *Plan) addAll(r *request, members []expectfile.Member) error {
 	return p.unknownNames(r.skipped)
 }
 
-// unknownNames words why the first of some names stands for no port.
+// unknownNames returns an error that explains why the first of the skipped names matches no port.
 func (p *Plan) unknownNames(skipped []skip) error {
 	first := skipped[0]
 	switch first.State {
@@ -193,7 +197,8 @@ func describePorts(ports []*subnet.Port) string {
 	return text.List(words, 10)
 }
 
-// requireWholeView is for an edit that also concerns the ports that nobody has named.
+// requireWholeView returns an error unless the topology shows every port with its GUID. An edit needs that if it also
+// affects ports that the user did not name.
 func (p *Plan) requireWholeView(what string) error {
 	if p.fabric == nil {
 		return fmt.Errorf("%s needs --topology, to find the ports of each host: "+
@@ -209,8 +214,9 @@ func (p *Plan) requireWholeView(what string) error {
 	return nil
 }
 
-// spareManagers names the subnet managers, the watchers and the asker by GUID, if
-// they are full members of the default partition. They need to see every port.
+// spareManagers keeps some ports full members of the default partition when "*" lowers all others, by listing their
+// GUIDs. These are the ports of the subnet managers, of the hosts that watch the fabric, and of the host that took
+// the topology, all of which must reach every port.
 func (p *Plan) spareManagers(r *request, e *edit) {
 	var guids []sa.GUID
 	for _, port := range p.vitalPorts() {

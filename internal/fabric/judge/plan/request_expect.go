@@ -85,7 +85,8 @@ func claimSlots(r *request, slotOf map[sa.GUID]sa.PKey) error {
 	return nil
 }
 
-// askForGroup raises a rate or an MTU that is below the entry's minimum, and lowers none.
+// askForGroup makes the request ask for a broadcast group. It raises the group's rate or MTU if that is below the
+// minimum in the expect file, and never lowers either.
 func (p *Plan) askForGroup(r *request) {
 	if p.hidesGroup(r.PKey) {
 		return
@@ -98,7 +99,8 @@ func (p *Plan) askForGroup(r *request) {
 		stated = *existing.Group
 	default:
 		stated = existing.Stated()
-		// If a host has made the group, the SM is to make the same one.
+		// partitions.conf defines no group. If a host has already created one, its values are used where the file
+		// gives none.
 		if live, _ := p.fabric.Group(r.PKey); live != nil {
 			r.Rate = cmp.Or(stated.Rate, live.Rate)
 			r.MTU = cmp.Or(stated.MTU, live.MTU)
@@ -200,7 +202,8 @@ func doubtedPorts(skipped []skip) map[sa.GUID]bool {
 	return doubted
 }
 
-// isIdentified reports whether a port is certainly none of those that a request names.
+// isIdentified reports whether a port is known well enough to be sure that it belongs to none of the hosts that the
+// request names. That is so if it belongs to another tenant, or has a host name that is not in doubt.
 func (p *Plan) isIdentified(guid sa.GUID, r *request, e *edit, doubted map[sa.GUID]bool) bool {
 	if owner := e.owners.TenantOf[guid]; owner != "" && r.tenant() != "" && owner != r.tenant() {
 		return true

@@ -6,7 +6,7 @@ import (
 	"ipoib-agent/rate"
 )
 
-// A bar is the members that run at one rate.
+// A bar is one row of the rate histogram: a link rate, and how many members of the partition have it.
 type bar struct {
 	rate  rate.Rate
 	ports int
@@ -30,7 +30,8 @@ type gain struct {
 	rate            rate.Rate
 }
 
-// gains lists the next few higher rates, as long as most ports could reach them.
+// gains lists up to three higher rates that the group could have without its slowest ports. It stops when more than
+// half of the ports would have to be left out.
 func (part *partition) gains() []gain {
 	const steps = 3
 

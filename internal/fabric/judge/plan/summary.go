@@ -149,7 +149,8 @@ func valueChanges(s *summary, part *partition, old partitions.Group) []string {
 	return what
 }
 
-// remarkOnPartition adds what a reader of the summary would otherwise find only in the whole report.
+// remarkOnPartition adds a partition's notes, and warnings of ports that are or may be locked out, to the summary of
+// an edit. They are needed there because the summary is often printed without the full report.
 func (p *Plan) remarkOnPartition(s *summary, part *partition, changes bool) {
 	if unrated := len(part.members.Unrated()); unrated > 0 {
 		s.warnf("%s has %s of unknown rate, which may be locked out", part.Name, text.Count(unrated, "port", "ports"))

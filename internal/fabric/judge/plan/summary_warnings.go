@@ -81,7 +81,8 @@ func membershipsOf(table subnet.PKeyTable) map[sa.PKey]partitions.Membership {
 	return memberships
 }
 
-// warnOfMoves folds many moves into one sentence, so that they hide no other warning.
+// warnOfMoves warns of the ports that get another P_Key in slot 0, which moves their ib0 to another partition. Many
+// such warnings are merged into one, so that they do not crowd out the others.
 func (p *Plan) warnOfMoves(s *summary) {
 	const mostSentences = 3
 	e := p.edit
@@ -170,8 +171,8 @@ func (p *Plan) warnOfLeaks(s *summary) {
 	}
 }
 
-// warnOfNewFullMembers is for an edit that no expect file guards. Limited members are
-// there to be kept apart, and a new full member can reach them all.
+// warnOfNewFullMembers warns that a new full member can reach all limited members of its partition, which may have
+// been made limited to keep them apart. It is used if the edit is not checked against the tenants of an expect file.
 func (p *Plan) warnOfNewFullMembers(s *summary) {
 	t := p.edit.talk
 	reached := t.newContacts()
@@ -188,7 +189,7 @@ func (p *Plan) warnOfNewFullMembers(s *summary) {
 	}
 }
 
-// warnOfSkipped has one sentence for each reason why names stand for no port.
+// warnOfSkipped warns of the given names that match no port, with one warning for each reason.
 func (p *Plan) warnOfSkipped(s *summary) {
 	byReason := map[string][]skip{}
 	for _, r := range p.edit.requests {
@@ -251,7 +252,8 @@ func (p *Plan) warnOfAdded(s *summary, f *effect) {
 	}
 }
 
-// warnOfSelf is for a partition that has SELF, if it is not known whose port that is.
+// warnOfSelf warns that the keyword SELF would overrule a requested membership if that port is the SM's. It does so
+// only if the SM's port is not known.
 func (p *Plan) warnOfSelf(s *summary) {
 	part := p.edit.After.Find(p.opts.PKey)
 	if p.opts.SMPort != 0 || p.opts.MeetExpect || part == nil || !part.HasSelf() {

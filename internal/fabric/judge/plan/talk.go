@@ -14,8 +14,8 @@ import (
 // To avoid going through the pairs, ports that are alike form a class, and each
 // partition has its members as a set of classes.
 
-// These limits bound the memory. A fabric of 10,000 ports and 500 tenants has about a
-// thousand classes, and each has a few seats.
+// These limits bound the memory for working out who can talk to whom. A fabric of 10,000 ports and 500 tenants has
+// about a thousand classes of alike ports, and each class is in a few partitions (it has a few seats).
 const (
 	limitSeats    = 20_000_000
 	limitSetsSize = 500_000_000 // classes times partitions
@@ -37,13 +37,13 @@ type class struct {
 	oneHost bool
 }
 
-// A role is what the guards need to know of a port.
+// A role is what the checks of tenant isolation need to know about a port.
 type role struct {
 	tenant string
 	exempt bool // every tenant may talk to it
 }
 
-// A seat is what a port is in one partition.
+// A seat is a port's membership in one partition, before and after the edit.
 type seat struct {
 	circle        int32
 	before, after partitions.Membership
@@ -54,7 +54,7 @@ type seat struct {
 
 func (s seat) isRaised() bool { return s.after > s.before }
 
-// A circle is the classes in one partition.
+// A circle is the members of one partition before and after the edit, as sets of classes of alike ports.
 type circle struct {
 	pkey          sa.PKey
 	before, after members
@@ -72,7 +72,8 @@ func (m members) add(class int, membership partitions.Membership) {
 	}
 }
 
-// peersOf returns the classes that a member can talk to. It is nil for no member.
+// peersOf returns the classes of ports that a port with this membership can talk to in the partition. It returns nil
+// for NotMember.
 func (m members) peersOf(membership partitions.Membership) bitset {
 	switch membership {
 	case partitions.Full:
@@ -116,9 +117,9 @@ func (p *Plan) newTalk(ports []sa.GUID) (*talk, error) {
 
 func (t *talk) newSet() bitset { return newBitset(len(t.classes)) }
 
-// findSeats returns the memberships before and after the edit. usual has the seats that every port has through
-// ALL. own has, for each port, the seats that differ from the usual ones. The seats are in the order of the
-// partitions.
+// findSeats returns the memberships before and after the edit, as one seat for each partition. usual has the
+// memberships that ports get through ALL. own has, for each port, those that differ from the usual ones. Both are in
+// the order of the partitions.
 func (p *Plan) findSeats() (usual []seat, own map[sa.GUID][]seat) {
 	e := p.edit
 	own = map[sa.GUID][]seat{}
@@ -141,14 +142,16 @@ func (p *Plan) findSeats() (usual []seat, own map[sa.GUID][]seat) {
 	return usual, own
 }
 
-// withUsual merges two sorted lists of seats. A port's own seat replaces the usual one.
+// withUsual merges a port's own memberships with those that all ports get through ALL, sorted by partition. Where
+// both lists have a partition, the port's own membership wins.
 func withUsual(own, usual []seat) []seat {
 	seats := slices.Concat(own, usual)
 	slices.SortStableFunc(seats, func(a, b seat) int { return int(a.circle - b.circle) })
 	return slices.CompactFunc(seats, func(a, b seat) bool { return a.circle == b.circle })
 }
 
-// classify leaves out the switches and the like, which are nobody's hosts.
+// classify groups ports into classes with the same role and the same memberships. It leaves out switches, routers and
+// aggregation nodes, which are not hosts.
 func (p *Plan) classify(ports []sa.GUID, own map[sa.GUID][]seat) []*class {
 	type likeness struct {
 		role
@@ -191,8 +194,9 @@ type gainedPath struct {
 	peers bitset
 }
 
-// gainedPaths covers every pair of ports that can talk for the first time, because at
-// least one of the two has gained something in the partition that joins them.
+// gainedPaths yields who can talk to whom for the first time after the edit. It looks only at classes of ports whose
+// membership rises, which is enough: in every new pair, at least one port has gained membership in the partition that
+// they share.
 func (t *talk) gainedPaths(yield func(gainedPath) bool) {
 	for i, c := range t.classes {
 		if !slices.ContainsFunc(c.seats, seat.isRaised) {
@@ -223,7 +227,8 @@ type contact struct {
 	who, whom bitset
 }
 
-// contacts folds the pairs of classes that can talk into few sentences.
+// contacts groups by partition the pairs of port classes that can talk, so that the report needs only a few
+// sentences.
 type contacts struct {
 	talk  *talk
 	byKey map[int]*contact // its keys give the order
@@ -231,7 +236,8 @@ type contacts struct {
 
 func (t *talk) newContacts() contacts { return contacts{t, map[int]*contact{}} }
 
-// add notes a class's peers. A partition has one contact for its full members, and one for its limited ones.
+// add records that a class of ports can talk to peers in the partition of s. Each partition gets one contact for its
+// full members and one for its limited members.
 func (c contacts) add(class int, s seat, peers bitset) {
 	if peers.isEmpty() {
 		return

@@ -177,7 +177,7 @@ func verdict(part *partition) string {
 	return fmt.Sprintf(", none locked out at %v", part.rate)
 }
 
-// demands words the group's rate, and its MTU if that locks a port out.
+// demands describes what a port needs to join the group: the group's rate, and also its MTU if that locks a port out.
 func (part *partition) demands() string {
 	switch {
 	case !slices.ContainsFunc(part.lockedOut, func(port *subnet.Port) bool { return port.MTU.Below(part.mtu) }):

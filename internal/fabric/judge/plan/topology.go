@@ -76,7 +76,8 @@ func (t *Topology) lostLanes(link, possible subnet.Link) bool {
 	return link.Below(possible) && link.Width < possible.Width
 }
 
-// comment returns the name of a port as partitions.conf gets it, or "": "gpu01 mlx5_0".
+// comment returns the name of a port for a comment in partitions.conf, such as "gpu01 mlx5_0", or "" if the port is
+// not in the topology.
 func (t *Topology) comment(guid sa.GUID) string {
 	if t == nil || t.Port(guid) == nil {
 		return ""
