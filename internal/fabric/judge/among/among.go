@@ -1,6 +1,6 @@
-// Package among tells whether all hosts of a set can talk to each other, on every rail,
-// and names the odd ones. The measure is what most like hosts have. Judge is a pure
-// function of the facts that package trace has read.
+// Package among tells whether all hosts of a set can talk to each other, on every rail, and names the hosts that
+// differ. Each host is compared with the majority of the hosts of its kind (see hostset.Kind), which are called its
+// "like hosts". Judge is a pure function of the facts that package trace has read.
 package among
 
 import (
@@ -20,7 +20,8 @@ import (
 type Question struct {
 	Hosts []expectfile.Selector // each names hosts, and perhaps one adapter of each
 	PKey  sa.PKey
-	RDMA  bool // leave out the groups, and use the P_Key in slot 0
+	// RDMA asks about RDMA and not IPoIB: broadcast groups are ignored, and each port uses the P_Key in its slot 0.
+	RDMA bool
 
 	Since  *subnet.Model    // the fabric as it was
 	Expect *expectfile.File // the fabric as it should be
@@ -29,8 +30,8 @@ type Question struct {
 // Find returns the hosts of the question that are on a fabric.
 func (q *Question) Find(m *subnet.Model) *hostset.Set { return q.roll(m).set }
 
-// Needs returns what a reader must ask for the sake of the expect file. It leaves out the
-// questions that a healthy fabric answers with no, since OpenSM logs those.
+// Needs returns the SA queries that are needed to check the hosts against the expect file. It leaves out the queries
+// that find nothing on a healthy fabric, since OpenSM logs each of those.
 func (q *Question) Needs(m *subnet.Model) []subnet.Need {
 	if q.Expect == nil {
 		return nil
@@ -39,16 +40,17 @@ func (q *Question) Needs(m *subnet.Model) []subnet.Need {
 	return slices.DeleteFunc(needs, func(need subnet.Need) bool { return !need.Expected })
 }
 
-// A roll says what became of each name of a question.
+// A roll is the result of looking up a Question's host names on the fabric: the hosts that were found, and the names
+// that were not.
 type roll struct {
 	names *expect.Names
 	set   *hostset.Set
 
 	asked []string // each host once, as it was first written
-	// spelling has each name of the field asked, by its hostlist.Key.
+	// spelling maps a host's hostlist.Key to its name as the user first wrote it.
 	spelling map[string]string
 	selected map[string][]expectfile.Selector // by hostlist.Key
-	notFound []expect.Match                   // hosts, and adapters of hosts that are there
+	notFound []expect.Match                   // the missing hosts, and the missing adapters of hosts that were found
 }
 
 func (q *Question) roll(m *subnet.Model) *roll {
@@ -83,7 +85,7 @@ func (q *Question) roll(m *subnet.Model) *roll {
 	return r
 }
 
-// covers reports whether the question is about one port of a host.
+// covers reports whether the user's selectors include the port of a host that has this adapter name and number.
 func (r *roll) covers(host, adapter string, number int) bool {
 	fits := func(s expectfile.Selector) bool { return s.Fits(adapter, number) }
 	return slices.ContainsFunc(r.selected[hostlist.Key(host)], fits)
@@ -96,8 +98,8 @@ type judge struct {
 	*roll
 	report *Report
 
-	byFile     *expect.Verdict // empty without an expect file
-	judged     []*partition    // the one with the fewest members first
+	byFile     *expect.Verdict // the verdict against the expect file; empty if there is no such file
+	judged     []*partition    // the partitions that are checked, smallest first
 	passedOver []*partition    // the other partitions of the set
 	// causes has the cause of each fault that was added so far, so that no cause is reported twice.
 	causes map[cause]bool
@@ -127,8 +129,8 @@ func Judge(facts *hostset.Facts, q *Question) *Report {
 	}
 	j.choosePartitions()
 
-	// The order of these steps matters. A port is reported only with the first fault of each class (see
-	// Fault.causes), so a fault must be judged before the faults that may follow from it.
+	// The order of these steps matters. Only the first fault that is found for one underlying cause is reported (see
+	// Fault.causes), so a fault must be looked for before the faults that may follow from it.
 	j.judgeAbsentHosts()
 	j.judgeMissingPorts()
 	j.addFaultsOfFile(expect.Absent, expect.PortMissing)

@@ -14,7 +14,7 @@ import (
 	"ipoib-agent/internal/fabric/judge/expect"
 )
 
-// A grid shows the hosts by rail. Hosts with the same cells share a row.
+// A grid is the report's table of hosts (rows) and rails (columns). Hosts whose cells are all the same share a row.
 type grid struct {
 	rails []string
 	rows  []*row
@@ -25,7 +25,8 @@ type row struct {
 	cells []string
 }
 
-// The cells of ports with no fault are small and quiet, so that a fault catches the eye.
+// These are the table's cells for ports without a fault. They are short and not in capitals, so that faults stand
+// out.
 const (
 	cellWorks    = "ok"
 	cellUnused   = "up"
@@ -33,10 +34,11 @@ const (
 	cellUnjudged = "?"
 )
 
-// unknownRail is the column for a port that a host lacks, if nothing tells which one it is.
+// unknownRail is the heading of the table column for a missing port whose rail is not known.
 const unknownRail = "another"
 
-// marks has the cell for each reason. None is wider than "mlx5_0".
+// marks has the text that the table of hosts and rails shows for each fault. No text is wider than the usual column
+// heading, "mlx5_0".
 var marks = map[string]string{
 	expect.Absent:         "GONE",
 	expect.PortMissing:    "GONE",
@@ -104,7 +106,8 @@ func (j *judge) drawGrid() grid {
 	return g
 }
 
-// cellOf returns the cell of a rail that has no fault. The host is nil if it was not found.
+// cellOf returns the table cell for a host's port on a rail, given that the port has no fault. h is nil if the host
+// was not found.
 func (j *judge) cellOf(h *hostset.Host, rail string) string {
 	if h == nil || h.On(rail) == nil {
 		return cellNoPort

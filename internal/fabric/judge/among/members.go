@@ -15,10 +15,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A set may hold the hosts of two tenants by mistake. So no hint offers to add a host to a partition.
+// ifItBelongs is the hint for a host that is not in a partition. It does not offer to add the host, because the set
+// may hold the hosts of two tenants by mistake.
 const ifItBelongs = "the host may be another tenant's: then take it out of the job. But " + finding.SayWhoMayTalk
 
-// addPort returns the hint for a port whose host has its other ports in the partition. That edit lets no new host in.
+// addPort returns a hint to add a port to the partition. It is used when most ports of the host are members already,
+// so the edit gives no new host access.
 func (p *partition) addPort(port *hostset.Port) string {
 	if p.Expect.Partition(p.pkey) != nil || p.Expect.HasTenants() {
 		return finding.Reconcile(p.Expect.Path)
@@ -72,7 +74,8 @@ func (p *partition) isLeftOutByFile(port *hostset.Port) bool {
 	return entry.MembershipOf(port.GUID, port.Host.Name, port.Adapter(), port.Number) == partitions.NotMember
 }
 
-// blame enters why a port is not ready.
+// blame adds to the report why a port cannot talk in the partition: as a fault, or as unjudged if the reason is not
+// known.
 func (p *partition) blame(port *hostset.Port) {
 	reason, message, hint := p.whyNotReady(port)
 	f := p.faultAt(port, reason, message, hint)
@@ -85,7 +88,7 @@ func (p *partition) blame(port *hostset.Port) {
 	}
 }
 
-// whyNotReady returns no reason if the SA has not told.
+// whyNotReady returns why a port cannot talk in the partition. reason is "" if the SA's answers do not show why.
 func (p *partition) whyNotReady(port *hostset.Port) (reason, message, hint string) {
 	standing := p.standing(port)
 	group, hasGroup := p.Fabric.Group(p.pkey)
@@ -131,8 +134,8 @@ func (p *partition) whyNotReady(port *hostset.Port) (reason, message, hint strin
 	return "", message, "try again"
 }
 
-// noteLimitedMembers tells of limited ports on a rail of full ones. That is no fault,
-// since they can talk to the others.
+// noteLimitedMembers adds a note about ports that are limited members while most ports of their rail are full
+// members. That is not a fault, since they can still talk to the full members.
 func (p *partition) noteLimitedMembers() {
 	isFull := func(port *hostset.Port) bool { return p.standing(port).Full == subnet.Yes }
 	var hosts []string
@@ -154,8 +157,8 @@ func (p *partition) noteLimitedMembers() {
 	}
 }
 
-// judgePaths finds the members to which a full member has no path. If that is so for most
-// members, the fault is the full member's.
+// judgePaths reports the members to which the SA has no path from a sample full member (a Witness). If most members
+// are unreachable, the sample port itself gets the fault instead.
 func (p *partition) judgePaths() {
 	for _, witness := range p.Witnesses {
 		isMember := func(port *hostset.Port) bool {
@@ -242,7 +245,8 @@ func (p *partition) blameLimited(h *hostset.Host) {
 	p.explained[h] = true
 }
 
-// explain names the cause for a host that has no working port here. A port that is down comes first.
+// explain reports why a host has no working port in this partition. If the host lacks a port on a rail that most
+// hosts of its kind use here, that missing port is given as the cause.
 func (p *partition) explain(h *hostset.Host) {
 	if p.explained[h] || p.hostWorks(h) {
 		return
@@ -264,7 +268,8 @@ func (p *partition) explain(h *hostset.Host) {
 	if len(members) == 0 {
 		candidates = h.Ports
 	}
-	// If a like host works here, the rails on which it does are the ones to look at.
+	// If other hosts of this kind work in the partition, only this host's ports on the rails that they use are
+	// blamed.
 	if onUsedRails := items.Keep(candidates, p.isOnUsedRail); len(onUsedRails) > 0 {
 		for _, port := range onUsedRails {
 			p.blame(port)

@@ -22,14 +22,16 @@ type partition struct {
 	members int // how many hosts have a port that is a member
 	// users is how many hosts have a port that is ready to talk in the partition.
 	users   int
-	hasFull subnet.Answer // some port of the set is a full member
+	hasFull subnet.Answer // whether any port of the set is a full member
 
-	// isDemanded says that every host must work here: the user has asked for this partition,
-	// or most hosts can talk in none.
+	// isDemanded says that every host must work in this partition. That is so if the user asked for it with --pkey,
+	// or if no partition works for most hosts and this one comes closest.
 	isDemanded bool
-	// hidesJoins says that the SA does not show who is in the group. Members then count as ready.
+	// hidesJoins says that the SA does not show who has joined the broadcast group. Every member is then assumed to
+	// have joined.
 	hidesJoins bool
-	// needsNoGroup says that the expect file asks for no IPoIB here. Members then count as ready too.
+	// needsNoGroup says that the expect file asks for no IPoIB in this partition, so a member need not have joined
+	// the broadcast group.
 	needsNoGroup bool
 
 	ready   map[*hostset.Port]bool
@@ -118,7 +120,7 @@ func (p *partition) isMost(hosts int) bool {
 	return hostset.Majority(hosts, len(p.set.Hosts)) == subnet.Yes
 }
 
-// size is about how many members the partition has on the whole fabric.
+// size estimates how many members the partition has on the whole fabric.
 func (p *partition) size() int {
 	if p.pkey == sa.DefaultPKey {
 		return len(p.Fabric.Ports) + len(p.Fabric.Devices)
@@ -132,8 +134,9 @@ func (p *partition) size() int {
 	return size
 }
 
-// choosePartitions takes each partition in which most of the set can talk. If there is
-// none, it takes the one that comes nearest, to say what is wrong there.
+// choosePartitions selects the partitions to judge: the one given with --pkey, or else each one in which most hosts
+// of the set can talk. If there is none, it selects the partition that is closest to working, to report what is wrong
+// there.
 func (j *judge) choosePartitions() {
 	if len(j.set.Hosts) == 0 {
 		return
@@ -166,8 +169,9 @@ func (j *judge) demand(p *partition) {
 	j.judged = []*partition{p}
 }
 
-// pkeysOfSet returns the default partition, and the others that have most ports of the set.
-// A set may span hundreds of tenants, and those with few of its ports explain nothing.
+// pkeysOfSet returns the partitions that have ports of the set, those with the most ports first. Beyond the first 16,
+// it keeps only those with more ports than half the number of hosts: a set may span hundreds of tenants, and a
+// partition with few of its ports explains nothing.
 func (j *judge) pkeysOfSet() []sa.PKey {
 	const enough = 16
 	inSet := make(map[*subnet.Port]bool, len(j.set.Ports))

@@ -18,11 +18,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// This file judges what needs no partition: who is there, how fast, and on which leaf.
+// This file has the checks that do not depend on a partition: which hosts and ports are on the fabric, how fast their
+// links are, and to which leaf switch each port is cabled.
 
 const notOnFabric = "not on the fabric"
 
-// judgeAbsentHosts judges the names that stand for no port.
+// judgeAbsentHosts reports the given host and adapter names that match no port on the fabric.
 func (j *judge) judgeAbsentHosts() {
 	for _, match := range j.notFound {
 		host := j.spelling[hostlist.Key(match.Host)]
@@ -58,7 +59,7 @@ func (j *judge) wouldBeSeen(doubt *expect.Doubt) bool {
 	return len(j.Fabric.Latecomers()) == 0 && (isInside || j.Fabric.Shows(subnet.AllPorts))
 }
 
-// absence words a port that was not found.
+// absence returns the message for a host or port that was not found.
 func (j *judge) absence() string {
 	if j.Fabric.Shows(subnet.AllPorts) {
 		return notOnFabric
@@ -71,7 +72,7 @@ func (j *judge) missingPort(host, rail string) Fault {
 	f := faultOf(host, expect.PortMissing, j.absence(), finding.LookAtPort)
 	f.rail = rail
 	adapter, number, _ := strings.Cut(rail, "/")
-	if !strings.Contains(adapter, " ") { // otherwise the adapter has no name
+	if !strings.Contains(adapter, " ") { // a space means that the rail is not named after an adapter
 		f.Adapter = adapter
 		f.Number, _ = strconv.Atoi(cmp.Or(number, "1"))
 	}
@@ -86,7 +87,8 @@ func (j *judge) missingPort(host, rail string) Fault {
 
 func railOf(port expect.Port) string { return subnet.RailName(port.Adapter, port.Number) }
 
-// judgeMissingPorts finds the rails that a host had in the saved snapshot, or that most like hosts have.
+// judgeMissingPorts reports each port that a host lacks, although the host had it in the saved snapshot or most hosts
+// of its kind have it.
 func (j *judge) judgeMissingPorts() {
 	for _, h := range j.set.Hosts {
 		for _, was := range j.names.LastSeen(h.Name) {
@@ -149,8 +151,9 @@ func (j *judge) unnamedOn(rail *hostset.Rail) *subnet.Port {
 	return nil
 }
 
-// noteRailsOfRelatives tells of a rail that the whole set lacks, as when its leaf is dead.
-// No host is odd then, but the like hosts outside the set still have the rail.
+// noteRailsOfRelatives adds a note if most hosts of a kind in the set lack a rail, as when that rail's leaf switch is
+// dead. Comparing the set's hosts with each other cannot show that, so they are compared with similarly named hosts
+// outside the set.
 func (j *judge) noteRailsOfRelatives(kind *hostset.Kind) {
 	first := kind.Hosts[0]
 	if len(first.Ports) < 2 || len(j.set.Kinds) > mostKindsCompared {
@@ -178,7 +181,8 @@ func (j *judge) noteRailsOfRelatives(kind *hostset.Kind) {
 // mostKindsCompared bounds the work of noteRailsOfRelatives, which reads the whole fabric for each kind.
 const mostKindsCompared = 8
 
-// judgeLinks finds the links that run below what they can, or below those of most like hosts.
+// judgeLinks reports the links that run slower than both of their ends allow, or slower than the same rail of most
+// hosts of their kind.
 func (j *judge) judgeLinks() {
 	for _, kind := range j.set.Kinds {
 		for _, rail := range kind.Rails {
@@ -195,7 +199,8 @@ func (j *judge) judgeLinksOf(rail *hostset.Rail) {
 	}
 	slices.SortFunc(rates, func(a, b rate.Rate) int { return b.Rank() - a.Rank() })
 	usual := rates[len(rates)/2] // most ports are at least so fast
-	// At least half of the ports are as fast as the rate half.
+	// half is the highest rate that at least half of the ports reach. It is above usual only if exactly half of the
+	// ports are faster than the rest.
 	half := rates[(len(rates)-1)/2]
 	isTie := false
 	for _, port := range rail.Ports {

@@ -50,9 +50,10 @@ func newReport(rdma bool) *Report {
 // whole set, and then names no host.
 type Fault struct {
 	expect.Port
-	Reason  string `json:"reason,omitempty"`
-	PKey    string `json:"pkey,omitempty"`
-	Message string `json:"message"` // it names no host, so that like faults can share it
+	Reason string `json:"reason,omitempty"`
+	PKey   string `json:"pkey,omitempty"`
+	// Message does not name the host, so that equal faults of several hosts can be merged into one sentence.
+	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`
 
 	rail       string // empty for a whole host
@@ -115,10 +116,10 @@ func (j *judge) add(f Fault) {
 	j.report.Faults = append(j.report.Faults, f)
 }
 
-// doubt enters a fault that could not be ruled out.
+// doubt adds to Report.Unjudged a fault that could not be ruled out.
 func (j *judge) doubt(f Fault) { j.report.Unjudged = append(j.report.Unjudged, f) }
 
-// doubtSet enters something that cannot be told of the whole set.
+// doubtSet adds to Report.Unjudged an open question that concerns the whole set of hosts, and not one host.
 func (j *judge) doubtSet(message, hint string) {
 	j.doubt(Fault{Message: text.Clean(message), Hint: hint})
 }

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// This file decides whether every two hosts that should talk can. It compares classes of
-// hosts, so its work does not grow with the pairs.
+// This file decides whether every two hosts that should be able to talk can do so. Hosts with the same abilities are
+// grouped into classes and only the classes are compared, so the work does not grow with the number of host pairs.
 
 // A level says to whom a host can talk in one partition.
 type level byte
@@ -22,7 +22,8 @@ const (
 	toAllMembers
 )
 
-// meets reports whether two hosts with these levels, one for each partition, can talk in any.
+// meets reports whether two hosts can talk in at least one partition. a and b hold one byte for each partition, which
+// is the host's level there.
 func meets(a, b string) bool {
 	for i := range len(a) {
 		x, y := level(a[i]), level(b[i])
@@ -58,7 +59,8 @@ func (p *partition) hasFullMember(kind *hostset.Kind) bool {
 	return known
 }
 
-// levelOfKind returns what the hosts of a kind should be able to do, by what most of them can.
+// levelOfKind returns to whom the hosts of a kind should be able to talk in the partition, going by what most of them
+// can do.
 func (p *partition) levelOfKind(kind *hostset.Kind) level {
 	switch {
 	case !p.isDemanded && hostset.Most(kind.Hosts, p.hostWorks) != subnet.Yes:
@@ -69,8 +71,8 @@ func (p *partition) levelOfKind(kind *hostset.Kind) level {
 	return toFullMembers
 }
 
-// canAllTalk reports whether, within some partitions, each host can talk to someone, and
-// to each other host that it should. Two limited members need not talk.
+// canAllTalk reports whether, using only these partitions, every host can talk to at least one other host, and to
+// every host that it should reach. Two limited members are not expected to reach each other.
 func (j *judge) canAllTalk(partitions []*partition) bool {
 	type class struct{ can, should string }
 	// classes has the number of hosts in each class.

@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// judgeTenants is for a set with hosts of several tenants of the expect file. Those are
-// not meant to talk, so no hint may say how they could.
+// judgeTenants handles a set whose hosts belong to several tenants of the expect file. Such hosts are not meant to
+// talk, so it replaces the hints that would connect them, and adds a note if they do have a path.
 func (j *judge) judgeTenants() {
 	if !j.Expect.HasTenants() {
 		return

@@ -29,7 +29,8 @@ func (r *Report) WriteText(w io.Writer) error {
 	return p.Close()
 }
 
-// writeFaults gives a hint only once in a row, after the last fault that has it.
+// writeFaults prints groups of faults. If consecutive groups have the same hint, it is printed only once, after the
+// last of them.
 func writeFaults(p *page.Page, all []likeFaults, title func(Fault) string) {
 	shown := all[:min(len(all), page.MostRows)]
 	for i, like := range shown {
@@ -46,10 +47,11 @@ func writeFaults(p *page.Page, all []likeFaults, title func(Fault) string) {
 	}
 }
 
-// likeFaults are faults that one sentence can tell.
+// likeFaults are faults with the same reason, message and hint, which the report merges into one sentence.
 type likeFaults []Fault
 
-// fold puts the faults together that say the same of the same rails of their hosts.
+// fold groups the faults that have the same reason, message and hint, and that affect the same rails on each of their
+// hosts.
 func fold(faults []Fault) []likeFaults {
 	type saying struct{ reason, message, hint string }
 	type ofHost struct {

@@ -12,13 +12,15 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Two hosts that cannot talk may be kept apart on purpose. This file words the hints that
-// change a membership, and holds back each that could end someone's isolation.
+// This file writes the hints that suggest a change of partition membership. Two hosts that cannot talk may be kept
+// apart on purpose, so no change is suggested that could end a host's isolation.
 
-// holdBack returns the hint that takes the place of an edit.
+// holdBack returns the hint that is given when it is not safe to suggest a change of membership. The hint starts with
+// the objection.
 func holdBack(objection string) string { return objection + ". But " + finding.SayWhoMayTalk }
 
-// edit adds to a change of the partition the way to make it.
+// edit returns a hint made of the description of a change to the partition, followed by how to make it. flags are the
+// arguments of `ipoib-agent plan` for that change.
 func (x exam) edit(change, flags string) string {
 	if x.OmniPath {
 		return change + ". On Omni-Path, that is set in opafm.xml"
@@ -63,8 +65,9 @@ func (x exam) addBoth() string {
 	return question + "If so, " + x.edit("make both full members", fmt.Sprintf("--add %v,%v", from.GUID, to.GUID))
 }
 
-// makeOneFull offers each of two limited members that may become a full one. If there is
-// evidence that one of them should be, it offers only that one.
+// makeOneFull returns the hint for two limited members: make one of them a full member. It suggests only a port for
+// which that is safe. If one port was or should be full, or its host has another full port, it suggests only that
+// port.
 func (x exam) makeOneFull() string {
 	candidates := slices.DeleteFunc(x.ports.Ports(), func(port *pair.Port) bool {
 		return x.Wanted(port, x.pkey).Full != subnet.Yes && !x.hostIsFull(port)
@@ -90,7 +93,8 @@ func (x exam) makeOneFull() string {
 	return strings.Join(sentences, ". ")
 }
 
-// objection returns why no hint may offer to give a port a membership of the partition, or "".
+// objection returns why it is not safe to suggest that a port become a member of the partition (a full member, if
+// full is set). It returns "" if that is safe.
 func (x exam) objection(port *pair.Port, full bool) string {
 	if x.pkey == sa.DefaultPKey {
 		if objection := x.objectionToDefault(port); objection != "" {
@@ -123,8 +127,9 @@ func (x exam) objection(port *pair.Port, full bool) string {
 	return ""
 }
 
-// objectionToDefault looks at both ports, since a full member of the default partition
-// can talk to every port of every tenant.
+// objectionToDefault returns why it is not safe to suggest making a port a full member of the default partition, or
+// "". Such a member can talk to every port of every tenant, so it checks whether either of the two hosts may belong
+// to a tenant.
 func (x exam) objectionToDefault(port *pair.Port) string {
 	const danger = "a full member of the default partition can talk to every tenant"
 	concerned := x.ports.Ports()
@@ -142,7 +147,8 @@ func (x exam) objectionToDefault(port *pair.Port) string {
 	return ""
 }
 
-// isOpen reports whether a port can talk to every other already.
+// isOpen reports whether a port is a full member of the default partition, and so can already talk to every other
+// port.
 func (j *judge) isOpen(port *pair.Port) bool {
 	return j.Standing(port, sa.DefaultPKey).Full == subnet.Yes
 }
@@ -204,8 +210,8 @@ func (x exam) hostIsMember(port *pair.Port) bool {
 	return slices.ContainsFunc(x.EndOf(port).Ports, func(sibling *pair.Port) bool { return x.belongs(sibling, x.pkey) })
 }
 
-// whichAdapter returns a hint in place of an edit, if a host has several ports and nothing
-// says which is meant for the partition.
+// whichAdapter returns a hint that asks the user to name an adapter, if the host has several ports and nothing shows
+// which of them belongs in the partition. Otherwise it returns "".
 func (x exam) whichAdapter(port *pair.Port) string {
 	e := x.EndOf(port)
 	if len(e.Ports) == 1 || x.Wanted(port, x.pkey).Member == subnet.Yes {

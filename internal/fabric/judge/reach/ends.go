@@ -17,7 +17,7 @@ import (
 
 const checkSaysWhy = "`ipoib-agent check` says why"
 
-// describeEnds enters the two ports that were judged.
+// describeEnds records in the report the source port and the target port that were judged.
 func (j *judge) describeEnds(ports *pair.Pair) {
 	j.report.From.describe(ports.From.Port)
 	j.report.To.describe(ports.To.Port)
@@ -31,7 +31,8 @@ func (j *judge) describeEnds(ports *pair.Pair) {
 	}
 }
 
-// endNotFound explains why the partitions of the two ends could not be asked about.
+// endNotFound returns the step for a run in which no partition could be examined, because a local port is down, the
+// SA did not answer, or the source or the target was not found.
 func (j *judge) endNotFound() Step {
 	switch {
 	case len(j.Down) > 0:
@@ -54,7 +55,8 @@ func (j *judge) ownPortIsDown(port mcast.Port) Step {
 		advise(finding.StartSM(port.GID.GUID()))
 }
 
-// notFound says "absent" only if nothing can hide the host.
+// notFound returns the step for a source or target that was not found. The step says that the host is absent only if
+// the SA cannot be hiding it and it cannot be among the unnamed ports. Otherwise the step is undecided.
 func (j *judge) notFound(e *pair.End) Step {
 	what := e.Name.String()
 	if e.Name.Host == "" && len(e.Hosts) > 0 {
@@ -87,7 +89,8 @@ func (j *judge) notFound(e *pair.End) Step {
 	if others := pair.PortsNamed(j.Fabric, e.Hosts); e.Name.Adapter != "" && len(others) > 0 {
 		return j.noSuchAdapter(e.Name, others)
 	}
-	// A port without a node is one that the SA's tables lack, and that was found by its GUID.
+	// A port with no node GUID was found only by a query for its port GUID, and not in the SA's tables. Its
+	// description was never read, so it does not count as unnamed.
 	unnamed := slices.DeleteFunc(j.Fabric.Unnamed(), func(port *subnet.Port) bool { return port.NodeGUID == 0 })
 	if !byGUID && len(unnamed) > 0 {
 		count := text.Count(len(unnamed), "port that names no host", "ports that name no host")
@@ -103,7 +106,7 @@ func (j *judge) notFound(e *pair.End) Step {
 	return failed(LayerPorts, subnet.Absent, "%s is not on the fabric", what).advise(hint)
 }
 
-// noSuchAdapter is for HOST:ADAPTER, if the host is on the fabric with other ports.
+// noSuchAdapter returns the step for a name HOST:ADAPTER whose host is on the fabric, but only with other adapters.
 func (j *judge) noSuchAdapter(name pair.Name, others []*subnet.Port) Step {
 	rails := make([]string, len(others))
 	for i, port := range others {
@@ -129,7 +132,7 @@ func (j *judge) deviceOf(e *pair.End) *subnet.Device {
 	return j.Fabric.Device(e.GUID)
 }
 
-// gone is for an end that has lost all the ports that it had in the saved snapshot.
+// gone returns the step for a source or target that has lost all the ports that it had in the saved snapshot.
 func (j *judge) gone(what string, before []*subnet.Port) Step {
 	var places []string
 	hint := finding.PowerOrCable
@@ -149,7 +152,8 @@ func (j *judge) gone(what string, before []*subnet.Port) Step {
 		what, j.snapshotTime(), where).advise(hint)
 }
 
-// nearest returns words to add to a hint, if the end's name may be mistyped.
+// nearest returns a sentence for a hint that suggests the most similar host name on the fabric, in case the user
+// mistyped the name. It returns "" if there is none.
 func (j *judge) nearest(e *pair.End) string {
 	if e.GUID != 0 || len(j.FormerPorts(e)) > 0 {
 		return ""

@@ -18,7 +18,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// withIP shows all layers from this host to an address, and returns the step that decides.
+// withIP checks each layer from this host to an IP address, from the route to a full-size ping, and adds the steps to
+// the report. It returns the step that decides the verdict.
 func (j *judge) withIP() Step {
 	ip := j.IP
 	j.report.To.Address = ip.Address.String()
@@ -53,7 +54,8 @@ func (j *judge) withIP() Step {
 	}
 	large := j.show(j.largePing())
 	if large.Reason == mcast.OK && fabric.failed() {
-		// The kernel goes on with the neighbours that it knows, until it has to ask again.
+		// Pings work although the SA's records show a fault. The kernel keeps using its cached neighbour and path
+		// until it has to resolve them again, so the user is warned.
 		j.report.Findings = slices.Insert(j.report.Findings, 0, finding.Finding{
 			Code:     string(fabric.Reason),
 			Severity: finding.Warning,
@@ -107,7 +109,7 @@ func (j *judge) cannotPing(layer Layer) Step {
 	return step
 }
 
-// refused is for a ping that this host's own kernel did not send.
+// refused returns the step for a ping that this host's own kernel refused to send.
 func (j *judge) refused(layer Layer, reason mcast.Reason, refusal error) Step {
 	step := failed(layer, reason, "this host's kernel does not send the ping: %s", text.Clean(refusal.Error()))
 	if full := hostverdict.NeighbourTableFull(&j.Host); full.Code != "" {
@@ -175,7 +177,8 @@ func (j *judge) largePing() Step {
 				"`ipoib-agent check` on the peer with this host's, and give both one MTU", j.senderName())
 	}
 	if echo.Fragment != 0 && !j.IP.ViaRouter() {
-		// Pieces are cut at multiples of 8 bytes, so the MTU is not known exactly.
+		// The peer's MTU is inferred from the size of the IP fragments of its reply. Fragments are cut at multiples
+		// of 8 bytes, so the value is approximate.
 		message := fmt.Sprintf("the peer's MTU is only about %d, where %s has %d",
 			echo.Fragment, j.senderName(), echo.Size)
 		j.find(peerMTU, message, "the peer cannot send packets of full size, and splits them. "+j.oneMTU())
@@ -184,8 +187,9 @@ func (j *judge) largePing() Step {
 		echo.Size, echo.Took.Round(time.Microsecond))
 }
 
-// oneMTU says how both hosts get the same MTU. In datagram mode the kernel refuses an MTU
-// that does not fit the group. A neighbour's address says only that it could use connected mode.
+// oneMTU returns a hint on how to give both hosts the same MTU. In datagram mode the kernel refuses an MTU above that
+// of the broadcast group. The peer's mode has to be guessed from its MTU, because its link-layer address shows only
+// that it supports connected mode.
 func (j *judge) oneMTU() string {
 	groupMTU := ipoib.DefaultMTU
 	if group, _ := j.Fabric.Group(j.PKey); group != nil {

@@ -13,7 +13,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These layers are about this host alone. They come before the peer is blamed.
+// This file checks the layers that concern only this host: its route and its sending interface. They are checked
+// before any fault is blamed on the peer.
 
 func (j *judge) route() Step {
 	ip := j.IP
@@ -66,7 +67,8 @@ func (j *judge) explainRoute(step Step) Step {
 	return step.advise("`ip address` shows whether one is missing here. Or " + other)
 }
 
-// noAddress is for a peer that was given without an address. This host still knows its own.
+// noAddress returns the step for a partition in which this host has no IP address. It is used when the peer was not
+// given by an address, since this host's own addresses can be checked all the same.
 func (j *judge) noAddress(pkey sa.PKey) Step {
 	step := failed(LayerRoute, NoRoute, "this host has no IP address in partition %v", pkey)
 	var names []string
@@ -145,7 +147,7 @@ func (j *judge) senderName() string {
 	return text.Clean(device)
 }
 
-// routeDevice is the interface of the route, as it may stand in a command.
+// routeDevice returns the name of the route's outgoing interface, quoted for use in a shell command.
 func (j *judge) routeDevice() string { return finding.ShellWord(text.Clean(j.IP.Route.Device)) }
 
 // neighbourEntry names the next hop in the form that `ip neighbour` takes. The zone of an IPv6 address is left

@@ -68,7 +68,8 @@ func (j *judge) lidShortage() string {
 	return ""
 }
 
-// rightNeighbour sees that only one host answers, and that it is the one with the address's name.
+// rightNeighbour checks that only one host answers ARP or neighbour discovery for the address, and that it is the
+// host to whose name the address belongs.
 func (j *judge) rightNeighbour() Step {
 	ip := j.IP
 	next := ip.NextHop()
@@ -95,8 +96,8 @@ func (j *judge) rightNeighbour() Step {
 	return passed(LayerNeighbour, "%v is at %s", next, j.label(chosen))
 }
 
-// noteARPFlux tells of a peer whose ports answer ARP for each other's addresses, as Linux
-// does by default. Pings work, but RDMA CM goes by the port that has answered.
+// noteARPFlux adds a note if the peer's ports answer ARP for each other's addresses, as Linux does by default. Pings
+// still work then, but RDMA CM connects to the port that answered, which may be the wrong one.
 func (j *judge) noteARPFlux(chosen *subnet.Port) {
 	ip := j.IP
 	var sign string
@@ -118,12 +119,12 @@ func (j *judge) noteARPFlux(chosen *subnet.Port) {
 	}
 }
 
-// bareHost returns the host of a port, or "". It trusts no description that several
-// adapters share, as the clones of one image do.
+// bareHost returns the short name of a port's host, or "" if it is not known. A node description that several
+// adapters share, as in hosts cloned from one image, does not count as a name.
 func (j *judge) bareHost(port *subnet.Port) string { return hostlist.Bare(j.Fabric.HostName(port)) }
 
-// areOfOneHost reports whether two ports are known to be in one host: by their adapter, by
-// their name, or by the names of the address.
+// areOfOneHost reports whether two ports are known to be in one host: they are on the same adapter, have the same
+// host name, or both belong to a host that the pinged address is named after.
 func (j *judge) areOfOneHost(a, b *subnet.Port) bool {
 	if a.GUID == b.GUID || a.NodeGUID != 0 && a.NodeGUID == b.NodeGUID {
 		return true

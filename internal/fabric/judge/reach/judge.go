@@ -17,7 +17,7 @@ type judge struct {
 	*pair.Facts
 	report *Report
 
-	best *outcome // of the partition that decides; nil if an end was not found
+	best *outcome // the result in the partition that decides the verdict; nil if a host was not found
 	// alsoFails has the partitions whose group one host has joined but in which the two cannot talk, although they
 	// can talk in another partition.
 	alsoFails []string
@@ -25,9 +25,9 @@ type judge struct {
 	missing map[*pair.End][]*missingPort
 }
 
-// Judge returns the verdict of the view that tells most. There is at least one view.
-// The first layer that fails decides, but a ping of full size that returns is proof,
-// whatever the SA's records say.
+// Judge says whether one host can reach another. Each view is what one local port has seen, and there must be at
+// least one. Judge returns the report of the most informative view. The first layer that fails decides the verdict,
+// except that a reply to a full-size ping proves that the hosts can talk, whatever the SA's records say.
 func Judge(views []*pair.Facts) *Report {
 	best := judgeView(views[0])
 	for _, view := range views[1:] {
@@ -59,8 +59,9 @@ func judgeView(f *pair.Facts) *judge {
 	return j
 }
 
-// knowsMoreThan reports whether j has found both ends, come to a verdict, or found a
-// failure that tells more, where other has not.
+// knowsMoreThan reports whether j's result is more useful than that of other, which judged from another local port.
+// It is if j shows that the hosts can talk, if only j found both hosts, if only j reached a verdict, or if tellsMore
+// ranks j's failure first.
 func (j *judge) knowsMoreThan(other *judge) bool {
 	switch {
 	case j.Works():
@@ -81,7 +82,7 @@ func (j *judge) show(s Step) Step {
 	return s
 }
 
-// find adds a fault that does not keep the two hosts apart.
+// find adds a warning to the report, for a fault that does not prevent the two hosts from talking.
 func (j *judge) find(code, message, hint string) {
 	found := finding.Finding{Code: code, Severity: finding.Warning, Message: message, Hint: hint}
 	if !slices.Contains(j.report.Findings, found) {

@@ -13,7 +13,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// An exam takes one pair of ports through the fabric's layers of one partition.
+// An exam checks one pair of ports in one partition, layer by layer: membership, the broadcast group (or slot 0 for
+// RDMA), and the SA's path.
 type exam struct {
 	*judge
 	partition *pair.Partition
@@ -27,7 +28,7 @@ func (j *judge) exam(p *pair.Partition, ports *pair.Pair) exam {
 
 func (x exam) standing(port *pair.Port) subnet.Standing { return x.Standing(port, x.pkey) }
 
-// layers returns the steps as far as the first that fails.
+// layers checks the layers in order, and returns their steps up to and including the first that fails.
 func (x exam) layers() []Step {
 	second := x.group
 	if x.RDMA {
@@ -44,7 +45,7 @@ func (x exam) layers() []Step {
 	return steps
 }
 
-// membership is the layer of the partition: both ports are in it, and one is a full member.
+// membership checks that both ports are in the partition, and that at least one is a full member.
 func (x exam) membership() Step {
 	from, to := x.standing(x.ports.From), x.standing(x.ports.To)
 	a, b := x.who(x.ports.From), x.who(x.ports.To)
@@ -86,7 +87,8 @@ func (x exam) membership() Step {
 // isHidden reports whether an answer is missing because the SA hides a port from this host.
 func (x exam) isHidden() bool { return x.Failure == nil && (x.ports.From.Hidden || x.ports.To.Hidden) }
 
-// outsider names a port that is no member, or its host if none of the host's ports is one.
+// outsider returns the name by which a message calls a port that is not in the partition. That is only the host's
+// name if none of the host's ports is a member.
 func (x exam) outsider(port *pair.Port) string {
 	mayBeMember := func(sibling *pair.Port) bool { return x.standing(sibling).Member != subnet.No }
 	if slices.ContainsFunc(x.EndOf(port).Ports, mayBeMember) {
@@ -109,7 +111,7 @@ func (x exam) notAMember(port *pair.Port) Step {
 	return step.advise(x.addOne(port))
 }
 
-// group is the layer of the broadcast group: it exists, and both ports are in it.
+// group checks that the partition's broadcast group exists, and that both ports have joined it.
 func (x exam) group() Step {
 	if step, broken := x.groupFault(x.ports.Ports()...); broken {
 		return step
@@ -158,7 +160,7 @@ func (x exam) groupFault(ports ...*pair.Port) (step Step, broken bool) {
 	return x.notJoined(out), true
 }
 
-// notJoined is for one port or two.
+// notJoined returns the failed step for one or two ports that have not joined the broadcast group.
 func (x exam) notJoined(out []*pair.Port) Step {
 	who := x.who(out[0]) + " has not"
 	if len(out) > 1 {
@@ -178,7 +180,8 @@ func (x exam) mtuTooSmall(port *pair.Port, group *subnet.Group) Step {
 		x.who(port), mtu, group.MTU.Bytes(), x.pkey).advise("if its adapter and switch port cannot do more, " + lower)
 }
 
-// tooSlow does not offer to slow a whole partition for one bad cable.
+// tooSlow returns the failed step for a port that is too slow for the broadcast group. If the link is degraded, the
+// hint says to repair it, and not to lower the rate of the whole partition.
 func (x exam) tooSlow(port *pair.Port, group *subnet.Group) Step {
 	runs := port.Link.Rate.String()
 	if port.Link.Name != "" {
@@ -200,7 +203,8 @@ func (x exam) tooSlow(port *pair.Port, group *subnet.Group) Step {
 	return step.advise("if its link cannot be faster, " + x.edit(change, fmt.Sprintf("--rate %g", port.Link.Rate.Gbps())))
 }
 
-// slot0 takes the place of the group for RDMA. Many RDMA libraries use only the first P_Key of a port.
+// slot0 checks that both ports have the partition's P_Key at index 0 of their P_Key tables. For RDMA this replaces
+// the check of the broadcast group, because many RDMA libraries use only the first P_Key of a port.
 func (x exam) slot0() Step {
 	for _, port := range x.ports.Ports() {
 		first := x.Fabric.Slot0(port.GUID)
@@ -220,7 +224,7 @@ func (x exam) slot0() Step {
 	return passed(LayerSlot0, "both have %v in slot 0", x.pkey)
 }
 
-// path is the layer of the SA's path.
+// path checks that the SA has a path between the two ports, in both directions.
 func (x exam) path() Step {
 	from, to := x.ports.From, x.ports.To
 	switch {
@@ -243,7 +247,7 @@ func (x exam) path() Step {
 	return step
 }
 
-// unanswered is the step for a question that has no answer.
+// unanswered returns the undecided step for a layer whose SA query failed or was not sent.
 func (j *judge) unanswered(layer Layer) Step {
 	problem, explained := errors.AsType[*mcast.Problem](j.Failure)
 	switch {

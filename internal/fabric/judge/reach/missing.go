@@ -21,14 +21,14 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The SA does not list a port that is down. This file finds such ports of a host that is
-// on the fabric, so that the verdict does not blame the ports that are left.
+// The SA does not list a port that is down. This file finds such ports on a host that has other ports up, so that the
+// verdict blames the port that is down and not the remaining ones.
 
 // A missingPort is known to belong to a host, and is not on the fabric.
 type missingPort struct {
 	rail          string // empty if only the number of ports is known
 	message, hint string
-	standingIn    func(sa.PKey) subnet.Standing // what the port was, or should be
+	standingIn    func(sa.PKey) subnet.Standing // the port's former or expected membership in a partition
 
 	told bool // the report has a finding about it
 }
@@ -39,7 +39,8 @@ func (j *judge) markAsTold(missing *missingPort) {
 	}
 }
 
-// missingPorts goes by the saved snapshot, the expect file and this host's own interfaces.
+// missingPorts returns the ports that the source or target host should have, but that are not on the fabric. It
+// learns of them from the saved snapshot, the expect file and this host's own interfaces.
 func (j *judge) missingPorts(e *pair.End) []*missingPort {
 	if len(e.Ports) == 0 || e.GUID != 0 || j.IP != nil || !j.Fabric.Shows(subnet.AllPorts) {
 		return nil
@@ -140,7 +141,8 @@ func (j *judge) portsByFile(e *pair.End) int {
 	return j.Expect.PortsOf(subnet.HostOf(e.Ports[0].Node))
 }
 
-// downOnThisHost returns this host's ports that are off the fabric, though an address is waiting on them.
+// downOnThisHost returns this host's ports that are not on the fabric, although an interface on them has an IP
+// address.
 func (j *judge) downOnThisHost(e *pair.End) []*missingPort {
 	if !e.Name.IsThisHost() {
 		return nil
@@ -164,7 +166,8 @@ func (j *judge) downOnThisHost(e *pair.End) []*missingPort {
 	return down
 }
 
-// putMissingPortFirst corrects an outcome that fails, if a port that is down could be the cause.
+// putMissingPortFirst revises the result of a partition in which the two hosts cannot talk. If a port that is down
+// would have avoided the failure, that port is reported as the cause.
 func (j *judge) putMissingPortFirst(o *outcome) {
 	failure := &o.steps[len(o.steps)-1]
 	for _, port := range o.Best().Ports() {
@@ -227,8 +230,8 @@ func (j *judge) isInFile(e *pair.End) bool {
 	})
 }
 
-// railThatMayBeDown returns a rail that an end lacks and that most hosts of its family
-// have. For a host with no family on the fabric, it goes by a gap in the adapters' numbers.
+// railThatMayBeDown returns a rail, such as mlx5_2, that a host lacks and that most hosts with similar names have. If
+// there are no such hosts, it looks for a gap in the numbers of the host's adapters. It returns "" if it finds none.
 func (j *judge) railThatMayBeDown(e *pair.End) string {
 	host := subnet.HostOf(e.Ports[0].Node)
 	if j.isSettled(e) || host == "" || e.Ports[0].Adapter() == "" {

@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// An outcome is the layers of one partition for its best pair, as far as the first that fails.
+// An outcome is the result of checking one partition, for the pair of ports that is most likely to work there. Its
+// steps end at the first layer that fails.
 type outcome struct {
 	*pair.Partition
 	steps   []Step
@@ -26,7 +27,8 @@ type outcome struct {
 	missing *missingPort // the port whose absence is the verdict, if there is one
 }
 
-// onFabric shows the fabric's layers, and returns the step that decides.
+// onFabric checks the layers that the SA's records show (ports, partition, group and path), and adds their steps to
+// the report. It returns the step that decides the verdict.
 func (j *judge) onFabric() Step {
 	j.noteIgnoredKey()
 	if len(j.Partitions) == 0 {
@@ -76,7 +78,8 @@ func (j *judge) noteIgnoredKey() {
 	}
 }
 
-// noteRDMAPath is for two hosts that lack only the group. Many fabrics run no IPoIB on their rails.
+// noteRDMAPath adds a note that RDMA may work, if two hosts have a path and fail only for lack of the broadcast
+// group. Many fabrics run no IPoIB on their compute rails.
 func (j *judge) noteRDMAPath(o *outcome) {
 	lacksGroup := o.verdict.Reason == subnet.NoGroup || o.verdict.Reason == subnet.NotJoined
 	if lacksGroup && o.Best().HasPath == subnet.Yes {
@@ -100,7 +103,8 @@ func (j *judge) listPartition(o *outcome) {
 // partition whose group one of the hosts has joined, but in which they cannot talk.
 func (j *judge) findFailingPartitions(outcomes []*outcome) {
 	for _, o := range outcomes {
-		// A parent interface joins its group, but needs no address.
+		// NoRoute (this host has no address in the partition) is no fault here: a parent interface such as ib0 joins
+		// its broadcast group even if it is not used for IP.
 		if o.verdict.failed() && o.endsJoined > 0 && !j.RDMA && o.verdict.Reason != NoRoute && !j.isByDesign(o) {
 			j.alsoFails = append(j.alsoFails, o.PKey.String())
 			j.find(partitionFails, o.verdict.Message, o.verdict.hint)
@@ -109,8 +113,8 @@ func (j *judge) findFailingPartitions(outcomes []*outcome) {
 	}
 }
 
-// isByDesign reports whether a partition is meant to keep the two apart. Clients of one
-// server are limited members, and a tenant's host is not in the other tenants' partitions.
+// isByDesign reports whether the two hosts are meant to be unable to talk in a partition. For example, the clients of
+// one server are all limited members, and a tenant's host is not in the other tenants' partitions.
 func (j *judge) isByDesign(o *outcome) bool {
 	ports := o.Best().Ports()
 	switch o.verdict.Reason {

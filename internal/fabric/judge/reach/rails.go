@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// findFailingPorts judges each further port of two hosts that can talk. A port that
-// fails in several partitions is named once.
+// findFailingPorts checks the remaining ports of two hosts that can talk through one pair of ports, and adds a
+// finding for each port that should work but does not. A port that fails in several partitions is reported once.
 func (j *judge) findFailingPorts(outcomes []*outcome) {
 	for _, e := range j.Ends() {
 		for _, missing := range j.missing[e] {
@@ -43,8 +43,8 @@ func (j *judge) findFailingPorts(outcomes []*outcome) {
 	j.noteIdlePorts(outcomes[0], named)
 }
 
-// suspect returns the port that a pair other than the best pair was made to test. The other port of the pair is
-// only its partner.
+// suspect returns the port of the pair that is being tested. Apart from the best pair, each pair combines one port to
+// be tested with a partner on the other host.
 func (x exam) suspect() *pair.Port {
 	from, to := x.ports.From, x.ports.To
 	if from == x.partition.Best().From || x.Uses(from, x.pkey) && !x.Uses(to, x.pkey) {
@@ -66,7 +66,8 @@ func (x exam) isDue(port *pair.Port) bool {
 	return member == subnet.Yes && x.ShouldUse(port, x.pkey)
 }
 
-// noteIdlePorts says which ports the verdict does not cover.
+// noteIdlePorts adds a note that lists the ports which may be members of the partition but do not use it. The verdict
+// says nothing about those ports.
 func (j *judge) noteIdlePorts(o *outcome, named map[*pair.Port]bool) {
 	how := fmt.Sprintf("in the group of %v", o.PKey)
 	if j.RDMA {

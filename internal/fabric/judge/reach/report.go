@@ -6,7 +6,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// The reasons of reach, beside those that it shares with check and fabric.
+// These are the reasons that only the reach command gives. It also uses some reasons of the commands check and
+// fabric.
 const (
 	NoSharedPartition mcast.Reason = "no_shared_partition"
 	BothLimited       mcast.Reason = "both_limited"
@@ -20,7 +21,8 @@ const (
 	Unknown           mcast.Reason = "unknown"
 )
 
-// The codes of findings. If a layer fails and pings work all the same, its reason is a code too.
+// These are the codes of the report's findings. If the SA's records show a fault but pings work anyway, that fault's
+// Reason is also used as a code.
 const (
 	linkDegraded   = string(mcast.LinkDegraded)
 	partitionFails = "partition_fails"
@@ -35,7 +37,7 @@ type Report struct {
 	Reachable *bool            `json:"reachable,omitempty"`
 	Reason    mcast.Reason     `json:"reason"`
 	Severity  finding.Severity `json:"severity"`
-	PKey      string           `json:"pkey,omitempty"` // the partition of the steps
+	PKey      string           `json:"pkey,omitempty"` // the partition to which Steps refer
 	Summary   string           `json:"summary"`
 	Hint      string           `json:"hint,omitempty"`
 	Pinged    bool             `json:"pinged"`
@@ -69,7 +71,7 @@ func (e *End) describe(port *subnet.Port) {
 	e.Link = port.Link.Name
 }
 
-// A Path is what the SA says of the way.
+// A Path is the rate and the MTU of the SA's PathRecord between the two ports.
 type Path struct {
 	RateGbps float64 `json:"rate_gbps,omitempty"`
 	MTU      int     `json:"mtu"`
@@ -97,7 +99,7 @@ type Partition struct {
 	idle bool // nothing is meant to go between the two hosts in this partition
 }
 
-// reachable returns nil if the reason is that it cannot be told.
+// reachable returns the JSON field "reachable" for a reason: true for OK, nil for Unknown, and otherwise false.
 func reachable(reason mcast.Reason) *bool {
 	if reason == Unknown {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A Layer is one thing that must work.
+// A Layer is one of the things that must work for two hosts to talk, such as the route or the partition.
 type Layer string
 
 // The layers, in their order.

@@ -14,8 +14,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The expect file says who is meant to talk. The functions here keep the verdict from
-// advising against it.
+// The expect file says which hosts are meant to talk. The functions here keep the report from suggesting a change
+// that contradicts the file.
 
 // isMeantByFile reports whether the expect file lets the two hosts talk in a partition.
 func (j *judge) isMeantByFile(pkey sa.PKey) bool {
@@ -34,7 +34,8 @@ func (j *judge) isMeantByFile(pkey sa.PKey) bool {
 	return hasFull
 }
 
-// withinFile corrects the verdict of the best partition by what the expect file means.
+// withinFile adjusts the verdict's message and hint to the expect file. A failure may be intended, as between two
+// tenants or in a partition without IPoIB. A path between two tenants is reported as a leak.
 func (j *judge) withinFile(verdict Step, outcomes []*outcome) Step {
 	best := outcomes[0]
 	entry := j.Expect.Partition(best.PKey)

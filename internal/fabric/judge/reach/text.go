@@ -14,7 +14,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// WriteText writes the report for a person. Its first line is whole, for a monitoring system.
+// WriteText writes the report for a person. The first line is the summary, which is never wrapped, because a
+// monitoring system shows only that line.
 func (r *Report) WriteText(w io.Writer) error {
 	p := page.New(w)
 	p.Linef("%s\n", r.Summary)

@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// showWay adds the way between two ports that can talk, and what is wrong on it.
+// showWay adds to the report the switches between two ports that can talk, and a finding for each degraded link or
+// too small an MTU on that route.
 func (j *judge) showWay(p *pair.Partition) {
 	path := p.Best().Path
 	j.report.Path = &Path{RateGbps: path.Rate.Gbps(), MTU: path.MTU.Bytes()}
@@ -63,7 +64,7 @@ func (j *judge) cablesInUse(p *pair.Partition) []subnet.Cable {
 
 // degraded describes a cable that runs below what it can.
 func (j *judge) degraded(c subnet.Cable) string {
-	words := "this host's cable" // without tables, only the asking port's link is known
+	words := "this host's cable" // if the SA lists no nodes, only the querying port's own link is known
 	if c.A.NodeGUID != 0 {
 		words = "the cable from " + place(j.Fabric, c.A)
 	}

@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// nameOf calls an end what the user called it. To a GUID or an address it adds the host's name.
+// nameOf returns the source or target as the user wrote it. After a GUID or an address it adds the host's name, if
+// that is known.
 func (j *judge) nameOf(e *pair.End) string {
 	known := ""
 	switch {
@@ -34,7 +35,8 @@ func (j *judge) hostOf(port *pair.Port) string {
 	return cmp.Or(subnet.HostOf(port.Node), e.Host(), "port "+port.GUID.String())
 }
 
-// who is hostOf, with the adapter if the end has several ports.
+// who names a port in a message by its host, and adds the adapter if the host has several ports, as in "gpu01
+// mlx5_0".
 func (j *judge) who(port *pair.Port) string {
 	e := j.EndOf(port)
 	switch {
@@ -79,7 +81,8 @@ func (j *judge) askElsewhere() string {
 	return fmt.Sprintf("ask on a full member of the default partition, such as %s: `%s`", example, command)
 }
 
-// argument is how another host would name an end. That host may not know an address's name.
+// argument returns how to write the source or target in a reach command that is to be run on another host. It prefers
+// a GUID or a host name to an address, since the other host may not be able to resolve the address to a name.
 func (j *judge) argument(e *pair.End) string {
 	switch {
 	case e.Name.IsThisHost():
