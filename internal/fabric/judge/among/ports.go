@@ -72,7 +72,7 @@ func (j *judge) missingPort(host, rail string) Fault {
 	f := faultOf(host, expect.PortMissing, j.absence(), finding.LookAtPort)
 	f.rail = rail
 	adapter, number, _ := strings.Cut(rail, "/")
-	if !strings.Contains(adapter, " ") { // a space means that the rail is not named after an adapter
+	if !strings.Contains(adapter, " ") { // an unnamed adapter has a rail such as "port 1"
 		f.Adapter = adapter
 		f.Number, _ = strconv.Atoi(cmp.Or(number, "1"))
 	}

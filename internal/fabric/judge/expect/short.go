@@ -128,7 +128,7 @@ func (j *judge) doubtOfJoin(h *host, best join, groups []sa.PKey) *Doubt {
 			return renamed
 		}
 	}
-	if best.state == tooSlow || best.state == mtuTooSmall { // unlike a missing join, a recent SM restart cannot cause these
+	if best.state == tooSlow || best.state == mtuTooSmall { // a recent SM restart cannot cause these faults
 		return nil
 	}
 	return cmp.Or(j.names.doubtOfLatecomer(h.Host), j.unsteady)
