@@ -14,7 +14,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Facts is what one port has found out about a set. It is not changed once it is filled.
+// Facts is what one local port has learnt from the SA about a set of hosts. It is not changed once it is filled.
 type Facts struct {
 	Fabric    *subnet.Model
 	Witnesses []Witness
@@ -27,15 +27,15 @@ type Facts struct {
 type Witness struct {
 	Port    sa.GUID
 	PKey    sa.PKey
-	Reaches map[sa.GUID]bool // the ports to which it has a path, in any partition
-	Members int              // how many of the witness's paths are in the partition PKey
+	Reaches map[sa.GUID]bool // the ports to which the SA has a path from Port, in any partition
+	Members int              // how many paths from Port are in the partition PKey, which estimates the partition's size
 }
 
 // A Set is those of the hosts in question that were found on the fabric.
 type Set struct {
 	Hosts []*Host
-	Kinds []*Kind // the largest first
-	Ports []*Port // by kind, by rail and by host
+	Kinds []*Kind // the groups of hosts that are built alike, the largest group first
+	Ports []*Port // the ports of all hosts, sorted by kind of host, then by rail, then by host
 }
 
 // A Host is one host of the set that was found on the fabric, so it has at least one port.
@@ -114,9 +114,10 @@ func New(hosts []*Host) *Set {
 	return s
 }
 
-// kindsOf splits the hosts of one hostlist.Family into kinds. The host with the commonest set of rails is the
-// pattern of the first kind. That kind takes each host that has at least half of its rails in common with the
-// pattern. The remaining hosts are split in the same way.
+// kindsOf splits hosts with similar names (one hostlist.Family) into groups that are built alike. A host with the
+// commonest set of rails is the pattern of the first group. A host joins that group if the rails that it shares with
+// the pattern are at least half of its own, and at least half of the pattern's. The remaining hosts are split in the
+// same way.
 func kindsOf(hosts []*Host) []*Kind {
 	var kinds []*Kind
 	for len(hosts) > 0 {
@@ -136,9 +137,9 @@ func kindsOf(hosts []*Host) []*Kind {
 	return kinds
 }
 
-// adopt places the hosts that are alone in their hostlist.Family. Such a host joins an existing kind only if it
-// has at least three rails, and more than half of its rails, in common with that kind. Otherwise it gets a kind of
-// its own.
+// adopt assigns a Kind to each host whose name resembles that of no other host (see hostlist.Family). Such a host joins
+// an existing Kind only if it shares at least three rails with a typical host of that Kind, and those are more than
+// half of the rails of each of the two. Otherwise it gets a Kind of its own.
 func (s *Set) adopt(loners []*Host) {
 	const many = 3
 	var patterns []*Host

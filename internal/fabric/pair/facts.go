@@ -23,8 +23,8 @@ type Question struct {
 	PKey     sa.PKey
 	RDMA     bool // judge RDMA: ignore the IPoIB groups, and use each port's P_Key in slot 0
 
-	Since  *subnet.Model    // the fabric as it was
-	Expect *expectfile.File // the fabric as it should be
+	Since  *subnet.Model    // an earlier snapshot to compare with, or nil
+	Expect *expectfile.File // the expect file, which says what the fabric should be, or nil
 }
 
 // IsAbout reports whether the question covers a partition.
@@ -79,7 +79,7 @@ func (e *End) Host() string {
 	return text.Clean(strings.TrimSuffix(e.Hosts[0], "."))
 }
 
-// Has reports whether one of the end's ports has a GUID.
+// Has reports whether one of this host's ports in e.Ports has the given GUID.
 func (e *End) Has(guid sa.GUID) bool {
 	return slices.ContainsFunc(e.Ports, func(port *Port) bool { return port.GUID == guid })
 }
@@ -228,7 +228,7 @@ func (f *Facts) LacksAddress(pkey sa.PKey) bool {
 	})
 }
 
-// PortAt returns the host's port that has a LID, or nil.
+// PortAt returns the adapter port with the given LID, on any host of the fabric, or nil.
 func (f *Facts) PortAt(lid uint16) *subnet.Port {
 	for _, port := range f.Fabric.Ports {
 		if port.LID == lid {

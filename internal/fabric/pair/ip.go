@@ -25,8 +25,8 @@ type IP struct {
 	// Owners are the ports of the host that the address belongs to, judged by the address's host name.
 	Owners []*subnet.Port
 
-	// PeerUses is a partition whose broadcast group the peer has joined instead of that of the partition by which the
-	// route leaves.
+	// PeerUses is set if the peer has joined the broadcast group of a different partition than the one that this host's
+	// route to it uses. It is the P_Key of the peer's partition.
 	PeerUses sa.PKey
 	// Solicited says whether the IPv6 solicited-node multicast group of the next hop exists. The SA is asked that
 	// only if neighbour discovery gets no answer.
@@ -39,7 +39,8 @@ func (ip *IP) NextHop() netip.Addr { return cmp.Or(ip.Route.Gateway, ip.Address)
 // ViaRouter reports whether the route leads through a router.
 func (ip *IP) ViaRouter() bool { return ip.Route.Gateway.IsValid() }
 
-// Claimant returns the port that answered under a GUID.
+// Claimant returns the port with this GUID that answered ARP or neighbour discovery. If the SA does not know the port,
+// the result has only the GUID.
 func (ip *IP) Claimant(guid sa.GUID) *subnet.Port {
 	return cmp.Or(ip.Claimants[guid], &subnet.Port{GUID: guid})
 }
@@ -47,8 +48,8 @@ func (ip *IP) Claimant(guid sa.GUID) *subnet.Port {
 // IsRouted reports whether the route leaves by IPoIB, in a partition that the question covers.
 func (f *Facts) IsRouted() bool { return f.IP.Sender != nil && f.IsAbout(f.IP.Sender.PKey) }
 
-// SubnetOwner returns this host's IPoIB interface whose subnet has an address, or nil.
-// The subnets of a bond count as those of its members.
+// SubnetOwner returns this host's IPoIB interface whose IP subnet contains the given address, or nil. The subnets of a
+// bond count as those of its members.
 func (f *Facts) SubnetOwner(address netip.Addr) *host.Interface {
 	contains := func(prefix netip.Prefix) bool { return prefix.Contains(address) }
 	for n, i := range f.Host.Interfaces {

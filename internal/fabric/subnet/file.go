@@ -39,7 +39,7 @@ var Format = stored.Format{
 // host on the list of hosts to drain. White space is not part of the checksum. A file without a checksum is accepted.
 type file struct {
 	stored.Header
-	Agent    string          `json:"agent"` // the release that wrote it
+	Agent    string          `json:"agent"` // the version of ipoib-agent that wrote the file
 	Checksum *uint32         `json:"crc32,omitempty"`
 	Snapshot json.RawMessage `json:"snapshot"`
 }

@@ -17,8 +17,8 @@ import (
 type Gap struct {
 	Kind  GapKind  `json:"kind"`
 	PKey  sa.PKey  `json:"pkey,omitzero"`   // set if the gap concerns only one partition
-	Cause string   `json:"cause,omitzero"`  // the error, safe to print
-	Count int      `json:"count,omitzero"`  // how many ports it concerns
+	Cause string   `json:"cause,omitzero"`  // the text of the error that caused the gap, safe to print
+	Count int      `json:"count,omitzero"`  // how many ports the gap affects
 	Nodes []string `json:"nodes,omitempty"` // the node descriptions of the affected ports of hosts
 	At    []End    `json:"at,omitempty"`    // the affected ports, if it is known which they are
 }
@@ -65,8 +65,8 @@ const (
 	HiddenSwitches  GapKind = "hidden_switches"
 	HiddenCables    GapKind = "hidden_cables"     // Gap.At has switch ports that are up but have no visible cable
 	JoinsNotAsked   GapKind = "joins_not_asked"   // a group's members were not asked for, to spare the SM's time
-	LogSpared       GapKind = "log_spared"        // single ports were not asked about, to spare the SM's log
-	MembersNotAsked GapKind = "members_not_asked" // single ports were not asked about, to spare the SM's time
+	LogSpared       GapKind = "log_spared"        // some ports were not asked about, to keep OpenSM's log small
+	MembersNotAsked GapKind = "members_not_asked" // some ports were not asked about, to limit the SM's load
 	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 

@@ -184,8 +184,8 @@ func (m merger) table(guid sa.GUID) PKeyTable {
 	return table
 }
 
-// replace writes a key into the slots that a partition has, or else into a new slot.
-// The key 0 empties those slots.
+// replace writes key into each slot that holds a P_Key of the partition pkey, or appends key if there is no such slot.
+// A key of 0 empties those slots, and so removes the partition from the table.
 func (t PKeyTable) replace(pkey, key sa.PKey) PKeyTable {
 	if !t.IsIn(pkey) && key != 0 {
 		return append(t, key)

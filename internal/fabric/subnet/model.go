@@ -96,8 +96,8 @@ func (m *Model) MulticastCapacity() int {
 	return least
 }
 
-// Select returns the adapter ports among guids, and in order the GUIDs that are
-// not on the fabric at all. Repeats count once.
+// Select returns the adapter ports that have the given GUIDs. absent has, sorted, the GUIDs that belong to neither an
+// adapter port nor a Device such as a switch. A repeated GUID counts once.
 func (m *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 	var positions []int
 	for _, guid := range guids {

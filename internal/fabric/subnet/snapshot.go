@@ -89,7 +89,7 @@ type Port struct {
 	GUID     sa.GUID `json:"guid,string"` // 0 in the output of the oldest ibnetdiscover
 	LID      uint16  `json:"lid,omitzero"`
 	Link     Link    `json:"link,omitzero"`          // as the port reports it, which is what the SA checks
-	Possible Link    `json:"possible_link,omitzero"` // the best that both ends can do
+	Possible Link    `json:"possible_link,omitzero"` // the best width and speed that both ends of the cable support
 	MTU      sa.MTU  `json:"mtu_code,omitzero"`      // 0 if not known
 	Peer     End     `json:"peer,omitzero"`
 
@@ -128,7 +128,7 @@ type Device struct {
 	Kind          DeviceKind `json:"kind"`
 	GUID          sa.GUID    `json:"guid,string"`
 	LID           uint16     `json:"lid,omitzero"`
-	MulticastLIDs int        `json:"multicast_lids,omitzero"` // how many a switch can hold
+	MulticastLIDs int        `json:"multicast_lids,omitzero"` // how many multicast LIDs the switch can forward
 }
 
 // A Cable joins two Devices, or one to something that cannot be seen. If its ends
@@ -142,7 +142,7 @@ type Cable struct {
 
 // A Partition is what is known of one P_Key.
 type Partition struct {
-	PKey    sa.PKey `json:"pkey"`            // with the membership bit
+	PKey    sa.PKey `json:"pkey"`            // with the full-membership bit set
 	Group   *Group  `json:"group,omitempty"` // nil if there is none, or if that is not known
 	NoGroup bool    `json:"no_group,omitzero"`
 
@@ -182,7 +182,7 @@ type Multicast struct {
 	Groups        map[GroupKind]int `json:"groups"`
 	LIDs          int               `json:"lids"` // the multicast LIDs in use; several groups may share one
 	SolicitedLIDs int               `json:"solicited_lids"`
-	HighestLID    int               `json:"highest_lid"` // the highest multicast LID in use, counting the first as 1
+	HighestLID    int               `json:"highest_lid"` // the highest multicast LID in use, as an index: 1 means 0xc000
 }
 
 // A GroupKind says what a multicast group is for.
@@ -193,7 +193,7 @@ const (
 	Broadcast     GroupKind = "broadcast"
 	IPv4          GroupKind = "ipv4"
 	IPv6          GroupKind = "ipv6"
-	SolicitedNode GroupKind = "ipv6_solicited_node" // IPv6 makes one for each address
+	SolicitedNode GroupKind = "ipv6_solicited_node" // IPv6 makes one such group for each address
 	NotIP         GroupKind = "other"
 )
 
@@ -224,7 +224,9 @@ func (m *Manager) Works() bool { return m.State != NotActive }
 // Follows reports whether m can be the same subnet manager as earlier, with no restart in between. A restart shows as
 // a drop in the activity count.
 func (m *Manager) Follows(earlier *Manager) bool {
-	const mostBetweenLooks = 1 << 28 // a rise below this, past the 32-bit limit, is a wraparound and no restart
+	// mostBetweenLooks is the most that the 32-bit activity count is assumed to rise between two snapshots. A drop that
+	// a smaller rise can explain is a wraparound of the counter, and not a restart.
+	const mostBetweenLooks = 1 << 28
 	return m.GUID == earlier.GUID && (m.Activity >= earlier.Activity || m.Activity-earlier.Activity < mostBetweenLooks)
 }
 

@@ -19,15 +19,17 @@ const (
 	AllPorts
 	// AllSwitches means that a switch or router which the snapshot lacks is not on this subnet.
 	AllSwitches
-	// Links are the width, the speed and the peer of the ports that are shown.
+	// Links means that the snapshot has the width, the speed and the far end of the cable of each port that it shows.
 	Links
 	// AllCables means that a cable between switches which the snapshot lacks is not there.
 	AllCables
-	// AllTables are the P_Key tables of all ports. They show every partition, and each port's slot 0.
+	// AllTables means that the snapshot has the P_Key tables of all ports, which show every partition and each port's
+	// slot 0.
 	AllTables
 	// Managers means that the snapshot lists the subnet managers that the asking port can talk to.
 	Managers
-	// MulticastLIDs are the groups that are in use, and how many the switches can hold.
+	// MulticastLIDs means that the snapshot shows how many multicast LIDs are in use, and how many the switches can
+	// hold.
 	MulticastLIDs
 	// Steady means that a check at the end of the run found that the subnet manager had not restarted or moved.
 	Steady

@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/internal/fabric/judge/changes"
 )
 
-// These limits hold for each kind of change on its own, so that hosts that
-// reboot all day cannot push a dead switch out of the diary.
+// These limit how many changes a diary keeps, and how many host names those changes may have in all. They apply to each
+// kind of change separately, so that hosts that reboot all day cannot push out the entry for a dead switch.
 const (
 	mostChangesOfAKind = 100
 	mostHostsOfAKind   = 50_000
@@ -21,10 +21,10 @@ type diary struct {
 	LeftOut []tally `json:"left_out,omitempty"`
 }
 
-// ~the change can be seen only with the SA's key
+// An entry is one change of the fabric, as a diary stores it.
 type entry struct {
 	changes.Change
-	Secret bool `json:"secret,omitzero"` // only the SA's key shows it
+	Secret bool `json:"secret,omitzero"` // the change can be seen only with the SA's key
 }
 
 // A tally counts the changes of one hour for which a diary has no room.

@@ -47,7 +47,8 @@ func (s series) setCounter(desc *prometheus.Desc, n int, labels ...string) {
 	*s.sample(desc, labels) = sample{kind: prometheus.CounterValue, value: float64(n), labels: labels}
 }
 
-// addLargest adds a gauge for each of the switches with the largest counts, and one for all the others.
+// addLargest takes a count for each switch name. It adds a gauge for each of the 20 switches with the largest counts,
+// and one gauge, labelled "(others)", with the sum of the rest.
 func (s series) addLargest(desc *prometheus.Desc, bySwitch map[string]int) {
 	const mostNamed = 20
 	largestFirst := func(a, b string) int { return cmp.Or(bySwitch[b]-bySwitch[a], cmp.Compare(a, b)) }

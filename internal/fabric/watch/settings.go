@@ -16,7 +16,7 @@ import (
 type Settings struct {
 	*config.Config
 
-	hasRead     bool // the fields below are filled
+	hasRead     bool // the expect file and the node name map have been loaded into the fields below
 	expectFile  *expectfile.File
 	expectHosts []string
 	names       map[sa.GUID]string

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	snapshotFile = "fabric.json" // as `fabric --save` writes it
+	snapshotFile = "fabric.json" // the watcher's snapshot, in the format of `fabric --save`
 	memoryFile   = "watch.json"
 
 	// refreshAfter is how often the snapshot is saved while the fabric does not change. A snapshot has megabytes, so

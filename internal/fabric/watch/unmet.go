@@ -49,7 +49,7 @@ func (a *auditor) logUnmet(report *audit.Report) {
 	}
 
 	mayLast := undecided(report)
-	ended := map[fault][]string{} // the hosts, by the code and the P_Key
+	ended := map[fault][]string{} // the hosts whose fault has ended, grouped by the fault's code and P_Key
 	for logged := range a.unmet {
 		switch {
 		case stillUnmet[logged.fault]:

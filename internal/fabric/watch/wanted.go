@@ -34,18 +34,20 @@ type mentions struct{ hosts, partitions bool }
 // wishes decides from the expect file whether the fabric is still meant to have a port, switch or group that it has
 // lost.
 type wishes struct {
-	file       *expectfile.File // nil if there is none
+	file       *expectfile.File // the expect file; nil if there is none
 	known      *subnet.Model
 	mentioned  mentions
-	switches   int  // how many the fabric has
+	switches   int  // how many switches the fabric is known to have now
 	lacksAPort bool // some host has fewer ports than the file wants
 
-	// The key of entries and of adapters is the hostlist.Key of a host's name.
-	entries  map[string]*expectfile.Hosts
-	adapters map[string][]expectfile.Selector // the single adapters that a partition names
+	// entries has each host's [[hosts]] entry, keyed by hostlist.Key of the host's name.
+	entries map[string]*expectfile.Hosts
+	// adapters has, for each host, the [[partition]] members that name one adapter of that host, as gpu01:mlx5_0 does.
+	// It is keyed by hostlist.Key of the host's name.
+	adapters map[string][]expectfile.Selector
 
-	// Both maps go by Loss.With, the switch whose loss took other things along. tookPorts says whether any host's
-	// port was lost with that switch, and tookNamedHost whether a port of a host in [[hosts]] was.
+	// tookPorts and tookNamedHost are keyed by the name of a lost switch, as in Loss.With. tookPorts says whether any
+	// host's port was lost with that switch, and tookNamedHost whether a port of an expected host was.
 	tookPorts, tookNamedHost map[string]bool
 }
 

@@ -26,7 +26,7 @@ type Options struct {
 	Names func() []string
 
 	Log      *slog.Logger
-	StateDir string // empty to keep nothing over a restart
+	StateDir string // the directory for the watcher's files; if empty, nothing survives a restart
 	Version  string
 }
 
@@ -35,7 +35,7 @@ type Watcher struct {
 	options Options
 	reloads chan *Settings
 
-	// Both are nil while the host is no watcher.
+	// auditor and published are both nil while this host is not configured as a watcher.
 	auditor   *auditor
 	published atomic.Pointer[publication]
 }
@@ -77,7 +77,8 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
-// follow obeys one set of settings until ctx ends.
+// follow audits the fabric at intervals with the given settings, for as long as they make this host a watcher. It
+// returns when ctx ends, or at once if the settings name no watchers at all.
 func (w *Watcher) follow(ctx context.Context, settings *Settings) {
 	for {
 		pause := retryAfter

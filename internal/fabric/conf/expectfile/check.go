@@ -18,7 +18,7 @@ type scope struct {
 	guid sa.GUID
 	// host is the host's name in the form that hostlist.Key returns.
 	host    string
-	adapter string // in lower case
+	adapter string // the adapter's name, in lower case
 	number  int
 }
 

@@ -20,10 +20,10 @@ import (
 
 // A File is an expect file that has been checked. It is not changed once in use.
 type File struct {
-	Path string // for messages
+	Path string // the file's path, as error messages and hints show it
 
-	// Switches, SwitchLinks and SubnetManagers are the least numbers that the fabric must have. A zero is not
-	// checked.
+	// Switches, SwitchLinks and SubnetManagers say how many switches, links between switches and subnet managers the
+	// fabric must have at least. A count of 0 is not checked.
 	Switches       int
 	SwitchLinks    int
 	SubnetManagers int
@@ -43,7 +43,8 @@ type Hosts struct {
 	Ports int
 	// MinPortRate is the lowest link rate that the hosts' ports may have. If it is 0, rates are not checked.
 	MinPortRate rate.Rate
-	// Rails demands that hosts with the same leaf switches and adapter names have each adapter on the same leaf.
+	// Rails demands identical cabling: among hosts that have the same leaf switches and adapter names, the adapters of
+	// one name, such as mlx5_0, must all go to the same leaf.
 	Rails bool
 	// Optional means that the hosts may be off, and are never listed as hosts for the scheduler to drain.
 	Optional bool
@@ -52,7 +53,7 @@ type Hosts struct {
 // A Partition is one [[partition]] entry. No two entries have the same P_Key or name.
 type Partition struct {
 	Line int
-	PKey sa.PKey // with the membership bit
+	PKey sa.PKey // the partition's P_Key, with the full-membership bit set
 	Name string  // may be empty
 
 	// Members has the ports that the entry lists as members. In the default partition, every port that is not listed
@@ -76,9 +77,9 @@ type IPoIB string
 
 // The values of the key ipoib.
 const (
-	EachHost IPoIB = "hosts" // one port of each host
+	EachHost IPoIB = "hosts" // at least one port of each host must have joined the group
 	EachPort IPoIB = "ports"
-	NoIPoIB  IPoIB = "none" // the group is not judged
+	NoIPoIB  IPoIB = "none" // the broadcast group is not checked
 )
 
 // Others returns the membership of the ports that the entry does not name one by one.

@@ -19,11 +19,11 @@ import (
 // The limits of one file. A subnet has fewer than 49,152 ports and switches.
 const (
 	maxMiB     = 8
-	maxEntries = 10_000 // applies to [[hosts]] and to [[partition]] separately
+	maxEntries = 10_000 // the most [[hosts]] entries, and also the most [[partition]] entries
 	// maxNames limits the host names in all lists of the file together, after ranges such as n[1-9] are expanded.
 	maxNames = 1_000_000
-	maxPorts = 255       // of one host
-	maxCount = 1_000_000 // of switches, links or subnet managers
+	maxPorts = 255       // the most ports that the file may demand of one host
+	maxCount = 1_000_000 // the most switches, links or subnet managers that the file may demand
 )
 
 // Load reads and checks a file. An empty path gives a nil File. See Parse for the errors.

@@ -25,7 +25,7 @@ import (
 //
 // Exactly one of Hosts, GUID and Everyone is set.
 type Selector struct {
-	Text string // as it was written, for messages
+	Text string // the entry as the user wrote it, for use in messages
 
 	Hosts   []string
 	Adapter string // empty for every adapter

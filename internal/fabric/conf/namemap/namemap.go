@@ -23,7 +23,7 @@ import (
 const (
 	maxMiB     = 32
 	maxEntries = 200_000
-	// maxName has room for the longest host name, followed by the name of an adapter.
+	// maxName limits a node's name, in bytes. It has room for the longest host name and an adapter's name after it.
 	maxName = 320
 )
 

@@ -81,7 +81,7 @@ func nodesOf(m *subnet.Model) map[sa.GUID]node {
 			nodes[d.NodeGUID] = node{guid: d.NodeGUID, name: tidy(d.Node)}
 		}
 	}
-	delete(nodes, 0) // the oldest ibnetdiscover gives no GUIDs
+	delete(nodes, 0) // the oldest ibnetdiscover gives no GUIDs, so its nodes cannot be in a map
 	return nodes
 }
 

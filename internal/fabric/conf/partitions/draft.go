@@ -17,13 +17,13 @@ type splice struct {
 // rules; commit then applies them and parses the result. So each step sees the file as OpenSM would read it after the
 // earlier steps.
 type draft struct {
-	*Config // as it was at the last commit
+	*Config // the parsed file, as it was after the last call of commit
 
 	// pieces has, for each line of the original file, the text that the line has become. If the original file ends
 	// with a newline, one more element holds the text that was appended to the file.
 	pieces []string
 
-	splices  []splice // they must not overlap
+	splices  []splice // the text replacements that wait for the next commit; they must not overlap
 	newRules []string
 }
 

@@ -32,7 +32,8 @@ type Change struct {
 	// when the subnet manager fails over. SELF is then removed from a partition other than the default one, unless
 	// all ports have the same membership there.
 	Others *Membership
-	// OthersInSlot0 puts the partition's P_Key in slot 0 of the ports that Others is about.
+	// OthersInSlot0 puts the partition's P_Key at index 0 of the P_Key tables of the unlisted ports, which get their
+	// membership from Others.
 	OthersInSlot0 bool
 }
 

@@ -94,8 +94,9 @@ func (e *editor) newGoal(p *Partition, change Change, now Roster) *goal {
 		}
 		membership := withoutSelf.Of(entry.guid)
 		if withoutSelf.entry(entry.guid).kind == allAdapters && g.others != now.Of(AnyOther) {
-			// A later ALL overrules the port's own entry, and the edit changes that ALL. The port gets the lower
-			// of the two old memberships, or the new membership of all other ports if that is higher.
+			// The port has an entry of its own, but a later ALL overrules it, and the edit changes that ALL. The port
+			// gets the lower of the memberships that its entry and the old ALL gave, or the membership of the new ALL
+			// if that is higher.
 			membership = max(g.others, min(membership, entry.membership))
 		}
 		g.add(Port{GUID: entry.guid, Membership: membership})

@@ -13,7 +13,7 @@ import (
 type value struct {
 	flag   string
 	number uint64
-	in     func(flags) number // finds the flag in a rule
+	in     func(flags) number // picks this setting out of the parsed flags of a rule
 }
 
 const (
@@ -131,7 +131,8 @@ func (e *editor) changeRule(r *rule, v value) {
 		switch {
 		case len(own) == 0:
 			if !line.ip && !v.equals(old) && v.flag != flagSL {
-				// This group is not IPoIB's, so it keeps the value that it has taken from the rule so far.
+				// This mgid= group is not an IPoIB group, and must not change along with the rule. So the old value,
+				// which it inherited from the rule, is written on its own line.
 				e.appendFlag(line.span, v.flag+"="+v.format(old))
 			}
 		case !line.ip || v.isIn(own[len(own)-1]):

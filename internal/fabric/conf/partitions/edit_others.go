@@ -43,7 +43,8 @@ func (e *editor) removeAll(p *Partition) {
 	}
 }
 
-// replaceAll puts another entry, or none, in the place of ALL or ALL_CAS.
+// replaceAll replaces an entry ALL or ALL_CAS with the text forAdapters, which may be empty. ALL also covers switches
+// and routers, so they get entries of their own that keep their membership.
 func (e *editor) replaceAll(p *Partition, all member, forAdapters string) {
 	field := e.field(all)
 	var entries []string

@@ -17,7 +17,7 @@ type flags struct {
 	ipoib, indx0        bool
 	defmember           Membership
 	rate, mtu, qkey, sl number
-	scopes              uint16 // a bit for each scope that is written
+	scopes              uint16 // bit n is set if the flags include the multicast scope n, as scope=n
 }
 
 // stated counts how many of rate=, mtu=, Q_Key= and sl= are written in the file.

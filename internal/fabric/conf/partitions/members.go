@@ -23,7 +23,7 @@ func (m Membership) String() string { return [...]string{"none", "limited", "ful
 // A member is one entry in the list of a rule.
 type member struct {
 	guid       sa.GUID // set only if the kind is onePort
-	start      int32   // where the entry is in the file
+	start      int32   // the byte offset of the entry in partitions.conf
 	kind       memberKind
 	membership Membership
 	indx0      bool // the entry's rule has the flag indx0
@@ -38,14 +38,14 @@ const (
 	onePort     memberKind = iota
 	allAdapters            // ALL or ALL_CAS
 	self                   // SELF, the port of the SM
-	noAdapter              // ALL_SWITCHES and the like
-	nobody                 // NONE
+	noAdapter              // a keyword that covers no adapter port, such as ALL_SWITCHES
+	nobody                 // the keyword NONE
 )
 
 // AnyOther stands for an adapter port that the file does not list.
 const AnyOther = ^sa.GUID(0) - 1
 
-// entryAt returns the index of the first entry that starts at a position or after it.
+// entryAt returns the index in p.members of the first entry that starts at or after a byte offset in the file.
 func (p *Partition) entryAt(position int32) int {
 	return sort.Search(len(p.members), func(i int) bool { return p.members[i].start >= position })
 }

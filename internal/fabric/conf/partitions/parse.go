@@ -11,12 +11,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The limits of this reader, far above any real file.
+// These limit the size of a partitions.conf that Parse accepts. They are far above any real file.
 const (
 	limitMiB     = 64
 	limitRules   = 100_000
 	limitMGIDs   = 100_000
-	limitEntries = 4_000_000 // members and flags
+	limitEntries = 4_000_000 // the most lines, members and flags, counted together
 )
 
 // These are the longest line and the longest partition name, in bytes, that OpenSM's buffers hold.
@@ -75,16 +75,16 @@ type parser struct {
 	comment  string // the comment of the current line
 	open     *rule  // the rule whose semicolon has not come yet
 
-	notPlain error // the first line that is not plain text
+	notPlain error // the error for the first line with a NUL, a carriage return or a byte-order mark
 
-	mgids, entries int // how many have been read, for the limits
+	mgids, entries int // counts so far, which are checked against limitMGIDs and limitEntries
 }
 
 // A rule is "definition : members ;". Only the members may span lines.
 type rule struct {
 	index      int // its place among all rules of the file
 	line       int
-	definition span // "Name=PKey,flags"
+	definition span // the part of the rule before its colon: "Name=PKey,flags"
 	colon      int  // the position of its colon in the file
 	end        int  // where its last word ends in the file
 	partition  *Partition

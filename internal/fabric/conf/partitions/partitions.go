@@ -27,7 +27,8 @@ type Config struct {
 	byPKey   map[sa.PKey]*Partition
 	unclosed bool // the last rule lacks its semicolon
 
-	// unstable names a line that OpenSM may read differently after any edit.
+	// unstable is an error that points to the first line which OpenSM may parse differently once any part of the file
+	// is edited. Edit refuses a file that has such a line.
 	unstable error
 	// notPortable names a line that only NVIDIA's subnet manager accepts.
 	notPortable error

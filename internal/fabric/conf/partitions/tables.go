@@ -11,7 +11,8 @@ import (
 type Tables struct {
 	config  *Config
 	rosters map[sa.PKey]Roster
-	// indx0 is a Roster made from the entries of all rules that have the flag indx0, whatever their partition is.
+	// indx0 finds, for each port, the last entry that covers the port in any rule with the flag indx0, whatever that
+	// rule's partition is.
 	indx0 Roster
 }
 

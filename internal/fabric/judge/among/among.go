@@ -23,8 +23,8 @@ type Question struct {
 	// RDMA asks about RDMA and not IPoIB: broadcast groups are ignored, and each port uses the P_Key in its slot 0.
 	RDMA bool
 
-	Since  *subnet.Model    // the fabric as it was
-	Expect *expectfile.File // the fabric as it should be
+	Since  *subnet.Model    // an earlier snapshot to compare with, or nil
+	Expect *expectfile.File // the expect file, which says what the fabric should be, or nil
 }
 
 // Find returns the hosts of the question that are on a fabric.
@@ -49,7 +49,7 @@ type roll struct {
 	asked []string // each host once, as it was first written
 	// spelling maps a host's hostlist.Key to its name as the user first wrote it.
 	spelling map[string]string
-	selected map[string][]expectfile.Selector // by hostlist.Key
+	selected map[string][]expectfile.Selector // the user's selectors for each host, keyed by hostlist.Key of its name
 	notFound []expect.Match                   // the missing hosts, and the missing adapters of hosts that were found
 }
 
@@ -100,7 +100,7 @@ type judge struct {
 
 	byFile     *expect.Verdict // the verdict against the expect file; empty if there is no such file
 	judged     []*partition    // the partitions that are checked, smallest first
-	passedOver []*partition    // the other partitions of the set
+	passedOver []*partition    // the partitions that have ports of these hosts, but are not checked
 	// causes has the cause of each fault that was added so far, so that no cause is reported twice.
 	causes map[cause]bool
 	// lacking has the hostlist.Key of each host that is known to lack a port.
@@ -151,7 +151,7 @@ func Judge(facts *hostset.Facts, q *Question) *Report {
 	return j.report
 }
 
-// doubtOfAll returns why nothing can be judged, or nil.
+// doubtOfAll returns the reason why no host can be judged at all, such as an SA that stopped answering, or nil.
 func (j *judge) doubtOfAll() *finding.Finding {
 	if doubt := j.Fabric.Doubt(subnet.SomePorts | subnet.Steady); doubt != nil {
 		return doubt

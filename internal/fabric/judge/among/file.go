@@ -35,7 +35,7 @@ func (j *judge) codesOfFile() []string {
 // addFaultsOfFile adds to the report the faults with these codes that package expect has found, unless the report
 // has them already.
 func (j *judge) addFaultsOfFile(codes ...string) {
-	hasFault := map[[2]string]bool{} // by host and reason
+	hasFault := map[[2]string]bool{} // the faults that the report has already, keyed by host and reason
 	hasFaultAsAWhole := map[[2]string]bool{}
 	for _, f := range j.report.Faults {
 		hasFault[[2]string{f.Host, f.Reason}] = true

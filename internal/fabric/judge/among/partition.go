@@ -38,7 +38,7 @@ type partition struct {
 	readyOn map[*hostset.Rail]int // how many ports of each rail are ready
 
 	unrouted  map[*hostset.Port]bool
-	explained map[*hostset.Host]bool // the hosts that have a fault here
+	explained map[*hostset.Host]bool // the hosts whose failure in this partition is already accounted for
 	// fullKinds caches the result of hasFullMember for each kind of host.
 	fullKinds map[*hostset.Kind]bool
 }
@@ -110,7 +110,8 @@ func (p *partition) hasAllItNeeds(port *hostset.Port) bool {
 		return p.isMember(port)
 	}
 	group, _ := p.Fabric.Group(p.pkey)
-	// The SM may still list a port whose link came back too slow.
+	// The port must also meet the group's rate and MTU, because the SM may still list a port as joined after its link
+	// came back too slow.
 	return p.isMember(port) && p.standing(port).Joined == subnet.Yes && group != nil && group.Refuses(port.Port) == ""
 }
 

@@ -198,7 +198,7 @@ func (j *judge) judgeLinksOf(rail *hostset.Rail) {
 		rates[i] = port.Link.Rate
 	}
 	slices.SortFunc(rates, func(a, b rate.Rate) int { return b.Rank() - a.Rank() })
-	usual := rates[len(rates)/2] // most ports are at least so fast
+	usual := rates[len(rates)/2] // the median rate: more than half of the rail's ports are at least this fast
 	// half is the highest rate that at least half of the ports reach. It is above usual only if exactly half of the
 	// ports are faster than the rest.
 	half := rates[(len(rates)-1)/2]

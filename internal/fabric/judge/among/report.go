@@ -23,16 +23,16 @@ const (
 
 // A Report is the verdict. Scripts read its JSON.
 type Report struct {
-	Reachable *bool            `json:"reachable,omitempty"` // nil if that cannot be told
+	Reachable *bool            `json:"reachable,omitempty"` // whether the hosts can all talk; nil if that is not known
 	Severity  finding.Severity `json:"severity"`
 	Summary   string           `json:"summary"`
 
 	PKey       string   `json:"pkey,omitempty"` // the first of Partitions
-	Partitions []string `json:"partitions"`     // those that were judged, the one with the fewest members first
+	Partitions []string `json:"partitions"`     // the P_Keys that were checked, the partition with the fewest members first
 	RDMA       bool     `json:"rdma,omitempty"`
-	Pinged     bool     `json:"pinged"` // always false
-	Hosts      int      `json:"hosts"`  // how many were asked about
-	Ports      int      `json:"ports"`  // how many ports of theirs were found
+	Pinged     bool     `json:"pinged"` // always false, since no ping is sent for a set of hosts
+	Hosts      int      `json:"hosts"`  // how many hosts the user asked about
+	Ports      int      `json:"ports"`  // how many ports of those hosts were found on the fabric
 
 	Faults   []Fault  `json:"faults"`
 	Unjudged []Fault  `json:"unjudged"` // each Reason is a fault that could not be ruled out
@@ -57,7 +57,7 @@ type Fault struct {
 	Hint    string `json:"hint,omitempty"`
 
 	rail       string // empty for a whole host
-	isSentence bool   // the Message is an entry of package expect, which names its hosts itself
+	isSentence bool   // Message is a whole sentence from package expect, and already names the hosts
 }
 
 // A cause identifies one underlying problem of a port or host, so that the problem is reported once. For example,

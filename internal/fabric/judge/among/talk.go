@@ -75,7 +75,8 @@ func (p *partition) levelOfKind(kind *hostset.Kind) level {
 // every host that it should reach. Two limited members are not expected to reach each other.
 func (j *judge) canAllTalk(partitions []*partition) bool {
 	type class struct{ can, should string }
-	// classes has the number of hosts in each class.
+	// classes counts the hosts of each class. The hosts of one class are alike in whom they can talk to, and in whom
+	// they should be able to talk to.
 	classes := map[class]int{}
 	for _, kind := range j.set.Kinds {
 		usual := make([]level, len(partitions))

@@ -5,9 +5,9 @@ import "ipoib-agent/internal/fabric/hostset"
 // A tie records that exactly half of the hosts of a kind have something that the other half lacks. There is no
 // majority that says which half is right, so a tie is a note and not a fault.
 type tie struct {
-	rail  string // empty if it concerns whole hosts
+	rail  string // the rail that the hosts differ on; empty if they differ as whole hosts
 	hosts []string
-	what  string // such as "have mlx5_3"
+	what  string // words for what half of the hosts do, such as "have mlx5_3"
 }
 
 func (j *judge) addTie(rail string, having []*hostset.Port, what string) {

@@ -17,7 +17,7 @@ type candidates struct {
 	// lockedOut has the hosts that could not join a group with the rate or MTU of --rate or --mtu.
 	lockedOut []string
 	among     int      // how many hosts were judged
-	remarks   []string // why the list may mislead
+	remarks   []string // sentences that say why the list of hosts to drain may be misleading
 }
 
 // listHosts finds the candidates for a drain list.

@@ -37,7 +37,8 @@ func (c *comparison) compareMembers(rules *partitions.Partition) {
 	c.addPorts(pkey, "member_not_in_file", dropped, "the file would take %s out of the partition: %s")
 }
 
-// listedIn returns the ports that some rules name, and the GUIDs that are not on the fabric.
+// listedIn returns the ports that partitions.conf puts in one partition, by GUID or with SELF or ALL. It also returns
+// the listed GUIDs that are not on the fabric.
 func (c *comparison) listedIn(rules *partitions.Partition) (subnet.PortSet, []sa.GUID) {
 	guids := rules.GUIDs()
 	if rules.HasSelf() && c.master != 0 {

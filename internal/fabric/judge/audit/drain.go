@@ -17,8 +17,8 @@ const TimeToJoin = 20 * time.Second
 
 // A HostList is the hosts to drain.
 type HostList struct {
-	Hosts    string   // in Slurm's form
-	Remarks  []string // why the list may mislead
+	Hosts    string   // a host list as Slurm writes it, such as "gpu[01-04]"
+	Remarks  []string // sentences that say why the list of hosts to drain may be misleading
 	Severity finding.Severity
 }
 
@@ -58,7 +58,7 @@ func (c candidates) isFabricsFault() bool {
 	return len(c.out) > few && 2*len(c.out) > c.among
 }
 
-// without returns the names of those hosts that are not among some others.
+// without returns the names of the hosts that are in the map hosts and not in the map others.
 func without(hosts, others map[string]string) []string {
 	var names []string
 	for key, name := range hosts {

@@ -14,8 +14,8 @@ import (
 
 // Options narrow or widen what is judged. Each may be left zero.
 type Options struct {
-	PKey  sa.PKey            // only this partition
-	Nodes Patterns           // only these hosts
+	PKey  sa.PKey            // limits the audit to this partition
+	Nodes Patterns           // limits the audit to the hosts that these patterns match
 	Try   subnet.Group       // a rate or an MTU to try in place of each group's own
 	Rules *partitions.Config // a partitions.conf to compare the fabric with
 

@@ -21,7 +21,7 @@ type Pattern struct {
 	text   string
 	isGlob bool
 
-	hosts map[string][]listedHost // by hostlist.Key
+	hosts map[string][]listedHost // the hosts that a list names, keyed by hostlist.Key of the name
 	guids []sa.GUID
 }
 

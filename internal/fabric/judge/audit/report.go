@@ -40,11 +40,11 @@ type Report struct {
 	NotCompared   []Difference   `json:"not_compared,omitempty"`
 
 	Notes   []string          `json:"notes"`
-	Caveats []finding.Finding `json:"caveats,omitempty"` // the Notes, with their codes
+	Caveats []finding.Finding `json:"caveats,omitempty"` // the same remarks as in Notes, each with its code
 
 	options            Options
 	adapters, switches int
-	hasStandby         bool // a subnet manager could take over
+	hasStandby         bool // the fabric has a standby subnet manager that could take over
 	// showsAll is true if the snapshot also shows the partitions that the asking port is not in.
 	showsAll  bool
 	isBlind   bool // the SA showed no port, so no expectation could be judged; the Notes say why
@@ -57,7 +57,7 @@ type Report struct {
 // With a Group, each of the Members is counted in In, or is in Out or in Unknown.
 type Partition struct {
 	PKey     string  `json:"pkey"`
-	Limited  bool    `json:"limited,omitzero"` // only the full members were seen
+	Limited  bool    `json:"limited,omitzero"` // the asking port is a limited member, so it saw only the full members
 	Members  *int    `json:"members,omitempty"`
 	In       *int    `json:"in,omitempty"`
 	SafeRate float64 `json:"safe_rate_gbps,omitzero"`
@@ -71,7 +71,7 @@ type Partition struct {
 	LockedOut []*Port `json:"locked_out,omitzero"`
 	Ports     []*Port `json:"ports,omitempty"` // every member that --node selects, healthy or not
 
-	// AllOut says that Out has every member that is not in the group.
+	// AllOut says that the list Out is complete: no other member can be outside the broadcast group.
 	AllOut bool `json:"-"`
 
 	pkey            sa.PKey
@@ -115,7 +115,7 @@ type Port struct {
 	PeerGUID string  `json:"peer_guid,omitzero"`
 	PeerPort int     `json:"peer_port,omitzero"`
 
-	// These two are only in Partition.Ports.
+	// In and Membership are set only for the ports in Partition.Ports. In says whether the port has joined the group.
 	In         *bool  `json:"in,omitempty"`
 	Membership string `json:"membership,omitzero"`
 

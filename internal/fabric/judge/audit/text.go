@@ -18,7 +18,7 @@ import (
 // WriteText writes the report for a person to read. What is wrong comes first.
 func (r *Report) WriteText(w io.Writer) error {
 	t := &textWriter{Report: r, Page: page.New(w)}
-	t.Linef("%s", r.Summary) // one line, for a monitoring system
+	t.Linef("%s", r.Summary) // not wrapped, since a monitoring system shows only the first line
 	if !r.isBlind {
 		t.expected()
 	}

@@ -16,8 +16,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// partitions gives the details where something is wrong, or was asked for. The
-// other partitions get a line each or, if they are many, one sentence together.
+// partitions prints a partition in detail if it has a fault, if it is the only one, or if --node, --rate or --mtu was
+// given. The other partitions get a line each or, if they are many, are summed up together.
 func (t *textWriter) partitions() {
 	const mostLines = 4
 	var quiet []*Partition
@@ -232,7 +232,7 @@ func (t *textWriter) ports(title string, ports []*Port) {
 	_ = table.Flush() // t.Page records a write error, and it is reported at the end
 }
 
-// members lists ports that may be healthy.
+// members prints each port with its membership and whether it is in the group. The list includes healthy ports.
 func (t *textWriter) members(ports []*Port) {
 	for _, port := range ports {
 		state := "not known whether it is in the group"

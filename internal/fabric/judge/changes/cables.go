@@ -5,7 +5,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// compareCables looks at the cables between the switches that both snapshots have.
+// compareCables adds a change for each cable between switches that is gone, new or moved, or whose link has changed. It
+// looks only at the switches that both snapshots have.
 func (c *comparison) compareCables() {
 	before := items.Keep(c.before.Cables, c.comparesCable)
 	after := items.Keep(c.after.Cables, c.comparesCable)

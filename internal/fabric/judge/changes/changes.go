@@ -23,11 +23,11 @@ const (
 	MembershipChanged Kind = "membership_changed"
 	PortGone          Kind = "port_gone"
 	PortReplaced      Kind = "port_replaced" // another GUID is on the same switch port
-	LinkChanged       Kind = "link_changed"  // also a cable between switches that went or came
+	LinkChanged       Kind = "link_changed"  // also used when a cable between switches disappears or appears
 	PortMoved         Kind = "port_moved"
 	LeftGroup         Kind = "left_group"
 	PartitionNew      Kind = "partition_new"
-	PortNew           Kind = "port_new" // also a switch, with its hosts
+	PortNew           Kind = "port_new" // also used for a new switch, together with its hosts' ports
 	PortRenamed       Kind = "port_renamed"
 	JoinedGroup       Kind = "joined_group"
 )
@@ -47,13 +47,13 @@ type Change struct {
 	Worse   bool     `json:"worse"`
 	PKeys   []string `json:"pkeys,omitempty"`
 	Switch  string   `json:"switch,omitzero"` // the switch that went or came
-	Ports   []Port   `json:"ports,omitempty"` // the ports of the hosts
+	Ports   []Port   `json:"ports,omitempty"` // the host ports that the change affects
 
 	// Time is when a History saw the change.
 	Time time.Time `json:"time,omitzero"`
 	// NewMaster says that the master subnet manager has restarted or moved.
 	NewMaster bool `json:"-"`
-	// NeedsKey says that only the SA's key shows the change.
+	// NeedsKey says that the change can be seen only with the SA's key, so it must be kept from untrusted readers.
 	NeedsKey bool `json:"-"`
 }
 
@@ -68,8 +68,8 @@ type Port struct {
 
 // A Filter narrows a comparison. The zero Filter leaves out nothing.
 type Filter struct {
-	PKey  sa.PKey                       // only this partition, and its ports
-	Nodes func(description string) bool // only these nodes
+	PKey  sa.PKey                       // limits the comparison to this partition and its ports
+	Nodes func(description string) bool // limits the comparison to the nodes for which it returns true
 }
 
 // ErrOtherFabric means that two snapshots have almost no node in common.
@@ -84,8 +84,9 @@ func Between(before, after *subnet.Model, only Filter) ([]Change, error) {
 	return compare(before, after, only, nil).changes(), nil
 }
 
-// SameFabric reports whether two snapshots may be of one fabric. A few ports in
-// common prove nothing, since a host can be moved, and so can the host that looks.
+// SameFabric reports whether two snapshots may show the same fabric: they share a switch or other Device, or about half
+// of the ports of the smaller one. A few shared ports prove nothing, since any host can be moved to another fabric,
+// even the host that takes the snapshots.
 func SameFabric(a, b *subnet.Model) bool {
 	if slices.ContainsFunc(a.Devices, func(d subnet.Device) bool { return b.Device(d.NodeGUID) != nil }) {
 		return true

@@ -124,7 +124,7 @@ func (c *comparison) wantsNode(description string) bool {
 	return c.only.Nodes == nil || c.only.Nodes(description)
 }
 
-// wants reports whether the filter takes a port, by its present or its former name.
+// wants reports whether a port passes the comparison's Filter. Its present or its former node description may match.
 func (c *comparison) wants(port *subnet.Port) bool {
 	if c.only.PKey != 0 && !c.mayBeIn(c.only.PKey, port.GUID) {
 		return false

@@ -9,7 +9,7 @@ import (
 // merely with the previous snapshot. So a change that could not be seen for a while is reported once, when it can
 // be seen again. The zero History is ready for use.
 type History struct {
-	Losses []Loss // the oldest first
+	Losses []Loss // what has disappeared from the fabric and is not back, the oldest loss first
 	known  *subnet.Model
 }
 
@@ -17,7 +17,8 @@ type History struct {
 // snapshot.
 func (h *History) Known() *subnet.Model { return h.known }
 
-// Resume goes on from a snapshot that was stored with the Losses.
+// Resume makes a stored snapshot the last known state of the fabric, as after a restart of the watcher. It does not
+// restore Losses; the caller sets that field.
 func (h *History) Resume(stored *subnet.Model) { h.known = stored }
 
 // Needs returns the questions for the SA about each port that has just replaced another: whether it is in the
@@ -43,7 +44,8 @@ func (h *History) Needs(topology *subnet.Model) []subnet.Need {
 	return needs
 }
 
-// Next returns what has changed. After ErrOtherFabric, the series goes on from this snapshot.
+// Next takes a new snapshot, and returns how it differs from the last known state. If the snapshot shows another
+// fabric, Next returns ErrOtherFabric, forgets all that it knew, and starts again from this snapshot.
 func (h *History) Next(now *subnet.Model) ([]Change, error) {
 	before := h.known
 	if before != nil && !SameFabric(before, now) {

@@ -11,7 +11,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// losses returns what is gone in the later snapshot.
+// losses returns a Loss for each switch, port, subnet manager and broadcast group that is gone in the later snapshot.
 func (c *comparison) losses() []Loss {
 	var losses []Loss
 	uplinks := c.uplinksOfGoneSwitches()
@@ -73,7 +73,8 @@ func (c *comparison) groupIsLost(pkey sa.PKey) bool {
 	})
 }
 
-// lossOf records a port of the earlier snapshot.
+// lossOf returns the Loss for a port that is gone, with the name, memberships and cable that it had in the earlier
+// snapshot.
 func (c *comparison) lossOf(port *subnet.Port) Loss {
 	loss := Loss{
 		Kind:        LostPort,

@@ -105,7 +105,8 @@ func (c *comparison) changesSince(had Memberships, port *subnet.Port) []membersh
 	return found
 }
 
-// compareMemberships looks at the ports that stayed, and at those that a History sees come back.
+// compareMemberships adds the changes of partition membership and of the P_Key in slot 0. It compares the memberships
+// of the ports in both snapshots, and of the ports that were lost earlier and have now come back.
 func (c *comparison) compareMemberships(shifts map[sa.PKey][]shift) {
 	ports := map[membershipChange][]*subnet.Port{}
 	for _, pkey := range c.pkeys {

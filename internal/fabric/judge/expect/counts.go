@@ -16,7 +16,7 @@ import (
 type census struct {
 	switches, links int
 	trunks          map[sa.GUID]int  // how many links each switch has to other switches
-	isLeaf          map[sa.GUID]bool // the switch has a host
+	isLeaf          map[sa.GUID]bool // true for each switch to which a host is cabled
 }
 
 func takeCensus(m *subnet.Model) census {

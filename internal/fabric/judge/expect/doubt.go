@@ -15,7 +15,7 @@ import (
 // A Doubt says why an expectation can be neither confirmed nor refuted. Its text names no host, so that all hosts
 // with the same doubt can share one sentence of the report.
 type Doubt struct {
-	Reason  string // such as MayBeHidden
+	Reason  string // a code for the kind of doubt, such as MayBeHidden
 	Message string // worded so that it can follow "because"
 	Hint    string // what the user can do to get a definite answer
 
@@ -95,7 +95,8 @@ func schemeOf(adapter string) string {
 	return strings.ToLower(strings.TrimSuffix(adapter, rest))
 }
 
-// doubtOfMore returns why a host may have more ports on the fabric than those with its name.
+// doubtOfMore returns why a host may have more ports on the fabric than the ports that carry its name, for example
+// because the SA hides some ports. It returns nil if the host can have no others.
 func (n *Names) doubtOfMore(host string) *Doubt {
 	if doubt := cmp.Or(n.hidden, n.doubtOfLatecomer(host), n.doubtOfNewName(host)); doubt != nil {
 		return doubt

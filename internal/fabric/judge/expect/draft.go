@@ -17,7 +17,7 @@ import (
 type cause struct {
 	code   string
 	pkey   sa.PKey
-	detail string // whatever else keeps two faults of one code apart
+	detail string // any further text that puts faults with the same code and P_Key into separate entries
 	doubt  string // the message of the doubt, if the entry is unjudged
 }
 

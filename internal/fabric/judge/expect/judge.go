@@ -22,7 +22,7 @@ type judge struct {
 	unsteady  *Doubt
 	explained map[unknown]*Doubt
 	shortage  shortage
-	slow      map[*subnet.Port]*draft // the ports below their min_port_rate
+	slow      map[*subnet.Port]*draft // for each port slower than its min_port_rate, the entry that reports it
 }
 
 // Judge says how a fabric differs from what it should be.
@@ -49,7 +49,7 @@ func Judge(m *subnet.Model, q Question) *Verdict {
 		j.publish(d)
 	}
 	j.verdict.Sort()
-	return new(j.verdict) // a copy, so that a caller who keeps it does not keep the whole judge
+	return new(j.verdict) // a copy, since a pointer into j would keep all of j from being garbage collected
 }
 
 // Codes has the code of every fault, in the order of a report: a cause comes before

@@ -70,7 +70,8 @@ func (p *partitionJudge) judgeUnseen() {
 	}
 }
 
-// addHostOf adds a host to an unjudged entry without listing its ports, which may be all of a fabric's.
+// addHostOf adds a port's host to an entry about something that could not be judged. The port itself is listed only if
+// it names no host, because such an entry could otherwise list every port of the fabric.
 func (j *judge) addHostOf(d *draft, port *subnet.Port) {
 	name := j.nameOf(port)
 	switch {

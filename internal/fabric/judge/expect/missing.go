@@ -201,7 +201,7 @@ func (j *judge) wordWhere(h *host, rack *rack, missing []Port) string {
 // for the host that lacks the most, as in "mlx5_0 and 2 more ports".
 func wordAdapters(missing []Port) string {
 	var names []string
-	nameless := map[string]int{} // by host
+	nameless := map[string]int{} // for each host, how many of its missing ports have no known adapter
 	most := 0
 	for _, port := range missing {
 		if port.Adapter != "" {

@@ -16,15 +16,16 @@ import (
 type Names struct {
 	model *subnet.Model
 
-	hosts   map[string]*namesake // by hostlist.Key
+	hosts   map[string]*namesake // the ports that carry each host name, keyed by hostlist.Key of the name
 	alike   map[string]string    // the name of a host on the fabric, by its hostlist.Likeness
-	unnamed []*subnet.Port       // the ports that could be any host's
+	unnamed []*subnet.Port       // the ports with no usable host name, which could belong to any host
 	labels  map[*subnet.Port]label
 	// late has the hostlist.Key of each host that came up while the fabric was being read. It has "" if such a
 	// port named no host.
 	late map[string]bool
 
-	// These doubts are the same for every host, so they are worded once. Each may be nil.
+	// The next three fields are reasons why a host that was not found may exist all the same. They are the same for
+	// every host, so they are built once. Each is nil if it does not apply.
 	hidden     *Doubt // the snapshot may lack ports of its subnet
 	elsewhere  *Doubt // a host may be on another subnet
 	anyUnnamed *Doubt
@@ -42,7 +43,7 @@ type label struct{ host, adapter string }
 // A namesake is all ports that have one host name.
 type namesake struct {
 	ports     []*subnet.Port // in the order of their adapters
-	contested bool           // the ports are in several machines
+	contested bool           // several machines claim this host name
 }
 
 // A State is the result of looking up the name of a host or port on the fabric.

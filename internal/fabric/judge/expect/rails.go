@@ -18,7 +18,7 @@ type Crossing struct {
 	Usual *subnet.Device
 }
 
-// A cabling is the hosts that have the same adapter names, and the same leaves.
+// A cabling is a group of hosts that have the same adapter names and are cabled to the same set of leaf switches.
 type cabling struct {
 	connectors string
 	leaves     []sa.GUID
@@ -152,7 +152,8 @@ func (j *judge) judgeRails() {
 	}
 }
 
-// draftOfCrossings gives one entry to the hosts that have the same cables swapped.
+// draftOfCrossings returns the draft entry under which to report a host with miscabled ports. Hosts that need the same
+// cables moved to the same leaf switches share one entry.
 func (j *judge) draftOfCrossings(h *host, crossings []Crossing) *draft {
 	if slices.ContainsFunc(crossings, func(c Crossing) bool { return c.Usual == nil }) {
 		return j.unmet(cause{code: RailsCrossed, detail: fmt.Sprint(leavesOf(h.Ports))}, j.wordTiedRails)

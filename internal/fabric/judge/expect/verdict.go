@@ -85,7 +85,7 @@ type Verdict struct {
 type Entry struct {
 	finding.Finding
 	Reason string   `json:"reason,omitempty"` // why it is unjudged, such as MayBeHidden
-	Hosts  []string `json:"hosts"`            // single names; never nil
+	Hosts  []string `json:"hosts"`            // one host name per element, with no ranges; never nil
 	PKey   string   `json:"pkey,omitempty"`   // such as "0x8010"
 	Ports  []Port   `json:"ports"`            // never nil
 
@@ -116,7 +116,7 @@ type Port struct {
 
 // An Outcome says why an expected host has no IPoIB, or may have none.
 type Outcome struct {
-	Host      string // as it was expected
+	Host      string // the host's name as the user wrote it
 	Reason    string // the code of a fault or, if Uncertain, why it cannot be judged
 	Uncertain bool
 	LastSeen  []Port // where the ports of an absent host were last seen

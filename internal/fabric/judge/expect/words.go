@@ -149,7 +149,8 @@ func (l *layout) wordDoubt(d *draft) string {
 	return message + ", namely " + and(l.names.wordEach(slices.Collect(maps.Keys(d.suspects))))
 }
 
-// wordEach sorts some ports whose names are in doubt, and gives the GUIDs of the first few.
+// wordEach sorts the ports by GUID, and returns a phrase for each of the first few, with its GUID, node description and
+// switch port. A last phrase counts the rest. It is for ports whose host name is missing or cannot be trusted.
 func (n *Names) wordEach(ports []*subnet.Port) []string {
 	slices.SortFunc(ports, byGUID)
 	var words []string

@@ -106,7 +106,8 @@ func (p *prover) membersOf(pkey sa.PKey) []member {
 	return members
 }
 
-// blame finds the one change that ends a leak.
+// blame works out why a partition leaks between tenants (l.cause), and which members must lose or lower their
+// membership to end the leak (l.culprits).
 func (p *prover) blame(l *leak) {
 	if l.entry == nil {
 		l.cause = noEntry

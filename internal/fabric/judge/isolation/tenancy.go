@@ -18,15 +18,19 @@ type tenancy struct {
 
 	tenants      map[string]bool
 	tenantOf     map[*subnet.Port]string
-	tenantOfHost map[string]string // by hostlist.Key
+	tenantOfHost map[string]string // each host's tenant, keyed by hostlist.Key of the host's name
 	shared       map[*subnet.Port]bool
-	// claimants are the ports of several machines that all have the name of one tenant's host.
+	// claimants is for a tenant's host name that several machines claim. It maps each port of those machines to that
+	// tenant.
 	claimants map[*subnet.Port]string
 
 	// suspects are the ports that may belong to a tenant's host which was not found by its name, as while that host
 	// boots and has not yet set its node description.
-	suspects    map[*subnet.Port]*expect.Doubt
-	hasSuspects map[*expect.Doubt]bool // the doubts already handled for suspects; thousands of hosts may share one
+	suspects map[*subnet.Port]*expect.Doubt
+	// An expect.Doubt lists the ports that may belong to a host which was not found. hasSuspects marks each Doubt whose
+	// ports have been copied into suspects. Thousands of hosts may share one Doubt, and this avoids copying its ports
+	// for each of them.
+	hasSuspects map[*expect.Doubt]bool
 
 	// contested has each name of a tenant's host that several machines claim.
 	contested []expect.Match

@@ -15,7 +15,7 @@ import (
 // partition, and the encoder keeps all of its output in memory.
 const (
 	limitJSONPorts     = 6_500_000 // above the 49,151 LIDs of a subnet, each in 128 partitions
-	limitIndentedPorts = 100_000   // indenting takes three times the memory
+	limitIndentedPorts = 100_000   // longer JSON is not indented, as indenting takes three times the memory
 )
 
 // Lists that are marked omitzero are left out only if nil, which means "not known".

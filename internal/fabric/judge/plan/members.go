@@ -54,8 +54,8 @@ func (p *Plan) self() (sa.GUID, string) {
 	return 0, "SELF is not counted, as the topology does not show the SM's port; give --sm-port"
 }
 
-// noteNodeGUID notes a node GUID in the place of a port GUID. That is the usual reason why
-// a listed GUID is not found although its host is up.
+// noteNodeGUID adds a note if partitions.conf lists an adapter's node GUID where OpenSM needs a port GUID. That is the
+// usual reason why a listed GUID is not found although its host is up.
 func (p *Plan) noteNodeGUID(part *partition) {
 	for _, guid := range part.absent {
 		if port := p.fabric.byNodeGUID[guid]; port != nil {

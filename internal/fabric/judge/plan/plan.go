@@ -25,14 +25,16 @@ import (
 
 // Options are what the topology and partitions.conf do not say. Each may be left zero.
 type Options struct {
-	// Change has the values to give a group. Its PKey also limits the plan to one partition.
+	// Change has the rate, MTU and other values that a broadcast group should get. Its PKey also limits the plan to one
+	// partition.
 	partitions.Change
 
-	// Add and Remove are for the partition of PKey.
+	// Add and Remove name the ports to add to, and to remove from, the partition that Change.PKey gives.
 	Add    []expectfile.Member
 	Remove []expectfile.Selector
 
-	// Expect says who the tenants are. No edit may let one talk to an outsider.
+	// Expect is the expect file, which assigns hosts to tenants. An edit is refused if it would let a tenant's host
+	// talk to a host outside that tenant.
 	Expect *expectfile.File
 	// MeetExpect asks for the edit that makes partitions.conf agree with the [[partition]] entries of Expect.
 	MeetExpect bool
@@ -52,7 +54,7 @@ func (o Options) concernsMembers() bool { return o.MeetExpect || len(o.Add) > 0 
 // A Plan is the outcome for the partitions of a fabric.
 type Plan struct {
 	opts       Options
-	config     *partitions.Config // as it is now
+	config     *partitions.Config // partitions.conf before the edit
 	fromTables bool               // there is no file, and config was made from the ports' P_Key tables
 	fabric     *Topology          // nil if it is not known
 	partitions []*partition
@@ -65,20 +67,22 @@ type Plan struct {
 
 // A partition is the plan's result for one P_Key. A rate field is 0 if that rate does not exist or is not known.
 type partition struct {
-	*partitions.Partition                       // after the change
-	before                *partitions.Partition // nil if the change makes the partition
+	*partitions.Partition                       // the partition as it is after the edit
+	before                *partitions.Partition // the partition before the edit; nil if the edit creates it
 
 	members   subnet.PortSet
 	partial   bool // there may be more members than the topology shows
 	lockedOut []*subnet.Port
 
-	absent []sa.GUID // listed, but not in the topology
+	absent []sa.GUID // the GUIDs that partitions.conf lists and the topology lacks
 	notes  []string
 
-	rate    rate.Rate // the rate that the options ask for, or else the group's
-	mtu     sa.MTU    // the MTU that the options ask for, or else the group's
-	safe    rate.Rate // the highest rate at which every member can join
-	highest rate.Rate // the rate with which the links between switches are compared
+	rate rate.Rate // the rate that the options ask for, or else the group's
+	mtu  sa.MTU    // the MTU that the options ask for, or else the group's
+	safe rate.Rate // the highest rate at which every member can join
+	// highest is the rate that the links between switches should reach; slower links are reported. It is the rate that
+	// the options ask for, or else the higher of the group's rate and the safe rate.
+	highest rate.Rate
 }
 
 // New works out the plan for a partitions.conf on a fabric. fabric or config is nil if the user did not give it.
@@ -189,7 +193,8 @@ func (p *Plan) uncertain() bool { return slices.ContainsFunc(p.partitions, (*par
 
 func (part *partition) isUncertain() bool { return part.partial || len(part.members.Unrated()) > 0 }
 
-// judge sets the rates, and who is locked out.
+// judge fills in the partition's rates and MTU, and the members that its group would lock out. A rate or an MTU in try
+// takes the place of the group's own.
 func (part *partition) judge(try partitions.Change) {
 	part.rate = cmp.Or(try.Rate, groupRate(part.Partition))
 	part.mtu = cmp.Or(try.MTU, groupMTU(part.Partition))

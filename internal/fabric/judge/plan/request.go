@@ -67,7 +67,8 @@ func (r *request) has(guid sa.GUID) bool {
 	return found
 }
 
-// ask gives a port a membership. It is an error if the port was given another before.
+// ask records in the request that a port should have this membership. It fails if the request already has a different
+// membership for the port.
 func (p *Plan) ask(r *request, guid sa.GUID, membership partitions.Membership) error {
 	i, repeated := r.index[guid]
 	if !repeated {

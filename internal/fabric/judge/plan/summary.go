@@ -16,8 +16,8 @@ import (
 // sentences have no full stop at their end.
 type summary struct {
 	warnings []string
-	changes  []string // who gains or loses what
-	paths    []string // who can newly talk to whom
+	changes  []string // sentences on which ports gain or lose which membership, and on changed groups
+	paths    []string // sentences on which ports can talk to each other only after the edit
 	notes    []string
 }
 
@@ -68,7 +68,8 @@ func (p *Plan) summarize() summary {
 	return s
 }
 
-// hiddenChange words an edit that changes no broadcast group, and no port of the topology.
+// hiddenChange returns the summary's sentence for an edit that changes the text of partitions.conf, but no broadcast
+// group and no port of the topology.
 func (p *Plan) hiddenChange() string {
 	if p.opts.concernsMembers() {
 		return "no port of the topology gains or loses anything; the edit is for the ports that come later"

@@ -129,7 +129,9 @@ func (p *Plan) noteUnwatched(s *summary) {
 	}
 }
 
-// likelyWatchers returns the ports of the watchers, and a sentence that says who was taken for one.
+// likelyWatchers returns the ports of the hosts that watch the fabric. If those hosts are not known, it guesses that
+// they are the hosts of vitalPorts, such as the subnet manager's. who is a sentence that tells the user which hosts
+// were assumed.
 func (p *Plan) likelyWatchers() (guids []sa.GUID, who string) {
 	if p.fabric != nil && len(p.opts.Watchers) > 0 {
 		return p.watcherPorts(), "The watchers are " + strings.Join(p.opts.Watchers, ", ")

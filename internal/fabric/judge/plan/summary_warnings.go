@@ -158,7 +158,8 @@ func (p *Plan) whyKept(guid sa.GUID, comment string) string {
 	return why
 }
 
-// warnOfLeaks names the partitions in which tenants can talk to outsiders as before.
+// warnOfLeaks warns of each partition in which a tenant's hosts can still talk to hosts outside that tenant after the
+// edit.
 func (p *Plan) warnOfLeaks(s *summary) {
 	t := p.edit.talk
 	for _, c := range newSeparation(t).leaks() {

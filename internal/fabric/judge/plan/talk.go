@@ -18,7 +18,7 @@ import (
 // about a thousand classes of alike ports, and each class is in a few partitions (it has a few seats).
 const (
 	limitSeats    = 20_000_000
-	limitSetsSize = 500_000_000 // classes times partitions
+	limitSetsSize = 500_000_000 // the most that the number of port classes times the number of partitions may be
 )
 
 // A talk says who can talk to whom before an edit, and after it.
@@ -40,14 +40,14 @@ type class struct {
 // A role is what the checks of tenant isolation need to know about a port.
 type role struct {
 	tenant string
-	exempt bool // every tenant may talk to it
+	exempt bool // every tenant is allowed to talk to the port
 }
 
 // A seat is a port's membership in one partition, before and after the edit.
 type seat struct {
 	circle        int32
 	before, after partitions.Membership
-	excused       bool // talking to a tenant in this partition is no breach
+	excused       bool // in this partition, the port is allowed to talk to a tenant's ports
 	// onItsWord is true if the port gains this membership only by a name that its own host could have chosen.
 	onItsWord bool
 }
@@ -231,7 +231,7 @@ type contact struct {
 // sentences.
 type contacts struct {
 	talk  *talk
-	byKey map[int]*contact // its keys give the order
+	byKey map[int]*contact // sorted by key, the contacts are in partition order, full members before limited ones
 }
 
 func (t *talk) newContacts() contacts { return contacts{t, map[int]*contact{}} }

@@ -41,7 +41,8 @@ func (t textWriter) memberEdit() {
 	t.applying("the output of --diff")
 }
 
-// groupEdit ends the report about the groups with their edit.
+// groupEdit writes the last part of the report about broadcast groups: the edit of partitions.conf and how to apply it,
+// or the reason why there is no edit.
 func (t textWriter) groupEdit(s summary) {
 	const maxDiffLines = 100
 	t.Linef("")

@@ -16,10 +16,12 @@ type Topology struct {
 	names    *expect.Names
 	warnings []source.Remark
 
-	hostNames   map[sa.GUID]string // by port GUID
+	hostNames   map[sa.GUID]string // the name of each port's host, keyed by the port's GUID
 	byNodeGUID  map[sa.GUID]*subnet.Port
-	switchLinks []*subnet.Cable // slowest first
-	hasPlanes   bool            // some links between switches are single planes, and not in switchLinks
+	switchLinks []*subnet.Cable // the cables between switches, slowest first
+	// hasPlanes is true if some links between switches may be single planes of multi-plane XDR ports. Such links are
+	// left out of switchLinks, because one plane does not tell the rate of the whole port.
+	hasPlanes bool
 }
 
 // NewTopology prepares a fabric for planning.

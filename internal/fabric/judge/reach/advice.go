@@ -153,7 +153,8 @@ func (j *judge) isOpen(port *pair.Port) bool {
 	return j.Standing(port, sa.DefaultPKey).Full == subnet.Yes
 }
 
-// isSurveyed reports whether the SA has shown in which partitions a port's whole host can talk.
+// isSurveyed reports whether the partitions of all ports of this port's host are known, either from their P_Key tables
+// or from asking the SA for all of their paths.
 func (j *judge) isSurveyed(port *pair.Port) bool {
 	isUnknown := func(sibling *pair.Port) bool { return !sibling.Surveyed && j.Fabric.Table(sibling.GUID) == nil }
 	return j.Fabric.Shows(subnet.AllPorts) && !slices.ContainsFunc(j.EndOf(port).AllPorts(), isUnknown)

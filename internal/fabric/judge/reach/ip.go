@@ -151,7 +151,8 @@ func (j *judge) smallPing() Step {
 		advise(strings.Join(causes, ". Or "))
 }
 
-// lidChange says that the neighbour had another LID in the saved snapshot, or returns "".
+// lidChange returns a sentence that says that the peer's LID has changed since the saved snapshot. It returns "" if no
+// such change is known.
 func (j *judge) lidChange() string {
 	if j.Since == nil || len(j.Target.Ports) == 0 {
 		return ""

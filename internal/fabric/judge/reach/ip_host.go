@@ -42,7 +42,7 @@ func (j *judge) route() Step {
 	return j.explainRoute(step)
 }
 
-// explainRoute adds why IPoIB has no route to the address.
+// explainRoute takes the step that found no route to the address over IPoIB, and adds the likely cause and a hint.
 func (j *judge) explainRoute(step Step) Step {
 	const other = "give the peer's IPoIB address or its name"
 	address := j.IP.Address

@@ -30,7 +30,7 @@ type missingPort struct {
 	message, hint string
 	standingIn    func(sa.PKey) subnet.Standing // the port's former or expected membership in a partition
 
-	told bool // the report has a finding about it
+	told bool // the report already has a finding about this missing port
 }
 
 func (j *judge) markAsTold(missing *missingPort) {
@@ -103,7 +103,7 @@ func (j *judge) lackingByFile(e *pair.End) []*missingPort {
 		return nil
 	}
 	names := expect.NewNames(j.Fabric)
-	memberships := map[string][]sa.PKey{} // by adapter
+	memberships := map[string][]sa.PKey{} // the P_Keys that the expect file gives to each missing adapter
 	for _, entry := range j.Expect.Partitions {
 		for _, member := range entry.Members {
 			if member.Adapter == "" || !member.Names(host) {
@@ -217,7 +217,9 @@ func wouldHelp(missing subnet.Standing, reason mcast.Reason) bool {
 	return missing.Member != subnet.No && missing.Joined != subnet.No
 }
 
-// isSettled reports whether it is known which ports an end should have.
+// isSettled reports whether it is known which ports the source or target should have. That is so if the question is
+// about one port, adapter or address. It is also so if the SA shows all ports, and the saved snapshot or the expect
+// file has the host.
 func (j *judge) isSettled(e *pair.End) bool {
 	isOnePort := e.GUID != 0 || e.Name.Adapter != "" || j.IP != nil
 	byRecord := j.Fabric.Shows(subnet.AllPorts) && (len(j.FormerPorts(e)) > 0 || j.isInFile(e))

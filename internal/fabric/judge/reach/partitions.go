@@ -18,11 +18,13 @@ type outcome struct {
 	steps   []Step
 	verdict Step
 
-	hasGroup     subnet.Answer
-	isMeant      bool // the expect file lets the two hosts talk in the partition
-	endsJoined   int
-	inUse        bool // an end has joined, or has an interface up that waits to join
-	lacksAddress bool // this host is an end, and has no address in the partition
+	hasGroup   subnet.Answer
+	isMeant    bool // the expect file lets the two hosts talk in the partition
+	endsJoined int
+	// inUse is true if one of the two hosts has joined the partition's broadcast group, or is this host and has an
+	// interface up in the partition. It is always true for RDMA.
+	inUse        bool
+	lacksAddress bool // this host is one of the two hosts, and has no IP address in the partition
 
 	missing *missingPort // the port whose absence is the verdict, if there is one
 }

@@ -48,7 +48,7 @@ func (j *judge) who(port *pair.Port) string {
 	return cmp.Or(e.Host(), j.hostOf(port)) + " " + port.Rail()
 }
 
-// place names a port of a node.
+// place names one end of a cable for a message, as in "leaf3 port 7".
 func place(m *subnet.Model, e subnet.End) string {
 	return fmt.Sprintf("%s port %d", m.Label(e.Node, e.NodeGUID), e.Number)
 }
@@ -65,7 +65,8 @@ func (j *judge) label(port *subnet.Port) string {
 	return "port " + port.GUID.String()
 }
 
-// askElsewhere names a host that sees every port, and the command to run there.
+// askElsewhere returns a hint to run the same reach command on a full member of the default partition, to which the SA
+// shows every port.
 func (j *judge) askElsewhere() string {
 	example := "the subnet manager's host"
 	if sm := j.Manager(); sm != nil {

@@ -12,7 +12,7 @@ import (
 
 // A socket names a port.
 type socket struct {
-	guid   sa.GUID // of the node
+	guid   sa.GUID // the node GUID
 	kind   byte
 	number uint8
 }
@@ -67,7 +67,8 @@ func (p *parser) connect(b plug, peer socket) error {
 	return nil
 }
 
-// checkComplete reports the first cable with one end, or node with no cable.
+// checkComplete returns an error if the output seems cut short: if a cable is described from only one of its ends, or
+// if a node has no cable.
 func (p *parser) checkComplete() error {
 	const cause = "is the file cut short or edited?"
 

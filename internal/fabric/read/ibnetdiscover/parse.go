@@ -164,7 +164,7 @@ func (p *parser) attribute(line string) bool {
 		c.take("0x")
 		p.deviceID = uint16(c.number(16, 16))
 	case "switchguid":
-		// "0xNODE(PORT)": port 0 may have a GUID of its own.
+		// The value has the form "0xNODEGUID(PORTGUID)", since a switch's port 0 may have a GUID of its own.
 		c := cursor{rest: value}
 		c.guid()
 		if c.take("(") {
@@ -208,7 +208,7 @@ func (p *parser) open(l nodeLine) error {
 		p.addDevice(plug{node: n}, cmp.Or(p.switchPort, l.id.guid))
 	case l.id.kind == kindRouter:
 		n.device = subnet.Router
-	case subnet.IsAggregationNode(p.deviceID, l.description, p.deviceID == 0): // some forms have no device ID
+	case subnet.IsAggregationNode(p.deviceID, l.description, p.deviceID == 0): // some forms of the output give no device ID
 		n.device = subnet.AggregationNode
 	}
 	p.nodes[l.id] = n

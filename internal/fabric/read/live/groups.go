@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// readGroups reads all multicast groups or, failing that, each broadcast group.
+// readGroups reads the SA's table of all multicast groups. If that fails, it asks the SA for the broadcast group of
+// each of the asking port's partitions, one by one.
 func (r *reader) readGroups(ctx context.Context) {
 	groups, err := r.groupTable(ctx)
 	if r.got(err, subnet.Gap{Kind: subnet.NoGroupTable}) {

@@ -19,7 +19,7 @@ func (r *reader) readPartitions(ctx context.Context) {
 	}
 }
 
-// needs says what the caller wants to know, now that the topology is known.
+// needs calls Options.Needs with the topology that has been read, and returns the further questions for the SA.
 func (r *reader) needs() []subnet.Need { return r.Needs(subnet.NewModel(r.WithNames(r.Names))) }
 
 // readWithKey takes one table for the P_Keys of all ports, and one for the members of each group.

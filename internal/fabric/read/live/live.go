@@ -31,7 +31,8 @@ type Options struct {
 	// Outsiders remembers, from one run with Quiet to the next, the ports that were found not to be in a partition,
 	// so that they are not asked about every time.
 	Outsiders *Outsiders
-	// MaxQuestions limits the requests about single ports.
+	// MaxQuestions limits how many requests about single ports one run without the SA's key may send. With 0, only the
+	// built-in limits apply.
 	MaxQuestions int
 
 	Progress *Progress
@@ -80,7 +81,8 @@ func ReadOn(ctx context.Context, c *query.Conn, o Options) (*subnet.Snapshot, er
 	return r.Snapshot, ctx.Err()
 }
 
-// ReadTopology is Read for the ports, devices and cables alone. It costs three tables.
+// ReadTopology is like ReadOn, but reads only the ports, switches and cables. It asks the SA for three tables: those of
+// the nodes, the ports and the links.
 func ReadTopology(ctx context.Context, c *query.Conn) (*subnet.Snapshot, error) {
 	r := newReader(c, Options{})
 	if r.probe(ctx) && r.readTopology(ctx) {

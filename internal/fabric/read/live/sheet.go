@@ -31,7 +31,8 @@ func (s *sheet) wantsRoster() bool {
 	return slices.ContainsFunc(s.needs, func(need subnet.Need) bool { return need.Roster })
 }
 
-// answer returns the place for the answers about a port.
+// answer returns the entry in which the SA's answers about a port in this partition are collected. If there is none
+// yet, it creates one from what is already known of the port.
 func (s *sheet) answer(guid sa.GUID) *subnet.Member {
 	if s.answers[guid] == nil {
 		s.answers[guid] = new(s.known(guid))

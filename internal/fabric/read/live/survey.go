@@ -27,7 +27,7 @@ type survey struct {
 	model  *subnet.Model // has only the topology, with the node name map applied
 	sheets []*sheet
 
-	stopped       error // why the SA is asked no more
+	stopped       error // the error after which no more requests are sent to the SA
 	logLimit      int
 	questionsLeft int
 	// sweepsLeft is how many more questions may be asked about ports that are probably not members of the
@@ -37,7 +37,7 @@ type survey struct {
 }
 
 func newSurvey(r *reader) *survey {
-	const mostSweepQuestions = 100_000 // 25 s at the usual pace
+	const mostSweepQuestions = 100_000 // this many SA requests usually take about 25 seconds
 	s := &survey{
 		reader:        r,
 		model:         subnet.NewModel(r.WithNames(r.Names)),
@@ -70,7 +70,8 @@ func newSurvey(r *reader) *survey {
 	return s
 }
 
-// run asks first what costs least and matters most, since a limit may end the survey.
+// run sends the survey's questions to the SA. The cheapest and most important ones go first, since the limit on
+// requests or on OpenSM's log lines may end the survey early.
 func (s *survey) run(ctx context.Context) {
 	own, foreign := s.sheets[:len(s.Partitions)], s.sheets[len(s.Partitions):]
 	for _, sheet := range s.sheets {

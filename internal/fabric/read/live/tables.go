@@ -101,7 +101,8 @@ func (t *tables) port(n *node, keyed bool) *subnet.Port {
 	return port
 }
 
-// plug enters the other end of a port's cable, if that is known.
+// plug fills in the far end of a port's cable (Peer) and the best link that both ends can do (Possible), if the SA's
+// tables show them.
 func (t *tables) plug(port *subnet.Port) {
 	peer, cabled := t.peers[socketOf(port)]
 	if !cabled || t.mixed[peer.LID] {

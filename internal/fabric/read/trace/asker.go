@@ -14,14 +14,14 @@ import (
 // path that is not found in a partition. What would take more lines stays unknown.
 const MostLogLines = 24
 
-// An asker puts single questions to the SA. After one that fails it asks nothing
-// more, so that a silent SA costs only one wait.
+// An asker sends the SA requests about one port or path at a time. After a request fails it sends no more, so that an
+// SA that does not answer costs only one timeout.
 type asker struct {
 	ctx     context.Context
 	sa      *query.Conn
 	failure error
 
-	logged int // about how many lines OpenSM has logged
+	logged int // about how many lines OpenSM has logged because of these requests
 	paths  map[pathQuestion]*record.Path
 	lids   map[sa.GUID]uint16 // the LID of each port that the SA's tables or paths have shown
 }
@@ -96,8 +96,9 @@ func (a *asker) joined(pkey sa.PKey, port sa.GUID) subnet.Answer {
 	return a.answer(joined)
 }
 
-// groupsOf returns, in one request, the asker's partitions whose broadcast group a port
-// has joined. Not every SA gives that table.
+// groupsOf asks the SA, in one request, which broadcast groups a port has joined, and returns their P_Keys. The SA
+// shows only the partitions that the asking port is in. answered is false if the request fails; not every SA supports
+// it.
 func (a *asker) groupsOf(port sa.GUID) (pkeys []sa.PKey, answered bool) {
 	if a.failure != nil {
 		return nil, false

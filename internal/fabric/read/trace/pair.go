@@ -63,13 +63,13 @@ func (r *pairReader) readTopology() (*subnet.Snapshot, error) {
 	return snapshot, err
 }
 
-// publish makes the answers so far part of the model. The facts get a new model, so
-// that no model ever changes.
+// publish replaces r.Fabric with a new model that includes the SA's answers so far. The old model is not updated,
+// because a model must never change.
 func (r *pairReader) publish() {
 	r.Fabric = subnet.NewModel(r.answers.addTo(r.draft))
 }
 
-// entry returns the place for the answers about a port in a partition.
+// entry returns the record in which the SA's answers about a port in a partition are collected.
 func (r *pairReader) entry(port *pair.Port, pkey sa.PKey) *subnet.Member {
 	return r.answers.entry(r.Fabric, port.GUID, pkey)
 }

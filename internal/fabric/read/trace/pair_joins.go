@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askGroup asks for a partition's broadcast group. If the asking port is not in the partition, the group stays
-// unknown, because the SA would then always answer that there is no group.
+// askGroup asks the SA whether a partition has a broadcast group, and records the group's rate and MTU. If the asking
+// port is not in the partition, nothing is asked, because the SA would always answer that there is no group.
 func (r *pairReader) askGroup(pkey sa.PKey) {
 	partition := r.draft.Partition(pkey)
 	if r.failure != nil || partition == nil {
@@ -37,7 +37,8 @@ func (r *pairReader) askGroup(pkey sa.PKey) {
 	}
 }
 
-// askJoins asks which of some partitions' groups each port has joined.
+// askJoins asks the SA, for each port of the two hosts, whether the port has joined the broadcast group of each of the
+// given partitions, and records the answers.
 func (r *pairReader) askJoins(all []*pair.Partition) {
 	withGroup := slices.DeleteFunc(slices.Clone(all), func(p *pair.Partition) bool {
 		_, hasGroup := r.Fabric.Group(p.PKey)
@@ -112,7 +113,8 @@ func (r *pairReader) aliasesOf(port *pair.Port) []sa.GUID {
 	return aliases
 }
 
-// otherGroupOf returns a partition whose group a port is in, beside the one of the question, or 0.
+// otherGroupOf asks the SA whether a port has joined the broadcast group of a partition other than r.PKey. It tries the
+// asking port's partitions, and returns the first such P_Key, or 0.
 func (r *pairReader) otherGroupOf(port *pair.Port) sa.PKey {
 	for _, pkey := range r.Fabric.OwnPKeys() {
 		if pkey != r.PKey && r.joined(pkey, port.GUID) == subnet.Yes {
@@ -122,8 +124,9 @@ func (r *pairReader) otherGroupOf(port *pair.Port) sa.PKey {
 	return 0
 }
 
-// hasSolicitedNodeGroup asks for the group in which IPv6 looks for the next hop. Its MGID is
-// the broadcast group's with another signature and group ID (RFC 4391, section 4).
+// hasSolicitedNodeGroup asks the SA whether the next hop's solicited-node multicast group exists, to which IPv6 sends
+// its neighbour solicitations. Its MGID is that of the broadcast group with another signature and group ID (RFC 4391,
+// section 4).
 func (r *pairReader) hasSolicitedNodeGroup() subnet.Answer {
 	address := r.IP.NextHop().As16()
 	broadcast := r.IP.Sender.MGID

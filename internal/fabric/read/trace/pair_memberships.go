@@ -54,7 +54,8 @@ func (r *pairReader) askFullness(port *pair.Port, pkey sa.PKey) subnet.Answer {
 	return entry.Full
 }
 
-// askWitness learns whether a port is a member, from the path to it from a full member.
+// askWitness finds out whether a port is a member of the partition, by asking the SA for a path to it from witness,
+// which is the GUID of a known full member.
 func (r *pairReader) askWitness(p *pair.Partition, witness sa.GUID, port *pair.Port) {
 	entry := r.entry(port, p.PKey)
 	if entry.Member != subnet.Unknown || witness == 0 || port.Hidden {

@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askPartitions asks about each partition that the two ends may share.
+// askPartitions asks the SA about each partition that the two hosts may share: whether it has a broadcast group, which
+// of their ports have joined, and whether there is a path between them.
 func (r *pairReader) askPartitions() {
 	for _, pkey := range r.pkeys() {
 		r.Partitions = append(r.Partitions, newPartition(pkey))
@@ -70,7 +71,8 @@ func (r *pairReader) pkeys() []sa.PKey {
 	return pkeys
 }
 
-// findOtherPartition lets the SA choose a partition, which may be one that the asking port is not in.
+// findOtherPartition looks for one more partition that the two hosts share, which may be one that the asking port is
+// not in. It asks the SA for paths without giving a P_Key, so the SA picks a partition and names it in its answer.
 func (r *pairReader) findOtherPartition() {
 	const mostPairs = 16
 	var pairs []*pair.Pair
@@ -203,7 +205,8 @@ func (r *pairReader) pairFor(port *pair.Port, p *pair.Partition) *pair.Pair {
 	return &pair.Pair{From: partner, To: port}
 }
 
-// askPath asks the SA only if the ports' memberships leave the answer open.
+// askPath records whether two ports have a path in a partition, in both directions. It does not ask the SA if their
+// known memberships already rule a path out.
 func (r *pairReader) askPath(ports *pair.Pair, pkey sa.PKey) {
 	from, to := r.entry(ports.From, pkey), r.entry(ports.To, pkey)
 	if from.Member == subnet.No || to.Member == subnet.No || from.Full == subnet.No && to.Full == subnet.No {
@@ -241,7 +244,8 @@ func (r *pairReader) askWay(p *pair.Partition) {
 	}
 }
 
-// exitsTo reads how each switch routes to a port. That shows the port's cable too, if the SA hides it.
+// exitsTo reads from the forwarding tables by which port each switch sends packets to the given port's LID. If the SA
+// hides that port's cable, it also fills in port.Peer from those tables.
 func (r *pairReader) exitsTo(port *pair.Port, lid uint16) subnet.Exits {
 	exits, _ := live.ReadExits(r.ctx, r.sa, lid)
 	if port.Peer == (subnet.End{}) {

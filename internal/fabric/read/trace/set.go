@@ -17,7 +17,7 @@ import (
 type SetQuestion struct {
 	// Find picks the hosts in question out of a fabric's model.
 	Find func(*subnet.Model) *hostset.Set
-	// Needs says what else to ask.
+	// Needs returns the caller's further questions for the SA, such as those that an expect file requires.
 	Needs subnet.Needs
 
 	PKey sa.PKey // 0 for every partition that most of the set is in

@@ -12,8 +12,8 @@ import (
 // A sheet collects the answers about single ports, until they go into a snapshot.
 type sheet map[sa.PKey]map[sa.GUID]*subnet.Member
 
-// entry returns the place for the answers about a port in a partition. A new entry
-// begins with what a model knows.
+// entry returns the record in which the SA's answers about a port in a partition are collected. A new record starts
+// with what the model known already has about the port.
 func (s sheet) entry(known *subnet.Model, port sa.GUID, pkey sa.PKey) *subnet.Member {
 	if s[pkey] == nil {
 		s[pkey] = map[sa.GUID]*subnet.Member{}
@@ -52,7 +52,7 @@ func (s sheet) addTo(original *subnet.Snapshot) *subnet.Snapshot {
 	return &snapshot
 }
 
-// complete fills the open answers of each entry from a model that has been read since.
+// complete fills in each answer that is still Unknown with what the given, newer model knows about that port.
 func (s sheet) complete(known *subnet.Model) {
 	for pkey, entries := range s {
 		for guid, entry := range entries {

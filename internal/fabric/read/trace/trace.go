@@ -25,7 +25,7 @@ type Machine struct {
 	Network Network // nil in a simulator, and for a copy of sysfs
 	Config  *config.Config
 
-	Port  mcast.PortID       // through which to ask; a zero field fits any
+	Port  mcast.PortID       // the local port through which to ask the SA; a zero field matches any port
 	Names map[sa.GUID]string // the node name map; may be nil
 }
 
@@ -102,8 +102,9 @@ func (m Machine) choose(want mcast.PortID, pkey sa.PKey) (*query.Origin, error) 
 	return origin, err
 }
 
-// askFabric asks through the port that suits the question. If that leads nowhere, it
-// tries this host's other ports, which may be on another fabric or in other partitions.
+// askFabric queries the SA through the local port that suits the question, and returns one Facts for each port used. If
+// that does not show that the two hosts can talk, it tries this host's other ports, which may be on another fabric or
+// in other partitions.
 func (m Machine) askFabric(ctx context.Context, known *pair.Facts) []*pair.Facts {
 	want := m.Port
 	if known.IP != nil {
@@ -150,7 +151,8 @@ func seesAsMuch(view *pair.Facts, other *query.Origin) bool {
 	return true
 }
 
-// portsIfAllDown returns the InfiniBand ports that fit want, unless one may be Active.
+// portsIfAllDown returns this host's InfiniBand ports that match want, if all of them are down. It returns nil if one
+// of them is Active, or if a port's state cannot be read.
 func (m Machine) portsIfAllDown(want mcast.PortID) []mcast.Port {
 	var down []mcast.Port
 	for _, id := range m.Host.Scan(everyDevice).Ports {
