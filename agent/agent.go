@@ -21,11 +21,13 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// Options are an Agent's surroundings. Only Host is required.
+// Options give an Agent the host that it looks after, its log and its state folder. Only Host is required.
 type Options struct {
-	Host    Host
-	Holds   *hold.Keeper // from LinuxHolds; nil on a host whose interfaces cannot be taken down
-	Log     *slog.Logger // nil for none
+	Host Host
+	// Holds takes interfaces down for the enforce setting, and records which ones. It comes from LinuxHolds, and is nil
+	// on a host whose interfaces cannot be taken down.
+	Holds   *hold.Keeper
+	Log     *slog.Logger // nil to log nothing
 	Version string
 
 	// StateDir is where the groups that were seen are remembered. Without it,
@@ -54,8 +56,8 @@ type Agent struct {
 	scanning   stopwatch
 	lastMember atomic.Pointer[time.Time] // when the daemon last saw any port in a group
 
-	rescan  signal // asks the supervisor for a scan
-	news    signal // tells the supervisor that a port's report has changed
+	rescan  signal // asks Run's main loop to scan the host's ports and interfaces again
+	news    signal // tells Run's main loop that a port's report has changed
 	changed signal // tells the reader of Changed that a decision has changed
 }
 
@@ -98,8 +100,8 @@ func New(cfg *config.Config, o Options) *Agent {
 	return a
 }
 
-// Reload puts a new configuration in force. From then on, no join, create or
-// hold is begun under the old one.
+// Reload puts a new configuration in force. Once it has returned, the agent no longer begins to join or create a group,
+// or to take an interface down, under the old configuration.
 func (a *Agent) Reload(cfg *config.Config) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
@@ -109,7 +111,8 @@ func (a *Agent) Reload(cfg *config.Config) {
 	a.changed.raise()
 }
 
-// ReloadFailed keeps the configuration, and shows why until a reload succeeds.
+// ReloadFailed records that a new configuration could not be loaded. The old one stays in force, and the agent's status
+// shows err until a reload succeeds.
 func (a *Agent) ReloadFailed(err error) {
 	a.reloading.Lock()
 	defer a.reloading.Unlock()

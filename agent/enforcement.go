@@ -35,7 +35,7 @@ type evidence struct {
 	askedAt time.Time // when the SA was asked about the group
 }
 
-// An order is what an enforcement asks its worker to do next.
+// An order is what the enforce setting requires next for a group's interfaces. enforcement.step returns it.
 type order int
 
 const (

@@ -16,7 +16,7 @@ import (
 // An expectation is one [[expect]] table of the configuration, with the result of checking the host against it.
 type expectation struct {
 	config.Expectation
-	result finding.Finding // met, or a finding from notMet or unjudged
+	result finding.Finding // the zero Finding if met, Critical if not met, Unknown if it cannot be judged
 }
 
 func (e *expectation) isUnmet() bool { return e.result.Severity == finding.Critical }
@@ -105,7 +105,8 @@ func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
 	return inPartition
 }
 
-// judgeBond judges a bond by the member that it sends through, or else by its best one.
+// judgeBond checks a bond against an [[expect]], by checking the member that the bond sends through. If that member is
+// not known, it takes the best result among the members that work.
 func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) finding.Finding {
 	n := slices.IndexFunc(r.bonds, func(s verdict.BondState) bool { return s.Name == bond.Name })
 	if n < 0 {

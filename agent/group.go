@@ -14,11 +14,11 @@ import (
 type group struct {
 	pkey       sa.PKey
 	policy     mcast.Policy
-	interfaces []Interface // the one by which the group is judged comes first
+	interfaces []Interface // the interfaces that use the group; the decision is made for the first one
 
 	answer  mcast.Answer
-	askedAt time.Time // when the pass began that brought the answer
-	version int       // counts the calls of forget, so that an answer that was asked for earlier is dropped
+	askedAt time.Time // the start of the round of SA requests that brought answer
+	version int       // rises at each call of forget, so that answers to earlier requests are dropped
 
 	// If the group is absent, the hosts that would create it with its former values get the first chance to do so.
 	// createAt is the time from which this host may create the group with other values than it had.
@@ -79,8 +79,8 @@ func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, 
 	}
 }
 
-// priority ranks the interfaces of one group. The group is judged by the interface that
-// check was asked about, or else by the one in most trouble.
+// priority ranks the interfaces that share one group. The decision about the group is made for the highest: an
+// interface that was named on the command line of `check`, or else the one with the worst fault.
 func priority(i Interface, named []string) int {
 	switch {
 	case slices.Contains(named, i.Name):

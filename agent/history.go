@@ -34,7 +34,8 @@ type outcome struct {
 	reason mcast.Reason
 }
 
-// counts are shared with published reports, so the map is copied before each change.
+// counts has the counters of one group: its decisions, lost memberships, creates and changes of its values. Published
+// reports share the map, so it is copied before each change.
 type counts struct {
 	decisions                map[outcome]uint64
 	losses, creates, changes uint64

@@ -19,9 +19,9 @@ type Host interface {
 	IsVirtual(device string) bool
 	// Port reads what the host knows of one port without asking the SA, such as its state and its rate.
 	Port(mcast.PortID) mcast.Port
-	// Inspect reads a port's PCIe links, and its table as far as the wanted keys.
+	// Inspect reads a port's PCIe links, and its P_Key table at least until the wanted P_Keys have been found.
 	Inspect(id mcast.PortID, wanted []sa.PKey) Detail
-	// Dial opens a port's way to the SA. The agent closes it when it has nothing to ask.
+	// Dial opens a transport from a port to the SA. The agent closes it whenever it has no request to send.
 	Dial(mcast.PortID) (sa.Transport, error)
 	// Watch calls changed on each link event. It returns when ctx ends, or when it can no longer receive events.
 	Watch(ctx context.Context, changed func()) error

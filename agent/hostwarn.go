@@ -20,7 +20,8 @@ import (
 // That is 16 groups on each of 1,024 virtual functions.
 const mostGroups = 16384
 
-// findTooManyGroups refuses a configuration that would take minutes and gigabytes on this host.
+// findTooManyGroups returns a Problem if the [[group]] tables ask for more than mostGroups groups on this host's ports.
+// Handling so many would take minutes, and gigabytes of memory.
 func (s *scan) findTooManyGroups() *mcast.Problem {
 	count := 0
 	for n := range s.config.Groups {
@@ -129,8 +130,8 @@ func (s *scan) adapterOf(name string) string {
 	return ""
 }
 
-// findUnknownHolds warns if an interface is down and the record of holds cannot be read. Enforce may have taken
-// that interface down, so the agent must not assume that the administrator did.
+// findUnknownHolds warns if an interface is down, and the file that lists the interfaces that the agent has taken down
+// cannot be read. The agent must not then assume that the administrator took that interface down.
 func (s *scan) findUnknownHolds() finding.Finding {
 	n := slices.IndexFunc(s.Interfaces, func(i Interface) bool { return !inUse(i) && s.watchesInterface(i) })
 	if s.holdsErr == nil || n < 0 {

@@ -13,14 +13,14 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A journal logs what is new in each of a port's reports.
+// A journal compares each report on a port with the earlier ones, and logs only what has changed.
 type journal struct {
 	groups map[sa.PKey]*logged
 }
 
 // logged is what the journal has already logged about one group.
 type logged struct {
-	last   groupReport // the last report that was not pending
+	last   groupReport // the group's last report in which the decision was not "pending"
 	outage outage
 }
 

@@ -55,9 +55,9 @@ func (v *view) memoryKey(g *group) memory.Key {
 	return memory.Key{GUID: v.port.GID.GUID(), PKey: g.pkey}
 }
 
-// forgetRetired forgets the group of a partition that the port has left for good,
-// so that the next user of its P_Key does not inherit it. One bad sweep of the SM
-// also takes keys away, so a key must be missing for many intervals.
+// forgetRetired forgets the remembered group of a partition that the port has left for good, so that a new partition
+// with the same P_Key does not inherit the group's values. One bad sweep of the SM can also remove a P_Key, so the
+// P_Key must have been missing from the port's table for 100 of the configured intervals.
 func (v *view) forgetRetired(remembered []sa.PKey, now time.Time) {
 	const intervals = 100
 	before := v.keyMissingSince

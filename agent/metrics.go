@@ -127,8 +127,8 @@ func describePCIe(prefix, which string) pcieDescs {
 	}
 }
 
-// A collector draws its series from the latest reports, so those of a port or
-// group that is gone go with it.
+// A collector builds the Prometheus series anew from the latest reports at each scrape. So when a port or a group
+// disappears, its series disappear too.
 type collector struct{ agent *Agent }
 
 // Describe sends no descriptions. That makes the collector "unchecked", so the Prometheus registry does not compare

@@ -10,8 +10,8 @@ import (
 
 // This file adds to the decision about a group what the host shows of its port and interfaces.
 
-// noticed returns the findings that do not follow from a group's own facts. Several
-// interfaces can share a group, but each code is returned only once.
+// noticed returns the findings about a group's interfaces and port that package mcast cannot make, such as a lost IP
+// address or a slow PCIe link. Several interfaces can share a group, but each warning code is returned only once.
 func (v *view) noticed(g *group) (all []finding.Finding) {
 	add := func(findings ...finding.Finding) {
 		for _, f := range findings {
@@ -73,7 +73,8 @@ func (v *view) peers(g *group) *mcast.Peers {
 	return sum
 }
 
-// addressNote tells why IP may not work on a group's interface, where that is not known to be a fault.
+// addressNote returns a note on why IP may not work on a group's interface, such as "carrier, but no IP address", or
+// else "". It is only a note, since such a state may be intended.
 func (v *view) addressNote(g *group) string {
 	network := &v.scan.Network
 	name := g.lead().Name

@@ -16,24 +16,24 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A mode says how much a worker may do.
+// A mode says whether the agent only queries the SA, also joins and creates groups once, or runs as a daemon.
 type mode int
 
 const (
 	checking mode = iota
 	joining
-	asDaemon // only the daemon keeps a history, and may enforce
+	asDaemon // only the daemon keeps a history of each group, and may take interfaces down
 )
 
-// Check makes one pass that changes nothing: it only asks the SA. It may be
-// called while the Agent runs.
+// Check reads the host and queries the SA once, and returns the decisions. It sends no Set and changes nothing. It may
+// be called while the Agent runs.
 func (a *Agent) Check(ctx context.Context) *Snapshot { return a.once(ctx, checking, nil).snapshot() }
 
-// RunOnce makes one pass that joins and creates, but changes no interface.
+// RunOnce is like Check, but also joins and creates the groups that need it. It takes no interface down or up.
 func (a *Agent) RunOnce(ctx context.Context) *Snapshot { return a.once(ctx, joining, nil).snapshot() }
 
-// CheckInterfaces is Check, but tells only of the named interfaces or bonds, or with no
-// names of everything. It fails if the host has ports, and no such interface.
+// CheckInterfaces is like Check, but reports only on the named interfaces or bonds. With no names, it reports on the
+// whole host. It fails if the host has ports but lacks one of the named interfaces.
 func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot, error) {
 	r := a.once(ctx, checking, names)
 	if len(names) == 0 || r.scan.Problem != nil {
@@ -62,8 +62,8 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 }
 
 func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
-	// If the daemon is running in this Agent, this single pass must not change the daemon's remembered groups or its
-	// list of ports. So it works on a copy of the remembered groups.
+	// If the daemon is running in this Agent, a one-time check must not change the daemon's remembered groups or its
+	// list of ports. So the check works on a copy of the remembered groups.
 	before := a.roster.Load()
 	store := a.memory
 	beside := a.running.Load()

@@ -12,10 +12,10 @@ import (
 // An outage is a time in which a port is out of a group, or its interface has no
 // carrier. The journal follows it, so that one line can give its length and cause.
 type outage struct {
-	workedAt time.Time // when the SA last had the port in the group; zero if never
-	losses   uint64    // how often the membership had been lost at that time
+	workedAt time.Time // when the SA last confirmed that the port is in the group; zero if never
+	losses   uint64    // how often the port had lost its membership up to workedAt
 
-	began, ended time.Time // each is zero until the journal has seen it happen
+	began, ended time.Time // when the outage was seen to begin and to end; zero until then
 	lostCarrier  bool
 	causes       []string // the reasons for which the port was out
 }
@@ -23,7 +23,8 @@ type outage struct {
 // An ending is the line of the log that reports the end of an outage.
 type ending struct{ message, lasted, cause string }
 
-// follow takes in a group's next report, and says whether that ends an outage.
+// follow updates the outage with a group's next report. If the report shows that an outage is over, it returns the line
+// to log, and true.
 func (o *outage) follow(g *groupReport, now time.Time) (_ ending, over bool) {
 	noCarrier := g.facts.Interface.Up && g.facts.Interface.NoCarrier
 	switch {
@@ -60,7 +61,7 @@ func (o *outage) end(lostMembership bool, now time.Time) (_ ending, over bool) {
 		return ending{rejoined, lasted, forgotten}, true
 	case o.lostCarrier:
 		return ending{regainedCarrier, lasted, string(mcast.NoCarrier)}, true
-	default: // any outage began and ended between two passes
+	default: // no outage was seen, but one may have begun and ended between two queries of the SA
 		return ending{rejoined, "at most " + length(o.workedAt, now), forgotten}, lostMembership
 	}
 }

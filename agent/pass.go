@@ -12,36 +12,41 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The most Sets for one group in a pass. A create that loses a race is followed by a
-// join. If that group dies meanwhile, a second create follows.
+// maxSets is the most Set requests that are sent for one group in one round of SA requests. Three may be needed: a
+// create that loses a race with another host, the join that follows, and a second create if that host's group has
+// vanished meanwhile.
 const maxSets = 3
 
-// A pass is one conversation with the SA about some of a port's groups.
+// A pass is one round of requests to the SA about some of a port's groups. It queries the port's membership of each
+// group, and then joins or creates the group if that is needed and allowed.
 type pass struct {
 	call      sa.Call
-	acts      bool // the pass may send Sets
-	probe     bool // the pass asks one question, once, to learn whether the SA is back
+	acts      bool // Set requests, which join and create groups, may be sent; false in `check`
+	probe     bool // only one query is sent, without retries, to learn whether a silent SA is back
 	questions []question
 
 	began      time.Time
 	asker      *query.Asker
-	setCall    sa.Call // the call for Sets; unlike call, it ends when Sets are forbidden
+	setCall    sa.Call // the parameters of Set requests: the same as call, but stopped by forbidSets
 	end        context.CancelCauseFunc
 	forbidSets context.CancelFunc
-	ending     <-chan struct{} // closed when the pass has finished or is being stopped
-	done       chan struct{}   // closed when the answers may be read
+	ending     <-chan struct{} // closed when the requests to the SA have finished or are being stopped
+	done       chan struct{}   // closed when the SA's answers in questions may be read
 	silence    *time.Timer
 }
 
-// A question is about one group. It starts with the group's last answer. The pass
-// replaces that with the new one, or with the zero Answer if it did not ask.
+// A question has the facts about one group on which the SA is to be queried. Its Answer starts as the SA's last answer.
+// The pass replaces that with the new answer, or with the zero Answer if it did not query this group.
 type question struct {
 	mcast.Facts
-	policy    mcast.Policy
-	mayCreate bool // other hosts have had their turn, so the group may be created with new values
-	putOff    bool // a create is needed, but other hosts have their turn first
+	policy mcast.Policy
+	// mayCreate is true if this host may create the group with other values than it last had. The daemon first waits,
+	// so that a host that would restore the old values can create it.
+	mayCreate bool
+	putOff    bool // the group must be created, but no Set was sent because mayCreate is false
 
-	// Only the worker uses these two, to find the group again and to drop an answer that is out of date.
+	// The port's worker uses these two fields when the SA's answer arrives: group to store the answer, and version to
+	// drop it if it is out of date.
 	group   *group
 	version int
 }
@@ -53,7 +58,8 @@ func (p *pass) unreachable() bool {
 	return slices.ContainsFunc(p.questions, func(q question) bool { return query.Unanswered(q.Answer.Err) })
 }
 
-// fail gives every question the same error, for a pass that could not begin.
+// fail ends a pass before any request was sent, as when the umad device cannot be opened. Every group gets err
+// as its answer.
 func (p *pass) fail(err error) {
 	for n := range p.questions {
 		p.questions[n].Answer = mcast.Answer{Err: err}
@@ -67,10 +73,11 @@ func (p *pass) fail(err error) {
 
 func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 	ctx, p.end = context.WithCancelCause(ctx)
-	// Sets depend on inForce directly, so that none is sent once Reload has returned.
+	// A reload of the configuration cancels inForce. The context for Set requests derives directly from it, so that no
+	// Set is sent once Reload has returned.
 	sets, forbid := context.WithCancel(inForce)
 	p.setCall = p.call
-	p.setCall.Until = sets.Done() // a Set that has left is still waited for: it may have made a group
+	p.setCall.Until = sets.Done() // the answer to a Set already sent is still awaited: it may have created a group
 	p.asker = a
 	p.forbidSets = forbid
 	p.ending = ctx.Done()
@@ -89,7 +96,8 @@ func (p *pass) start(ctx, inForce context.Context, a *query.Asker) {
 // each group whose request is still queued in the client would go through all its retries in turn.
 func (p *pass) patience() time.Duration { return p.call.Timeout * time.Duration(p.call.Retries+2) }
 
-// run waits for one answer before it asks the rest, so that a silent SA gets only one request.
+// run sends the requests about all groups of the pass. It waits for the SA's answer about the first group before it
+// queries the others, so that a silent SA is asked about only one group.
 func (p *pass) run(ctx context.Context) {
 	record, err := p.asker.FirstMembership(ctx, p.call, p.questions[0].MGID, p.questions[0].MemberGID(), p.probe)
 	first := p.hearMembership(ctx, record, err)
@@ -112,7 +120,8 @@ func (p *pass) run(ctx context.Context) {
 	wg.Wait()
 }
 
-// settle completes the answer about one group, and carries out the decision.
+// settle takes the SA's answer on whether the port is in one group, and queries the group's own record if the port is
+// not. It then joins or creates the group, if the policy calls for that and Sets are allowed.
 func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer) {
 	// Usually the SA is asked for the port's MTU only after it has refused a Set. In two cases the MTU is asked
 	// for at once: in check, which sends no Set, and in a daemon whose last Set was refused.
@@ -169,7 +178,9 @@ func (p *pass) membership(ctx context.Context, q *question) mcast.Answer {
 	return p.hearMembership(ctx, record, err)
 }
 
-// complete asks for the group itself, if the port has no record in it.
+// complete returns membership unchanged, unless the SA said there that the port has no MCMemberRecord in the group.
+// Then it queries the SA for the group by its MGID alone, and returns that answer, which tells whether the group exists
+// and with which values.
 func (p *pass) complete(ctx context.Context, q *question, membership mcast.Answer) mcast.Answer {
 	if !membership.Absent {
 		return membership

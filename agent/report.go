@@ -31,7 +31,8 @@ type hostReport struct {
 	expectations []expectation // one for each [[expect]]
 }
 
-// A portReport is a worker's view of its port. It is never changed once published.
+// A portReport has the state of one port, and the decision about each of its groups. Other goroutines read it, so it is
+// never changed once published.
 type portReport struct {
 	port     mcast.Port
 	pcie     []host.Hop
@@ -39,7 +40,7 @@ type portReport struct {
 	lastPass time.Time
 	// remembers is true if the port is down, but the agent's stored memory says that it was in a group before.
 	remembers bool
-	traffic   sa.Counts // filled in when a hostReport is made
+	traffic   sa.Counts // the counts of the port's SA requests; filled in when a hostReport is made
 }
 
 // A groupReport is the decision about one group, with what it rests on.
@@ -51,7 +52,7 @@ type groupReport struct {
 	since      time.Time // when this decision was first made; zero outside the daemon
 	askedAt    time.Time
 	counts     counts
-	excused    mcast.WarningCode // why being out is not critical, if it is not
+	excused    mcast.WarningCode // why the host can do without this port in the group, such as a working bond
 }
 
 func decide(f mcast.Facts, p mcast.Policy) groupReport {

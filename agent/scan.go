@@ -30,14 +30,14 @@ type scan struct {
 	unmatchedDevices finding.Finding
 
 	// The fields below are the conclusions that scan.judge draws from the fields above.
-	verdicts    map[string]verdict.Verdict // by the name of each interface
-	recent      verdict.Recent             // what has happened since earlier scans
+	verdicts    map[string]verdict.Verdict // the findings about each interface, by its name
+	recent      verdict.Recent             // what changed since earlier scans, such as lost carrier or addresses
 	noIPoIB     finding.Finding            // the warning that every Active port gets; zero if the host uses IPoIB
 	unaddressed []string                   // the interfaces and bonds that get a note for having no address
 	warnings    []finding.Finding          // the warnings that are about no one group
 }
 
-// readHost gathers the facts of a scan, which judge must then complete.
+// readHost lists the host's ports and interfaces. The scan that it returns has no findings until scan.judge is called.
 func (a *Agent) readHost() *scan {
 	settings := a.settings.Load()
 	s := &scan{config: settings.config, inForce: settings.inForce}

@@ -17,37 +17,38 @@ type schedule struct {
 	interval, spread time.Duration
 
 	groups  map[sa.PKey]*nextAsk
-	passAt  time.Time // when the next pass starts; zero unless a group is waiting for one
-	running bool      // a pass is under way
-	silent  bool      // the last pass got no answer, so the next pass asks only one question
+	passAt  time.Time // when the next round of SA requests (a pass) starts; zero if no group needs one
+	running bool      // a round of SA requests is under way
+	silent  bool      // the SA did not answer the last round of requests, so the next has only one query
 	backoff backoff
 
-	recovering bool // the SA was silent, or the port changed, since the last whole pass
+	recovering bool // the SA was silent, or the port changed, since the last full round of SA requests
 
 	regularAt time.Time
-	halveNext bool // the next gap between regular passes is only half an interval
+	halveNext bool // the next gap between the periodic queries of all groups is only half an interval
 
 	portPoll, tablePoll poll
 }
 
-// A nextAsk is when a group is next to be asked about, apart from the regular pass.
+// A nextAsk says when the SA is next to be queried about one group, apart from the periodic query of all groups.
 type nextAsk struct {
-	waiting bool      // the group is in the next pass
-	at      time.Time // the group is to be asked about at this time; zero if there is none
+	waiting bool      // the group is part of the next round of SA requests
+	at      time.Time // when the SA is to be queried about the group; zero if no time is set
 }
 
-// work says which readings are due at one moment, and whether a pass is.
+// work says what is due at one moment: reading the port's state, reading its P_Key table, or a round of SA requests.
 type work struct{ readPort, readTable, pass bool }
 
 func newSchedule(r random) schedule { return schedule{random: r, groups: make(map[sa.PKey]*nextAsk)} }
 
-// configure takes in a new configuration, under which every group is asked about again.
+// configure sets the interval and the spread from a new configuration, and plans to query the SA about
+// every group soon.
 func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 	if interval != s.interval {
-		// The regular passes of a cluster's hosts should be spread evenly over the interval, but no host should make
-		// two of them less than half an interval apart. So the first pass comes after a random time between a half
-		// and a whole interval. On a random half of the hosts, the second pass then follows after only half an
-		// interval.
+		// Each host queries the SA about all its groups once per interval. These queries should be spread evenly over
+		// the interval across a cluster, but no host should make two of them less than half an interval apart. So the
+		// first comes after a random time between a half and a whole interval. On a random half of the hosts, the
+		// second then follows after only half an interval.
 		s.regularAt = now.Add(interval - s.random(now, interval/2))
 		s.halveNext = s.random(now, 2) == 1
 	}
@@ -61,7 +62,8 @@ func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 	}
 }
 
-// include makes a group one that is asked about. A new one is asked about soon.
+// include adds a group to those about which the SA is queried periodically. If the group is new, it also
+// plans a query soon.
 func (s *schedule) include(now time.Time, pkey sa.PKey) {
 	if s.groups[pkey] == nil {
 		s.groups[pkey] = new(nextAsk)
@@ -69,10 +71,11 @@ func (s *schedule) include(now time.Time, pkey sa.PKey) {
 	}
 }
 
-// exclude stops asking about a group.
+// exclude ends the queries to the SA about a group.
 func (s *schedule) exclude(pkey sa.PKey) { delete(s.groups, pkey) }
 
-// askSoon puts a group in the next pass. That pass starts after a random time of at most spread.
+// askSoon adds a group to the next round of SA requests. If no round is planned yet, it plans one after a random delay
+// of at most spread.
 func (s *schedule) askSoon(now time.Time, pkey sa.PKey) {
 	if t := s.groups[pkey]; t != nil {
 		t.waiting = true
@@ -82,14 +85,15 @@ func (s *schedule) askSoon(now time.Time, pkey sa.PKey) {
 	}
 }
 
-// askAt plans a question about a group for an exact time. It adds no random delay.
+// askAt plans a query to the SA about a group for an exact time. It adds no random delay.
 func (s *schedule) askAt(at time.Time, pkey sa.PKey) {
 	if t := s.groups[pkey]; t != nil {
 		t.at = at
 	}
 }
 
-// portChanged drops all plans, since they were made for the port as it was.
+// portChanged cancels all planned queries and readings, and the backoff. It is called when the port's state has
+// changed, since they were planned for the old state.
 func (s *schedule) portChanged() {
 	clear(s.groups)
 	s.passAt = time.Time{}
@@ -101,7 +105,7 @@ func (s *schedule) portChanged() {
 	s.tablePoll = poll{}
 }
 
-// due returns the work for now.
+// due returns which readings of the port are due at the time now, and whether a round of SA requests is.
 func (s *schedule) due(now time.Time) work {
 	regular := reached(s.regularAt, now)
 	if regular {
@@ -140,7 +144,8 @@ func (s *schedule) passIsDue(now time.Time) bool {
 	return !s.running && reached(s.passAt, now) && s.anyWaiting()
 }
 
-// start returns the groups of the pass that begins now, and whether it is only a probe.
+// start notes that a round of SA requests begins, and returns the P_Keys of its groups. probe is true if the SA was
+// silent last time, so that only one query is to be sent.
 func (s *schedule) start(now time.Time) (keys []sa.PKey, probe bool) {
 	for pkey, t := range s.groups {
 		if t.waiting {
@@ -159,7 +164,8 @@ func (s *schedule) start(now time.Time) (keys []sa.PKey, probe bool) {
 	return keys, s.silent
 }
 
-// finish ends the pass. If the SA could not be reached, the next one backs off.
+// finish notes that a round of SA requests has ended. If the SA could not be reached, it plans the next round after a
+// pause that grows with each failure.
 func (s *schedule) finish(now time.Time, unreachable bool) {
 	if unreachable {
 		s.passAt = now.Add(s.backoff.next(now, s.spread, s.random))
@@ -173,7 +179,7 @@ func (s *schedule) finish(now time.Time, unreachable bool) {
 
 func (s *schedule) jitter() time.Duration { return min(s.interval/10, time.Second) }
 
-// longestGap is the time within which every host makes a regular pass.
+// longestGap is the longest time between two of a host's periodic queries of the SA.
 func (s *schedule) longestGap() time.Duration { return s.interval + s.jitter() }
 
 // headStart is how long this host waits before it creates a missing group with new values, so that a host that would
@@ -186,10 +192,11 @@ func (s *schedule) headStart() time.Duration {
 	return s.spread
 }
 
-// needsSA reports whether a pass is under way, or a silent SA is soon to be probed again.
+// needsSA reports whether the umad device should stay open: requests to the SA are under way, or a silent SA is soon to
+// be tried again.
 func (s *schedule) needsSA() bool { return s.running || s.silent && s.anyWaiting() }
 
-// idle reports whether nothing is being asked, or waits to be.
+// idle reports whether no request to the SA is under way, and no group is waiting for one.
 func (s *schedule) idle() bool { return !s.running && !s.anyWaiting() }
 
 func (s *schedule) anyWaiting() bool {
@@ -201,11 +208,12 @@ func (s *schedule) anyWaiting() bool {
 	return false
 }
 
-// A trouble says what must be read again to see that a fault has ended. The kernel sends no
-// event when a port without carrier becomes Active, retrains or gains a P_Key.
+// A trouble says whether the port's state (inPort) or its P_Key table (inTable) must be polled to see that a fault has
+// ended. The kernel sends no event when a port without carrier becomes Active, retrains or gains a P_Key.
 type trouble struct{ inPort, inTable bool }
 
-// planReads sets when a port in trouble is next read. On a host of many ports, each is read less often.
+// planReads sets when the state and the P_Key table of a port that has a fault are next polled. The more ports the host
+// has, the less often each is polled.
 func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	if !s.anyWaiting() {
 		s.passAt = time.Time{}
@@ -218,7 +226,8 @@ func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	s.portPoll.plan(now, t.inPort, func(age time.Duration) time.Duration {
 		return min(max(age/100, shortest), longestPortPause)
 	})
-	// Each slot of the table is a call to the adapter's firmware, so this pause doubles.
+	// Reading each slot of the P_Key table costs a call to the adapter's firmware. So the pause is as long as the fault
+	// has lasted, which doubles it at each reading.
 	s.tablePoll.plan(now, t.inTable, func(age time.Duration) time.Duration {
 		return min(max(age, shortest), longestTablePause)
 	})

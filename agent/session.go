@@ -10,19 +10,19 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A session owns a port's way to the SA, and runs one pass at a time on it.
+// A session owns a port's SA client, and runs one round of SA requests (a pass) at a time on it.
 type session struct {
 	dial    func() (sa.Transport, error)
 	dialect query.Dialect
 	meter   sa.Meter
 
-	client *sa.Client // nil while closed
+	client *sa.Client // nil while the port's umad device is closed
 	window int        // the client's limit on outstanding requests
-	pass   *pass      // nil unless one is under way
+	pass   *pass      // the round of SA requests that is under way, or nil
 }
 
-// start begins a pass in the background, and dials first if need be. The pass
-// sends no Set once inForce has ended.
+// start begins a round of SA requests in the background, and first opens the port's umad device if that is closed. No
+// Set is sent once inForce has ended, which it does at a reload of the configuration.
 func (s *session) start(ctx, inForce context.Context, p *pass, window int) {
 	if window != s.window {
 		s.close()
@@ -41,7 +41,8 @@ func (s *session) start(ctx, inForce context.Context, p *pass, window int) {
 	p.start(ctx, inForce, query.NewAsker(s.client, &p.questions[0].Port, s.dialect))
 }
 
-// ending returns a channel that is closed once the pass under way is about to finish.
+// ending returns a channel that is closed when the running round of SA requests is about to finish. It returns nil if
+// none is running.
 func (s *session) ending() <-chan struct{} {
 	if s.pass == nil {
 		return nil
@@ -49,7 +50,7 @@ func (s *session) ending() <-chan struct{} {
 	return s.pass.ending
 }
 
-// finish waits for the pass, and returns it with its answers.
+// finish waits until the running round of SA requests has ended, and returns it with the SA's answers.
 func (s *session) finish() *pass {
 	p := s.pass
 	<-p.done
@@ -59,7 +60,7 @@ func (s *session) finish() *pass {
 	}
 	for _, q := range p.questions {
 		if errors.Is(q.Answer.Err, sa.ErrTransport) {
-			s.close() // the next pass dials again
+			s.close() // the next round of SA requests opens the umad device again
 		}
 	}
 	return p
@@ -73,13 +74,14 @@ func (s *session) forbidSets() {
 	}
 }
 
-// portChanged starts afresh, since the port may now have another SM.
+// portChanged closes the SA client, and forgets which kinds of request the SA answers, since the port may now
+// have another SM.
 func (s *session) portChanged() {
 	s.close()
 	s.dialect = s.dialect.InDoubt()
 }
 
-// close abandons the pass under way, and closes the way to the SA.
+// close abandons any SA requests that are under way, and closes the port's umad device.
 func (s *session) close() {
 	if s.pass != nil {
 		s.pass.end(nil)

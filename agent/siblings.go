@@ -47,7 +47,8 @@ func (v *view) readSiblingKeys() (keys []sa.PKey) {
 	return slices.Compact(keys)
 }
 
-// lacksMembership reports whether a finding may ask for more membership in a group's partition than the port has.
+// lacksMembership reports whether a hint may have to suggest adding the port to a group's partition, or making it a
+// full member there.
 func (v *view) lacksMembership(g *group) bool {
 	f := mcast.Facts{Port: v.port, PKey: g.pkey, PKeys: v.detail.PKeys, Peers: v.peers(g)}
 	switch f.Membership() {

@@ -83,7 +83,7 @@ func (e *Entry) portDoesNotFit() bool {
 	return e.Reason == mcast.PortTooSlow || e.Reason == mcast.MTUTooSmall
 }
 
-// worst returns the severity, and a few words on its first cause.
+// worst returns the highest severity in the snapshot, and a few words on the first finding that has it.
 func (s *Snapshot) worst() (severity finding.Severity, cause string) {
 	consider := func(candidate finding.Severity, words string) {
 		if candidate.Outranks(severity) {

@@ -150,8 +150,8 @@ func (s *supervisor) stopWorker(t *task) {
 	}
 }
 
-// releaseOrphans ends the holds that no worker looks after: those whose port is no longer
-// watched, and those whose interface is gone.
+// releaseOrphans cleans up the record of the interfaces that the agent has taken down. It brings up those whose port is
+// no longer watched, since nothing else would, and removes those that no longer exist.
 func (s *supervisor) releaseOrphans(found *scan) error {
 	errs := []error{found.holdsErr}
 	for _, link := range found.held {
@@ -178,8 +178,8 @@ func (s *supervisor) releaseOrphans(found *scan) error {
 	return errors.Join(errs...)
 }
 
-// watchLinks subscribes again whenever the subscription fails. Meanwhile the
-// regular scans see what events would have told.
+// watchLinks asks for a scan of the host at each link event of the kernel. If the subscription to those events fails,
+// it subscribes again. Until then, changes are found only by the periodic scans.
 func (a *Agent) watchLinks(ctx context.Context) {
 	var retry backoff
 	random := seededRandom(a.seed, "watch")

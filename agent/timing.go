@@ -38,7 +38,8 @@ func longestBackoff(spread time.Duration) time.Duration { return max(4*time.Seco
 // A poll says when to read a port again, for as long as that port has a fault.
 type poll struct{ since, at time.Time }
 
-// plan sets the next reading, after a pause that depends on the trouble's age.
+// plan sets the time at which the port is next read, unless one is set. The function pause gives the delay, from how
+// long the fault has lasted. If troubled is false, polling stops.
 func (p *poll) plan(now time.Time, troubled bool, pause func(age time.Duration) time.Duration) {
 	if !troubled {
 		*p = poll{}

@@ -21,7 +21,7 @@ type view struct {
 	scan        *scan
 	port        mcast.Port
 	detail      Detail
-	siblingKeys []sa.PKey // the P_Keys of the host's other ports, if a hint needs them
+	siblingKeys []sa.PKey // the P_Keys of the host's other ports; read only if a hint depends on them
 	fastest     rate.Link // the fastest link that the port has had since the last reload
 	groups      []*group  // sorted by P_Key, but with the default partition first
 	lastPass    time.Time
@@ -32,12 +32,13 @@ type view struct {
 // changes says what an update of a view found to be new.
 type changes struct {
 	port, config bool
-	facts        bool      // something else has changed that a Set depends on
+	facts        bool      // the port's groups, interfaces or P_Key table changed, so no Set may use the old ones
 	doubted      []sa.PKey // the groups whose membership may have changed
-	dropped      []sa.PKey // the groups that nothing asks for any more
+	dropped      []sa.PKey // the groups that no interface and no [[group]] table needs any more
 }
 
-// update takes in a scan, and reads as much of the port as is due or may have changed.
+// update stores the latest scan of the host, and returns what has changed. It reads the port's state and its P_Key
+// table again if they are due or may have changed.
 func (v *view) update(s *scan, due work) (c changes) {
 	old := v.scan
 	v.scan = s
@@ -188,7 +189,8 @@ func (v *view) facts(g *group, now time.Time) mcast.Facts {
 	return f
 }
 
-// hear takes in the answer to a question that was asked at askedAt.
+// hear stores the SA's answer about one group, and updates the group's history and remembered values. askedAt is when
+// the SA was queried.
 func (v *view) hear(q *question, askedAt, now time.Time) {
 	g := q.group
 	answer := q.Answer

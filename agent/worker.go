@@ -13,7 +13,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A worker owns one port, so that a port that hangs delays no other.
+// A worker looks after the groups of one port, in a goroutine of its own, so that a port that hangs delays no other.
 type worker struct {
 	agent *Agent
 	id    mcast.PortID
@@ -22,7 +22,7 @@ type worker struct {
 
 	view     view     // what the host shows of the port
 	schedule schedule // when to read the port again, and when to ask the SA
-	session  session  // the way to the SA
+	session  session  // the port's SA client, and the requests that are under way
 	journal  journal  // what has been logged
 
 	// Other goroutines also use the fields below.
@@ -42,13 +42,13 @@ func newWorker(a *Agent, store *memory.Store, id mcast.PortID, m mode) *worker {
 	return w
 }
 
-// tell hands the worker a new scan.
+// tell gives the worker the latest scan of the host's ports and interfaces, and wakes it.
 func (w *worker) tell(s *scan) {
 	w.latest.Store(s)
 	w.wake.raise()
 }
 
-// once reads the port, makes one pass without the usual random delay, and publishes a report.
+// once reads the port, sends one round of SA requests without the usual random delay, and publishes a report.
 func (w *worker) once(ctx context.Context, s *scan) {
 	defer w.session.close()
 	w.observe(s, work{})
@@ -85,13 +85,15 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-// turn takes in what is new, acts on it, and returns when there will be more to do.
+// turn is one iteration of the worker's loop. It reads the port, applies the enforce setting, starts the SA requests
+// that are due and publishes a report. It returns the time of the next iteration.
 func (w *worker) turn(ctx context.Context) time.Time {
 	latest := w.latest.Load()
 	due := w.schedule.due(time.Now())
 	w.observe(latest, due)
 
-	// After a reload, nothing is begun until a scan has brought the new configuration.
+	// After a reload, no SA request is started and no interface is taken down or up, until a scan of the host has
+	// brought the new configuration.
 	now := time.Now()
 	current := latest.current()
 	var enforceAt time.Time
@@ -101,7 +103,7 @@ func (w *worker) turn(ctx context.Context) time.Time {
 	if current && due.pass && w.schedule.passIsDue(now) {
 		w.startPass(ctx, now)
 	} else if !w.schedule.needsSA() {
-		w.session.close() // an open device keeps the administrator from reloading its driver
+		w.session.close() // an open umad device would block a reload of the adapter's driver
 	}
 
 	now = time.Now()
@@ -154,7 +156,7 @@ func (w *worker) review(g *group, now time.Time, doubted bool) {
 	}
 }
 
-// startPass asks about the groups that are due, in the background.
+// startPass starts a round of SA requests in the background, for the groups whose query is due.
 func (w *worker) startPass(ctx context.Context, now time.Time) {
 	cfg := w.view.scan.config
 	keys, probe := w.schedule.start(now)
@@ -174,7 +176,8 @@ func (w *worker) startPass(ctx context.Context, now time.Time) {
 	w.session.start(ctx, w.view.scan.inForce, p, cfg.MaxOutstanding)
 }
 
-// finishPass waits for the pass, and takes in its answers.
+// finishPass waits until the running round of SA requests has ended. It stores the SA's answers, and plans another
+// query for each group that needs one.
 func (w *worker) finishPass() {
 	p := w.session.finish()
 	now := time.Now()

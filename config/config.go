@@ -22,8 +22,8 @@ type Config struct {
 	EnforceAfter time.Duration
 	StatusSocket string
 
-	// Devices has globs. One that starts with "!" leaves out a device, or with
-	// "/N" one port, wherever it stands in the list.
+	// Devices has glob patterns for the names of the RDMA devices to watch. An entry that starts with "!" leaves out a
+	// device ("!mlx5_1") or one port ("!mlx5_1/2"), wherever it stands in the list.
 	Devices              []string
 	SkipVirtualFunctions bool
 

@@ -14,7 +14,8 @@ import (
 // the groups of many hosts.
 const maxGroups = 4096
 
-// read returns what the valid keys of a file say, and notes its problems in the file.
+// read builds a Config from the valid keys of a TOML file. Each invalid key is added to the problems that
+// file collects.
 func read(file *tomlfile.File) *Config {
 	c := Default()
 	var groups, expectations []*tomlfile.Table

@@ -87,7 +87,8 @@ func (s *situation) missingKeyHint() string {
 	return s.FullMemberHint()
 }
 
-// limitedHint is for a limited member that no neighbour is known to answer.
+// limitedHint returns the hint for a port that is a limited member of its partition, when none of its IP neighbours is
+// known to answer.
 func (s *situation) limitedHint() string {
 	hint := "for a client that talks only to servers this is meant: set `ignore_warnings = [\"pkey_limited\"]`. " +
 		"If it cannot reach one, that server may have lost its full membership: `ipoib-agent reach PEER` shows both ends"

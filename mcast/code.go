@@ -23,7 +23,8 @@ func (c WarningCode) Warning(message, hint string) finding.Finding {
 	return finding.Finding{Code: string(c), Severity: finding.Warning, Message: message, Hint: hint}
 }
 
-// Critical returns a finding with this code that shows an address not to work.
+// Critical returns a finding with this code, for which check exits 2. It is for a fault that keeps an IP
+// address from working.
 func (c WarningCode) Critical(message, hint string) finding.Finding {
 	return finding.Finding{Code: string(c), Severity: finding.Critical, Message: message, Hint: hint}
 }

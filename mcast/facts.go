@@ -68,8 +68,8 @@ type Port struct {
 	// NVSwitchBridge marks a port through which an HGX B200 or B300 manages its own
 	// NVSwitches. Such a port is ManagementOnly too.
 	NVSwitchBridge bool
-	// RateDoubt says why the link may be faster than Gbps and Link tell. Such a
-	// rate rules nothing out: the SA judges.
+	// RateDoubt says why the link may be faster than Gbps and Link tell. If it is set, the agent does not take the port
+	// to be too slow for a group, and leaves it to the SA to refuse the join.
 	RateDoubt string
 
 	// Unreadable says why the fields above are incomplete.
@@ -108,7 +108,8 @@ type Answer struct {
 	Member  bool
 	PortMTU sa.MTU // the port's MTU; zero unless it was asked for, to explain a refusal
 
-	// What became of a Set, if one was sent.
+	// These tell the result of a Set, if one was sent: the port joined the group, it also created the group, or
+	// the SA refused.
 	Joined, Created bool
 	Rejected        error
 }
@@ -129,11 +130,11 @@ type Facts struct {
 	PKeysUnreadable string
 	Answer          Answer
 	KernelMayRetry  bool // it is too soon after a join to expect carrier
-	Overdue         bool // the group is lost, and other hosts have had their time to bring it back
+	Overdue         bool // the group has vanished, and the wait for another host to create it again is over
 	Needed          bool // the port is the host's only one, or the interface has an address or a bond
 	CarriesAddress  bool // an IP address depends on an interface of the group that has no carrier
 
-	SiblingKeys []sa.PKey         // the P_Keys of the host's other ports; they change only hints
+	SiblingKeys []sa.PKey         // the P_Keys of the host's other ports; they affect hints, not decisions
 	Alias       sa.GUID           // the interface's GUID, if it is not the port's own
 	Peers       *Peers            // the neighbours of the group's interfaces; nil if they are not known
 	Memory      Memory            // the group as it was last seen
@@ -141,7 +142,8 @@ type Facts struct {
 	Noticed     []finding.Finding // findings made outside this package about the port or the interface
 }
 
-// MemberGID returns the address under which the interface is in its group.
+// MemberGID returns the PortGID of the interface's membership of its group: the port's GID, or that of the
+// interface's alias GUID.
 func (f *Facts) MemberGID() sa.GID {
 	return sa.NewGID(f.Port.GID.Prefix(), cmp.Or(f.Alias, f.Port.GID.GUID()))
 }

@@ -62,7 +62,8 @@ func (s *situation) orIfAsFastAsItCanBe(lastResort string) string {
 	return s.slowLinkHint() + ". If the link cannot be faster, " + lastResort
 }
 
-// slowLinkHint tells a link that lost lanes from one that is merely slow.
+// slowLinkHint returns the hint for a slow link. If the link has lost lanes or has been faster before, the hint is to
+// replug the cable. Otherwise it is to look whether the hardware can go faster.
 func (s *situation) slowLinkHint() string {
 	width := s.Port.Link.Width
 	switch {

@@ -45,8 +45,8 @@ func (p *Policy) written() Written {
 	}
 }
 
-// HasMinimum reports whether min_group_rate is written, even as something that is no rate.
-// If it is not, MinRate is only the rate of a new group, and judges no group that exists.
+// HasMinimum reports whether the configuration sets min_group_rate, even to an invalid value. If it does not, MinRate
+// is only the rate at which a new group is created, and no existing group is refused as too slow.
 func (p *Policy) HasMinimum() bool { return p.written().MinRate || p.InvalidMin != "" }
 
 // EnforceNote says why enforce has no effect although it is on. It is empty in any other case.

@@ -142,8 +142,8 @@ func (s *situation) groupDiffers() finding.Finding {
 			"Correct whichever is wrong: the setting here, or the partition's rule at the subnet manager")
 }
 
-// differences lists those of the chosen values in which two groups differ. The
-// format takes the value's name, then a's, then b's.
+// differences describes how two groups differ in rate, MTU, Q_Key and SL. It compares only the values that are true in
+// chosen. The format gets the value's name, then its value in a, then its value in b.
 func differences(a, b *sa.Member, chosen Written, format string) string {
 	var all []string
 	compare := func(wanted bool, name, a, b string) {

@@ -28,7 +28,7 @@ func (e *NoSuchRateError) Error() string {
 	} else {
 		msg += fmt.Sprintf("are %g and %s", below, formatGbps(above))
 	}
-	// The usual slip is a code copied from partitions.conf.
+	// A common mistake is to give a rate code from partitions.conf, such as 7, where Gb/s are expected.
 	if e.Gbps == math.Trunc(e.Gbps) && 0 < e.Gbps && e.Gbps < 64 && Rate(e.Gbps).Known() {
 		msg += fmt.Sprintf("; rate code %g is %s", e.Gbps, Rate(e.Gbps))
 	}

@@ -15,8 +15,9 @@ type Rate uint8
 // Default is 10 Gb/s, the rate of a group for which nobody chose one.
 const Default Rate = 3
 
-// ranked is the SM's order, slowest first. It follows payload, and SDR to QDR
-// lose a fifth to 8b/10b coding: 30 is below 25, 60 below 50, 120 below 100.
+// ranked has the rate codes in the SM's order, slowest first. The order follows the data rate after line coding, and
+// SDR, DDR and QDR lose a fifth to 8b/10b coding. So 30 Gb/s, which carries 24 Gb/s of data, ranks below 25 Gb/s.
+// Likewise, 60 Gb/s ranks below 50 Gb/s, and 120 Gb/s below 100 Gb/s.
 var ranked = []Rate{2, 5, 3, 11, 6, 4, 15, 19, 7, 8, 20, 12, 9, 10, 16, 13, 14, 17, 18, 21, 22, 23, 24, 25}
 
 var nominal = [...]float64{

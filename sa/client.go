@@ -19,10 +19,10 @@ const maxRedirects = 2
 type Call struct {
 	To      Address
 	Timeout time.Duration // how long to wait for each attempt
-	Retries int           // how many more attempts follow silence; none follows an answer
+	Retries int           // how often the request is sent again after a timeout; a refusal is not retried
 
-	// Key makes the request a trusted one. The SA drops a wrong key in silence.
-	// A call with a key follows no redirect, which could lead to anyone.
+	// Key is the SA's secret key (SM_Key), which makes the request a trusted one, or 0. The SA does not answer a
+	// request with a wrong key. A call with a key follows no redirect, since that could give the key to any port.
 	Key uint64
 
 	// Once Until is closed nothing more is sent, and the call fails with
@@ -45,8 +45,8 @@ type Pacer interface {
 // wraps ErrTransport or ErrBadTable, or the context's error.
 type Client struct{ window *window }
 
-// NewClient takes over t. At most maxOutstanding requests are on the wire at
-// once; the rest wait their turn. All that happens is counted in meter.
+// NewClient returns a Client that sends through t, and closes t when it is closed itself. At most maxOutstanding
+// requests await an answer at once; the rest are queued. Requests and their results are counted in meter.
 func NewClient(t Transport, maxOutstanding int, meter *Meter) *Client {
 	return &Client{openWindow(t, maxOutstanding, meter)}
 }

@@ -53,8 +53,8 @@ func (c *Client) Record(ctx context.Context, call Call, q Query) ([]byte, error)
 	return answer.Data[:min(q.Stride, len(answer.Data))], nil
 }
 
-// Members is Table for the MCMemberRecords that match the masked fields of r.
-// Some drivers pass this request although they drop Get.
+// Members sends a GetTable for the MCMemberRecords that match the masked fields of r. Some drivers let this request
+// through although they drop a Get of the same record.
 func (c *Client) Members(ctx context.Context, call Call, r Member, mask Mask) ([]Member, error) {
 	records, err := c.Table(ctx, call, Query{Attribute: AttrMember, Stride: memberStride, Mask: mask, Data: r.Encode()})
 	if err != nil {

@@ -74,8 +74,8 @@ func (w *window) close() error {
 	return err
 }
 
-// exchange sends a request once. If ctx ends first the request keeps its slot
-// until it is answered or times out, since the SA still has it.
+// exchange sends a request once, and waits for its answer. If ctx ends first, the request still counts towards the
+// limit of outstanding requests until it is answered or times out, since the SA still has it.
 func (w *window) exchange(ctx context.Context, call Call, request Message) (reply, error) {
 	if err := w.acquire(ctx, call.Until); err != nil {
 		return reply{}, err
@@ -115,7 +115,7 @@ func (w *window) exchange(ctx context.Context, call Call, request Message) (repl
 	}
 }
 
-// acquire waits for a free slot.
+// acquire waits until the number of outstanding requests is below the limit, and counts one more.
 func (w *window) acquire(ctx context.Context, until <-chan struct{}) error {
 	select {
 	case <-ctx.Done():
@@ -160,7 +160,8 @@ func (w *window) receive() {
 	}
 }
 
-// match ends the attempt that b answers, or counts why there is none.
+// match gives the received datagram b to the outstanding request that it answers. If there is none, it drops b, and
+// counts the reason in the Meter.
 func (w *window) match(b []byte) {
 	m, err := Decode(b)
 	if errors.Is(err, errShort) {

@@ -15,7 +15,7 @@ import (
 	"ipoib-agent/internal/check/capture"
 )
 
-// saveCheck is check with --save.
+// saveCheck runs `check --save`: it checks the host, and writes all that the check has read to the file at path.
 func (p *onePass) saveCheck(cmd *cobra.Command, path string, wait time.Duration, names []string) error {
 	if err := capture.Format.CheckTarget(path); err != nil {
 		return fmt.Errorf("--save: %w", err)
@@ -66,7 +66,7 @@ func (f configFile) loadSettings() (capture.Settings, *config.Config, error) {
 	return capture.NewSettings(f.path(), content.String()), cfg, err
 }
 
-// loadCheck is check with --load.
+// loadCheck runs `check --load`: it checks the host that `check --save` recorded in the file at path.
 func (p *onePass) loadCheck(cmd *cobra.Command, path string, names []string) error {
 	for _, flag := range []string{"save", "config", "root", "ibsim", "state-dir", "wait"} {
 		if cmd.Flags().Changed(flag) {

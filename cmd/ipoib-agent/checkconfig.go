@@ -157,8 +157,9 @@ func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string
 	return nil
 }
 
-// describeWatch says whether this host would be a watcher. If the file with the SA's key cannot be used, that is
-// only a remark: the daemon would still accept a reload, because it joins its own groups without the key.
+// describeWatch prints whether this host is in fabric.watchers, and so would audit the whole fabric. If the file with
+// the SA's key cannot be used, that is only a remark: the daemon would still accept a reload, because it joins its own
+// groups without the key.
 func (c *siteCheck) describeWatch() {
 	if !c.isWatcher {
 		if len(c.cfg.Fabric.Watchers) > 0 {

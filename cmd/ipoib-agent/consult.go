@@ -52,7 +52,7 @@ func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot
 	}
 }
 
-// couldJoin reports whether a port is out of a group only because nobody has joined it yet.
+// couldJoin reports whether a port is out of a group although nothing is known to keep it from joining.
 func couldJoin(e *agent.Entry) bool {
 	return e.Out() && (e.Reason == mcast.OK || e.Reason == mcast.Bypassed)
 }
@@ -112,8 +112,9 @@ func withPastWarnings(own, daemon []finding.Finding, ignored mcast.WarningSet) [
 	return own
 }
 
-// whoWillJoin is the hint for a port that could join. It is given the daemon's
-// entry about the group, or why the daemon was not heard.
+// whoWillJoin returns the hint for a port that could join its group but has not: whether the running daemon will
+// join it, or what the user must do. daemon is the daemon's entry about that group, and err is why the daemon's
+// status could not be read.
 func whoWillJoin(e, daemon *agent.Entry, err error, cfg *config.Config) string {
 	const once = "join once with `ipoib-agent run --once`"
 	switch {

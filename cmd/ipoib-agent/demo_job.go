@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// checkJob builds a GPU cluster in which two rails are broken, and asks about a job on all its hosts.
+// checkJob builds a simulated GPU cluster in which one adapter has no link and another lacks the job's P_Key. It then
+// shows whether the hosts of a job on that cluster can all reach each other.
 func (d *demo) checkJob() error {
 	const (
 		hosts, rails         = 32, 8

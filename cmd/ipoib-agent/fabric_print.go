@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// printExpectFile is --learn.
+// printExpectFile runs `fabric --learn`, which prints an expect file that describes the fabric as it is now.
 func (s *fabricSource) printExpectFile() error {
 	snapshot, err := s.read(expect.LearnNeeds, 0)
 	if err != nil {
@@ -18,7 +18,7 @@ func (s *fabricSource) printExpectFile() error {
 	return expect.Learn(s.cmd.OutOrStdout(), s.model(snapshot))
 }
 
-// printNameMap is --names.
+// printNameMap runs `fabric --names`, which prints a node name map of the fabric.
 func (s *fabricSource) printNameMap() error {
 	onlyTopology := func(*subnet.Model) []subnet.Need { return nil }
 	snapshot, err := s.read(onlyTopology, 0)

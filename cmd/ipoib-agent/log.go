@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// newLogger returns the log of a command that ends soon, and so may wait for its reader.
+// newLogger returns the logger of a command other than the daemon. It writes directly to stderr, and so blocks if
+// nobody reads that, which only the daemon must avoid.
 func newLogger(stderr io.Writer, level logLevel) *slog.Logger {
 	return formatFor(stderr)(stderr, slog.Level(level))
 }

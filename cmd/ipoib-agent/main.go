@@ -46,7 +46,8 @@ says why when a port cannot join.
 	return root
 }
 
-// An exitCode ends a command that has said all it had to say.
+// An exitCode is the error that a command returns when it has already printed its result. It only sets the exit
+// code of the process.
 type exitCode finding.Severity
 
 func (c exitCode) Error() string { return finding.Severity(c).String() }

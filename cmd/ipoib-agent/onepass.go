@@ -13,7 +13,7 @@ import (
 	"ipoib-agent/internal/check/screen"
 )
 
-// onePass is what check and run --once have in common.
+// onePass has the flags and the output that the commands `check` and `run --once` share.
 type onePass struct {
 	file                 configFile
 	host                 hostFlags
@@ -49,7 +49,7 @@ func (p *onePass) run(cmd *cobra.Command, pass passFunc) error {
 	return p.report(cmd, cfg, options, pass)
 }
 
-// report makes a pass, prints its result, and returns its exit code.
+// report calls pass, which examines the host once. It prints the result, and returns its severity as an exitCode.
 func (p *onePass) report(cmd *cobra.Command, cfg *config.Config, options agent.Options, pass passFunc) error {
 	if p.quiet {
 		options.Log = slog.New(slog.DiscardHandler)

@@ -122,7 +122,7 @@ func printDiff(cmd *cobra.Command, p *plan.Plan) error {
 	return err
 }
 
-// plan reads the flags and all files.
+// plan reads the flags and the files that they name, and builds the plan.Plan from them.
 func (f *planFlags) plan(cmd *cobra.Command) (*plan.Plan, error) {
 	if err := f.checkFiles(); err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func withHint(err error) error {
 	return err
 }
 
-// remark says something beside a command's result.
+// remark prints a message on standard error, so that it stays out of the command's result.
 func remark(cmd *cobra.Command, words string) {
 	fmt.Fprintln(cmd.ErrOrStderr(), "ipoib-agent:", text.Clean(words))
 }

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/internal/fabric/read/live"
 )
 
-// showProgress keeps one line up to date once a run has taken a second. The
-// function that it returns removes the line.
+// showProgress shows on one line of the terminal how far the reading of the fabric has come, once that has taken a
+// second. The function that it returns removes the line.
 func showProgress(w io.Writer, p *live.Progress) (stop func()) {
 	const eraseLine = "\r\x1b[K"
 	done := make(chan struct{})

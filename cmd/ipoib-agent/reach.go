@@ -242,7 +242,8 @@ func (r *reachRun) print(report interface{ WriteText(io.Writer) error }) error {
 	return report.WriteText(r.cmd.OutOrStdout())
 }
 
-// printHostList keeps standard output for the list. What the list may lack goes to standard error.
+// printHostList prints only the host list on standard output, so that a script can use it. Remarks on why the list may
+// be incomplete go to standard error.
 func (r *reachRun) printHostList(report *among.Report) error {
 	for _, doubt := range report.Doubts() {
 		remark(r.cmd, doubt)

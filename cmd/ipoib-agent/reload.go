@@ -34,7 +34,7 @@ type configWatcher struct {
 	log  *slog.Logger
 
 	handled []byte // the content that was last loaded or refused
-	pending []byte // other content, seen in the last looks
+	pending []byte // new content that the last reads have found, but that is not loaded yet
 	looks   int
 	// trouble is the read error that was logged last. It keeps the same error from being logged at every look.
 	trouble string
@@ -46,7 +46,8 @@ func (w *configWatcher) markHandled() {
 	w.handled, _ = readConfig(w.path, false)
 }
 
-// look returns the file's content if that is new and complete.
+// look reads the file once. It returns the content, and true, if that is new and has been the same in settledAfter
+// reads in a row.
 func (w *configWatcher) look() (content []byte, changed bool) {
 	content, err := readConfig(w.path, w.looks >= settledAfter-1)
 	if err != nil {

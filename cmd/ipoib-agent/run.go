@@ -188,8 +188,8 @@ func (s *service) apply(cfg *config.Config) error {
 	if err := checkStrictly(cfg, s.file.path()); err != nil {
 		return err
 	}
-	// The watcher's files are followed even if one of them turns out to be invalid, so that --watch-config notices
-	// when that file is repaired.
+	// The expect file and the node name map are watched even if one of them turns out to be invalid below, so that
+	// --watch-config notices when that file is repaired.
 	s.followFabricFiles(cfg)
 	fabricSettings, err := s.fabric.Load(cfg)
 	if err != nil {

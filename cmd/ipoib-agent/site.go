@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/internal/fabric/conf/namemap"
 )
 
-// siteFlags name the two files that describe a site. Each has a key in the configuration too.
+// siteFlags are the paths of the expect file and the node name map, as given on the command line. The configuration has
+// a key for each of them too.
 type siteFlags struct {
 	expect      string
 	nodeNameMap string

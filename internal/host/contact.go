@@ -12,25 +12,25 @@ import (
 
 // A Route is how the kernel sends to an address. The zero Route is none.
 type Route struct {
-	Index   int // of the interface
+	Index   int // the kernel's index of the outgoing interface
 	Device  string
 	IsIPoIB bool       // the interface is an IPoIB one, or a bond of those
-	Gateway netip.Addr // if there is one
-	MTU     int        // of the interface, or less if the route says so
+	Gateway netip.Addr // the next hop; zero if the address is on the link
+	MTU     int        // in bytes: the interface's MTU, or the route's if that is smaller
 	// VRF is the name of the VRF that has the route. It is empty for the default VRF.
 	VRF string
 
 	Own       bool // the address is one of this host's
-	Broadcast bool // it is the broadcast address of the interface
+	Broadcast bool // the address is the broadcast address of the interface's subnet
 }
 
 // An Echo is the result of pinging an address with packets of one size. The pings stop at the first reply.
 type Echo struct {
-	Size     int // of the whole IP packet
+	Size     int // the size of each ping in bytes, with its IP header
 	Sent     int
 	Answered bool
 	Took     time.Duration
-	Fragment int   // the largest piece of a reply that came in pieces
+	Fragment int   // the size in bytes of the largest fragment, if the reply was fragmented
 	Refusal  error // why the kernel would not send a ping
 }
 

@@ -49,10 +49,10 @@ func (i *Interface) On(port *mcast.Port) bool {
 	return i.GUID != 0 && i.GUID == port.GID.GUID() && !port.ManagementOnly
 }
 
-// Detail is the part of a port that is slow to read.
+// Detail has the facts about a port that are slow to read: its P_Key table, PCIe links and neighbours.
 type Detail struct {
 	PKeys      []sa.PKey // the P_Key table, at least as far as the keys that were asked for
-	Unreadable string    // why PKeys stops short
+	Unreadable string    // why the P_Key table could not be read, or only in part
 	PCIe       []Hop
 
 	// Peers counts the neighbours of each interface and bond, by its index. They are read

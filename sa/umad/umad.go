@@ -35,7 +35,8 @@ const (
 	headerSize   = 64
 )
 
-// wellKnownGUID reaches the SA on any subnet that has virtual ports.
+// wellKnownGUID is the GUID by which the SA is addressed in a global route header. It works on any subnet whose SM
+// supports virtual ports.
 const wellKnownGUID sa.GUID = 0x0200000000000002
 
 // registration is struct ib_user_mad_reg_req2. With no method mask we receive
@@ -59,7 +60,7 @@ type Transport struct {
 	file     io.ReadWriteCloser
 	agent    uint32
 	needsGRH atomic.Bool
-	table    *rmpp.Splitter // what Receive has yet to hand out
+	table    *rmpp.Splitter // the segments of the last table that Receive has not returned yet
 }
 
 // Open opens a umad device and registers as a client of the SA.

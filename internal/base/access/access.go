@@ -28,23 +28,23 @@ func Restrict(next http.Handler) http.Handler {
 	})
 }
 
-// IsTrusted reports whether a client may see what only the SA's key shows. It must
-// have authenticated, or be root on this host.
+// IsTrusted reports whether an HTTP client may see the data that the SA gives only to requests with its secret key. The
+// client must have authenticated, or be root on this host.
 func IsTrusted(r *http.Request) bool {
 	return IsAuthenticated(r) || isFromThisHost(r) && isRoot(r)
 }
 
 type webConfigKey struct{}
 
-// UnderWebConfig returns the base context for a server whose requests the Prometheus
-// exporter toolkit checks against a file. The path may be empty.
+// UnderWebConfig returns the base context for an HTTP server. The context carries the path of the web configuration
+// file of Prometheus's exporter toolkit, in which IsAuthenticated looks up users. The path may be empty.
 func UnderWebConfig(path string) context.Context {
 	return context.WithValue(context.Background(), webConfigKey{}, path)
 }
 
-// IsAuthenticated reports whether the client has proved who it is. The toolkit has
-// already refused a wrong password, but only if its file names users. It reads that
-// file for each request, and so does this function.
+// IsAuthenticated reports whether an HTTP client has given a verified certificate or a valid password. Prometheus's
+// exporter toolkit has already refused a wrong password, but only if its web configuration file lists users, so this
+// function checks that the user is listed. Like the toolkit, it reads that file for each request.
 func IsAuthenticated(r *http.Request) bool {
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		return true

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// batchSize is how many bytes of answers make a batch. Only the two newest
-// batches are kept for clients that are still reading.
+// batchSize is how many bytes of responses are grouped into one batch. Only the two newest batches are kept in memory.
+// A client that is still reading a response of an older batch is cut off.
 const batchSize = 16 << 20
 
 // A Pool makes answers, and limits the memory that they hold. The zero Pool is ready.
@@ -39,8 +39,8 @@ type Answer struct {
 	expired context.Context
 }
 
-// Make returns what write writes. Callers that ask for the same kind at the
-// same time share one answer, so a crowd costs no more than one client.
+// Make calls write to produce a response, and returns that response. Callers that ask for the same kind at the same
+// time share one call of write, so many clients cost no more than one.
 func (p *Pool) Make(kind string, write func(io.Writer) error) (Answer, error) {
 	made, err, _ := p.making.Do(kind, func() (any, error) {
 		var body bytes.Buffer
@@ -50,7 +50,8 @@ func (p *Pool) Make(kind string, write func(io.Writer) error) (Answer, error) {
 	return made.(Answer), err
 }
 
-// admit counts an answer, and returns a context that ends when it is too old to keep.
+// admit adds the size of a new response to the current batch. It returns a context that ends when two newer batches
+// have been started, so that the response must be freed.
 func (p *Pool) admit(size int) context.Context {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -77,6 +78,6 @@ func (a Answer) Send(client io.Writer, cutOff func()) {
 	})
 	_, _ = client.Write(a.body)
 	if !stop() {
-		<-cut // the connection may be used again once we return
+		<-cut // wait for cutOff to finish, or it could hit the next use of the connection
 	}
 }

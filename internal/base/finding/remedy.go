@@ -71,9 +71,9 @@ var plainWord = regexp.MustCompile(`^[\w.+@%=:,/-]+$`)
 
 const otherManagers = ". With UFM or a manager in a switch, make the change there"
 
-// Edit adds to a change of a partition the way to make it. We cannot see the subnet
-// manager's rules, and a rule written blindly can throw other hosts out. So a hint
-// names one change in words, and leaves the edit to plan, with these flags.
+// Edit returns a hint that describes a change to a partition, followed by the `ipoib-agent plan` command, with the
+// given flags, that prints the edit. The hint has no rule for partitions.conf itself: the present rules are not known
+// here, and a rule written without them can throw other hosts out of the partition.
 func Edit(change string, pkey sa.PKey, flags string) string {
 	return fmt.Sprintf("%s. On the OpenSM host, "+
 		"`ipoib-agent plan --partitions /etc/opensm/partitions.conf --pkey %s %s --diff` prints the edit%s",
@@ -88,11 +88,11 @@ func Reconcile(expectFile string) string {
 		"prints the edit%s", ShellWord(expectFile), otherManagers)
 }
 
-// Hints shortens the hints of one output, so that it names the other subnet
-// managers only once. The zero Hints is ready.
+// Hints shortens the hints of one report. Several hints may have the same remark on subnet managers other than
+// OpenSM, and only the first keeps it. The zero Hints is ready for use.
 type Hints struct{ said bool }
 
-// Next returns a hint without what the earlier ones have said.
+// Next returns hint without the remark on other subnet managers, if an earlier hint has already made that remark.
 func (h *Hints) Next(hint string) string {
 	first := ""
 	if at := strings.Index(hint, otherManagers); at >= 0 && !h.said {

@@ -116,7 +116,8 @@ func cutEntry(list string) (entry, rest string) {
 	return list, ""
 }
 
-// A pattern is one entry of a list: r[1-2]n[1,5]-ib has three segments.
+// A pattern is one entry of a host list, cut after each closing bracket. For example, r[1-2]n[1,5]-ib has the segments
+// r[1-2], n[1,5] and -ib.
 type pattern []segment
 
 // A segment is plain text and the brackets after it. The last has no brackets.

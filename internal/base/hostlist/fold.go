@@ -21,7 +21,7 @@ func Fold(names []string) string { return strings.Join(fold(names), ",") }
 // for a port whose host is not known. Unlike Fold, it also folds names with a suffix, as in n[1-9]-ib, which not
 // every release of Slurm can read.
 func Describe(names []string) string {
-	stems := map[string][]string{} // by the suffix that follows the last digit
+	stems := map[string][]string{} // the names up to their last digit, by the suffix that follows, such as "-ib"
 	unnamed := 0
 	for _, name := range names {
 		if name == "" {
@@ -85,8 +85,8 @@ func fold(names []string) (parts []string) {
 	return parts
 }
 
-// ranges joins numbers that follow each other. A reader pads all numbers of a
-// range to the width of the first.
+// ranges writes the numbers of hosts as ranges, such as "3,7-9". A program that expands a range pads all its numbers
+// with zeros to the width of the first, so only numbers that are padded that way are joined.
 func ranges(hosts []numbered) string {
 	var parts []string
 	for len(hosts) > 0 {

@@ -128,7 +128,8 @@ func TooMany(what string, limit int) error {
 	return fmt.Errorf("more than the limit of %s %s", text.Thousands(limit), what)
 }
 
-// Text is Limit for a file that an editor may have saved with a byte-order mark.
+// Text returns a reader that fails after mib MiB, as Limit does. It also drops the byte-order mark that an editor may
+// have written, and converts a file with a UTF-16 mark to UTF-8.
 func Text(r io.Reader, mib int64) io.Reader {
 	return transform.NewReader(Limit(r, mib), unicode.BOMOverride(transform.Nop))
 }

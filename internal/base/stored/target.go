@@ -17,7 +17,7 @@ import (
 
 // A target is where a file is to be written.
 type target struct {
-	path string // without links, unless it is a stream
+	path string // the path with its symbolic links resolved; left as given if isStream is true
 	// old describes the file that is at the path now. It is nil if there is no such file.
 	old fs.FileInfo
 	// isStream is true for a target that is appended to and never replaced, such as a pipe or a terminal.

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// List joins names with commas. Of more than most, it shows the first few.
+// List joins names with commas. If there are more than most, it shows the first most-1 and counts the rest, as in
+// "a, b and 5 more".
 func List(names []string, most int) string {
 	if len(names) > most {
 		return fmt.Sprintf("%s and %s more", strings.Join(names[:most-1], ", "), Thousands(len(names)-most+1))

@@ -24,13 +24,13 @@ import (
 // mostProblems is how many problems of one file are shown.
 const mostProblems = 100
 
-// A File is valid TOML. It collects the problems that are found in its tables.
+// A File is a file that has been parsed as TOML. It collects the problems that are then found in its keys and values.
 type File struct {
 	Top *Table // the keys above the first [table], and the tables themselves
 
 	name     string
 	problems []problem
-	homes    map[string]string // where each key belongs, for one that is in the wrong table
+	homes    map[string]string // the table in which each key belongs, for the error about a misplaced key
 	prefixed map[int64]bool    // the numbers that the file writes only with 0x or the like
 }
 

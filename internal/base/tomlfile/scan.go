@@ -10,7 +10,8 @@ import (
 
 // This file finds in the text what the TOML library does not tell.
 
-// The library's time grows with the square of a key's depth. Our keys are two deep.
+// maxDepth limits how deeply a file may nest its keys and brackets, since the TOML library's parsing time grows with
+// the square of the depth. The keys of a valid file are only two deep.
 const maxDepth = 64
 
 var (
@@ -20,7 +21,8 @@ var (
 	number           = regexp.MustCompile(`\b\d\w*`)
 )
 
-// lowerBooleans lets "= True" pass, which TOML refuses. Strings and comments stay as they are.
+// lowerBooleans turns values such as True and FALSE into lower case, which is all that TOML accepts. Strings and
+// comments stay as they are.
 func lowerBooleans(content string) string {
 	return booleanOrSkipped.ReplaceAllStringFunc(content, func(match string) string {
 		if match[0] == '=' {

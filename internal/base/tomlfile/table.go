@@ -130,8 +130,8 @@ func (t *Table) index(key string) int {
 	return slices.IndexFunc(t.fields, func(f field) bool { return strings.EqualFold(f.written, key) })
 }
 
-// Problemf notes a problem with a key or, if key is empty, with the whole table. It
-// hides nothing, so give it only values that have passed their checks.
+// Problemf records a problem with a key or, if key is empty, with the whole table. It does not hide numbers that could
+// be secret keys of the fabric, so give it only values that have passed their checks.
 func (t *Table) Problemf(key, format string, args ...any) {
 	words := fmt.Sprintf(format, args...)
 	if key != "" {
@@ -192,7 +192,8 @@ func Entries(target *[]*Table, name string, limit int) Setter {
 	})
 }
 
-// unknown words the problem of a key that is not among the allowed ones.
+// unknown returns the error message for a key that is not allowed in its table. If it can, the message names the key
+// that was meant, or the table in which the key belongs.
 func (f *File) unknown(key string, allowed Keys) string {
 	// The file already has more problems than are shown, so skip the slow search for the key that was meant.
 	if len(f.problems) >= mostProblems {
@@ -219,8 +220,8 @@ func (f *File) unknown(key string, allowed Keys) string {
 	}
 }
 
-// Nearest is text.Nearest for names such as min_group_rate, of which a word in the
-// middle may have been left out.
+// Nearest returns the name that a mistyped word was most likely meant to be, or "". Unlike text.Nearest, it also finds
+// a name whose middle was left out: min_rate gives min_group_rate.
 func Nearest(word string, names []string) string {
 	first, last, hasTwoParts := strings.Cut(word, "_")
 	if hasTwoParts && !slices.Contains(names, word) {

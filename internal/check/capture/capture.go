@@ -137,7 +137,8 @@ func (c *Capture) Replay() (o agent.Options, done func(), err error) {
 	return o, done, nil
 }
 
-// AskDaemon returns what the running daemon said. Only a recording calls ask.
+// AskDaemon returns the status of the host's daemon. While the Capture records, it gets the status from ask and saves
+// it. In a replay it returns the saved status, and does not call ask.
 func (c *Capture) AskDaemon(ask func() (*agent.Snapshot, error)) (*agent.Snapshot, error) {
 	return c.Daemon.to(c, "status", func() (*agent.Snapshot, error) {
 		status, err := ask()

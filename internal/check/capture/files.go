@@ -85,7 +85,8 @@ func (s state) restore(dir string, ago time.Duration) (agent.Options, error) {
 		path := filepath.Join(dir, name)
 		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, content, 0o600))
 	}
-	// These Holds are given no Links, so a replay cannot touch an interface of this machine.
+	// The hold.Keeper gets nil in place of the means to take links down and up, so a replay cannot touch an interface
+	// of this machine.
 	o := agent.Options{StateDir: dir, Holds: hold.New(dir, nil)}
 	return o, errors.Join(write(groupsFile, later(s.Groups, ago)), write(holdsFile, s.Holds))
 }

@@ -61,7 +61,7 @@ func (d *datagram) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// transactionID is the half of the ID that the kernel leaves as it is.
+// transactionID returns the low 32 bits of a MAD's transaction ID. The kernel overwrites the high 32 bits.
 func transactionID(mad *sa.MAD) uint32 { return binary.BigEndian.Uint32(mad[tidAt+4:]) }
 
 // recordedSA is a host whose conversations go into a Capture.

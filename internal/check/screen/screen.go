@@ -89,8 +89,8 @@ func (p *screen) paragraph(title string, f finding.Finding) {
 	p.Hint("  ", text.Clean(f.Hint))
 }
 
-// notes tells what is unusual about a group or its interface. Where there is
-// carrier but no ping, two hosts often differ in one of these things.
+// notes prints what is unusual about each group or its interface. If two hosts have carrier but cannot ping each other,
+// they often differ in one of these values.
 func (p *screen) notes(entries []agent.Entry) {
 	var notes sayings
 	for n := range entries {
@@ -105,7 +105,8 @@ func (p *screen) notes(entries []agent.Entry) {
 	p.lines(notes, "note %[2]s: %[1]s")
 }
 
-// skipped gives each reason one line, since a host may have hundreds of such ports.
+// skipped lists the ports and interfaces that the agent skips. It prints one line for each reason, and not for each
+// port, since a host may have hundreds of them.
 func (p *screen) skipped(entries []agent.Entry) {
 	var reasons sayings
 	for _, e := range entries {
@@ -133,7 +134,8 @@ func (s *sayings) add(saying, name string) {
 	s.names[saying] = append(s.names[saying], name)
 }
 
-// lines writes each saying once. The format takes the saying, and then the names.
+// lines prints each text of s once, with the names of the entries that it is about. The format gets the text, and
+// then the names.
 func (p *screen) lines(s sayings, format string) {
 	if len(s.order) > 0 {
 		p.Linef("")

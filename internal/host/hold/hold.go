@@ -31,7 +31,8 @@ type Link struct {
 // Is reports whether l is the interface with that index on that port.
 func (l Link) Is(index int, guid sa.GUID) bool { return l.Index == index && l.GUID == guid }
 
-// A Keeper keeps a host's holds. Several Keepers may share one record, even from several processes.
+// A Keeper takes a host's interfaces down and up, and keeps a file that lists those that it holds down. Several Keepers
+// may share that file, even from several processes.
 type Keeper struct {
 	dir   string
 	links Links
@@ -42,8 +43,8 @@ func New(root string, links Links) *Keeper {
 	return &Keeper{filepath.Join(root, "run/ipoib-agent"), links}
 }
 
-// During calls observe, which reads the interfaces, while no hold can begin or end. It returns the holds of that
-// moment, so that they agree with the state of the interfaces that observe saw.
+// During calls observe, which reads the interfaces, while no Keeper can take an interface down or bring one up. It
+// returns the interfaces that are held down at that moment, so that the list agrees with what observe saw.
 func (k *Keeper) During(observe func()) ([]Link, error) {
 	// The lock file does not exist before the first hold, and only root may open it. Then go on without it.
 	if unlock, err := k.lock(0, unix.LOCK_SH); err == nil {
@@ -53,8 +54,8 @@ func (k *Keeper) During(observe func()) ([]Link, error) {
 	return k.load()
 }
 
-// Hold takes an interface down, and reports whether it did. One that is
-// already down is the administrator's, and is left alone.
+// Hold takes an interface down, and reports whether it did. An interface that is already down is assumed to have been
+// taken down by the administrator. It is not recorded, so that Release never brings it up.
 func (k *Keeper) Hold(l Link) (done bool, err error) {
 	unlock, err := k.lock(unix.O_CREAT, unix.LOCK_EX)
 	if err != nil {
@@ -82,7 +83,7 @@ func (k *Keeper) Hold(l Link) (done bool, err error) {
 	return true, nil
 }
 
-// Release raises the held interfaces that match, and returns them.
+// Release brings up each interface that Hold has taken down and for which match is true. It returns those interfaces.
 func (k *Keeper) Release(match func(Link) bool) ([]Link, error) {
 	return k.drop(match, func(l Link) (bool, error) {
 		err := k.links.SetUp(l.Index, l.GUID, true)
@@ -96,8 +97,8 @@ func (k *Keeper) ForgetRaised(match func(Link) bool) ([]Link, error) {
 	return k.drop(match, func(l Link) (bool, error) { return k.links.IsUp(l.Index, l.GUID) })
 }
 
-// drop calls ends for each matching hold, and removes and returns those that it
-// ended. It also removes the holds whose interface is gone.
+// drop calls ends for each recorded interface for which match is true. If ends returns true, the interface is removed
+// from the record, and is returned. A matching interface that no longer exists is removed too.
 func (k *Keeper) drop(match func(Link) bool, ends func(Link) (bool, error)) (ended []Link, err error) {
 	if held, err := k.load(); !slices.ContainsFunc(held, match) {
 		return nil, err

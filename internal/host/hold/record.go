@@ -43,7 +43,8 @@ func (k *Keeper) load() ([]Link, error) {
 	return r.Held, err
 }
 
-// save replaces the record in one step. Anyone may read it, as `check` does.
+// save atomically replaces the file that lists the interfaces that are held down. Every user may read the file, since
+// `check` needs it.
 func (k *Keeper) save(held []Link) error {
 	if len(held) == 0 {
 		return os.Remove(k.path())
@@ -55,8 +56,8 @@ func (k *Keeper) save(held []Link) error {
 	return format.Write(k.path(), b, stored.Everyone)
 }
 
-// lock uses a file that only its owner can open, so that no other user can
-// stall the agent by holding it.
+// lock takes the flock that guards the list of held interfaces. Only its owner can open the lock file, so that no other
+// user can stall the agent by keeping it locked.
 func (k *Keeper) lock(create, how int) (unlock func(), err error) {
 	if create != 0 {
 		if err := os.MkdirAll(k.dir, 0o755); err != nil {

@@ -21,10 +21,10 @@ import (
 // found, and those from which its host.Link is built.
 type netdev struct {
 	host.Interface
-	parent     string // its bus device; a child interface has none
-	portNumber int    // the port's number on that device, though old drivers always say 1
-	lowerIndex int    // the interface that a child was made on
-	master     string // the bond, team or VRF that it is a member of
+	parent     string // the interface's bus device, such as a PCI address; a child usually has none
+	portNumber int    // the number of the port on the adapter; old drivers always report 1
+	lowerIndex int    // for a child interface, the kernel's index of its parent
+	master     string // the bond, team or VRF of which the interface is a member
 	carrier    host.Carrier
 	sending    host.Sending
 }
@@ -42,7 +42,8 @@ func (h *Host) lastScanned() []host.Interface {
 	return h.lastInterfaces
 }
 
-// netdevs reads all interfaces at once, so that several that hang cost one wait.
+// netdevs returns the host's IPoIB interfaces. It reads them in parallel, so that several interfaces whose sysfs files
+// hang cost only one timeout.
 func (h *Host) netdevs(ports *locator) []*netdev {
 	lastSeen := h.lastScanned()
 	entries, err := h.kernel.ReadDir(h.class("net"))

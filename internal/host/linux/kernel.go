@@ -29,21 +29,22 @@ type Kernel interface {
 	// The rest of that file is left out, since it has the card's serial number.
 	SubModel(path string) (string, error)
 
-	// The other methods are about the network, of which a copy of sysfs knows nothing.
+	// The methods below read the network state of a running kernel, which a copy of sysfs does not have.
 
 	Addresses() ([]Address, error)
 	Link(index int) (LinkInfo, error)
 	// Route returns the interface through which a packet would leave, or 0 if there are several.
 	Route(from, to netip.Addr, vrf int) (int, error)
 	NeighbourTable(ipv6 bool) (host.NeighbourTable, error)
-	// FixedNeighbours counts the entries that never expire.
+	// FixedNeighbours counts the entries of the kernel's neighbour table that never expire.
 	FixedNeighbours(ipv6 bool) (int, error)
 	// Peers counts the neighbours of each interface, by its index.
 	Peers() (map[int]mcast.Peers, error)
 	// StalledPackets watches an interface's send queues for up to a second. It returns how
 	// many packets wait in a queue that has sent nothing in that time.
 	StalledPackets(index int) (int, error)
-	// RawListeners returns the interfaces on which a program takes IPv4 packets before the kernel does.
+	// RawListeners returns the indexes of the interfaces to which a packet socket (AF_PACKET) for IPv4 is bound. A DHCP
+	// client opens such a socket while it has no address.
 	RawListeners() ([]int, error)
 	// ContainedLinks returns the hardware addresses of the IPoIB interfaces that are up in other network namespaces.
 	ContainedLinks() ([]string, error)
@@ -66,7 +67,7 @@ var errHangs = errors.New("the read hangs")
 
 // running is the kernel that this process runs on.
 type running struct {
-	patience time.Duration // how long one call may take
+	patience time.Duration // how long a call into the kernel may take before it is given up
 
 	mu      sync.Mutex
 	hanging map[string]bool // the calls that were given up and have not returned

@@ -29,7 +29,7 @@ type Host struct {
 	// them.
 	lastAddresses map[int][]netip.Prefix
 	takenDown     map[int]uint32    // how often Watch saw each interface taken down
-	subModels     map[string]string // the SMDL entry of each PCI function whose product data has been read
+	subModels     map[string]string // the SMDL (sub-model) entry in the vpd file of each PCI function read so far
 }
 
 // New returns the host whose sys and dev folders are in root.
@@ -114,7 +114,8 @@ func (h *Host) addDevice(inv *host.Inventory, d device) {
 	}
 }
 
-// findBridges asks all adapters at once, since each may take a good part of a second to answer.
+// findBridges returns the names of the watched devices that lead to the host's NVSwitches. It reads all adapters in
+// parallel, since each may take a good part of a second to give its vital product data.
 func (h *Host) findBridges(devices []device, virtual map[string]bool) map[string]bool {
 	isBridge := make([]bool, len(devices))
 	var wg sync.WaitGroup
@@ -178,8 +179,8 @@ func (h *Host) whyNoPorts(devices []string, err error) *mcast.Problem {
 	}
 }
 
-// parentOf returns the name of the bus device behind a class device, if it has
-// one. It reads only the links, since a copied tree may lack their targets.
+// parentOf returns the name of the bus device, such as a PCI address, behind a folder of /sys/class, or "" if there is
+// none. It reads only the symbolic links, since a copy of sysfs may lack their targets.
 func (h *Host) parentOf(dir string) string {
 	parent, err := h.kernel.ReadLink(filepath.Join(dir, "device"))
 	if err != nil {

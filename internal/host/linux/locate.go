@@ -12,16 +12,15 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A locator finds the port of each interface in one scan. Names say nothing, so
-// it goes by the bus device and by the GUID. The kernel keeps a copy of each GID
-// table, so reading one costs no call to firmware.
+// A locator finds the port of each IPoIB interface in one scan. An interface's name does not tell its port, so the
+// locator compares bus devices and GUIDs. The kernel caches each GID table, so reading one costs no call to firmware.
 type locator struct {
 	host     *Host
 	onParent map[string][]device
 	watched  map[string]bool
 	ports    []mcast.PortID                    // the watched ports
 	byGUID   func() map[sa.GUID][]mcast.PortID // the watched ports by their own GUID; read only if needed
-	byAlias  func() map[sa.GUID]mcast.PortID   // the watched ports by every GUID in their tables; read only if needed
+	byAlias  func() map[sa.GUID]mcast.PortID   // the watched ports by each GUID in their GID tables; read only if needed
 }
 
 func newLocator(h *Host, devices []device) *locator {

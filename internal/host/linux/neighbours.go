@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// readNeighbourTables returns the table of each version of IP that one of the addresses has.
+// readNeighbourTables returns the size and limits of the kernel's IPv4 neighbour table if inUse has an IPv4 address,
+// and those of the IPv6 table if it has an IPv6 address.
 func (h *Host) readNeighbourTables(inUse []netip.Prefix) (tables []host.NeighbourTable) {
 	for _, ipv6 := range []bool{false, true} {
 		if !slices.ContainsFunc(inUse, func(a netip.Prefix) bool { return a.Addr().Is6() == ipv6 }) {
@@ -17,7 +18,8 @@ func (h *Host) readNeighbourTables(inUse []netip.Prefix) (tables []host.Neighbou
 		}
 		t, err := h.kernel.NeighbourTable(ipv6)
 		if t.NearlyFull() {
-			// Some sites load a fixed entry for every host. Since Linux 5.0, such entries take no room.
+			// Some sites load a permanent neighbour entry for every host. Since Linux 5.0, such entries do not count
+			// towards the table's limit, so they are subtracted.
 			var fixed int
 			fixed, err = h.kernel.FixedNeighbours(ipv6)
 			t.Entries = max(t.Entries-fixed, 0)

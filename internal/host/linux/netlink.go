@@ -99,7 +99,7 @@ func (k *running) NeighbourTable(ipv6 bool) (host.NeighbourTable, error) {
 	for _, m := range messages {
 		a := attributesOf(m, genericHeaderSize)
 		if len(a[ndtaStats]) < statsTableFulls+8 {
-			continue // this message has the settings of one interface
+			continue // this message is about one interface, not about the whole neighbour table
 		}
 		return host.NeighbourTable{
 			IPv6:       ipv6,
@@ -153,8 +153,8 @@ func (k *running) Peers() (map[int]mcast.Peers, error) {
 	return all, err
 }
 
-// RawListeners returns only the interfaces from /proc/net/packet. The file also has
-// addresses in the kernel's memory, which must not get into a saved check.
+// RawListeners reads /proc/net/packet, and returns only the interface index of each IPv4 packet socket. The file also
+// has addresses in the kernel's memory, which must not get into the file of `check --save`.
 func (*running) RawListeners() (indexes []int, _ error) {
 	table, err := os.ReadFile("/proc/net/packet")
 	for line := range strings.Lines(string(table)) {
@@ -168,8 +168,9 @@ func (*running) RawListeners() (indexes []int, _ error) {
 	return indexes, err
 }
 
-// ContainedLinks needs CAP_NET_ADMIN. It sees only the namespaces that have an ID in ours.
-// A namespace gets one when an interface is moved there, or when a veth leads there.
+// ContainedLinks lists the hardware addresses of the IPoIB interfaces that are up in other network namespaces. It needs
+// CAP_NET_ADMIN, and sees only the namespaces that have an ID (nsid) in this process's namespace. A namespace gets such
+// an ID when an interface is moved there, or when a veth leads there.
 func (k *running) ContainedLinks() (addresses []string, _ error) {
 	namespaces, err := k.dump(unix.RTM_GETNSID, &nl.RtGenMsg{})
 	for _, m := range namespaces {

@@ -66,7 +66,8 @@ func linksOf(found []*netdev, addresses map[int][]netip.Prefix) map[string]host.
 	return links
 }
 
-// rememberAddresses keeps what Watch needs to tell whether an event about an address is news.
+// rememberAddresses stores the IP addresses of the IPoIB interfaces and bonds. Watch compares each address event with
+// them, to tell whether an address was really added or removed.
 func (h *Host) rememberAddresses(inv *host.Inventory, addresses map[int][]netip.Prefix) {
 	own := make(map[int][]netip.Prefix)
 	for _, i := range inv.Interfaces {

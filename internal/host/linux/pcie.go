@@ -101,7 +101,8 @@ func readPCIeLink(f *folder, which string) host.PCIeLink {
 	return host.PCIeLink{GTs: speed, Width: int(width)}
 }
 
-// exceedsItsEnds reports whether a link claims to run faster than its ends can.
+// exceedsItsEnds reports whether a PCIe link claims a higher speed or more lanes than the devices at its
+// two ends support.
 func exceedsItsEnds(hop host.Hop) bool {
 	return hop.Current.GTs > hop.Capable.GTs || hop.Current.Width > hop.Capable.Width
 }

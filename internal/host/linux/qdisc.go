@@ -8,13 +8,15 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// A queue that works sends within microseconds. One that has sent nothing after all these looks is stalled.
+// A send queue is sampled queueLooks times, queuePause apart. A queue that works sends within microseconds, so one that
+// has packets and sends none in all that time is stalled.
 const (
 	queueLooks = 10
 	queuePause = 100 * time.Millisecond
 )
 
-// A qdiscID tells the queues of one interface apart. The default ones all have the handle 0.
+// A qdiscID tells the queueing disciplines of one interface apart. The handle alone is not enough, since all the
+// kernel's default qdiscs have the handle 0.
 type qdiscID struct{ handle, parent uint32 }
 
 // A backlog is a queue in which packets wait.

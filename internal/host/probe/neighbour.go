@@ -30,7 +30,7 @@ func neighbourAt(address []byte) host.Neighbour {
 // claim the address.
 func (l Linux) Contact(ctx context.Context, to netip.Addr, route host.Route) (host.Contact, error) {
 	const (
-		small = 84                    // the size that ping sends
+		small = 84                    // the size in bytes of the IPv4 packet that ping sends by default
 		tick  = 10 * time.Millisecond // the unit in which the kernel gives an entry's age
 	)
 	next := cmp.Or(route.Gateway, to.WithZone(""))
@@ -112,7 +112,8 @@ func listenToARP(index int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), "arp"), nil
 }
 
-// claimsOn returns the senders of the ARP packets that came from an address.
+// claimsOn reads ARP packets from the socket arp, and returns the GUID of each port that gave address as its own. More
+// than one GUID means that several ports use that address.
 func claimsOn(arp *os.File, address netip.Addr) []sa.GUID {
 	// If two hosts have the same address, the second one's ARP reply may be late, since its kernel first asks the SA
 	// for a path.

@@ -62,8 +62,8 @@ var (
 	}
 )
 
-// Ping sends packets of size bytes along a route. They may not be split on the way. An
-// error means that it could not try.
+// Ping sends ICMP echo requests of size bytes along a route, and forbids their fragmentation. A missing reply is no
+// error: an error means that the pings could not be tried.
 func (Linux) Ping(ctx context.Context, to netip.Addr, route host.Route, size int) (host.Echo, error) {
 	const echoHeader = 8
 	f := version6

@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// Route asks the kernel, as `ip route get` does. If that does not lead to IPoIB, it asks
-// in each VRF that has an IPoIB interface.
+// Route looks up the kernel's route to an address, as `ip route get` does. If that route does not use an IPoIB
+// interface, it also looks in each VRF that has an IPoIB interface.
 func (Linux) Route(to netip.Addr) (host.Route, error) {
 	route, err := lookUp(to, to.Zone())
 	if err != nil || route.IsIPoIB || route.Own || to.Zone() != "" {
@@ -37,7 +37,8 @@ func (Linux) Route(to netip.Addr) (host.Route, error) {
 // lookUp asks for the route of a socket that is bound to a device, or to none.
 func lookUp(to netip.Addr, device string) (host.Route, error) {
 	routes, err := netlink.RouteGetWithOptions(to.AsSlice(), &netlink.RouteGetOptions{Oif: device})
-	// The kernel has one error for each type of route that leads nowhere.
+	// These errors all mean that there is no usable route. The kernel returns them for a missing route, and for routes
+	// of the types unreachable, prohibit and blackhole.
 	errno, _ := errors.AsType[unix.Errno](err)
 	if slices.Contains([]unix.Errno{unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EACCES, unix.EINVAL}, errno) {
 		return host.Route{}, nil

@@ -40,8 +40,8 @@ func BondStates(inv *host.Inventory, isOut func(host.Interface) bool) (states []
 	return states
 }
 
-// Works reports whether the bond can send. A sound member is not enough: a bond
-// stays with a lost member if that keeps carrier, or if the bond watches no link.
+// Works reports whether the bond can send. It is not enough that one member works: a bond keeps sending through a
+// failed member if that member still has carrier, or if the bond has no link monitoring.
 func (s *BondState) Works() bool {
 	return s.Up && !s.NoCarrier && len(s.Sound) > 0 && !slices.Contains(s.Lost, s.Active)
 }

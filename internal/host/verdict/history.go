@@ -17,19 +17,22 @@ const overflowWindow = 10 * time.Minute
 type History struct {
 	carriers  map[int]carrierHistory // by the interface's index, which survives a rename
 	addresses map[int]addressHistory // by the index of the interface or bond
-	tables    map[bool]tableHistory  // by whether the table is IPv6's
+	tables    map[bool]tableHistory  // the IPv6 neighbour table under true, the IPv4 one under false
 }
 
-// Recent is what a History makes of one scan. The keys of its maps are the names of interfaces.
+// Recent has what a comparison of one scan with the earlier ones has found, such as lost carrier or a lost address. The
+// keys of its maps are the names of interfaces.
 type Recent struct {
-	Losses      map[string]int // how often carrier was lost since the scan before
-	Flapping    map[string]finding.Finding
-	AddressLost map[string]finding.Finding // for a bond, each member has the finding
-	Neighbours  finding.Finding            // a table is nearly full, or has lately overflowed
-	Until       time.Time                  // when time alone will end a warning; zero if never
+	Losses   map[string]int // how often carrier was lost since the scan before
+	Flapping map[string]finding.Finding
+	// AddressLost warns of each interface that has lost an IP address. If a bond has lost one, each of its members
+	// gets the warning.
+	AddressLost map[string]finding.Finding
+	Neighbours  finding.Finding // warns if a neighbour table is nearly full, or has lately overflowed
+	Until       time.Time       // when the first of these warnings will expire; zero if none will
 }
 
-// See takes in a scan.
+// See compares a new scan of the host with the earlier ones, and returns what has happened in between.
 func (h *History) See(inv *host.Inventory, now time.Time) Recent {
 	r := Recent{
 		Losses:      make(map[string]int),

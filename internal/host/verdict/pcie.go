@@ -32,7 +32,7 @@ func PCIe(hops []host.Hop, link rate.Link) finding.Finding {
 					finding.ShellWord(hop.Address)))
 		}
 	}
-	// The margin of 1% spares an adapter that was built to fit its slot exactly.
+	// The margin of 1% avoids a warning about an adapter whose PCIe slot is only just fast enough by design.
 	needed := 0.99 * min(adapter.Lower.Gbps(), link.PayloadGbps())
 	if hop := narrowestFirst[0]; hop.Current.Gbps() < needed {
 		return mcast.PCIeDegraded.Warning(

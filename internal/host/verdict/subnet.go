@@ -33,8 +33,8 @@ func (j *judge) sharedSubnet(i *host.Interface) finding.Finding {
 	return j.arpFlux(i)
 }
 
-// harmOf says what a detour does to the packets of an address, or returns "" if it does
-// no harm. It follows the kernel's arp_process.
+// harmOf is for an address of owner whose packets leave through another interface of the same subnet. It describes the
+// harm that this does, or returns "" if there is none. The rules are those of the kernel's function arp_process.
 func (j *judge) harmOf(owner *host.Interface, detour host.Detour) string {
 	via := j.interfaces[detour.Via]
 	filter := filterOf(j.Network.Links[owner.Name].ARP)
@@ -60,7 +60,7 @@ func (j *judge) harmOf(owner *host.Interface, detour host.Detour) string {
 // a host whose route leads through another interface.
 func filterOf(arp host.ARP) string {
 	switch {
-	case arp.RPFilter == 1: // the value 2 asks only that some interface has a route
+	case arp.RPFilter == 1: // 1 is strict mode; loose mode (2) accepts a route through any interface
 		return "rp_filter = 1"
 	case arp.Filter != 0:
 		return "arp_filter = 1"

@@ -91,8 +91,9 @@ func (j *judge) carriesAddress(i *host.Interface) bool {
 	return bond != nil && len(bond.Addresses) > 0 && !bond.Works()
 }
 
-// downWithAddress finds an address that does not work because something was taken down.
-// An interface that enforce holds down is judged by its group instead.
+// downWithAddress returns a critical finding if an IP address does not work because its interface, its bond or a member
+// of that bond is administratively down. It leaves out an interface that the agent itself has taken down, since the
+// decision about that interface's group already reports it.
 func (j *judge) downWithAddress(i *host.Interface) finding.Finding {
 	const stillHas = "%s is administratively down, but still has the address %s"
 	const orRemove = ". If it is meant to be down, remove the address"

@@ -75,7 +75,7 @@ func (p Info) Encode(b []byte) {
 // four lanes of that speed.
 func Running(link rate.Link) Info {
 	speed := link.Speed
-	if speed == rate.FDR10 { // a PortInfo has no bit for it
+	if speed == rate.FDR10 { // PortInfo has no bit for FDR10, and shows such a link as QDR
 		speed = rate.QDR
 	}
 	active := modes{widths: bitOf(widthOfBit[:], link.Width), speeds: bitOf(speedOfBit[:], speed)}

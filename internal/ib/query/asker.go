@@ -1,5 +1,5 @@
-// Package query asks a subnet administrator (SA) in the ways that its kind, and
-// the port's driver, let through.
+// Package query sends queries to a subnet administrator (SA). Some SAs and some drivers drop certain kinds of request,
+// so it finds out which kinds are answered, and uses those.
 package query
 
 import (
@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Address returns the way to the SA from a port that has these P_Keys.
+// Address returns the LID, SL, QP and P_Key index to which a port sends its SA requests. pkeys is the
+// port's P_Key table.
 func Address(port *mcast.Port, pkeys []sa.PKey) sa.Address {
 	slot := slices.Index(pkeys, sa.DefaultPKey)
 	if slot < 0 {
@@ -29,8 +30,8 @@ func Unanswered(err error) bool {
 	return errors.Is(err, sa.ErrTimeout) || errors.Is(err, sa.ErrTransport)
 }
 
-// An Asker puts questions about groups in a port's Dialect, and learns from the
-// answers. After FirstMembership, it is safe for concurrent use.
+// An Asker queries the SA about multicast groups from one port. It uses Get or GetTable, whichever the SA is known to
+// answer (see Dialect). After FirstMembership has returned, it is safe for concurrent use.
 type Asker struct {
 	Client *sa.Client
 
@@ -45,15 +46,15 @@ type Asker struct {
 	mtuErr   error
 }
 
-// NewAsker returns an Asker for one pass from a port.
+// NewAsker returns an Asker for one round of requests from a port. d is what earlier rounds have learned about the SA.
 func NewAsker(client *sa.Client, port *mcast.Port, d Dialect) *Asker {
 	a := &Asker{Client: client, dialect: d, mtuHeard: make(chan struct{})}
 	a.trusting.Store(d.trusting || port.OmniPath)
 	return a
 }
 
-// FirstMembership asks as Membership does, and also finds out which method the SA answers.
-// The rest of the pass uses that method. If probe is true, it sends only one request.
+// FirstMembership queries a port's record in a group, as Membership does, and also finds out whether the SA answers Get
+// or GetTable. The Asker's later queries use that method. If probe is true, it sends only one request.
 func (a *Asker) FirstMembership(
 	ctx context.Context, call sa.Call, group, port sa.GID, probe bool,
 ) (record sa.Member, err error) {
@@ -137,7 +138,8 @@ func (a *Asker) PortMTU(ctx context.Context, call sa.Call, port *mcast.Port) sa.
 	return a.mtu
 }
 
-// Learned returns the Dialect for the next pass. Call it when this one is done.
+// Learned returns what is now known about the requests that the SA answers, to be given to the next NewAsker. Call it
+// only when all requests of this Asker have ended.
 func (a *Asker) Learned() Dialect {
 	d := a.dialect
 	d.trusting = a.trusting.Load()

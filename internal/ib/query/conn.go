@@ -16,13 +16,13 @@ const (
 	tableRetries  = 1
 )
 
-// A Conn reads the whole fabric from one port, at a pace, and with the SA's key if
-// there is one. It sends no Set. Joined and FindPath are safe for concurrent use.
+// A Conn reads the SA's tables of the whole fabric through one port. It limits the number of requests per second, and
+// uses the SA's key if one is configured. It sends no Set. Joined and FindPath are safe for concurrent use.
 type Conn struct {
 	From *Origin
 	// Workers is how many requests may wait for the SA's answer at the same time.
 	Workers int
-	KeyFile string // empty if there is no key
+	KeyFile string // the path of the file with the SA's key; empty if there is no key
 
 	// Probe sets these three.
 	Keyed      bool // the SA accepts the key
@@ -32,10 +32,10 @@ type Conn struct {
 	asker    *Asker
 	call     sa.Call
 	key      uint64
-	noTables error // why no more tables are asked for
+	noTables error // the error of a table that went unanswered; once it is set, Read fails at once
 }
 
-// Dial opens the way to the SA, and sends nothing yet.
+// Dial opens the umad device of the port from which the SA is to be queried. It sends nothing yet.
 func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 	c = &Conn{
 		From: from, Workers: cfg.MaxOutstanding, KeyFile: cfg.SAKeyFile,

@@ -15,8 +15,8 @@ func other(m sa.Method) sa.Method {
 	return sa.MethodGet
 }
 
-// A Dialect is what a port has learned about the questions that get answered.
-// It is a plain value, and does no I/O.
+// A Dialect is what a port has learned about which kinds of SA request get an answer. That depends on the driver and
+// the SM, as listed below. It is a plain value, and does no I/O.
 //
 //   - mlx4 with SR-IOV drops a Get of an MCMemberRecord, and logs it, but passes a GetTable.
 //   - NVIDIA's SM under enhanced trust drops GetTable and PortInfoRecord, but passes that Get.
@@ -25,8 +25,8 @@ type Dialect struct {
 	usual  sa.Method // the method that is tried first
 	proven bool      // the SA has answered the usual method
 
-	otherWins int // how many passes in a row the SA answered only the other method
-	silences  int // how many passes in a row it answered neither method
+	otherWins int // in how many rounds of requests in a row the SA answered only the method that is not usual
+	silences  int // in how many rounds of requests in a row the SA answered neither Get nor GetTable
 
 	trusting         bool // the SA trusts every request
 	portInfoSilences int  // how many requests in a row for a PortInfoRecord had no answer
@@ -42,14 +42,16 @@ func DialectOf(port mcast.PortID) Dialect {
 	return Dialect{usual: sa.MethodGet}
 }
 
-// InDoubt forgets what was learned, and keeps only the usual method as a guess.
+// InDoubt returns a Dialect that has forgotten all that was learned about the SA. It keeps only which of Get and
+// GetTable to try first.
 func (d Dialect) InDoubt() Dialect { return Dialect{usual: d.usual} }
 
-// tries returns the method of each attempt at a pass's first question. Silence may
-// mean a missing SA, or the wrong method, so the two take turns until one is proven.
+// tries returns the method, Get or GetTable, for each attempt at the first query of a round of requests. Silence may
+// mean that there is no SA, or that the method is dropped. So the two methods take turns until the SA has answered one.
 func (d Dialect) tries(retries int, probe bool) []sa.Method {
 	if probe {
-		// Even a proven method is doubted now and then, since another kind of SM may take over.
+		// Even after the SA has answered one of Get and GetTable, the other is tried now and then during a silence,
+		// since another kind of SM may have taken over.
 		otherEvery := 2
 		if d.proven {
 			otherEvery = 16
@@ -60,7 +62,7 @@ func (d Dialect) tries(retries int, probe bool) []sa.Method {
 		return []sa.Method{d.usual}
 	}
 	if !d.proven {
-		retries = max(retries, 1) // each method gets a try
+		retries = max(retries, 1) // at least two attempts, so that both Get and GetTable are tried
 	}
 	tries := []sa.Method{d.usual}
 	for n := 1; n <= retries; n++ {
@@ -92,5 +94,6 @@ func (d Dialect) answered(m sa.Method) Dialect {
 	return d
 }
 
-// givesPortMTU reports whether a PortInfoRecord is worth asking for.
+// givesPortMTU reports whether the SA may answer a request for a PortInfoRecord, which has the port's MTU. It is false
+// once three such requests in a row have gone unanswered.
 func (d Dialect) givesPortMTU() bool { return d.portInfoSilences < 3 }

@@ -24,16 +24,16 @@ type Host interface {
 // An Origin is the port of this host from which the SA is asked.
 type Origin struct {
 	Port       mcast.Port
-	PKeys      []sa.PKey        // its whole table
-	Others     []mcast.Port     // the host's other ports that could ask
-	Interfaces []host.Interface // those of all of the host's ports
+	PKeys      []sa.PKey        // the port's whole P_Key table
+	Others     []mcast.Port     // the host's other ports that could reach an SA
+	Interfaces []host.Interface // the IPoIB interfaces of all the host's ports
 
 	host Host
 }
 
-// Choose returns the port to ask from. It is Active, and Fits want. A host may be on
-// several subnets, so the port that carries IPoIB comes first. If pkey is not 0, the
-// port must be in that partition.
+// Choose returns the port of this host from which to query the SA. The port is Active, and has the device and number in
+// want, where those are given. A host may be on several subnets, so a port that carries IPoIB is preferred. If pkey is
+// not 0, the port must be in that partition.
 func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origin, error) {
 	watches := cfg.Watches
 	if want.Device != "" {
@@ -79,8 +79,8 @@ func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origi
 	return limited, nil
 }
 
-// rankByIPoIB puts the ports that IPoIB uses most first. Virtual functions stay last,
-// because the SA shows them less.
+// rankByIPoIB sorts ports by how much IPoIB uses them, most used first (see ipoibUse). Virtual functions come last,
+// because the SA shows them less of the fabric.
 func rankByIPoIB(ports []mcast.Port, inventory *host.Inventory, pkey sa.PKey) {
 	rank := map[mcast.PortID]int{}
 	for _, port := range ports {
@@ -96,7 +96,7 @@ func rankByIPoIB(ports []mcast.Port, inventory *host.Inventory, pkey sa.PKey) {
 // it.
 const (
 	useHasAddress  = 8
-	useInPartition = 4 // it is up in the partition that is asked about
+	useInPartition = 4 // the interface is up, and in the partition that is asked about
 	useHasCarrier  = 2
 	useIsUp        = 1
 	mostUse        = useHasAddress + useInPartition + useHasCarrier + useIsUp

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// A pacer holds all requests of a Conn, the repeated ones too, to a number a second.
+// A pacer limits how many requests a Conn sends to the SA per second. Retries count as requests.
 type pacer struct{ limiter *rate.Limiter }
 
 func newPacer(perSecond int) pacer {

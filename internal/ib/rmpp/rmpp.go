@@ -109,7 +109,7 @@ type Joiner struct {
 	Data []byte // whole only once Add has reported the end
 
 	segments  uint32
-	announced uint64 // the payload of all segments, or 0 if the SA did not say
+	announced uint64 // the payload length in bytes that the first segment gave for all segments, or 0
 }
 
 // Add takes the next segment, and reports whether it was the last. After any

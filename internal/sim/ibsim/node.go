@@ -38,7 +38,7 @@ type Node struct {
 	id  uint32
 }
 
-// Attach becomes the named node of the simulator whose IBSIM_SOCKNAME is socket.
+// Attach connects to the simulator whose IBSIM_SOCKNAME is socket, in order to send and receive as the named node.
 func Attach(socket, name string) (*Node, error) {
 	n := &Node{socket: socket, name: name}
 	if err := n.attach(); err != nil {

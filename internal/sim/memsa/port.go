@@ -8,7 +8,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-const firstLID = 16 // those below are for subnet managers
+const firstLID = 16 // the LID of the first host port; lower LIDs are for subnet managers
 
 // A Port is the one port of an adapter.
 type Port struct {

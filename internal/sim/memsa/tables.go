@@ -93,15 +93,15 @@ func (p *Port) sees(other *Port) bool {
 
 const perSwitch = 32
 
-// cabledTo returns the switch port to which the fabric's port of an index is cabled.
+// cabledTo returns the switch port at the other end of the cable of Fabric.ports[i].
 func cabledTo(i int) record.Socket {
 	const firstSwitchLID = 0xb000
 	return record.Socket{LID: uint16(firstSwitchLID + i/perSwitch), Number: uint8(i%perSwitch + 1)}
 }
 
-// subnetTables makes up what the model does not hold. Hosts are named node1,
-// node2 and so on, and are cabled in order to the switches leaf1, leaf2 and so on.
-// Only a full member of the default partition sees the switches.
+// subnetTables returns the SA's node, switch, port and link records. A Fabric has no switches or cables, so they are
+// made up: the ports are cabled in order to the switches leaf1, leaf2 and so on. Hosts without a name are called node1,
+// node2 and so on. Only a full member of the default partition sees the switches.
 func (f *Fabric) subnetTables(asker *Port) map[sa.Attribute][]sa.Data {
 	const multicastLIDs = 1024
 

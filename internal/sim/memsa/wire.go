@@ -18,8 +18,8 @@ type Exchange struct {
 	back *transport
 }
 
-// Tap hands every request to wire, which may watch it, lose it, delay it or
-// answer in the SA's place. The untapped wire is Exchange.Answer.
+// Tap makes the fabric call wire with every request to the SA. That function may watch the request, lose it, delay it
+// or answer in the SA's place. To let the request through as usual, it calls Exchange.Answer.
 func (f *Fabric) Tap(wire func(Exchange)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -20,8 +20,8 @@ var rootfs embed.FS
 // systemPackages make up the guest, whose whole file system is its initramfs.
 var systemPackages = []string{"systemd", "kmod", "iproute2", "iputils-ping", "dash", "busybox-static"}
 
-// leftOut is what the guest can do without: bulk, and all that systemd would
-// start at boot.
+// leftOut has patterns for the files of Debian's packages that are not put into the guest: large folders that it does
+// not need, and the units and generators that systemd would start at boot.
 var leftOut = []string{
 	"usr/share", "usr/lib/*/gconv",
 	"lib/systemd/system/*.wants", "lib/systemd/system-generators",

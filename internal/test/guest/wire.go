@@ -35,10 +35,10 @@ type Port struct {
 	// field only when the adapter is plugged.
 	NeedsGRH        bool
 	Planes          uint8 // the ports of a second, management-only device; also read when the adapter is plugged
-	Hung            bool  // asking for the port's attributes blocks
-	Reregistrations uint8 // each change is a ClientReregister event
-	Stalls          uint8 // each change stops the IPoIB send queues
-	MLX5            bool  // the adapter names that driver, and its children need their parent
+	Hung            bool  // the driver's query of the port's attributes blocks, as with dead firmware
+	Reregistrations uint8 // changing this number makes the driver raise a ClientReregister event
+	Stalls          uint8 // changing this number stops the IPoIB send queues
+	MLX5            bool  // the driver poses as mlx5_core, and child interfaces need their parent to be up
 }
 
 // A Header is the addresses and keys of a datagram.

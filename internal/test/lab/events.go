@@ -8,7 +8,7 @@ import (
 // QuickFailover is lines for opensm.conf with which a standby takes over in two seconds.
 const QuickFailover = "sminfo_polling_timeout 200\npolling_retry_number 10\n"
 
-// AwaitSweep waits for the heavy sweep that cause starts.
+// AwaitSweep calls cause, which must make OpenSM start a heavy sweep, and waits until a sweep has ended.
 func (sm *SM) AwaitSweep(cause func()) {
 	sm.tb.Helper()
 	sweeps := func() int { return strings.Count(sm.Log(), "SUBNET UP") }
@@ -17,9 +17,8 @@ func (sm *SM) AwaitSweep(cause func()) {
 	Eventually(sm.tb, "a heavy sweep", func() bool { return sweeps() > before })
 }
 
-// Sweep returns once a master has taken in all that happened before, a new
-// partitions.conf too. It sweeps twice, since the first sweep to end may have
-// begun too early.
+// Sweep makes a master SM sweep the fabric, and returns once it has seen all earlier changes, including a new
+// partitions.conf. It sweeps twice, since the first sweep to end may have begun before the changes.
 func (sm *SM) Sweep() {
 	sm.tb.Helper()
 	for range 2 {

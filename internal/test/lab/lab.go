@@ -66,8 +66,8 @@ func ShortTempDir(tb testing.TB) string {
 	return dir
 }
 
-// FreeAddress returns a place on loopback for a server. Its host is random, so
-// that nothing else is likely to take the port in the meantime.
+// FreeAddress returns a free IP address and TCP port on loopback, for a server. The address is a random one in
+// 127.1.0.0/16, so that nothing else is likely to take the port before the server does.
 func FreeAddress(tb testing.TB) string {
 	tb.Helper()
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.1.%d.%d:0", rand.N(256), 1+rand.N(254)))

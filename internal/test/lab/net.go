@@ -18,7 +18,7 @@ type Host struct {
 	Description string  // the node description, which is the Name by default
 	GUID        sa.GUID // the node's GUID; a port's GUID is this plus its number
 	Router      bool
-	DeviceID    uint16 // 0xcf09 makes it an aggregation node
+	DeviceID    uint16 // the node's device ID; 0xcf09 is that of a SHARP aggregation node
 }
 
 const (

@@ -19,8 +19,8 @@ var (
 	resendSource string
 )
 
-// kernelStandIns returns the libraries that do for OpenSM what a kernel would do,
-// as a list for LD_PRELOAD.
+// kernelStandIns returns, as a list for LD_PRELOAD, two libraries that do for OpenSM what the simulator has no kernel
+// for. One splits tables into RMPP segments, and the other repeats unanswered SMInfo requests.
 func kernelStandIns(tb testing.TB) string {
 	tb.Helper()
 	return compileLibrary(tb, "segments", segmentsSource) + ":" + compileLibrary(tb, "resend", resendSource)
