@@ -43,7 +43,7 @@ Otherwise it exits 3.`,
 		},
 	}
 	file.addFlag(cmd)
-	site.addFlags(cmd, "check this expect `FILE`, not that of the configuration")
+	site.addFlags(cmd, "check this expect `FILE`, not the configured one")
 	return cmd
 }
 

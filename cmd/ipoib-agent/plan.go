@@ -79,7 +79,7 @@ alone; 3 if it cannot read or edit a file; otherwise 0.`,
 	flags.StringVar(&f.rate, "rate", "", "give the group this `RATE`, in Gb/s")
 	flags.StringVar(&f.mtu, "mtu", "", "give the group this MTU, in `BYTES`")
 	flags.StringVar(&f.qkey, "qkey", "", "give the group this `Q_KEY`")
-	flags.StringVar(&f.sl, "sl", "", "give the group this service `LEVEL`; needs QoS in OpenSM")
+	flags.StringVar(&f.sl, "sl", "", "give the group this service `LEVEL`; needs QoS")
 	flags.BoolVar(&f.ipoib, "ipoib", false, "let the SM create the group")
 	flags.StringArrayVar(&f.add, "add", nil, "make `PORTS` full members, or PORTS=limited")
 	flags.StringArrayVar(&f.remove, "remove", nil, "take `PORTS` out of the partition")
