@@ -38,7 +38,7 @@ type Options struct {
 	Seed uint64
 }
 
-// An Agent looks after all the ports of one host.
+// An Agent keeps all the InfiniBand ports of one host in their IPoIB broadcast groups, and reports on their state.
 type Agent struct {
 	host    Host
 	holds   *hold.Keeper
@@ -64,7 +64,8 @@ type Agent struct {
 // settings hold the configuration that is in force, and the outcome of the last reload.
 type settings struct {
 	config *config.Config
-	// inForce ends at the next reload. After that, no Set is sent to the SA under this configuration.
+	// inForce is cancelled at the next reload. After that, no Set (a request that joins or creates a group) is sent to
+	// the SA under this configuration.
 	inForce     context.Context
 	supersede   context.CancelFunc
 	reloadError string // why the last reload failed, if it did
@@ -125,8 +126,8 @@ func (a *Agent) ReloadFailed(err error) {
 // Changed returns a channel that receives whenever a decision has changed. Only one goroutine may read it.
 func (a *Agent) Changed() <-chan struct{} { return a.changed }
 
-// Health fails if a step that should take an instant has run for longer than
-// limit. Waiting for an SM, however long, is healthy.
+// Health returns an error if the scan of the host, or one iteration of a port's worker, has been running for longer
+// than limit. Time spent waiting for the subnet manager does not count, however long it is.
 func (a *Agent) Health(limit time.Duration) error {
 	if a.scanning.elapsed() > limit {
 		return fmt.Errorf("the scan of the host has been stuck for more than %s", limit)

@@ -82,7 +82,8 @@ func (s *scan) faultyDeviceEntries(h Host, all []mcast.PortID) (faults []string)
 	return faults
 }
 
-// linkLayerOf returns InfiniBand only for a port that can be on a fabric, and "" for one that cannot be read.
+// linkLayerOf returns a port's link layer, or "" if it cannot be read. For a management-only port, which leads to no
+// other host, it returns mcast.ManagementOnly instead of InfiniBand.
 func (s *scan) linkLayerOf(h Host, id mcast.PortID) string {
 	hasInterface := slices.ContainsFunc(s.Interfaces, func(i Interface) bool { return i.Port == id })
 	if hasInterface && s.watches(id) && !s.Bridges[id.Device] {

@@ -75,8 +75,8 @@ func (e enforcement) step(now time.Time, cfg *config.Config, ev *evidence) (_ en
 	}
 }
 
-// mayHold reports whether the group's interfaces may be held down. They may not if the policy forbids it, or if
-// the group is known to be fast enough.
+// mayHold reports whether the agent may keep the group's interfaces administratively down. It may not if the policy
+// does not enforce a minimum rate, or if the group's rate is known to reach that minimum.
 func (ev *evidence) mayHold() bool {
 	p := &ev.policy
 	if !p.Enforce || !p.HasMinimum() || p.Bypass || p.JoinSlowGroup {

@@ -83,8 +83,8 @@ func (r *hostReport) warnOfBrokenBonds() {
 	}
 }
 
-// excuseUnusedPorts makes a port without a cable a warning instead of a critical fault, if another port works and
-// nothing shows that this one should have a cable.
+// excuseUnusedPorts lowers the fault of a port without a cable from critical to a warning, if another port works and
+// nothing shows that this port should have a cable.
 func (r *hostReport) excuseUnusedPorts() {
 	if !r.anyGroupWorks() {
 		return
@@ -102,8 +102,8 @@ func (r *hostReport) excuseUnusedPorts() {
 	}
 }
 
-// asksFor reports whether the command line, a [[group]] or an unmet [[expect]] needs the group g. An [[expect]]
-// that is already met by other interfaces does not need this group.
+// asksFor reports whether the user has asked for the group g: its interface is named on the command line, a [[group]]
+// table that is not optional covers its port, or an unmet [[expect]] concerns its interface.
 func (r *hostReport) asksFor(g *groupReport) bool {
 	f := &g.facts
 	claims := func(c config.Group) bool { return !c.Optional && c.Claims(f.Port.PortID) }
@@ -113,8 +113,9 @@ func (r *hostReport) asksFor(g *groupReport) bool {
 		slices.ContainsFunc(r.expectations, misses)
 }
 
-// anyGroupWorks reports whether any port is in a group. If the SA has not said whether a port is in its group, an
-// interface with carrier counts as proof, so that a silent SA gets no node drained.
+// anyGroupWorks reports whether any port is a member of a broadcast group. If the SA has not said whether a port is a
+// member, an interface with carrier counts as proof. Otherwise an SA that does not answer could make the host's result
+// critical, and a job scheduler would take the host out of service.
 func (r *hostReport) anyGroupWorks() bool {
 	hasCarrier := func(i Interface) bool { return i.HasCarrier() }
 	for g := range r.groups {

@@ -75,7 +75,8 @@ func messagesOf(all []finding.Finding, severity finding.Severity) (messages []st
 	return messages, hint
 }
 
-// mayHaveUnreadInterfaces reports whether a port could not be read, and so may have any number of interfaces.
+// mayHaveUnreadInterfaces reports whether the host may have IPoIB interfaces that the report lacks, because a port or
+// the list of ports could not be read.
 func (r *hostReport) mayHaveUnreadInterfaces() bool {
 	for g := range r.groups {
 		port := &g.facts.Port

@@ -43,7 +43,8 @@ func (g *group) forget() {
 	g.version++
 }
 
-// reloaded ends the warnings and counts that last only until the next reload.
+// reloaded is called after a reload of the configuration. It resets the count of times that another program brought up
+// an interface that the agent had taken down, and ends the warnings about earlier changes of the group.
 func (g *group) reloaded() {
 	g.enforcement.raised = 0
 	g.history.Past = mcast.Past{}
@@ -98,5 +99,6 @@ func priority(i Interface, named []string) int {
 	}
 }
 
-// inUse is false only for an interface that the administrator has taken down.
+// inUse reports whether an interface is meant to be used: it is up, or the agent itself has taken it down, or its state
+// cannot be read. So it is false only for an interface that the administrator has left or taken down.
 func inUse(i Interface) bool { return i.Up || i.Held || i.Unreadable != "" }

@@ -41,8 +41,8 @@ type counts struct {
 	losses, creates, changes uint64
 }
 
-// heard records a fresh answer of the SA in the history. next is what mcast.Remember has made of that answer, and
-// replaces the history's mcast.Past.
+// heard records a new answer of the SA in the history, and counts the lost membership, the create or the change of the
+// group's values that it shows. next is the result of mcast.Remember for that answer, and replaces h.Past.
 func (h *history) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
 	if answer.Joined { // a join was needed, so the port had been out of the group, however briefly
 		h.setMember(false)
@@ -108,7 +108,8 @@ func (h *history) setMember(member bool) {
 	h.member = member
 }
 
-// nextExpiry returns when a warning is next due to begin or to end.
+// nextExpiry returns the next time at which carrierGrace or changeNotice runs out, so that a warning may begin or end
+// without any event. It returns zero if there is no such time.
 func (h *history) nextExpiry(now time.Time) (next time.Time) {
 	for _, at := range []time.Time{h.noCarrierSince.Add(carrierGrace), h.changedAt.Add(changeNotice)} {
 		if at.After(now) {

@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Host is the machine as the agent sees it. Its methods are called concurrently.
+// A Host gives the agent access to a real or simulated machine: its ports, its interfaces and a connection to the SA.
+// Its methods are called concurrently.
 type Host interface {
 	// Scan lists the ports of the watched devices, and the IPoIB interfaces.
 	Scan(watches func(device string) bool) Inventory
@@ -33,14 +34,15 @@ type (
 	Inventory = host.Inventory
 	// An Interface is an IPoIB network interface.
 	Interface = host.Interface
-	// Detail is the part of a port that is slow to read: its P_Key table, PCIe links and neighbours.
+	// Detail has the facts about a port that are slow to read: its P_Key table, its PCIe links and the number of IP
+	// neighbours of its interfaces.
 	Detail = host.Detail
 )
 
-// LinuxHost returns the machine whose sys and dev folders are in root, which is
-// "/" for this one.
+// LinuxHost returns a Host that finds its ports and interfaces in the sys and dev folders under root. root is "/" for
+// the machine on which the program runs.
 func LinuxHost(root string) Host { return linux.New(root) }
 
-// LinuxHolds returns the record of the interfaces that enforce has taken down. It is
-// kept in root's run folder.
+// LinuxHolds returns the Keeper that takes Linux interfaces down and up for the enforce setting. The Keeper records the
+// interfaces that it has taken down in the run folder under root.
 func LinuxHolds(root string) *hold.Keeper { return hold.New(root, linux.Links{}) }

@@ -56,7 +56,8 @@ func (a *Agent) HandlerFor(metrics prometheus.Gatherer) http.Handler {
 	return access.Restrict(mux)
 }
 
-// writeMetrics leaves out a series that cannot be gathered, rather than hide all others.
+// writeMetrics gathers the metrics and writes them to w in the given format. If only some of them can be gathered, it
+// writes those and ignores the error.
 func writeMetrics(w io.Writer, metrics prometheus.Gatherer, format expfmt.Format) error {
 	families, err := metrics.Gather()
 	if len(families) == 0 {

@@ -37,7 +37,7 @@ func ofGroup(name, help string, labels ...string) *prometheus.Desc {
 	return ofPort(name, help, append([]string{"pkey"}, labels...)...)
 }
 
-// The series of the whole host.
+// These describe the Prometheus metrics about the host as a whole.
 var (
 	buildInfo = describe("build_info",
 		"The agent's version; always 1.", "version", "goversion")
@@ -53,7 +53,7 @@ var (
 		"When any port was last seen in a group; absent if none has been since the daemon started.")
 )
 
-// The series of each group.
+// These describe the Prometheus metrics that are exported for each broadcast group of each port.
 var (
 	decision = ofGroup("decision",
 		"The current decision about a group; always 1.", "decision", "reason")
@@ -91,7 +91,7 @@ var (
 		"The port is a limited member, and no neighbour that it has tried answers; always 1.")
 )
 
-// The series of each port.
+// These describe the Prometheus metrics that are exported for each port.
 var (
 	portInfo = ofPort("port_info",
 		"The port's identity and its fabric's; always 1.", "guid", "subnet_prefix", "sm_lid")
@@ -167,7 +167,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 // label turns text from outside into valid UTF-8, which a label's value must be.
 func label(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 
-// A series sends metrics that share their first labels, such as those of one port.
+// A series sends metrics to Prometheus's channel ch, and puts the same label values, such as a port's device and
+// number, before each metric's own.
 type series struct {
 	ch     chan<- prometheus.Metric
 	labels []string

@@ -8,8 +8,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The series of the host's slowest port in each partition. With them, the alert rules
-// read one series for each host, and need not join those of every port.
+// These describe the metrics about the host's slowest port in each partition. They let an alert rule read one series
+// for each host and partition, instead of combining the series of all ports in PromQL.
 var (
 	slowestRank = ofGroup("slowest_port_rate_rank",
 		"The port_rate_rank of the host's slowest port in the partition.", "subnet_prefix", "sm_lid")
@@ -19,7 +19,7 @@ var (
 		"The min_group_rate that is configured for that port.", "subnet_prefix", "sm_lid")
 )
 
-// A partitionID tells the partitions of different subnets apart.
+// A partitionID identifies a partition by its P_Key and its subnet, since two subnets may use the same P_Key.
 type partitionID struct {
 	prefix uint64
 	smLID  uint16

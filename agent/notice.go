@@ -35,7 +35,7 @@ func (v *view) noticed(g *group) (all []finding.Finding) {
 }
 
 func (v *view) noIPoIB(g *group) finding.Finding {
-	// `check ib0` must not say OK of an interface that is down.
+	// An interface that is named on the command line, as in `check ib0`, gets a warning if it is administratively down.
 	for _, i := range g.interfaces {
 		if slices.Contains(v.scan.named, i.Name) && !inUse(i) {
 			return mcast.NoIPoIB.Warning(
@@ -48,7 +48,8 @@ func (v *view) noIPoIB(g *group) finding.Finding {
 	return finding.Finding{}
 }
 
-// carriesAddress reports whether an address depends on one of a group's interfaces that has no carrier.
+// carriesAddress reports whether one of the group's interfaces is up but has no carrier, and an IP address is unusable
+// as a result. That address is the interface's own, or that of a bond with no other working member.
 func (v *view) carriesAddress(g *group) bool {
 	return slices.ContainsFunc(g.interfaces, func(i Interface) bool {
 		return i.Up && i.NoCarrier && v.scan.verdicts[i.Name].CarriesAddress

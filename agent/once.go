@@ -106,7 +106,8 @@ func (r *hostReport) narrow(names []string) {
 	if r.unplaced != nil && isOthers(*r.unplaced) {
 		r.unplaced = nil
 	}
-	// Of the warnings about the whole host, only those stay that stop IP on every interface.
+	// A warning about the whole host is kept only if it can mean that IP does not work, since that concerns the named
+	// interfaces too.
 	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), func(w finding.Finding) bool {
 		return !mcast.CodeOf(w).PingMayFail()
 	})
@@ -115,7 +116,8 @@ func (r *hostReport) narrow(names []string) {
 	})
 }
 
-// isAbout reports whether an expectation concerns an interface or its bond, or has its name.
+// isAbout reports whether the [[expect]] e applies to the interface i or to its bond. It is also true if e gives the
+// interface's name, in any letter case, even though the P_Key differs.
 func (r *hostReport) isAbout(e *expectation, i Interface) bool {
 	if e.Concerns(i.Name, i.PKey) || strings.EqualFold(e.Interface, i.Name) {
 		return true

@@ -20,7 +20,8 @@ type outage struct {
 	causes       []string // the reasons for which the port was out
 }
 
-// An ending is the line of the log that reports the end of an outage.
+// An ending has the fields of the log line that reports the end of an outage: its message, how long the outage lasted,
+// and its cause.
 type ending struct{ message, lasted, cause string }
 
 // follow updates the outage with a group's next report. If the report shows that an outage is over, it returns the line
@@ -72,8 +73,8 @@ func length(from, to time.Time) string {
 	return to.Sub(from).Round(100 * time.Millisecond).String()
 }
 
-// logUnseenLosses tells of carrier that went and came back between two scans.
-// Only the kernel's counter shows that.
+// logUnseenLosses logs a warning for each interface that lost carrier and regained it between the scans before and s.
+// Neither scan saw such a loss; only the kernel's count of carrier losses shows it.
 func logUnseenLosses(log *slog.Logger, before, s *scan) {
 	for _, i := range s.Interfaces {
 		losses := s.recent.Losses[i.Name]

@@ -35,8 +35,9 @@ type pass struct {
 	silence    *time.Timer
 }
 
-// A question has the facts about one group on which the SA is to be queried. Its Answer starts as the SA's last answer.
-// The pass replaces that with the new answer, or with the zero Answer if it did not query this group.
+// A question is the input and the result of a round of SA requests (a pass) for one group. Its Answer field starts as
+// the SA's previous answer about the group. The pass replaces it with the new answer, or with the zero Answer if the
+// pass did not query this group.
 type question struct {
 	mcast.Facts
 	policy mcast.Policy
@@ -107,8 +108,8 @@ func (p *pass) run(ctx context.Context) {
 		switch {
 		case query.Unanswered(first.Err), p.probe && n == 0 && first.Member:
 			q.Answer = first
-		// A probe asks about one group only. The SA has just come back and all hosts are asking, so the other groups
-		// wait for the next pass.
+		// A probe is a pass that only tests whether a silent SA answers again, so it queries one group only. All hosts
+		// are querying an SA that has just come back, so the other groups wait for the next pass.
 		case p.probe:
 			q.Answer = mcast.Answer{}
 		case n == 0:

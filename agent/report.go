@@ -27,7 +27,7 @@ type hostReport struct {
 	acrossPorts  []finding.Finding
 	bonds        []verdict.BondState
 	ports        []portReport
-	unplaced     *groupReport  // the interfaces whose port could not be read, if any
+	unplaced     *groupReport  // a report on the unreadable interfaces whose port is unknown; may be nil
 	expectations []expectation // one for each [[expect]]
 }
 
@@ -38,7 +38,8 @@ type portReport struct {
 	pcie     []host.Hop
 	groups   []groupReport
 	lastPass time.Time
-	// remembers is true if the port is down, but the agent's stored memory says that it was in a group before.
+	// remembers is true if the port is down, but the agent's state file shows that it has been in a group before. Such
+	// a port is not taken for a spare one without a cable.
 	remembers bool
 	traffic   sa.Counts // the counts of the port's SA requests; filled in when a hostReport is made
 }
@@ -59,14 +60,15 @@ func decide(f mcast.Facts, p mcast.Policy) groupReport {
 	return groupReport{Decision: mcast.Decide(f, p), facts: f, policy: p}
 }
 
-// pendingReport stands for a port that has not been read yet.
+// pendingReport returns a placeholder report, with the decision "pending", for a port that has not been read yet.
 func pendingReport(id mcast.PortID) *portReport {
 	port := mcast.Port{PortID: id}
 	pending := mcast.Decision{Action: mcast.Wait, Reason: mcast.Pending, Message: "the port is about to be read"}
 	return &portReport{port: port, groups: []groupReport{{Decision: pending, facts: mcast.Facts{Port: port}}}}
 }
 
-// report decides about every group of the port. It does not change the view.
+// report makes the decision about each group of the port, and returns the decisions with the port's state. It does not
+// change v.
 func (v *view) report(now time.Time, daemon bool) *portReport {
 	r := &portReport{port: v.port, pcie: v.detail.PCIe, lastPass: v.lastPass}
 	r.groups = make([]groupReport, len(v.groups))

@@ -14,7 +14,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A scan is one reading of the host's ports and interfaces, for every worker. It is not changed once shared.
+// A scan is one reading of the host's ports and interfaces, with the findings about them. The workers of all ports
+// share it, so it is not changed once they have it.
 type scan struct {
 	Inventory
 	at       time.Time
@@ -32,9 +33,9 @@ type scan struct {
 	// The fields below are the conclusions that scan.judge draws from the fields above.
 	verdicts    map[string]verdict.Verdict // the findings about each interface, by its name
 	recent      verdict.Recent             // what changed since earlier scans, such as lost carrier or addresses
-	noIPoIB     finding.Finding            // the warning that every Active port gets; zero if the host uses IPoIB
+	noIPoIB     finding.Finding            // the warning that the host uses no IPoIB interface; zero if it uses one
 	unaddressed []string                   // the interfaces and bonds that get a note for having no address
-	warnings    []finding.Finding          // the warnings that are about no one group
+	warnings    []finding.Finding          // the warnings about the host as a whole, not about one group
 }
 
 // readHost lists the host's ports and interfaces. The scan that it returns has no findings until scan.judge is called.

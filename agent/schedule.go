@@ -124,17 +124,17 @@ func (s *schedule) due(now time.Time) work {
 		}
 		if regular || timed {
 			t.waiting = true
-			// While the schedule backs off from a silent SA, the pass keeps its planned time. So the retries of
-			// the cluster's hosts stay spread out.
+			// The next round of SA requests starts at once, unless it is a retry that is already planned because the SA
+			// did not answer. A retry keeps its random time, so that the cluster's hosts do not all retry together.
 			if s.passAt.IsZero() || s.backoff == (backoff{}) {
 				s.passAt = now
 			}
 		}
 	}
 	w := work{pass: s.passIsDue(now)}
-	// Before a pass, the P_Key table is read again, since a Set must rest on fresh facts. After a silence of the SA,
-	// the pass is only a probe and sends no Set. It then needs only the port to be read, for the SM's LID, in case
-	// the SM has moved.
+	// The P_Key table is read again before a round of SA requests, since a join or create must not use an outdated
+	// table. If the SA did not answer the last round, the next round is a single query and joins nothing. Then only the
+	// port's state is read, for the LID of the subnet manager, which may have moved.
 	w.readTable = s.tablePoll.take(now) || regular || w.pass && !s.silent
 	w.readPort = s.portPoll.take(now) || w.readTable || w.pass
 	return w
@@ -233,8 +233,8 @@ func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	})
 }
 
-// next returns the time at which the worker next has something to do. The time of a planned pass is considered
-// only if mayStart is true and no pass is under way.
+// next returns the time at which the worker must next read the port or query the SA. The planned start of a round of SA
+// requests counts only if mayStart is true and no round is under way.
 func (s *schedule) next(mayStart bool) time.Time {
 	next := earliest(s.regularAt, s.portPoll.at, s.tablePoll.at)
 	if mayStart && !s.running {

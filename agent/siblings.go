@@ -9,8 +9,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A tenant is given whole hosts, not single ports. So before a hint suggests adding a port to a partition, the P_Keys
-// of the host's other ports are read, to see whether the host is kept out of that partition on purpose.
+// On a shared cluster, a tenant's partition is given whole hosts, not single ports. So before a hint suggests adding a
+// port to a partition, the code in this file reads the P_Keys of the host's other ports. They show whether the host
+// seems to be kept out of that partition on purpose.
 
 // readTables reads the P_Key table of each adapter's port. Virtual functions are left
 // out, since each of them may serve another tenant.
@@ -30,8 +31,8 @@ func (s *scan) readTables(h Host) map[mcast.PortID][]sa.PKey {
 	return tables
 }
 
-// readSiblingKeys returns the P_Keys of the host's other ports. Tables are slow to read,
-// so it returns nil unless a hint will depend on them.
+// readSiblingKeys returns the P_Keys of the host's other ports. P_Key tables are slow to read, so it returns nil unless
+// they are needed for the hint that suggests adding this port to a partition.
 func (v *view) readSiblingKeys() (keys []sa.PKey) {
 	reachesEveryPort := slices.Contains(v.detail.PKeys, sa.DefaultPKey)
 	if reachesEveryPort || len(v.detail.PKeys) == 0 || len(v.scan.Ports) < 2 || v.port.Virtual ||

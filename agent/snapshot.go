@@ -13,12 +13,13 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A Snapshot is all that the agent has decided, at one moment, as its JSON has it.
+// A Snapshot has the agent's decisions and findings about the host at one moment, in the form in which they are written
+// as JSON.
 type Snapshot struct {
 	Groups      []Entry           `json:"groups"`
 	Unmet       []ExpectFinding   `json:"unmet,omitempty"`    // each [[expect]] that is known not to be met
 	Unjudged    []ExpectFinding   `json:"unjudged,omitempty"` // each [[expect]] that cannot be judged
-	Warnings    []finding.Finding `json:"warnings,omitempty"` // the warnings that are about no one group
+	Warnings    []finding.Finding `json:"warnings,omitempty"` // the warnings about the host as a whole
 	Problem     *mcast.Problem    `json:"problem,omitempty"`  // why the host has no port
 	ReloadError string            `json:"reload_error,omitempty"`
 	Version     string            `json:"version,omitempty"` // the agent's version
@@ -54,11 +55,13 @@ type Entry struct {
 	// Excused is set if the port is out of its group but the host's IP does not depend on it. It is the code of the
 	// warning that says why, such as a degraded bond, and is set even if the configuration ignores that warning.
 	Excused mcast.WarningCode `json:"excused,omitempty"`
-	// PolicyID is the same for two agents that would decide alike about the group.
+	// PolicyID is a checksum of the policy settings that apply to the group. `check` compares its own with the
+	// daemon's, to see whether the daemon runs with other settings.
 	PolicyID string `json:"policy_id,omitempty"`
 }
 
-// An ExpectFinding is about one [[expect]]. Its message has what was observed beside what was expected.
+// An ExpectFinding reports an [[expect]] table of the configuration that is not met or cannot be judged. Its message
+// says both what was expected and what was found.
 type ExpectFinding struct {
 	Expect string `json:"expect"` // the [[expect]] in short, as the metric's label has it
 	finding.Finding
@@ -143,7 +146,7 @@ func policyID(p mcast.Policy) string {
 
 func formatMLID(mlid uint16) string { return fmt.Sprintf("0x%04x", mlid) }
 
-// WriteJSON writes the object that every command and /status print.
+// WriteJSON writes the snapshot as a JSON object, as `check --json`, `status --json` and /status print it.
 func (s *Snapshot) WriteJSON(w io.Writer) error { return page.WriteJSON(w, s) }
 
 // Name returns the interface's name, or else the port's.

@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// Severity says how much an entry matters: as much as its decision, or as its worst warning.
+// Severity returns the severity of the entry's decision or of its worst warning, whichever is worse.
 func (e *Entry) Severity() finding.Severity {
 	decision := e.decisionSeverity()
 	if warning := e.WorstWarning(); warning.Severity.Outranks(decision) {
@@ -134,7 +134,8 @@ func (e *Entry) headline() string {
 	return words
 }
 
-// brief is the entry's fault in a few words, with the two rates if they conflict.
+// brief returns the entry's fault in a few words. If the fault is a rate that is too low, it adds that rate and the
+// required one, as in "(10 vs 40 Gb/s)".
 func (e *Entry) brief() string {
 	warning := e.WorstWarning()
 	followsFromDecision := mcast.CodeOf(warning) == mcast.NoCarrier && e.portDoesNotFit() && e.Excused == ""
@@ -157,8 +158,8 @@ func (e *Entry) brief() string {
 	}
 }
 
-// Headline returns the two parts of the Summary: the first cause of its severity,
-// and a count of the groups. One of them may be empty.
+// Headline returns the two parts of the Summary line. cause names the first of the snapshot's worst findings, and count
+// says how many of the groups are joined. One of the two may be empty.
 func (s *Snapshot) Headline() (cause, count string) {
 	_, cause = s.worst()
 	var in, out, unknown int

@@ -28,7 +28,8 @@ type supervisor struct {
 	history    verdict.History
 }
 
-// A task is a worker in its goroutine.
+// A task is the supervisor's handle on the goroutine that runs one port's worker. It can stop the goroutine, and shows
+// whether it has ended.
 type task struct {
 	*worker
 	stop     context.CancelFunc
@@ -138,7 +139,8 @@ func (s *supervisor) startWorker(ctx context.Context, id mcast.PortID, first *sc
 	})
 }
 
-// stopWorker does not wait, since the worker may be stuck in a dying driver.
+// stopWorker tells a port's worker to stop, or forgets the worker if it has already ended. It does not wait, since the
+// worker may be blocked in a call to a driver that has failed.
 func (s *supervisor) stopWorker(t *task) {
 	if t.ended.Load() {
 		delete(s.tasks, t.id)

@@ -9,8 +9,8 @@ import (
 // A random returns a duration from 0 to just below limit, or 0 if limit is 0.
 type random func(now time.Time, limit time.Duration) time.Duration
 
-// seededRandom depends only on its arguments and on the time, not on how often
-// it was called before. So the order in which goroutines run cannot change it.
+// seededRandom returns a source of random delays whose result depends only on seed, owner, the time and the limit, and
+// not on earlier calls. So the order in which goroutines run cannot change the delays.
 func seededRandom(seed uint64, owner string) random {
 	hash := fnv.New64a()
 	hash.Write([]byte(owner))
@@ -53,7 +53,8 @@ func (p *poll) plan(now time.Time, troubled bool, pause func(age time.Duration) 
 	}
 }
 
-// take reports whether a reading is due, and if so counts it as done.
+// take reports whether it is time to read the port again. If so, it clears the planned time, so that plan can set the
+// next one.
 func (p *poll) take(now time.Time) bool {
 	due := reached(p.at, now)
 	if due {
@@ -62,7 +63,7 @@ func (p *poll) take(now time.Time) bool {
 	return due
 }
 
-// In this package, the zero time means never.
+// In this package, a zero time.Time as a deadline or a planned time means "never".
 
 func reached(at, now time.Time) bool { return !at.IsZero() && !now.Before(at) }
 

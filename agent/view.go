@@ -12,7 +12,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A view is a port and its groups, as the host last showed them.
+// A view holds a worker's latest reading of its port, and the state of each broadcast group that the port needs.
 type view struct {
 	host   Host
 	memory *memory.Store
@@ -29,7 +29,8 @@ type view struct {
 	keyMissingSince map[sa.PKey]time.Time // since when the table has lacked the P_Key of each remembered group
 }
 
-// changes says what an update of a view found to be new.
+// changes is the result of view.update: what differs in the port, its groups and the configuration since the previous
+// update.
 type changes struct {
 	port, config bool
 	facts        bool      // the port's groups, interfaces or P_Key table changed, so no Set may use the old ones
@@ -124,7 +125,8 @@ func (v *view) wanted() map[sa.PKey][]Interface {
 	return wanted
 }
 
-// defaultFirst orders P_Keys by their number plus one, which turns 0xffff into 0.
+// defaultFirst compares P_Keys so that the default partition's, 0xffff, sorts first and the others follow in numeric
+// order. Adding one makes 0xffff wrap around to 0.
 func defaultFirst(a, b sa.PKey) int { return cmp.Compare(a+1, b+1) }
 
 func (v *view) group(pkey sa.PKey) *group {
@@ -208,7 +210,8 @@ func (v *view) hear(q *question, askedAt, now time.Time) {
 	g.history.heard(answer, past, now)
 }
 
-// nextExpiry returns when a decision will change only because time has passed.
+// nextExpiry returns the next time at which a warning about one of the port's groups may begin or end only because time
+// has passed. It returns zero if there is no such time.
 func (v *view) nextExpiry(now time.Time) (next time.Time) {
 	for _, g := range v.groups {
 		next = earliest(next, g.history.nextExpiry(now))

@@ -112,7 +112,8 @@ func (w *worker) turn(ctx context.Context) time.Time {
 	return earliest(w.schedule.next(current), enforceAt, w.view.nextExpiry(now))
 }
 
-// observe reads the host, and tells the schedule and the session what has changed.
+// observe updates the worker's view of its port from the scan s and from the readings that are due. It then adapts the
+// planned and the running SA requests to what has changed.
 func (w *worker) observe(s *scan, due work) {
 	first := w.view.scan == nil
 	changes := w.view.update(s, due)
@@ -219,7 +220,7 @@ func (w *worker) overdueAt(g *group) time.Time {
 // it logs the report, since writing the log can block.
 func (w *worker) publish(now time.Time) *portReport {
 	if w.schedule.idle() {
-		w.view.lastPass = now // there is nothing left to ask, so the decisions are up to date
+		w.view.lastPass = now // no SA request is running or waiting, so the decisions are up to date
 	}
 	report := w.view.report(now, w.mode == asDaemon)
 	if w.mode != asDaemon {

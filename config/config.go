@@ -12,9 +12,9 @@ import (
 // DefaultPath is where the file is unless --config says otherwise.
 const DefaultPath = "/etc/ipoib-agent/config.toml"
 
-// A Config is a file that has been checked. It is not changed once in use.
+// A Config holds the validated settings of the configuration file. It is not changed once in use.
 type Config struct {
-	Policy       mcast.Policy // applies to every group that no Group claims
+	Policy       mcast.Policy // the policy of every broadcast group that no [[group]] table covers
 	Groups       []Group
 	Expectations []Expectation
 	Interval     time.Duration
@@ -30,22 +30,23 @@ type Config struct {
 	SATimeout      time.Duration
 	SARetries      int
 	MaxOutstanding int
-	SAKeyFile      string // is used only for reading the whole fabric
+	SAKeyFile      string // the file with the SA's key; used only for reading the whole fabric
 
 	Fabric Fabric
 
 	Listen        string
 	WebConfigFile string
 
-	// Warnings has a message for each min_group_rate that is not a valid rate, and was replaced by 10 Gb/s. The
-	// daemon starts with such a file, as Mellanox's Windows driver (WinOF) does, but refuses it at a reload.
+	// Warnings has a message for each min_group_rate that is not a valid rate, and was replaced by 10 Gb/s. Mellanox's
+	// Windows driver (WinOF) falls back in the same way. The daemon starts with such a file, but refuses it at a
+	// reload.
 	Warnings []string
 }
 
 // A Group is a [[group]] table. It makes the agent join a partition's broadcast group, whether or not the host has an
 // interface in that partition.
 type Group struct {
-	PKey   sa.PKey // with the membership bit
+	PKey   sa.PKey // the partition's P_Key, with the full-membership bit (0x8000) set
 	Device string  // empty for every device
 	Port   int     // 0 for every port
 	Policy mcast.Policy

@@ -61,8 +61,8 @@ func deviceGlobs(value any) ([]string, error) {
 	return entries, nil
 }
 
-// deviceEntry checks one item of the devices list, and returns it without spaces around the name. Its error has no
-// subject, since the caller prints the item before it.
+// deviceEntry validates one item of the devices list, and returns it without spaces around the name. The text of its
+// error starts with a verb ("names a port; ..."), since the caller prints the item in front of it.
 func deviceEntry(written string) (string, error) {
 	name, excludes := strings.CutPrefix(written, "!")
 	name = strings.TrimSpace(name)

@@ -51,7 +51,8 @@ func (p *onePass) saveCheck(cmd *cobra.Command, path string, wait time.Duration,
 	})
 }
 
-// loadSettings reads the file only once, since it may be a pipe.
+// loadSettings loads the configuration, and also returns the file's name and text for `check --save` to record. It
+// reads the file only once, since it may be a pipe.
 func (f configFile) loadSettings() (capture.Settings, *config.Config, error) {
 	if f.absent() {
 		return capture.Settings{Name: f.path()}, config.Default(), nil

@@ -36,7 +36,7 @@ Otherwise it exits 3.`,
 				return checkConfig(cmd, file, site)
 			case file != "":
 				return errors.New("name the file once: as an argument, or with --config")
-			case args[0] == "": // as from an unset shell variable
+			case args[0] == "": // an empty argument usually comes from an unset shell variable
 				return errors.New("the file's name is empty")
 			}
 			return checkConfig(cmd, configFile(args[0]), site)
@@ -47,7 +47,8 @@ Otherwise it exits 3.`,
 	return cmd
 }
 
-// checkConfig prints nothing on standard output unless all files are valid.
+// checkConfig runs `check-config`: it validates the configuration, the expect file and the node name map, and describes
+// them. It prints nothing on standard output unless all these files are valid.
 func checkConfig(cmd *cobra.Command, file configFile, site siteFlags) error {
 	cfg, err := file.load()
 	if err != nil {
@@ -101,7 +102,8 @@ func describeConfig(w io.Writer, file configFile, cfg *config.Config) {
 	}
 }
 
-// A siteCheck checks the files that only the readers of the whole fabric need.
+// A siteCheck validates the expect file and the node name map for `check-config`. A daemon needs these files only if it
+// audits the whole fabric.
 type siteCheck struct {
 	cmd       *cobra.Command
 	cfg       *config.Config

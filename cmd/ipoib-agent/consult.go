@@ -14,20 +14,22 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// consultTimeout is how long a daemon that hangs may delay check.
+// consultTimeout is how long `check` waits for the running daemon to send its status.
 const consultTimeout = 2 * time.Second
 
 // hearDaemon returns the status of this host's daemon.
 func hearDaemon(cfg *config.Config, thisMachine bool) (*agent.Snapshot, error) {
-	// The daemon at the default socket knows nothing of a copied or simulated host.
+	// With --root or --ibsim, the command looks at another host than the one on which it runs. The daemon at the
+	// default socket knows nothing of that host, so it is not asked.
 	if !thisMachine && cfg.StatusSocket == config.Default().StatusSocket {
 		return nil, fs.ErrNotExist
 	}
 	return readStatus(cfg.StatusSocket, consultTimeout)
 }
 
-// consultDaemon adds to the result of check what only a running daemon can tell.
-// It is given the daemon's status, or why that was not heard.
+// consultDaemon adds to s, the result of `check`, what only a running daemon knows: its history of each group, and
+// whether it will join a group that the port is out of. daemon is the daemon's status, and err is why that status could
+// not be read.
 func consultDaemon(s *agent.Snapshot, cfg *config.Config, daemon *agent.Snapshot, err error) {
 	sameHost := false
 	entries := indexEntries(daemon)
@@ -82,7 +84,8 @@ func indexEntries(daemon *agent.Snapshot) daemonEntries {
 // counterpart returns the daemon's entry about the same group, or nil.
 func (entries daemonEntries) counterpart(e *agent.Entry) *agent.Entry {
 	theirs := entries[entryKey{e.Device, e.Port, e.PKey}]
-	// Until the daemon has read a port, one pending entry stands for all its groups.
+	// Until the daemon has read a port, its status has a single entry for that port, with no P_Key and the reason
+	// "pending". That entry then serves for each of the port's groups.
 	unread := entries[entryKey{e.Device, e.Port, ""}]
 	if theirs == nil && unread != nil && unread.Reason == mcast.Pending {
 		theirs = unread
@@ -131,7 +134,8 @@ func whoWillJoin(e, daemon *agent.Entry, err error, cfg *config.Config) string {
 	case daemon.Reason.Traits().Stuck:
 		return "the running agent has not been able to mend this: " + daemon.Message + " (see `ipoib-agent status`)"
 	default:
-		// This allows for one interval, for the wait before a new group is created, and for jitter.
+		// The suggested --wait is long enough for the daemon's next periodic query of the SA, for its wait before it
+		// creates a group, and for its random delays.
 		wait := max(time.Minute, cfg.Interval+3*cfg.Spread+5*time.Second)
 		return fmt.Sprintf("the running agent will mend this at its next pass, "+
 			"and `ipoib-agent check --wait %.0fs` waits for that", wait.Seconds())

@@ -46,7 +46,7 @@ no privileges, opens no socket, and ends by itself.`,
 	}
 }
 
-const demoMinimum rate.Rate = 7 // 40 Gb/s
+const demoMinimum rate.Rate = 7 // the InfiniBand rate code for 40 Gb/s
 
 var (
 	demoLink    = rate.Link{Width: 4, Speed: rate.QDR}
@@ -113,7 +113,8 @@ func (d *demo) say(number, words string) {
 	fmt.Fprintln(d.out, text.Wrap(words, number, strings.Repeat(" ", len(number)), page.Columns))
 }
 
-// boot starts a host, and waits until it is in the group.
+// boot adds a simulated host to the demo's fabric, starts an agent on it, and waits until its port has joined the
+// broadcast group.
 func (d *demo) boot() demoHost {
 	cfg := config.Default()
 	cfg.Policy.MinRate = demoMinimum

@@ -75,7 +75,8 @@ func (a *fabricAudit) readOptions() error {
 	return nil
 }
 
-// readExpectations takes what is expected from the flags or, if neither is given, from the configuration.
+// readExpectations sets the audit's partition from --pkey, and its expected hosts from --expect and --expect-hosts. If
+// neither of those two flags is given, the expected hosts come from the configuration.
 func (a *fabricAudit) readExpectations() error {
 	o := &a.options
 	file, err := a.site.expectFile(a.cmd, a.cfg)
@@ -100,7 +101,8 @@ func (a *fabricAudit) readExpectations() error {
 	return err
 }
 
-// parseHosts reads a host list, or the file of @FILE.
+// parseHosts expands a host list such as "node[1-4]" into host names. If list is "@FILE", it expands the host list in
+// that file.
 func parseHosts(list string, stdin io.Reader) ([]string, error) {
 	const limitMiB = 16
 	path, isFile := strings.CutPrefix(list, "@")
@@ -177,7 +179,8 @@ func (a *fabricAudit) lookAgain() (*audit.Report, error) {
 	return a.report, err
 }
 
-// waitToLookAgain is a variable, so that a test can change the fabric in place of the wait.
+// waitToLookAgain sleeps before the fabric is read a second time, to confirm that hosts are out of their group. It is a
+// variable so that a test can replace the sleep with a change to its simulated fabric.
 var waitToLookAgain = func() { time.Sleep(audit.TimeToJoin) }
 
 // flagThatHidChanges returns the flag (--hostlist, --node or --pkey) because of which the output lacks some change

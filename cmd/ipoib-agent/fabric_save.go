@@ -15,8 +15,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// loadFabric reads a snapshot or the output of ibnetdiscover, and passes on the
-// warnings about it. The path "-" is standard input.
+// loadFabric reads a file that holds a saved snapshot or the output of ibnetdiscover, and prints any warnings about the
+// file on standard error. The path "-" is standard input.
 func loadFabric(cmd *cobra.Command, path string) (*subnet.Snapshot, error) {
 	return parseFile(path, cmd.InOrStdin(), func(name string, r io.Reader) (*subnet.Snapshot, error) {
 		snapshot, warnings, err := saved.Read(name, r)
@@ -76,7 +76,8 @@ func isSameFile(input, output string, stdin io.Reader) bool {
 	return inName == outName && inErr == nil && outErr == nil && os.SameFile(in, out)
 }
 
-// checkComparable refuses a fabric that is too large to be compared with that of --since.
+// checkComparable returns an error if the snapshot now and the snapshot of --since are together too large to be
+// compared.
 func (f *snapshotFiles) checkComparable(now *subnet.Snapshot) error {
 	if f.before == nil {
 		return nil
@@ -87,9 +88,9 @@ func (f *snapshotFiles) checkComparable(now *subnet.Snapshot) error {
 	return nil
 }
 
-// finish saves the snapshot of a run. Call it only after the report has been written
-// without an error. The flag narrowedBy, such as "--node", may have kept changes out
-// of that report; it is empty if none did.
+// finish writes the snapshot now to the file of --save, unless there is a reason to keep the old file. Call it only
+// after the report has been written without an error. narrowedBy names the flag, such as "--node", that kept some
+// changes since the old snapshot out of that report; it is empty if none did.
 func (f *snapshotFiles) finish(now *subnet.Snapshot, narrowedBy string) error {
 	if f.save == "" {
 		return nil

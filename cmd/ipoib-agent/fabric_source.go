@@ -71,8 +71,8 @@ func (s *fabricSource) ask(needs subnet.Needs, pkey sa.PKey) (*subnet.Snapshot, 
 	}
 	defer closeHost()
 	from, err := query.Choose(surroundings.Host, s.cfg, s.port, pkey)
-	// No port of this host may be in the partition. Then any port will do, since the SA's key or an expect file
-	// can still tell something about that partition.
+	// It may be that none of this host's ports is in the partition. The SA is then queried through any port, since the
+	// SA's key or an expect file can still tell something about that partition.
 	if err != nil && pkey != 0 {
 		from, err = query.Choose(surroundings.Host, s.cfg, s.port, 0)
 	}
@@ -80,7 +80,7 @@ func (s *fabricSource) ask(needs subnet.Needs, pkey sa.PKey) (*subnet.Snapshot, 
 		return nil, err
 	}
 
-	// A signal must not end the program before the progress is erased.
+	// Catch signals, so that an interrupted command can erase its progress line from the terminal before it exits.
 	ctx, stop := signal.NotifyContext(s.cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	o := live.Options{Needs: needs, Names: s.nameMap}

@@ -42,7 +42,7 @@ func (f configFile) load() (*config.Config, error) {
 // hostFlags choose the machine that a command looks at.
 type hostFlags struct {
 	root, node string
-	stateDir   string // only check and run have a flag for it
+	stateDir   string // the value of --state-dir, which only the check and run commands have
 	// logLevel is the value of --log-level, which only the run command has.
 	logLevel logLevel
 }
@@ -56,11 +56,12 @@ func (f *hostFlags) isThisMachine() bool { return f.node == "" && filepath.Clean
 
 // names returns the names of this host: its host name and, in the simulator, the name of its simulated node.
 func (f *hostFlags) names() []string {
-	name, _ := os.Hostname() // a host with no name is in no list
+	name, _ := os.Hostname() // on an error the name is empty, and so matches no list of hosts
 	return []string{name, f.node}
 }
 
-// checkRoot refuses a --root in which nothing would be found.
+// checkRoot returns an error if the value of --root is not a folder, or is a sys folder itself instead of the folder
+// that contains sys.
 func checkRoot(root string) error {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return fmt.Errorf("--root %q is not a folder", root)
@@ -71,10 +72,12 @@ func checkRoot(root string) error {
 	return nil
 }
 
-// open returns the agent's surroundings, and what to call when done with them.
+// open returns the agent.Options for the real or simulated host that the flags choose, and a function that closes the
+// connection to that host.
 func (f *hostFlags) open(cmd *cobra.Command) (agent.Options, func(), error) {
 	o := agent.Options{Log: newLogger(cmd.ErrOrStderr(), f.logLevel), Version: buildVersion(), StateDir: f.stateDir}
-	// An empty name, as from an unset variable, must not fall through to the real fabric.
+	// Test whether --ibsim was given, and not whether its value is empty. An empty value, as from an unset shell
+	// variable, must not make the command use the real fabric.
 	if cmd.Flags().Changed("ibsim") {
 		node, err := ibsim.Attach(cmp.Or(os.Getenv("IBSIM_SOCKNAME"), "sim"), f.node)
 		o.Host = ibsim.Host{Node: node}

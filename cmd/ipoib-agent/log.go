@@ -41,7 +41,8 @@ func isJournal(w io.Writer) bool {
 	return ok && unix.Fstat(int(f.Fd()), &stat) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
 }
 
-// journalLogger leaves the time to the journal, and gives it the level as a priority.
+// journalLogger returns a logger for systemd's journal. Its lines have no timestamp, since the journal adds one, and
+// start with the level as a syslog priority, such as <4>.
 func journalLogger(w io.Writer, level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(journalWriter{w}, &slog.HandlerOptions{
 		Level: level,

@@ -15,8 +15,8 @@ const (
 	flushTimeout   = time.Second
 )
 
-// A logQueue stands between the daemon and its log, so that a log that nobody
-// reads stops no work. It loses lines instead, and says how many.
+// A logQueue buffers the daemon's log lines and writes them in the background, so that the daemon does not block when
+// nobody reads its log. When the buffer is full it drops lines, and later logs how many.
 type logQueue struct {
 	lines   chan []byte
 	lost    atomic.Int64
@@ -24,7 +24,8 @@ type logQueue struct {
 	closed  chan struct{}
 }
 
-// newLogQueue starts writing to out. A report of lost lines has the given format.
+// newLogQueue returns a logQueue, and starts the goroutine that writes its lines to out. format is used for the queue's
+// own warning that lines were dropped.
 func newLogQueue(out io.Writer, format logFormat) *logQueue {
 	q := &logQueue{lines: make(chan []byte, maxQueuedLines), closing: make(chan struct{}), closed: make(chan struct{})}
 	go q.drain(out, format(out, slog.LevelWarn))

@@ -52,8 +52,8 @@ type exitCode finding.Severity
 
 func (c exitCode) Error() string { return finding.Severity(c).String() }
 
-// execute runs a command line. Any error is UNKNOWN to a monitoring system, so
-// that a mistake in a script never drains a node.
+// execute runs a command line and returns the exit code. Any error gives the code that monitoring systems read as
+// UNKNOWN, not CRITICAL, so that a mistake in a script never gets a node taken out of service.
 func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := rootCommand()
 	root.SetArgs(args)

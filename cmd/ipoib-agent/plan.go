@@ -175,7 +175,8 @@ func (f *planFlags) checkFiles() error {
 	}
 }
 
-// readTopology returns nil if no topology is given.
+// readTopology reads the saved snapshot or ibnetdiscover output that --topology names. It returns nil without that
+// flag.
 func (f *planFlags) readTopology(stdin io.Reader, names namemap.Map) (*plan.Topology, error) {
 	if f.topology == "" {
 		return nil, nil
@@ -189,7 +190,7 @@ func (f *planFlags) readTopology(stdin io.Reader, names namemap.Map) (*plan.Topo
 	})
 }
 
-// readPartitions returns nil if no file is given.
+// readPartitions parses the OpenSM partitions.conf that --partitions names. It returns nil without that flag.
 func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*partitions.Config, error) {
 	if f.partitions == "" {
 		return nil, nil
@@ -222,8 +223,9 @@ func (f *planFlags) options(file *expectfile.File) (plan.Options, error) {
 		addErr,
 		removeErr,
 	)
-	// Only an expect file that is given with --expect asks for an edit. One that the configuration names is used
-	// only to refuse harmful edits, so that `plan` without flags stays a report.
+	// `plan` proposes edits to partitions.conf that satisfy the expect file only if that file is given with --expect,
+	// and no other edit is asked for. An expect file that the configuration names is used only to refuse harmful edits,
+	// so that `plan` without flags proposes no edit.
 	o.MeetExpect = f.site.expect != "" && o.IsEmpty()
 	switch {
 	case err != nil:
@@ -239,7 +241,8 @@ func (f *planFlags) options(file *expectfile.File) (plan.Options, error) {
 	}
 }
 
-// parseLists joins the lists of a flag that may be given more than once.
+// parseLists parses each value of the repeatable flag --name into a list, and returns the entries of all those lists in
+// one slice.
 func parseLists[T any](name string, lists []string, parse func(string) ([]T, error)) ([]T, error) {
 	var all []T
 	for _, list := range lists {

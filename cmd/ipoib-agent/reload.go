@@ -96,9 +96,9 @@ func readConfig(path string, refuseWriters bool) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, maxWatchedSize))
 }
 
-// hasWriter asks for a read lease, which the kernel refuses with EAGAIN while
-// the file is open for writing. A lease also makes new writers wait until f is
-// closed. Only the file's owner can ask, and NFS refuses for other reasons too.
+// hasWriter reports whether some process has the file open for writing. It finds out by asking for a read lease, which
+// the kernel refuses with EAGAIN in that case. If the lease is granted, new writers wait until f is closed. The result
+// is false if this process may not take a lease on the file, and on NFS, which also returns EAGAIN for other reasons.
 func hasWriter(f *os.File) bool {
 	var fs unix.Statfs_t
 	_, err := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_RDLCK)

@@ -59,7 +59,8 @@ With --once it makes one pass, prints the outcome, and exits as check does.`,
 	return cmd
 }
 
-// A service is the agent with its ways in: HTTP, the status socket and signals.
+// A service is the running daemon: the agent, its HTTP server and status socket, the audit of the whole fabric, and the
+// state for reloading the configuration.
 type service struct {
 	file   configFile
 	log    *slog.Logger
@@ -97,7 +98,7 @@ func runDaemon(cmd *cobra.Command, file configFile, host *hostFlags, watchConfig
 	// blocks, a signal must still be able to end the process.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal kills
+	context.AfterFunc(ctx, stop) // stop catching signals after the first, so that a second one kills the process
 
 	options, closeHost, err := host.open(cmd)
 	if err != nil {

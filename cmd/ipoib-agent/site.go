@@ -17,13 +17,15 @@ type siteFlags struct {
 	nodeNameMap string
 }
 
-// addFlags takes the help for --expect, since each command has its own use for that file.
+// addFlags adds --expect and --node-name-map to cmd. expectUsage is the help text of --expect, which differs between
+// commands.
 func (f *siteFlags) addFlags(cmd *cobra.Command, expectUsage string) {
 	cmd.Flags().StringVar(&f.expect, "expect", "", expectUsage)
 	cmd.Flags().StringVar(&f.nodeNameMap, "node-name-map", "", "name the nodes as this `FILE` does")
 }
 
-// expectFile returns nil if neither the flag nor the configuration names a file.
+// expectFile loads the expect file that --expect names, or else the one that the configuration names. It returns nil if
+// neither names one.
 func (f *siteFlags) expectFile(cmd *cobra.Command, cfg *config.Config) (*expectfile.File, error) {
 	if f.expect == "-" {
 		return parseFile(f.expect, cmd.InOrStdin(), expectfile.Parse)
@@ -31,7 +33,8 @@ func (f *siteFlags) expectFile(cmd *cobra.Command, cfg *config.Config) (*expectf
 	return expectfile.Load(cmp.Or(f.expect, cfg.Fabric.ExpectFile))
 }
 
-// names returns an empty map if neither the flag nor the configuration names a file.
+// names loads the node name map that --node-name-map names, or else the one that the configuration names. It returns an
+// empty map if neither names one.
 func (f *siteFlags) names(cmd *cobra.Command, cfg *config.Config) (namemap.Map, error) {
 	if f.nodeNameMap == "-" {
 		return parseFile(f.nodeNameMap, cmd.InOrStdin(), namemap.Parse)

@@ -19,8 +19,8 @@ import (
 	"ipoib-agent/internal/base/answers"
 )
 
-// A statusServer writes the snapshot to whoever connects. It reads nothing, so
-// it is safe to open to every user.
+// A statusServer listens on a Unix socket, and writes the agent's status as JSON to each client that connects. It reads
+// nothing from clients, so every user may safely be allowed to connect.
 type statusServer struct {
 	agent   *agent.Agent
 	log     *slog.Logger
@@ -84,7 +84,7 @@ func listenUnix(path string) (net.Listener, fs.FileInfo, error) {
 		listener.Close()
 		return nil, nil, err
 	}
-	listener.SetUnlinkOnClose(false) // when the listener is closed, the path may be another daemon's
+	listener.SetUnlinkOnClose(false) // by the time of the close, another daemon may have its own socket at this path
 	return listener, file, nil
 }
 
@@ -99,7 +99,7 @@ func (s *statusServer) serve(ctx context.Context, listener net.Listener) {
 			return
 		}
 		if err != nil {
-			time.Sleep(time.Second) // the process has no free descriptor, which may pass
+			time.Sleep(time.Second) // Accept fails when the process is out of file descriptors, so try again later
 			continue
 		}
 		s.serving.Go(func() { s.answer(ctx, conn) })

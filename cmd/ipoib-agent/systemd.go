@@ -10,11 +10,11 @@ import (
 	"ipoib-agent/agent"
 )
 
-// informSystemd keeps the unit's status line current, and feeds the watchdog
-// for as long as no loop is stuck. Outside systemd it does nothing.
+// informSystemd keeps the status line of the systemd unit up to date, and sends systemd's watchdog its keep-alive
+// messages for as long as the agent is not stuck. Outside systemd it does nothing.
 //
-// The unit is ready at once: the SM may be away for hours, and a boot must not
-// wait for it.
+// It reports the unit as ready at once, since the subnet manager may be absent for hours, and a boot must not wait for
+// it.
 func informSystemd(ctx context.Context, a *agent.Agent, log *slog.Logger) {
 	notify := func(state string) bool {
 		sent, err := daemon.SdNotify(false, state)

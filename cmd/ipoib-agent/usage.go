@@ -11,8 +11,8 @@ import (
 
 // The functions in this file keep every command from silently ignoring a part of its command line.
 
-// checkFlags refuses two flags that exclude each other, and an empty value. That
-// is what an unset shell variable gives, and it must not mean "all" or "none".
+// checkFlags returns an error if two flags that exclude each other are both given, or if a flag has an empty value. An
+// empty value usually comes from an unset shell variable, and must not be taken to mean "all" or "none".
 func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 	exclusive := [][2]string{{"root", "ibsim"}, {"diff", "json"}, {"hostlist", "json"}}
 	if !cmd.Flags().Changed("verdict") { // --verdict overrides --quiet and --json, so they conflict only without it
@@ -44,7 +44,8 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// refuseRepeats makes each flag that takes one word or number refuse a second one.
+// refuseRepeats makes it an error to give any string or integer flag of cmd more than once. By default, the last value
+// would silently win.
 func refuseRepeats(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if kind := flag.Value.Type(); kind == "string" || kind == "int" {

@@ -12,9 +12,10 @@ import (
 	"ipoib-agent/sa"
 )
 
-// These read the values of flags that several commands have.
+// The functions in this file parse the values of flags that several commands share.
 
-// parseRateOrCode reads Gb/s or a link, or a code that is written as "rate=7".
+// parseRateOrCode parses a rate that is written in Gb/s ("40"), as a link's width and speed ("4X QDR"), or as an
+// InfiniBand rate code ("rate=7").
 func parseRateOrCode(s string) (rate.Rate, error) {
 	digits, isCode := strings.CutPrefix(strings.ToLower(strings.ReplaceAll(s, " ", "")), "rate=")
 	if !isCode {

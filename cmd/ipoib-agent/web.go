@@ -18,14 +18,15 @@ import (
 	"ipoib-agent/internal/base/source"
 )
 
-// These limits hold for HTTP and for the status socket. Further clients wait
-// until a connection ends.
+// These limits apply both to the HTTP server and to the status socket. While maxConnections connections are open, a
+// further client waits until one of them ends.
 const (
 	maxConnections = 1024
 	writeTimeout   = 30 * time.Second
 )
 
-// A webServer serves HTTP wherever the configuration last said.
+// A webServer runs the daemon's HTTP server, and restarts it when a reload changes the address to listen on or may have
+// changed the TLS settings.
 type webServer struct {
 	handler http.Handler
 	log     *slog.Logger
