@@ -23,8 +23,8 @@ const (
 	largestIPoIBMTU    = 65520
 )
 
-// An Expectation is an [[expect]]: interfaces that the host must have, up and in
-// their group. A zero field asks for nothing.
+// An Expectation is one [[expect]] table of the configuration. It describes IPoIB interfaces that the host must have,
+// and that must be up and have joined their broadcast group. A field with its zero value is not checked.
 type Expectation struct {
 	Interface   string  // a glob; it may name a bond
 	PKey        sa.PKey // with the membership bit
@@ -42,7 +42,8 @@ func (e Expectation) Concerns(name string, pkey sa.PKey) bool {
 	return (e.Interface == "" || glob.Match(e.Interface, name)) && (e.PKey == 0 || e.PKey == pkey)
 }
 
-// String returns words such as "interface=ib* count=2". Equal expectations give equal words.
+// String returns the expectation as key=value pairs, such as "interface=ib* count=2". Equal expectations give equal
+// strings.
 func (e Expectation) String() string {
 	var words []string
 	add := func(isSet bool, key string, value any) {
@@ -105,8 +106,8 @@ func interfaceGlob(value any) (string, error) {
 	return pattern, nil
 }
 
-// subnet demands the prefix length. Without it, "10.1.0.0" would be one address
-// that no host has, and the whole cluster would be drained.
+// subnet parses an IP subnet such as "10.1.0.0/16", and refuses one without a prefix length. "10.1.0.0" alone would be
+// one address that no host has, so every host would fail the check and the whole cluster would be drained.
 func subnet(value any) (string, error) {
 	p, err := netip.ParsePrefix(strings.ReplaceAll(tomlfile.Scalar(value), " ", ""))
 	switch {

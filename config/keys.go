@@ -81,7 +81,7 @@ func policyKeys(p *mcast.Policy) tomlfile.Keys {
 	}
 }
 
-// noting returns a Setter that also notes that its key was written.
+// noting wraps the Setter set, so that *written becomes true if the configuration file contains the Setter's key.
 func noting(written *bool, set tomlfile.Setter) tomlfile.Setter {
 	return func(value any) error {
 		*written = true
@@ -89,7 +89,8 @@ func noting(written *bool, set tomlfile.Setter) tomlfile.Setter {
 	}
 }
 
-// warnOfInvalidMinimum adds a warning if the table's own min_group_rate is no rate.
+// warnOfInvalidMinimum adds a warning if the table itself sets min_group_rate, and the value is not a valid InfiniBand
+// rate. A table that only inherits the invalid value gets no warning.
 func (c *Config) warnOfInvalidMinimum(table *tomlfile.Table, p *mcast.Policy) {
 	if p.InvalidMin != "" && table.Has("min_group_rate") {
 		c.Warnings = append(c.Warnings, table.Remark("min_group_rate", p.InvalidMin))

@@ -10,7 +10,7 @@ import (
 
 const maxFileMiB = 1
 
-// An InvalidError is a file that is TOML, but not a configuration.
+// An InvalidError is the error for a configuration file whose TOML syntax is correct, but whose keys or values are not.
 type InvalidError struct {
 	Problems []string
 	// Rest is the configuration that the file's valid keys give. It is good enough to find the socket of a running

@@ -111,7 +111,8 @@ func socketPath(value any) (string, error) {
 func listenAddress(value any) (string, error) {
 	address, err := plainString(value)
 	if err == nil && address != "" {
-		_, port, _ := net.SplitHostPort(address) // after an error the port is empty, which fails next
+		// If the address cannot be split, port is empty, and ParseUint returns an error for it.
+		_, port, _ := net.SplitHostPort(address)
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {

@@ -28,7 +28,8 @@ import (
 type release struct {
 	version string
 	created time.Time
-	trees   string // This folder has one folder of files for each architecture.
+	// trees is a folder with one subfolder for each architecture, which holds the files of that architecture's image.
+	trees string
 }
 
 func main() {
@@ -123,8 +124,8 @@ func (r release) image(arch string) (v1.Image, error) {
 	return mutate.Append(base, mutate.Addendum{Layer: layer, History: v1.History{Created: v1.Time{Time: r.created}}})
 }
 
-// pack returns a folder as a tar archive that shows nothing of the builder's
-// user, clock or umask.
+// pack returns a folder as a tar archive. The files' owners, times and modes are set to fixed values, so that the
+// archive does not depend on who builds it, when, or with which umask.
 func (r release) pack(dir string) ([]byte, error) {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)

@@ -1,5 +1,5 @@
-// Package access decides what an HTTP client may see. Every host of a cluster listens
-// on the network, where anyone may ask, tenants too.
+// Package access decides which pages and data an HTTP client of the agent may see. The agent listens on the network on
+// every host of a cluster, so anyone there can send it requests, including the cluster's tenants.
 package access
 
 import (
@@ -61,8 +61,8 @@ func IsAuthenticated(r *http.Request) bool {
 	return err == nil && yaml.Unmarshal(content, &settings) == nil && settings.Users[user] != ""
 }
 
-// isFromThisHost is false for a request that a proxy has passed on, since the proxy
-// may serve anyone.
+// isFromThisHost reports whether an HTTP client runs on this host. It returns false for a request that a proxy has
+// forwarded, even a local proxy, since the proxy's own client may be anywhere.
 func isFromThisHost(r *http.Request) bool {
 	for _, header := range []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "Via"} {
 		if r.Header.Get(header) != "" {

@@ -19,7 +19,8 @@ import (
 // A client that is still reading a response of an older batch is cut off.
 const batchSize = 16 << 20
 
-// A Pool makes answers, and limits the memory that they hold. The zero Pool is ready.
+// A Pool produces responses for clients, and limits the memory that responses take while they are being sent. The zero
+// Pool is ready for use.
 type Pool struct {
 	making singleflight.Group
 
@@ -33,7 +34,7 @@ type batch struct {
 	expire  context.CancelFunc
 }
 
-// An Answer is ready to be sent.
+// An Answer is the complete body of a response, held in memory so that it can be sent to one or more clients.
 type Answer struct {
 	body    []byte
 	expired context.Context

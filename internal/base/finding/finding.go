@@ -4,7 +4,7 @@ package finding
 
 import "strings"
 
-// A Finding is one thing that a report has to say.
+// A Finding is one problem or observation in a command's report, with its severity and a hint on what to do about it.
 type Finding struct {
 	Code     string   `json:"code"`
 	Severity Severity `json:"severity"`
@@ -20,7 +20,7 @@ func (f Finding) Sentences() string {
 	return f.Message + ". " + strings.ToUpper(f.Hint[:1]) + f.Hint[1:]
 }
 
-// Worst returns the severity that matters most among some findings.
+// Worst returns the highest-ranking severity among the findings (see Severity.Outranks), or OK if there are none.
 func Worst(findings []Finding) Severity {
 	worst := OK
 	for _, f := range findings {

@@ -8,40 +8,46 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Each remedy has one wording, whichever command gives it.
+// These are the hints that tell the user how to mend a problem. They are defined once, so that all commands give the
+// same advice in the same words.
 const (
 	// Replug is for a link that is down, degraded or flapping.
 	Replug = "plug the cable in again, or replace it"
 	// CheckCable is for a link that is down or slow, where the fault may be at either end.
 	CheckCable = "check the cable and the switch port"
-	// CheckThere is for a port that could join its group, but has not.
+	// CheckThere is the hint for a host's port that could join its broadcast group, but has not. It sends the user to
+	// that host.
 	CheckThere = "the interface may be down or missing: run `ipoib-agent check` there"
 	// PowerOrCable is for a host that is not on the fabric.
 	PowerOrCable = "the host is off, or its link is down: look at its power and its cable"
 	// LookAtPort is for a port that is not on the fabric, while its host is.
 	LookAtPort = Replug + ". If `ibstat` on the host does not list the adapter, read `dmesg` there"
-	// MoveToSlot0 is for a port whose first P_Key is not the one that RDMA should use.
+	// MoveToSlot0 is the hint for a port whose P_Key table has at index 0 a P_Key other than the one that RDMA should
+	// use.
 	MoveToSlot0 = "tell the RDMA library which P_Key to use, or give the partition `slot0 = true` in the expect file. " +
 		"`ipoib-agent plan --expect` then prints the edit, and says whose ib0 it moves"
-	// SayWhoMayTalk takes the place of an edit that could join two tenants.
+	// SayWhoMayTalk is the hint for hosts that cannot reach each other, when suggesting a change to partitions.conf is
+	// unsafe because the change could connect two tenants.
 	SayWhoMayTalk = "if they are meant to talk, say so in the expect file: `ipoib-agent plan --expect` then prints " +
 		"an edit that keeps the tenants apart"
-	// EndTheLeak is for hosts of two tenants that have a path.
+	// EndTheLeak is the hint for hosts of different tenants that can reach each other, although they should be
+	// isolated.
 	EndTheLeak = "that is a leak, so do not use it. `ipoib-agent fabric`, with the expect file, names the change that ends it"
 	// ChoosePKey is the hint for a port whose P_Key table has in slot 0 the P_Key that the expect file wants there,
 	// although the RDMA traffic in question needs another P_Key.
 	ChoosePKey = "the expect file wants that P_Key in slot 0, so tell the RDMA library which other one to use"
-	// AskWithRDMA is for hosts that have a path, and lack only the broadcast group.
+	// AskWithRDMA is the hint for hosts that can reach each other by RDMA, but not by IPoIB, because the broadcast
+	// group is missing or has not been joined.
 	AskWithRDMA = "RDMA needs no group, so if these hosts use no IPoIB there, ask with --rdma"
-	// ShareLIDs is for a fabric on which IPv6's solicited-node groups take the multicast LIDs.
+	// ShareLIDs is the hint for a fabric on which IPv6's solicited-node groups use up the multicast LIDs.
 	ShareLIDs = "set `consolidate_ipv6_snm_req TRUE` in opensm.conf, or in another subnet manager's settings, " +
 		"and restart it, so that they share LIDs; or turn IPv6 off on the IPoIB interfaces"
 )
 
-// Raise is for an interface or a bond that is administratively down.
+// Raise returns the hint for an interface or a bond that is administratively down: the command that sets it up.
 func Raise(link string) string { return fmt.Sprintf("run `ip link set %s up`", ShellWord(link)) }
 
-// Bounce is for an interface whose driver has to start afresh.
+// Bounce returns the hint to take an interface down and up again, so that its driver starts afresh.
 func Bounce(link string) string {
 	return fmt.Sprintf("take the interface down and up with `ip link set %s down; ip link set %[1]s up`", ShellWord(link))
 }
@@ -59,7 +65,8 @@ func NoPath(port sa.GUID) string {
 		"It may be a missing route or a QoS policy", port)
 }
 
-// ShellWord makes a name from outside safe to stand in a command that a hint offers.
+// ShellWord quotes a name for the shell if it needs quoting, so that an untrusted name is safe in a command that a hint
+// tells the user to run.
 func ShellWord(name string) string {
 	if plainWord.MatchString(name) {
 		return name
@@ -80,8 +87,9 @@ func Edit(change string, pkey sa.PKey, flags string) string {
 		change, pkey, flags, otherManagers)
 }
 
-// Reconcile is for a partition that differs from an expect file. It names no single change,
-// because only plan, with the whole file, can see to it that an edit joins no two tenants.
+// Reconcile returns the hint for a partition that differs from an expect file. The hint suggests no particular change,
+// but tells the user to run `ipoib-agent plan --expect`: only that command considers the whole expect file, and so can
+// make sure that the edit does not connect two tenants.
 func Reconcile(expectFile string) string {
 	return fmt.Sprintf("if the file is right, then on the OpenSM host `ipoib-agent fabric --save fabric.json; "+
 		"ipoib-agent plan --topology fabric.json --partitions /etc/opensm/partitions.conf --expect %s --diff` "+

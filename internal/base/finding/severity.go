@@ -5,10 +5,11 @@ import (
 	"slices"
 )
 
-// A Severity is a monitoring plugin's state, and its exit code.
+// A Severity says how serious a finding is. Its values are the states of a Nagios-style monitoring plugin, and the
+// number of each is the plugin's exit code for that state.
 type Severity int
 
-// The severities.
+// These are the severities. Their numbers, 0 to 3, are the exit codes of a monitoring plugin.
 const (
 	OK Severity = iota
 	Warning
@@ -27,7 +28,7 @@ func (s Severity) Outranks(other Severity) bool {
 	return rank[s] > rank[other]
 }
 
-// MarshalText writes the severity as its word.
+// MarshalText encodes the severity as its name, which String returns, and not as a number.
 func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText reads what MarshalText wrote.

@@ -19,5 +19,5 @@ func Match(pattern, name string) bool {
 	return matched
 }
 
-// forGo turns the shell's [!...] into the [^...] that package path knows.
+// forGo converts a shell pattern for path.Match: it turns [!...] into [^...], and all letters into lower case.
 func forGo(pattern string) string { return strings.ToLower(strings.ReplaceAll(pattern, "[!", "[^")) }

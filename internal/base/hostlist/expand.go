@@ -54,8 +54,8 @@ func Expand(list string) ([]string, error) {
 	return names, nil
 }
 
-// checkDomains refuses two hosts that differ only in their domains. They have one Key,
-// so one of them would pass for the other.
+// checkDomains returns an error if two host names differ only in their domains, as n1.a.org and n1.b.org do. Hosts are
+// compared by the part of the name before the first dot (see Key), so the two would be taken for one host.
 func checkDomains(names []string) error {
 	byKey := map[string]string{}
 	for _, name := range names {
@@ -120,7 +120,8 @@ func cutEntry(list string) (entry, rest string) {
 // r[1-2], n[1,5] and -ib.
 type pattern []segment
 
-// A segment is plain text and the brackets after it. The last has no brackets.
+// A segment is a piece of a host pattern: literal text, and the ranges of numbers in the brackets that follow it, as in
+// n[1,5]. The last segment of a pattern has only text.
 type segment struct {
 	text  string
 	spans []span
@@ -221,7 +222,7 @@ func (p pattern) count() int {
 	return int(total)
 }
 
-// each calls found with every name of p, after prefix.
+// each expands the pattern, and calls found with every resulting host name. It puts prefix in front of each name.
 func (p pattern) each(prefix string, found func(string)) {
 	prefix += p[0].text
 	if len(p) == 1 {

@@ -5,8 +5,8 @@ import (
 	"unicode"
 )
 
-// Family returns what the names of like hosts have in common, which is all but their
-// numbers. So gpu001 and gpu017 are of one family, and oss01 is of another.
+// Family returns a host's short name with its numbers taken out, as a key for grouping hosts of the same kind. So
+// gpu001 and gpu017 give the same result, and oss01 gives another.
 func Family(host string) string {
 	return strings.Join(strings.FieldsFunc(Key(host), unicode.IsDigit), "#")
 }

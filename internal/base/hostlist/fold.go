@@ -48,7 +48,7 @@ func Describe(names []string) string {
 	return list + " and " + rest
 }
 
-// A numbered is a name, cut before the digits at its end.
+// A numbered is a host name split into its trailing digits and the text before them, such as "gpu" and "017".
 type numbered struct{ prefix, digits string }
 
 // fold joins the names that differ only in the number at their end, and drops empty ones.

@@ -15,7 +15,8 @@ import (
 const (
 	// Columns is the width to which sentences are filled.
 	Columns = 80
-	// MostRows is how many rows of one kind a report lists. It folds more into a host list.
+	// MostRows is the most rows of one kind that a report prints. Further rows are only counted, or their hosts are
+	// named in a compact host list.
 	MostRows = 10
 )
 
@@ -35,7 +36,8 @@ func (p *Page) Write(b []byte) (int, error) { return p.out.Write(b) }
 // Linef adds one line, however long it is.
 func (p *Page) Linef(format string, args ...any) { fmt.Fprintf(p.out, format+"\n", args...) }
 
-// Wrapf fills lines, and indents all but the first a little more.
+// Wrapf adds formatted text, wrapped to the width Columns. The first line starts with indent, and the following lines
+// are indented by two more spaces.
 func (p *Page) Wrapf(indent, format string, args ...any) {
 	fmt.Fprint(p.out, text.Wrap(fmt.Sprintf(format, args...), indent, indent+"  ", Columns))
 }
@@ -46,15 +48,15 @@ func (p *Page) Paragraphf(indent, format string, args ...any) {
 	p.Wrapf(indent, format, args...)
 }
 
-// Hint adds what to do, without what the page's earlier hints have said. An empty
-// hint adds nothing.
+// Hint adds a wrapped "hint:" line that tells the user what to do. It leaves out the remark about subnet managers other
+// than OpenSM if an earlier hint on the page has made it. An empty hint adds nothing.
 func (p *Page) Hint(indent, hint string) {
 	if hint != "" {
 		p.Wrapf(indent, "hint: %s", p.hints.Next(hint))
 	}
 }
 
-// Close writes what is left of the page.
+// Close flushes the page's buffered text to the writer, and returns the first error of any write.
 func (p *Page) Close() error { return p.out.Flush() }
 
 // WriteJSON writes a report as one JSON object.

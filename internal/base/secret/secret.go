@@ -34,8 +34,8 @@ func Hide(s string) string {
 	return longNumber.ReplaceAllLiteralString(s, Hidden)
 }
 
-// Is reports whether a whole word is the name of a key, or a number in the form of one.
-// It is false for all that a site would call a host, even c0ffee01.
+// Is reports whether a whole word is the name of one of the fabric's secret keys, such as sa_key, or a number that
+// looks like such a key. It is false for plausible host names, even one of hexadecimal digits such as c0ffee01.
 func Is(word string) bool { return wholeKey.MatchString(word) }
 
 // IsNamed reports whether s contains the name of one of the fabric's secret keys, such as sa_key.

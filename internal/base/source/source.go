@@ -54,8 +54,8 @@ func NewScanner(name string, r io.Reader) *Scanner {
 	return s
 }
 
-// splitAtLF differs from bufio.ScanLines in keeping a carriage return, which
-// matters to OpenSM.
+// splitAtLF is a bufio.SplitFunc that splits its input at line feeds. Unlike bufio.ScanLines, it keeps a carriage
+// return at the end of a line, because that character changes how OpenSM reads the line.
 func (s *Scanner) splitAtLF(data []byte, atEOF bool) (int, []byte, error) {
 	if i := bytes.IndexByte(data, '\n'); i >= 0 {
 		return i + 1, data[:i], nil

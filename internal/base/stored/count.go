@@ -6,7 +6,7 @@ import (
 	"ipoib-agent/internal/base/source"
 )
 
-// A budget is how many more items of one kind a file may have.
+// A budget counts down how many more items of one kind a JSON file may have before it exceeds its limit.
 type budget struct {
 	what        string
 	limit, left int
@@ -15,7 +15,8 @@ type budget struct {
 // budgets has the budget of each of a format's Lists, by its name.
 type budgets map[string]*budget
 
-// find ignores the case of a name, as the decoder does. It returns nil for a list that has no budget of its own.
+// find returns the budget of the JSON list with this name, or nil if that list has no budget of its own. It ignores
+// letter case, as the JSON decoder does.
 func (all budgets) find(name []byte) *budget {
 	for listed, b := range all {
 		if strings.EqualFold(listed, string(name)) {
@@ -45,7 +46,8 @@ func (f *Format) checkCounts(b []byte) error {
 	}
 
 	open := []container{{}}
-	var key []byte // the last string, which before a list in an object is the list's name
+	// key is the most recent JSON string. When a list begins inside an object, that string is the list's name.
+	var key []byte
 	startsItem := false
 	for i := 0; i < len(b); i++ {
 		c := b[i]

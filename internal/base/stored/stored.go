@@ -1,5 +1,6 @@
-// Package stored reads and writes the JSON files that outlive a release. Reading
-// stays within stated limits, whatever a file holds. Writing loses no other file.
+// Package stored reads and writes the JSON files that later releases of the program must still be able to read. Reading
+// keeps to limits on size and on the number of items, whatever a file holds. Writing never overwrites a file of another
+// kind.
 package stored
 
 import (
@@ -21,7 +22,8 @@ var (
 
 // A Header begins every stored file. Embed it in the type of the file's content.
 type Header struct {
-	Format  string `json:"format,omitempty"` // such as "ipoib-agent fabric"; two old formats have no name
+	// Format names the kind of file, such as "ipoib-agent fabric". It is empty in two old kinds of file.
+	Format  string `json:"format,omitempty"`
 	Version int    `json:"version"`
 }
 
@@ -97,7 +99,7 @@ func (f *Format) newer(name string, version int) error {
 // Damaged returns the error for a file that can be decoded, but makes no sense.
 func Damaged(name string, cause error) error { return damagef("%s is damaged: %w", name, cause) }
 
-// damage is an error that counts as ErrDamaged, whatever its words are.
+// damage wraps an error so that errors.Is matches it with ErrDamaged, without changing its message.
 type damage struct{ error }
 
 func damagef(format string, args ...any) error { return damage{fmt.Errorf(format, args...)} }

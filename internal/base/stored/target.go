@@ -31,7 +31,7 @@ func (f *Format) CheckTarget(path string) error {
 	return err
 }
 
-// WouldReplace reports whether a write to a path would take the place of some content.
+// WouldReplace reports whether writing to path would overwrite an existing file that is not empty.
 func WouldReplace(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !isStream(path, info) && info.Size() > 0
@@ -101,7 +101,7 @@ func isStream(path string, info fs.FileInfo) bool {
 	return isDescriptor || ownOutput(info) != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0
 }
 
-// ownOutput returns standard output or standard error if it is that file, or else nil.
+// ownOutput returns os.Stdout or os.Stderr if that stream is the file that info describes. Otherwise it returns nil.
 func ownOutput(info fs.FileInfo) *os.File {
 	for _, output := range []*os.File{os.Stdout, os.Stderr} {
 		if own, err := output.Stat(); err == nil && os.SameFile(own, info) {
@@ -151,7 +151,8 @@ func scanHeader(r io.Reader) (Header, error) {
 		_, err = decoder.Token() // the closing brace
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return h, nil // a copy that was cut short is of no use, and may be replaced
+		// A truncated file is of no use, so it is not reported as an error, and the caller may replace it.
+		return h, nil
 	}
 	if err != nil {
 		return h, err

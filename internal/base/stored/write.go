@@ -17,12 +17,13 @@ import (
 type Readers int
 
 const (
-	// AsUsual gives a new file what the umask allows. A replaced file keeps its mode and owner.
+	// AsUsual gives a new file the permissions that the umask allows. A replaced file keeps its mode and owner.
 	AsUsual Readers = iota
 	// OnlyOwner lets only the file's owner read it. It is for data that the SA gives only to a request with its
 	// secret key.
 	OnlyOwner
-	// Everyone is for the daemon's state that `check` needs, whoever runs it.
+	// Everyone lets all users read the file. It is for the daemon's state files, which `ipoib-agent check` must be able
+	// to read whichever user runs it.
 	Everyone
 )
 
@@ -54,8 +55,9 @@ func (f *Format) Write(path string, content []byte, readers Readers) error {
 }
 
 func (t target) add(content []byte) error {
-	// Opened a second time, our own output would have a position of its own, and
-	// the content and the report could overwrite each other.
+	// If the target is this program's standard output or error, write through the descriptor that is already open. A
+	// second descriptor would have its own file offset, so the content and the printed report could overwrite each
+	// other.
 	if output := ownOutput(t.old); output != nil {
 		_, err := output.Write(content)
 		return err
@@ -104,7 +106,8 @@ func (t target) setAccess(draft *os.File, readers Readers) error {
 	mode := t.old.Mode().Perm()
 	old := t.old.Sys().(*syscall.Stat_t)
 	if draft.Chown(-1, int(old.Gid)) != nil {
-		mode &^= 0o070 // the rights of the old group must not pass to ours
+		// The new file could not be given the old file's group, so its own group must not get that group's permissions.
+		mode &^= 0o070
 	}
 	if err := draft.Chmod(mode); err != nil {
 		return err
@@ -136,7 +139,8 @@ func newDraft(folder string, mode fs.FileMode) (*os.File, error) {
 	}
 }
 
-// removeAbandonedDrafts ignores errors, because they do not hinder the write.
+// removeAbandonedDrafts deletes the temporary files that killed writers have left in a folder, which are those that
+// nobody has locked. It ignores errors, because they do not hinder the write.
 func removeAbandonedDrafts(folder string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {

@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// Count returns a number with the words that suit it: "1 port", "2,000 ports".
+// Count returns a number followed by the singular or the plural noun, as the number needs: "1 port", "2,000 ports".
 func Count(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one

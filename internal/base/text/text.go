@@ -60,5 +60,6 @@ func words(s string) (all []string) {
 			word = word[:0]
 		}
 	}
-	return append(all, word...) // a backquote that is never closed quotes nothing
+	// If the last backquote is never closed, the words after it are returned separately, like unquoted words.
+	return append(all, word...)
 }

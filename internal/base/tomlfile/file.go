@@ -62,8 +62,8 @@ func Read(name string, r io.Reader, limitMiB int64) (*File, error) {
 	return f, nil
 }
 
-// HasPrefix reports whether the file writes a number with 0x, or another prefix,
-// wherever it writes it. The value alone cannot tell 8001 from 0x1f41.
+// HasPrefix reports whether every occurrence of a number in the file is written with a base prefix such as 0x. The
+// parsed value cannot show that: decimal 8001 and hexadecimal 0x1f41 are the same number.
 func (f *File) HasPrefix(number int64) bool { return f.prefixed[number] }
 
 // Learn records in which table some keys belong; home is words such as "under [sa]". If such a key turns up in

@@ -8,7 +8,8 @@ import (
 	"github.com/BurntSushi/toml"
 )
 
-// This file finds in the text what the TOML library does not tell.
+// This file scans the raw text of a TOML file for what the TOML library does not report: the line of each key, the
+// depth of nesting, and which numbers are written with a prefix such as 0x.
 
 // maxDepth limits how deeply a file may nest its keys and brackets, since the TOML library's parsing time grows with
 // the square of the depth. The keys of a valid file are only two deep.
@@ -32,14 +33,16 @@ func lowerBooleans(content string) string {
 	})
 }
 
-// withoutStrings puts one letter in place of each string and comment. All else stays on its line.
+// withoutStrings replaces each string and comment of TOML text with the letter s, so that their content is not mistaken
+// for syntax. It keeps all line breaks, so line numbers do not change.
 func withoutStrings(content string) string {
 	return stringOrComment.ReplaceAllStringFunc(content, func(match string) string {
 		return "s" + strings.Repeat("\n", strings.Count(match, "\n"))
 	})
 }
 
-// prefixedNumbers tells of each number whether it is always written with a prefix such as 0x.
+// prefixedNumbers maps each integer in TOML text to whether it is always written with a prefix such as 0x. The argument
+// bare is the result of withoutStrings.
 func prefixedNumbers(bare string) map[int64]bool {
 	prefixed := make(map[int64]bool)
 	for _, written := range number.FindAllString(bare, -1) {
@@ -51,7 +54,8 @@ func prefixedNumbers(bare string) map[int64]bool {
 	return prefixed
 }
 
-// depth returns how deep the brackets and the dotted keys go.
+// depth returns the deepest nesting in TOML text, counting open brackets and the dots of a dotted key. The argument
+// bare is the result of withoutStrings.
 func depth(bare string) int {
 	var deepest, brackets, dots int
 	for _, c := range bare {

@@ -15,7 +15,8 @@ import (
 
 // A Table is the top of a file, a [table], or one entry of a [[table]].
 type Table struct {
-	Line int // of its header; 0 for the top of the file
+	// Line is the line number of the table's [header]. It is 0 for the top level of the file.
+	Line int
 
 	file   *File
 	label  string // what messages put before its keys: "sa." or "[[group]] 2: "
@@ -64,7 +65,8 @@ func (f *File) newValue(decoded any, key toml.Key, lines keyLines) (value any, l
 	switch decoded := decoded.(type) {
 	case map[string]any:
 		t := f.newTable(decoded, key, lines)
-		t.Line = cmp.Or(lines.next(key), t.firstLine()) // a.b = 1 has no header
+		// A table that is made by a dotted key, as in a.b = 1, has no [header], so it gets the line of its first key.
+		t.Line = cmp.Or(lines.next(key), t.firstLine())
 		return t, t.Line
 	case []map[string]any:
 		entries := make([]any, len(decoded))
@@ -154,7 +156,8 @@ func (t *Table) note(line int, words string) {
 	t.file.Problemf(line, "%s%s", t.label, words)
 }
 
-// Subtable returns the Setter of a [name] that has these keys.
+// Subtable returns the Setter for the TOML table [name]. The Setter checks that the value is a table, and passes each
+// of that table's values to its own Setter in keys.
 func Subtable(name string, keys Keys) Setter {
 	return func(value any) error {
 		t, ok := value.(*Table)

@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/internal/base/text"
 )
 
-// Show returns a value for a message: much as it was written, and safe to print.
+// Show formats a TOML value for an error message. A string or a number appears much as it was written, but safe to
+// print and with possible secret keys hidden. A list, a table or a date is only described, as in "a list".
 func Show(value any) string {
 	switch v := value.(type) {
 	case string:
@@ -70,8 +71,8 @@ func Bool(value any) (bool, error) {
 	return false, fmt.Errorf("%s is not true or false (or 1 or 0)", Show(value))
 }
 
-// Whole reads a decimal number, or a hexadecimal one with 0x. It refuses a leading
-// zero, which could mean either, or octal.
+// Whole parses a TOML value as a decimal integer, or as a hexadecimal one with 0x. It refuses any other number with a
+// leading zero, such as 010, which could be meant as decimal, hexadecimal or octal.
 func Whole(value any) (n int64, ok bool) {
 	s := Scalar(value)
 	if digits, isHex := strings.CutPrefix(s, "0x"); isHex {
@@ -82,7 +83,7 @@ func Whole(value any) (n int64, ok bool) {
 	return n, err == nil && (s == "0" || s[0] != '0')
 }
 
-// Integer returns a reader of whole numbers from least to most.
+// Integer returns a function that parses a TOML value as an integer, and refuses one outside the range least to most.
 func Integer[T int | uint8 | uint32](least, most int) func(any) (T, error) {
 	return func(value any) (T, error) {
 		n, ok := Whole(value)
@@ -93,7 +94,8 @@ func Integer[T int | uint8 | uint32](least, most int) func(any) (T, error) {
 	}
 }
 
-// OneOf returns a reader of one of two or more words, which are in lower case.
+// OneOf returns a function that parses a TOML value, and accepts only the given words. There must be two or more words,
+// all in lower case.
 func OneOf[T ~string](words ...T) func(any) (T, error) {
 	return func(value any) (T, error) {
 		if word := T(Scalar(value)); slices.Contains(words, word) {
@@ -108,7 +110,7 @@ func OneOf[T ~string](words ...T) func(any) (T, error) {
 	}
 }
 
-// Duration returns a reader of durations from least to most.
+// Duration returns a function that parses a TOML value as a duration, and refuses one outside the range least to most.
 func Duration(least, most time.Duration) func(any) (time.Duration, error) {
 	const secondsInDay = 86400
 	return func(value any) (time.Duration, error) {

@@ -8,7 +8,8 @@ import (
 
 var errNotAsked = errors.New("the saved check did not ask for it")
 
-// answers holds the answers to one kind of question. The key is what was asked about.
+// answers holds the saved results of one kind of query to the host, such as reading a file. The map's key is the
+// subject of the query, such as the file's path.
 type answers[T any] map[string]answer[T]
 
 type answer[T any] struct {

@@ -26,8 +26,9 @@ var Format = stored.Format{
 	MaxItems: 500_000,
 }
 
-// A Capture is one check of one host. While it records, each question is put to
-// the host once. A Capture that was read from a file asks nothing of any machine.
+// A Capture holds everything that one run of `ipoib-agent check` read from its host and from the SA. While it is
+// recording, it sends each distinct query to the host only once. A Capture that was read from a file replays the saved
+// answers, and queries no machine.
 type Capture struct {
 	stored.Header
 	Saved      time.Time         `json:"saved"`
@@ -38,11 +39,12 @@ type Capture struct {
 	Settings   Settings          `json:"settings"`
 	State      state             `json:"state,omitzero"`
 
-	Root      string                   `json:"root,omitempty"`
-	Kernel    kernelAnswers            `json:"kernel,omitzero"`
-	Simulator simulatorAnswers         `json:"simulator,omitzero"` // a simulated host has this, and no Root or Kernel
-	SA        map[string]*conversation `json:"sa,omitempty"`       // the conversation of each port
-	Daemon    answers[*agent.Snapshot] `json:"daemon,omitempty"`
+	Root      string           `json:"root,omitempty"`
+	Kernel    kernelAnswers    `json:"kernel,omitzero"`
+	Simulator simulatorAnswers `json:"simulator,omitzero"` // a simulated host has this, and no Root or Kernel
+	// SA has, for each port, the requests that the port sent to the SA and the answers that it got.
+	SA     map[string]*conversation `json:"sa,omitempty"`
+	Daemon answers[*agent.Snapshot] `json:"daemon,omitempty"`
 
 	recording bool
 	mu        sync.Mutex
@@ -68,8 +70,8 @@ func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Op
 	return c, o
 }
 
-// Save writes the file, once the check is done. It adds the versions of the
-// devices that the check has watched.
+// Save writes the Capture to a file, once the check is done. It first records the versions of the kernel and of the
+// adapters for which watches returns true.
 func (c *Capture) Save(path string, watches func(device string) bool) error {
 	if c.Root != "" {
 		c.Versions = linux.On(kernel{c, linux.RunningKernel()}, c.Root).Versions(watches)
@@ -115,8 +117,8 @@ func addSeverities(status *agent.Snapshot) {
 	}
 }
 
-// Replay returns the options with which a check sees the saved host, and what to
-// call when done with them.
+// Replay returns the agent options that make a check read the saved answers instead of a real host. Call done
+// afterwards, to remove the temporary folder that holds the restored state files.
 func (c *Capture) Replay() (o agent.Options, done func(), err error) {
 	dir, err := os.MkdirTemp("", "ipoib-agent-")
 	if err != nil {

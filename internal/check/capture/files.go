@@ -18,7 +18,8 @@ import (
 	"ipoib-agent/internal/host/hold"
 )
 
-// This file saves and restores the agent's own files: the configuration, the memory and the holds.
+// This file saves and restores the agent's own files: the configuration, the remembered multicast groups (groups.json),
+// and the record of the interfaces that the agent holds down (held.json).
 
 // Settings are a configuration file without its comments. Those are left out, since they may hold secrets.
 type Settings struct {
@@ -44,7 +45,7 @@ func (s Settings) Parse() (*config.Config, error) {
 	return config.Parse(s.Name, strings.NewReader(s.Text))
 }
 
-// state has the files that the daemon writes.
+// state has the saved content of the daemon's two state files, groups.json and held.json.
 type state struct {
 	Groups json.RawMessage `json:"groups.json,omitempty"`
 	Holds  json.RawMessage `json:"held.json,omitempty"`
@@ -76,7 +77,9 @@ func readJSON(dir, name string) json.RawMessage {
 	}
 }
 
-// restore writes the files into dir, as if they had been saved just now and not some time ago.
+// restore writes the saved state files into dir, and returns agent options that use them. The argument ago is the age
+// of the Capture. The timestamps of the remembered groups are moved forward by that much, so that the groups do not
+// expire.
 func (s state) restore(dir string, ago time.Duration) (agent.Options, error) {
 	write := func(name string, content []byte) error {
 		if content == nil {

@@ -29,7 +29,7 @@ type kernelAnswers struct {
 	ContainedLinks  answers[[]string]            `json:"contained_links,omitempty"`
 }
 
-// A kernel is a linux.Kernel that answers through a Capture.
+// A kernel is a linux.Kernel that saves the real kernel's answers in a Capture or, in a replay, returns the saved ones.
 type kernel struct {
 	capture *Capture
 	live    linux.Kernel // nil in a replay

@@ -14,11 +14,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A conversation is all that went between one port and the SA.
+// A conversation is the record of all requests that one port sent to the SA, and of the answers or errors that it got.
 type conversation struct {
-	Problem   *mcast.Problem `json:"problem,omitempty"` // why the umad device could not be opened
-	Failure   string         `json:"failure,omitempty"` // why the conversation broke off
-	Exchanges []exchange     `json:"exchanges,omitempty"`
+	Problem *mcast.Problem `json:"problem,omitempty"` // why the umad device could not be opened
+	// Failure is the text of the error, if any, that ended sending to the SA or receiving from it.
+	Failure   string     `json:"failure,omitempty"`
+	Exchanges []exchange `json:"exchanges,omitempty"`
 }
 
 // An exchange is one attempt at a request, with the datagrams that answered it. It has no answers if the SA was
@@ -46,7 +47,8 @@ func newDatagram(b []byte) datagram {
 	clear(mad[tidAt:][:8])
 	clear(mad[smKeyAt:][:8])
 	if sa.Attribute(binary.BigEndian.Uint16(mad[attributeAt:])) == sa.AttrPortInfo {
-		clear(mad[mKeyAt:][:8]) // an SA that trusts every request gives the M_Key away
+		// An SA that treats every request as trusted returns the port's secret M_Key, which must not be saved.
+		clear(mad[mKeyAt:][:8])
 	}
 	return mad[:len(b)]
 }
@@ -64,7 +66,7 @@ func (d *datagram) UnmarshalText(text []byte) (err error) {
 // transactionID returns the low 32 bits of a MAD's transaction ID. The kernel overwrites the high 32 bits.
 func transactionID(mad *sa.MAD) uint32 { return binary.BigEndian.Uint32(mad[tidAt+4:]) }
 
-// recordedSA is a host whose conversations go into a Capture.
+// recordedSA wraps an agent.Host so that its requests to the SA, and the SA's answers, are saved in a Capture.
 type recordedSA struct {
 	agent.Host
 	capture *Capture
@@ -137,7 +139,7 @@ func (r *recorder) Close() error {
 	return r.Transport.Close()
 }
 
-// replayedSA is a host whose SA is a Capture.
+// replayedSA wraps an agent.Host so that its requests to the SA are not sent, but get the answers saved in a Capture.
 type replayedSA struct {
 	agent.Host
 	capture *Capture
@@ -163,7 +165,8 @@ func (h replayedSA) Dial(id mcast.PortID) (sa.Transport, error) {
 	return p, nil
 }
 
-// A player answers each request as the SA did, in whatever order they come.
+// A player takes the place of the SA in a replay. It gives each request the answer that was saved for that request,
+// even if the requests come in a different order than they were recorded.
 type player struct {
 	failure    string
 	deliveries chan delivery
@@ -196,8 +199,8 @@ func (p *player) Send(_ sa.Address, request *sa.MAD, _ time.Duration) error {
 		copy(mad[tidAt:], request[tidAt:][:8])
 		p.deliver(delivery{mad, len(answer), nil})
 	}
-	// If the saved answer was not whole, no more will come. Say so at once, so that
-	// the replay does not wait for a time-out.
+	// The saved answer may be missing or incomplete, and nothing more will come. So report the request as undelivered
+	// at once, or the replay would wait for a time-out.
 	p.deliver(delivery{*request, len(request), sa.ErrUndelivered})
 	return nil
 }

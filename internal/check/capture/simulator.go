@@ -8,14 +8,16 @@ import (
 	"ipoib-agent/sa"
 )
 
-// simulatorAnswers has what a simulated host says of itself. It has no kernel whose answers could be kept.
+// simulatorAnswers holds the saved results of a simulated host's agent.Host methods. They are saved at that level
+// because a simulated host has no kernel whose answers could be saved.
 type simulatorAnswers struct {
 	Scans   answers[agent.Inventory] `json:"scans,omitempty"` // the key is the number of the scan, from "1"
 	Ports   answers[mcast.Port]      `json:"ports,omitempty"`
 	Details answers[agent.Detail]    `json:"details,omitempty"`
 }
 
-// A simulator is an agent.Host that answers through a Capture.
+// A simulator is an agent.Host that saves a simulated host's answers in a Capture or, in a replay, returns the saved
+// ones.
 type simulator struct {
 	agent.Host // nil in a replay
 	capture    *Capture
@@ -29,7 +31,7 @@ func (s *simulator) Scan(watches func(string) bool) agent.Inventory {
 	}
 	ask := func() (agent.Inventory, error) { return s.Host.Scan(watches), nil }
 	inv, _ := s.capture.Simulator.Scans.to(s.capture, number, ask)
-	// The agent edits these two lists, so it gets copies.
+	// The agent modifies the lists of ports and interfaces, so it gets copies, and the saved scan stays unchanged.
 	inv.Ports = slices.Clone(inv.Ports)
 	inv.Interfaces = slices.Clone(inv.Interfaces)
 	return inv

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A fault is one paragraph, about all the groups that have the same finding.
+// A fault is one paragraph of the output. It describes a finding once, and names all the multicast groups that have it.
 type fault struct {
 	finding.Finding
 	title string
@@ -17,7 +17,8 @@ type fault struct {
 	names []string
 }
 
-// faults gathers paragraphs in the order in which they are first added.
+// faults collects the paragraphs about problems, one for each distinct finding, in the order in which they are first
+// added.
 type faults struct {
 	list      []*fault
 	byFinding map[finding.Finding]*fault
@@ -42,8 +43,8 @@ func (all *faults) add(e *agent.Entry, f fault) {
 	}
 }
 
-// faultsOf returns the paragraphs about the entries. What is critical comes first.
-// Of the rest, the decisions come before the warnings.
+// faultsOf returns the paragraphs that describe the entries' problems. Critical problems come first. Of the rest, those
+// that explain the agent's decision about a group come before the warnings.
 func faultsOf(entries []agent.Entry) []*fault {
 	all := &faults{byFinding: make(map[finding.Finding]*fault), named: make(map[namedFault]bool)}
 	all.addDecisions(entries, finding.Critical)
@@ -79,7 +80,8 @@ func (all *faults) addWarnings(entries []agent.Entry, severity finding.Severity)
 	}
 }
 
-// titleOf puts the word "warning" before a code, unless check exits 2 for that finding.
+// titleOf returns the heading of a warning's paragraph, which is "warning" and the finding's code. A critical finding,
+// which makes check exit with status 2, gets the code alone.
 func titleOf(w finding.Finding) string {
 	if w.Severity == finding.Critical {
 		return w.Code

@@ -26,7 +26,7 @@ type screen struct {
 	colour bool
 }
 
-// Render returns the text of check and status.
+// Render formats a snapshot as the text that the commands `check` and `status` print.
 func Render(s *agent.Snapshot, now time.Time, colour bool) string {
 	var out strings.Builder
 	p := &screen{Page: page.New(&out), now: now, colour: colour}

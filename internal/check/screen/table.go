@@ -75,8 +75,8 @@ func (c *column) add(cell string) {
 	c.width = max(c.width, utf8.RuneCountInString(cell))
 }
 
-// fit makes the table fit the screen. It narrows the gaps between the columns, and if that
-// is not enough, drops figures that the paragraphs beneath repeat.
+// fit makes the table fit the screen's width, and returns the columns to print and the gap between them. It narrows the
+// gap. If that is not enough, it drops columns of rates and MTUs, which the paragraphs below the table repeat.
 func fit(columns []column) (_ []column, gap int) {
 	needs := func(gap int) int {
 		total := -gap

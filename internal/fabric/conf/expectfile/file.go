@@ -66,7 +66,8 @@ type Partition struct {
 	// MinMTU is the least MTU of the broadcast group. Zero demands nothing.
 	MinMTU sa.MTU
 
-	Tenant string // empty if the partition is no tenant's
+	// Tenant is the name of the tenant that owns the partition. It is empty if no tenant does.
+	Tenant string
 	// Slot0 demands this P_Key at index 0 of the P_Key table of the tenant's ports or, if the partition has no
 	// tenant, of all members.
 	Slot0 bool
@@ -82,7 +83,9 @@ const (
 	NoIPoIB  IPoIB = "none" // the broadcast group is not checked
 )
 
-// Others returns the membership of the ports that the entry does not name one by one.
+// Others returns the membership of the ports that the [[partition]] entry does not list by host or GUID. It is that of
+// the member "*" if there is one. Otherwise such ports are limited members of the default partition, and are not
+// members of any other.
 func (p *Partition) Others() partitions.Membership {
 	for _, member := range p.Members {
 		if member.Everyone {

@@ -11,7 +11,7 @@ import (
 // The functions in this file look up a single host or port by a linear search of the expect file. To check every port
 // of a fabric, use package expect.
 
-// Names reports whether a host is among those of the selector.
+// Names reports whether host is one of the hosts that the selector lists.
 func (s Selector) Names(host string) bool { return hasHost(s.Hosts, host) }
 
 func hasHost(list []string, host string) bool {

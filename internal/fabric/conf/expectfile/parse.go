@@ -39,7 +39,7 @@ func Load(path string) (*File, error) {
 	return Parse(path, f)
 }
 
-// A parser fills one File.
+// A parser holds the state that is needed while the TOML tables of an expect file are checked and stored in a File.
 type parser struct {
 	*File
 	toml   *tomlfile.File
@@ -164,7 +164,8 @@ func (p *parser) readPartitions(tables []*tomlfile.Table) {
 	}
 }
 
-// hostNames reads one host list, or a list of them. A repeated host counts once.
+// hostNames parses a TOML value that is a host list such as "gpu[001-064]", or an array of such strings, and returns
+// the expanded host names. A host that is listed more than once is returned once.
 func (p *parser) hostNames(value any) ([]string, error) {
 	selectors, err := p.ports(value)
 	if err != nil {
@@ -211,7 +212,8 @@ func (p *parser) members(entry *Partition, membership partitions.Membership) tom
 	}
 }
 
-// ports reads one list of ports, or a list of them.
+// ports parses a TOML value that is a string of port selectors, separated by commas or white space, or an array of such
+// strings.
 func (p *parser) ports(value any) ([]Selector, error) {
 	var all []Selector
 	for _, item := range tomlfile.List(value) {

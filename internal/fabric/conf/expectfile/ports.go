@@ -47,7 +47,8 @@ func (s Selector) Fits(adapter string, number int) bool {
 	return (s.Adapter == "" || strings.EqualFold(s.Adapter, adapter)) && (s.Number == 0 || s.Number == number)
 }
 
-// Of writes the part of the selector that concerns one of its hosts: "gpu01:mlx5_0".
+// Of returns the selector as text, with the given host in place of its host list. For example, the selector
+// gpu[01-04]:mlx5_0 and the host gpu01 give "gpu01:mlx5_0".
 func (s Selector) Of(host string) string {
 	switch {
 	case s.Adapter == "":

@@ -27,7 +27,7 @@ const (
 	maxName = 320
 )
 
-// A Map has a name for some node GUIDs. The names are safe to print.
+// A Map is a parsed node name map: it maps the GUIDs of nodes to their names. The names are safe to print.
 type Map map[sa.GUID]string
 
 // Load reads a file. An empty path gives an empty Map.

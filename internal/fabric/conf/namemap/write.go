@@ -19,7 +19,8 @@ type node struct {
 	guid   sa.GUID
 	name   string
 	isHost bool
-	place  string // the switch port of a host's adapter
+	// place names the switch port to which the node is cabled, if the node is a host's adapter.
+	place string
 }
 
 // Write prints a node name map for a fabric. It keeps the entries of an earlier map, which may be nil, and names the

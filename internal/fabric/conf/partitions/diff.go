@@ -11,8 +11,8 @@ import (
 // contextLines is how many unchanged lines a hunk has at each end.
 const contextLines = 3
 
-// Diff returns the edit as a unified diff. It needs no search for what has changed,
-// and so takes linear time however many places change.
+// Diff returns the edit as a unified diff. The Edit has recorded what each old line became, so no diff algorithm is
+// needed, and the time is linear however many lines change.
 func (e *Edit) Diff() string {
 	if e.IsEmpty() {
 		return ""

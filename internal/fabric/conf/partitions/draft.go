@@ -35,7 +35,7 @@ func (d *draft) replace(old span, text string) { d.splices = append(d.splices, s
 
 func (d *draft) insert(at int, text string) { d.replace(span{start: at}, text) }
 
-// between returns the text from one position to just before another.
+// between returns the text of the file from the byte offset start up to, but not including, the offset end.
 func (d *draft) between(start, end int) span { return span{d.text[start:end], start} }
 
 // field returns the text of one entry of a member list, such as "0x0002c90300a1b2c3=full", with its position.

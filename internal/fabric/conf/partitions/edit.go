@@ -15,7 +15,7 @@ type Change struct {
 	// PKey is the partition to change. If it is 0, Rate, MTU, QKey and SL apply to every partition that has a
 	// broadcast group, and the edit must have no other Change.
 	PKey sa.PKey
-	// Name is for a partition that the file does not have yet. It must be a plain word.
+	// Name is the name to give the partition if the edit has to create it. It must be a plain word.
 	Name string
 
 	Rate rate.Rate
@@ -61,7 +61,7 @@ func (c Change) givesMembers() bool {
 		slices.ContainsFunc(c.Ports, func(port Port) bool { return port.Membership != NotMember })
 }
 
-// An Edit is a file before and after some changes.
+// An Edit is the result of applying changes to partitions.conf. It holds the parsed file before and after them.
 type Edit struct {
 	Before, After *Config
 
@@ -122,7 +122,8 @@ func (c *Config) Edit(sm sa.GUID, changes ...Change) (*Edit, error) {
 		e.flagRulesForSlot0,
 		e.addMembers,
 		e.removeEntries,
-		e.settleSlot0, // only now can it be seen which rule gets each port's slot 0
+		// This step comes late, because only after the steps above is it known which rule decides each port's slot 0.
+		e.settleSlot0,
 		e.removeEntries,
 		e.checkGoals,
 	}

@@ -9,10 +9,11 @@ import (
 	"ipoib-agent/sa"
 )
 
-// entry writes a port as a member of a rule.
+// entry formats the port as an entry of a rule's member list, such as "0x0002c90300a1b2c3=full".
 func (p Port) entry() string { return fmt.Sprintf("%v=%v", p.GUID, p.Membership) }
 
-// A batch is ports that need new entries in one partition, in a rule with or without indx0.
+// A batch is a set of ports that need new entries in one partition, and that can all go into the same rule. The field
+// indx0 says whether that rule must have the flag indx0, which puts the P_Key in slot 0, or must lack it.
 type batch struct {
 	pkey  sa.PKey
 	indx0 bool
@@ -20,7 +21,8 @@ type batch struct {
 	after int32 // the new entries must come after this position in the file
 }
 
-// addMembers gives each port that is to be a member its membership.
+// addMembers changes or adds entries in the file, so that each port that should be a member of a partition has the
+// wanted membership, full or limited.
 func (e *editor) addMembers() error {
 	if err := e.writeOutDefault(); err != nil {
 		return err
@@ -171,7 +173,8 @@ func (e *editor) insertAbove(at int, ports []Port) {
 func (d *draft) indentAt(at int) string {
 	line := d.lineAt(at)
 	if strings.Contains(d.text[line.start:at], ":") {
-		return "\t" // the line begins a rule
+		// This line has the rule's definition, so new entries on the lines below it are indented by one tab.
+		return "\t"
 	}
 	return line.text[:len(line.text)-len(strings.TrimLeft(line.text, blanks))]
 }

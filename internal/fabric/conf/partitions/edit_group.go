@@ -47,13 +47,13 @@ func (v value) equals(n uint64) bool {
 	return n == v.number
 }
 
-// isIn reports whether a field such as "rate=7" has this value.
+// isIn reports whether a field of a rule, such as "rate=7", already sets the number that v asks for.
 func (v value) isIn(field span) bool {
 	n, _ := parseNumber(parseSetting(field.text).value)
 	return v.equals(n)
 }
 
-// format writes a number as is usual for the flag.
+// format returns n as it is written in partitions.conf: in hexadecimal for a Q_Key, and in decimal for other flags.
 func (v value) format(n uint64) string {
 	if v.flag == flagQKey {
 		return fmt.Sprintf("0x%04x", n)
@@ -176,7 +176,7 @@ func (e *editor) setFlag(list span, v value) {
 	}
 }
 
-// setValue turns "key" or "key = old" into a field with that value.
+// setValue rewrites a field of a rule, which is "key" or "key=old", so that it reads "key=value".
 func (e *editor) setValue(field span, value string) {
 	s := parseSetting(field.text)
 	head := strings.TrimSuffix(field.text, s.value)
