@@ -31,7 +31,7 @@ type Witness struct {
 	Members int              // how many paths from Port are in the partition PKey, which estimates the partition's size
 }
 
-// A Set is those of the hosts in question that were found on the fabric.
+// A Set holds the hosts that the user asked about and that were found on the fabric, with their ports.
 type Set struct {
 	Hosts []*Host
 	Kinds []*Kind // the groups of hosts that are built alike, the largest group first
@@ -45,7 +45,7 @@ type Host struct {
 	Kind  *Kind
 }
 
-// A Port is a port of the model that belongs to a Host.
+// A Port is an adapter port on the fabric, together with the Host and the Rail to which it belongs.
 type Port struct {
 	*subnet.Port
 	Host *Host
@@ -54,7 +54,7 @@ type Port struct {
 	railName string
 }
 
-// A Kind is hosts that are built alike.
+// A Kind is a group of hosts that are built alike: they have much the same adapters, and usually similar names.
 type Kind struct {
 	Hosts []*Host
 	// Rails has every rail that at least one of the hosts has, in the order of the rails' names.
@@ -67,7 +67,7 @@ type Rail struct {
 	Ports []*Port
 }
 
-// NewHost returns a host that is in no set yet.
+// NewHost returns a Host with the given ports. Its Kind and its ports' Rails are not set until it is passed to New.
 func NewHost(name string, ports []*subnet.Port) *Host {
 	h := &Host{Name: name}
 	for _, port := range ports {
@@ -215,7 +215,7 @@ func CompareRails(a, b string) int {
 	return cmp.Or(len(adapterA)-len(adapterB), strings.Compare(a, b))
 }
 
-// Most says whether more than half of some things pass a test. A tie is Unknown.
+// Most returns Yes if more than half of the items pass the test, Unknown if exactly half do, and otherwise No.
 func Most[T any](things []T, passes func(T) bool) subnet.Answer {
 	count := 0
 	for _, thing := range things {

@@ -54,7 +54,8 @@ func (e *editor) replaceAll(p *Partition, all member, forAdapters string) {
 	if memberKeyword(parseSetting(field.text).key) == "ALL" {
 		entries = append(entries, fmt.Sprintf("ALL_SWITCHES=%v, ALL_ROUTERS=%[1]v", all.membership))
 	}
-	// Limited members of the default partition can reach the SA only if the SM's port is a full one.
+	// Limited members of the default partition can reach the SA only if the SM's port is a full member. If the entry
+	// that is replaced made it one, and no later SELF entry decides its membership, add SELF=full.
 	isLaterSelf := func(m member) bool { return m.kind == self && m.start > all.start }
 	if p.PKey == sa.DefaultPKey && all.membership == Full && !slices.ContainsFunc(p.members, isLaterSelf) {
 		entries = append(entries, "SELF=full")

@@ -16,8 +16,8 @@ func (e *editor) isLeaving(g *goal, entry member) bool {
 		if g.Others == nil || g.PKey == sa.DefaultPKey {
 			return g.isAsked(e.sm) && g.port(e.sm).Membership == NotMember
 		}
-		// SELF may stay if all ports have the same membership as SELF, because a failover of the SM then changes
-		// nothing.
+		// The entry SELF covers the port on which the SM runs. It may stay if every port is to have the membership that
+		// SELF gives, because no membership then changes when the SM fails over to another port.
 		return slices.ContainsFunc(g.ports, func(port Port) bool { return port.Membership != entry.membership }) ||
 			g.others != entry.membership
 	case nobody:
@@ -27,8 +27,8 @@ func (e *editor) isLeaving(g *goal, entry member) bool {
 	}
 }
 
-// removeEntries removes the entries that are to go. It never removes a rule, since a
-// rule with no members may still make the group, or set the SL, for other rules.
+// removeEntries removes from partitions.conf the member entries for which isLeaving is true. It never removes a whole
+// rule, since a rule with no members may still create the partition's broadcast group or set its SL.
 func (e *editor) removeEntries() error {
 	// The lines that hold the closing semicolon of a rule are removed in a second step. Only then is it clear
 	// which of the remaining lines can take the semicolon.
@@ -66,7 +66,8 @@ func (e *editor) removeRuns(closingLines bool) {
 	}
 }
 
-// follows reports whether only a comma is between two entries.
+// follows reports whether the member entry next comes directly after entry on the same line, with only commas and
+// blanks between them.
 func (d *draft) follows(entry, next member) bool {
 	at, _ := d.skipCommas(d.field(entry).end())
 	return at == int(next.start)
@@ -123,7 +124,8 @@ func (e *editor) removeClosingRun(run span, p *Partition, first int, port Port) 
 	}
 }
 
-// removeLine removes a line of entries. Its comment stays, unless that only names the port.
+// removeLine removes a line of member entries from partitions.conf. A comment at the end of that line is kept, unless
+// it merely gives the name of the removed port, such as "# gpu01 mlx5_0".
 func (e *editor) removeLine(start, commentAt int, port Port) {
 	line := e.lineAt(start)
 	if onlyNames(e.text[commentAt:line.end()], port) {

@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// flagRulesForSlot0 adds indx0 to each rule whose members are all to have its P_Key
-// in slot 0. That is a smaller edit than moving them to another rule.
+// flagRulesForSlot0 adds the flag indx0 to each rule whose members should all get the rule's P_Key in slot 0 of their
+// P_Key tables. That is a smaller edit than moving those members to another rule.
 func (e *editor) flagRulesForSlot0() error {
 	tables := e.Tables(e.sm)
 	for _, g := range e.goals {
@@ -55,8 +55,8 @@ func (e *editor) lastingClaim(guid sa.GUID, tables *Tables) int32 {
 	return claim.start
 }
 
-// settleSlot0 gives each port whose slot 0 is still wrong an entry with indx0, after
-// all entries that could overrule it.
+// settleSlot0 handles the ports that would still get the wrong P_Key in slot 0 of their P_Key tables. It lists each in
+// a rule with the flag indx0, later in the file than all entries that could overrule that rule.
 func (e *editor) settleSlot0() error {
 	tables := e.Tables(e.sm)
 	byPKey := map[sa.PKey]batch{}

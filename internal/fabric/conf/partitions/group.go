@@ -135,7 +135,8 @@ func (p *parser) createGroup(f flags) error {
 	return nil
 }
 
-// badCodeEffect is what comes of a bad rate or MTU code, since OpenSM keeps only its low bits.
+// badCodeEffect is the part of an error message that says what an invalid rate or MTU code leads to. OpenSM keeps only
+// the low bits of such a code.
 const badCodeEffect = "as it is, OpenSM creates no group, or the wrong one"
 
 func rateCode(n number) (rate.Rate, error) {

@@ -20,7 +20,7 @@ const (
 
 func (m Membership) String() string { return [...]string{"none", "limited", "full"}[m] }
 
-// A member is one entry in the list of a rule.
+// A member is one entry in a rule's list of members, such as a port GUID or the keyword ALL, with its membership.
 type member struct {
 	guid       sa.GUID // set only if the kind is onePort
 	start      int32   // the byte offset of the entry in partitions.conf
@@ -29,7 +29,8 @@ type member struct {
 	indx0      bool // the entry's rule has the flag indx0
 }
 
-// isWritten is false for a membership that OpenSM assumes although the file has no entry for it.
+// isWritten reports whether the entry is written in partitions.conf. An entry that is not stands for a membership that
+// OpenSM assumes by default.
 func (m member) isWritten() bool { return m.start > 0 }
 
 type memberKind uint8
@@ -42,7 +43,7 @@ const (
 	nobody                 // the keyword NONE
 )
 
-// AnyOther stands for an adapter port that the file does not list.
+// AnyOther is a made-up GUID that stands for every adapter port which partitions.conf does not list by GUID.
 const AnyOther = ^sa.GUID(0) - 1
 
 // entryAt returns the index in p.members of the first entry that starts at or after a byte offset in the file.

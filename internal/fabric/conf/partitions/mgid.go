@@ -24,8 +24,8 @@ type mgidLine struct {
 	ip bool // the group is one of IPoIB's, and so must agree with the broadcast group
 }
 
-// multicastGroup reads an mgid= line, which is also another way to create the
-// broadcast group.
+// multicastGroup parses an mgid= line, which declares a multicast group within a rule. If the MGID is that of the
+// partition's broadcast group, the line creates that group, as the flag ipoib would.
 func (p *parser) multicastGroup(line span, closed bool) error {
 	p.mgids++
 	if p.mgids > limitMGIDs {

@@ -66,10 +66,11 @@ func parseText(name, content string) (*Config, error) {
 }
 
 type parser struct {
-	config    *Config
-	in        *source.Scanner
-	byName    map[string][]*Partition
-	generated sa.PKey // the last P_Key that OpenSM picked
+	config *Config
+	in     *source.Scanner
+	byName map[string][]*Partition
+	// generated is the P_Key that was last assigned, as OpenSM would assign it, to a rule that gives none.
+	generated sa.PKey
 
 	nextLine int    // the position in the file at which the next line starts
 	comment  string // the comment of the current line
@@ -96,7 +97,7 @@ type rule struct {
 // OpenSM then runs as with no file: see Default.
 var ErrDiscarded = errors.New("OpenSM discards the whole file")
 
-// discarded is the error for something on which OpenSM's parser gives up.
+// discarded returns an error that wraps ErrDiscarded. It is for a mistake that makes OpenSM ignore the whole file.
 func discarded(format string, args ...any) error {
 	return fmt.Errorf("%s (as it is, %w)", fmt.Sprintf(format, args...), ErrDiscarded)
 }
@@ -154,8 +155,8 @@ func (p *parser) plainText(line span) span {
 	return line
 }
 
-// piece reads the part of one rule that is on the current line. With closed set,
-// a semicolon follows that part, and ends the rule.
+// piece parses the part of one rule that is on the current line, since a rule may span several lines. closed says that
+// a semicolon follows this part and ends the rule.
 func (p *parser) piece(s span, closed bool) error {
 	if p.open == nil {
 		definition, members, ok := s.cut(":")
@@ -188,7 +189,8 @@ func (p *parser) warnOfOverrun(after, fix string) {
 	p.warnUnstable(fmt.Sprintf("OpenSM often discards the whole file over %s: %s", after, fix))
 }
 
-// warnUnstable warns of a line that must be corrected before the file is edited.
+// warnUnstable adds a warning about a line that OpenSM may parse differently after any edit of the file. It also
+// records the first such line in Config.unstable, which makes Edit refuse the file.
 func (p *parser) warnUnstable(message string) {
 	p.warnf("%s", message)
 	if p.config.unstable == nil {
@@ -226,7 +228,8 @@ func (p *parser) beginRule(definition span) error {
 	return nil
 }
 
-// partition finds or adds the partition that "Name=PKey" stands for.
+// partition returns the partition that the "Name=PKey" at the start of a rule refers to. It adds the partition to the
+// Config if this is its first rule.
 func (p *parser) partition(id setting) (*Partition, error) {
 	name, digits := id.key, id.value
 	if !id.hasValue && name != "" && '0' <= name[0] && name[0] <= '9' {
@@ -286,7 +289,8 @@ func (p *parser) add(partition *Partition, name string) *Partition {
 	return partition
 }
 
-// members reads the ports of a list. All that follows an mgid= in the list is flags of that group.
+// members parses the comma-separated member entries of a rule. If it meets mgid=, it parses the rest of the list as a
+// multicast group and that group's flags.
 func (p *parser) members(list span, closed bool) error {
 	for field := range list.fields() {
 		s := parseSetting(field.text)

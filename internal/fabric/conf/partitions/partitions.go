@@ -18,7 +18,8 @@ import (
 // A Config is the partitions of a subnet. The first is the default partition,
 // which OpenSM always makes and which always holds every port.
 type Config struct {
-	Name       string // of the file; empty if there is none
+	// Name is the name of the partitions.conf file, or empty if there is no file.
+	Name       string
 	Partitions []*Partition
 	Warnings   []source.Remark
 
@@ -30,12 +31,12 @@ type Config struct {
 	// unstable is an error that points to the first line which OpenSM may parse differently once any part of the file
 	// is edited. Edit refuses a file that has such a line.
 	unstable error
-	// notPortable names a line that only NVIDIA's subnet manager accepts.
+	// notPortable is an error that points to a line which only NVIDIA's subnet manager accepts, or nil.
 	notPortable error
 }
 
-// Doubt returns an error that names a line because of which a subnet manager may discard the file, or read it
-// differently from this package. It returns nil if there is no such line.
+// Doubt returns an error that points to a risky line of the file: one that may make a subnet manager discard the file,
+// or parse it differently than this package does. It returns nil if there is no such line.
 func (c *Config) Doubt() error { return cmp.Or(c.unstable, c.notPortable) }
 
 // Find returns the partition of a P_Key, or nil.
@@ -55,7 +56,8 @@ func (c *Config) HasRules() bool { return len(c.rules) > 0 }
 
 // A Partition is all the rules for one P_Key, merged.
 type Partition struct {
-	Name      string  // safe to print
+	// Name is the partition's name, made safe to print on a terminal.
+	Name      string
 	PKey      sa.PKey // with the membership bit set
 	Generated bool    // no rule gives the P_Key, so OpenSM picks it
 
@@ -71,7 +73,8 @@ type Group struct {
 	Rate rate.Rate
 	MTU  sa.MTU
 	QKey uint32
-	SL   uint8 // OpenSM takes 0 in its place unless QoS is on
+	// SL is the service level in the file. Unless QoS is enabled, OpenSM ignores it and uses SL 0.
+	SL uint8
 
 	// Written says which of these values the file gives. The others are OpenSM's
 	// defaults, and another subnet manager may have other defaults: for the rate,

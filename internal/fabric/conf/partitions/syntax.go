@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A span is a piece of the file, with its place, so that it can be edited.
+// A span is a piece of the text of partitions.conf together with its offset in the file, which edits need.
 type span struct {
 	text  string
 	start int // in bytes from the start of the file
@@ -25,7 +25,7 @@ func (s span) trim() span {
 	return span{strings.TrimRight(rest, blanks), s.end() - len(rest)}
 }
 
-// fields yields what stands between the commas, trimmed.
+// fields splits the span at its commas, and yields each part without the blanks around it.
 func (s span) fields() iter.Seq[span] {
 	return func(yield func(span) bool) {
 		list := s
@@ -113,7 +113,8 @@ func parseNumber(s string) (n uint64, rest string) {
 	return n, rest
 }
 
-// isOctal reports whether parseNumber read s as the octal number n, which is not the number that s looks like.
+// isOctal reports whether the text s has a leading 0 that changed its value n, because parseNumber read it as octal.
+// For example, "010" is 8.
 func isOctal(s string, n uint64) bool {
 	return n > 7 && s[0] == '0' && !strings.ContainsAny(s, "xX")
 }

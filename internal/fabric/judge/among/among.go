@@ -27,7 +27,7 @@ type Question struct {
 	Expect *expectfile.File // the expect file, which says what the fabric should be, or nil
 }
 
-// Find returns the hosts of the question that are on a fabric.
+// Find looks up the question's host names in a snapshot of the fabric, and returns the hosts that it finds.
 func (q *Question) Find(m *subnet.Model) *hostset.Set { return q.roll(m).set }
 
 // Needs returns the SA queries that are needed to check the hosts against the expect file. It leaves out the queries
@@ -91,7 +91,7 @@ func (r *roll) covers(host, adapter string, number int) bool {
 	return slices.ContainsFunc(r.selected[hostlist.Key(host)], fits)
 }
 
-// A judge fills one report.
+// A judge holds the working state of one call of Judge: the question, the facts, and the report that is being built.
 type judge struct {
 	*Question
 	*hostset.Facts

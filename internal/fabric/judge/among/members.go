@@ -15,8 +15,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// ifItBelongs is the hint for a host that is not in a partition. It does not offer to add the host, because the set
-// may hold the hosts of two tenants by mistake.
+// ifItBelongs is the hint that is printed for a host that is not in a partition. It does not suggest adding the host to
+// the partition, because the user may have listed the hosts of two tenants together by mistake.
 const ifItBelongs = "the host may be another tenant's: then take it out of the job. But " + finding.SayWhoMayTalk
 
 // addPort returns a hint to add a port to the partition. It is used when most ports of the host are members already,
@@ -32,7 +32,8 @@ func (p *partition) addPort(port *hostset.Port) string {
 	return finding.Edit("the host's other ports are members, so this adapter may be new: add its port", p.pkey, flags)
 }
 
-// judgePorts finds the ports that lack, in this partition, something that most ports of their rail have.
+// judgePorts reports each port that is not a member of the partition, or is not ready to talk in it, although most of
+// the matching ports (the same rail) of the other hosts are.
 func (p *partition) judgePorts() {
 	for _, kind := range p.set.Kinds {
 		for _, rail := range kind.Rails {
@@ -65,7 +66,7 @@ func (p *partition) judgeRail(rail *hostset.Rail) {
 	}
 }
 
-// isLeftOutByFile reports whether the expect file says that a port is no member.
+// isLeftOutByFile reports whether the expect file says that a port should not be a member of this partition.
 func (p *partition) isLeftOutByFile(port *hostset.Port) bool {
 	entry := p.Expect.Partition(p.pkey)
 	if entry == nil {
@@ -212,9 +213,9 @@ func (j *judge) judgeHostsLeftOut() {
 
 func (p *partition) hostWorks(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, p.works) }
 
-// judgeFullness handles a partition in which no port of the set is known to be a full member, and reports whether
-// that leaves nothing else to judge in the partition. It does nothing if a host was not found, since that host may
-// be the full member.
+// judgeFullness handles a partition in which no port of the set is known to be a full member. Limited members cannot
+// talk to each other, so it adds a fault for each host, or a doubt if the memberships are not known, and returns true.
+// It does nothing and returns false if a host was not found, since that host may be the full member.
 func (p *partition) judgeFullness() bool {
 	hasNoMember := p.hasFull == subnet.No && p.members == 0
 	if p.hasFull == subnet.Yes || hasNoMember || len(p.asked) == 1 || len(p.notFound) > 0 {
@@ -312,8 +313,9 @@ func (j *judge) explainStranger(h *hostset.Host) {
 	j.judged[0].explain(h)
 }
 
-// doubtOrNoteJoins is for a partition in which the SA does not show who has joined the group. It reports the joins
-// as unjudged, or only adds a note if the set is known to be able to talk in another partition.
+// doubtOrNoteJoins is called for a partition in which the SA does not show which ports have joined the broadcast group.
+// It records that as an open question in Report.Unjudged. If the hosts are known to be able to talk in other
+// partitions, it only adds a note.
 func (p *partition) doubtOrNoteJoins() {
 	message := fmt.Sprintf("this host is not in %v, so the SA does not tell it who has joined the group there", p.pkey)
 	hint := fmt.Sprintf("ask on a member of %v, such as one of the set", p.pkey)

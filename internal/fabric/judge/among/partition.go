@@ -99,7 +99,8 @@ func (p *partition) isMember(port *hostset.Port) bool {
 	return p.standing(port).Belongs()
 }
 
-// isReady reports whether a port has all that it needs to talk here, apart from a path.
+// isReady reports whether a port meets the conditions for talking in this partition, such as being a member and having
+// joined the broadcast group. It does not check that the SA has a path to the port.
 func (p *partition) isReady(port *hostset.Port) bool { return p.ready[port] }
 
 func (p *partition) hasAllItNeeds(port *hostset.Port) bool {
@@ -211,7 +212,7 @@ func nearestFirst(a, b *partition) int {
 	return cmp.Or(slices.Compare(promise(b), promise(a)), cmp.Compare(a.pkey, b.pkey))
 }
 
-// notePassedOver says why a partition that most hosts are in was not judged.
+// notePassedOver adds notes that explain why a partition was not checked although most hosts of the set are in it.
 func (j *judge) notePassedOver() {
 	var unsure, rdmaOnly []string
 	for _, p := range j.passedOver {

@@ -48,9 +48,9 @@ func (j *judge) judgeAbsentHosts() {
 	}
 }
 
-// wouldBeSeen reports whether a host that was not found counts as absent, although the SA may hide some ports.
-// That is so if the set's other hosts are on this subnet and the asking port is a full member of their partition,
-// since the SA shows a full member every port of its partition.
+// wouldBeSeen reports whether the SA would have shown a host that was not found, had the host been on the fabric. The
+// host then counts as absent, not as perhaps hidden. That is so if the SA shows all ports, or if the asking port is a
+// full member of the other hosts' partition, since a full member sees every port of its partition.
 func (j *judge) wouldBeSeen(doubt *expect.Doubt) bool {
 	if doubt.Reason != expect.MayBeHidden || len(j.set.Hosts) == 0 || len(j.names.Unnamed()) > 0 {
 		return false
@@ -67,12 +67,13 @@ func (j *judge) absence() string {
 	return notOnFabric + ", or in no partition that lets this host see it"
 }
 
-// missingPort returns the fault of a rail that a host lacks.
+// missingPort returns the Fault which says that a host's port on the given rail, such as mlx5_3, is not on the fabric.
 func (j *judge) missingPort(host, rail string) Fault {
 	f := faultOf(host, expect.PortMissing, j.absence(), finding.LookAtPort)
 	f.rail = rail
 	adapter, number, _ := strings.Cut(rail, "/")
-	if !strings.Contains(adapter, " ") { // an unnamed adapter has a rail such as "port 1"
+	// If the adapter's name is not known, the rail is called "port 1" or the like, and gives no adapter name.
+	if !strings.Contains(adapter, " ") {
 		f.Adapter = adapter
 		f.Number, _ = strconv.Atoi(cmp.Or(number, "1"))
 	}
@@ -140,7 +141,8 @@ func (j *judge) judgeRailsOf(h *hostset.Host, usual []*hostset.Rail) {
 	}
 }
 
-// unnamedOn returns a port that names no host and may belong to a rail, or nil.
+// unnamedOn looks for a port whose host is not known, and which may be a host's missing port on this rail: it is cabled
+// to the same leaf switch as a port of the rail, or its cabling is not known. It returns nil if there is none.
 func (j *judge) unnamedOn(rail *hostset.Rail) *subnet.Port {
 	for _, unnamed := range j.names.Unnamed() {
 		sharesLeaf := func(port *hostset.Port) bool { return port.Peer.NodeGUID == unnamed.Peer.NodeGUID }
@@ -228,7 +230,8 @@ func wordDegraded(link, possible subnet.Link) string {
 	return fmt.Sprintf("at %v, though both ends can do %v", link, possible)
 }
 
-// noteUplinks tells of degraded cables from the set's leaves. They slow a job, but are no host's fault.
+// noteUplinks adds a note about degraded cables between the hosts' leaf switches and other switches. Such cables slow a
+// job, but are not reported as a fault of any host.
 func (j *judge) noteUplinks() {
 	leaves := map[sa.GUID]bool{}
 	for _, port := range j.set.Ports {
@@ -247,7 +250,8 @@ func (j *judge) noteUplinks() {
 	}
 }
 
-// judgeCabling finds the ports that go to another leaf than the same rail of their neighbours.
+// judgeCabling reports crossed cables: each port that is cabled to a different leaf switch than the matching ports (the
+// same rail) of the neighbouring hosts, which are the hosts that share its host's leaf switches.
 func (j *judge) judgeCabling() {
 	var hosts [][]*subnet.Port
 	inSet := make(map[*subnet.Port]*hostset.Port, len(j.set.Ports))

@@ -15,33 +15,35 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// The reasons of a fault, beside the codes of package expect.
+// These are values of Fault.Reason. The other values are the fault codes of package expect.
 const (
 	linkDegraded = string(mcast.LinkDegraded)
 	noPath       = "no_path"
 )
 
-// A Report is the verdict. Scripts read its JSON.
+// A Report is the verdict on whether a set of hosts can all talk to each other. Scripts read its JSON form.
 type Report struct {
 	Reachable *bool            `json:"reachable,omitempty"` // whether the hosts can all talk; nil if that is not known
 	Severity  finding.Severity `json:"severity"`
 	Summary   string           `json:"summary"`
 
-	PKey       string   `json:"pkey,omitempty"` // the first of Partitions
-	Partitions []string `json:"partitions"`     // the P_Keys that were checked, the partition with the fewest members first
+	// PKey is the P_Key of the smallest partition that was checked, which is Partitions[0].
+	PKey       string   `json:"pkey,omitempty"`
+	Partitions []string `json:"partitions"` // the P_Keys that were checked, the partition with the fewest members first
 	RDMA       bool     `json:"rdma,omitempty"`
 	Pinged     bool     `json:"pinged"` // always false, since no ping is sent for a set of hosts
 	Hosts      int      `json:"hosts"`  // how many hosts the user asked about
 	Ports      int      `json:"ports"`  // how many ports of those hosts were found on the fabric
 
-	Faults   []Fault  `json:"faults"`
-	Unjudged []Fault  `json:"unjudged"` // each Reason is a fault that could not be ruled out
+	Faults []Fault `json:"faults"`
+	// Unjudged has the faults that could be neither confirmed nor ruled out.
+	Unjudged []Fault  `json:"unjudged"`
 	Notes    []string `json:"notes"`
 
 	grid grid
 }
 
-// newReport has no nil list, so that its JSON has no null.
+// newReport returns an empty Report whose lists are not nil, so that its JSON has [] and never null.
 func newReport(rdma bool) *Report {
 	return &Report{RDMA: rdma, Partitions: []string{}, Faults: []Fault{}, Unjudged: []Fault{}, Notes: []string{}}
 }
@@ -124,7 +126,7 @@ func (j *judge) doubtSet(message, hint string) {
 	j.doubt(Fault{Message: text.Clean(message), Hint: hint})
 }
 
-// conclude sorts the faults, and sums the report up.
+// conclude finishes the report: it sorts the faults, and sets the counts, the severity and the summary line.
 func (j *judge) conclude(reachable subnet.Answer) {
 	r := j.report
 	r.Hosts = len(j.asked)
@@ -184,7 +186,7 @@ func (r *Report) where() string {
 	return words
 }
 
-// brief names the first faults for the summary: "gpu019 mlx5_3 (not_in_partition)".
+// brief returns the first few faults in a short form for the summary line, such as "gpu019 mlx5_3 (not_in_partition)".
 func (r *Report) brief() string {
 	const most = 3
 	var parts []string

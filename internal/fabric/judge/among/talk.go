@@ -13,7 +13,7 @@ import (
 // This file decides whether every two hosts that should be able to talk can do so. Hosts with the same abilities are
 // grouped into classes and only the classes are compared, so the work does not grow with the number of host pairs.
 
-// A level says to whom a host can talk in one partition.
+// A level says to which members of one partition a host can talk: to none, only to the full members, or to all.
 type level byte
 
 const (
@@ -34,8 +34,9 @@ func meets(a, b string) bool {
 	return false
 }
 
-// levelOf returns to whom the best port of a host can talk. Without the SA's key, it is not known of most ports
-// whether they are full members. Such a port is assumed to be full if a host of the same kind has a full member.
+// levelOf returns to which members of the partition a host can talk through any of its working ports. Without the SA's
+// key, it is often not known whether a port is a full member. Such a port is assumed to be one if a host of the same
+// kind has a port that is a full member.
 func (p *partition) levelOf(h *hostset.Host) level {
 	best := cannotTalk
 	for _, port := range items.Keep(h.Ports, p.works) {
@@ -119,7 +120,8 @@ func (j *judge) sighted() []*partition {
 	return slices.DeleteFunc(slices.Clone(j.judged), func(p *partition) bool { return p.hidesJoins })
 }
 
-// reachable says whether every two hosts that should talk have a pair of ports that can.
+// reachable returns the overall verdict: whether every two hosts that should be able to talk to each other can do so,
+// through at least one port of each.
 func (j *judge) reachable() subnet.Answer {
 	present := map[string]bool{}
 	for _, h := range j.set.Hosts {
@@ -132,7 +134,8 @@ func (j *judge) reachable() subnet.Answer {
 	case slices.ContainsFunc(j.report.Faults, isAway):
 		return subnet.No
 	case slices.ContainsFunc(j.report.Unjudged, isAway) && !slices.ContainsFunc(j.judged, (*partition).hasAFullMember):
-		return subnet.Unknown // the full member may be a host that was not found
+		// No host that was found is a full member, but one of the hosts that were not found may be.
+		return subnet.Unknown
 	case len(j.set.Hosts) == 1 && j.PKey != 0 && !j.judged[0].hostWorks(j.set.Hosts[0]):
 		return j.noUnlessInDoubt()
 	case len(j.set.Hosts) > 1 && !j.canAllTalk(j.judged):
@@ -145,8 +148,9 @@ func (j *judge) reachable() subnet.Answer {
 
 func (p *partition) hasAFullMember() bool { return p.hasFull == subnet.Yes }
 
-// noUnlessInDoubt answers whether a set can talk, when some host was not seen to work. The answer is No, unless
-// some answers of the SA are missing or the host's port may be one that names no host. Then it is Unknown.
+// noUnlessInDoubt returns the verdict for a set in which some host was not seen to be able to talk. The verdict is No,
+// unless the evidence is incomplete: it is not known whether a partition has a full member, or some port could not be
+// judged. Then it is Unknown.
 func (j *judge) noUnlessInDoubt() subnet.Answer {
 	mayLackAnswers := func(p *partition) bool { return p.hasFull == subnet.Unknown }
 	concernsPort := func(f Fault) bool { return f.rail != "" }

@@ -41,7 +41,8 @@ func (j *judge) judgeTenants() {
 	}
 }
 
-// joinsTenants reports whether two tenants have members here, of which one is a full member.
+// joinsTenants reports whether this partition lets hosts of different tenants talk: it has ports of at least two
+// tenants, and at least one of those ports is a full member.
 func (p *partition) joinsTenants(owners isolation.Owners) bool {
 	inside := map[string]bool{}
 	hasFull := false

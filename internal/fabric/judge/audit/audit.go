@@ -13,7 +13,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// An auditor fills one Report.
+// An auditor holds the working state of one call of Judge: the options, the snapshot, and the Report being built.
 type auditor struct {
 	Options
 	*subnet.Model
@@ -21,8 +21,8 @@ type auditor struct {
 	report *Report
 }
 
-// Judge makes the report. An error means that the options ask for something that
-// the snapshot cannot show.
+// Judge audits a snapshot of the fabric and returns the report. It returns an error if the options name a partition or
+// a host that the snapshot does not show.
 func Judge(m *subnet.Model, o Options) (*Report, error) {
 	r := &Report{
 		Device:      m.From.Device,

@@ -13,14 +13,15 @@ import (
 // candidates are the hosts that a single audit would put on the list of hosts to drain, before a second audit
 // confirms them.
 type candidates struct {
-	out map[string]string // the hosts that are not in their group, by hostlist.Key
+	// out has the names of the hosts that are not in their broadcast group, keyed by hostlist.Key of the name.
+	out map[string]string
 	// lockedOut has the hosts that could not join a group with the rate or MTU of --rate or --mtu.
 	lockedOut []string
 	among     int      // how many hosts were judged
 	remarks   []string // sentences that say why the list of hosts to drain may be misleading
 }
 
-// listHosts finds the candidates for a drain list.
+// listHosts records in the report which hosts this audit would put on the list of hosts to drain.
 func (a *auditor) listHosts() {
 	c := &a.report.hosts
 	c.out = map[string]string{}

@@ -32,7 +32,7 @@ func (d Difference) String() string {
 	return d.PKey + ": " + d.Message
 }
 
-// A comparison sets the fabric beside a partitions.conf.
+// A comparison collects the differences between the live fabric and a partitions.conf.
 type comparison struct {
 	*auditor
 	master     sa.GUID // the master SM's port, for which SELF stands in partitions.conf
@@ -99,7 +99,7 @@ func (c *comparison) addPorts(pkey sa.PKey, kind string, ports []*subnet.Port, f
 	}
 }
 
-// skipf names something that could not be compared.
+// skipf adds to Report.NotCompared a message about something that could not be compared with partitions.conf.
 func (c *comparison) skipf(pkey sa.PKey, kind, format string, args ...any) {
 	c.report.NotCompared = append(c.report.NotCompared, difference(pkey, kind, fmt.Sprintf(format, args...)))
 }

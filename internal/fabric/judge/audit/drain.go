@@ -22,9 +22,9 @@ type HostList struct {
 	Severity finding.Severity
 }
 
-// HostList confirms the hosts that are out by looking again, since a host that is only
-// slow to join looks like one that cannot. lookAgain waits for TimeToJoin, and audits
-// the fabric anew. It is nil for a saved snapshot.
+// HostList returns the hosts to drain. It first confirms by further audits that they stay out of their broadcast group,
+// since a host that is only slow to join looks like one that cannot join. The function lookAgain must wait for
+// TimeToJoin and then audit the fabric again. It is nil for a saved snapshot, whose hosts are listed unconfirmed.
 func (r *Report) HostList(lookAgain func() (*Report, error)) (HostList, error) {
 	const mostLooks = 3
 	earlier := r

@@ -18,10 +18,12 @@ type DegradedLink struct {
 	Possible     string  `json:"possible_link,omitzero"`
 	PossibleRate float64 `json:"possible_rate_gbps,omitzero"`
 
-	share float64 // what part of the possible rate the link has
+	// share is the link's rate as a fraction of the rate that both ends support.
+	share float64
 }
 
-// degradedLinks returns the degraded cables that have an end at one of the nodes that were asked for, worst first.
+// degradedLinks returns the cables that run slower than both of their ends allow, the worst first. With --node, it
+// returns only those that have an end at a selected node.
 func (a *auditor) degradedLinks() []DegradedLink {
 	if !a.Shows(subnet.Links) {
 		return nil
@@ -30,7 +32,8 @@ func (a *auditor) degradedLinks() []DegradedLink {
 	cables := items.Keep(a.Cables, a.isDegraded)
 	for _, port := range a.Ports {
 		if a.isDegraded(port.Cable()) {
-			if byEnd[port.Peer] == nil { // two adapters may be cabled to each other
+			// A cable that joins two adapters directly is met once from each end, and must be listed only once.
+			if byEnd[port.Peer] == nil {
 				cables = append(cables, port.Cable())
 			}
 			byEnd[port.End] = port
@@ -62,7 +65,8 @@ func (a *auditor) isDegraded(c subnet.Cable) bool {
 	return c.Link.Below(c.Possible) || !a.IsFromSA() && a.LostLanes(c.Link)
 }
 
-// shareOf returns what part of its possible rate a link has.
+// shareOf returns a link's rate as a fraction of the rate that both ends support. If that rate is not known, it returns
+// the link's number of lanes as a fraction of four.
 func shareOf(c subnet.Cable) float64 {
 	if c.Possible.Width == 0 {
 		return float64(c.Link.Width) / 4

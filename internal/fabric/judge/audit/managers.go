@@ -2,7 +2,7 @@ package audit
 
 import "ipoib-agent/internal/fabric/subnet"
 
-// A Manager is a subnet manager.
+// A Manager is the report's entry for one subnet manager on the fabric.
 type Manager struct {
 	GUID     string              `json:"guid"`
 	Node     string              `json:"node,omitzero"` // left out if the SA hides the manager's node from the asking port

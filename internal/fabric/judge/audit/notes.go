@@ -79,7 +79,8 @@ func (a *auditor) notePartialView(pkey sa.PKey) {
 	case !a.hiddenMembersMatter(pkey):
 		limit.Severity = finding.OK
 	case !slices.Contains(a.OwnPKeys(), pkey) && !a.tries():
-		limit.Severity = finding.Unknown // nothing is known of the group that was asked about
+		// The asking port is not in this partition, so nothing is known of its broadcast group.
+		limit.Severity = finding.Unknown
 	}
 	a.note(*limit)
 }

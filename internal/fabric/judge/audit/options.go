@@ -12,11 +12,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Options narrow or widen what is judged. Each may be left zero.
+// Options select which part of the fabric an audit covers, and which extra checks it makes. Every field is optional.
 type Options struct {
-	PKey  sa.PKey            // limits the audit to this partition
-	Nodes Patterns           // limits the audit to the hosts that these patterns match
-	Try   subnet.Group       // a rate or an MTU to try in place of each group's own
+	PKey  sa.PKey  // limits the audit to this partition
+	Nodes Patterns // limits the audit to the hosts that these patterns match
+	// Try has the values of --rate and --mtu. The audit reports the ports that could not join a group with them.
+	Try   subnet.Group
 	Rules *partitions.Config // a partitions.conf to compare the fabric with
 
 	// Expect says what the fabric should be. In the partitions that it names, it alone decides who must be in the group.
@@ -54,7 +55,7 @@ func (o Options) listedPKeys(m *subnet.Model) []sa.PKey {
 	return m.OwnPKeys()
 }
 
-// Needs returns the least that must be asked of the SA to judge with these options.
+// Needs returns the smallest set of SA queries whose answers an audit with these options requires.
 func (o Options) Needs(m *subnet.Model) []subnet.Need {
 	var needs []subnet.Need
 	if o.expects() {

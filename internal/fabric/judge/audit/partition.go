@@ -40,7 +40,8 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 		a.classify(p, items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))
 		return p
 	}
-	if whole { // a rate is safe only if it suits every member
+	// The highest rate and MTU that every member can join are known only if all members were seen.
+	if whole {
 		p.safe = subnet.Group{Rate: members.SafeRate(), MTU: members.SafeMTU()}
 		p.SafeRate = p.safe.Rate.Gbps()
 		p.SafeMTU = p.safe.MTU.Bytes()
@@ -123,8 +124,8 @@ func (a *auditor) try(p *Partition) {
 	p.LockedOut = ifKnown(p.LockedOut, knowsRates && knowsMTUs)
 }
 
-// repairedRate returns the highest rate that all ports could join if no link
-// were degraded, or 0 if that is not known.
+// repairedRate returns the highest group rate at which all members could join once every degraded link is repaired. It
+// returns 0 if that rate is not known.
 func (a *auditor) repairedRate(members subnet.PortSet) rate.Rate {
 	if members.SafeRate() == 0 {
 		return 0

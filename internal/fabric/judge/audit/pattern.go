@@ -25,15 +25,17 @@ type Pattern struct {
 	guids []sa.GUID
 }
 
-// A listedHost is one name of a list, with the adapter that the list gives it.
+// A listedHost is one host name from a host list given to --node. Its selector is the list item that the name came
+// from, which may also name an adapter.
 type listedHost struct {
 	name     string
 	selector expectfile.Selector
 }
 
 var (
-	// globSign matches the syntax that marks a value of --node as a glob and not a host list. A space counts as such,
-	// since it must be part of a node description, unless it follows a comma as in "a, b".
+	// globSign matches the syntax that marks a value of --node as a glob and not a host list: a wildcard, a backslash,
+	// a character class, or a space. A space can only be meant to match a node description, unless it follows a comma
+	// as in the list "a, b".
 	globSign = regexp.MustCompile(`[*?\\]|\[[^]]*[^],\d\s-][^]]*]|[^,\s]\s`)
 	// hostRange matches a bracket that makes sense only in a host list, such as [01-16] or [1,3]. A glob would read
 	// it as a class that matches one character.
@@ -147,7 +149,7 @@ func (o Options) portsNowAndEarlier(m *subnet.Model) []*subnet.Port {
 	return slices.Concat(m.Ports, o.Since.Ports)
 }
 
-// checkPatterns refuses a pattern that matches nothing, since it may be mistyped.
+// checkPatterns returns an error if a value of --node matches no port and no expected host, since it may be mistyped.
 func (a *auditor) checkPatterns() error {
 	if len(a.Nodes) == 0 || !a.Shows(subnet.SomePorts) {
 		return nil

@@ -33,11 +33,12 @@ type Report struct {
 
 	Partitions    []*Partition   `json:"partitions,omitzero"`
 	DegradedLinks []DegradedLink `json:"degraded_links,omitzero"`
-	SilentPorts   []End          `json:"silent_ports,omitempty"` // switch ports that are up with nobody behind them
-	Multicast     *Multicast     `json:"multicast,omitempty"`
-	Managers      []Manager      `json:"subnet_managers,omitempty"`
-	Differences   []Difference   `json:"differences,omitzero"`
-	NotCompared   []Difference   `json:"not_compared,omitempty"`
+	// SilentPorts has the switch ports whose link is up, although no node answers at the other end.
+	SilentPorts []End        `json:"silent_ports,omitempty"`
+	Multicast   *Multicast   `json:"multicast,omitempty"`
+	Managers    []Manager    `json:"subnet_managers,omitempty"`
+	Differences []Difference `json:"differences,omitzero"`
+	NotCompared []Difference `json:"not_compared,omitempty"`
 
 	Notes   []string          `json:"notes"`
 	Caveats []finding.Finding `json:"caveats,omitempty"` // the same remarks as in Notes, each with its code
@@ -53,8 +54,8 @@ type Report struct {
 	hosts     candidates
 }
 
-// A Partition is one broadcast group, and the adapter ports that belong in it.
-// With a Group, each of the Members is counted in In, or is in Out or in Unknown.
+// A Partition is the report's entry for one partition: its broadcast group, and the adapter ports that should be in
+// that group. If Group is set, each port counted in Members is either counted in In, or listed in Out or Unknown.
 type Partition struct {
 	PKey     string  `json:"pkey"`
 	Limited  bool    `json:"limited,omitzero"` // the asking port is a limited member, so it saw only the full members
@@ -64,20 +65,23 @@ type Partition struct {
 	SafeMTU  int     `json:"safe_mtu,omitzero"`
 	Group    *Group  `json:"group,omitempty"`
 	// NoGroup is true only if the SA has answered that the partition has no broadcast group.
-	NoGroup   bool    `json:"no_group,omitzero"`
-	Out       []*Port `json:"out,omitzero"`
-	Unknown   []*Port `json:"unknown,omitempty"`
-	AtRisk    []*Port `json:"at_risk,omitempty"` // in the group, but would not be admitted again
+	NoGroup bool    `json:"no_group,omitzero"`
+	Out     []*Port `json:"out,omitzero"`
+	Unknown []*Port `json:"unknown,omitempty"`
+	// AtRisk has the ports that are in the group now, but would be refused if they had to join again.
+	AtRisk    []*Port `json:"at_risk,omitempty"`
 	LockedOut []*Port `json:"locked_out,omitzero"`
 	Ports     []*Port `json:"ports,omitempty"` // every member that --node selects, healthy or not
 
 	// AllOut says that the list Out is complete: no other member can be outside the broadcast group.
 	AllOut bool `json:"-"`
 
-	pkey            sa.PKey
-	safe            subnet.Group
-	repairedRate    rate.Rate // what the safe rate would be if no link were degraded
-	othersLockedOut int       // how many ports outside --node would be locked out too
+	pkey         sa.PKey
+	safe         subnet.Group
+	repairedRate rate.Rate // what the safe rate would be if no link were degraded
+	// othersLockedOut counts the ports that --rate or --mtu would keep out of the group, but that are not in LockedOut
+	// because --node does not select them.
+	othersLockedOut int
 }
 
 // A Group is a broadcast group as the SA has it.
@@ -91,7 +95,7 @@ type Group struct {
 	rate rate.Rate
 }
 
-// An End is where a cable ends.
+// An End is the report's entry for one end of a cable: a port of a switch or of an adapter.
 type End struct {
 	Node   string `json:"node"` // the node description
 	Host   string `json:"host,omitzero"`
@@ -101,7 +105,7 @@ type End struct {
 	label string
 }
 
-// A Port is an adapter port.
+// A Port is the report's entry for one adapter port.
 type Port struct {
 	End
 	Reason mcast.Reason `json:"reason,omitzero"`
@@ -122,7 +126,9 @@ type Port struct {
 	peerLabel string
 	degraded  bool
 	booting   bool // the port still has its factory description, as while its host boots
-	nameIsIn  bool // a port with the same host name is in the group, though it may be in a cloned host
+	// nameIsIn says that a port with the same host name is in the group. That port may belong to another host, since
+	// cloned hosts can share a name.
+	nameIsIn bool
 }
 
 // WriteJSON writes the report as one JSON object.

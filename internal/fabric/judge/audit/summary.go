@@ -172,7 +172,8 @@ func (a *auditor) countOut(causes ...cause) int {
 	})
 }
 
-// countPorts counts a port once, in however many partitions it is listed.
+// countPorts counts the distinct ports that the function list returns for the report's partitions. A port that is
+// listed in several partitions counts once.
 func (r *Report) countPorts(list func(*Partition) []*Port) int {
 	guids := map[string]bool{}
 	for _, p := range r.Partitions {

@@ -72,7 +72,8 @@ func (a *auditor) sayMissing() {
 	}
 }
 
-// countUnidentified counts the hosts that certainly have a fault, though it cannot be told which they are.
+// countUnidentified returns how many hosts are known to have a fault although the audit cannot name them. It is the sum
+// of Entry.AtLeast over the unmet expectations.
 func (r *Report) countUnidentified() int {
 	count := 0
 	for _, entry := range r.Unmet {

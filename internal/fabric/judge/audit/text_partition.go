@@ -52,7 +52,8 @@ func (t *textWriter) partitions() {
 	t.Linef("--pkey shows one of them.")
 }
 
-// isQuiet reports whether a partition has nothing that needs a look.
+// isQuiet reports whether a partition's state is known and shows no fault or risk, so that the report need not print it
+// in detail.
 func (p *Partition) isQuiet() bool {
 	isFault := func(port *Port) bool { return port.cause() != spare }
 	isKnown := p.NoGroup || p.Group != nil && p.Members != nil
@@ -182,8 +183,9 @@ func (t *textWriter) outOfGroup(p *Partition, ports []*Port) {
 	}
 }
 
-// slowHint offers a slower group only for ports that are as fast as they can be.
-// One bad cable is no reason to slow every host.
+// slowHint returns the hint for ports that are too slow to join the group. For a degraded link, it advises fixing the
+// link. It suggests lowering the group's rate only for links that already run at their full speed, because one bad
+// cable is no reason to slow every host.
 func (p *Partition) slowHint(ports []*Port) string {
 	const (
 		asFast = "links are as fast as their two ends allow. "
@@ -205,8 +207,8 @@ func (p *Partition) slowHint(ports []*Port) string {
 	}
 }
 
-// edit adds to a hint the `plan` command that gives the group a new rate or MTU. If the value is 0, which means
-// not known, it returns the hint as it is.
+// edit returns the hint change, followed by the `plan` command that sets the group's rate or MTU to value; flag is
+// --rate or --mtu. If value is 0, which means not known, it returns the hint without a command.
 func (p *Partition) edit(change, flag string, value float64) string {
 	if value == 0 {
 		return change

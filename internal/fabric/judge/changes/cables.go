@@ -69,7 +69,8 @@ func (c *comparison) deviceStayed(e subnet.End) bool {
 	return device != nil && device.Kind != subnet.AggregationNode
 }
 
-// cable names a cable in the same way, whichever end the SA listed first.
+// cable returns the words "the cable between A and B" for a message. The two ends are sorted, so that the text does not
+// depend on which end the SA listed first.
 func (c *comparison) cable(cable subnet.Cable) string {
 	a, b := c.socket(cable.A), c.socket(cable.B)
 	return "the cable between " + min(a, b) + " and " + max(a, b)

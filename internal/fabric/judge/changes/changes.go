@@ -63,7 +63,8 @@ type Port struct {
 	Node       string `json:"node"`
 	Switch     string `json:"switch,omitzero"`
 	SwitchPort int    `json:"switch_port,omitzero"`
-	Replaces   string `json:"replaces,omitzero"` // the GUID that was on that switch port before
+	// Replaces is the GUID of the adapter port that was cabled to the same switch port before this one.
+	Replaces string `json:"replaces,omitzero"`
 }
 
 // A Filter narrows a comparison. The zero Filter leaves out nothing.

@@ -13,7 +13,7 @@ type comparison struct {
 	before, after *subnet.Model
 	only          Filter
 	pkeys         []sa.PKey // the partitions to compare
-	// missed has the ports and switches that a History had already seen go before the earlier snapshot.
+	// missed has the ports and switches that were already lost before the earlier snapshot, as recorded by a History.
 	missed lossIndex
 
 	// In the lists below, a port of the later snapshot whose description names no host is given its former
@@ -136,7 +136,8 @@ func (c *comparison) wants(port *subnet.Port) bool {
 	return former != "" && c.wantsNode(former)
 }
 
-// mayBeIn reports whether a port may be a member of a partition, in a snapshot that has the port.
+// mayBeIn reports whether a port is, or may be, a member of a partition in either snapshot. A snapshot that does not
+// have the port is ignored.
 func (c *comparison) mayBeIn(pkey sa.PKey, guid sa.GUID) bool {
 	return slices.ContainsFunc([]*subnet.Model{c.before, c.after}, func(m *subnet.Model) bool {
 		return m.Port(guid) != nil && m.Standing(guid, pkey).Member != subnet.No
@@ -163,8 +164,8 @@ func (c *comparison) findShifts() map[sa.PKey][]shift {
 	return shifts
 }
 
-// stayedIn returns the ports that stayed, and that either snapshot has in a partition or in
-// its group. No other port's standing can have changed, so a small partition costs little.
+// stayedIn returns the ports that are in both snapshots, and that at least one snapshot shows in the given partition or
+// in its broadcast group. Only these ports need to be compared for that partition, which keeps the work small.
 func (c *comparison) stayedIn(pkey sa.PKey) []*subnet.Port {
 	var positions []int
 	for _, m := range []*subnet.Model{c.before, c.after} {

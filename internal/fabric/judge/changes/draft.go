@@ -12,8 +12,9 @@ import (
 // A draft is a Change whose effects are still being gathered.
 type draft struct {
 	Change
-	ports        []*subnet.Port // the ports that the message is about
-	switches     []subnet.End   // the switch that went or came, and then those behind it
+	ports []*subnet.Port // the ports that the message is about
+	// switches has the switch that disappeared or appeared, followed by the switches that did so with it.
+	switches     []subnet.End
 	pkeys        []sa.PKey
 	left, joined effect
 }

@@ -42,8 +42,9 @@ func (c *comparison) compareGroups(shifts map[sa.PKey][]shift) {
 	c.addByGroups(JoinedGroup, "joined", joinedUnexplained)
 }
 
-// whyLeft returns the change that made a port leave a group, or nil. If the SM has
-// restarted and the changed group would admit the port, the restart is the cause.
+// whyLeft returns the change that explains why a port left a broadcast group, or nil. It may be a change of the port
+// itself, the change of the group (ofGroup), or a restart or move of the SM. If both the group and the SM changed, the
+// group's change is the cause only if the group is gone or now refuses the port.
 func (c *comparison) whyLeft(pkey sa.PKey, port *subnet.Port, ofGroup *draft) *draft {
 	group, _ := c.after.Group(pkey)
 	switch {

@@ -53,7 +53,9 @@ func (h *History) Next(now *subnet.Model) ([]Change, error) {
 		return nil, ErrOtherFabric
 	}
 	if before == nil {
-		before = now // the first snapshot is compared with itself, which may show that stored losses are back
+		// There is no earlier snapshot, so compare the first one with itself. That finds no change, but drops from
+		// Losses whatever is on the fabric again.
+		before = now
 	}
 
 	c := compare(before, now, Filter{}, h.Losses)

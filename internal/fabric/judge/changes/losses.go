@@ -13,7 +13,8 @@ import (
 const (
 	// RecentFor is how long a loss or a change is still reported as recent.
 	RecentFor = 24 * time.Hour
-	// rememberFor is how long a loss is kept, which leaves time to get a spare part.
+	// rememberFor is how long a loss is kept. It is long enough for a spare part to arrive and be matched with the
+	// loss.
 	rememberFor = 30 * 24 * time.Hour
 	// maxLosses limits how many losses are kept. It is more than the number of LIDs in a subnet.
 	maxLosses = 50_000
@@ -26,7 +27,8 @@ type Loss struct {
 	GUID  string    `json:"guid,omitzero"`
 	Name  string    `json:"name"`
 	Since time.Time `json:"since"`
-	With  string    `json:"with,omitzero"` // the switch whose loss caused this loss, if any
+	// With names the switch whose disappearance caused this loss, if any. That switch's own Loss names itself.
+	With string `json:"with,omitzero"`
 
 	// Unwanted says that the fabric is no longer meant to have the lost thing. The watcher sets this field from
 	// the expect file.
@@ -38,9 +40,10 @@ type Loss struct {
 	SwitchGUID string `json:"switch_guid,omitzero"`
 	SwitchPort int    `json:"switch_port,omitzero"`
 
-	// The fields below are set only if the lost thing is a port.
-	Host string `json:"host,omitzero"` // empty if the name is in doubt
-	Node string `json:"node,omitzero"` // the description; release 0.3.0 did not store it
+	// Host, Node and Memberships are set only if the lost thing is a port. Host is the name of the port's host. It is
+	// empty if the node description does not identify one host.
+	Host string `json:"host,omitzero"`
+	Node string `json:"node,omitzero"` // the port's node description; release 0.3.0 did not store it
 	Memberships
 }
 
@@ -69,7 +72,8 @@ type Outage struct {
 	Ports  []Loss
 }
 
-// Outages returns the Recent losses of switches. Those that went together are one Outage.
+// Outages returns the switches that were lost recently (see Recent), each with the ports that were lost with it.
+// Switches that disappeared in the same event form one Outage.
 func Outages(losses []Loss, now time.Time) []Outage {
 	ports := map[string][]Loss{}
 	for _, port := range Recent(losses, LostPort, now) {
@@ -88,7 +92,7 @@ func (l *Loss) socket() subnet.Socket {
 	return subnet.Socket{Node: parseGUID(l.SwitchGUID), Number: l.SwitchPort}
 }
 
-// parseGUID returns 0 for a text that is no GUID.
+// parseGUID parses a GUID that a Loss stores as a string. It returns 0 if the string is not a GUID.
 func parseGUID(text string) sa.GUID {
 	guid, err := strconv.ParseUint(text, 0, 64)
 	if err != nil {
@@ -97,7 +101,7 @@ func parseGUID(text string) sa.GUID {
 	return sa.GUID(guid)
 }
 
-// A lossIndex finds the ports and switches among some losses.
+// A lossIndex is a set of lookup tables over a list of losses, for finding a lost port or switch quickly.
 type lossIndex struct {
 	byGUID   map[sa.GUID]*Loss
 	bySocket map[subnet.Socket]*Loss // the port that was lost last at each switch port
@@ -130,5 +134,5 @@ func indexLosses(losses []Loss) lossIndex {
 // of returns the loss of a port or a switch, or nil.
 func (x lossIndex) of(guid sa.GUID) *Loss { return x.byGUID[guid] }
 
-// portAt returns the port that was lost at a switch port, or nil.
+// portAt returns the Loss of the adapter port that was last cabled to the given switch port, or nil.
 func (x lossIndex) portAt(end subnet.End) *Loss { return x.bySocket[end.Socket()] }

@@ -27,7 +27,8 @@ func (c *comparison) compareManagers() {
 	}
 }
 
-// managersOnlyIn returns the subnet managers that work in one snapshot, and are known not to in the other.
+// managersOnlyIn returns the subnet managers that are working in the snapshot has, and are known to be absent from the
+// snapshot lacks.
 func managersOnlyIn(has, lacks *subnet.Model) []subnet.Manager {
 	if !lacks.Shows(subnet.Managers) {
 		return nil

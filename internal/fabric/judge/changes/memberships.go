@@ -21,8 +21,8 @@ var (
 	// A promotion counts as a change for the worse, because a limited member that becomes full can talk to all the
 	// limited members from which it was kept apart.
 	promoted = turn{"gained full membership of", true}
-	// addedOrPromoted is for a new full member of which it is not known whether it was a limited member before, or
-	// no member.
+	// addedOrPromoted is the turn of a port that has become a full member, when it is not known whether the port was a
+	// limited member before or was not in the partition at all.
 	addedOrPromoted = turn{"gained full membership of", false}
 )
 
@@ -55,7 +55,8 @@ type membershipChange struct {
 type Memberships struct {
 	// PKeys has the membership bit set where the port was known to be a full member.
 	PKeys subnet.PKeyTable `json:"pkeys,omitempty"`
-	// IsWholeTable says that the port was in no other partition, and a limited member where the bit is not set.
+	// IsWholeTable says that PKeys is the port's complete P_Key table. The port was then in no other partition, and was
+	// a limited member wherever the membership bit is not set.
 	IsWholeTable bool `json:"whole_table,omitzero"`
 }
 
