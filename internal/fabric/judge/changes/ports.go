@@ -50,7 +50,8 @@ func nameTheSame(a, b string) bool {
 	return sameHost && strings.EqualFold(subnet.AdapterOf(a), subnet.AdapterOf(b))
 }
 
-// A retraining is how a port's link or MTU has changed. The zero retraining is no change.
+// A retraining describes how the width, speed or MTU of a port's link differs between the two snapshots, and whether
+// the difference is for the worse. The zero value means that nothing differs.
 type retraining struct {
 	words string
 	worse bool

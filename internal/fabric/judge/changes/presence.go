@@ -70,8 +70,8 @@ func (c *comparison) addSwitches(dir direction, ports []*subnet.Port) map[sa.GUI
 	return drafts
 }
 
-// addIsland adds one change for some switches and their hosts' ports. It returns
-// nil if the filter leaves them out.
+// addIsland reports, as one change, that a set of connected switches is gone or new, together with the host ports that
+// are cabled to them. It returns that change, or nil if the user's filter of hosts excludes it.
 func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*subnet.Port) *draft {
 	first := island[0]
 	wanted := items.Keep(ports, c.wants)

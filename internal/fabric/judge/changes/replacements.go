@@ -11,7 +11,8 @@ import (
 // A predecessor is the port that was on a switch port before a new port came there.
 type predecessor struct {
 	Loss
-	port *subnet.Port // nil if it had gone before the earlier snapshot
+	// port is nil if the old port had left the fabric before the earlier snapshot was taken.
+	port *subnet.Port
 }
 
 // findPredecessors pairs each new port with the port that has left its switch port.

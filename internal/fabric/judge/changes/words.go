@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// mostNamed is how many partitions, switches or ports a message names.
+	// mostNamed is the largest number of partitions, switches or ports that one message lists by name.
 	mostNamed = 8
-	// mostSingleHosts is how many hosts may each have a change of their own for the same
-	// thing. More than that have a common cause, such as a reboot, and share one change.
+	// If at most mostSingleHosts hosts have changed in the same way, each host is reported separately. If more have,
+	// they probably have a common cause, such as a reboot, and are reported together as one change.
 	mostSingleHosts = 3
 )
 
@@ -43,7 +43,8 @@ func (c *comparison) areOfOneHost(ports []*subnet.Port) bool {
 	return !slices.ContainsFunc(ports, func(port *subnet.Port) bool { return c.machineOf(port) != first })
 }
 
-// subject names a batch of ports at the start of a message.
+// subject returns the words with which a message about the ports in batch begins: the name of a single port, a phrase
+// such as "2 ports of gpu01", or a list of hosts.
 func (c *comparison) subject(batch []*subnet.Port) string {
 	switch first := batch[0]; {
 	case len(batch) == 1:
@@ -54,7 +55,7 @@ func (c *comparison) subject(batch []*subnet.Port) string {
 	return c.describe(batch)
 }
 
-// agree returns the form of a verb that fits the subject of a batch.
+// agree returns the singular form of a verb if batch has exactly one port, and otherwise the plural form.
 func agree(batch []*subnet.Port, singular, plural string) string {
 	if len(batch) == 1 {
 		return singular
@@ -83,7 +84,8 @@ func (c *comparison) describe(ports []*subnet.Port) string {
 	for _, ofHost := range items.GroupBy(ports, func(port *subnet.Port) string { return subnet.HostOf(port.Node) }) {
 		host := subnet.HostOf(ofHost[0].Node)
 		switch {
-		case host == "": // Describe counts the ports that name no host
+		case host == "":
+			// These ports name no host. Each gets an empty part, so that the message can say how many they are.
 			parts = append(parts, make([]part, len(ofHost))...)
 		case len(ofHost) >= c.portCount(host):
 			parts = append(parts, part{host: host})
@@ -143,11 +145,12 @@ func (c *comparison) hasSibling(port *subnet.Port) bool {
 	})
 }
 
-// If more than maxPortsOfHost ports have one host name, they are in clones of one system image. To search all of
-// them for each port would take too long.
+// maxPortsOfHost is the most ports that one real host is assumed to have. If more ports share a host name, they are in
+// machines that were cloned from one system image, and searching all of them for each port would take too long.
 const maxPortsOfHost = 64
 
-// label names a node, with its GUID if either snapshot has the description twice.
+// label returns a node's name for a message. It adds the node's GUID if, in either snapshot, another node has the same
+// node description.
 func (c *comparison) label(e subnet.End) string {
 	if c.before.IsShared(e.Node) {
 		return c.before.Label(e.Node, e.NodeGUID)
@@ -155,7 +158,7 @@ func (c *comparison) label(e subnet.End) string {
 	return c.after.Label(e.Node, e.NodeGUID)
 }
 
-// socket names one end of a cable.
+// socket returns the node name and the port number of one end of a cable, such as "leaf3 port 7".
 func (c *comparison) socket(e subnet.End) string {
 	return fmt.Sprintf("%s port %d", c.label(e), e.Number)
 }

@@ -77,8 +77,8 @@ type shortage struct {
 	// switches that it accounts for.
 	deadLeaves map[string]int
 	blamers    []*draft
-	// leafOfAbsent is the entry of the absent hosts that may be cabled to a missing leaf switch which no other
-	// entry blames.
+	// leafOfAbsent is the report entry that lists the absent hosts whose leaf switch may be down. It is used only if a
+	// switch is missing that no other entry accounts for.
 	leafOfAbsent *draft
 }
 
@@ -92,7 +92,8 @@ func (j *judge) countSwitches() shortage {
 	if j.model.Shows(subnet.AllSwitches) {
 		s.switches = max(j.File.Switches-s.have.switches, 0)
 	}
-	// Two silent switch ports may be the ends of one link that the SA does not show.
+	// A silent port is a switch port that is up, although no node answers behind it. Two such ports may be the ends
+	// of one link that the SA does not show, so up to half their number of links may only seem to be missing.
 	silent := j.model.SilentPorts()
 	links := j.File.SwitchLinks - s.have.links
 	if j.model.Shows(subnet.AllCables) || silent != nil && links > len(silent)/2 {
@@ -116,9 +117,10 @@ func (s *shortage) blamed() int {
 	return count
 }
 
-// mayHangOnMissingLeaf reports whether a host may be absent because its leaf switch is down. For that, the host
-// must have few enough ports to be on one leaf, and a switch must be missing that no entry blames yet. Also, no
-// more links may be missing than the missing switches would have as leaves.
+// mayHangOnMissingLeaf reports whether a host may be absent because its leaf switch is down. That requires that the
+// host has few enough ports to be cabled to a single leaf, and that a switch is missing which no report entry accounts
+// for yet. Some links between switches must be missing too, but no more than the missing switches would have if all of
+// them were leaves.
 func (j *judge) mayHangOnMissingLeaf(h *host) bool {
 	const mostPortsOnOneLeaf = 2
 	s := &j.shortage
@@ -202,8 +204,8 @@ func (j *judge) wordManagers() string {
 	return ", on " + and(names)
 }
 
-// wordAbsorbed returns words that give the fabric's number of switches and links, for the message of an entry that
-// explains why some are missing. Those missing switches and links get no entry of their own.
+// wordAbsorbed returns a suffix for d's message that says how many switches and links the fabric has. It returns ""
+// unless d's fault also explains why switches or links are missing, in which case they are not reported separately.
 func (j *judge) wordAbsorbed(d *draft) string {
 	var counts []string
 	if slices.Contains(d.also, SwitchesMissing) {

@@ -48,7 +48,8 @@ func doubtOf(f *finding.Finding) *Doubt {
 	return &Doubt{Reason: reason, Message: f.Message, Hint: f.Hint}
 }
 
-// An unknown is something that a snapshot does not show of a partition.
+// An unknown is the key under which doubtIn caches its results. It names a partition, and the kinds of fact about that
+// partition, such as who is a member, that the snapshot may lack.
 type unknown struct {
 	pkey   sa.PKey
 	topics subnet.Topic

@@ -29,7 +29,8 @@ type draft struct {
 	// could not be judged.
 	word func(*draft) (message, hint string)
 
-	hosts   map[string]bool // true for a host that this cause would put on a drain list
+	// hosts has the names of the entry's hosts. The value is true if this fault is a reason to drain the host.
+	hosts   map[string]bool
 	present []*subnet.Port
 	missing []Port
 	also    []string
@@ -63,7 +64,8 @@ func (j *judge) unmet(c cause, word func(*draft) (message, hint string)) *draft 
 	return d
 }
 
-// unjudged returns the draft of a fault that cannot be ruled out.
+// unjudged returns the draft entry for a fault that the snapshot can neither confirm nor rule out, and creates the
+// entry if need be. doubt says why the fault cannot be judged.
 func (j *judge) unjudged(code string, pkey sa.PKey, doubt *Doubt) *draft {
 	d := j.draftOf(cause{code: code, pkey: pkey, doubt: doubt.Message})
 	if d.doubt == nil {
@@ -95,7 +97,8 @@ func (j *judge) addHost(d *draft, h *host, drain bool, missing ...Port) {
 	d.hosts[h.Host] = d.hosts[h.Host] || drain && !h.isOptional() && !h.mayBeBooting()
 }
 
-// addPort adds a port and its host.
+// addPort records in the draft entry d that a port, and so its host, has the entry's fault. It does nothing if
+// Question.Only excludes the host.
 func (j *judge) addPort(d *draft, port *subnet.Port) {
 	name := j.nameOf(port)
 	if !j.wants(name) {
@@ -161,10 +164,10 @@ func (j *judge) publish(d *draft) {
 	j.verdict.Unmet = append(j.verdict.Unmet, entry)
 }
 
-// publishRemainder is for hosts that are unjudged because ports without a name may be theirs. An adapter is in
-// only one host. So if there are more such hosts than unnamed adapters, the remaining number of hosts certainly
-// has the fault, and an entry says so. No host goes on the drain list, because any one of them may be a host that
-// is only booting.
+// publishRemainder adds a definite fault such as "at least 3 of these hosts are not on the fabric" to the verdict. d
+// lists hosts that seem to be absent or to lack a port, but that may own one of the adapters without a host name. Each
+// adapter is in only one host, so if the hosts outnumber those adapters, the excess certainly has the fault. No host
+// goes on the drain list, because any one of them may be a host that is only booting.
 func (j *judge) publishRemainder(d *draft) {
 	if d.doubt.Message != someUnnamed || j.unsteady != nil || d.code != Absent && d.code != PortMissing {
 		return

@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// NewPort describes a port of a model.
+// NewPort converts a port of the fabric model m into the form that a report shows: its host, adapter and GUID, and the
+// switch port to which it is cabled.
 func NewPort(m *subnet.Model, port *subnet.Port) Port {
 	p := Port{Host: m.HostName(port), Adapter: port.Adapter(), Number: port.Number}
 	if port.GUID != 0 {
@@ -42,7 +43,8 @@ func (p Port) String() string {
 
 func (p Port) switchPort() string { return fmt.Sprintf("%s port %d", p.Switch, p.SwitchPort) }
 
-// parseGUID reads a GUID of a Port. It returns 0 if there is none.
+// parseGUID parses a GUID that is stored as a string, as in the fields Port.GUID and Port.SwitchGUID. It returns 0 if
+// the string is empty or is not a number.
 func parseGUID(word string) sa.GUID {
 	guid, err := strconv.ParseUint(word, 0, 64)
 	if err != nil {
@@ -60,7 +62,8 @@ type place struct {
 
 func (p Port) place() place { return place{p.SwitchGUID, p.SwitchPort} }
 
-// NewEntry returns an entry about some ports and their hosts. The P_Key may be 0.
+// NewEntry returns a report entry for the finding f that lists the given ports and their hosts. pkey is the partition
+// that the finding concerns, or 0 if it concerns none.
 func NewEntry(m *subnet.Model, f finding.Finding, pkey sa.PKey, ports []*subnet.Port) Entry {
 	described := make([]Port, len(ports))
 	for i, port := range ports {
@@ -89,7 +92,7 @@ func hostsOf(ports []Port) []string {
 	return sortNames(hosts)
 }
 
-// sortNames sorts names in place, and returns each once.
+// sortNames sorts names in place, and returns the slice with duplicates removed.
 func sortNames(names []string) []string {
 	slices.SortFunc(names, compareNames)
 	return slices.Compact(names)

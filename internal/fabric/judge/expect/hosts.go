@@ -18,8 +18,8 @@ func (j *judge) judgeHosts() {
 			j.judgeRates(h)
 		}
 	}
-	// Absent hosts are judged after the hosts that lack only some ports, because those ports show best whether a
-	// switch is down.
+	// Hosts that lack only some ports are judged before absent hosts, because their missing ports are the best evidence
+	// of which leaf switch is down.
 	for _, h := range j.hosts {
 		if h.inFile && h.State != Found {
 			j.judgeAbsent(h, h.mayBeOff())
@@ -66,7 +66,8 @@ func (j *judge) wordAbsentWithLeaf(d *draft) (message, hint string) {
 		lookAtTheSwitch
 }
 
-// wordLastSeen gives the switch ports of a few missing ports, if those are known.
+// wordLastSeen returns a suffix for a message that says at which switch ports the missing ports were last seen. It
+// returns "" if no such switch port is known, or if there are too many to list.
 func wordLastSeen(missing []Port) string {
 	var places []string
 	for _, port := range missing {

@@ -235,9 +235,9 @@ func (j *judge) wordNoGroup(d *draft) (message, hint string) {
 	return message, finding.Edit("let the subnet manager create the group", d.pkey, "--ipoib")
 }
 
-// wordNoMember words an entry about ports that are not in a partition. A plain list of expected hosts does not say
-// which port of a host belongs in the partition, nor with which membership. So without an entry in the expect
-// file, the hint offers no ready edit.
+// wordNoMember returns the message and the hint for ports that should be members of a partition but are not. If the
+// expect file does not describe the partition, it is not known which of a host's ports belongs there, nor with which
+// membership. The hint then gives only general advice, and no complete command.
 func (j *judge) wordNoMember(d *draft) (message, hint string) {
 	message = j.subject(d, "is", "are") + " not in " + j.partitionName(d.pkey)
 	if j.File.Partition(d.pkey) != nil {

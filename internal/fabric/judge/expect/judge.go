@@ -52,8 +52,8 @@ func Judge(m *subnet.Model, q Question) *Verdict {
 	return new(j.verdict) // a copy, since a pointer into j would keep all of j from being garbage collected
 }
 
-// Codes has the code of every fault, in the order of a report: a cause comes before
-// what may follow from it.
+// Codes lists the code of every fault, in the order in which a report shows them. A fault comes before the faults that
+// it may cause.
 var Codes = []string{
 	NotIsolated,
 	Absent, PortMissing, PortSlow,

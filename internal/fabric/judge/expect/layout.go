@@ -42,7 +42,7 @@ type lack struct {
 	doubt *Doubt
 }
 
-// A connector is one port of a host, by the name that the host gives it.
+// A connector identifies one port within a host by its adapter name and port number, such as mlx5_0 and 1.
 type connector struct {
 	adapter string
 	number  int // 0 if any port of the adapter will do
@@ -70,7 +70,7 @@ type roster struct {
 	wanted    map[*subnet.Port]partitions.Membership
 	ambiguous map[*subnet.Port]bool // listed as full by GUID and as limited by name, or the reverse
 
-	// incomplete has the hosts that miss a port which may belong in the partition.
+	// incomplete has the hosts that lack a port, where the missing port may be one that should be in the partition.
 	incomplete map[*host]bool
 	// doubts has the reasons why the entry's host names may cover more ports than were found.
 	doubts map[*Doubt]bool

@@ -21,12 +21,12 @@ type learner struct {
 	out   tomlWriter
 }
 
-// LearnNeeds says what a reader must ask the SA for Learn.
+// LearnNeeds returns the facts that must be queried from the SA, so that Learn can write a complete expect file.
 func LearnNeeds(m *subnet.Model) []subnet.Need {
 	needs := subnet.Everything(m)
 	for _, pkey := range m.OwnPKeys() {
-		// As a limited member, the asking port has paths only to the full members. So the SA must be asked about
-		// each port.
+		// If the querying port is only a limited member, the SA gives it paths only to the partition's full members. So
+		// the membership of each port must be queried separately.
 		if !m.From.IsFull(pkey) {
 			needs = append(needs, subnet.Need{PKey: pkey, Ports: m.Ports, Member: true, Joined: true})
 		}

@@ -88,9 +88,9 @@ func (l *learner) newLearnt(name string) *learnt {
 	return h
 }
 
-// findCrossed marks the hosts whose rails are crossed. It then compares the remaining hosts again, until it finds
-// no more. The crossed hosts get an entry of their own, so Judge too will compare the remaining hosts without
-// them.
+// findCrossed marks the hosts that are miscabled: a port of theirs goes to another leaf switch than the same port of
+// similar hosts. It repeats the comparison without the marked hosts until it finds no more. That is needed because the
+// marked hosts get a separate [[hosts]] entry, so Judge will later compare the other hosts without them.
 func (l *learner) findCrossed(hosts []*learnt) {
 	for {
 		var alike [][]*subnet.Port

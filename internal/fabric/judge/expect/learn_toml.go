@@ -10,7 +10,8 @@ import (
 // fileColumns is the width at which the lines of the expect file that Learn writes are wrapped.
 const fileColumns = 100
 
-// A tomlWriter lays out a file. The TOML library writes no comments, and no list on several lines.
+// A tomlWriter builds the text of a TOML file. It is used instead of the TOML library, which can neither write comments
+// nor spread an array over several lines.
 type tomlWriter struct {
 	strings.Builder
 	keys int
@@ -27,8 +28,9 @@ func (w *tomlWriter) set(key string, value any) {
 	w.line(fmt.Sprintf("%s = %v", key, value))
 }
 
-// list writes the entries of a list of ports as one string or, if that is too long, as
-// a list of strings. It writes nothing for no entries.
+// list writes a TOML key whose value is the given port selectors, such as "gpu[01-04]:mlx5_0". The value is one
+// comma-separated string or, if that is too long for a line, an array of such strings. If entries is empty, list writes
+// nothing.
 func (w *tomlWriter) list(key string, entries []string) {
 	if len(entries) == 0 {
 		return
@@ -50,7 +52,8 @@ func (w *tomlWriter) list(key string, entries []string) {
 	w.line("]")
 }
 
-// splitRanges turns an entry that is too long, such as n[1-3,5,7-9], into several.
+// splitRanges splits a host range that is longer than width into shorter ones that name the same hosts. For example,
+// n[1-3,5,7-9] may become n[1-3,5] and n[7-9].
 func splitRanges(entry string, width int) []string {
 	prefix, rest, _ := strings.Cut(entry, "[")
 	ranges, suffix, hasRanges := strings.Cut(rest, "]")

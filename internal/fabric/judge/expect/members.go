@@ -11,7 +11,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A partitionJudge judges one [[partition]].
+// A partitionJudge checks the fabric against one [[partition]] entry of the expect file.
 type partitionJudge struct {
 	*judge
 	*roster
@@ -143,7 +143,8 @@ func (p *partitionJudge) difference(code string, is predicate) *draft {
 
 func (l *layout) reconcile() string { return finding.Reconcile(l.File.Path) }
 
-// judgeStrangers finds the members that the entry does not name.
+// judgeStrangers reports the ports that are members of the partition although its [[partition]] entry in the expect
+// file does not allow them to be.
 func (p *partitionJudge) judgeStrangers() {
 	if p.others != partitions.NotMember {
 		return
@@ -191,7 +192,8 @@ func (p *partitionJudge) judgeSlots() {
 	}
 }
 
-// judgeOtherPartitions finds the P_Keys that no entry names.
+// judgeOtherPartitions reports the partitions, other than the default one, that exist on the fabric but have no
+// [[partition]] entry in the expect file.
 func (j *judge) judgeOtherPartitions() {
 	if len(j.File.Partitions) == 0 {
 		return
@@ -211,8 +213,9 @@ func (j *judge) judgeOtherPartitions() {
 			}
 		}
 	}
-	// That other partitions may be hidden is only a note, because every demand of the expect file can still be
-	// judged. If it counted as unjudged, no run without the SA's key could ever be OK.
+	// The snapshot may hide further unexpected partitions. That is reported only as a note, because everything that the
+	// expect file demands can still be checked. If it counted as unjudged, the verdict could never be OK without the
+	// SA's key.
 	if hidden := j.model.Doubt(subnet.AllTables); hidden != nil && j.PKey == 0 && j.model.IsFromSA() {
 		const unseen = "a partition that neither the file nor this port has would not be seen: "
 		j.note(UnexpectedPartition, unseen+hidden.Message, hidden.Hint)

@@ -16,12 +16,14 @@ import (
 type Names struct {
 	model *subnet.Model
 
-	hosts   map[string]*namesake // the ports that carry each host name, keyed by hostlist.Key of the name
-	alike   map[string]string    // the name of a host on the fabric, by its hostlist.Likeness
-	unnamed []*subnet.Port       // the ports with no usable host name, which could belong to any host
+	hosts map[string]*namesake // the ports that carry each host name, keyed by hostlist.Key of the name
+	// alike finds a host on the fabric whose name is spelled almost like a wanted one. It maps the hostlist.Likeness of
+	// each host name to that name.
+	alike   map[string]string
+	unnamed []*subnet.Port // the ports with no usable host name, which could belong to any host
 	labels  map[*subnet.Port]label
-	// late has the hostlist.Key of each host that came up while the fabric was being read. It has "" if such a
-	// port named no host.
+	// late has the hostlist.Key of the name of each host with a port that came up while the snapshot was being taken.
+	// It has the key "" if such a port had no host name.
 	late map[string]bool
 
 	// The next three fields are reasons why a host that was not found may exist all the same. They are the same for
@@ -40,7 +42,7 @@ type Names struct {
 // A label is the host name and the adapter name of a port. The host is empty if the port has no usable host name.
 type label struct{ host, adapter string }
 
-// A namesake is all ports that have one host name.
+// A namesake holds all ports whose host has one particular name. They are usually, but not always, in one machine.
 type namesake struct {
 	ports     []*subnet.Port // in the order of their adapters
 	contested bool           // several machines claim this host name
@@ -60,8 +62,10 @@ const (
 // A Match is the result of looking up one name, such as "gpu01:mlx5_0": the ports that have the name, or why none was
 // found.
 type Match struct {
-	Name  string // "gpu01", "gpu01:mlx5_0", a GUID or "*"
-	Host  string // as it was written; for a GUID, the name of its host, if that is known
+	Name string // "gpu01", "gpu01:mlx5_0", a GUID or "*"
+	// Host is the host name as the user wrote it. If a GUID was looked up, it is the name of that port's host, if
+	// known.
+	Host  string
 	State State
 	Ports []*subnet.Port // empty unless the name was Found
 
@@ -137,7 +141,7 @@ func (n *Names) sort(ports []*subnet.Port) {
 	})
 }
 
-// compareNames puts mlx5_2 before mlx5_10.
+// compareNames orders names by length and then alphabetically, so that mlx5_2 comes before mlx5_10.
 func compareNames(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
 
 // isOneMachine reports whether ports with the same short host name can all be in one machine. They cannot if their
@@ -209,7 +213,7 @@ func (n *Names) recall(was Port, now *subnet.Port) {
 	}
 }
 
-// HostOf returns the name of a port's host, or "" if no name stands for the port.
+// HostOf returns the name of a port's host, or "" if the port has no usable host name.
 func (n *Names) HostOf(port *subnet.Port) string { return n.labels[port].host }
 
 // AdapterOf returns the name of a port's adapter on its host, or "".

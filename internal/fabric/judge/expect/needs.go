@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// Needs returns what a reader must ask the SA so that Judge can answer a question. A
-// file with no partitions needs nothing but the topology.
+// Needs returns a function that lists the facts which must be queried from the SA, so that Judge can answer q. An
+// expect file without [[partition]] entries needs no queries beyond the topology.
 func Needs(q Question) subnet.Needs {
 	return func(m *subnet.Model) []subnet.Need {
 		if m.From.Keyed {

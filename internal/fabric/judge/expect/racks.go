@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// racks compares a host that lacks a port with the other hosts of its [[hosts]] entry. Its indexes are built on first
-// use, so they cost nothing on a healthy fabric.
+// racks guesses which port a host lacks, and where it should be cabled, by comparing the host with the other hosts of
+// its [[hosts]] entry. The indexes for that are built on first use, so they cost nothing on a healthy fabric.
 type racks struct {
 	*layout
 	entries map[*expectfile.Hosts]*entryIndex
@@ -148,7 +148,8 @@ func (r *rack) votesFor(c connector) votes {
 	return nil
 }
 
-// wordPlace says where the neighbours suggest that a missing port should be plugged in.
+// wordPlace returns a suffix for a message that says where h's missing port c should be plugged in: the leaf switch to
+// which most other hosts of the rack have that port cabled. It returns "" if there is no such switch.
 func (r *rack) wordPlace(h *host, c connector) string {
 	guid := r.votesFor(c).winner()
 	leaf := r.model.Device(guid)

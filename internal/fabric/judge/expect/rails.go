@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Crossing is a port that goes to another leaf than the same port of its neighbours.
+// A Crossing describes a port that seems to be miscabled: similar hosts have the port of the same name, such as mlx5_0,
+// cabled to a different leaf switch.
 type Crossing struct {
 	Port *subnet.Port
 	// Usual is the switch to which most neighbours have that port cabled. It is nil if there
@@ -50,9 +51,9 @@ func (n *Names) CrossedRails(hosts [][]*subnet.Port) []Crossing {
 	return crossings
 }
 
-// adoptStrays looks at each host that is alone in its cabling. It moves that host into a cabling of several hosts
-// that has all of the host's leaves, so that the host is compared with them. That finds a cable which is plugged
-// into the leaf of another rail of the same rack.
+// adoptStrays finds each host that is alone in its group of similarly cabled hosts. It moves the host into a larger
+// group whose leaf switches include all of the host's own, so that there are hosts to compare it with. This detects a
+// cable that is plugged into the wrong leaf switch of the right rack.
 func adoptStrays(cablings []*cabling) []*cabling {
 	type onLeaf struct {
 		connectors string
@@ -112,7 +113,8 @@ var (
 	}
 )
 
-// DoubtOfRails returns why the rails of a host with these ports cannot be compared, or nil.
+// DoubtOfRails returns why the cabling of a host with these ports cannot be compared with that of other hosts: a port's
+// switch is not known, or its adapter has no distinct name. It returns nil if the cabling can be compared.
 func (n *Names) DoubtOfRails(ports []*subnet.Port) *Doubt {
 	for i, port := range ports {
 		switch {

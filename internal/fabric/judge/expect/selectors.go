@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// selectors is the reverse of Resolve: it writes a short list that stands for exactly
-// some ports. A port to which nameOf gives no host is written as its GUID.
+// selectors is the reverse of Resolve: it returns a short list of names, such as "gpu[01-04]:mlx5_0", that select the
+// given ports and no others. A port for which nameOf returns no host name is written as its GUID.
 func (n *Names) selectors(ports []*subnet.Port, nameOf func(*subnet.Port) string) []string {
 	chosen := make(map[*subnet.Port]bool, len(ports))
 	for _, port := range ports {

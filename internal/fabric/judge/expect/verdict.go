@@ -39,7 +39,7 @@ const (
 	SubnetManagersMissing = "subnet_managers_missing"
 )
 
-// Why something cannot be judged.
+// These codes say why a fault can be neither confirmed nor ruled out. They are the values of Doubt.Reason.
 const (
 	MayBeHidden  = "may_be_hidden"  // the snapshot does not show what is needed
 	MayBeUnnamed = "may_be_unnamed" // it is not known which ports a name stands for
@@ -76,7 +76,7 @@ type Verdict struct {
 	// Unlike the entries of Unjudged, they do not change the verdict.
 	Notes []finding.Finding `json:"-"`
 
-	// Outcomes has those of the Question's Hosts that are not known to have IPoIB.
+	// Outcomes has one element for each host of Question.Hosts that has no IPoIB, or may have none, with the reason.
 	Outcomes []Outcome `json:"-"`
 }
 
@@ -99,7 +99,7 @@ type Entry struct {
 	Also []string `json:"also,omitempty"`
 }
 
-// HostCount returns how many hosts are known to be concerned.
+// HostCount returns how many hosts have the entry's fault: the number of listed hosts, or AtLeast if that is larger.
 func (e *Entry) HostCount() int { return max(len(e.Hosts), e.AtLeast) }
 
 // A Port is a host's port in an Entry. For a port that is gone from the fabric, some fields may be empty, and the
@@ -122,7 +122,7 @@ type Outcome struct {
 	LastSeen  []Port // where the ports of an absent host were last seen
 }
 
-// Severity returns the exit code of the verdict.
+// Severity returns the worst severity among the verdict's entries, which becomes the command's exit code.
 func (v *Verdict) Severity() finding.Severity {
 	worst := finding.OK
 	if len(v.Unjudged) > 0 {
@@ -136,7 +136,8 @@ func (v *Verdict) Severity() finding.Severity {
 	return worst
 }
 
-// Drain returns the hosts for --hostlist. A host may be in it more than once.
+// Drain returns the hosts that the job scheduler should drain, which the flag --hostlist prints. A host may appear more
+// than once.
 func (v *Verdict) Drain() []string {
 	var hosts []string
 	for _, entry := range v.Unmet {

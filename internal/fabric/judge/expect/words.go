@@ -91,7 +91,7 @@ func hostSubject(d *draft, one, many string) string {
 	return foldHosts(d.hostNames()) + " " + number(len(d.hosts), one, many)
 }
 
-// partitionName gives a P_Key with its name, if the file has one.
+// partitionName returns the words for a partition in a message: its P_Key, and its name if the expect file gives one.
 func (l *layout) partitionName(pkey sa.PKey) string {
 	if entry := l.File.Partition(pkey); entry != nil {
 		return entry.String()
@@ -99,7 +99,8 @@ func (l *layout) partitionName(pkey sa.PKey) string {
 	return pkey.String()
 }
 
-// groupName names the broadcast group of a P_Key, or any group for 0.
+// groupName returns the words for a partition's broadcast group in a message. If pkey is 0, it returns "a broadcast
+// group".
 func (l *layout) groupName(pkey sa.PKey) string {
 	if pkey == 0 {
 		return "a broadcast group"

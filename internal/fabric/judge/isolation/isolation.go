@@ -13,7 +13,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Proof is the verdict on the tenants' isolation.
+// A Proof is the result of checking whether each tenant's ports are isolated from all other ports. It lists the faults
+// that were found, and the questions that the snapshot leaves open.
 type Proof struct {
 	Unmet    []expect.Entry
 	Unjudged []expect.Entry

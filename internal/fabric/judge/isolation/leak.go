@@ -97,7 +97,8 @@ func (p *prover) membersOf(pkey sa.PKey) []member {
 		if tenant == "" && claims[port.Node] == 1 {
 			tenant = p.tenancy.claimants[port]
 		}
-		// The subnet manager must reach every port in the default partition.
+		// The master subnet manager's port must reach every port through the default partition, so its membership there
+		// is not a leak, unless the port belongs to a tenant.
 		isExempt := pkey == sa.DefaultPKey && tenant == "" && port.GUID == p.model.MasterGUID()
 		if standing.Member == subnet.Yes && standing.Full != subnet.Unknown && !isExempt && !p.tenancy.shared[port] {
 			members = append(members, member{port, tenant, standing.Full == subnet.Yes})

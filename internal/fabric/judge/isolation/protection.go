@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// judgeProtection finds the ways in which root on a tenant's host could undo the isolation.
+// judgeProtection warns of the weaknesses that would let root on a tenant's host break the isolation, such as a default
+// SA key, a missing M_Key, or host names that come only from node descriptions.
 func (p *prover) judgeProtection() {
 	if p.model.From.DefaultKey {
 		p.unprotected(nil,

@@ -51,7 +51,8 @@ func newTenancy(m *subnet.Model, names *expect.Names, file *expectfile.File) *te
 		hasSuspects:   map[*expect.Doubt]bool{},
 		byDescription: map[*subnet.Port]bool{},
 	}
-	// A shared host belongs to no tenant, though tenants' partitions name it.
+	// Hosts that the expect file lists as shared are handled first. Such a host belongs to no tenant, even if it is
+	// listed as a member of a tenant's partition.
 	settled := map[string]bool{}
 	for _, selector := range file.Shared {
 		for _, match := range names.Resolve(selector) {

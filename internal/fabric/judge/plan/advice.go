@@ -8,8 +8,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// advice says how to let in the ports that are locked out. It never urges a higher
-// rate, because that would leave less room for a bad cable.
+// advice prints what the administrator can do about ports that cannot join a broadcast group. It never recommends a
+// higher group rate, because a port with a degraded cable would then be more likely to be locked out.
 func (t textWriter) advice() {
 	if slices.ContainsFunc(t.partitions, (*partition).hasHeadroom) {
 		t.Paragraphf("", "The safe rate is the highest at which all can join today. It leaves no margin: "+
@@ -50,8 +50,9 @@ func (t textWriter) adviseOnRate(part *partition) {
 		t.Paragraphf("", "%s: repair %s: %s. A lower rate would slow multicast for the whole partition.",
 			part.Name, text.Count(len(degraded), "degraded link", "degraded links"), finding.Replug)
 	}
-	// Suggest no lower rate unless the slowest port that is not degraded sets the safe rate. It does not if a
-	// degraded port is slower still, or if the safe rate is unknown.
+	// A lower group rate is suggested only if the slowest port with a healthy link is the one that limits the safe rate
+	// (the highest at which all can join). That is not so if a degraded port is slower still, or if the safe rate is
+	// unknown.
 	if len(sound) == 0 || sound[0].Link.Rate != part.safe {
 		return
 	}
@@ -72,7 +73,8 @@ func (t textWriter) adviseOnMTU(part *partition) {
 	}
 }
 
-// agentConfig writes TOML for the rate that was asked for. It can be pasted as it stands.
+// agentConfig prints [[group]] tables, ready to be pasted into the agent's config.toml, that set min_group_rate to the
+// rate given with --rate.
 func (t textWriter) agentConfig() {
 	changed := slices.DeleteFunc(slices.Clone(t.partitions), func(part *partition) bool {
 		return part.Group == nil || part.safe == 0 || len(part.lockedOut) > 0

@@ -23,7 +23,7 @@ func (s bitset) addAll(other bitset) {
 	}
 }
 
-// without returns a new set that lacks the numbers of another.
+// without returns a new set of the numbers that are in s but not in other.
 func (s bitset) without(other bitset) bitset {
 	rest := slices.Clone(s)
 	for i, word := range other {
@@ -32,7 +32,7 @@ func (s bitset) without(other bitset) bitset {
 	return rest
 }
 
-// within returns a new set of the numbers that another has too.
+// within returns a new set of the numbers that are in both s and other.
 func (s bitset) within(other bitset) bitset { return s.without(s.without(other)) }
 
 // all yields the numbers in order.

@@ -8,7 +8,7 @@ import (
 	"ipoib-agent/rate"
 )
 
-// caveats are what a reader must know before trusting any part of the plan.
+// caveats returns notes for the report on the assumptions and the missing information that affect the whole plan.
 func (p *Plan) caveats() []string {
 	if p.fabric == nil {
 		return []string{"without --topology, plan cannot know which ports are locked out"}
@@ -23,12 +23,14 @@ func (p *Plan) caveats() []string {
 		notes = append(notes, "the snapshot does not show every port's P_Key table, so this leaves out slot 0 "+
 			"and the partitions that it does not show; save one with the SA's key")
 	case p.config.Name == "" && !p.fromTables:
-		// If the SM has a file after all, the rule that plan adds would not change the group.
+		// The assumption matters: if the SM does have a partitions.conf, the rule that plan proposes to add would not
+		// change the broadcast group.
 		notes = append(notes, "this assumes that the SM has no partitions.conf; if it has one, give it with --partitions")
 	}
 	doubt := p.fabric.doubtOfPorts()
 	switch {
-	case !p.fabric.IsFromSA(): // the warnings about the file say what it lacks
+	case !p.fabric.IsFromSA():
+		// The topology was read from a file, and the warnings from parsing it already say what it lacks.
 	case doubt != nil:
 		notes = append(notes, "the snapshot may lack ports that are locked out, because "+doubt.Sentences())
 	case p.fabric.hidesSwitchLinks() && !p.opts.concernsMembers():
@@ -52,7 +54,8 @@ func (p *Plan) caveats() []string {
 	return notes
 }
 
-// caveats are what a reader must know before trusting the partition's result.
+// caveats returns notes for the report on the pitfalls of this partition's configuration, such as a setting that OpenSM
+// may ignore.
 func (part *partition) caveats() []string {
 	const newestRateCode = 22
 	var notes []string

@@ -24,9 +24,13 @@ type edit struct {
 	// givenByGUID has the ports that any of the requests gives by GUID, and not by name.
 	givenByGUID map[sa.GUID]bool
 
-	effects []*effect // one for each partition whose members change, or whose P_Key moves into a slot 0
+	// effects has one element for each partition whose members change, or whose P_Key the edit puts into slot 0 of some
+	// port's P_Key table.
+	effects []*effect
 	moves   []move
-	talk    *talk // nil if the edit is only about groups
+	// talk says which ports can talk to each other before and after the edit. It is nil if the edit changes only
+	// broadcast groups.
+	talk *talk
 
 	refusals []finding.Finding // why the edit would do harm; if there is any, the edit is not printed
 }
@@ -118,7 +122,8 @@ func (p *Plan) exposesTenant() bool {
 	return false
 }
 
-// title names a partition of the edited file.
+// title returns the words for a partition in a message, with the name that it has in the edited partitions.conf. It
+// returns only the P_Key if that file has no such partition.
 func (e *edit) title(pkey sa.PKey) string {
 	if part := e.After.Find(pkey); part != nil {
 		return title(part)

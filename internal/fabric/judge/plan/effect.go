@@ -18,7 +18,8 @@ const unknownSM sa.GUID = 0
 type effect struct {
 	pkey    sa.PKey
 	changed []memberChange
-	inSlot0 []sa.GUID // the ports whose slot 0 gets the P_Key
+	// inSlot0 has the ports for which the edit puts this partition's P_Key into slot 0 of the P_Key table.
+	inSlot0 []sa.GUID
 }
 
 // A memberChange is a port whose membership changes.
@@ -44,8 +45,9 @@ func (f *effect) ports(test func(memberChange) bool) []sa.GUID {
 	return guids
 }
 
-// portsOfEdit returns, in order, every port that the topology or the edit knows.
-// Without a topology, partitions.AnyOther stands for the remaining ports.
+// portsOfEdit returns the sorted GUIDs of the SM's port, of all ports in the topology, and of all ports that
+// partitions.conf lists before or after the edit. If there is no topology, the placeholder partitions.AnyOther is added
+// to represent the ports that the file does not list.
 func (p *Plan) portsOfEdit() []sa.GUID {
 	guids := []sa.GUID{p.opts.SMPort}
 	if p.fabric == nil {

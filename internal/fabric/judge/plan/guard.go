@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The codes of the refusals.
+// These codes identify the reasons for which plan refuses an edit of partitions.conf.
 const (
 	codeLocksOut      = "locks_out"
 	codeHostIsOff     = "host_is_off"
@@ -46,8 +46,8 @@ func (p *Plan) refuseLockOut() {
 	}
 }
 
-// victims returns the ports that the edit itself locks out: all that a new rate
-// or a new MTU refuses, and the new members that cannot join.
+// victims returns the ports that cannot join the partition's broadcast group because of the edit. These are the ports
+// that do not support the group's new rate or new MTU, and the newly added members that cannot join.
 func (p *Plan) victims(part *partition) []*subnet.Port {
 	if part.Group == nil || len(part.lockedOut) == 0 {
 		return nil

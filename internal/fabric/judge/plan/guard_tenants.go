@@ -46,8 +46,8 @@ func (p *Plan) refuseBreaches() {
 			hint)
 		delete(intruders, c.pkey)
 	}
-	// The remaining outsiders would reach none of the tenant's ports now, but they would once the tenant's hosts are
-	// up.
+	// The ports that remain in intruders would be added to the partition of a tenant to which they do not belong. They
+	// could reach none of the tenant's ports now, but they could once the tenant's hosts are up.
 	for _, pkey := range slices.Sorted(maps.Keys(intruders)) {
 		p.refuse(codeJoinsTenants,
 			fmt.Sprintf("the edit would put %s into %s, which is the partition of the tenant %s",
@@ -84,7 +84,8 @@ func (p *Plan) refuseUntrustedNames() {
 			"and --node-name-map reads it. Or give the ports by GUID")
 }
 
-// tenantOf returns the tenant of a partition that the edit changes, or "".
+// tenantOf returns the tenant that owns a partition according to the expect file. It returns "" if the partition has no
+// tenant, or if the edit was not asked to change the partition.
 func (p *Plan) tenantOf(pkey sa.PKey) string {
 	if r := p.edit.requestOf[pkey]; r != nil {
 		return r.tenant()

@@ -18,7 +18,8 @@ const (
 	limitIndentedPorts = 100_000   // longer JSON is not indented, as indenting takes three times the memory
 )
 
-// Lists that are marked omitzero are left out only if nil, which means "not known".
+// In the JSON types below, a slice with the tag omitzero is left out of the output only if it is nil, which means that
+// its contents are not known. An empty slice is written as [].
 
 type jsonPlan struct {
 	Partitions      []jsonPartition  `json:"partitions"`
@@ -145,7 +146,8 @@ func (p *Plan) jsonPartition(part *partition, converted map[*subnet.Port]*jsonPo
 	return j
 }
 
-// jsonPorts converts each port only once, however many partitions list it.
+// jsonPorts converts ports to their JSON form. It caches the results in converted, so that a port is converted only
+// once, however many partitions list it.
 func (p *Plan) jsonPorts(ports []*subnet.Port, converted map[*subnet.Port]*jsonPort) []*jsonPort {
 	list := make([]*jsonPort, len(ports))
 	for i, port := range ports {

@@ -6,7 +6,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// findMembers looks up the ports of a partition, and notes what it cannot find.
+// findMembers sets part.members to the ports of the topology that partitions.conf puts into the partition, and
+// part.absent to the listed GUIDs that the topology lacks.
 func (p *Plan) findMembers(part *partition) error {
 	part.partial = p.fabric.isPartial()
 	if part.HasAllAdapters() {

@@ -15,7 +15,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// maxNames is how many entries a list has in a sentence. The JSON has them all.
+// maxNames is the largest number of names that one sentence of the text report lists. The JSON output lists all.
 const maxNames = 8
 
 // hostOf returns the name of a port's host, or "".
@@ -26,7 +26,7 @@ func (p *Plan) hostOf(guid sa.GUID) string {
 	return p.fabric.hostNames[guid]
 }
 
-// describe words some ports as --add would take them: "gpu[01-04], oss1:mlx5_0".
+// describe names some ports for a message, in the syntax of the flag --add: "gpu[01-04], oss1:mlx5_0".
 func (p *Plan) describe(guids []sa.GUID) string {
 	byHost := map[string][]*subnet.Port{}
 	var nameless []sa.GUID

@@ -10,9 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// doWithoutFile finds what to start from if no partitions.conf is given, as with UFM
-// or a subnet manager in a switch. For a change of members, that is the memberships that
-// the snapshot shows. Otherwise it is what OpenSM does when it has no such file.
+// doWithoutFile sets p.config if the user gave no partitions.conf, as with UFM or a subnet manager in a switch. If
+// memberships are to be changed, it builds the configuration from the memberships that the snapshot shows. Otherwise it
+// uses the defaults that OpenSM has when it finds no such file.
 func (p *Plan) doWithoutFile() error {
 	p.config = partitions.Default()
 	if !p.opts.concernsMembers() || p.fabric == nil {
@@ -112,7 +112,8 @@ func (p *Plan) nameOf(pkey sa.PKey) string {
 	return fmt.Sprintf("Net%04x", uint16(pkey))
 }
 
-// hidesGroup reports whether a partition exists, and neither a file nor the snapshot shows its group.
+// hidesGroup reports whether nothing is known about the broadcast group of an existing partition, because no
+// partitions.conf was given and the snapshot does not show the group.
 func (p *Plan) hidesGroup(pkey sa.PKey) bool {
 	return p.fromTables && p.config.Find(pkey) != nil && !p.fabric.ShowsIn(pkey, subnet.ItsGroup)
 }

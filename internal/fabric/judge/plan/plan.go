@@ -23,7 +23,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Options are what the topology and partitions.conf do not say. Each may be left zero.
+// Options holds what the user asks of the plan, such as a new rate or new members, and the facts that neither the
+// topology nor partitions.conf gives. Every field is optional.
 type Options struct {
 	// Change has the rate, MTU and other values that a broadcast group should get. Its PKey also limits the plan to one
 	// partition.
@@ -39,10 +40,10 @@ type Options struct {
 	// MeetExpect asks for the edit that makes partitions.conf agree with the [[partition]] entries of Expect.
 	MeetExpect bool
 
-	// SMPort is what SELF means; by default, the snapshot's master SM, or the
-	// port that ibnetdiscover ran on.
+	// SMPort is the GUID of the subnet manager's port, which partitions.conf calls SELF. The default is the port of the
+	// snapshot's master SM, or the port on which ibnetdiscover ran.
 	SMPort sa.GUID
-	// Watchers are the hosts that watch the fabric.
+	// Watchers names the hosts that monitor the fabric, and that therefore must be able to reach every port.
 	Watchers []string
 }
 
@@ -51,7 +52,8 @@ func (o Options) IsEmpty() bool { return !o.ConcernsGroup() && !o.concernsMember
 
 func (o Options) concernsMembers() bool { return o.MeetExpect || len(o.Add) > 0 || len(o.Remove) > 0 }
 
-// A Plan is the outcome for the partitions of a fabric.
+// A Plan holds the results of the command plan: which ports can join each partition's broadcast group and, if the user
+// asked for a change, the edit of partitions.conf and its effects.
 type Plan struct {
 	opts       Options
 	config     *partitions.Config // partitions.conf before the edit
@@ -156,7 +158,7 @@ func (p *Plan) judgePartitions() error {
 	return nil
 }
 
-// Severity returns the exit code of the report.
+// Severity returns how serious the plan's findings are. It is the command's exit code when the full report is printed.
 func (p *Plan) Severity() finding.Severity {
 	isLint := p.fabric == nil && p.opts.IsEmpty()
 	switch {
@@ -169,8 +171,8 @@ func (p *Plan) Severity() finding.Severity {
 	}
 }
 
-// DiffSeverity returns the exit code of the diff. Unlike Severity, it does not count the
-// ports that are locked out with or without the edit.
+// DiffSeverity returns the command's exit code for when only the diff of partitions.conf is printed. Unlike Severity,
+// it ignores the ports that cannot join their broadcast group whether or not the edit is made.
 func (p *Plan) DiffSeverity() finding.Severity {
 	switch {
 	case p.edit != nil && len(p.edit.refusals) > 0:
@@ -222,7 +224,7 @@ func (part *partition) mayLackMTU() bool {
 	return part.mtu > ipoib.DefaultMTU && part.members.SafeMTU() == 0
 }
 
-// configuredGroup returns the group that the file gives now, or nil.
+// configuredGroup returns the broadcast group that partitions.conf defines for the partition before the edit, or nil.
 func (part *partition) configuredGroup() *partitions.Group {
 	if part.before == nil {
 		return nil
@@ -248,8 +250,8 @@ func (part *partition) size() int { return len(part.members.Ports) }
 
 func (part *partition) title() string { return title(part.Partition) }
 
-// slowSwitchLinks returns the highest rate of any partition, and the links between
-// switches that are slower. Those whose rate is unknown come first.
+// slowSwitchLinks returns top, the highest rate that any partition's broadcast group needs of the links between
+// switches, and the links that are slower than top. Links of unknown rate are included, and come first.
 func (p *Plan) slowSwitchLinks() (top rate.Rate, links []*subnet.Cable) {
 	if p.fabric == nil {
 		return 0, nil

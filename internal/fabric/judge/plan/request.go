@@ -18,7 +18,8 @@ import (
 // A request is the change that is asked of one partition, with its names turned into GUIDs.
 type request struct {
 	partitions.Change
-	entry *expectfile.Partition // nil if the expect file has none
+	// entry is the partition's entry in the expect file, or nil if it has none.
+	entry *expectfile.Partition
 
 	index map[sa.GUID]int // the position of each port in Ports
 	// byGUID has the ports that the user gave by their GUID.
@@ -29,8 +30,9 @@ type request struct {
 	// kept has the present members that nobody asked for, but that stay members because their hosts cannot be
 	// identified.
 	kept []sa.GUID
-	// spared has the ports of subnet managers, watchers and the querying host that stay full members of the default
-	// partition, although "*" lowers all other ports.
+	// spared has the ports that remain full members of the default partition, although the selector "*" makes all other
+	// ports limited members. They are the ports of subnet managers, of hosts that monitor the fabric, and of the host
+	// that took the snapshot.
 	spared []sa.GUID
 }
 

@@ -13,7 +13,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// entries returns the entries of the expect file that are to be met.
+// entries returns the [[partition]] entries of the expect file that the edit must satisfy: all of them, or only the one
+// for the P_Key in the options, if that is set.
 func (p *Plan) entries() []*expectfile.Partition {
 	if p.opts.PKey == 0 {
 		return p.opts.Expect.Partitions
@@ -161,8 +162,8 @@ func (p *Plan) addUnnamedPorts(r *request, e *edit, everyoneGoes bool) {
 
 func (p *Plan) keep(r *request, guid sa.GUID, now partitions.Roster) {
 	if now.Of(guid) == partitions.NotMember {
-		// There is no membership to keep. This happens only for the SM's port, which is looked at even if it is no
-		// member.
+		// The port is not a member, so it has no membership to keep. This happens only for the SM's port, which
+		// addUnnamedPorts considers whether or not it is a member.
 		return
 	}
 	p.put(r, guid, now.Of(guid))
@@ -192,8 +193,9 @@ func doubtedPorts(skipped []skip) map[sa.GUID]bool {
 		}
 		for _, port := range name.Doubt.Ports {
 			if subnet.HostOf(port.Node) == "" {
-				// This doubt lists all ports of the fabric that name no host. They may be thousands, and none is
-				// wanted here.
+				// A Doubt that has one port without a host name lists all such ports of the fabric. They may be
+				// thousands, and this function returns only ports that have a host name, so the rest of the list is
+				// skipped.
 				break
 			}
 			doubted[port.GUID] = true

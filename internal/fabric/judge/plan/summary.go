@@ -77,7 +77,7 @@ func (p *Plan) hiddenChange() string {
 	return "other rules and mgid= lines get the values of their broadcast group"
 }
 
-// changesNothing reports whether everything is already as it was asked for.
+// changesNothing reports whether the edit is unnecessary, because the partitions already are as the user asked.
 func (p *Plan) changesNothing() bool {
 	if !p.fromTables {
 		return p.edit.IsEmpty()
@@ -90,13 +90,15 @@ func (p *Plan) changesNothing() bool {
 	return len(p.edit.effects) == 0
 }
 
-// groupChanges reports whether the edit makes the group, or gives it other values.
+// groupChanges reports whether the edit creates the partition's broadcast group, or changes one of the group's values,
+// such as its rate or MTU.
 func (part *partition) groupChanges() bool {
 	old := part.configuredGroup()
 	return part.Group != nil && (old == nil || describeGroup(old) != describeGroup(part.Group))
 }
 
-// groupChanges words what becomes of a partition and its group, and warns of what that may break.
+// groupChanges returns phrases for the summary that say whether the edit creates the partition, and how it creates or
+// changes the partition's broadcast group. It adds warnings to s about what those changes may break.
 func (p *Plan) groupChanges(s *summary, part *partition) []string {
 	var what []string
 	if part.before == nil {
@@ -118,7 +120,9 @@ func (p *Plan) groupChanges(s *summary, part *partition) []string {
 	return what
 }
 
-// valueChanges compares the group with its old values. An old value of 0 means that there was none.
+// valueChanges returns a phrase for each value of the broadcast group, such as the rate or the MTU, that differs from
+// its value in old. It adds warnings about risky values to s. A rate, MTU or Q_Key of 0 in old means that it was not
+// set.
 func valueChanges(s *summary, part *partition, old partitions.Group) []string {
 	var what []string
 	group := part.Group
@@ -171,7 +175,8 @@ func (p *Plan) remarkOnPartition(s *summary, part *partition, changes bool) {
 	}
 }
 
-// howToApply says how to make the edit, and when OpenSM takes it.
+// howToApply returns instructions for the administrator: how to apply the edit, and whether OpenSM then needs SIGHUP or
+// a restart.
 func (p *Plan) howToApply(diff string) string {
 	switch {
 	case p.fromTables && p.changesNothing():
@@ -200,8 +205,8 @@ func (p *Plan) howToApply(diff string) string {
 		diff, target, cmp.Or(p.config.Name, "partitions.conf"), then)
 }
 
-// meetsHostsGroup says whether a group that the edit adds to the file exists already, with
-// other values, because a host has made it.
+// meetsHostsGroup says whether the edit defines a broadcast group that a host has already created on the fabric with a
+// different rate, MTU or Q_Key. Such a group keeps its values until the SM restarts.
 func (p *Plan) meetsHostsGroup() subnet.Answer {
 	answer := subnet.No
 	for _, part := range p.partitions {
@@ -220,5 +225,6 @@ func (p *Plan) meetsHostsGroup() subnet.Answer {
 	return answer
 }
 
-// needsRestart reports whether SIGHUP is known not to be enough.
+// needsRestart reports whether the subnet manager certainly must be restarted, and not just sent SIGHUP, for the edit
+// to take effect.
 func (p *Plan) needsRestart() bool { return p.edit.Restart || p.meetsHostsGroup() == subnet.Yes }

@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// memberChanges words who gains or loses what in one partition.
+// memberChanges returns phrases for the summary that say which ports the edit adds to one partition, removes from it,
+// or changes between full and limited membership.
 func (p *Plan) memberChanges(f *effect) []string {
 	adds := func(to partitions.Membership) func(memberChange) bool {
 		return func(c memberChange) bool { return c.from == partitions.NotMember && c.to == to }
@@ -40,8 +41,8 @@ func (p *Plan) memberChanges(f *effect) []string {
 
 func isLowered(c memberChange) bool { return c.from == partitions.Full && c.to == partitions.Limited }
 
-// unseenChanges words what the edit does for ports that the topology cannot show: those
-// that come later, and the SM after a failover.
+// unseenChanges returns phrases for the summary that say how the edit affects ports which the topology cannot show:
+// ports that are switched off or added later, and the port of whichever SM is master after a failover.
 func (p *Plan) unseenChanges(part *partition) []string {
 	r := p.edit.requestOf[part.PKey]
 	if r == nil || p.fromTables {
@@ -70,7 +71,8 @@ func (p *Plan) unseenChanges(part *partition) []string {
 	return what
 }
 
-// addPaths says who can newly talk to whom.
+// addPaths adds sentences to the summary that say which ports can talk to each other after the edit, but could not
+// before.
 func (p *Plan) addPaths(s *summary) {
 	e := p.edit
 	paths := e.talk.newPaths()
@@ -83,7 +85,8 @@ func (p *Plan) addPaths(s *summary) {
 	}
 }
 
-// noteMembers adds what is good to know about an edit of members, but is no danger.
+// noteMembers adds notes to the summary about harmless details of a change of memberships, such as that a port which
+// was to be removed was not a member.
 func (p *Plan) noteMembers(s *summary) {
 	e := p.edit
 	var hidden []string
@@ -112,7 +115,8 @@ func (p *Plan) noteMembers(s *summary) {
 	p.noteUnwatched(s)
 }
 
-// noteUnwatched names the new partitions that no watcher is in.
+// noteUnwatched adds a note to the summary that lists the new partitions of which no monitoring host is a member. Those
+// hosts will not see the broadcast groups of these partitions.
 func (p *Plan) noteUnwatched(s *summary) {
 	watchers, who := p.likelyWatchers()
 	var unwatched []string

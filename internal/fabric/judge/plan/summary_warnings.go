@@ -115,7 +115,8 @@ func (p *Plan) warnOfFullTables(s *summary) {
 	}
 }
 
-// warnOfKept lists the members that cannot be identified, with the flags that end their membership.
+// warnOfKept warns that some ports remain members of r's partition only because their hosts cannot be identified. The
+// warning gives the command-line flags with which the user can remove them, or change their membership.
 func (p *Plan) warnOfKept(s *summary, r *request) {
 	const maxInCommand = 32
 	if len(r.kept) == 0 {
@@ -253,8 +254,8 @@ func (p *Plan) warnOfAdded(s *summary, f *effect) {
 	}
 }
 
-// warnOfSelf warns that the keyword SELF would overrule a requested membership if that port is the SM's. It does so
-// only if the SM's port is not known.
+// warnOfSelf warns that a port may not get the membership that the user asked for: if it is the SM's port, the keyword
+// SELF in partitions.conf decides its membership instead. The warning is given only if the SM's port is not known.
 func (p *Plan) warnOfSelf(s *summary) {
 	part := p.edit.After.Find(p.opts.PKey)
 	if p.opts.SMPort != 0 || p.opts.MeetExpect || part == nil || !part.HasSelf() {

@@ -10,9 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Two ports can talk if they share a partition in which at least one is a full member.
-// To avoid going through the pairs, ports that are alike form a class, and each
-// partition has its members as a set of classes.
+// This file works out which ports can talk to each other. Two ports can talk if they share a partition in which at
+// least one of them is a full member. Checking every pair of ports would be too slow, so ports with the same tenant and
+// the same memberships are grouped into a class, and each partition's members are stored as a set of classes.
 
 // These limits bound the memory for working out who can talk to whom. A fabric of 10,000 ports and 500 tenants has
 // about a thousand classes of alike ports, and each class is in a few partitions (it has a few seats).
@@ -21,13 +21,15 @@ const (
 	limitSetsSize = 500_000_000 // the most that the number of port classes times the number of partitions may be
 )
 
-// A talk says who can talk to whom before an edit, and after it.
+// A talk holds the memberships of all host ports before and after an edit, in a form that makes it fast to find which
+// ports can talk to each other.
 type talk struct {
 	classes []*class
 	circles []*circle // one for each partition of the edited file
 }
 
-// A class is ports with the same role, and the same memberships before and after the edit.
+// A class is a group of ports that can be checked as one, because they have the same role (such as their tenant) and
+// the same partition memberships, both before and after the edit.
 type class struct {
 	role
 	ports []sa.GUID
@@ -221,7 +223,8 @@ func (t *talk) gainedPaths(yield func(gainedPath) bool) {
 	}
 }
 
-// A contact is two sets of classes that can talk in one partition.
+// A contact records that the ports in who can talk to the ports in whom through one partition. Both are sets of indexes
+// into talk.classes.
 type contact struct {
 	pkey      sa.PKey
 	who, whom bitset
@@ -230,8 +233,10 @@ type contact struct {
 // contacts groups by partition the pairs of port classes that can talk, so that the report needs only a few
 // sentences.
 type contacts struct {
-	talk  *talk
-	byKey map[int]*contact // sorted by key, the contacts are in partition order, full members before limited ones
+	talk *talk
+	// byKey has at most two contacts for each partition, one for its full members and one for its limited members. The
+	// keys sort by partition, and then put the full members first.
+	byKey map[int]*contact
 }
 
 func (t *talk) newContacts() contacts { return contacts{t, map[int]*contact{}} }
@@ -258,14 +263,15 @@ func (c contacts) list() []*contact {
 	return list
 }
 
-// newPaths returns who can talk to whom for the first time.
+// newPaths returns the sets of ports that can talk to each other after the edit, but could not before it.
 func (t *talk) newPaths() []*contact {
 	found := t.newContacts()
 	for path := range t.gainedPaths {
 		peers := path.peers
 		if path.seat.after == partitions.Limited {
-			// A limited member's new path to a port that only now becomes full is reported with that new full
-			// member. So only the ports that were full members before are kept here.
+			// If a limited member can newly talk to a port that the edit makes a full member, that pair is reported
+			// under the new full member. To avoid reporting it twice, only peers that were already full members are
+			// kept here.
 			circle := t.circles[path.seat.circle]
 			peers = peers.within(circle.before.full)
 		}
