@@ -1,6 +1,6 @@
-// Package pair has the facts about two hosts that should talk. Package trace reads them,
-// and package reach judges them. What a port is in a partition is not kept here: the
-// model of the fabric answers that.
+// Package pair defines the facts about two hosts that should be able to talk. Package trace collects these facts, and
+// package reach judges them. A port's membership in a partition is not stored in these types, but is looked up in the
+// fabric's subnet.Model.
 package pair
 
 import (
@@ -17,7 +17,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Question is what the user asked. All but To may be left zero.
+// A Question holds the arguments of the reach command: can From reach To? Every field except To may be left zero.
 type Question struct {
 	From, To Name
 	PKey     sa.PKey
@@ -27,15 +27,16 @@ type Question struct {
 	Expect *expectfile.File // the expect file, which says what the fabric should be, or nil
 }
 
-// IsAbout reports whether the question covers a partition.
+// IsAbout reports whether the user asked about this partition, either by giving its P_Key or by giving no P_Key.
 func (q *Question) IsAbout(pkey sa.PKey) bool { return q.PKey == 0 || q.PKey == pkey.Full() }
 
-// Facts is what one port of this host has found out. It is not changed once it is filled.
+// Facts holds what was learned about the two hosts by asking the SA through one local port, and from this host's IP
+// stack. It is not changed once it is filled.
 type Facts struct {
 	Question
 
 	Host host.Inventory // the asking host's interfaces; zero if its IP setup is not known
-	IP   *IP            // nil unless the question is one from this host to an address
+	IP   *IP            // route and ping results; nil unless the source is this host and the target has an address
 	// OffIPoIB has the IP addresses to which the target's name resolves, if none of them is on an IPoIB link of this
 	// host.
 	OffIPoIB []netip.Addr
@@ -56,7 +57,7 @@ type Facts struct {
 	MayShareMore bool
 }
 
-// An End is one of the two hosts.
+// An End is the source or the target of a Question: a host, or one of its adapters or ports.
 type End struct {
 	Name  Name
 	Hosts []string // the host names that this end may have in node descriptions
@@ -71,7 +72,7 @@ type End struct {
 // AllPorts returns the ports of the end's whole host.
 func (e *End) AllPorts() []*Port { return slices.Concat(e.Ports, e.Siblings) }
 
-// Host returns the first of the end's names, safe to print, or "".
+// Host returns the first name in e.Hosts, made safe to print. It returns "" if e.Hosts is empty.
 func (e *End) Host() string {
 	if len(e.Hosts) == 0 {
 		return ""
@@ -79,7 +80,7 @@ func (e *End) Host() string {
 	return text.Clean(strings.TrimSuffix(e.Hosts[0], "."))
 }
 
-// Has reports whether one of this host's ports in e.Ports has the given GUID.
+// Has reports whether a port in e.Ports has the given GUID.
 func (e *End) Has(guid sa.GUID) bool {
 	return slices.ContainsFunc(e.Ports, func(port *Port) bool { return port.GUID == guid })
 }
@@ -94,7 +95,7 @@ type Port struct {
 	Surveyed bool
 }
 
-// A Partition has the paths between the two ends in one P_Key.
+// A Partition holds what the SA has said about the paths between the source and the target in one partition.
 type Partition struct {
 	PKey sa.PKey
 	// Pairs[0] is the pair of ports, one of each host, that comes closest to being able to talk. If that pair can
@@ -102,7 +103,7 @@ type Partition struct {
 	Pairs []*Pair
 
 	JoinedAs map[sa.GUID]sa.GUID // for a port's GUID, the alias GUID under which it has joined the group
-	Unrouted bool                // the SA shows one of the ports, but has no path to it at all
+	Unrouted bool                // the SA lists one of the ports, but has no path to it in any partition
 
 	// Way and WayBack are the switches between the two ports of Pairs[0], in each direction. Each is nil if it is
 	// not known.
@@ -112,7 +113,7 @@ type Partition struct {
 // Best returns the pair of ports that comes closest to being able to talk.
 func (p *Partition) Best() *Pair { return p.Pairs[0] }
 
-// A Pair is one port of each end.
+// A Pair is one port of the source host and one port of the target host, with the SA's path between them.
 type Pair struct {
 	From, To *Port
 	// HasPath says whether the SA gives a path between the two ports in both directions.
@@ -131,14 +132,14 @@ func (p *Pair) Other(port *Port) *Port {
 	return p.From
 }
 
-// A Path is what the SA says of the way between two ports.
+// A Path holds the LIDs, the rate and the MTU from the SA's PathRecord for two ports.
 type Path struct {
 	FromLID, ToLID uint16
 	Rate           rate.Rate
 	MTU            sa.MTU
 }
 
-// Ends returns both ends.
+// Ends returns the source and the target.
 func (f *Facts) Ends() []*End { return []*End{&f.Source, &f.Target} }
 
 // EndOf returns the end that a port belongs to.
@@ -149,7 +150,7 @@ func (f *Facts) EndOf(port *Port) *End {
 	return &f.Target
 }
 
-// Opposite returns the other end.
+// Opposite returns the target if e is the source, and otherwise the source.
 func (f *Facts) Opposite(e *End) *End {
 	if e == &f.Source {
 		return &f.Target
@@ -173,7 +174,8 @@ func (f *Facts) Standing(port *Port, pkey sa.PKey) subnet.Standing {
 	return f.Fabric.Standing(port.GUID, pkey)
 }
 
-// Refusal returns why a partition's group does not admit a port, or "".
+// Refusal returns the reason why a port cannot join a partition's broadcast group: its rate or its MTU is too low. It
+// returns "" if no such reason is known.
 func (f *Facts) Refusal(port *Port, pkey sa.PKey) mcast.Reason {
 	group, _ := f.Fabric.Group(pkey)
 	if group == nil {
@@ -192,7 +194,7 @@ func (f *Facts) Uses(port *Port, pkey sa.PKey) bool {
 	return f.Standing(port, pkey).Joined == subnet.Yes && f.Refusal(port, pkey) == ""
 }
 
-// EndsJoined counts the ends that have a port in a partition's group.
+// EndsJoined returns how many of the two hosts (0, 1 or 2) have a port that has joined the partition's broadcast group.
 func (f *Facts) EndsJoined(pkey sa.PKey) int {
 	hasJoined := func(port *Port) bool { return f.Standing(port, pkey).Joined == subnet.Yes }
 	count := 0
@@ -217,7 +219,8 @@ func (f *Facts) WorksIn(p *Partition) bool { return f.PortsTalk(p) && !f.LacksAd
 // Works reports whether the two hosts can talk in at least one partition.
 func (f *Facts) Works() bool { return slices.ContainsFunc(f.Partitions, f.WorksIn) }
 
-// LacksAddress reports whether this host is an end, and is known to have no IP address in a partition.
+// LacksAddress reports whether this host is the source or the target, and is known to have no IP address in the
+// partition.
 func (f *Facts) LacksAddress(pkey sa.PKey) bool {
 	if f.RDMA || f.IP != nil || !f.AskerIsEnd() || !f.Host.Network.AddressesKnown {
 		return false

@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// IP has the facts about this host's way to an address.
+// IP holds this host's route to the target's IP address, the results of pinging it, and which ports answered for it.
 type IP struct {
 	Address netip.Addr
 	Route   host.Route
@@ -22,7 +22,7 @@ type IP struct {
 
 	// Claimants are the ports that answered ARP or neighbour discovery for the address, as far as the SA knows them.
 	Claimants map[sa.GUID]*subnet.Port
-	// Owners are the ports of the host that the address belongs to, judged by the address's host name.
+	// Owners are the ports that should answer for the address: those of the host to whose name the address belongs.
 	Owners []*subnet.Port
 
 	// PeerUses is set if the peer has joined the broadcast group of a different partition than the one that this host's

@@ -13,12 +13,12 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Name is how one end was given. One of Host, GUID and Address is set. The zero
-// Name is this host.
+// A Name is the source or the target as the user gave it on the command line. At most one of Host, GUID and Address is
+// set. The zero Name means this host.
 type Name struct {
 	Host    string
-	Adapter string // only this adapter of the Host, unless it is empty
-	Number  int    // only this port of the Adapter, unless it is 0
+	Adapter string // if not empty, the name means only this adapter of Host
+	Number  int    // if not 0, the name means only this port of Adapter
 
 	GUID    sa.GUID
 	Address netip.Addr
@@ -67,10 +67,10 @@ func nameOfAddress(address netip.Addr) (Name, error) {
 	return Name{Address: address}, nil
 }
 
-// IsThisHost reports whether the end is the host that asks.
+// IsThisHost reports whether n is the zero Name, which means the host that runs the command.
 func (n Name) IsThisHost() bool { return n == Name{} }
 
-// Fits reports whether a port of the host is one that the name stands for.
+// Fits reports whether a port matches the name's Adapter and Number, where those are set. It does not compare the host.
 func (n Name) Fits(port *subnet.Port) bool { return n.selector().Fits(port.Adapter(), port.Number) }
 
 func (n Name) selector() expectfile.Selector {

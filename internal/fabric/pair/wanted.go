@@ -14,10 +14,10 @@ import (
 // Many hosts run IPoIB on only some of their ports, so a port that is not in a broadcast group need not be broken.
 // This file looks for evidence of whether a port is meant to be in a partition and in its group.
 
-// Wanted returns what a port should be in a partition. In each field of the result, Yes means that the port should
-// have that property, No means that it need not, and Unknown means that there is no evidence. The evidence is
-// taken first from the expect file, then from the saved snapshot, and then from the other host's port on the same
-// rail.
+// Wanted returns whether a port should be a member of a partition, be a full member, and have joined its group. In each
+// field of the result, Yes means that the port should, No means that it need not, and Unknown means that there is no
+// evidence. The evidence is taken first from the expect file, then from the saved snapshot, and then from the other
+// host's port on the same rail.
 func (f *Facts) Wanted(port *Port, pkey sa.PKey) subnet.Standing {
 	var wanted subnet.Standing
 	for _, s := range []subnet.Standing{f.ByFile(port, pkey), f.Formerly(port, pkey), f.byTwin(port, pkey)} {
@@ -64,8 +64,9 @@ func (f *Facts) Formerly(port *Port, pkey sa.PKey) subnet.Standing {
 	return standing
 }
 
-// Predecessor returns a port as the saved snapshot has it. For a new port, it returns the
-// one that is gone from the same cable or had the same description. It may return nil.
+// Predecessor returns the saved snapshot's record of a port. If the port is not in that snapshot, it returns the port
+// that this one has replaced: a port of the same host that is now gone, and that had the same cable, or the same node
+// description and port number. It returns nil if there is none.
 func (f *Facts) Predecessor(port *Port) *subnet.Port {
 	if f.Since == nil {
 		return nil
@@ -109,7 +110,8 @@ func (f *Facts) byTwin(port *Port, pkey sa.PKey) subnet.Standing {
 	return subnet.Standing{Joined: subnet.No}
 }
 
-// Twin returns the other end's port on the same rail, or nil.
+// Twin returns the other host's port that has the same adapter name (such as mlx5_3) and port number as this port, or
+// nil.
 func (f *Facts) Twin(port *Port) *Port {
 	for _, other := range f.Opposite(f.EndOf(port)).Ports {
 		if port.Adapter() != "" && other.Rail() == port.Rail() {

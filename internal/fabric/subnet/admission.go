@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A PortSet is some adapter ports, such as the members of a partition.
+// A PortSet holds adapter ports, such as the members of a partition, sorted by rate. It tells which rate and MTU a
+// multicast group may have if all of them are to join.
 type PortSet struct {
 	// Ports lists the ports of unknown rate first, and then the other ports, slowest first. Several partitions may
 	// share the slice, so do not change it.
@@ -84,7 +85,7 @@ func (g Group) Refuses(port *Port) mcast.Reason {
 	return ""
 }
 
-// Reasons why a port is not in a group, beside those that Refuses gives.
+// These are the reasons why a port is not in a broadcast group, other than the low rate or MTU that Refuses reports.
 const (
 	NotJoined      mcast.Reason = "not_joined" // the port has not joined, though the SA would admit it
 	NotInPartition mcast.Reason = "not_in_partition"

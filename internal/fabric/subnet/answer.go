@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// An Answer is Yes, No, or not known.
+// An Answer is a truth value that may be unknown: Yes, No or Unknown.
 type Answer uint8
 
-// The answers.
+// These are the values of an Answer. The zero value is Unknown.
 const (
 	Unknown Answer = iota
 	No
@@ -17,7 +17,7 @@ const (
 
 var answerWords = []string{Unknown: "unknown", No: "no", Yes: "yes"}
 
-// AnswerOf returns Yes or No.
+// AnswerOf converts true to Yes and false to No.
 func AnswerOf(yes bool) Answer {
 	if yes {
 		return Yes

@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/internal/base/stored"
 )
 
-// Format is that of a saved snapshot. Its limits leave room for a subnet that has used
-// all of its addresses, with each port in 60 partitions.
+// Format describes the file of a saved snapshot: its header, and the limits on its size and on the length of its lists.
+// The limits leave room for a subnet that has used all of its LIDs, with each port in 60 partitions.
 var Format = stored.Format{
 	Header:   stored.Header{Format: "ipoib-agent fabric", Version: 1},
 	What:     "a file from `ipoib-agent fabric --save`",

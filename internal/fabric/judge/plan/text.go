@@ -18,7 +18,7 @@ import (
 
 const (
 	barWidth  = 30
-	maxListed = 25 // rows of a list; the JSON has them all
+	maxListed = 25 // the most rows of a list that the text report prints; the JSON report has all rows
 	maxGUIDs  = 4  // how many GUIDs a sentence lists
 )
 
@@ -62,7 +62,8 @@ func (t textWriter) report() {
 // remark writes wrapped text under a label, such as "Note".
 func (t textWriter) remark(label, s string) { t.Wrapf("", "%s: %s", label, text.Clean(s)) }
 
-// remarks writes the first few of some sentences, each under a label.
+// remarks writes each of the sentences as a remark under the label. After maxListed sentences, it writes only how many
+// more there are.
 func (t textWriter) remarks(label string, sentences []string) {
 	for _, sentence := range sentences[:min(len(sentences), maxListed)] {
 		t.remark(label, sentence+".")
@@ -143,7 +144,8 @@ func (t textWriter) partition(part *partition) {
 	}
 }
 
-// listedPorts says who is in a partition, as far as the file alone tells.
+// listedPorts describes the members of a partition by its rule in partitions.conf alone, without a topology, as in "all
+// ports" or "3 listed ports".
 func listedPorts(p *partitions.Partition) string {
 	if p.HasAllAdapters() {
 		return "all ports"

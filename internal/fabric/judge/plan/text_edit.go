@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/internal/base/text"
 )
 
-// Diff returns the edit for patch(1), and writes all that a person should know
-// about it to remarks. The diff is empty if the edit is refused, or changes nothing.
+// Diff returns the plan's edit of partitions.conf as a diff for patch(1). It writes the summary of the edit and how to
+// apply it, or the reasons for refusing it, to remarks. The diff is empty if the edit is refused, or changes nothing.
 func (p *Plan) Diff(remarks io.Writer) (string, error) {
 	if p.cannotEdit != nil {
 		return "", p.cannotEdit
@@ -100,7 +100,7 @@ func (t textWriter) refusals(label string) {
 	}
 }
 
-// Printable returns a diff that is safe to show on a terminal. Lines and tabs stay.
+// Printable returns the diff with its control characters made safe to show on a terminal. Newlines and tabs are kept.
 func Printable(diff string) string {
 	var b strings.Builder
 	for _, r := range diff {

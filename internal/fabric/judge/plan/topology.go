@@ -24,7 +24,8 @@ type Topology struct {
 	hasPlanes bool
 }
 
-// NewTopology prepares a fabric for planning.
+// NewTopology builds a Topology from the model of a fabric. It indexes the ports by GUID, and sorts the cables between
+// switches by rate.
 func NewTopology(m *subnet.Model, warnings []source.Remark) *Topology {
 	t := &Topology{
 		Model:      m,
@@ -54,7 +55,8 @@ func NewTopology(m *subnet.Model, warnings []source.Remark) *Topology {
 	return t
 }
 
-// doubtOfPorts returns why the fabric may have ports that the topology lacks, or nil.
+// doubtOfPorts returns a finding that says why the topology may lack some of the fabric's ports. It returns nil if
+// there is no reason to think so.
 func (t *Topology) doubtOfPorts() *finding.Finding {
 	if doubt := t.Doubt(subnet.AllPorts); doubt != nil {
 		return doubt

@@ -15,8 +15,8 @@ import (
 // This file writes the hints that suggest a change of partition membership. Two hosts that cannot talk may be kept
 // apart on purpose, so no change is suggested that could end a host's isolation.
 
-// holdBack returns the hint that is given when it is not safe to suggest a change of membership. The hint starts with
-// the objection.
+// holdBack returns the hint that is given when it is not safe to suggest a change of membership. The hint gives the
+// objection, which is the reason why it is not safe, and then tells the user to state in the expect file who may talk.
 func holdBack(objection string) string { return objection + ". But " + finding.SayWhoMayTalk }
 
 // edit returns a hint made of the description of a change to the partition, followed by how to make it. flags are the
@@ -65,9 +65,9 @@ func (x exam) addBoth() string {
 	return question + "If so, " + x.edit("make both full members", fmt.Sprintf("--add %v,%v", from.GUID, to.GUID))
 }
 
-// makeOneFull returns the hint for two limited members: make one of them a full member. It suggests only a port for
-// which that is safe. If one port was or should be full, or its host has another full port, it suggests only that
-// port.
+// makeOneFull returns the hint for two ports that cannot talk because both are limited members: make one of them a full
+// member. It suggests only a port whose promotion ends no host's isolation. It prefers a port that was or should be a
+// full member, or whose host has another port that is one.
 func (x exam) makeOneFull() string {
 	candidates := slices.DeleteFunc(x.ports.Ports(), func(port *pair.Port) bool {
 		return x.Wanted(port, x.pkey).Full != subnet.Yes && !x.hostIsFull(port)
@@ -172,13 +172,14 @@ func (j *judge) ownPartition(port *pair.Port, except sa.PKey) sa.PKey {
 	return 0
 }
 
-// belongs reports whether a port is a member, or has joined the group.
+// belongs reports whether a port is a member of the partition. If its membership is unknown, having joined the
+// partition's broadcast group counts as being a member.
 func (j *judge) belongs(port *pair.Port, pkey sa.PKey) bool {
 	return j.Standing(port, pkey).Belongs()
 }
 
-// hasMoved reports whether a port's host is in a partition that it was not known to be in
-// before. The membership that it has lost may then be that of its former tenant.
+// hasMoved reports whether a port's host is now in a partition that it was not known to be in when the saved snapshot
+// was taken. The host may then have been given to another tenant, and may have lost its old membership on purpose.
 func (j *judge) hasMoved(port *pair.Port) bool {
 	return slices.ContainsFunc(j.Fabric.PKeys(), func(pkey sa.PKey) bool {
 		isNew := func(sibling *pair.Port) bool {

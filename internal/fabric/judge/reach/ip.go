@@ -82,9 +82,9 @@ func (j *judge) withFabric(neighbour, fabric Step) Step {
 	return neighbour
 }
 
-// fabricOrOwnEnd judges the fabric's layers as onFabric does. But if the peer's port was not found, it first
-// checks whether this host's own port is in the partition and the group, since a fault there explains the failure
-// anyway.
+// fabricOrOwnEnd checks the ports, partition, group and path by the SA's records, as onFabric does, and returns the
+// deciding step. But if the peer's port was not found, it first checks whether this host's own port is in the partition
+// and the broadcast group, since a fault there explains the failure anyway.
 func (j *judge) fabricOrOwnEnd() Step {
 	if len(j.Source.Ports) == 0 || len(j.Target.Ports) > 0 {
 		return j.onFabric()

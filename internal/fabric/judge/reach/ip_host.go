@@ -119,9 +119,9 @@ func (j *judge) senderFault() (step Step, broken bool) {
 	return Step{}, false
 }
 
-// judgeOwnInterface checks this host's interface in a partition that works by the SA's records, if no ping was
-// sent. It returns the step that decides the verdict. A stuck send queue becomes the verdict. A parent interface
-// that is down may do no harm, so it is only added as a finding.
+// judgeOwnInterface checks this host's IPoIB interface in partition p. It is used when the SA's records show no fault
+// and no ping was sent. If the interface's send queue is stuck, it returns a failed step, and otherwise it returns
+// verdict unchanged. A parent interface that is down may do no harm, so that is only added as a finding.
 func (j *judge) judgeOwnInterface(p *pair.Partition, verdict Step) Step {
 	best := p.Best()
 	for _, i := range j.Host.Interfaces {

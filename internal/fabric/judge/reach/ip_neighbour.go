@@ -68,8 +68,8 @@ func (j *judge) lidShortage() string {
 	return ""
 }
 
-// rightNeighbour checks that only one host answers ARP or neighbour discovery for the address, and that it is the
-// host to whose name the address belongs.
+// rightNeighbour checks that only one host answers ARP or neighbour discovery for the next hop's address. If the
+// address has a host name, it also checks that the answer comes from the host of that name.
 func (j *judge) rightNeighbour() Step {
 	ip := j.IP
 	next := ip.NextHop()
@@ -138,8 +138,8 @@ func (j *judge) areOfOneHost(a, b *subnet.Port) bool {
 	return j.bareHost(a) == j.bareHost(b) || isOwner(a) && isOwner(b)
 }
 
-// areOfTwoHosts reports whether two ports are known to be in different hosts. A port that
-// names no host may be anyone's.
+// areOfTwoHosts reports whether two ports are known to be in different hosts. It returns false if the host name of
+// either port is unknown, since such a port could be in any host.
 func (j *judge) areOfTwoHosts(a, b *subnet.Port) bool {
 	return j.bareHost(a) != "" && j.bareHost(b) != "" && !j.areOfOneHost(a, b)
 }

@@ -12,7 +12,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A judge fills one report from what one port has seen.
+// A judge builds one Report from the facts that were read through one port of this host.
 type judge struct {
 	*pair.Facts
 	report *Report
@@ -76,7 +76,7 @@ func (j *judge) knowsMoreThan(other *judge) bool {
 	return tellsMore(j.best, other.best) < 0
 }
 
-// show adds a step to the report.
+// show appends a step to the report, and returns the same step.
 func (j *judge) show(s Step) Step {
 	j.report.Steps = append(j.report.Steps, s)
 	return s
@@ -94,7 +94,7 @@ func (j *judge) notef(format string, args ...any) {
 	j.report.Notes = append(j.report.Notes, fmt.Sprintf(format, args...))
 }
 
-// conclude makes a step the verdict of the report.
+// conclude sets the report's reason, severity, summary and hint from the step that decides whether the hosts can talk.
 func (j *judge) conclude(verdict Step) {
 	r := j.report
 	from, to := r.From.Name, r.To.Name

@@ -84,11 +84,12 @@ func (x exam) membership() Step {
 	return x.unanswered(LayerPartition)
 }
 
-// isHidden reports whether an answer is missing because the SA hides a port from this host.
+// isHidden reports whether the SA hides one of the pair's ports from this host, and no request has failed. That then
+// explains why an answer about the pair is missing.
 func (x exam) isHidden() bool { return x.Failure == nil && (x.ports.From.Hidden || x.ports.To.Hidden) }
 
-// outsider returns the name by which a message calls a port that is not in the partition. That is only the host's
-// name if none of the host's ports is a member.
+// outsider returns the name to use in a message for a port that is not in the partition. If none of its host's ports is
+// a member, that is just the host's name. Otherwise the name also gives the adapter.
 func (x exam) outsider(port *pair.Port) string {
 	mayBeMember := func(sibling *pair.Port) bool { return x.standing(sibling).Member != subnet.No }
 	if slices.ContainsFunc(x.EndOf(port).Ports, mayBeMember) {
@@ -134,8 +135,9 @@ func (x exam) group() Step {
 	return step
 }
 
-// groupFault names what keeps one of some ports out of the group. A port that the group
-// refuses comes before one that merely has not joined.
+// groupFault returns a failed step if the partition has no broadcast group, or if one of the given ports is not in that
+// group. A port whose rate or MTU is too low for the group is reported in preference to one that merely has not joined.
+// broken is false if no such fault is known.
 func (x exam) groupFault(ports ...*pair.Port) (step Step, broken bool) {
 	group, hasGroup := x.Fabric.Group(x.pkey)
 	if hasGroup == subnet.No {

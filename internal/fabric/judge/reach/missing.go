@@ -24,9 +24,9 @@ import (
 // The SA does not list a port that is down. This file finds such ports on a host that has other ports up, so that the
 // verdict blames the port that is down and not the remaining ones.
 
-// A missingPort is known to belong to a host, and is not on the fabric.
+// A missingPort describes a port that a host is known to have, but that the SA does not list, as when it is down.
 type missingPort struct {
-	rail          string // empty if only the number of ports is known
+	rail          string // the port's adapter, such as mlx5_2; empty if it is known only that some port is missing
 	message, hint string
 	standingIn    func(sa.PKey) subnet.Standing // the port's former or expected membership in a partition
 
@@ -96,7 +96,8 @@ func (j *judge) lostSwitch(old *subnet.Port) string {
 		j.Since.Label(old.Peer.Node, guid))
 }
 
-// lackingByFile returns the adapters that a partition of the expect file names, and that the host lacks.
+// lackingByFile returns the ports of a host that the expect file puts in a partition by their adapter's name, but that
+// are not on the fabric.
 func (j *judge) lackingByFile(e *pair.End) []*missingPort {
 	host := subnet.HostOf(e.Ports[0].Node)
 	if j.Expect == nil || e.Name.Adapter != "" || host == "" {
@@ -133,7 +134,8 @@ func (j *judge) lackingByFile(e *pair.End) []*missingPort {
 	return lacking
 }
 
-// portsByFile returns how many ports the expect file gives a whole host, or 0.
+// portsByFile returns how many ports the source or target host should have, according to the expect file. It returns 0
+// if the file does not say, or if the user asked about only one adapter of the host.
 func (j *judge) portsByFile(e *pair.End) int {
 	if e.Name.Adapter != "" {
 		return 0
@@ -192,7 +194,8 @@ func (j *judge) putMissingPortFirst(o *outcome) {
 	}
 }
 
-// isToBlame reports whether another port of the same host could have avoided a failure.
+// isToBlame reports whether the failure with the given reason lies with this port, and not only with its peer or with
+// the partition. If so, another port of the same host might have avoided the failure.
 func (j *judge) isToBlame(port *pair.Port, pkey sa.PKey, reason mcast.Reason) bool {
 	switch reason {
 	case NoSharedPartition:
@@ -205,8 +208,8 @@ func (j *judge) isToBlame(port *pair.Port, pkey sa.PKey, reason mcast.Reason) bo
 	return false
 }
 
-// wouldHelp reports whether a port that is down would end a failure with this reason if it came up. missing is
-// what that port was, or should be, in the partition.
+// wouldHelp reports whether a port that is down would end a failure with this reason if it came up. missing is that
+// port's former or expected membership in the partition and its broadcast group.
 func wouldHelp(missing subnet.Standing, reason mcast.Reason) bool {
 	switch reason {
 	case BothLimited:

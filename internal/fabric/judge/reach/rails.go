@@ -43,8 +43,8 @@ func (j *judge) findFailingPorts(outcomes []*outcome) {
 	j.noteIdlePorts(outcomes[0], named)
 }
 
-// suspect returns the port of the pair that is being tested. Apart from the best pair, each pair combines one port to
-// be tested with a partner on the other host.
+// suspect returns the port of the pair that is blamed if the pair cannot talk. Each pair other than the best one was
+// formed to test one port against a partner on the other host, and the suspect is that tested port.
 func (x exam) suspect() *pair.Port {
 	from, to := x.ports.From, x.ports.To
 	if from == x.partition.Best().From || x.Uses(from, x.pkey) && !x.Uses(to, x.pkey) {
@@ -53,7 +53,7 @@ func (x exam) suspect() *pair.Port {
 	return from
 }
 
-// isDue reports whether it is a fault that a port does not work in the partition.
+// isDue reports whether a port is expected to work in the partition, so that its failure there counts as a fault.
 func (x exam) isDue(port *pair.Port) bool {
 	wanted := x.Wanted(port, x.pkey)
 	member := x.standing(port).Member

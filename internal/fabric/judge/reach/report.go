@@ -32,7 +32,8 @@ const (
 	secondClaim    = "address_claimed_twice"
 )
 
-// A Report is the verdict. Scripts read its JSON, which leaves out what is not known.
+// A Report says whether one host can reach another, and why. Scripts read it as JSON, in which the fields whose values
+// are not known are left out.
 type Report struct {
 	Reachable *bool            `json:"reachable,omitempty"`
 	Reason    mcast.Reason     `json:"reason"`
@@ -77,7 +78,8 @@ type Path struct {
 	MTU      int     `json:"mtu"`
 }
 
-// A Hop is a switch, with the port by which packets leave it and that port's link.
+// A Hop is one switch on the route between the two hosts. It has the ports by which packets enter and leave the switch,
+// and the link of the outgoing port.
 type Hop struct {
 	Node     string `json:"node"`
 	GUID     string `json:"guid"`
@@ -86,17 +88,17 @@ type Hop struct {
 	Link     string `json:"link,omitempty"`
 	Degraded bool   `json:"degraded,omitempty"`
 
-	label string // the switch's name for a person
+	label string // the switch's name as the text report prints it
 }
 
-// A Partition is the verdict in one P_Key, by the SA's records.
+// A Partition says whether the two hosts can talk in one partition, according to the SA's records.
 type Partition struct {
 	PKey      string       `json:"pkey"`
 	Reachable *bool        `json:"reachable,omitempty"`
 	Reason    mcast.Reason `json:"reason"`
 	Message   string       `json:"message"`
 
-	idle bool // nothing is meant to go between the two hosts in this partition
+	idle bool // the two hosts do not use this partition with each other, or are not meant to
 }
 
 // reachable returns the JSON field "reachable" for a reason: true for OK, nil for Unknown, and otherwise false.

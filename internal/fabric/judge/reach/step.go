@@ -10,7 +10,7 @@ import (
 // A Layer is one of the things that must work for two hosts to talk, such as the route or the partition.
 type Layer string
 
-// The layers, in their order.
+// These are the layers, in the order in which they are checked.
 const (
 	LayerRoute     Layer = "route"
 	LayerInterface Layer = "interface"
@@ -24,7 +24,7 @@ const (
 	LayerLargePing Layer = "large_ping"
 )
 
-// A Step is what was found in one layer.
+// A Step is the result of checking one layer, such as the route or the partition: it passed, failed or is undecided.
 type Step struct {
 	Layer   Layer        `json:"layer"`
 	Reason  mcast.Reason `json:"reason"` // ok, unknown, or why the layer fails
@@ -44,7 +44,7 @@ func undecided(layer Layer, format string, args ...any) Step {
 	return failed(layer, Unknown, format, args...)
 }
 
-// advise returns the step with a hint.
+// advise returns a copy of the step with its hint set, which tells the user what to do.
 func (s Step) advise(hint string) Step {
 	s.hint = hint
 	return s
@@ -54,7 +54,8 @@ func (s Step) advisef(format string, args ...any) Step { return s.advise(fmt.Spr
 
 func (s Step) failed() bool { return s.Reason != mcast.OK && s.Reason != Unknown }
 
-// decisive returns the first step that failed, or else the first that is not known, or else the last.
+// decisive returns the step that decides the verdict: the first that failed, or else the first whose result is unknown,
+// or else the last.
 func decisive(steps []Step) Step {
 	if n := slices.IndexFunc(steps, Step.failed); n >= 0 {
 		return steps[n]

@@ -45,7 +45,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	return p.Close()
 }
 
-// writeRow writes one layer, or one partition.
+// writeRow writes the text report's row for one layer or one partition: "ok", "FAIL" or "?", the name and the message.
 func writeRow(p *page.Page, reason mcast.Reason, name, message string) {
 	mark := "FAIL"
 	switch reason {
@@ -78,7 +78,8 @@ func (r *Report) writeWay(p *page.Page) {
 	}
 }
 
-// writeHops gives each node a line, with the link by which packets leave it.
+// writeHops writes the route between two hosts as a table. The source, each switch and the target get one row, with the
+// ports by which packets enter and leave, and the outgoing link.
 func writeHops(p *page.Page, from End, hops []Hop, to End) {
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "  %s\t\tout %d\t%s\n", cmp.Or(from.Node, from.GUID), from.Port, from.Link)

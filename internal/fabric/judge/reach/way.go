@@ -39,8 +39,8 @@ func (j *judge) showWay(p *pair.Partition) {
 	}
 }
 
-// cablesInUse returns, each once, the cables of the ports that use a partition, and those
-// on the way between the best pair.
+// cablesInUse returns the cables of the two hosts' ports that use the partition, and the cables on the routes between
+// the two ports of p.Best(). No cable is returned twice.
 func (j *judge) cablesInUse(p *pair.Partition) []subnet.Cable {
 	var cables []subnet.Cable
 	add := func(cable subnet.Cable) {
@@ -62,7 +62,7 @@ func (j *judge) cablesInUse(p *pair.Partition) []subnet.Cable {
 	return cables
 }
 
-// degraded describes a cable that runs below what it can.
+// degraded returns a sentence about a cable whose link is slower or narrower than its ends support.
 func (j *judge) degraded(c subnet.Cable) string {
 	words := "this host's cable" // if the SA lists no nodes, only the querying port's own link is known
 	if c.A.NodeGUID != 0 {

@@ -26,7 +26,7 @@ func (j *judge) nameOf(e *pair.End) string {
 	return fmt.Sprintf("%v (%s)", e.Name, known)
 }
 
-// hostOf names the host of a port within a sentence.
+// hostOf returns the name of a port's host for use in a message. If no name is known, it returns the port's GUID.
 func (j *judge) hostOf(port *pair.Port) string {
 	e := j.EndOf(port)
 	if e.Name.IsThisHost() || e.Name.Host != "" && j.IP == nil {
@@ -53,7 +53,8 @@ func place(m *subnet.Model, e subnet.End) string {
 	return fmt.Sprintf("%s port %d", m.Label(e.Node, e.NodeGUID), e.Number)
 }
 
-// label names an adapter's port as exactly as is known.
+// label returns a name for an adapter's port, for use in a message. It uses the node description if there is one, or
+// else the local device and port number if this is the asking port, or else the GUID.
 func (j *judge) label(port *subnet.Port) string {
 	own := j.Fabric.From
 	switch {

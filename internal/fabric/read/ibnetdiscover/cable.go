@@ -10,7 +10,7 @@ import (
 // ibnetdiscover writes every cable twice, once from each end. This file matches the two lines of each cable. A line
 // without its counterpart shows that a part of the output is missing.
 
-// A socket names a port.
+// A socket identifies one end of a cable by the GUID and kind of its node, and by its port number.
 type socket struct {
 	guid   sa.GUID // the node GUID
 	kind   byte

@@ -16,7 +16,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The limits of this reader. A subnet has addresses for fewer than 50,000 nodes.
+// These limits bound the size of the input that is accepted. A real subnet has LIDs for fewer than 50,000 nodes.
 const (
 	limitMiB   = 256
 	limitNodes = 500_000
@@ -53,7 +53,7 @@ type parser struct {
 
 	started bool // the first line of ibnetdiscover's own output has been read
 	listing bool // the output is that of "ibnetdiscover --ports"
-	chassis bool // the output is grouped, and has a chassis
+	chassis bool // the output is that of --grouping, and a "Chassis" heading has been read
 
 	// stray is the error for the first line, after the output has started, that ibnetdiscover cannot have written.
 	// The error is returned only if more lines about the fabric follow, or if a part of the fabric is missing.
@@ -69,7 +69,7 @@ type parser struct {
 	nodes  map[nodeID]*node
 	byGUID map[sa.GUID]*guidOwner
 	links  map[string]*subnet.Link
-	loose  map[socket]plug // cables of which one end has been read
+	loose  map[socket]plug // the cable ends that have been read, and whose other end has not been read yet
 }
 
 type node struct {
@@ -83,7 +83,7 @@ type node struct {
 // A portSet has a bit for each port number.
 type portSet [4]uint64
 
-// add reports whether the port was not yet in the set.
+// add puts a port number into the set, and reports whether it was not in the set before.
 func (s *portSet) add(number uint8) bool {
 	word := &s[number/64]
 	bit := uint64(1) << (number % 64)
@@ -111,7 +111,8 @@ func (p *parser) line(line string) error {
 	return p.other(line)
 }
 
-// fabricLine reads a line that describes a part of the fabric, and reports whether it is one.
+// fabricLine parses a line if it describes a part of the fabric, such as a node or a port. It returns false for any
+// other line.
 func (p *parser) fabricLine(line string) (bool, error) {
 	if r, ok := parseRow(line); ok && (p.listing || len(p.nodes) == 0) {
 		p.started = true
@@ -155,7 +156,8 @@ func (p *parser) other(line string) error {
 // around the output, such as a shell prompt.
 var brokenLine = regexp.MustCompile(`(?i)^(\[\d+\]\s*([("\[]|$)|(SW|CA|RT)\s+\d)`)
 
-// attribute reads one of the key=value lines that come before a record.
+// attribute parses a key=value line, such as "devid=0xc738", of the kind that precedes a node's record. It returns
+// false if the line is not of that kind.
 func (p *parser) attribute(line string) bool {
 	key, value, ok := strings.Cut(strings.ToLower(line), "=")
 	switch strings.TrimSpace(key) {
@@ -177,7 +179,8 @@ func (p *parser) attribute(line string) bool {
 	return ok
 }
 
-// heading reads one of the lines that --grouping adds.
+// heading reports whether a line is one of the headings that "ibnetdiscover --grouping" adds, such as "Chassis 1". It
+// records in p.chassis that a chassis was seen.
 func (p *parser) heading(line string) bool {
 	c := cursor{rest: line}
 	if c.take("Chassis ") {
@@ -187,7 +190,8 @@ func (p *parser) heading(line string) bool {
 	return c.take("Non-Chassis Nodes") || c.take("Hostname:")
 }
 
-// isComplaint recognises ibnetdiscover's standard error, which "2>&1" mixes in.
+// isComplaint reports whether a line is a warning that ibnetdiscover wrote to standard error. Such lines are in the
+// file if the output was saved with "2>&1".
 func isComplaint(line string) bool {
 	return strings.HasPrefix(line, "ibwarn:") || strings.Contains(line, "query_smp.c:") ||
 		strings.Contains(line, "ibnetdisc.c:")
@@ -260,7 +264,8 @@ func (p *parser) addPort(n *node, l portLine) error {
 	return p.connect(end, socket{l.peer.guid, l.peer.kind, l.peerNumber})
 }
 
-// link reads a word such as "4xQDR". A fabric has only a few, so each is read once.
+// link parses a link's width and speed, such as "4xQDR". The results are cached, since a fabric has only a few
+// different kinds of link.
 func (p *parser) link(word string) *subnet.Link {
 	l := p.links[word]
 	if l == nil {

@@ -7,9 +7,9 @@ import (
 	"ipoib-agent/rate"
 )
 
-// An XDR port of 800 Gb/s is four planes of one lane, each with its own path
-// through the switches. The SA and the host see one port. ibnetdiscover sees a
-// port for each plane that it reaches, and all have the same port GUID.
+// An XDR port of 800 Gb/s consists of four planes of one lane each, and each plane has its own path through the
+// switches. The SA and the host see a single port. But ibnetdiscover lists a separate port for each plane that it
+// reaches, all with the same port GUID. This file merges them into one port.
 
 const planesPerPort = 4
 
@@ -21,8 +21,8 @@ type guidOwner struct {
 	mixed  bool // the planes report different links
 }
 
-// addPlane counts another port with the same GUID as a plane of the first, and
-// reports whether it can be one.
+// addPlane takes a later port that has the same GUID as o, counts it as a further plane of o, and updates o's link. It
+// returns false, and changes nothing, if the two cannot be planes of one XDR port.
 func (o *guidOwner) addPlane(other plug) bool {
 	// An ibnetdiscover from before XDR gives a plane the wrong speed, but still shows that it has one lane.
 	isPlane := func(end plug) bool {

@@ -38,7 +38,8 @@ func parseRow(line string) (r row, ok bool) {
 	return r, ok && closed && quoted && !c.failed
 }
 
-// rowPort reads "CA 36 1 0x24be05ffff98cb31".
+// rowPort parses the kind, LID, port number and GUID of one port in a line of "ibnetdiscover --ports", such as "CA 36 1
+// 0x24be05ffff98cb31".
 func (c *cursor) rowPort() (id nodeID, number uint8) {
 	switch {
 	case c.take("SW"):

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A nodeID is what ibnetdiscover writes as "H-0002c90300337140".
+// A nodeID identifies a node by its kind and its GUID. ibnetdiscover writes it in the form "H-0002c90300337140".
 type nodeID struct {
 	kind byte
 	guid sa.GUID
@@ -61,7 +61,7 @@ type portLine struct {
 	number, peerNumber uint8
 	guid               sa.GUID
 	peer               nodeID
-	peerDescription    string // only in a row of --ports
+	peerDescription    string // the far node's description; set only from "ibnetdiscover --ports"
 	link               string
 }
 
@@ -80,8 +80,9 @@ func parsePortLine(line string, ofSwitch bool) (portLine, bool) {
 	return p, c.done()
 }
 
-// linkWord finds the "4xQDR" that follows the peer's description, which may
-// itself hold such words. Other words follow it under --full.
+// linkWord returns the word for the link's width and speed, such as "4xQDR", from the comment of a port line, or "". It
+// searches only after the quoted description of the peer, which could contain a similar word. It does not simply take
+// the last word, because "ibnetdiscover --full" appends more words.
 func linkWord(comment string) string {
 	tail := comment[strings.LastIndexByte(comment, '"')+1:]
 	for word := range strings.FieldsSeq(tail) {
@@ -93,7 +94,8 @@ func linkWord(comment string) string {
 	return ""
 }
 
-// parseOrigin reads "# Initiated from node 0002c9030004e938 port 0002c9030004e939".
+// parseOrigin returns the GUID of the port on which ibnetdiscover was run, from a line such as "# Initiated from node
+// 0002c9030004e938 port 0002c9030004e939".
 func parseOrigin(line string) (sa.GUID, bool) {
 	c := cursor{rest: line}
 	c.expect("#")
@@ -163,8 +165,9 @@ func (c *cursor) nodeID() nodeID {
 	return id
 }
 
-// port reads "[1]", and then the label of a chassis socket and a GUID, if they are there.
-// The port of a switch has no GUID. In its place, ibdiagnet writes the port's label.
+// port parses a port number such as "[1]". An external port label such as "[ext 6]" may follow, and is skipped. Then
+// the port's GUID may follow in parentheses. For a switch's port the parentheses are skipped, because such a port has
+// no GUID, and ibdiagnet writes a label there.
 func (c *cursor) port(ofSwitch bool) (number uint8, guid sa.GUID) {
 	c.expect("[")
 	number = uint8(c.number(10, 8))

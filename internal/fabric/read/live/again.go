@@ -9,9 +9,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// lookAgain finds what changed while the SA was being asked. Without it, a host
-// that was shut down meanwhile would look like one that has not joined. So would
-// every host, if the SM restarted.
+// lookAgain reads the nodes, the groups and the SM's state a second time at the end of a run, to find what changed
+// during the run. Without this, a host that was shut down meanwhile would seem not to have joined its broadcast group,
+// and so would every host if the SM had restarted.
 func (r *reader) lookAgain(ctx context.Context) {
 	for _, compare := range []func(context.Context) error{r.compareNodes, r.compareGroups, r.compareManager} {
 		if !r.got(compare(ctx), subnet.Gap{Kind: subnet.NoSecondLook}) {

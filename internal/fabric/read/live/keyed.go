@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// readPartitions learns who is in each partition, and who has joined its group.
+// readPartitions asks the SA which ports are in each partition, and which have joined its broadcast group.
 func (r *reader) readPartitions(ctx context.Context) {
 	if r.sa.Keyed {
 		r.readWithKey(ctx)
@@ -22,7 +22,8 @@ func (r *reader) readPartitions(ctx context.Context) {
 // needs calls Options.Needs with the topology that has been read, and returns the further questions for the SA.
 func (r *reader) needs() []subnet.Need { return r.Needs(subnet.NewModel(r.WithNames(r.Names))) }
 
-// readWithKey takes one table for the P_Keys of all ports, and one for the members of each group.
+// readWithKey reads the members of the partitions, using the SA's key. One request gets the P_Key tables of all ports,
+// and one more for each broadcast group that is needed gets the ports that have joined it.
 func (r *reader) readWithKey(ctx context.Context) {
 	if !r.got(r.readPKeyTables(ctx), subnet.Gap{Kind: subnet.NoMemberTable}) {
 		return

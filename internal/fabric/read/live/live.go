@@ -1,4 +1,5 @@
-// Package live fills a snapshot from the subnet administrator (SA). It only reads.
+// Package live builds a snapshot of a running fabric by querying the subnet administrator (SA). It changes nothing on
+// the fabric.
 package live
 
 import (
@@ -16,17 +17,18 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Options say how much to ask. Each field may be left zero.
+// Options control which queries Read sends to the SA, and how many. Each field may be left zero.
 type Options struct {
-	// Needs says what to ask about each partition. Nil stands for subnet.Joins.
+	// Needs returns what to ask the SA about each partition. If it is nil, subnet.Joins is used, which asks for the
+	// members of the asking port's partitions, and for which of them have joined the broadcast group.
 	Needs subnet.Needs
-	// Names is the node name map by which Needs finds its ports. The snapshot keeps
-	// the descriptions that the fabric gave.
+	// Names is the node name map, which replaces node descriptions in the model that is passed to Needs. The returned
+	// snapshot keeps the descriptions that the SA gave.
 	Names map[sa.GUID]string
 
-	// Quiet is for a reader that runs again and again. It asks nothing that OpenSM
-	// would log on a healthy fabric. Without the key, it then finds only those members
-	// of a partition that have joined, that are expected, or that the group refuses.
+	// Quiet is for a caller that reads the fabric periodically. If it is set, no query is sent that OpenSM would log on
+	// a healthy fabric. Without the SA's key, the only members of a partition that are then found are those that have
+	// joined its group, that Needs expects to be members, or whose rate or MTU is too low for the group.
 	Quiet bool
 	// Outsiders remembers, from one run with Quiet to the next, the ports that were found not to be in a partition,
 	// so that they are not asked about every time.
@@ -38,10 +40,11 @@ type Options struct {
 	Progress *Progress
 }
 
-// Progress counts the questions about single ports. It may be read at any time.
+// Progress counts the SA queries about single ports: how many are done, and how many have been planned so far. Another
+// goroutine may read it while the queries run.
 type Progress struct{ Done, Total atomic.Int64 }
 
-// A reader fills one snapshot.
+// A reader holds the SA connection and the state of one run of queries, and fills one snapshot with the answers.
 type reader struct {
 	Options
 	*subnet.Snapshot
@@ -52,8 +55,8 @@ type reader struct {
 	madeUpMTUs bool             // the SA trusts every request, and gives the same MTU for all ports
 }
 
-// Read asks the SA about the fabric. What the SA does not tell is a gap in the
-// snapshot, and no error.
+// Read connects to the SA, queries it about the fabric, and returns a snapshot. If the SA fails to give some of the
+// information, that is recorded as a subnet.Gap in the snapshot, and is not returned as an error.
 func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options) (*subnet.Snapshot, error) {
 	c, err := query.Dial(from, cfg)
 	if err != nil {
@@ -63,7 +66,8 @@ func Read(ctx context.Context, from *query.Origin, cfg *config.Config, o Options
 	return ReadOn(ctx, c, o)
 }
 
-// ReadOn is Read for a caller that has more to ask on the same connection.
+// ReadOn is like Read, but uses an open connection to the SA and leaves it open, so that the caller can send more
+// queries.
 func ReadOn(ctx context.Context, c *query.Conn, o Options) (*subnet.Snapshot, error) {
 	r := newReader(c, o)
 	if !r.probe(ctx) {
@@ -108,8 +112,8 @@ func newReader(c *query.Conn, o Options) *reader {
 	return &reader{Options: o, Snapshot: s, sa: c, left: map[sa.GUID]bool{}}
 }
 
-// partitionsOf returns the partitions of a P_Key table. The default one, in which
-// every port is, comes first.
+// partitionsOf returns the distinct P_Keys of a P_Key table, in their full-member form. The default partition is always
+// included and comes first, because every port is in it.
 func partitionsOf(table subnet.PKeyTable) []sa.PKey {
 	others := map[sa.PKey]bool{}
 	for _, key := range table {
@@ -145,7 +149,8 @@ func trimmed(table []sa.PKey) []sa.PKey {
 	return table
 }
 
-// got reports whether err is nil. If it is not, got records the gap in the snapshot, with err as its cause.
+// got reports whether a query succeeded, that is, whether err is nil. If it failed, got adds gap, which says what
+// information is missing, to the snapshot, with err as its cause.
 func (r *reader) got(err error, gap subnet.Gap) bool {
 	if err != nil {
 		gap.Cause = text.Clean(err.Error())
@@ -156,7 +161,8 @@ func (r *reader) got(err error, gap subnet.Gap) bool {
 
 func (r *reader) note(gap subnet.Gap) { r.Gaps = append(r.Gaps, gap) }
 
-// noteAbout notes a gap that concerns some ports of hosts, if there are any.
+// noteAbout adds to the snapshot a gap of the given kind that lists the given host ports. It does nothing if ports is
+// empty.
 func (r *reader) noteAbout(kind subnet.GapKind, ports []subnet.End) {
 	if len(ports) == 0 {
 		return

@@ -7,9 +7,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Outsiders remembers the ports that turned out not to be in a partition, so that
-// OpenSM logs the question about each once an hour, and not at every run. The zero
-// value is ready. Only one run may use it at a time.
+// Outsiders remembers the ports that were found not to be in a partition. OpenSM logs each query about such a port, so
+// the query is repeated only once an hour, and not in every run. The zero value is ready to use. Only one run may use
+// it at a time.
 type Outsiders struct {
 	asked map[membership]time.Time
 }

@@ -44,7 +44,9 @@ func (r *reader) placeUncabledPorts(ctx context.Context) {
 		}
 	}
 	for exit, adapters := range behind {
-		if len(adapters) == 1 { // tables that are being rewritten may send two LIDs the same way
+		// While the SM is rewriting the forwarding tables, they may route the LIDs of two adapters to one switch port.
+		// It is then unknown which adapter is cabled to that port.
+		if len(adapters) == 1 {
 			t.peers[exit] = adapters[0]
 			t.peers[adapters[0]] = exit
 		}

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// A question is about one port in one partition, and takes one request.
+// A question is one SA request about one port in one partition, such as whether the port has joined the group.
 type question struct {
 	sheet *sheet
 	port  *subnet.Port
@@ -16,13 +16,13 @@ type question struct {
 	outcome outcome
 }
 
-// An outcome says what has become of a question about a path.
+// An outcome says whether a path query is still unanswered, was answered, or was skipped.
 type outcome int
 
 const (
 	open outcome = iota
 	answered
-	spared // not asked, for the sake of the SM's log
+	spared // the query was not sent, because the limit on lines in OpenSM's log had been reached
 )
 
 func questionsAbout(sheet *sheet, ports []*subnet.Port) []*question {

@@ -67,7 +67,8 @@ func (s *sheet) known(guid sa.GUID) subnet.Member {
 	return known
 }
 
-// fill writes the answers into the partition, in the order of the ports.
+// fill copies the collected answers into the partition's lists Members and Spot, in the order of ports. viewpoint is
+// the GUID of the asking port.
 func (s *sheet) fill(ports []*subnet.Port, viewpoint sa.GUID) {
 	isListed := s.listing(ports, viewpoint)
 	if isListed != nil {

@@ -182,7 +182,7 @@ func (s *survey) mayBeOutside(sheet *sheet) int {
 	return count
 }
 
-// fullMemberOf returns a port that has a path to every member of a partition, or nil.
+// fullMemberOf returns a port that is known to be a full member of the partition, preferably the asking port, or nil.
 func (s *survey) fullMemberOf(sheet *sheet) *subnet.Port {
 	if self := s.model.Port(s.From.GUID); self != nil && s.From.IsFull(sheet.PKey) {
 		return self

@@ -10,8 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askFullness asks which ports are full members. It asks for the path from each port to itself, which only a full
-// member has. It serves only the needs whose field Expected equals expected.
+// askFullness asks the SA which ports are full members. It asks for the path from each port to itself, which only a
+// full member has. If expected is true, it handles the Needs that a healthy fabric answers with yes (Need.Expected),
+// and otherwise it handles all the other Needs.
 func (s *survey) askFullness(ctx context.Context, expected bool) {
 	var questions []*question
 	for _, sheet := range s.sheets {
@@ -32,8 +33,9 @@ func (s *survey) askFullness(ctx context.Context, expected bool) {
 		func(q *question, found subnet.Answer) { q.answer.Full = found })
 }
 
-// askMembership asks which ports are members, whether full or limited. It asks for the path to each port from a
-// full member, which has a path to every member. It serves only the needs whose field Expected equals expected.
+// askMembership asks the SA which ports are members, whether full or limited. It asks for the path to each port from a
+// full member, which has a path to every member. If expected is true, it handles the Needs that a healthy fabric
+// answers with yes (Need.Expected), and otherwise it handles all the other Needs.
 func (s *survey) askMembership(ctx context.Context, expected bool) {
 	var questions []*question
 	witnesses := map[*sheet]*subnet.Port{}
@@ -98,7 +100,9 @@ func (s *survey) refusedPorts(sheet *sheet) []*subnet.Port {
 	})
 }
 
-// putPaths asks whether there is a path to the port of each question, within the limits.
+// putPaths asks the SA, for each question, whether there is a path from the port that from returns to the question's
+// port, and passes the answer to enter. It skips the questions that would exceed the limit on requests or on OpenSM's
+// log lines. If requests fail, it records a gap of the kind ifUnanswered.
 func (s *survey) putPaths(ctx context.Context, questions []*question, ifUnanswered subnet.GapKind,
 	from func(*question) *subnet.Port, enter func(*question, subnet.Answer),
 ) {

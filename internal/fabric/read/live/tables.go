@@ -114,7 +114,8 @@ func (t *tables) plug(port *subnet.Port) {
 	}
 }
 
-// cablesWithoutHost lists each cable once, though the table has it from both ends.
+// cablesWithoutHost returns the cables that do not end at a host, such as those between switches. Each is returned
+// once, although the SA's table lists it from both ends.
 func (t *tables) cablesWithoutHost() []subnet.Cable {
 	var cables []subnet.Cable
 	listed := map[record.Link]bool{}
@@ -150,8 +151,8 @@ func (t *tables) hidesSwitches() bool {
 	return len(t.cables) == 0 || slices.ContainsFunc(t.cables, func(c record.Link) bool { return t.byLID[c.To.LID] == nil })
 }
 
-// uncabled returns the switch ports that are up, yet have no cable in the table. OpenSM leaves
-// out a cable whose two ends hold only limited P_Keys, and one to a node that does not answer.
+// uncabled returns the switch ports that are up, but for which the SA's link table has no cable. OpenSM leaves a cable
+// out of that table if both of its ends have only limited P_Keys, or if the node at its far end does not answer.
 func (t *tables) uncabled() []record.Socket {
 	var sockets []record.Socket
 	for at, port := range t.ports {

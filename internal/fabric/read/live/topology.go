@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// readTopology reports whether at least the nodes are known.
+// readTopology reads the SA's tables of nodes, ports and links into the snapshot. It returns false if the node table
+// cannot be read. A failure to read one of the other two is only recorded as a gap.
 func (r *reader) readTopology(ctx context.Context) bool {
 	nodes, err := r.nodeTable(ctx)
 	if !r.got(err, subnet.Gap{Kind: subnet.NoNodeTable}) {

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// MostLogLines bounds what one run adds to OpenSM's log, which gets a line for each
-// path that is not found in a partition. What would take more lines stays unknown.
+// MostLogLines is the most lines that one run may cause in OpenSM's log. OpenSM logs a line for each path that it does
+// not find in a partition. Queries that could exceed the limit are not sent, and their answers stay unknown.
 const MostLogLines = 24
 
 // An asker sends the SA requests about one port or path at a time. After a request fails it sends no more, so that an

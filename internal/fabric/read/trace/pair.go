@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A pairReader fills the facts about two hosts through one port.
+// A pairReader queries the SA through one local port, and fills in the pair.Facts about two hosts.
 type pairReader struct {
 	*pair.Facts
 	*asker

@@ -108,12 +108,15 @@ func (r *pairReader) find(e *pair.End) []*pair.Port {
 	return ports
 }
 
-// locate returns the port that has a GUID or an alias, or the ports of the adapter that has the GUID.
+// locate returns the ports that a GUID stands for: one port if it is a port GUID or an alias GUID, or all ports of an
+// adapter if it is a node GUID. It returns nil if no such port is found.
 func (r *pairReader) locate(guid sa.GUID) []*pair.Port {
 	if port := r.Fabric.Port(guid); port != nil {
 		return []*pair.Port{{Port: port}}
 	}
-	if guid == r.Fabric.From.GUID { // the asking port is unlisted: the SA gives no tables, or it is a virtual function
+	// The asking port is not in the SA's node table. Either the SA refuses requests for tables, or the port is a
+	// virtual function.
+	if guid == r.Fabric.From.GUID {
 		own := &r.sa.From.Port
 		port := r.unlisted(guid)
 		port.Number = own.Number

@@ -38,8 +38,8 @@ func (r *pairReader) hasOwnPartition(port *pair.Port, except sa.PKey) bool {
 	return false
 }
 
-// survey finds the partitions of a port without its P_Key table: those whose group it has
-// joined, and those in which it has a path to any port.
+// survey asks the SA which partitions a port is in, for use when its P_Key table cannot be read. It records the
+// partitions whose broadcast group the port has joined, and those in which the port has a path to any port.
 func (r *pairReader) survey(port *pair.Port) {
 	joined, _ := r.groupsOf(port.GUID)
 	for _, pkey := range joined {

@@ -34,7 +34,8 @@ func (r *pairReader) askMemberships(p *pair.Partition, ports []*pair.Port) {
 	}
 }
 
-// askFullness learns whether a port is a full member.
+// askFullness returns whether a port is a full member of the partition, and records the answer. It asks the SA only if
+// the answer does not follow from what is already known.
 func (r *pairReader) askFullness(port *pair.Port, pkey sa.PKey) subnet.Answer {
 	entry := r.entry(port, pkey)
 	switch {

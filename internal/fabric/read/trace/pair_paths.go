@@ -54,7 +54,8 @@ func (r *pairReader) askPartitions() {
 	}
 }
 
-// pkeys returns the asking port's partitions, and any others that both ends are known to have.
+// pkeys returns the partitions to ask the SA about. If r.PKey is set, that is the only one. Otherwise they are the
+// asking port's partitions, and any others that the P_Key tables of both hosts contain.
 func (r *pairReader) pkeys() []sa.PKey {
 	if r.PKey != 0 {
 		return []sa.PKey{r.PKey}

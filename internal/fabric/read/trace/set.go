@@ -20,11 +20,11 @@ type SetQuestion struct {
 	// Needs returns the caller's further questions for the SA, such as those that an expect file requires.
 	Needs subnet.Needs
 
-	PKey sa.PKey // 0 for every partition that most of the set is in
+	PKey sa.PKey // the partition to check; 0 means every partition that most of the hosts are in
 	RDMA bool    // judge RDMA, for which the IPoIB groups do not matter
 }
 
-// A setReader fills the facts about a set of hosts.
+// A setReader queries the SA about a set of hosts, and collects the answers from which hostset.Facts is built.
 type setReader struct {
 	SetQuestion
 	*asker
@@ -143,9 +143,9 @@ func (r *setReader) entry(port *hostset.Port, pkey sa.PKey) *subnet.Member {
 	return r.answers.entry(r.fabric, port.GUID, pkey)
 }
 
-// askAboutOddPorts asks for the memberships of the ports that differ from the others. It is called if there is no
-// SA key, once the joins are known. It asks only for paths that a healthy set has, so that OpenSM logs nothing
-// about such a set.
+// askAboutOddPorts asks the SA for the partition memberships that could explain why some ports differ from the rest of
+// the set, for example by not having joined a broadcast group. It is called if there is no SA key, once it is known who
+// has joined. It asks only for paths that a healthy set has, so that OpenSM logs nothing about such a set.
 func (r *setReader) askAboutOddPorts() {
 	inQuestion := map[sa.PKey]bool{r.PKey: r.PKey != 0}
 	for _, pkey := range r.grouped {

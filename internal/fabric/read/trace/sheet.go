@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A sheet collects the answers about single ports, until they go into a snapshot.
+// A sheet collects the SA's answers about the memberships of single ports, by P_Key and port GUID, until addTo copies
+// them into a snapshot.
 type sheet map[sa.PKey]map[sa.GUID]*subnet.Member
 
 // entry returns the record in which the SA's answers about a port in a partition are collected. A new record starts
@@ -25,7 +26,7 @@ func (s sheet) entry(known *subnet.Model, port sa.GUID, pkey sa.PKey) *subnet.Me
 	return s[pkey][port]
 }
 
-// addTo returns a copy of a snapshot that has the answers too.
+// addTo returns a copy of the snapshot, with the sheet's answers added to the Spot list of each partition.
 func (s sheet) addTo(original *subnet.Snapshot) *subnet.Snapshot {
 	snapshot := *original
 	snapshot.Partitions = slices.Clone(original.Partitions)

@@ -1,6 +1,6 @@
-// Package trace reads the facts about some hosts that should talk. It asks the subnet
-// administrator (SA) single questions about their ports, and for two hosts it may send
-// a few pings. It changes nothing.
+// Package trace collects the facts about two hosts, or a set of hosts, that should be able to talk. It sends the subnet
+// administrator (SA) queries about their individual ports and paths, and for two hosts it may send a few pings. It
+// changes nothing on the fabric or the hosts.
 package trace
 
 import (
@@ -19,10 +19,11 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Machine is the host that asks.
+// A Machine gives access to the host on which the command runs: its InfiniBand ports, through which the SA is queried,
+// its IP stack and its configuration.
 type Machine struct {
 	Host    query.Host
-	Network Network // nil in a simulator, and for a copy of sysfs
+	Network Network // nil if the fabric is simulated or the host is read from a copy of sysfs; no pings are then sent
 	Config  *config.Config
 
 	Port  mcast.PortID       // the local port through which to ask the SA; a zero field matches any port
@@ -174,7 +175,7 @@ func (m Machine) portsIfAllDown(want mcast.PortID) []mcast.Port {
 	return down
 }
 
-// askThrough returns a copy of the facts, with what the SA tells one port.
+// askThrough queries the SA through the local port origin, and returns a copy of f with the answers added.
 func (m Machine) askThrough(ctx context.Context, origin *query.Origin, f pair.Facts) *pair.Facts {
 	conn, err := query.Dial(origin, m.Config)
 	if err != nil {
