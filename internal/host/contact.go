@@ -10,7 +10,7 @@ import (
 // The types in this file describe how this host reaches one IP address: the route, the pings and the neighbour.
 // Package probe fills them in.
 
-// A Route is how the kernel sends to an address. The zero Route is none.
+// A Route describes the kernel's route to one IP address. The zero Route means that there is no route.
 type Route struct {
 	Index   int // the kernel's index of the outgoing interface
 	Device  string
@@ -34,19 +34,21 @@ type Echo struct {
 	Refusal  error // why the kernel would not send a ping
 }
 
-// A Neighbour is an IPoIB interface on the same link. The zero Neighbour is none.
+// A Neighbour is another host's IPoIB interface on the same link, as its hardware address describes it. The zero
+// Neighbour means that none is known.
 type Neighbour struct {
-	GUID      sa.GUID // a port's own, or one of its aliases
+	GUID      sa.GUID // the GUID in the hardware address: the port's own GUID, or an alias GUID
 	Connected bool    // the neighbour supports connected mode, even if it is in datagram mode now
 }
 
-// A Contact is the result of pinging an address with a small packet, with the neighbour to which the kernel sent it.
+// A Contact holds the result of pinging an address with a small packet, and says to which neighbour the kernel sent the
+// pings.
 type Contact struct {
 	Echo
 	Neighbour Neighbour // the neighbour to which the kernel sends the address's packets
 	Claims    []sa.GUID // the ports that answered ARP for the address during the pings
 
-	// SamePort has the other IPv4 addresses that the kernel sends to the Neighbour's port.
+	// SamePort lists the other IPv4 addresses that this host's neighbour table maps to the Neighbour's InfiniBand port.
 	SamePort []netip.Addr
 	// Remembered is true if Neighbour is known only from an entry that the kernel's neighbour table had before the
 	// pings, so it may be out of date.

@@ -1,6 +1,5 @@
-// Package host has the plain facts about a machine: its ports, its IPoIB interfaces
-// and what lies between those and IP. Package linux reads them, and package verdict
-// judges them.
+// Package host defines the types that describe a machine: its ports, its IPoIB interfaces, and their network
+// configuration, such as bonds and addresses. Package linux fills them in, and package verdict judges them.
 package host
 
 import (
@@ -8,7 +7,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// An Inventory is what a host has at one moment.
+// An Inventory lists a host's RDMA ports, IPoIB interfaces and network configuration, as one scan found them.
 type Inventory struct {
 	Ports      []mcast.PortID // the ports of the watched devices
 	Unwatched  []mcast.PortID // the ports of the other devices, of any link layer
@@ -51,11 +50,12 @@ func (i *Interface) On(port *mcast.Port) bool {
 
 // Detail has the facts about a port that are slow to read: its P_Key table, PCIe links and neighbours.
 type Detail struct {
-	PKeys      []sa.PKey // the P_Key table, at least as far as the keys that were asked for
+	PKeys      []sa.PKey // the port's P_Key table; reading may stop once the wanted keys are found
 	Unreadable string    // why the P_Key table could not be read, or only in part
 	PCIe       []Hop
 
-	// Peers counts the neighbours of each interface and bond, by its index. They are read
-	// only if the port is a limited member of a partition. Peers is nil if they are not known.
+	// Peers has, by the kernel's index of each interface and bond, how many of its neighbours answer and how many do
+	// not. They are counted only if the port is a limited member of a partition. Peers is nil if the counts are not
+	// known.
 	Peers map[int]mcast.Peers
 }

@@ -64,7 +64,7 @@ const (
 const (
 	HiddenSwitches  GapKind = "hidden_switches"
 	HiddenCables    GapKind = "hidden_cables"     // Gap.At has switch ports that are up but have no visible cable
-	JoinsNotAsked   GapKind = "joins_not_asked"   // a group's members were not asked for, to spare the SM's time
+	JoinsNotAsked   GapKind = "joins_not_asked"   // the SA was not asked who has joined a group, to limit the SM's load
 	LogSpared       GapKind = "log_spared"        // some ports were not asked about, to keep OpenSM's log small
 	MembersNotAsked GapKind = "members_not_asked" // some ports were not asked about, to limit the SM's load
 	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
@@ -83,8 +83,8 @@ const (
 	notAsked     GapKind = "not_asked"
 )
 
-// A meaning says what one kind of gap hides, how much that matters, and how to say it.
-// In a message, {pkey}, {cause}, {ports} and {hosts} stand for those of the gap.
+// A meaning says which topics one kind of gap hides, how severe that is, and with which message and hint the user is
+// told. In those texts, {pkey}, {cause}, {ports} and {hosts} are replaced by the gap's own values.
 type meaning struct {
 	hides    Topic
 	severity finding.Severity
@@ -187,7 +187,7 @@ func (g Gap) meaning() meaning {
 
 func (g Gap) hides() Topic { return g.meaning().hides }
 
-// concerns reports whether the gap is about a partition, or about all of them.
+// concerns reports whether the gap affects the partition pkey. A gap that has no P_Key affects every partition.
 func (g Gap) concerns(pkey sa.PKey) bool { return g.PKey == 0 || g.PKey == pkey }
 
 // word turns a gap into a finding for the user, with a message and a hint.

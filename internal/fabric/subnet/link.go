@@ -9,14 +9,14 @@ import (
 	"ipoib-agent/rate"
 )
 
-// A Link is the width and speed of a cable. The zero Link is not known.
+// A Link is the width and speed of a cable. The zero Link means that they are not known.
 type Link struct {
 	rate.Link
 	Name string    // such as "4xQDR", safe to print
 	Rate rate.Rate // 0 if Name has no known rate, or if the link is one plane of a multi-plane port
 }
 
-// NewLink returns the Link of a width and a speed, either of which may be unknown.
+// NewLink returns the Link with the width and speed of l. It returns the zero Link if either is unknown.
 func NewLink(l rate.Link) Link {
 	if l.Width == 0 || l.Speed == 0 {
 		return Link{}
@@ -28,8 +28,8 @@ func NewLink(l rate.Link) Link {
 	return link
 }
 
-// ParseLink reads a word such as "4xQDR". For a word that it does not know, it returns a Link that has only the
-// Name.
+// ParseLink parses a link's width and speed from a word such as "4xQDR". For a word that it does not know, it returns a
+// Link that has only the Name.
 func ParseLink(word string) Link {
 	// Package rate reads a bare "4x" as an SDR link. Here such a word means that the text was cut short, so only a
 	// word that names its speed is accepted.

@@ -51,7 +51,8 @@ func PKeysOfEither(a, b *Model) []sa.PKey {
 	return slices.Compact(pkeys)
 }
 
-// A merger makes the parts of a merged snapshot.
+// A merger combines an earlier and a later model for Merge. Its methods return the ports, devices, cables and other
+// parts of the merged snapshot.
 type merger struct {
 	earlier, later *Model
 	recall         func(sa.GUID) string
@@ -122,8 +123,8 @@ func (m merger) isArriving(port *Port) bool {
 	return m.earlier.Port(port.GUID) == nil && m.earlier.WouldShowPort(port) && !m.later.IsSettled(port.GUID)
 }
 
-// port merges what two models know of one port. If the port is new, was is nil.
-// It returns the later port itself if it has nothing to add.
+// port combines what the earlier model (was) and the later model (is) know of one port. If the port is new, was is nil.
+// The result is the pointer is, and not a copy, if the earlier model adds nothing.
 func (m merger) port(was, is *Port) *Port {
 	port := *is
 	port.PKeys = m.table(is.GUID)
@@ -158,8 +159,8 @@ func (m *Model) withoutDoubts(port *Port) *Port {
 	return &Port{End: port.End, GUID: port.GUID, LID: port.LID, Mapped: port.Mapped}
 }
 
-// table returns a port's P_Key table. If only the earlier model has it, the later
-// model's answers about single partitions are written into it.
+// table returns a port's P_Key table for the merged snapshot, or nil if it is not known. If only the earlier model has
+// the table, the result is a copy that is updated with what the later model knows of the port's memberships.
 func (m merger) table(guid sa.GUID) PKeyTable {
 	if table := m.later.Table(guid); table != nil {
 		return table

@@ -70,7 +70,7 @@ func slowestFirst(a, b *Port) int {
 // All returns every adapter port.
 func (m *Model) All() PortSet { return m.all }
 
-// Port returns the adapter port that has a GUID, or nil.
+// Port returns the adapter port with the given port GUID, or nil if the snapshot has none.
 func (m *Model) Port(guid sa.GUID) *Port {
 	if i, ok := m.positions[guid]; ok {
 		return m.all.Ports[i]
@@ -78,11 +78,11 @@ func (m *Model) Port(guid sa.GUID) *Port {
 	return nil
 }
 
-// Device returns the device that has a port GUID or a node GUID, or nil.
+// Device returns the Device whose port GUID or node GUID is guid, or nil if the snapshot has none.
 func (m *Model) Device(guid sa.GUID) *Device { return m.devices[guid] }
 
-// MulticastCapacity returns how many multicast LIDs the smallest switch can hold, or 0 if
-// that is not known. Like OpenSM, it passes over a switch that can hold none.
+// MulticastCapacity returns how many multicast LIDs fit in the smallest multicast forwarding table of any switch, or 0
+// if that is not known. Like OpenSM, it ignores a switch whose capacity is 0.
 func (m *Model) MulticastCapacity() int {
 	if m.has(HiddenSwitches) {
 		return 0

@@ -92,7 +92,7 @@ func (m *Model) MachineOf(port *Port) Machine {
 	return Machine{adapter: port.NodeGUID}
 }
 
-// Siblings returns all ports that are known to be in one host with a port, also that port itself.
+// Siblings returns all ports that are known to be in the same host as the given port, including that port itself.
 func (m *Model) Siblings(port *Port) []*Port { return m.byMachine()[m.MachineOf(port)] }
 
 func (m *Model) indexMachines() map[Machine][]*Port {
@@ -118,7 +118,7 @@ func (m *Model) indexHosts() map[string][]*Port {
 	return byHost
 }
 
-// IsShared reports whether several nodes have a description.
+// IsShared reports whether more than one node has the given node description.
 func (m *Model) IsShared(description string) bool { return m.shared()[description] }
 
 func (m *Model) findShared() map[string]bool {

@@ -12,7 +12,8 @@ type Need struct {
 	// the partition, the list can be read only if the Ports of some Need include a full member.
 	Roster bool
 
-	// Ports are the ones to ask about. Nil stands for all that may be members.
+	// Ports lists the ports about which the SA is to be asked. Nil means every port that may be a member of the
+	// partition.
 	Ports []*Port
 	// Only limits the questions to the ports with these GUIDs, if Ports is nil. A nil map sets no limit.
 	Only map[sa.GUID]bool
@@ -23,11 +24,12 @@ type Need struct {
 	Expected bool
 }
 
-// Needs says what to ask, given a model that has only the topology and the groups.
+// A Needs function tells the reader of a fabric what to ask the SA about each partition. It is called with a
+// preliminary model that has only the topology and the multicast groups.
 type Needs func(*Model) []Need
 
-// Joins asks for the members of each partition that the asking port is in, and for which of them have joined the
-// broadcast group.
+// Joins is a Needs function. It asks for the members of each partition that the asking port is in, and for which of
+// those members have joined the broadcast group.
 func Joins(m *Model) []Need {
 	var needs []Need
 	for _, pkey := range m.OwnPKeys() {
@@ -36,7 +38,7 @@ func Joins(m *Model) []Need {
 	return needs
 }
 
-// Everything asks for all that any later command may want to know from a saved snapshot.
+// Everything is a Needs function. It asks the SA for all that a later command may want to know from a saved snapshot.
 func Everything(m *Model) []Need {
 	needs := Joins(m)
 	for i := range needs {

@@ -2,7 +2,8 @@ package subnet
 
 import "ipoib-agent/sa"
 
-// partition works out what is known of a P_Key, when it is first asked about.
+// partition returns what the model knows of the partition pkey: its group, its members and their standings. The result
+// is computed on the first call for each P_Key, and then cached.
 func (m *Model) partition(pkey sa.PKey) *partition {
 	pkey = pkey.Full()
 	if known, found := m.partitions.Load(pkey); found {
@@ -37,7 +38,7 @@ func (m *Model) readAnswers(p *partition, stored *Partition) {
 	p.answers = make(map[sa.GUID]Standing, len(stored.Members)+len(stored.Spot))
 	for _, member := range stored.Members {
 		standing := Standing{Member: Yes, Full: member.Full, Joined: member.Joined}
-		if stored.OnlyJoined { // a port stays in the group when it loses the P_Key
+		if stored.OnlyJoined { // having joined does not prove membership: a port stays joined if it loses the P_Key
 			standing.Member = member.Member
 		}
 		p.answers[member.GUID] = standing
@@ -51,7 +52,7 @@ func (m *Model) readAnswers(p *partition, stored *Partition) {
 	case stored.OnlyJoined:
 		p.others = Standing{Joined: No}
 	case m.From.IsIn(stored.PKey) && !m.From.IsFull(stored.PKey):
-		p.others = Standing{Full: No} // a limited member has paths only to the full ones
+		p.others = Standing{Full: No} // a limited member sees all full members, so an unlisted port is not one
 	default:
 		p.others = Standing{Member: No}
 	}
@@ -99,7 +100,8 @@ func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	if stored.Members != nil || m.holdsEveryPort(stored.PKey) || m.From.Keyed && !m.has(NoMemberTable) {
 		shown |= SomeMembers
 	}
-	// A full member of the partition can talk to each other member, and so sees it.
+	// Some members may be hidden, unless the snapshot has all ports or the asking port is a full member. A full member
+	// can talk to every other member, so the SA shows it all of them.
 	if !m.Shows(AllPorts) && !m.From.IsFull(stored.PKey) {
 		return shown
 	}

@@ -1,10 +1,10 @@
-// Package subnet is the one model of a fabric. A reader fills a Snapshot from the subnet
-// administrator (SA), from the output of ibnetdiscover, or from a file. The snapshot holds
-// facts, and gaps for what could not be seen. A judge asks a Model of that snapshot, which
-// answers two questions: what a port is in a partition (Standing), and whether the
-// snapshot would show something if it were there (Shows, and its relatives).
+// Package subnet holds the model of a fabric that all commands share. A Snapshot is filled from the subnet
+// administrator (SA), from the output of ibnetdiscover, or from a file. It holds what was seen, and a Gap for each
+// thing that could not be seen. Code that judges the fabric uses a Model of the snapshot, which answers two questions:
+// whether a port is a member of a partition (Standing), and whether the snapshot would show something if it were there
+// (Shows, ShowsIn and the WouldShow methods).
 //
-// The JSON names in this package are a stored format.
+// The JSON field names in this package are written to files, so they must stay compatible.
 package subnet
 
 import (
@@ -41,7 +41,7 @@ type Viewpoint struct {
 	GUID   sa.GUID   `json:"guid,string"`
 	SMLID  uint16    `json:"sm_lid"`
 	PKeys  PKeyTable `json:"pkeys"`   // the port's P_Key table, without the empty slots at the end
-	UsesIP []sa.PKey `json:"uses_ip"` // the partitions in which it has an interface up
+	UsesIP []sa.PKey `json:"uses_ip"` // the partitions in which the port has an IPoIB interface that is up
 
 	// Elsewhere names the other ports of the asking host that the asking port cannot see. They may be on another
 	// subnet.
@@ -58,13 +58,13 @@ type Viewpoint struct {
 // IsFromSA reports whether the snapshot was read from the SA, and not from the output of ibnetdiscover.
 func (s *Snapshot) IsFromSA() bool { return s.From.Device != "" }
 
-// PortID returns the port's name on its host.
+// PortID returns the device name and the port number that identify the asking port on its host.
 func (v *Viewpoint) PortID() mcast.PortID { return mcast.PortID{Device: v.Device, Number: v.Number} }
 
 // IsFull reports whether the port is a full member of a partition.
 func (v *Viewpoint) IsFull(pkey sa.PKey) bool { return v.PKeys.IsFull(pkey) }
 
-// IsIn reports whether the port is a member of either kind.
+// IsIn reports whether the asking port is a full or a limited member of the partition pkey.
 func (v *Viewpoint) IsIn(pkey sa.PKey) bool { return v.PKeys.IsIn(pkey) }
 
 // A PKeyTable is the P_Keys of one port, in the order of their slots.
@@ -76,7 +76,8 @@ func (t PKeyTable) IsFull(pkey sa.PKey) bool { return slices.Contains(t, pkey.Fu
 // IsIn reports whether the table makes its port a full or limited member of a partition.
 func (t PKeyTable) IsIn(pkey sa.PKey) bool { return t.IsFull(pkey) || slices.Contains(t, pkey.Base()) }
 
-// An End is one end of a cable. The zero End is one that cannot be seen.
+// An End is one end of a cable: a numbered port of a node. The zero End stands for an end that the snapshot does not
+// show.
 type End struct {
 	Node     string  `json:"node"` // the node description, safe to print
 	NodeGUID sa.GUID `json:"node_guid,string"`
@@ -88,15 +89,15 @@ type Port struct {
 	End
 	GUID     sa.GUID `json:"guid,string"` // 0 in the output of the oldest ibnetdiscover
 	LID      uint16  `json:"lid,omitzero"`
-	Link     Link    `json:"link,omitzero"`          // as the port reports it, which is what the SA checks
+	Link     Link    `json:"link,omitzero"`          // as this end reports it; the SA checks joins against this value
 	Possible Link    `json:"possible_link,omitzero"` // the best width and speed that both ends of the cable support
 	MTU      sa.MTU  `json:"mtu_code,omitzero"`      // 0 if not known
 	Peer     End     `json:"peer,omitzero"`
 
-	// PKeys is the port's whole table, which only the SA's key shows.
+	// PKeys is the port's whole P_Key table. The SA gives it only to a request that carries the SA's key.
 	PKeys PKeyTable `json:"pkeys,omitempty"`
-	// Guarded says whether the port has an M_Key, and does not reveal it to those who ask. Otherwise root on any host
-	// can rewrite the port's P_Key table. This is known only with the SA's key.
+	// Guarded says whether the port is protected by an M_Key that it does not reveal when queried. If it is not, root
+	// on any host can rewrite the port's P_Key table. This is known only with the SA's key.
 	Guarded Answer `json:"guarded,omitzero"`
 
 	// Mapped says that the port's name comes from a node name map, so its host cannot have chosen it.
@@ -105,13 +106,13 @@ type Port struct {
 	OwnDescription string `json:"-"`
 }
 
-// HasFactoryDescription reports whether the port's host has not named it yet, as in a
-// boot. A name from a node name map makes no difference.
+// HasFactoryDescription reports whether the port still has a default node description, which names no host, as happens
+// while the host boots. A name from a node name map does not change the answer.
 func (p *Port) HasFactoryDescription() bool {
 	return HostOf(p.Node) == "" || p.Mapped && HostOf(p.OwnDescription) == ""
 }
 
-// A DeviceKind says what a Device is.
+// A DeviceKind says whether a Device is a switch, a router or an aggregation node.
 type DeviceKind string
 
 // The kinds of Device. An aggregation node looks like an adapter, but is inside a switch.
@@ -121,8 +122,8 @@ const (
 	AggregationNode DeviceKind = "aggregation_node"
 )
 
-// A Device is a switch, or one port of a router or an aggregation node. A
-// partition may list its GUID, but it is no host.
+// A Device is a switch, or one port of a router or of an aggregation node. Its GUID may appear among the members of a
+// partition, but it does not count as a host.
 type Device struct {
 	End
 	Kind          DeviceKind `json:"kind"`
@@ -131,8 +132,8 @@ type Device struct {
 	MulticastLIDs int        `json:"multicast_lids,omitzero"` // how many multicast LIDs the switch can forward
 }
 
-// A Cable joins two Devices, or one to something that cannot be seen. If its ends
-// report different links, Link is the slower.
+// A Cable connects two Devices, or a Device and a node that the snapshot does not show. If the two ends report
+// different widths or speeds, Link is the slower of the two.
 type Cable struct {
 	A        End  `json:"a"`
 	B        End  `json:"b,omitzero"`
@@ -140,7 +141,7 @@ type Cable struct {
 	Possible Link `json:"possible_link,omitzero"`
 }
 
-// A Partition is what is known of one P_Key.
+// A Partition holds what a snapshot found out about one partition: its broadcast group and its members.
 type Partition struct {
 	PKey    sa.PKey `json:"pkey"`            // with the full-membership bit set
 	Group   *Group  `json:"group,omitempty"` // nil if there is none, or if that is not known
@@ -171,7 +172,8 @@ type Group struct {
 // A Member has the SA's answers about one port in a Partition.
 type Member struct {
 	GUID sa.GUID `json:"guid,string"`
-	// Member is set only in the entries of Partition.Spot. An entry of Partition.Members leaves it out.
+	// Member says whether the port is in the partition. It is left Unknown in Partition.Members, where being listed
+	// already means yes, unless Partition.OnlyJoined is set.
 	Member Answer `json:"member,omitzero"`
 	Full   Answer `json:"full,omitzero"`
 	Joined Answer `json:"joined,omitzero"`
@@ -206,7 +208,7 @@ type Manager struct {
 	Activity uint32       `json:"activity"` // the SM's activity count, which is reset when the SM restarts
 }
 
-// A ManagerState says what a Manager does.
+// A ManagerState is the state that a subnet manager reports, such as master or standby.
 type ManagerState string
 
 // The states of a Manager.
@@ -217,8 +219,8 @@ const (
 	NotActive   ManagerState = "not_active"
 )
 
-// Works reports whether m is in charge, or could take over. A new standby stays
-// Discovering in the master's list until the next sweep.
+// Works reports whether the subnet manager is the master or could take over. The state Discovering counts too, because
+// the master lists a new standby in that state until its next sweep.
 func (m *Manager) Works() bool { return m.State != NotActive }
 
 // Follows reports whether m can be the same subnet manager as earlier, with no restart in between. A restart shows as
@@ -238,8 +240,8 @@ func (s *Snapshot) Master() *Manager {
 	return &s.Managers[0]
 }
 
-// MasterGUID returns the port of the subnet manager in charge, or 0 if that is not known.
-// If the SA lists no managers, the viewpoint still knows the master's LID.
+// MasterGUID returns the port GUID of the master subnet manager, or 0 if that is not known. If the SA lists no master,
+// the port is found by the SM LID that the asking port has.
 func (s *Snapshot) MasterGUID() sa.GUID {
 	if master := s.Master(); master != nil {
 		return master.GUID

@@ -14,10 +14,11 @@ import (
 type Standing struct {
 	Member Answer // the port is a full or a limited member
 	Full   Answer
-	Joined Answer // it is in the broadcast group
+	Joined Answer // the port has joined the partition's broadcast group
 }
 
-// Belongs reports whether the port is a member, or can be taken for one because it has joined.
+// Belongs reports whether the port is a member of the partition. If that is Unknown, a port that has joined the
+// broadcast group counts as a member.
 func (s Standing) Belongs() bool { return s.Member == Yes || s.Member == Unknown && s.Joined == Yes }
 
 // A partition is all that a Model knows of one P_Key.
@@ -82,8 +83,8 @@ func (s *Standing) forget(spoilt Topic) {
 	}
 }
 
-// Table returns a port's whole P_Key table, or nil if that is not known. Without
-// the SA's key, only the viewpoint's own is known.
+// Table returns a port's whole P_Key table, or nil if that is not known. Without the SA's key, only the table of the
+// asking port is known.
 func (m *Model) Table(guid sa.GUID) PKeyTable { return m.tableOf(guid, m.Port(guid)) }
 
 func (m *Model) tableOf(guid sa.GUID, port *Port) PKeyTable {
@@ -136,16 +137,15 @@ func (m *Model) OwnPKeys() []sa.PKey {
 // AllMembers for the partition, the partition has no other members.
 func (m *Model) Members(pkey sa.PKey) PortSet { return m.partition(pkey).members }
 
-// Group returns a partition's broadcast group, and whether it has one. If the group
-// changed during the run, that is Unknown, and the group is the one that was read first.
+// Group returns a partition's broadcast group, and an Answer that says whether the partition has one. If the group
+// changed while the fabric was being read, the Answer is Unknown, and the Group is the one that was read first.
 func (m *Model) Group(pkey sa.PKey) (*Group, Answer) {
 	p := m.partition(pkey)
 	return p.group, p.hasGroup
 }
 
-// WhyOut returns why a port is not in a partition's group: NotInPartition, NoGroup,
-// a reason of Group.Refuses, or NotJoined. It returns "" for a port that is in the
-// group, and for one of which that is not known.
+// WhyOut returns why a port is not in a partition's broadcast group: NotInPartition, NoGroup, a reason from
+// Group.Refuses, or NotJoined. It returns "" if the port is in the group, or if it is not known whether it is.
 func (m *Model) WhyOut(port *Port, pkey sa.PKey) mcast.Reason {
 	standing := m.Standing(port.GUID, pkey)
 	group, hasGroup := m.Group(pkey)

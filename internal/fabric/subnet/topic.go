@@ -61,11 +61,11 @@ const (
 	everyTopic = ^Topic(0) &^ OneSubnet
 )
 
-// Shows reports whether the snapshot shows all of some topics.
+// Shows reports whether the snapshot has complete information on every one of the given topics.
 func (m *Model) Shows(topics Topic) bool { return m.hidden&topics == 0 }
 
-// Doubt returns nil if the snapshot shows all of some topics. Otherwise its Message
-// says why not, and its Hint says what would show them.
+// Doubt returns nil if the snapshot shows all of the given topics. Otherwise it returns a finding whose Message says
+// why a topic is hidden, and whose Hint says how the user could get to see it.
 func (m *Model) Doubt(topics Topic) *finding.Finding {
 	if m.Shows(topics) {
 		return nil
@@ -73,15 +73,16 @@ func (m *Model) Doubt(topics Topic) *finding.Finding {
 	return m.explain(0, topics)
 }
 
-// ShowsIn is Shows for one partition.
+// ShowsIn reports whether the snapshot has complete information on all of the given topics for the partition pkey.
 func (m *Model) ShowsIn(pkey sa.PKey, topics Topic) bool {
 	return m.partition(pkey).shown&topics == topics
 }
 
-// HiddenIn returns those of some topics that the snapshot does not show of a partition.
+// HiddenIn returns the subset of the given topics that the snapshot does not show for the partition pkey.
 func (m *Model) HiddenIn(pkey sa.PKey, topics Topic) Topic { return topics &^ m.partition(pkey).shown }
 
-// DoubtIn is Doubt for one partition. It explains each Unknown in a Standing.
+// DoubtIn returns a finding that says why the snapshot does not show one of the given topics for the partition pkey, or
+// nil if it shows them all. Use it to explain an Unknown field of a Standing.
 func (m *Model) DoubtIn(pkey sa.PKey, topics Topic) *finding.Finding {
 	if m.ShowsIn(pkey, topics) {
 		return nil
@@ -145,8 +146,8 @@ func (m *Model) Spared(pkeys []sa.PKey) []finding.Finding {
 	return caveats
 }
 
-// ViewOf says what the SA hides of a partition because the asking port is not a full member of it, and from which
-// port that could be seen. It returns nil if nothing is hidden for that reason.
+// ViewOf returns a finding that says what the SA hides of a partition because the asking port is not a full member of
+// it, and from which port that could be seen. It returns nil if nothing is hidden for that reason.
 func (m *Model) ViewOf(pkey sa.PKey) *finding.Finding {
 	// The gap OnlyJoined is not caused by the asking port's membership: the SA tells even a limited member who has
 	// joined.
@@ -157,19 +158,20 @@ func (m *Model) ViewOf(pkey sa.PKey) *finding.Finding {
 	return new(m.word(gaps[len(gaps)-1]))
 }
 
-// WouldShowPort reports whether the snapshot would have a port if it were on the
-// subnet. The port is one that an earlier snapshot had.
+// WouldShowPort reports whether a port from an earlier snapshot would appear in this snapshot if it were still on the
+// subnet. If it returns false, the port's absence does not prove that the port has gone.
 func (m *Model) WouldShowPort(port *Port) bool {
 	return m.Port(port.GUID) != nil || m.Shows(AllPorts) && !m.cameLate[port.Socket()]
 }
 
-// WouldShowManager reports whether the snapshot would list a subnet manager if it were at work.
+// WouldShowManager reports whether the snapshot would list a subnet manager on the port guid, if one were running
+// there.
 func (m *Model) WouldShowManager(guid sa.GUID) bool {
 	return m.Master() != nil && (m.Shows(AllPorts) || m.Port(guid) != nil)
 }
 
-// Latecomers returns the descriptions of the ports that came up while the snapshot
-// was being read, and so are not in it. The SM may not have read a description yet.
+// Latecomers returns the node descriptions of the ports that came up while the snapshot was being read, and so are not
+// in it. A description may be missing, because the SM may not have read it from the node yet.
 func (m *Model) Latecomers() []string {
 	var descriptions []string
 	for _, gap := range m.Gaps {

@@ -18,7 +18,7 @@ type view struct {
 
 	allHaveTables bool // the P_Key table of each port in the snapshot is known
 
-	uncabled           map[Socket]bool // the switch ports that are up with no cable in sight
+	uncabled           map[Socket]bool // the switch ports that are up but whose cable the snapshot lacks
 	hidesUnknownCables bool            // some switch ports have no visible cable, but it is not known which
 }
 

@@ -1,13 +1,14 @@
 package subnet
 
-// Exits says, for the LID of each switch, by which port it sends towards one destination.
+// Exits holds the switches' forwarding entries for one destination. It maps each switch's LID to the number of the port
+// through which that switch forwards the destination's packets.
 type Exits map[uint16]int
 
 // A Hop is one switch on the route between two ports. Its Cable is the one by which a packet leaves the switch, and
 // Cable.A is the switch's own end.
 type Hop struct {
 	Cable
-	In int // the port by which the packet came
+	In int // the number of the port through which the packet enters the switch
 }
 
 // WayEnd returns the switch port to which a destination is cabled, judged by the forwarding tables, or the zero End

@@ -9,7 +9,7 @@ type Socket struct {
 	Number int
 }
 
-// Socket returns where the cable is plugged in.
+// Socket returns the node GUID and the port number of this end of a cable.
 func (e End) Socket() Socket { return Socket{e.NodeGUID, e.Number} }
 
 // Wiring finds a cable by the Socket at either of its ends. In the Cable that is found, A is the end that was
@@ -28,7 +28,7 @@ func WiringOf(cables []Cable) Wiring {
 	return w
 }
 
-// Find returns the cable between the same two sockets.
+// Find looks in w for a cable that connects the same two ports as the given cable.
 func (w Wiring) Find(cable Cable) (same Cable, found bool) {
 	same, found = w[cable.A.Socket()]
 	return same, found && same.B.Socket() == cable.B.Socket()

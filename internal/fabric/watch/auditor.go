@@ -43,7 +43,8 @@ type result struct {
 	model  *subnet.Model // nil if the audit failed
 }
 
-// resume goes on from where the last watcher on this host stopped.
+// resume returns a new auditor with the state that the previous watcher on this host saved, if any: its snapshot, its
+// losses, its recent changes and the hosts that were off.
 func resume(o Options) *auditor {
 	a := &auditor{
 		Options:      o,
@@ -87,7 +88,7 @@ func (a *auditor) look(ctx context.Context, settings *Settings) (result, error) 
 	if stored := a.store.snapshot; stored != nil && a.history.Known() == nil {
 		a.history.Resume(subnet.NewModel(stored.WithNames(settings.names)))
 	}
-	a.markUnwanted(settings) // a new expect file counts even if the SA does not answer
+	a.markUnwanted(settings) // apply a changed expect file to the known losses, even if the read below fails
 
 	snapshot, err := a.read(ctx, settings)
 	if err != nil {
@@ -112,8 +113,8 @@ func (a *auditor) auditOptions(settings *Settings) audit.Options {
 	return audit.Options{Expect: settings.expectFile, ExpectHosts: settings.expectHosts, Watch: &a.history}
 }
 
-// remember logs what has changed on the fabric, and stores it. model is the model of the same snapshot, with the node
-// name map applied.
+// remember compares a new snapshot with the last known state of the fabric, and logs, counts and stores the changes.
+// model is the Model of that snapshot, with the node name map applied.
 func (a *auditor) remember(snapshot *subnet.Snapshot, model *subnet.Model, settings *Settings) {
 	found, err := a.history.Next(model)
 	isAnotherFabric := err != nil

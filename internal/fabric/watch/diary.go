@@ -27,7 +27,7 @@ type entry struct {
 	Secret bool `json:"secret,omitzero"` // the change can be seen only with the SA's key
 }
 
-// A tally counts the changes of one hour for which a diary has no room.
+// A tally counts the changes that happened in one hour and that a diary dropped because it was full.
 type tally struct {
 	Hour  time.Time `json:"hour"`
 	Count int       `json:"count"`
@@ -75,7 +75,8 @@ func (d *diary) leaveOut(when time.Time) {
 	d.LeftOut[n].Count++
 }
 
-// list returns the changes that a reader may see, and how many others there were.
+// list returns the diary's changes. It includes those that only the SA's key shows only if withSecrets is true. leftOut
+// counts the changes that are withheld as secret, and those that were dropped because the diary was full.
 func (d diary) list(withSecrets bool) (shown []changes.Change, leftOut int) {
 	shown = []changes.Change{}
 	for _, e := range d.Entries {

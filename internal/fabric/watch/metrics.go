@@ -26,7 +26,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("ipoib_agent_fabric_"+name, help, labels, nil)
 }
 
-// These series describe the watcher itself.
+// the host is missing from the fabric, and so is its switch
 var (
 	interval  = describe("interval_seconds", "The configured time between audits.")
 	audited   = describe("audit", "How much the last audit saw; 1 for its state.", "state")

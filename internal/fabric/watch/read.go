@@ -51,8 +51,8 @@ func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapsho
 	return snapshot, nil
 }
 
-// usualPort returns the port of the last audit, since a host may have ports on two fabrics.
-// It returns the zero PortID if any port will do.
+// usualPort returns the local port from which to read the fabric. As a rule that is the port of the stored snapshot, so
+// that a host with ports on two fabrics keeps watching the same one. It returns the zero PortID if any port will do.
 func (a *auditor) usualPort(thisHost query.Host, cfg *config.Config) mcast.PortID {
 	last := a.store.snapshot
 	if last == nil || !cfg.WatchesPort(last.From.PortID()) {
@@ -72,7 +72,7 @@ func carriesIPoIB(from *query.Origin) bool {
 }
 
 func (a *auditor) readOptions(settings *Settings) live.Options {
-	// An interval under a minute still gets the questions of a whole minute.
+	// The limit on SA requests for one audit grows with the interval, but is never less than that of one minute.
 	minutes := max(settings.Fabric.Interval.Minutes(), 1)
 	return live.Options{
 		Needs: func(topology *subnet.Model) []subnet.Need {

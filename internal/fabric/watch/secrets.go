@@ -23,8 +23,9 @@ var openCodes = []string{
 
 func isOpenCode(code string) bool { return slices.Contains(openCodes, code) }
 
-// openPartitions holds the P_Keys, as a report writes them, of the partitions whose members
-// the watcher's host can list without the SA's key. The empty P_Key stands for no partition.
+// openPartitions is the set of partitions that are not secret, because the watcher's host can list their members
+// without the SA's key. Its keys are P_Keys as a report formats them. The key "" is for entries that concern no
+// partition.
 type openPartitions map[string]bool
 
 func openPartitionsOf(m *subnet.Model) openPartitions {
@@ -44,7 +45,7 @@ func (open openPartitions) label(pkey string) string {
 	return ""
 }
 
-// isSecret reports whether an entry may tell what only the SA's key shows.
+// isSecret reports whether an entry of a report may reveal something that can be read only with the SA's key.
 func (open openPartitions) isSecret(entry expect.Entry) bool {
 	return !open[entry.PKey] || !isOpenCode(entry.Code)
 }
@@ -60,8 +61,8 @@ func withoutSecrets(whole *audit.Report, m *subnet.Model) *audit.Report {
 		return !open[p.PKey]
 	})
 
-	// Keep only the caveats with a severity other than OK, which merely say what was not seen. A caveat with the
-	// severity OK is a remark, and may reveal something that was read with the SA's key.
+	// Drop the caveats with the severity OK: they are remarks, and may reveal something that was read with the SA's
+	// key. The other caveats only say what was not seen, so they are kept.
 	r.Caveats = slices.DeleteFunc(slices.Clone(whole.Caveats), func(caveat finding.Finding) bool {
 		return caveat.Severity == finding.OK
 	})

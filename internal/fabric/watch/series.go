@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// series gathers metrics. What is not known gets no series, rather than a zero.
-// Prometheus refuses a whole scrape that has one series twice, so each is kept once.
+// series collects the Prometheus samples of one audit. An unknown value gets no sample, rather than a zero. It is a map
+// so that each series occurs only once, because Prometheus rejects a whole scrape that has a duplicate.
 type series map[seriesID]*sample
 
 type seriesID struct {

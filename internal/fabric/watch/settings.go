@@ -12,7 +12,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Settings are a configuration, with the files that it names for a watcher.
+// Settings hold the daemon's configuration, and the contents of the expect file and the node name map that it names.
 type Settings struct {
 	*config.Config
 
@@ -22,8 +22,8 @@ type Settings struct {
 	names       map[sa.GUID]string
 }
 
-// Load returns the Settings for a Reload. It reads the expect file and the node name
-// map only if this host is a watcher, since the other hosts need not have them.
+// Load turns a configuration into the Settings that Reload takes. It reads the expect file and the node name map only
+// if this host is a watcher, since the other hosts need not have those files.
 func (w *Watcher) Load(cfg *config.Config) (*Settings, error) {
 	s := &Settings{Config: cfg}
 	if !w.Watches(cfg) {
@@ -66,7 +66,8 @@ func (s *Settings) read() error {
 	return nil
 }
 
-// loadPlainFile refuses a pipe or a device, for which the daemon could wait for ever.
+// loadPlainFile calls load on path. It fails instead if path is a pipe or a device, because reading one could block the
+// daemon for ever.
 func loadPlainFile[T any](path string, load func(path string) (T, error)) (T, error) {
 	if err := source.RefuseSpecialFile(path); err != nil {
 		var none T
@@ -75,7 +76,8 @@ func loadPlainFile[T any](path string, load func(path string) (T, error)) (T, er
 	return load(path)
 }
 
-// namedHosts returns the hosts of expect_hosts and of the file's [[hosts]], in a new slice.
+// namedHosts returns, in a new slice, the host names from the setting expect_hosts and from the [[hosts]] entries of
+// the expect file.
 func (s *Settings) namedHosts() []string {
 	hosts := slices.Clone(s.expectHosts)
 	if s.expectFile != nil {

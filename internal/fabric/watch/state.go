@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// A state says how much an audit saw.
+// A state says how completely an audit was able to see the fabric.
 type state string
 
 const (

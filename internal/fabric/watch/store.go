@@ -32,7 +32,8 @@ var memoryFormat = stored.Format{
 	MaxItems: 4_000_000,
 }
 
-// A memory is what a watcher keeps over a restart, beside its last snapshot.
+// A memory is the content of the file in which a watcher keeps its losses, its recent changes and the hosts that are
+// off, so that they survive a restart. The last snapshot is in a separate file.
 type memory struct {
 	stored.Header
 	Losses []changes.Loss `json:"gone"`
@@ -40,7 +41,8 @@ type memory struct {
 	Off offHosts `json:"off,omitempty"`
 }
 
-// A store keeps a watcher's files. The watch goes on without them, so failures are only logged.
+// A store loads and saves the files in a watcher's state directory. The watcher can run without those files, so
+// failures are only logged.
 type store struct {
 	dir, version string
 	log          *slog.Logger
@@ -66,8 +68,8 @@ func loadMemory(path string, r io.Reader) (*memory, error) {
 	return kept, memoryFormat.Read(path, r, kept)
 }
 
-// readOrSetAside returns nil for a file that it cannot use. It renames such a file,
-// since the next save would replace it.
+// readOrSetAside reads and decodes one of the store's files, and returns nil if it cannot. It renames an unusable file,
+// so that the next save does not overwrite it.
 func readOrSetAside[T any](s *store, name string, decode func(path string, r io.Reader) (*T, error)) *T {
 	if s.dir == "" {
 		return nil

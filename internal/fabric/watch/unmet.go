@@ -24,14 +24,14 @@ func faultsOf(entry *expect.Entry) []fault {
 	return faults
 }
 
-// A loggedFault is a fault with the words in which it was logged. One host may have the
-// same fault in two entries, as when two of its rails are slow in different ways.
+// A loggedFault is a fault together with the message that was logged for it. The message is needed because one host may
+// have the same fault in two report entries, as when two of its ports are slow in different ways.
 type loggedFault struct {
 	fault
 	message string
 }
 
-// logUnmet logs each entry of a report that is new, and the faults that have ended.
+// logUnmet logs each unmet expectation in a report that has not been logged yet, and each earlier fault that has ended.
 func (a *auditor) logUnmet(report *audit.Report) {
 	now := map[loggedFault]bool{}
 	stillUnmet := map[fault]bool{}
@@ -64,13 +64,13 @@ func (a *auditor) logUnmet(report *audit.Report) {
 	a.logMet(ended)
 }
 
-// undecided returns a function that tells whether a report leaves a fault open: the report neither has the fault
-// nor rules it out. A report gives only one entry for one cause, so it leaves open the other faults of a host that
-// lacks a port.
+// undecided returns a function that tells whether a fault which the report does not list may nevertheless still exist.
+// That is so if the expectation could not be judged. It is also so if the fault's host is absent or lacks a port,
+// because the report then lists only that cause, and not the faults that follow from it.
 func undecided(report *audit.Report) func(fault) bool {
 	unjudgedHosts := map[string]bool{}
 	undecidedCodes := map[string]bool{} // fault codes that are unjudged, or that another entry would explain
-	unjudgedForAll := map[string]bool{} // the codes of the entries that name no host
+	unjudgedForAll := map[string]bool{} // the fault codes that could not be judged for any host
 	for _, entry := range report.Unjudged {
 		undecidedCodes[entry.Code] = true
 		if len(entry.Hosts) == 0 {

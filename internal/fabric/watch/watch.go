@@ -30,7 +30,8 @@ type Options struct {
 	Version  string
 }
 
-// A Watcher does nothing unless its host is one of fabric.watchers.
+// A Watcher audits the fabric at intervals, logs its changes, and serves the results as JSON and as metrics. It stays
+// idle unless the setting fabric.watchers names its host.
 type Watcher struct {
 	options Options
 	reloads chan *Settings
@@ -40,8 +41,8 @@ type Watcher struct {
 	published atomic.Pointer[publication]
 }
 
-// New returns a Watcher that has yet to Run. While it cannot read the files that
-// the configuration names, its audits fail, and the rest of the daemon works.
+// New returns a Watcher, which starts to audit when Run is called. New does not read the expect file or the node name
+// map. If those turn out to be unreadable, the audits fail, but the rest of the daemon keeps working.
 func New(cfg *config.Config, o Options) *Watcher {
 	w := &Watcher{options: o, reloads: make(chan *Settings, 1)}
 	w.Reload(&Settings{Config: cfg})

@@ -1,6 +1,5 @@
-// Package hold takes interfaces down and remembers that it did, so that only
-// those are ever raised, even by another process. The record is under /run
-// because a reboot ends every hold.
+// Package hold takes network interfaces down, and records them in a file. It brings up only interfaces that are in that
+// record, even if another process wrote it. The file is under /run, so that a reboot clears it.
 package hold
 
 import (
@@ -14,7 +13,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Links controls interfaces. For one that is gone, the error is fs.ErrNotExist.
+// Links reads and sets whether a network interface is administratively up. Its methods return fs.ErrNotExist for an
+// interface that no longer exists.
 type Links interface {
 	IsUp(index int, guid sa.GUID) (bool, error)
 	SetUp(index int, guid sa.GUID, up bool) error
@@ -28,7 +28,7 @@ type Link struct {
 	Device string  `json:"device"`
 }
 
-// Is reports whether l is the interface with that index on that port.
+// Is reports whether l is the interface with the given kernel index and port GUID.
 func (l Link) Is(index int, guid sa.GUID) bool { return l.Index == index && l.GUID == guid }
 
 // A Keeper takes a host's interfaces down and up, and keeps a file that lists those that it holds down. Several Keepers
@@ -38,7 +38,7 @@ type Keeper struct {
 	links Links
 }
 
-// New returns the Keeper of the host whose run folder is in root.
+// New returns a Keeper that controls interfaces through links, and keeps its files in run/ipoib-agent under root.
 func New(root string, links Links) *Keeper {
 	return &Keeper{filepath.Join(root, "run/ipoib-agent"), links}
 }

@@ -40,7 +40,7 @@ func (h *Host) readSharedSubnets(inv *host.Inventory, addresses map[int][]netip.
 	}
 }
 
-// inSameSubnet returns the interfaces that have an IPv4 subnet in common with another one.
+// inSameSubnet returns the names of the interfaces that share an IPv4 subnet with another of the given interfaces.
 func inSameSubnet(names map[int]string, addresses map[int][]netip.Prefix) map[string]bool {
 	sharing := make(map[string]bool)
 	firstIn := make(map[netip.Prefix]string)
@@ -88,8 +88,8 @@ func (r routeReader) detoursOf(index int) (detours []host.Detour) {
 		}
 		exit := r.exitFor(index, address.Addr(), peer)
 		via, isIPoIB := r.up[exit]
-		// If the other interface has a narrower subnet, somebody has chosen that route on purpose, so it is no
-		// detour.
+		// A route through another interface counts as a detour only if that interface's subnet is at least as wide as
+		// this one's. A narrower subnet means that somebody has chosen the route on purpose.
 		covers := func(other netip.Prefix) bool { return other.Bits() <= address.Bits() && other.Contains(peer) }
 		if isIPoIB && exit != index && slices.ContainsFunc(r.addresses[exit], covers) {
 			detours = append(detours, host.Detour{Address: address, Via: via})
@@ -98,8 +98,9 @@ func (r routeReader) detoursOf(index int) (detours []host.Detour) {
 	return detours
 }
 
-// exitFor asks the kernel through which interface a packet would leave, so every
-// rule and table counts. It returns 0 if that is not known. No packet is sent.
+// exitFor returns the index of the interface through which a packet with the given addresses would leave, or 0 if that
+// is not known. owner is the index of the interface that has the source address. The kernel does the route lookup, so
+// all policy rules and routing tables apply. No packet is sent.
 func (r routeReader) exitFor(owner int, from, to netip.Addr) int {
 	link, err := r.host.kernel.Link(owner)
 	if err != nil {

@@ -45,9 +45,9 @@ func (h *Host) Dial(id mcast.PortID) (sa.Transport, error) {
 	}
 }
 
-// A umadIndex finds the umad device of a port. Each device names its own port, so a
-// search has to read them all. The ports share that work. A port stops waiting as soon
-// as its own device is found, so a device that hangs delays no other port.
+// A umadIndex finds the umad device of a port. Sysfs maps only from a umad device to its port, so a search has to read
+// the files of all umad devices. Concurrent searches share those reads. Each search returns as soon as its own device
+// is found, so a device that hangs delays no other port.
 type umadIndex struct {
 	host *Host
 
@@ -70,8 +70,8 @@ func newUmadIndex(h *Host) *umadIndex {
 	return x
 }
 
-// find returns a name such as "umad3", or "" if the port has no device. The
-// error is that of a device that could not be read, and so may be the port's.
+// find returns the name of a port's umad device, such as "umad3", or "" if it finds none. In that case, if some umad
+// device could not be read, it returns that error, since the unreadable device may be the one for this port.
 func (x *umadIndex) find(id mcast.PortID) (string, error) {
 	x.mu.Lock()
 	name := x.names[id]

@@ -23,13 +23,12 @@ const (
 	capConnectionManager = 1 << 16
 )
 
-// isPlane reports whether a port is one plane of a multi-plane
-// adapter. mlx5 shows the planes as a second device of the same PCI function,
-// with the adapter's own GID, and marks the two (mlx5_query_hca_port): a plane
-// has no connection manager, and the adapter's port cannot run a subnet manager.
+// isPlane reports whether a port is one plane of a multi-plane adapter. mlx5 shows the planes as a second device of the
+// same PCI function, with the adapter's own GID. The two differ in cap_mask (see the kernel's mlx5_query_hca_port): a
+// plane has no connection manager, and the adapter's port cannot run a subnet manager.
 //
-// The first mark is not enough, since many ordinary ports get their connection
-// manager only when ib_cm is loaded.
+// A missing connection manager alone does not identify a plane, since many ordinary ports get theirs only when ib_cm is
+// loaded.
 func (h *Host) isPlane(id mcast.PortID) bool {
 	f := h.portFolder(id)
 	mask := value(f, "cap_mask", parseNumber[uint32])
@@ -84,8 +83,8 @@ func (h *Host) isNVSwitchBridge(device string) bool {
 // hfi1 is the driver of Omni-Path adapters.
 const hfi1 = "hfi1"
 
-// driverOf returns the name of a device's driver, or "" if that is not known. A copy of
-// sysfs may lack the link to the driver, and then the name of the device has to tell.
+// driverOf returns the name of a device's driver, or "" if that is not known. A copy of sysfs may lack the symbolic
+// link to the driver. The driver is then guessed from the device's name, such as mlx5_0.
 func (h *Host) driverOf(device string) string {
 	driver, err := h.kernel.ReadLink(h.class("infiniband", device, "device/driver"))
 	switch {
@@ -100,7 +99,8 @@ func (h *Host) driverOf(device string) string {
 	}
 }
 
-// rateDoubt says why a link may be faster than its rate file tells, if it may.
+// rateDoubt returns a phrase that explains why a port's link may be faster than its rate file in sysfs says. It returns
+// "" if there is no reason to doubt the file.
 func (h *Host) rateDoubt(p *mcast.Port) string {
 	// The kernel's function opa_width_to_ib turns the Omni-Path widths that InfiniBand lacks into one lane.
 	if p.OmniPath && p.Link.Width == 1 {

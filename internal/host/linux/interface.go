@@ -150,7 +150,8 @@ func (h *Host) readInterface(name string, lastSeen []host.Interface) *netdev {
 	return d
 }
 
-// isThere reports whether an entry of /sys/class/net that could not be read is an IPoIB interface.
+// isThere reports whether an entry of /sys/class/net whose files could not be read should still be listed as an IPoIB
+// interface.
 func (h *Host) isThere(dir string, seemsIPoIB bool) bool {
 	_, err := h.kernel.ReadDir(dir)
 	switch {
@@ -165,7 +166,8 @@ func (h *Host) isThere(dir string, seemsIPoIB bool) bool {
 	}
 }
 
-// findSeen finds an interface by its index, or by its name if the index is not known.
+// findSeen looks for an interface among those of the last scan. It matches by index, or by name if an index is not
+// known.
 func findSeen(lastSeen []host.Interface, name string, index int) (host.Interface, bool) {
 	for _, i := range lastSeen {
 		indexesKnown := index != 0 && i.Index != 0

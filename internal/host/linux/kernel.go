@@ -16,10 +16,10 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A Kernel answers every question that this package has about a machine, and
-// draws no conclusion. So its answers can be saved, and judged again elsewhere.
+// A Kernel gives this package all its raw data about a machine: the contents of sysfs, and the network state. It does
+// not interpret the data, so its answers can be saved to a file and judged again on another machine.
 type Kernel interface {
-	// ReadFile returns a file of one short line.
+	// ReadFile returns the contents of a file that holds one short line, such as a sysfs attribute.
 	ReadFile(path string) (string, error)
 	ReadDir(path string) ([]string, error)
 	ReadLink(path string) (string, error)
@@ -33,12 +33,12 @@ type Kernel interface {
 
 	Addresses() ([]Address, error)
 	Link(index int) (LinkInfo, error)
-	// Route returns the interface through which a packet would leave, or 0 if there are several.
+	// Route returns the index of the interface through which a packet would leave, or 0 for a multipath route.
 	Route(from, to netip.Addr, vrf int) (int, error)
 	NeighbourTable(ipv6 bool) (host.NeighbourTable, error)
 	// FixedNeighbours counts the entries of the kernel's neighbour table that never expire.
 	FixedNeighbours(ipv6 bool) (int, error)
-	// Peers counts the neighbours of each interface, by its index.
+	// Peers counts, for each interface index, the neighbour table's entries that answer and those that do not.
 	Peers() (map[int]mcast.Peers, error)
 	// StalledPackets watches an interface's send queues for up to a second. It returns how
 	// many packets wait in a queue that has sent nothing in that time.
@@ -57,7 +57,7 @@ type Address struct {
 	Flags  int          `json:"flags"` // the kernel's IFA_F_* flags
 }
 
-// LinkInfo is what only netlink tells of an interface.
+// LinkInfo holds the attributes of an interface that are read through netlink: its IPoIB mode and its master's index.
 type LinkInfo struct {
 	Mode   string `json:"mode,omitempty"`
 	Master int    `json:"master,omitempty"`
@@ -65,7 +65,7 @@ type LinkInfo struct {
 
 var errHangs = errors.New("the read hangs")
 
-// running is the kernel that this process runs on.
+// running implements Kernel with system calls and netlink requests to the kernel on which this process runs.
 type running struct {
 	patience time.Duration // how long a call into the kernel may take before it is given up
 
@@ -78,7 +78,8 @@ func RunningKernel() Kernel {
 	return &running{patience: 2 * time.Second, hanging: make(map[string]bool)}
 }
 
-// ReadFile avoids os.ReadFile, which takes nine system calls for a file where three are enough.
+// ReadFile reads up to 256 bytes of a file. It avoids os.ReadFile, which takes nine system calls where three are
+// enough.
 func (k *running) ReadFile(path string) (string, error) {
 	return withPatience(k, path, func() (string, error) {
 		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
@@ -122,9 +123,9 @@ func (k *running) SubModel(path string) (string, error) {
 	return "", err
 }
 
-// withPatience gives up on a call into the kernel that takes too long. A call
-// that waits for dead firmware never returns and cannot be interrupted, so it
-// is left behind. Until it returns, other calls with that key fail at once.
+// withPatience runs call, and returns an error if it takes longer than k.patience. A call that waits for dead firmware
+// never returns and cannot be interrupted, so its goroutine is abandoned. While that call hangs, other calls with the
+// same key fail at once.
 func withPatience[T any](k *running, key string, call func() (T, error)) (none T, _ error) {
 	k.mu.Lock()
 	hanging := k.hanging[key]

@@ -12,10 +12,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Links raises and lowers the IPoIB interfaces of this network namespace. An
-// interface is named by its index and its port's GUID together, so that an
-// index from a copied sysfs tree can never reach some other interface. For
-// one that is not there, the error is fs.ErrNotExist.
+// Links brings the IPoIB interfaces of this network namespace up and down. An interface is identified by its index and
+// its port's GUID together, so that an index from a copied sysfs tree can never select some other interface. The
+// methods return fs.ErrNotExist if there is no such interface.
 type Links struct{}
 
 // IsUp reports whether an interface is administratively up.

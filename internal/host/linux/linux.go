@@ -16,7 +16,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A Host is a machine as its sysfs shows it.
+// A Host reads a machine's ports, interfaces and network settings from sysfs and netlink.
 type Host struct {
 	root   string
 	live   bool // root is this machine and not a copy of sysfs, so netlink describes the same host
@@ -32,10 +32,10 @@ type Host struct {
 	subModels     map[string]string // the SMDL (sub-model) entry in the vpd file of each PCI function read so far
 }
 
-// New returns the host whose sys and dev folders are in root.
+// New returns a Host that reads the directories sys and dev under root: "/" for this machine, or the path of a copy.
 func New(root string) *Host { return On(RunningKernel(), root) }
 
-// On is New for a host that is read through another Kernel.
+// On is like New, but the Host reads through the given Kernel, such as one that replays saved answers.
 func On(kernel Kernel, root string) *Host {
 	h := &Host{
 		root:      root,
@@ -56,7 +56,7 @@ func (h *Host) class(elem ...string) string {
 // A device is an RDMA device as one scan found it.
 type device struct {
 	name    string
-	parent  string // its bus device, if it has one
+	parent  string // the name of the underlying bus device, such as a PCI address; "" if there is none
 	ports   []mcast.PortID
 	watched bool
 }
@@ -149,8 +149,8 @@ func (h *Host) portsOf(device string) []mcast.PortID {
 	return ports
 }
 
-// IsVirtual reports whether a device is an SR-IOV function of one of this
-// host's adapters. In a virtual machine, such a function counts as an adapter.
+// IsVirtual reports whether a device is an SR-IOV virtual function of one of this host's adapters. Inside a virtual
+// machine it returns false for such a function, because the physical function is not visible there.
 func (h *Host) IsVirtual(device string) bool {
 	return h.exists(h.class("infiniband", device, "device/physfn"))
 }
