@@ -11,30 +11,30 @@ type Network struct {
 	Links map[string]Link // one for each IPoIB interface that could be read, by its name
 	Bonds []Bond          // the bonds over IPoIB, and the bonds that have no member
 
-	AddressesKnown bool             // false for a copy of sysfs
+	AddressesKnown bool             // false if the IP addresses could not be read, as in a copy of sysfs
 	Neighbours     []NeighbourTable // one for each version of IP in which IPoIB has an address
 
-	Setup Setup // read only while IPoIB has no address
+	Setup Setup // is filled in only while no IPoIB address is in use
 }
 
 // A Link has what IP needs of one IPoIB interface: its addresses, carrier and send queues.
 type Link struct {
 	Addresses []netip.Prefix // the IP addresses, without the link-local ones
-	Parent    string         // the interface that a child was made on
+	Parent    string         // for a child interface, the name of its parent; otherwise empty
 	Carrier   Carrier
 	Sending   Sending
 
-	// These two are read only if another IPoIB interface has an address in the same IPv4 subnet.
+	// Detours and ARP are filled in only if another IPoIB interface has an address in the same IPv4 subnet.
 	Detours []Detour
 	ARP     ARP
 }
 
-// Carrier is how often an interface has gained and lost carrier, since its driver made it.
+// Carrier counts how often an interface has gained and lost carrier since the interface was created.
 type Carrier struct {
 	Known         bool
 	Gains, Losses uint32
-	// TakenDown is how often the interface was seen to be taken down. The kernel
-	// counts a loss each time, although nothing is wrong with the link.
+	// TakenDown is how often the agent has seen the interface go administratively down. The kernel counts a loss of
+	// carrier each time, although nothing is wrong with the link.
 	TakenDown uint32
 	// PortDown says that the interface has no carrier because its port is not Active.
 	PortDown bool
@@ -43,24 +43,26 @@ type Carrier struct {
 // Sending is the state of an interface's send queues.
 type Sending struct {
 	Timeouts uint64 // how often the kernel's watchdog has found a queue stopped for too long
-	// Stalled is how many packets wait in a queue that sent nothing while it was
-	// watched. The queues are watched only if there have been time-outs.
+	// Stalled is how many packets wait in a send queue that sent nothing while it was sampled for about a second. The
+	// queues are sampled only if there have been time-outs.
 	Stalled int
 }
 
-// A Detour is an address whose packets leave through another interface of its subnet.
+// A Detour records that packets from an IP address of one interface are routed out through another interface, Via,
+// which is in the same subnet.
 type Detour struct {
 	Address netip.Prefix
 	Via     string
 }
 
-// ARP has the sysctls that decide for which addresses an interface answers.
+// ARP has the sysctls that decide for which IP addresses an interface answers ARP requests.
 type ARP struct {
 	Known                    bool
 	Ignore, Filter, RPFilter uint8 // arp_ignore, arp_filter and rp_filter
 }
 
-// A Bond is a bond or a team. It sends through one member, and keeps the others in reserve.
+// A Bond describes an interface of the Linux bonding or team driver. It sends through one member, and keeps the others
+// in reserve.
 type Bond struct {
 	Name      string
 	Index     int
@@ -91,11 +93,12 @@ func (t *NeighbourTable) NearlyFull() bool {
 type Setup struct {
 	InContainers   bool              // a child of one of the interfaces is up in another network namespace
 	DHCP           []string          // the interfaces and bonds on which a DHCP client waits
-	Profiles       map[string]string // the file of network settings that is named after each interface
+	Profiles       map[string]string // by interface name, the path of its network configuration file, or ""
 	NetworkManager bool
 }
 
-// ClassicName is what most guides call the first interface, so most profiles have that name too.
+// ClassicName is the traditional name of the first IPoIB interface. Most guides use it, so a network configuration file
+// is often named after it even if the interface has another name.
 const ClassicName = "ib0"
 
 // BondOf returns the bond of which an interface is a member, or nil.
@@ -118,8 +121,8 @@ func (n *Network) AddressesOf(name string) (all []netip.Prefix, known bool) {
 	return link.Addresses, known
 }
 
-// AddressesInUse returns the addresses of the IPoIB interfaces and bonds that are up.
-// An interface that enforce holds down counts as up.
+// AddressesInUse returns the IP addresses of the IPoIB interfaces and bonds that are up. An interface that the agent
+// itself keeps down, because of the setting `enforce`, counts as up.
 func (inv *Inventory) AddressesInUse() (all []netip.Prefix) {
 	for _, i := range inv.Interfaces {
 		if i.Up || i.Held {

@@ -2,13 +2,14 @@ package host
 
 import "fmt"
 
-// A PCIeLink is a number of lanes at a speed. The zero PCIeLink is unknown.
+// A PCIeLink is the speed per lane and the number of lanes of a PCIe link. The zero PCIeLink means that they are
+// unknown.
 type PCIeLink struct {
 	GTs   float64
 	Width int
 }
 
-// Gbps returns what the link carries once line coding is paid for.
+// Gbps returns the link's data rate in Gb/s, without the overhead of line coding.
 func (l PCIeLink) Gbps() float64 {
 	coding := 242.0 / 256 // from generation 6 on, 242 of every 256 bytes are data
 	switch {
@@ -25,9 +26,9 @@ func (l PCIeLink) String() string { return fmt.Sprintf("%g GT/s x%d", l.GTs, l.W
 // A Hop is one PCIe link between an adapter and the processor.
 type Hop struct {
 	Address string   // the PCI address of the lower end: the adapter, or a switch above it
-	Current PCIeLink // what the link has trained at
-	Lower   PCIeLink // the most that the lower end can do
-	Capable PCIeLink // the most that both ends can do
+	Current PCIeLink // the speed and width at which the link runs now
+	Lower   PCIeLink // the highest speed and width that the lower end supports
+	Capable PCIeLink // the highest speed and width that both ends support
 }
 
 // TrainedLow reports whether the link is slower or narrower than both of its ends can do.

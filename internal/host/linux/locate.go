@@ -64,7 +64,8 @@ func (l *locator) locate(all []*netdev) {
 	wg.Wait()
 }
 
-// locateOnDevice chooses among the ports of an interface's bus device.
+// locateOnDevice sets the Port of an interface to one of the ports on the interface's bus device. It prefers the port
+// whose GID table has the interface's GUID.
 func (l *locator) locateOnDevice(d *netdev) {
 	devices := l.onParent[d.parent]
 	watched := slices.ContainsFunc(devices, func(dev device) bool { return dev.watched })
@@ -131,9 +132,9 @@ func (l *locator) locateByGUID(d, lower *netdev) {
 	}
 }
 
-// markForeignGUID marks an interface as unreadable whose GUID is not in its port's GID table. That GUID may be
-// another host's, so the agent must not join a group with it. The kernel does not join with such a GUID either
-// (see ipoib_dev_addr_changed_valid).
+// markForeignGUID marks an interface as unreadable because its GUID is not in its port's GID table. That GUID may be
+// another host's, so the agent must not join a group with it. The kernel does not join with such a GUID either (see
+// ipoib_dev_addr_changed_valid).
 func (d *netdev) markForeignGUID() {
 	if d.Up && d.Unreadable == "" {
 		d.Unreadable = fmt.Sprintf("the address of %s has the GUID %s, which is not in the GID table of its port %s",
@@ -152,8 +153,8 @@ func (l *locator) firstWith(ports []mcast.PortID, guid sa.GUID) (mcast.PortID, b
 	return mcast.PortID{}, false
 }
 
-// hasGUID looks for a GUID in a port's GID table. A "no" is sure only if the
-// whole table could be read, and the port has been given a GUID at all.
+// hasGUID reports whether a GUID is in a port's GID table. If the GUID is not found, sure is true only if the whole
+// table could be read and its first entry is not zero.
 func (l *locator) hasGUID(id mcast.PortID, guid sa.GUID) (has, sure bool) {
 	f := l.host.portFolder(id)
 	for slot := 0; ; slot++ {

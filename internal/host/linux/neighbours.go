@@ -31,9 +31,9 @@ func (h *Host) readNeighbourTables(inUse []netip.Prefix) (tables []host.Neighbou
 	return tables
 }
 
-// readPeers counts the neighbours of every interface, or returns nil if they cannot be read.
-// The list can be long, so it is read only if the port has an interface in a partition of
-// which it is a limited member.
+// readPeers counts the answering and the silent IP neighbours of each interface, by interface index. The kernel's list
+// of neighbours can be long, so it is read only if the port has an interface in a partition of which the port is a
+// limited member. Otherwise, or if the list cannot be read, readPeers returns nil.
 func (h *Host) readPeers(id mcast.PortID, table []sa.PKey) map[int]mcast.Peers {
 	isLimited := func(i host.Interface) bool {
 		return i.Port == id && slices.Contains(table, i.PKey.Base()) && !slices.Contains(table, i.PKey.Full())

@@ -87,13 +87,15 @@ const (
 	ndtaStats   = 7
 )
 
-// The offsets of the two numbers that are needed from those attributes.
+// These are the byte offsets of the table's number of entries in NDTA_CONFIG, and of its count of overflows in
+// NDTA_STATS.
 const (
 	configEntries   = 4
 	statsTableFulls = 80
 )
 
-// NeighbourTable uses netlink, since the same numbers in /proc are hidden from a container.
+// NeighbourTable returns the size and limits of the kernel's IPv4 or IPv6 neighbour table. It uses netlink, since the
+// same numbers in /proc are hidden from a container.
 func (k *running) NeighbourTable(ipv6 bool) (host.NeighbourTable, error) {
 	messages, err := k.dump(unix.RTM_GETNEIGHTBL, &nl.RtGenMsg{RtGenmsg: unix.RtGenmsg{Family: uint8(family(ipv6))}})
 	for _, m := range messages {
@@ -153,8 +155,8 @@ func (k *running) Peers() (map[int]mcast.Peers, error) {
 	return all, err
 }
 
-// RawListeners reads /proc/net/packet, and returns only the interface index of each IPv4 packet socket. The file also
-// has addresses in the kernel's memory, which must not get into the file of `check --save`.
+// RawListeners returns the interface index of each IPv4 packet socket in /proc/net/packet. It does not return the
+// file's text, because that has addresses in the kernel's memory, which `check --save` must not record.
 func (*running) RawListeners() (indexes []int, _ error) {
 	table, err := os.ReadFile("/proc/net/packet")
 	for line := range strings.Lines(string(table)) {
@@ -191,7 +193,8 @@ func (k *running) ContainedLinks() (addresses []string, _ error) {
 	return addresses, err
 }
 
-// dump asks for a list that the netlink package has no function for.
+// dump sends a netlink dump request of the given type, and returns the messages of the reply. It is for the lists that
+// the netlink package has no function for.
 func (k *running) dump(kind int, parts ...nl.NetlinkRequestData) ([][]byte, error) {
 	request := nl.NewNetlinkRequest(kind, unix.NLM_F_DUMP)
 	request.Data = parts
@@ -202,7 +205,7 @@ func (k *running) dump(kind int, parts ...nl.NetlinkRequestData) ([][]byte, erro
 
 const genericHeaderSize = 4
 
-// attributes are those of one netlink message, by their type.
+// attributes maps the type of each attribute of a netlink message to the attribute's value.
 type attributes map[uint16][]byte
 
 func attributesOf(message []byte, headerSize int) attributes {
@@ -214,7 +217,7 @@ func attributesOf(message []byte, headerSize int) attributes {
 	return all
 }
 
-// number returns the 32 bits at an offset in an attribute, or 0.
+// number returns the 32-bit number at a byte offset in an attribute, or 0 if the attribute is missing or too short.
 func (a attributes) number(kind uint16, offset int) int {
 	if len(a[kind]) < offset+4 {
 		return 0

@@ -26,7 +26,7 @@ func parseNumber[T ~uint8 | ~uint16 | ~uint32](s string) (T, error) {
 	return T(n), err
 }
 
-// A state is a number with its name, as in "4: ACTIVE".
+// A state is the parsed content of a sysfs file that gives a port's state as a number and a name, such as "4: ACTIVE".
 type state struct {
 	number uint8
 	name   string
@@ -70,14 +70,15 @@ type portRate struct {
 	link rate.Link
 }
 
-// parseRate reads "40 Gb/sec (4X QDR)". A speed whose name we do not know is no error.
+// parseRate parses a port's rate as sysfs gives it, such as "40 Gb/sec (4X QDR)". An unknown name of a speed is no
+// error.
 func parseRate(s string) (portRate, error) {
 	gbps, rest, err := parseLeading(s, "Gb/sec")
 	link, _ := rate.ParseLink(strings.Trim(rest, " ()"))
 	return portRate{gbps, link}, err
 }
 
-// parseTransfers reads "8.0 GT/s PCIe".
+// parseTransfers parses a PCIe link speed such as "8.0 GT/s PCIe", and returns the number of GT/s.
 func parseTransfers(s string) (float64, error) {
 	n, _, err := parseLeading(s, "GT/s")
 	return n, err

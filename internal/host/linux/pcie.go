@@ -10,9 +10,8 @@ import (
 
 var pciAddress = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 
-// pcie walks from an adapter up to the processor, and returns the links that
-// may limit the adapter. A hop of which either end is not known is left out, as
-// it is in most virtual machines.
+// pcie returns the PCIe links between an adapter and the processor that may limit the adapter's throughput. It leaves
+// out a link if the speed or width of either end cannot be read, as in most virtual machines.
 func (h *Host) pcie(device string) []host.Hop {
 	lower, err := h.kernel.Resolve(h.class("infiniband", device, "device"))
 	if err != nil || h.IsVirtual(device) { // a virtual function has no link of its own
@@ -20,7 +19,8 @@ func (h *Host) pcie(device string) []host.Hop {
 	}
 	var hops []host.Hop
 	feedsGPU := false
-	// A PCIe switch shows as two devices with no wire between them, so the walk goes up two folders at a time.
+	// In sysfs, a PCIe switch is two nested devices, its upstream and its downstream port, with no link between them.
+	// So the walk goes up two folders at a time.
 	for ; ; lower = filepath.Dir(filepath.Dir(lower)) {
 		upper := filepath.Dir(lower)
 		if !pciAddress.MatchString(filepath.Base(lower)) || !pciAddress.MatchString(filepath.Base(upper)) {

@@ -14,8 +14,8 @@ func (h *Host) portFolder(id mcast.PortID) *folder {
 	return &folder{host: h, path: h.class("infiniband", id.Device, "ports", strconv.Itoa(id.Number))}
 }
 
-// Port reads a port's state. Each file may cost a call to firmware, so it stops
-// as soon as the rest cannot matter.
+// Port reads a port's state from sysfs. Reading a file may cost a call to firmware, so Port skips the files that cannot
+// matter, such as the rate of a port that is down.
 func (h *Host) Port(id mcast.PortID) mcast.Port {
 	f := h.portFolder(id)
 	p := mcast.Port{PortID: id, LinkLayer: value(f, "link_layer", parseText)}
@@ -39,7 +39,8 @@ func (h *Host) Port(id mcast.PortID) mcast.Port {
 		return p
 	}
 
-	// A decision can do without the files below, so an error in them does not make the port unreadable.
+	// The agent can decide about a group without the files below, so an error in them does not make the port
+	// unreadable.
 	p.NVSwitchBridge = !p.Virtual && h.isNVSwitchBridge(id.Device)
 	p.ManagementOnly = p.NVSwitchBridge || h.isPlane(id)
 	if p.State <= mcast.Down {
@@ -55,8 +56,9 @@ func (h *Host) Port(id mcast.PortID) mcast.Port {
 	return p
 }
 
-// Inspect reads a port's PCIe links, and its P_Key table until each wanted key
-// has been found with full membership. For a limited member, it also counts the neighbours.
+// Inspect reads a port's PCIe links and its P_Key table. It stops reading the table once it has found each wanted P_Key
+// with full membership. If the port is a limited member of an interface's partition, Inspect also counts the IP
+// neighbours that answer and those that do not.
 func (h *Host) Inspect(id mcast.PortID, wanted []sa.PKey) host.Detail {
 	d := host.Detail{PCIe: h.pcie(id.Device)}
 	missing := make(map[sa.PKey]bool, len(wanted))

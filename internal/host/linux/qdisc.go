@@ -19,14 +19,15 @@ const (
 // kernel's default qdiscs have the handle 0.
 type qdiscID struct{ handle, parent uint32 }
 
-// A backlog is a queue in which packets wait.
+// A backlog is one sample of a qdisc that is not empty: how many packets wait, and how many bytes it has sent so far.
 type backlog struct {
 	waiting   int
 	bytesSent uint64
 }
 
-// StalledPackets looks at each queue by itself, since an adapter has many, and one of them
-// can be stuck while the others send. It returns at once if no packet waits.
+// StalledPackets returns the number of packets in the fullest of an interface's stalled send queues, or 0 if none is
+// stalled. It samples each queue separately, since one queue can be stuck while the others send. It returns at once if
+// no packet waits.
 func (k *running) StalledPackets(index int) (most int, _ error) {
 	stalled, err := k.backlogs(index)
 	if err != nil {
@@ -42,7 +43,8 @@ func (k *running) StalledPackets(index int) (most int, _ error) {
 			return now[id].waiting == 0 || now[id].bytesSent != first.bytesSent
 		})
 	}
-	// A queue with children counts their packets too, so a sum would count them twice.
+	// A qdisc's count of packets includes those of its child qdiscs. So take the largest count, since a sum would count
+	// some packets twice.
 	for _, queue := range stalled {
 		most = max(most, queue.waiting)
 	}

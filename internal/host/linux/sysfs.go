@@ -30,7 +30,7 @@ func (h *Host) exists(path string) bool {
 	return err == nil || errors.Is(err, unix.EINVAL)
 }
 
-// A folder reads the files of one sysfs folder, until the first that fails.
+// A folder reads files from one sysfs folder. It keeps the first error in err, and reads no more files after that.
 type folder struct {
 	host *Host
 	path string

@@ -34,8 +34,8 @@ func (h *Host) portIsDown(id mcast.PortID) bool {
 	return f.err == nil && state < mcast.Active
 }
 
-// readSending adds up the time-outs of an interface's send queues. If there have been any,
-// it also looks whether packets leave now.
+// readSending adds up the transmit time-outs of an interface's send queues. If there have been any, it also counts the
+// packets that are stuck in a queue now.
 func (h *Host) readSending(dir string, index int) (s host.Sending) {
 	f := &folder{host: h, path: dir + "/queues"}
 	for queue := 0; f.err == nil; queue++ {

@@ -68,8 +68,9 @@ func (h *Host) timesTakenDown(index int) uint32 {
 	return h.takenDown[index]
 }
 
-// isNewsOfAddress reports whether an interface or bond has gained or lost an address. The
-// kernel also announces the renewal of a lease as a new address, but that is no news.
+// isNewsOfAddress reports whether an event shows that an IPoIB interface or a bond has gained or lost an IP address
+// since the last scan. The kernel also announces the renewal of a DHCP lease as a new address; for such an event the
+// result is false.
 func (h *Host) isNewsOfAddress(event netlink.AddrUpdate) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -19,7 +19,8 @@ import (
 const (
 	// A group is forgotten when it has not been seen for this long.
 	lifetime = 7 * 24 * time.Hour
-	// A group that does not change is saved again this often, to show that it still exists.
+	// Even if a group does not change, the time at which it was last seen is saved this often, so that it does not
+	// expire.
 	refresh = time.Hour
 )
 
@@ -36,7 +37,8 @@ type entry struct {
 
 func (e *entry) expired(now time.Time) bool { return now.Sub(e.seen) > lifetime }
 
-// A Store is safe for concurrent use. Only Load and Save touch the disk.
+// A Store remembers the last group that each port saw in each partition. It is safe for concurrent use. Only Load and
+// Save touch the disk.
 type Store struct {
 	dir     string
 	unsaved chan struct{}
@@ -60,7 +62,8 @@ func (s *Store) Copy(now time.Time) *Store {
 	return c
 }
 
-// Recall returns what is remembered, or the zero Memory.
+// Recall returns the group that is remembered for a port and partition, or the zero Memory if there is none or it has
+// expired.
 func (s *Store) Recall(key Key, now time.Time) mcast.Memory {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,7 +85,7 @@ func (s *Store) Partitions(port sa.GUID, now time.Time) (keys []sa.PKey) {
 	return keys
 }
 
-// Keep notes that a group has just been seen.
+// Keep remembers m as the group that a port has just seen in a partition.
 func (s *Store) Keep(key Key, m mcast.Memory, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -95,7 +98,7 @@ func (s *Store) Keep(key Key, m mcast.Memory, now time.Time) {
 	s.markUnsaved()
 }
 
-// Forget drops a group.
+// Forget removes the group that is remembered for a port and partition.
 func (s *Store) Forget(key Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -153,9 +156,9 @@ func (s *Store) Load() error {
 	return err
 }
 
-// Save replaces the file. It is for one goroutine at a time. If Load has failed,
-// Save tries that again first, so that the file's groups are not lost. It moves
-// a damaged file aside, and leaves that of a newer release as it is.
+// Save writes the remembered groups to the state file. Only one goroutine may call it at a time. If Load has failed,
+// Save first calls Load again, so that the groups in the file are not lost. It renames a damaged file, and does not
+// overwrite a file that a newer release wrote.
 func (s *Store) Save(now time.Time) error {
 	s.mu.Lock()
 	err := s.loadErr

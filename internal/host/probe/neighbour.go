@@ -17,7 +17,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// neighbourAt reads a hardware address: a flags byte, a queue pair and a GID (RFC 4755).
+// neighbourAt returns the port GUID and the connected-mode flag in an IPoIB hardware address. Such an address is a
+// flags byte, a queue pair number and a GID (RFC 4755).
 func neighbourAt(address []byte) host.Neighbour {
 	if len(address) != 20 {
 		return host.Neighbour{}
@@ -78,7 +79,7 @@ func settledNeighbours(ctx context.Context, index int, address netip.Addr, inDou
 	return nil, ctx.Err()
 }
 
-// entryOf returns the zero entry for an address that the table lacks.
+// entryOf returns the neighbour entry of an address, or the zero entry if the table has none.
 func entryOf(table []netlink.Neigh, address netip.Addr) netlink.Neigh {
 	for _, entry := range table {
 		if entry.IP.Equal(address.AsSlice()) {

@@ -26,7 +26,7 @@ const (
 	patience = time.Second
 )
 
-// A family is what differs between the versions of IP.
+// A family holds the values in which a ping over IPv4 differs from one over IPv6.
 type family struct {
 	network        string
 	header         int
@@ -138,7 +138,8 @@ func (f family) setOptions(fd int, vrf string) error {
 	)
 }
 
-// awaitReply passes over the ICMP of other programs, which a raw socket gets too.
+// awaitReply waits for an echo reply with the given sender and ID, and skips the other ICMP packets that a raw socket
+// gets. It returns the reply's sequence number and, if the reply was fragmented, the size of its largest fragment.
 func (f family) awaitReply(conn *net.IPConn, from netip.Addr, id int) (seq, fragment int, err error) {
 	buffer := make([]byte, 1<<16)
 	control := make([]byte, unix.CmsgSpace(4))

@@ -1,6 +1,5 @@
-// Package probe looks at IP from this host: names, routes, neighbours and pings.
-// It sends nothing but echo requests to the address that it is given, and changes
-// no setting.
+// Package probe tests IP connectivity from this host: it looks up names, routes and neighbours, and sends pings. To the
+// address under test it sends nothing but echo requests, and it changes no setting.
 package probe
 
 import (
@@ -11,10 +10,11 @@ import (
 	"time"
 )
 
-// A name server is often out of reach just when IPoIB is broken.
+// lookupTimeout limits the wait for a DNS lookup. It is short, because the name server is often out of reach when IPoIB
+// is broken.
 const lookupTimeout = 2 * time.Second
 
-// Linux is the network namespace of this process.
+// Linux looks up names and routes, and sends pings, in this process's network namespace.
 type Linux struct{}
 
 // Hostname returns this host's name, or "".

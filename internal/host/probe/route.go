@@ -34,7 +34,8 @@ func (Linux) Route(to netip.Addr) (host.Route, error) {
 	return route, nil
 }
 
-// lookUp asks for the route of a socket that is bound to a device, or to none.
+// lookUp asks the kernel for the route to an address. If device is not empty, the result is the route that a socket
+// bound to that interface or VRF would use.
 func lookUp(to netip.Addr, device string) (host.Route, error) {
 	routes, err := netlink.RouteGetWithOptions(to.AsSlice(), &netlink.RouteGetOptions{Oif: device})
 	// These errors all mean that there is no usable route. The kernel returns them for a missing route, and for routes
@@ -67,7 +68,7 @@ func lookUp(to netip.Addr, device string) (host.Route, error) {
 	return route, nil
 }
 
-// isIPoIB is true of a bond of IPoIB interfaces too.
+// isIPoIB reports whether a link is an IPoIB interface or a bond of IPoIB interfaces.
 func isIPoIB(link netlink.Link) bool { return link.Attrs().EncapType == "infiniband" }
 
 func vrfsWithIPoIB() ([]string, error) {

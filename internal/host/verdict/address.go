@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// mostNamed is how many interfaces one message lists.
+// mostNamed is the largest number of interface names that one message lists.
 const mostNamed = 4
 
 // WithoutAddress returns the names of the watched interfaces that have carrier but no IP address. For a member of a
@@ -36,7 +36,8 @@ func WithoutAddress(inv *host.Inventory, watched func(host.Interface) bool) (nam
 	return names
 }
 
-// bondOrSelf returns the name of the link on which an interface's address belongs.
+// bondOrSelf returns the name of the bond that an interface is a member of, or else the interface's own name. That is
+// where the IP address should be configured.
 func bondOrSelf(n *host.Network, name string) string {
 	if bond := n.BondOf(name); bond != nil {
 		return bond.Name

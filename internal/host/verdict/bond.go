@@ -10,14 +10,15 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A BondState is a bond with the members that can and cannot carry IP.
+// A BondState is a bond with its members sorted into those that can carry IP traffic (Sound) and those that cannot
+// (Lost).
 type BondState struct {
 	*host.Bond
 	Sound, Lost []string
 }
 
-// BondStates judges each bond that has members. A member is lost if it has no carrier,
-// if its send queue is stuck, or if isOut knows it to be out of its group.
+// BondStates returns the state of each bond that has members. A member is lost if it has no carrier, if its send queue
+// is stuck, or if isOut reports that it is not in its broadcast group.
 func BondStates(inv *host.Inventory, isOut func(host.Interface) bool) (states []BondState) {
 	for n := range inv.Network.Bonds {
 		s := BondState{Bond: &inv.Network.Bonds[n]}
@@ -71,9 +72,9 @@ func (s *BondState) Degraded() finding.Finding {
 	}
 }
 
-// CoveredByBonds returns the interfaces whose loss does not stop IP, each with the
-// bond that stands in. These are the lost members of bonds that work, and any parent
-// without an address whose children are all such members.
+// CoveredByBonds returns the interfaces whose failure does not stop IP traffic, because a bond carries that traffic
+// instead. It maps each interface's name to that bond. They are the lost members of bonds that work, and any parent
+// interface without an address whose children are all such members.
 func CoveredByBonds(inv *host.Inventory, states []BondState) map[string]*BondState {
 	covered := make(map[string]*BondState)
 	for n := range states {

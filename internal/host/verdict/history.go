@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// overflowWindow is how long an overflow of a neighbour table stays a warning.
+// overflowWindow is how long the warning about an overflow of a neighbour table lasts.
 const overflowWindow = 10 * time.Minute
 
 // A History compares each scan of a host with the earlier ones, and so notices what
@@ -46,7 +46,7 @@ func (h *History) See(inv *host.Inventory, now time.Time) Recent {
 	return r
 }
 
-// endsAt notes the time at which a warning will end by itself.
+// endsAt records that a warning will expire at the time end. Until keeps the earliest of these times.
 func (r *Recent) endsAt(end time.Time) {
 	if r.Until.IsZero() || end.Before(r.Until) {
 		r.Until = end

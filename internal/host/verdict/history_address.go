@@ -10,18 +10,18 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// An addressHistory has the addresses that an interface or a bond was last seen with,
-// less those that have since moved to another one.
+// An addressHistory has the IP addresses that an interface or a bond was last seen with. A lost address is dropped from
+// it once another interface or bond has an address in the same subnet.
 type addressHistory []netip.Prefix
 
-// A holder is an interface or a bond, as something that can have an address.
+// A holder describes either an interface or a bond, so that the same code can look for lost IP addresses on both.
 type holder struct {
 	name       string
 	index      int
 	addresses  []netip.Prefix
 	interfaces []string // the interface itself, or the bond's members
-	// exempt is true if no address of the holder is to be reported as lost. That is so if the holder could not be
-	// read, or if enforce has taken its interface down.
+	// exempt is true if no address of the holder is to be reported as lost. That is so if the holder could not be read,
+	// or if the agent itself has taken the interface down because of the setting `enforce`.
 	exempt bool
 }
 
@@ -79,7 +79,8 @@ func (h *History) seeAddresses(inv *host.Inventory, r *Recent) {
 	}
 }
 
-// addressLost offers no command that puts the address back, since another host may have it by now.
+// addressLost returns the warning that an interface or a bond has lost its IP address. The hint offers no command that
+// puts the address back, since another host may have the address by now.
 func addressLost(name string, address netip.Prefix) finding.Finding {
 	return mcast.AddressLost.Warning(
 		fmt.Sprintf("%s had the address %s, and now has none", name, address),

@@ -23,7 +23,7 @@ type carrierHistory struct {
 	// and are not counted.
 	hadCarrier bool
 	linkWasUp  bool        // the interface has had carrier since its port was last seen down
-	drops      []time.Time // when the link dropped, for the last flapDrops times
+	drops      []time.Time // the times of the link's latest drops; at most flapDrops are kept
 }
 
 func (h *History) seeCarriers(inv *host.Inventory, now time.Time, r *Recent) {

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// NeighbourTableFull warns of a table that is nearly full now. Only a History knows of
-// one that has lately overflowed.
+// NeighbourTableFull warns if a neighbour table of the kernel is nearly full now. A recent overflow is reported by
+// History.See instead, since finding one takes more than one scan.
 func NeighbourTableFull(inv *host.Inventory) finding.Finding {
 	for _, t := range inv.Network.Neighbours {
 		if t.NearlyFull() {

@@ -11,9 +11,9 @@ import (
 	"ipoib-agent/rate"
 )
 
-// PCIe warns if a hop trained below what both of its ends can do, or else if the way to
-// the processor is narrower than both the adapter and its InfiniBand link. Of several
-// such hops it names the narrowest.
+// PCIe warns if a PCIe link between an adapter and the processor runs at a lower speed or width than both of its ends
+// support. Otherwise it warns if one of those links has less bandwidth than both the adapter's PCIe interface and its
+// InfiniBand link. If several links are at fault, it names the one with the least bandwidth.
 func PCIe(hops []host.Hop, link rate.Link) finding.Finding {
 	if len(hops) == 0 {
 		return finding.Finding{}

@@ -33,8 +33,9 @@ func (j *judge) sharedSubnet(i *host.Interface) finding.Finding {
 	return j.arpFlux(i)
 }
 
-// harmOf is for an address of owner whose packets leave through another interface of the same subnet. It describes the
-// harm that this does, or returns "" if there is none. The rules are those of the kernel's function arp_process.
+// harmOf describes the harm that is done when packets from an address of the interface owner leave through another
+// interface of the same subnet. It returns "" if there is none. The rules are those of the kernel's function
+// arp_process.
 func (j *judge) harmOf(owner *host.Interface, detour host.Detour) string {
 	via := j.interfaces[detour.Via]
 	filter := filterOf(j.Network.Links[owner.Name].ARP)
@@ -56,8 +57,8 @@ func (j *judge) harmOf(owner *host.Interface, detour host.Detour) string {
 	}
 }
 
-// filterOf names the setting, if any, that keeps an interface from answering
-// a host whose route leads through another interface.
+// filterOf returns the sysctl setting that keeps an interface from answering ARP requests from a host whose route leads
+// through another interface. It returns "" if no setting does so.
 func filterOf(arp host.ARP) string {
 	switch {
 	case arp.RPFilter == 1: // 1 is strict mode; loose mode (2) accepts a route through any interface
@@ -97,8 +98,8 @@ func answerersForOthers(inv *host.Inventory) map[subnet][]*host.Interface {
 	return answerers
 }
 
-// arpFlux is a note for an address for which another port answers too. Ping works through
-// either port, but an RDMA connection must arrive at the port that has the address.
+// arpFlux returns a note if another port of this host also answers ARP for an IP address of interface i. Ping works
+// through either port, but an RDMA connection must arrive at the port that has the address.
 func (j *judge) arpFlux(i *host.Interface) finding.Finding {
 	onOtherPort := func(other *host.Interface) bool { return other.GUID != i.GUID }
 	for _, address := range j.Network.Links[i.Name].Addresses {

@@ -16,17 +16,17 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// The codes of the notes.
+// These are the codes of the findings that are only notes: their severity is OK.
 const (
 	ARPFlux         = "arp_flux"
 	OldSendTimeouts = "old_send_timeouts"
 )
 
-// A Verdict is what the host's own facts say of one interface.
+// A Verdict has the findings about one interface that follow from the host's own state, without asking the SA.
 type Verdict struct {
 	Findings []finding.Finding // the worst comes first
-	// CarriesAddress says that an address stops working if the interface does. The address
-	// is the interface's own, or that of a bond which has no other member to work through.
+	// CarriesAddress is true if an IP address stops working when the interface fails. The address is the interface's
+	// own, or that of its bond if the bond cannot send through another member.
 	CarriesAddress bool
 }
 
@@ -50,11 +50,12 @@ func Interfaces(inv *host.Inventory) map[string]Verdict {
 	return verdicts
 }
 
-// A judge has an inventory, and the indexes into it that the rules need.
+// A judge applies this package's checks to the interfaces of one inventory. It holds the lookup tables that the checks
+// share.
 type judge struct {
 	*host.Inventory
 	interfaces map[string]*host.Interface // the interfaces that could be read, by name
-	bondOf     map[string]*BondState      // by the name of each member
+	bondOf     map[string]*BondState      // the state of each bond, by the name of each of its members
 	inUse      map[netip.Addr]bool        // the addresses of the interfaces and bonds that are up
 	answerers  map[subnet][]*host.Interface
 }
@@ -128,8 +129,8 @@ func (j *judge) firstNotInUse(addresses []netip.Prefix) (_ netip.Prefix, found b
 	return netip.Prefix{}, false
 }
 
-// bondWithoutCarrier returns a critical finding if i is a healthy member of a bond that is up and has an address, but
-// has no carrier.
+// bondWithoutCarrier returns a critical finding if a bond has no carrier although its member i is healthy. It does so
+// only if the bond is up and has an IP address.
 func (j *judge) bondWithoutCarrier(i *host.Interface) finding.Finding {
 	bond := j.bondOf[i.Name]
 	if bond == nil || !bond.Up || !bond.NoCarrier || len(bond.Addresses) == 0 || !slices.Contains(bond.Sound, i.Name) {

@@ -1,5 +1,5 @@
-// Package ibtoml reads InfiniBand's values from a TOML file, so that all of our
-// files write them alike.
+// Package ibtoml parses P_Keys, rates and MTUs in TOML files, so that they have the same syntax in every kind of file
+// that the program reads.
 package ibtoml
 
 import (
@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// PKey returns a reader of the P_Keys in a file. Its results have the membership bit.
-// It refuses a number that may be hexadecimal without its 0x, as in "ib0.8001".
+// PKey returns a function that parses a value of the TOML file as a P_Key, and sets its full-membership bit. The
+// function refuses a number such as 8001, which may be hexadecimal without its 0x, copied from a name like "ib0.8001".
 func PKey(file *tomlfile.File) func(any) (sa.PKey, error) {
 	return func(value any) (sa.PKey, error) {
 		n, ok := tomlfile.Whole(value)
@@ -31,7 +31,7 @@ func PKey(file *tomlfile.File) func(any) (sa.PKey, error) {
 	}
 }
 
-// Rate reads a rate in Gb/s, or the name of a link.
+// Rate parses a TOML value that is a rate in Gb/s, such as 200, or a kind of link, such as "HDR" or "4xEDR".
 func Rate(value any) (rate.Rate, error) {
 	r, err := rate.Parse(tomlfile.Scalar(value))
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The values of a broadcast group for which nobody chose any, as OpenSM makes it.
+// OpenSM gives these values to a broadcast group if partitions.conf sets no others.
 const (
 	DefaultMTU  sa.MTU = 4 // 2048 bytes
 	DefaultQKey uint32 = 0x0b1b
@@ -19,8 +19,8 @@ const HeaderSize = 4
 // FormatQKey writes a Q_Key as partitions.conf does.
 func FormatQKey(qkey uint32) string { return fmt.Sprintf("0x%04x", qkey) }
 
-// MTUAdvice guesses what was meant by a number that is not the MTU of a group.
-// It returns words to add to the error, or nothing.
+// MTUAdvice returns text to append to the error about n, a number that is not a valid MTU of a group. The text names
+// the group MTU that was probably meant, if n looks like an interface's MTU or an MTU code. Otherwise it is "".
 func MTUAdvice(n int) string {
 	if mtu, ok := sa.MTUFromBytes(n + HeaderSize); ok {
 		return fmt.Sprintf("; an interface MTU of %d comes from a group of %v", n, mtu)

@@ -19,7 +19,7 @@ func ParsePKey(word string) (sa.PKey, error) {
 	return sa.PKey(n).Full(), nil
 }
 
-// ParseQKey reads a Q_Key that partitions.conf can hold.
+// ParseQKey parses a Q_Key in hexadecimal with 0x. It refuses 0, which cannot be set in OpenSM's partitions.conf.
 func ParseQKey(word string) (uint32, error) {
 	n, ok := parseHex(word, 32)
 	if !ok || n == 0 {
@@ -38,7 +38,8 @@ func ParseGUID(word string) (sa.GUID, error) {
 	return sa.GUID(n), nil
 }
 
-// parseHex demands the 0x, because a number such as 8001 could be decimal or hexadecimal.
+// parseHex parses a hexadecimal number that fits in the given number of bits. It requires the prefix 0x, because a
+// number such as 8001 could be decimal or hexadecimal.
 func parseHex(word string, bits int) (uint64, bool) {
 	digits, hasPrefix := strings.CutPrefix(strings.ToLower(strings.TrimSpace(word)), "0x")
 	n, err := strconv.ParseUint(digits, 16, bits)

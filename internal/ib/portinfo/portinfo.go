@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/rate"
 )
 
-// Info is a PortInfo, without its M_Key.
+// Info has the decoded fields of a PortInfo attribute. It never holds the M_Key.
 type Info struct {
 	Prefix     uint64
 	LID, SMLID uint16
@@ -19,15 +19,15 @@ type Info struct {
 	PhysState  uint8 // 2 Polling, 3 Disabled, 5 LinkUp
 	MTU        uint8 // the code of the link's MTU, which OpenSM compares with a group's at a join
 
-	// Protected is true if the port has an M_Key, and does not tell it to whoever asks.
-	// The SA blanks the M_Key unless the request has the SA's key, so without that
-	// key Protected is always false.
+	// Protected is true if the port has an M_Key and its protection level is above 0, so that the port does not reveal
+	// the M_Key. The SA blanks the M_Key unless the request has the SA's key, so without that key Protected is always
+	// false.
 	Protected bool
 
 	active, supported, enabled modes
 }
 
-// Decode reads the first 64 bytes of b.
+// Decode parses the PortInfo in the first 64 bytes of b.
 func Decode(b []byte) Info {
 	const extendedSpeedsOff = 30
 	extendedEnabled := b[63] & 0x1f
@@ -71,8 +71,8 @@ func (p Info) Encode(b []byte) {
 	b[63] = enabled[1]
 }
 
-// Running returns the Info of a simulated port that runs a link, and could also run
-// four lanes of that speed.
+// Running returns the Info of a simulated port whose active width and speed are those of link. The port also supports a
+// width of four lanes.
 func Running(link rate.Link) Info {
 	speed := link.Speed
 	if speed == rate.FDR10 { // PortInfo has no bit for FDR10, and shows such a link as QDR
@@ -90,12 +90,12 @@ func bitOf[T comparable](values []T, value T) uint16 {
 	return 0
 }
 
-// Link returns the link as it runs now. What is not known is zero.
+// Link returns the port's active link width and speed. Each of the two is zero if it is not known.
 func (p Info) Link() rate.Link { return p.active.best() }
 
-// Possible returns the best link that two ports can make together. A width or speed
-// that is turned off in one port is taken to be off on purpose, as for a splitter
-// cable. But a single lane counts as intended only if both ends are set to it.
+// Possible returns the widest and fastest link that two ports support and have enabled. A width or speed that is
+// disabled in one port is taken to be disabled on purpose, as for a splitter cable. But if the link runs on a single
+// lane, a greater width counts as possible unless both ports have disabled it.
 func Possible(a, b Info) rate.Link {
 	enabled := a.enabled.and(b.enabled)
 	if a.Link().Width == 1 {
@@ -112,19 +112,20 @@ var (
 	speedOfBit = [...]rate.Speed{rate.SDR, rate.DDR, rate.QDR, rate.FDR, rate.EDR, rate.HDR, rate.NDR, rate.XDR}
 )
 
-// newModes joins the three fields in which a PortInfo gives speeds.
+// newModes builds a modes from a PortInfo's bit mask of link widths and its three bit masks of lane speeds.
 func newModes(widths, speeds, extended, extended2 byte) modes {
 	return modes{uint16(widths), uint16(speeds&7) | uint16(extended&0xf)<<3 | uint16(extended2&3)<<7}
 }
 
-// speedFields splits the speeds into the three fields that newModes joins.
+// speedFields splits the set of speeds into the three bit masks in which a PortInfo stores them. It is the reverse of
+// newModes.
 func (m modes) speedFields() [3]byte {
 	return [3]byte{byte(m.speeds & 7), byte(m.speeds >> 3 & 0xf), byte(m.speeds >> 7 & 3)}
 }
 
 func (m modes) and(other modes) modes { return modes{m.widths & other.widths, m.speeds & other.speeds} }
 
-// best returns the most lanes at the highest speed. What is not known is zero.
+// best returns the greatest width and the highest speed in m. Each of the two is zero if m has none that is known.
 func (m modes) best() (link rate.Link) {
 	for bit, width := range widthOfBit {
 		if m.widths&(1<<bit) != 0 {

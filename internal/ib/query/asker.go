@@ -25,7 +25,7 @@ func Address(port *mcast.Port, pkeys []sa.PKey) sa.Address {
 	}
 }
 
-// Unanswered reports whether a request failed without a word from the SA.
+// Unanswered reports whether err means that a request got no answer from the SA: it timed out, or the transport failed.
 func Unanswered(err error) bool {
 	return errors.Is(err, sa.ErrTimeout) || errors.Is(err, sa.ErrTransport)
 }
@@ -104,7 +104,8 @@ func (a *Asker) Group(ctx context.Context, call sa.Call, mgid sa.GID) (sa.Member
 	return group, err
 }
 
-// find returns the record of the wanted group, by a Get or out of a table.
+// find queries the SA with the given method, Get or GetTable, and returns the record that has the MGID of wanted. If
+// there is none, the error is sa.StatusNoRecords.
 func (a *Asker) find(
 	ctx context.Context, call sa.Call, method sa.Method, wanted sa.Member, mask sa.Mask,
 ) (sa.Member, error) {
@@ -121,9 +122,9 @@ func (a *Asker) find(
 	return sa.Member{}, err
 }
 
-// PortMTU returns a port's MTU, or 0 if the SA does not tell it. The MTU is needed only to explain a refused join,
-// so a pass makes just one short attempt. An SA that trusts every request is not asked, since it always says 2048
-// bytes.
+// PortMTU asks the SA for a port's MTU, and returns 0 if the SA does not tell it. The MTU is needed only to explain a
+// refused join, so each Asker makes just one short attempt. An SA that trusts every request is not asked, since it
+// always says 2048 bytes.
 func (a *Asker) PortMTU(ctx context.Context, call sa.Call, port *mcast.Port) sa.MTU {
 	if a.trusting.Load() || !a.dialect.givesPortMTU() {
 		return 0

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// A large table takes longer to arrive than one record, and costs more to repeat.
+	// A request for a table waits tableTimeouts times as long as one for a single record, and is retried at most
+	// tableRetries times. A large table takes longer to arrive, and costs more to repeat.
 	tableTimeouts = 5
 	tableRetries  = 1
 )
@@ -24,7 +25,7 @@ type Conn struct {
 	Workers int
 	KeyFile string // the path of the file with the SA's key; empty if there is no key
 
-	// Probe sets these three.
+	// Probe sets Keyed, KeyIgnored and NeedsKey.
 	Keyed      bool // the SA accepts the key
 	KeyIgnored bool // the SA answers only without the key
 	NeedsKey   bool // the SA gives tables only with the key
@@ -61,7 +62,7 @@ func Dial(from *Origin, cfg *config.Config) (c *Conn, err error) {
 	return c, nil
 }
 
-// Close closes the way to the SA.
+// Close closes the SA client and its umad device.
 func (c *Conn) Close() { c.asker.Client.Close() }
 
 // Probe must be called before any other request. It sends a few small requests, with and without the SA's key, to
@@ -82,7 +83,8 @@ func (c *Conn) Probe(ctx context.Context) error {
 		c.Keyed = smallTable(keyed) == nil
 	}
 	if c.key != 0 && !c.Keyed {
-		// The SA is silent if the key is wrong, but also if it has just stopped.
+		// The request with the key failed, because the key is wrong or because the SA has just stopped. Ask again
+		// without the key to tell which.
 		if _, err := c.asker.Membership(ctx, c.call, own.MGID, own.PortGID); Unanswered(err) {
 			return err
 		}
@@ -100,11 +102,11 @@ func (c *Conn) Probe(ctx context.Context) error {
 	return nil
 }
 
-// Trusting reports whether the SA is known to trust every request, as opafm does.
+// Trusting reports whether the SA is known to treat every request as if it had the SA's key, as opafm does.
 func (c *Conn) Trusting() bool { return c.asker.trusting.Load() }
 
-// KeyIsDefault reports whether the SA accepts the key that subnet managers come with,
-// which everybody knows.
+// KeyIsDefault reports whether the SA accepts the configured key and that key is 1, the well-known default of subnet
+// managers.
 func (c *Conn) KeyIsDefault() bool {
 	const defaultKey = 1
 	return c.Keyed && c.key == defaultKey
@@ -146,10 +148,11 @@ func (c *Conn) Joined(ctx context.Context, pkey sa.PKey, port sa.GUID) (bool, er
 	return record != nil, err
 }
 
-// GID returns the address of a port of this subnet.
+// GID returns the GID that a port's GUID makes with the subnet prefix of the asking port.
 func (c *Conn) GID(port sa.GUID) sa.GID { return sa.NewGID(c.From.Port.GID.Prefix(), port) }
 
-// found turns "no records" into nil.
+// found returns a pointer to the record of a successful query. If the SA answered "no records", it returns nil and no
+// error.
 func found[T any](record T, err error) (*T, error) {
 	switch {
 	case err == nil:

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// other returns the second of the two methods that can ask for one MCMemberRecord.
+// other returns GetTable if m is Get, and otherwise Get. Either method can ask for one MCMemberRecord.
 func other(m sa.Method) sa.Method {
 	if m == sa.MethodGet {
 		return sa.MethodGetTable
@@ -28,7 +28,7 @@ type Dialect struct {
 	otherWins int // in how many rounds of requests in a row the SA answered only the method that is not usual
 	silences  int // in how many rounds of requests in a row the SA answered neither Get nor GetTable
 
-	trusting         bool // the SA trusts every request
+	trusting         bool // the SA treats every request as if it had the SA's key
 	portInfoSilences int  // how many requests in a row for a PortInfoRecord had no answer
 }
 
@@ -75,9 +75,9 @@ func (d Dialect) tries(retries int, probe bool) []sa.Method {
 	return tries
 }
 
-// answered records that the SA answered the first request of a pass when it was sent with method m. The usual method
-// changes only after two passes in a row in which the other one was answered, since one lost packet must not change
-// it.
+// answered returns d updated for the fact that the SA answered method m in the first query of a round of requests. The
+// method that is tried first changes only after the other one was answered in two rounds in a row, since one lost
+// packet must not change it.
 func (d Dialect) answered(m sa.Method) Dialect {
 	d.silences = 0
 	d.proven = m == d.usual

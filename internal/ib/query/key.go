@@ -33,7 +33,7 @@ func ReadKey(path string) (uint64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("sa.key_file: %w", err)
 	}
-	// The whole line may have been copied from opensm.conf.
+	// The file may hold the whole line "sa_key 0x..." of opensm.conf, so remove the option's name.
 	word := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(content))), "sa_key")
 	digits, isHex := strings.CutPrefix(strings.TrimSpace(word), "0x")
 	key, err := strconv.ParseUint(digits, 16, 64)

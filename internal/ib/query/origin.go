@@ -13,7 +13,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Host is the machine that asks.
+// A Host gives access to the local machine's ports: it lists them, reads their state, and opens one for SA requests.
 type Host interface {
 	Scan(watches func(device string) bool) host.Inventory
 	Port(mcast.PortID) mcast.Port
@@ -136,7 +136,7 @@ func isAsGood(port, limited *mcast.Port, inventory *host.Inventory, pkey sa.PKey
 	return sameManager || ipoibUse(port, inventory, pkey) >= ipoibUse(limited, inventory, pkey)
 }
 
-// Fits reports whether a port is one that was asked for. A zero field of want fits any.
+// Fits reports whether id has the device name and port number in want. A zero field of want matches any value.
 func Fits(id, want mcast.PortID) bool {
 	deviceFits := want.Device == "" || strings.EqualFold(want.Device, id.Device)
 	return deviceFits && (want.Number == 0 || want.Number == id.Number)
@@ -194,8 +194,8 @@ func whyUnusable(port *mcast.Port) string {
 	return ""
 }
 
-// everyPKey makes a host read a P_Key table to its end: Inspect stops as soon as
-// it has found all the keys that it was asked for.
+// everyPKey returns all valid P_Keys. Inspect stops reading a P_Key table once it has found all the keys that it was
+// asked for, so asking for this list makes it read the whole table.
 func everyPKey() []sa.PKey {
 	var keys []sa.PKey
 	for key := sa.DefaultPKey; key.Base() != 0; key-- {

@@ -6,9 +6,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A PKeyBlock is a P_KeyTableRecord: 32 slots of the table of the port at
-// a LID. The blocks of a port come in order. OpenSM writes the number of a block
-// in the wrong byte order, so only the first can be told by its number.
+// A PKeyBlock is a P_KeyTableRecord: 32 slots of the P_Key table of the port with the given LID. The SA sends a port's
+// blocks in order. OpenSM writes the block number in the wrong byte order, so the number is used only to recognise the
+// first block, whose number is 0.
 type PKeyBlock struct {
 	LID     uint16
 	IsFirst bool
@@ -23,7 +23,7 @@ func decodePKeys(b []byte) PKeyBlock {
 	return block
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (p PKeyBlock) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], p.LID)
 	if !p.IsFirst {
@@ -53,20 +53,20 @@ func decodeGUIDs(b []byte) GUIDBlock {
 const (
 	// LIDsPerBlock is how many destinations one RouteBlock has.
 	LIDsPerBlock = 64
-	// NoRoute is the exit for a LID that a switch does not forward.
+	// NoRoute is the output port number that a forwarding table has for a LID to which the switch has no route.
 	NoRoute = 0xff
 )
 
-// A RouteBlock is a LinearForwardingTableRecord: the ports by which the
-// switch at a LID forwards to 64 destinations.
+// A RouteBlock is a LinearForwardingTableRecord: the output ports for 64 consecutive destination LIDs in the forwarding
+// table of one switch.
 type RouteBlock struct {
 	LID   uint16
-	Block uint16 // the first destination, divided by LIDsPerBlock
+	Block uint16 // the block's first destination LID, divided by LIDsPerBlock
 	Exits [LIDsPerBlock]uint8
 }
 
-// Routes asks each switch's forwarding table for the block that has a destination.
-// A limited member of the default partition gets no records.
+// Routes returns the query for the block of each switch's forwarding table that contains a destination LID. A limited
+// member of the default partition gets no records.
 func Routes(destination uint16) Table[RouteBlock] {
 	const byBlock = 1 << 1
 	wanted := RouteBlock{Block: destination / LIDsPerBlock}
@@ -74,7 +74,8 @@ func Routes(destination uint16) Table[RouteBlock] {
 	return Table[RouteBlock]{Query: q, Decode: decodeRoutes}
 }
 
-// Exit returns the port that leads to a destination of this block, if there is one.
+// Exit returns the switch's output port for a destination LID in this block, and whether the switch has a route to that
+// LID.
 func (r RouteBlock) Exit(destination uint16) (number uint8, routed bool) {
 	number = r.Exits[destination%LIDsPerBlock]
 	return number, number != NoRoute
@@ -88,7 +89,7 @@ func decodeRoutes(b []byte) RouteBlock {
 	}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (r RouteBlock) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], r.LID)
 	binary.BigEndian.PutUint16(d[2:], r.Block)

@@ -13,7 +13,8 @@ func Group(mgid sa.GID) Table[sa.Member] {
 	return t
 }
 
-// GroupsOf asks which groups a port has joined, as far as they are in the asker's partitions.
+// GroupsOf returns the query for the multicast groups that a port has joined. The SA lists only the groups in the
+// partitions of the asking port.
 func GroupsOf(port sa.GID) Table[sa.Member] {
 	t := Groups
 	t.Mask = sa.MaskPortGID

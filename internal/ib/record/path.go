@@ -14,11 +14,11 @@ type Path struct {
 	PKey           sa.PKey
 	MTU            sa.MTU
 	Rate           rate.Rate
-	Reversible     bool // the SA has the path back too
+	Reversible     bool // the path can also be used in the opposite direction
 }
 
-// Paths asks for one path from the port wanted.From to each port that it can reach.
-// To, the two LIDs and PKey narrow the question, unless they are zero.
+// Paths returns the query for one path from the port wanted.From to each port that it can reach. The fields To and PKey
+// of wanted narrow the query unless they are zero, and so do FromLID and ToLID if both are set.
 func Paths(wanted Path) Table[Path] {
 	const (
 		byDestination = 1 << 2
@@ -56,7 +56,7 @@ func decodePath(b []byte) Path {
 	}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (p Path) Encode() (d sa.Data) {
 	copy(d[8:], p.To[:])
 	copy(d[24:], p.From[:])

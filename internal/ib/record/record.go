@@ -12,18 +12,18 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Table is a question to the SA, whose answer is records of type T.
+// A Table is a query for one of the SA's tables, with the function that decodes each record of the answer into a T.
 type Table[T any] struct {
 	sa.Query
 
 	// Decode reads one record of Stride bytes, and keeps no part of the slice.
 	Decode func([]byte) T
 
-	WantsKey bool // the SA shows more, or anything at all, to a request with its key
+	WantsKey bool // without the SA's key, the SA returns only part of this table's data, or none
 	Optional bool // some SAs stay silent about this table, and still answer for others
 }
 
-// The whole tables.
+// These are the queries for whole tables of the SA.
 var (
 	Nodes    = Table[Node]{Query: sa.Query{Attribute: 0x11, Stride: 112}, Decode: decodeNode}
 	Ports    = Table[Port]{Query: sa.Query{Attribute: sa.AttrPortInfo, Stride: 72}, Decode: decodePort, WantsKey: true}
@@ -40,7 +40,7 @@ var (
 		Query: sa.Query{Attribute: 0x33, Stride: 72, Mask: 1 << 2}, Decode: decodePKeys, WantsKey: true,
 	}
 
-	// GUIDs has the GUID of each port, and its aliases. Few SAs but OpenSM have it.
+	// GUIDs is the table of each port's GUID and alias GUIDs. Few SAs other than OpenSM serve this table.
 	GUIDs = Table[GUIDBlock]{Query: sa.Query{Attribute: 0x30, Stride: 72}, Decode: decodeGUIDs}
 )
 

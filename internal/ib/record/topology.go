@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Socket is where a cable ends. All ports of a switch have the switch's LID.
+// A Socket identifies a physical port by its LID and port number. All ports of a switch have the switch's LID.
 type Socket struct {
 	LID    uint16
 	Number uint8
@@ -33,7 +33,7 @@ type Node struct {
 	GUID        sa.GUID
 	PortGUID    sa.GUID
 	DeviceID    uint16
-	Description string // safe to print
+	Description string // the NodeDescription, cleaned so that it is safe to print
 }
 
 func decodeNode(b []byte) Node {
@@ -49,7 +49,7 @@ func decodeNode(b []byte) Node {
 	}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (n Node) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], n.LID)
 	d[6] = byte(n.Type)
@@ -72,7 +72,7 @@ func decodePort(b []byte) Port {
 	return Port{Socket: Socket{LID: binary.BigEndian.Uint16(b), Number: b[2]}, Info: portinfo.Decode(b[4:])}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (p Port) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], p.Socket.LID)
 	d[2] = p.Socket.Number
@@ -90,7 +90,7 @@ func decodeLink(b []byte) Link {
 	}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (l Link) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], l.From.LID)
 	d[2] = l.From.Number
@@ -102,14 +102,14 @@ func (l Link) Encode() (d sa.Data) {
 // A Switch is a SwitchInfoRecord.
 type Switch struct {
 	LID           uint16
-	MulticastLIDs int // how many its forwarding table can hold
+	MulticastLIDs int // how many multicast LIDs the switch's forwarding table can hold
 }
 
 func decodeSwitch(b []byte) Switch {
 	return Switch{LID: binary.BigEndian.Uint16(b), MulticastLIDs: int(binary.BigEndian.Uint16(b[8:]))}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (s Switch) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], s.LID)
 	binary.BigEndian.PutUint16(d[8:], uint16(s.MulticastLIDs))
@@ -146,7 +146,7 @@ func decodeManager(b []byte) Manager {
 	}
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (m Manager) Encode() (d sa.Data) {
 	binary.BigEndian.PutUint16(d[0:], m.LID)
 	binary.BigEndian.PutUint64(d[4:], uint64(m.GUID))

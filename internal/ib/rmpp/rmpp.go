@@ -16,20 +16,21 @@ const MaxSize = 32 << 20
 
 // Each segment repeats the headers, and carries the next part of the data.
 const (
-	HeaderSize  = 56 // the common, the RMPP and the SA header
+	HeaderSize  = 56 // the bytes of the common MAD header, the RMPP header and the SA header
 	segmentSize = 256
 	segmentData = segmentSize - HeaderSize
 	saHeader    = 20 // the SA header counts as payload in every segment
 )
 
-// The fields of the RMPP header.
+// These are the offsets of the RMPP header's fields in a MAD, and the values that the fields can have.
 const (
 	offVersion = 24
 	offType    = 25
 	offFlags   = 26
 	offStatus  = 27
 	offNumber  = 28
-	// The first segment gives the length of the whole payload here, or 0. The last gives its own length.
+	// In the first segment, this field has the payload length of the whole answer, or 0. In the last segment, it has
+	// the payload length of that segment.
 	offPayload = 32
 
 	version  = 1
@@ -62,8 +63,8 @@ type Splitter struct {
 	sent, total  uint32
 }
 
-// Split prepares to hand out an answer, which is HeaderSize bytes and the data.
-// A length that its header announces is passed on, so that a Joiner can check it.
+// Split returns a Splitter for an answer, which is HeaderSize bytes of headers followed by the data. The payload length
+// in the answer's RMPP header is copied into the first segment, so that a Joiner can check it.
 func Split(answer []byte) Splitter {
 	data := answer[HeaderSize:]
 	segments := max(1, (len(data)+segmentData-1)/segmentData)
@@ -104,9 +105,9 @@ func (s *Splitter) Next(segment *[segmentSize]byte) bool {
 	return true
 }
 
-// A Joiner collects the data of one answer. The zero Joiner is ready.
+// A Joiner reassembles the data of one answer from its RMPP segments. The zero Joiner is ready for use.
 type Joiner struct {
-	Data []byte // whole only once Add has reported the end
+	Data []byte // the data so far; it is complete once Add has returned true
 
 	segments  uint32
 	announced uint64 // the payload length in bytes that the first segment gave for all segments, or 0

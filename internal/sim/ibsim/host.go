@@ -14,8 +14,8 @@ const Device = "ibsim0"
 
 var physStates = map[uint8]string{2: "Polling", 3: "Disabled", 5: "LinkUp"}
 
-// A Host shows a Node to the agent as a machine with one port, which has one
-// interface, up, on the P_Key in slot 0.
+// A Host presents a Node to the agent as a machine with one port and one IPoIB interface. The interface is up, and has
+// the P_Key in slot 0 of the port's P_Key table.
 type Host struct{ Node *Node }
 
 // Scan lists the port and its interface.
@@ -61,7 +61,8 @@ func (h Host) Port(id mcast.PortID) mcast.Port {
 	return p
 }
 
-// Inspect reads the P_Key table, as far as is needed.
+// Inspect reads the first 32 slots of the port's P_Key table, and the other 32 only if a wanted P_Key is not among the
+// first.
 func (h Host) Inspect(_ mcast.PortID, wanted []sa.PKey) host.Detail {
 	table, err := h.Node.PKeys()
 	if err != nil {
@@ -78,7 +79,7 @@ func (h Host) Inspect(_ mcast.PortID, wanted []sa.PKey) host.Detail {
 	return host.Detail{PKeys: table}
 }
 
-// Dial returns the way to the SA.
+// Dial returns a transport that exchanges MADs with the SA through the simulator.
 func (h Host) Dial(mcast.PortID) (sa.Transport, error) { return h.Node.Transport() }
 
 // Watch waits for ctx to end: the simulator has no events.

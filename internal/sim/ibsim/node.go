@@ -1,6 +1,5 @@
-// Package ibsim is a host on the ibsim fabric simulator, where an unmodified
-// OpenSM runs. It speaks the simulator's socket protocol directly, because
-// ibsim's preloaded library does nothing for a Go program.
+// Package ibsim lets a Go program act as a host on the ibsim fabric simulator, where an unmodified OpenSM runs. It
+// speaks the simulator's socket protocol directly, because ibsim's LD_PRELOAD library has no effect on a Go program.
 package ibsim
 
 import (
@@ -28,7 +27,8 @@ const (
 
 var errRefused = errors.New("refused")
 
-// A Node is one of a simulator's ten clients, attached to an adapter's first port.
+// A Node is a client connection to the simulator, which sends and receives as the first port of one simulated adapter.
+// The simulator accepts at most ten clients.
 type Node struct {
 	socket, name string
 	data         *net.UnixConn
@@ -88,7 +88,8 @@ func (n *Node) address(format string, args ...any) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unixgram", Name: "@" + n.socket + ":" + fmt.Sprintf(format, args...) + "\x00"}
 }
 
-// Close gives the client's slot back, which the simulator cannot do by itself.
+// Close disconnects from the simulator, and so frees one of its ten client slots. The simulator does not by itself free
+// the slot of a client that has gone.
 func (n *Node) Close() error {
 	_, err := n.control(ctlDisconnect, [64]byte{})
 	return errors.Join(err, n.ctl.Close(), n.data.Close())

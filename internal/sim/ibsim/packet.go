@@ -12,12 +12,12 @@ import (
 
 const packetHeader = 32
 
-// A Packet is a MAD with its addresses. The simulator overwrites the top 16
-// bits of a request's transaction ID, to find the way back.
+// A Packet is a MAD with its source and destination. The simulator overwrites the top 16 bits of a request's
+// transaction ID, and uses them to deliver the reply to the right client.
 type Packet struct {
 	DLID, SLID    uint16
 	DestQP, SrcQP uint32
-	Undelivered   bool // this is our own packet, come back
+	Undelivered   bool // the simulator could not deliver this packet, and has returned it to its sender
 	Length        int
 	MAD           sa.MAD
 }
@@ -53,8 +53,8 @@ func (n *Node) Read() (Packet, error) {
 	}, nil
 }
 
-// Transport returns the node's way to the SA. Only one may be open at a time,
-// and closing it leaves the node attached.
+// Transport returns a transport that exchanges MADs with the SA through this node. Only one may be open at a time, and
+// closing it leaves the node attached.
 func (n *Node) Transport() (sa.Transport, error) {
 	return transport{n}, n.data.SetReadDeadline(time.Time{})
 }
@@ -76,7 +76,7 @@ func (t transport) Receive(mad *sa.MAD) (int, error) {
 
 func (t transport) Close() error { return t.node.data.SetReadDeadline(time.Unix(1, 0)) }
 
-// connect gives a bound socket its peer, for which package net has no call.
+// connect calls connect(2) on a Unix socket that is already bound, which package net cannot do.
 func connect(c *net.UnixConn, to *net.UnixAddr) error {
 	raw, err := c.SyscallConn()
 	if err != nil {

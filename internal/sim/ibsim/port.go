@@ -42,8 +42,8 @@ func (n *Node) PKeys() ([]sa.PKey, error) {
 	return pkeyBlock(block[:]), err
 }
 
-// morePKeys returns the other 32 slots, which only a subnet management packet
-// can read. It attaches anew, so that the reply does not reach the SA client.
+// morePKeys returns slots 32 to 63 of the port's P_Key table, which only a subnet management packet can read. It uses a
+// second connection to the simulator, so that the reply does not reach the SA client.
 func (n *Node) morePKeys() ([]sa.PKey, error) {
 	second, err := Attach(n.socket, n.name)
 	if err != nil {
@@ -67,8 +67,8 @@ func (n *Node) morePKeys() ([]sa.PKey, error) {
 		case reply.Undelivered:
 			return nil, errors.New("the port did not return its P_Key table")
 		case reply.MAD[1] == smp[1]:
-			// A packet of another management class was meant for the last client that had this slot of the
-			// simulator.
+			// Only a packet of the request's management class is the reply. Any other packet was meant for an earlier
+			// client that had the same slot in the simulator, and is skipped.
 			return pkeyBlock(reply.MAD[64:128]), nil
 		}
 	}

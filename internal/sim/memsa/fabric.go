@@ -34,7 +34,7 @@ type Fabric struct {
 type group struct {
 	record    sa.Member
 	members   map[*Port]bool
-	permanent bool // the SM made it, so it outlives its members
+	permanent bool // the SM created the group, so it stays when its last member leaves
 }
 
 // New returns a fabric with no hosts.
@@ -58,8 +58,8 @@ func (f *Fabric) ConfigureGroup(pkey sa.PKey, values sa.Member) {
 	}
 }
 
-// StartSM starts a subnet manager, or starts it anew. It knows of no member and
-// of no group that a host made.
+// StartSM starts or restarts the subnet manager at the given LID. All memberships are lost, and so are the groups that
+// hosts created.
 func (f *Fabric) StartSM(lid uint16) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -116,7 +116,8 @@ func (f *Fabric) create(record sa.Member) *group {
 	return g
 }
 
-// expel takes a port out of the groups of the partitions that match.
+// expel removes a port from each group for whose P_Key match returns true. A group that a host created is deleted once
+// it is empty.
 func (f *Fabric) expel(p *Port, match func(sa.PKey) bool) {
 	for mgid, g := range f.groups {
 		if match(g.record.PKey) {

@@ -11,7 +11,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Host is a machine on the fabric. It has no kernel that joins by itself.
+// A Host is a simulated machine on the fabric. Unlike Linux, it does not join the broadcast groups by itself.
 type Host struct {
 	fabric *Fabric
 	ports  []*Port
@@ -71,7 +71,8 @@ func (h *Host) IsUp(index int, _ sa.GUID) (bool, error) {
 	return h.interfaces[index-1].Up, nil
 }
 
-// SetUp raises or lowers an interface. As in Linux, going down leaves the group.
+// SetUp sets an interface administratively up or down. As in Linux, the port leaves the interface's broadcast group
+// when the interface goes down.
 func (h *Host) SetUp(index int, _ sa.GUID, up bool) error {
 	defer h.change()()
 	if index > len(h.interfaces) {
@@ -98,8 +99,8 @@ func (h *Host) lock() (unlock func()) {
 	return h.fabric.mu.Unlock
 }
 
-// change takes the lock, as lock does. The function that it returns also sends a link event to Watch before it
-// unlocks.
+// change locks the fabric for a change of the host. The function that it returns reports a link event to the callback
+// of Watch, and then unlocks the fabric.
 func (h *Host) change() (done func()) {
 	unlock := h.lock()
 	return func() {

@@ -22,7 +22,7 @@ func (h *Host) WithIP() *IPHost {
 	return &IPHost{Host: h, addresses: make(map[string][]netip.Prefix), carrier: make(map[string]host.Carrier)}
 }
 
-// SetAddresses replaces those of an interface or a bond. Each is written as "10.1.0.1/16".
+// SetAddresses replaces the IP addresses of an interface or a bond. Each is written as "10.1.0.1/16".
 func (h *IPHost) SetAddresses(name string, addresses ...string) {
 	defer h.change()()
 	h.addresses[name] = nil
@@ -45,7 +45,8 @@ func (h *IPHost) Flap(name string) {
 	h.carrier[name] = c
 }
 
-// SetNeighbours replaces the neighbour table. As in Linux, that is no link event.
+// SetNeighbours replaces the host's neighbour table. As in Linux, that causes no link event, so Watch does not report
+// it.
 func (h *IPHost) SetNeighbours(table host.NeighbourTable) {
 	defer h.lock()()
 	h.neighbours = []host.NeighbourTable{table}

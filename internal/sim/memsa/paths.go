@@ -50,8 +50,8 @@ func pathRecord(from, to *Port, pkey sa.PKey) sa.Data {
 	}.Encode()
 }
 
-// routes returns one block of each switch's forwarding table. The model has no
-// cables between switches, so each routes only to its own hosts. The caller holds mu.
+// routes returns one block of each switch's forwarding table. The simulated switches are not cabled to each other, so
+// each has routes only to the hosts that are cabled to it. The caller holds mu.
 func (f *Fabric) routes(asker *Port, block uint16) (records []sa.Data) {
 	if !slices.Contains(asker.pkeys, sa.DefaultPKey) {
 		return nil

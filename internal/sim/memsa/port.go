@@ -18,14 +18,14 @@ type Port struct {
 	link  rate.Link // zero without a cable
 	mtu   sa.MTU
 	pkeys []sa.PKey
-	smLID uint16 // of the SM that made it Active, or 0
+	smLID uint16 // the LID of the SM that made the port Active, or 0 if it is not Active
 }
 
 // GUID returns the port's GUID.
 func (p *Port) GUID() sa.GUID { return firstGUID + sa.GUID(p.lid) }
 
-// Train brings the link down, which ends the port's memberships, and up again
-// as link. The zero Link is a pulled cable.
+// Train takes the port's link down, which removes the port from all groups, and brings it up again with the width and
+// speed of link. The zero Link leaves it down, as if the cable were pulled.
 func (p *Port) Train(link rate.Link) {
 	defer p.host.change()()
 	p.link, p.smLID = link, 0
@@ -33,7 +33,7 @@ func (p *Port) Train(link rate.Link) {
 	p.sweep()
 }
 
-// SetPKeys rewrites the P_Key table. As in Linux, that is no link event.
+// SetPKeys replaces the port's P_Key table. As in Linux, that causes no link event, so Watch does not report it.
 func (p *Port) SetPKeys(table ...sa.PKey) {
 	defer p.host.lock()()
 	p.pkeys = slices.Clone(table)
@@ -46,7 +46,7 @@ func (p *Port) SetMTU(mtu sa.MTU) {
 	p.mtu = mtu
 }
 
-// Join puts the port in a partition's broadcast group, which must exist, as Linux would.
+// Join adds the port to a partition's broadcast group, as a join by the Linux kernel would. The group must exist.
 func (p *Port) Join(pkey sa.PKey) {
 	defer p.host.lock()()
 	p.host.fabric.groups[mcast.BroadcastMGID(pkey)].members[p] = true

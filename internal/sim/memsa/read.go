@@ -11,7 +11,7 @@ import (
 // A Read is one of the calls by which an agent learns about its host.
 type Read int
 
-// The reads.
+// These constants stand for the Host's methods Scan, Port, Inspect and Dial, in that order.
 const (
 	ReadInterfaces Read = iota
 	ReadPort
@@ -75,7 +75,7 @@ func (h *Host) Inspect(id mcast.PortID, _ []sa.PKey) (detail host.Detail) {
 	return detail
 }
 
-// Dial returns a port's way to the SA.
+// Dial returns a transport that carries a port's requests to the simulated SA.
 func (h *Host) Dial(id mcast.PortID) (t sa.Transport, _ error) {
 	if err := h.read(OpenDevice, func() { t = newTransport(h.byID[id]) }); err != nil {
 		return nil, err

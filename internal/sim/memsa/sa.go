@@ -73,8 +73,8 @@ func (p *Port) fits(group *sa.Member) bool {
 	return p.inPartition(group.PKey) && !p.link.Rate().Below(group.Rate) && p.mtu >= group.MTU
 }
 
-// agrees reports whether a join asks for the group as it is. Of the selectors
-// only Exactly is modelled, since the agent sends no other.
+// agrees reports whether the rate and MTU of a join request, where it gives them, equal those of the group. It treats
+// every selector as Exactly, since the agent sends no other.
 func agrees(r *sa.Member, mask sa.Mask, group *sa.Member) bool {
 	return (mask&sa.MaskRate == 0 || r.Rate == group.Rate) && (mask&sa.MaskMTU == 0 || r.MTU == group.MTU)
 }

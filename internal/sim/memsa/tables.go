@@ -17,7 +17,7 @@ var (
 	attrPath   = record.Paths(record.Path{}).Attribute
 )
 
-// strides has the tables that the SA serves, with the size of their records.
+// strides maps the attribute of each table that the SA serves to the size of the table's records in bytes.
 var strides = stridesOf(
 	record.Groups.Query, record.Ports.Query, record.Nodes.Query, record.Switches.Query, record.Managers.Query,
 	record.Links.Query, record.Routes(0).Query, record.Paths(record.Path{}).Query,
@@ -134,13 +134,14 @@ func nodeRecord(at record.Socket, kind record.NodeType, description string) sa.D
 	return record.Node{Socket: at, Type: kind, GUID: guid, PortGUID: guid, Description: description}.Encode()
 }
 
-// managerRecord describes the master, which has no port of its own in the model.
+// managerRecord returns the SMInfoRecord of the master SM. That SM has no simulated port, so its GUID is made up from
+// its LID.
 func (f *Fabric) managerRecord() sa.Data {
 	guid := firstGUID + sa.GUID(f.smLID)
 	return record.Manager{LID: f.smLID, GUID: guid, Activity: f.activity, State: record.Master}.Encode()
 }
 
-// portRecord describes one end of p's link.
+// portRecord returns the PortInfoRecord of the port at, which is either end of p's link.
 func portRecord(at record.Socket, p *Port) sa.Data {
 	info := portinfo.Running(p.link)
 	info.State = uint8(mcast.Active)

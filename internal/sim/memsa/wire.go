@@ -35,9 +35,9 @@ func (x Exchange) Answer() {
 	}
 }
 
-// Serve has the SA carry out the request, if one listens where it was sent.
-// A GetTable that names one group is served as the Get of that group would be.
-// Other tables do not fit in a Message, so only Answer serves them.
+// Serve has the SA carry out the request, and returns the answer without delivering it. heard is false if the request
+// does not reach an SA. A GetTable that names one group is served like a Get of that group. Other tables do not fit in
+// a Message, so only Answer serves them.
 func (x Exchange) Serve() (answer sa.Message, heard bool) {
 	f := x.From.host.fabric
 	f.mu.Lock()
@@ -57,7 +57,8 @@ func (x Exchange) Serve() (answer sa.Message, heard bool) {
 	return answer, true
 }
 
-// heard reports whether an SA listens where the request went. The caller holds mu.
+// heard reports whether the request reaches the SA: the sender's port is Active, and an SM runs at the request's
+// destination LID. The caller holds mu.
 func (x Exchange) heard() bool {
 	f := x.From.host.fabric
 	return x.From.active() && f.smLID != 0 && x.To.LID == f.smLID
@@ -65,8 +66,8 @@ func (x Exchange) heard() bool {
 
 func namesGroup(m sa.Message) bool { return m.Attribute == sa.AttrMember && m.Mask&sa.MaskMGID != 0 }
 
-// Reply delivers a message to the sender. In answer to a GetTable, a record
-// becomes a table of one, and "no records" an empty table.
+// Reply delivers a message to the sender of the request. If the request was a GetTable, an MCMemberRecord is sent as a
+// table with one record, and the status "no records" as an empty table.
 func (x Exchange) Reply(m sa.Message) {
 	switch table := x.Request.Method == sa.MethodGetTable && m.Attribute == sa.AttrMember && m.TID == x.Request.TID; {
 	case table && m.Status == 0:

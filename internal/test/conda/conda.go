@@ -12,7 +12,7 @@ import (
 	"ipoib-agent/internal/test/debian"
 )
 
-// Kubernetes is the version of Kubernetes that judges the manifests.
+// Kubernetes is the version of Kubernetes against which the tests validate the manifests.
 const Kubernetes = "1.34.3"
 
 // Program returns the path of a program in a package such as "etcd=3.4.16".

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Cached returns the cache folder named key, which fill makes the first time.
-// Test binaries that run side by side wait for each other.
+// Cached returns the path of the cache folder named key. If that folder has not been filled yet, it first calls fill.
+// Test binaries that need the same folder at the same time wait for each other.
 func Cached(tb testing.TB, key string, fill func(dir string) error) string {
 	tb.Helper()
 	dir, err := cachePath(key)

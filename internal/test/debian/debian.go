@@ -18,22 +18,22 @@ import (
 // A Root is a folder into which packages have been unpacked.
 type Root string
 
-// Unpack returns the packages, with those of their dependencies that this host
-// lacks. Without apt the test is skipped, except in CI, where it fails.
+// Unpack downloads and unpacks Debian packages, with those of their dependencies that this host lacks, and returns the
+// folder that holds them. Without apt the test is skipped, except in CI, where it fails.
 func Unpack(tb testing.TB, packages ...string) Root {
 	tb.Helper()
 	return unpack(tb, "host", "*", packages, "--reinstall")
 }
 
-// UnpackSystem returns the packages with all that they depend on, to be the
-// root of another system.
+// UnpackSystem is like Unpack, but includes all dependencies, so that the folder can be the root file system of another
+// system.
 func UnpackSystem(tb testing.TB, packages ...string) Root {
 	tb.Helper()
 	return unpack(tb, "system", "*", packages, "-o", nothingInstalled)
 }
 
-// UnpackKernel returns a kernel's packages. Of all that they depend on, it takes
-// only the kernel's own parts, and not the compiler or the tools for booting.
+// UnpackKernel is like Unpack, for the packages of a Linux kernel. Of their dependencies it unpacks only those named
+// linux-*, and so not the compiler or the tools for booting.
 func UnpackKernel(tb testing.TB, packages ...string) Root {
 	tb.Helper()
 	return unpack(tb, "kernel", "linux-*", packages, "-o", nothingInstalled)

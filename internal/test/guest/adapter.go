@@ -15,7 +15,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The simulator announces no change of a port, so it is asked this often.
+// mirrorInterval is how often a port's state is polled from the simulator, which does not announce changes.
 const mirrorInterval = 20 * time.Millisecond
 
 const mtu2048 = 4 // the only MTU that the simulator has
@@ -52,8 +52,8 @@ type Adapter struct {
 	sent            []sa.MAD
 }
 
-// Connect cables a free slot of the guest to a node, until the test ends. The
-// guest sees nothing before Plug.
+// Connect attaches a free adapter slot of the guest to the simulator's node with the given name, until the test ends.
+// The guest does not see the adapter until Plug is called.
 func (m *Machine) Connect(tb testing.TB, fabric *lab.Fabric, name string) *Adapter {
 	tb.Helper()
 	node, err := ibsim.Attach(fabric.Socket, name)
@@ -86,8 +86,8 @@ func (m *Machine) Connect(tb testing.TB, fabric *lab.Fabric, name string) *Adapt
 	return a
 }
 
-// Plug adds the device, as loading its driver would, and waits until the
-// kernel's clients have taken it up.
+// Plug adds the device to the guest, as loading its driver would. It waits until the kernel modules that use RDMA
+// devices, such as ib_ipoib, have set the device up.
 func (a *Adapter) Plug() { a.setPlugged(true, "plugged") }
 
 // Unplug removes the device, and waits until it is gone.
@@ -106,21 +106,22 @@ func (a *Adapter) setPlugged(plugged bool, done string) {
 	})
 }
 
-// Override makes the port differ from the simulator's from now on; nil ends that.
+// Override sets a function that edits the port's state each time that it is copied from the simulator to the guest.
+// Passing nil removes the function.
 func (a *Adapter) Override(change func(*Port)) {
 	a.tb.Helper()
 	must(a.tb, a.update(func() { a.override = change }))
 }
 
-// Lose drops the requests to the SA that match, from now on; nil ends that.
+// Lose makes the adapter drop each request to the SA for which match returns true. Passing nil stops the dropping.
 func (a *Adapter) Lose(match func(sa.Message) bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.lost = match
 }
 
-// Rewrite changes each datagram that the port sends to other hosts, from now
-// on; nil ends that.
+// Rewrite sets a function that edits the header of each datagram that the port sends to other hosts. Passing nil
+// removes the function.
 func (a *Adapter) Rewrite(change func(*Header)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -138,8 +139,8 @@ func (a *Adapter) StallSends() {
 // rest. The number 0 lets whole tables through again.
 func (a *Adapter) CutTables(segments uint32) { a.tables.limit.Store(segments) }
 
-// Reregister raises, on every adapter, the event by which a new subnet manager
-// asks hosts to join again. OpenSM does ask, but the simulator forgets it.
+// Reregister raises the client-reregister event on every adapter. With that event, a new subnet manager asks hosts to
+// join their groups again. OpenSM does ask for it, but the simulator does not pass that on.
 func (m *Machine) Reregister(tb testing.TB) {
 	tb.Helper()
 	for a := range m.wire.connected {
@@ -147,7 +148,7 @@ func (m *Machine) Reregister(tb testing.TB) {
 	}
 }
 
-// Sent returns the requests that have left the port, the kernel's among them.
+// Sent returns the requests that the guest has sent through the port so far, including those of the guest's kernel.
 func (a *Adapter) Sent() []sa.MAD {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -173,7 +174,8 @@ func (a *Adapter) mirror(done <-chan struct{}) {
 	}
 }
 
-// update makes a change under the lock, and brings the guest's port up to date.
+// update calls change with a.mu held. It then reads the port's state from the simulator, and sends it to the guest if
+// it has changed.
 func (a *Adapter) update(change func()) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
