@@ -13,7 +13,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// This file has the hints that change a partition.
+// This file builds the hints that advise the user to change a partition's rule at the subnet manager.
 
 const slowsEveryone = "which slows the whole partition's multicast"
 
@@ -28,8 +28,8 @@ func (f *Facts) edit(change, flags string) string {
 
 func rateFlag(r rate.Rate) string { return fmt.Sprintf("--rate %g", r.Gbps()) }
 
-// FullMemberHint says how the port becomes a full member of the partition. It offers no
-// edit if that could end the isolation of a tenant.
+// FullMemberHint returns a hint on how to make the port a full member of the partition. If that could end the isolation
+// of a tenant, the hint warns of it instead, and suggests no change to the partition.
 func (f *Facts) FullMemberHint() string {
 	guid := f.Port.GID.GUID()
 	own := f.ownPartitions()
@@ -63,7 +63,8 @@ func (f *Facts) ownPartitions() (own []string) {
 		return nil
 	}
 	keys := slices.DeleteFunc(slices.Clone(f.PKeys), func(key sa.PKey) bool { return key.Full() == f.PKey })
-	// If another port is a full member already, adding this one gives the host no new peer.
+	// The partitions of the host's other ports count too, unless one of those ports is already a full member of the
+	// wanted partition (other than the default one): adding this port then gives the host no new peer.
 	if f.PKey == sa.DefaultPKey || !slices.Contains(f.SiblingKeys, f.PKey) {
 		keys = append(keys, f.SiblingKeys...)
 	}
@@ -76,7 +77,7 @@ func (f *Facts) ownPartitions() (own []string) {
 	return own
 }
 
-// missingKeyHint is for a port that is not in the partition at all.
+// missingKeyHint returns the hint for a port whose P_Key table lacks the group's partition altogether.
 func (s *situation) missingKeyHint() string {
 	if len(s.ownPartitions()) == 0 {
 		return s.unlessWrongPKey(s.FullMemberHint())
@@ -92,8 +93,8 @@ func (s *situation) missingKeyHint() string {
 func (s *situation) limitedHint() string {
 	hint := "for a client that talks only to servers this is meant: set `ignore_warnings = [\"pkey_limited\"]`. " +
 		"If it cannot reach one, that server may have lost its full membership: `ipoib-agent reach PEER` shows both ends"
-	// Full membership is offered only where it can end no isolation. In a partition such as a storage server's,
-	// the other limited members may belong to other tenants.
+	// The hint suggests full membership only where that cannot connect tenants that are kept apart. In a partition such
+	// as a storage server's, the other limited members may belong to other tenants.
 	inDefaultAlone := s.PKey == sa.DefaultPKey && len(s.ownPartitions()) == 0
 	if inDefaultAlone || s.reachesEveryPort() {
 		hint += ". Only if every host of the partition may reach this one, " + s.FullMemberHint()
@@ -166,8 +167,8 @@ func sameDigits(a, b sa.PKey) bool {
 	return a.Base() != b.Base() && hexadecimal == decimal
 }
 
-// slowPortHint is for a port that is too slow for its group. If the group has become faster and the link is sound,
-// the hint offers the group's old rate. Otherwise it starts with the port's link.
+// slowPortHint returns the hint for a port that is too slow for its group. If the group has become faster and the link
+// is sound, the hint suggests going back to the group's old rate. Otherwise it first suggests checking the link.
 func (s *situation) slowPortHint() string {
 	if before := s.Memory.UsableRate; before.Known() && !s.linkIsFaulty() {
 		return fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant, %s",

@@ -29,12 +29,13 @@ func (c WarningCode) Critical(message, hint string) finding.Finding {
 	return finding.Finding{Code: string(c), Severity: finding.Critical, Message: message, Hint: hint}
 }
 
-// note returns a finding with this code that is no fault.
+// note returns a finding with this code and the severity OK, which informs the user without reporting a fault.
 func (c WarningCode) note(message string) finding.Finding {
 	return finding.Finding{Code: string(c), Severity: finding.OK, Message: message}
 }
 
-// IfOnlyRDMA says how a host that does not need IP silences the warning.
+// IfOnlyRDMA returns a sentence for a hint, which tells the user how to silence this warning on a host that uses RDMA
+// but not IP.
 func (c WarningCode) IfOnlyRDMA() string {
 	return fmt.Sprintf("If the host uses only RDMA, set `ignore_warnings = [%q]`", c)
 }

@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Decide applies a policy to the facts.
+// Decide returns what a port should do about one broadcast group, given the facts and the configured policy. The
+// Decision includes the reason, a message, a hint and any warnings.
 func Decide(f Facts, p Policy) Decision {
 	s := situation{f, p}
 	action, reason := s.judge()
@@ -29,21 +30,21 @@ func Decide(f Facts, p Policy) Decision {
 	return d
 }
 
-// NeedsSA reports whether the decision rests on the SA's answer, or the host
-// alone settles it.
+// NeedsSA reports whether the SA must be asked before a decision can be made. It is false if what the host knows by
+// itself, such as a link that is down, already settles the decision.
 func NeedsSA(f Facts, p Policy) bool {
 	f.Answer = Answer{}
 	_, reason := (&situation{f, p}).judge()
 	return reason == Pending
 }
 
-// A situation is all that a decision rests on.
+// A situation combines the Facts and the Policy of one group, which are the only inputs of a decision.
 type situation struct {
 	Facts
 	Policy
 }
 
-// judge is the decision table. The first row that applies wins.
+// judge chooses the action for the group, and the reason for it. The first case that applies decides.
 func (s *situation) judge() (Action, Reason) {
 	port := &s.Port
 	iface := &s.Interface
@@ -109,7 +110,8 @@ func (s *situation) action() Action {
 	return action
 }
 
-// unreadable returns the error of a read that this decision needs, or "".
+// unreadable returns the text of the error if something that the decision needs could not be read from the host: the
+// interface, the port, its rate or its P_Key table. Otherwise it returns "".
 func (s *situation) unreadable() string {
 	why := cmp.Or(s.Interface.Unreadable, s.Port.Unreadable)
 	if why != "" || s.PKey == 0 || s.Port.State < Active {

@@ -17,7 +17,7 @@ const (
 // A Reason says why an action was chosen.
 type Reason string
 
-// The reasons, in the order in which they are tried.
+// The reasons for a decision about a group, in the order in which judge tests for them.
 const (
 	NotInfiniBand     Reason = "not_infiniband"
 	ManagementOnly    Reason = "management_only"
@@ -42,7 +42,7 @@ const (
 	OK                Reason = "ok"
 )
 
-// The reasons why a whole host has nothing to decide about.
+// The reasons that apply to a whole host, and explain why no decision is made about any group.
 const (
 	NoDevice      Reason = "no_device"
 	TooManyGroups Reason = "too_many_groups"
@@ -84,7 +84,7 @@ const (
 	GroupDiffers   WarningCode = "group_differs"
 )
 
-// The warnings about the configuration, and about enforce.
+// The warnings about the configuration, and about taking interfaces down under the setting enforce.
 const (
 	InvalidMinGroupRate WarningCode = "invalid_min_group_rate"
 	UnmatchedGroup      WarningCode = "unmatched_group"
@@ -93,15 +93,15 @@ const (
 	EnforceFailed       WarningCode = "enforce_failed"
 )
 
-// A Decision is what to do about a group, and why, for programs and for people.
+// A Decision says what to do about a group, and why. It has codes for programs to read, and sentences for people.
 type Decision struct {
 	Action   Action            `json:"decision"`
 	Reason   Reason            `json:"reason"`
-	Member   *bool             `json:"member,omitempty"` // nil while it is not known
+	Member   *bool             `json:"member,omitempty"` // whether the port is in the group; nil if not known
 	Message  string            `json:"message"`
 	Hint     string            `json:"hint,omitempty"`
 	Warnings []finding.Finding `json:"warnings,omitempty"`
-	Notes    []string          `json:"notes,omitempty"` // worth knowing, but no fault
+	Notes    []string          `json:"notes,omitempty"` // remarks for the user that report no fault
 }
 
 // In reports whether the port is known to be in the group.

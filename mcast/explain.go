@@ -12,9 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// explain puts a decision in words: one sentence with what was observed beside
-// what was expected, and what to do about it. Whatever is meant to be pasted
-// stands in backquotes.
+// explain returns the text of a decision. The message is one sentence that compares what was observed with what was
+// expected, and the hint says what to do about it. Commands and settings for the user to paste are in backquotes.
 func (s *situation) explain(action Action, reason Reason) (message, hint string) {
 	port := &s.Port
 	switch reason {
@@ -168,7 +167,7 @@ func (s *situation) whatTheAgentWouldCreate() string {
 	}
 }
 
-// portRate returns "10 Gb/s (1X QDR)", or as much of that as is known.
+// portRate formats the port's rate and link for a message, as in "10 Gb/s (1X QDR)". It leaves out what is not known.
 func (s *situation) portRate() string {
 	port := &s.Port
 	switch {
@@ -187,7 +186,8 @@ func (s *situation) slowGroup() string {
 	return fmt.Sprintf("the group runs at %s, below min_group_rate of %s", s.Answer.Group.Rate, s.MinRate)
 }
 
-// values returns "40 Gb/s, 2048 bytes", with the Q_Key and SL if they are unusual.
+// values formats a group's rate and MTU for a message, as in "40 Gb/s, 2048 bytes". It adds the Q_Key and the SL if
+// they are not the defaults.
 func values(group *sa.Member) string {
 	words := fmt.Sprintf("%s, %s", group.Rate, group.MTU)
 	if group.QKey != ipoib.DefaultQKey {

@@ -62,8 +62,8 @@ type Port struct {
 	Virtual    bool      // an SR-IOV virtual function
 	OmniPath   bool
 
-	// ManagementOnly marks a port that carries subnet management and nothing
-	// else, as the planes of a ConnectX-8 do. It is no port of the fabric.
+	// ManagementOnly marks a port that carries subnet management and nothing else, as the planes of a ConnectX-8 do.
+	// Such a port cannot carry IPoIB, so the agent skips it.
 	ManagementOnly bool
 	// NVSwitchBridge marks a port through which an HGX B200 or B300 manages its own
 	// NVSwitches. Such a port is ManagementOnly too.
@@ -72,11 +72,13 @@ type Port struct {
 	// to be too slow for a group, and leaves it to the SA to refuse the join.
 	RateDoubt string
 
-	// Unreadable says why the fields above are incomplete.
+	// Unreadable is the text of the error, if reading the port failed and left the fields above incomplete.
 	Unreadable string
-	// RateUnreadable says why Gbps and Link are zero. Some decisions can do without them.
+	// RateUnreadable is the text of the error, if reading the port's rate failed and left Gbps and Link zero. It is
+	// separate from Unreadable because some decisions do not need the rate.
 	RateUnreadable string
-	// UnreadableHint is the remedy, if the cause is known not to be the adapter.
+	// UnreadableHint tells the user how to fix a failed read of the port. It is set only if the cause is known to be
+	// something other than the adapter; otherwise a general hint is shown.
 	UnreadableHint string
 }
 
@@ -88,7 +90,7 @@ func (p *Port) Rate() rate.Rate {
 
 // An Interface is the IPoIB interface that uses a group.
 type Interface struct {
-	Name       string // empty if the group has none
+	Name       string // empty if no interface uses the group
 	Up         bool
 	NoCarrier  bool
 	Held       bool   // down because the agent took it down
@@ -96,17 +98,19 @@ type Interface struct {
 	Mode       string // "datagram" or "connected"; empty if not known
 	Unreadable string
 
-	// UnreadableHint is the remedy, if the cause is known not to be the adapter.
+	// UnreadableHint tells the user how to fix a failed read of the interface. It is set only if the cause is known to
+	// be something other than the adapter; otherwise a general hint is shown.
 	UnreadableHint string
 }
 
-// An Answer is what came of asking the SA. The zero Answer is "not asked yet".
+// An Answer holds the outcome of the requests to the SA about one group. The zero Answer means that the SA has not been
+// asked yet.
 type Answer struct {
-	Err     error      // why the SA's view is not known
+	Err     error      // the error, if the query to the SA failed
 	Absent  bool       // the SA said that there is no such group
 	Group   *sa.Member // the group, if the SA returned it
 	Member  bool
-	PortMTU sa.MTU // the port's MTU; zero unless it was asked for, to explain a refusal
+	PortMTU sa.MTU // the port's MTU, which is queried only to explain a refusal; otherwise zero
 
 	// These tell the result of a Set, if one was sent: the port joined the group, it also created the group, or
 	// the SA refused.
@@ -120,25 +124,25 @@ type Peers struct {
 	Silent    int `json:"silent,omitempty"`
 }
 
-// Facts is all that a decision about one group rests on.
+// Facts holds everything that has been observed about one group and its port, as the input of Decide.
 type Facts struct {
 	Port            Port
-	PKey            sa.PKey // the group's P_Key, with the membership bit; 0 if nothing asks for a group
+	PKey            sa.PKey // the group's P_Key, with the membership bit; 0 if the port has no group to join
 	MGID            sa.GID
 	Interface       Interface
 	PKeys           []sa.PKey // the port's P_Key table
 	PKeysUnreadable string
 	Answer          Answer
-	KernelMayRetry  bool // it is too soon after a join to expect carrier
+	KernelMayRetry  bool // the join was so recent that the interface may not have carrier yet
 	Overdue         bool // the group has vanished, and the wait for another host to create it again is over
-	Needed          bool // the port is the host's only one, or the interface has an address or a bond
+	Needed          bool // the port is the host's only one, or the interface has an address or is in a bond
 	CarriesAddress  bool // an IP address depends on an interface of the group that has no carrier
 
 	SiblingKeys []sa.PKey         // the P_Keys of the host's other ports; they affect hints, not decisions
 	Alias       sa.GUID           // the interface's GUID, if it is not the port's own
 	Peers       *Peers            // the neighbours of the group's interfaces; nil if they are not known
 	Memory      Memory            // the group as it was last seen
-	Past        Past              // what else the daemon has seen
+	Past        Past              // earlier events that the running daemon has seen but does not save
 	Noticed     []finding.Finding // findings made outside this package about the port or the interface
 }
 
@@ -168,7 +172,8 @@ func (f *Facts) Membership() string {
 	}
 }
 
-// Unanswered reports whether the port is a limited member that has tried neighbours, of which none answers.
+// Unanswered reports whether the port is a limited member that has tried to reach IP neighbours, and none of them
+// answers.
 func (f *Facts) Unanswered() bool {
 	return f.Membership() == Limited && f.Peers != nil && f.Peers.Silent > 0 && f.Peers.Answering == 0
 }
@@ -183,7 +188,7 @@ func (f *Facts) limitedMember() bool {
 	return f.PKey.Base() != 0 && slices.Contains(f.PKeys, f.PKey.Base())
 }
 
-// A Problem is an error that knows its remedy.
+// A Problem is an error that carries a reason code, and a hint on how the user can fix it.
 type Problem struct {
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`

@@ -47,8 +47,8 @@ func (s *situation) noManagerHint() string {
 
 func (s *situation) lostLanes() bool { return s.Port.Link.Degraded(rate.Link{}) }
 
-// linkIsFaulty reports whether the link is known to run below what it can do.
-// Then the remedy is the cable, and no hint offers to slow the partition for it.
+// linkIsFaulty reports whether the link is known to be slower than its hardware allows. If so, hints advise repairing
+// the link, and never suggest lowering the partition's rate to match it.
 func (s *situation) linkIsFaulty() bool {
 	return s.lostLanes() || s.Port.Link.Degraded(s.Past.FastestLink) || s.portBelow(s.Memory.UsableRate)
 }

@@ -8,11 +8,11 @@ import (
 	"ipoib-agent/sa"
 )
 
-// This file chooses the values of a new group. What the configuration says comes
-// first, and the memory of the last group fills in the rest.
+// This file chooses the rate, MTU, Q_Key and SL of a group that the agent creates. Values that the configuration sets
+// come first, and the others are taken from the group that the port saw last.
 
-// A Memory is the last group that a port saw in a partition. The zero Memory
-// knows of no group.
+// A Memory records the broadcast group that a port last saw in a partition, so that a lost group can be created again
+// with the same values. The zero Memory means that no group has been seen.
 type Memory struct {
 	Group sa.Member
 	SMLID uint16
@@ -22,16 +22,16 @@ type Memory struct {
 	UsableRate rate.Rate
 }
 
-// Known reports whether there is a group to remember.
+// Known reports whether the Memory holds a group.
 func (m *Memory) Known() bool { return m.Group.MTU != 0 }
 
 // Is reports whether a group has the remembered rate, MTU, Q_Key and SL.
 func (m *Memory) Is(group *sa.Member) bool { return alike(&m.Group, group) }
 
-// Past is what a running daemon has seen, and does not save. Each field is zero
-// if there is nothing to tell.
+// Past records earlier events of a group and its port, which some warnings depend on. Unlike a Memory, it is not saved,
+// so only a running daemon has it. Each field is zero if no such event has been seen.
 type Past struct {
-	Replaced Memory // the group before a recent change
+	Replaced Memory // the group as it was before a recent change of its rate, MTU, Q_Key or SL
 	// Recreated is true if this host created the group with its remembered values, and those differ from the
 	// values that this host's configuration would give.
 	Recreated    bool
@@ -39,7 +39,7 @@ type Past struct {
 	FastestLink  rate.Link // the fastest link that the port has had
 }
 
-// Remember returns the Memory and the Past that follow from a fresh Answer.
+// Remember returns f.Memory and f.Past, updated with what the SA has just said about the group in f.Answer.
 func Remember(f Facts, p Policy) (Memory, Past) {
 	old := f.Memory
 	past := f.Past
@@ -61,7 +61,8 @@ func Remember(f Facts, p Policy) (Memory, Past) {
 	if changed {
 		past.Replaced = old
 	}
-	// The SA does not say when a group was made. Any of these signs means that the group is a new one.
+	// The SA does not say when a group was made. So the group is taken to be a new one if its values or its MLID have
+	// changed, if the port has just had to join it, or if the SM has another LID.
 	if changed || f.Answer.Joined || old.SMLID != next.SMLID || old.Group.MLID != group.MLID {
 		s := situation{f, p}
 		past.Recreated = f.Answer.Created && !changed && !s.settingsWouldMake(group)
@@ -86,8 +87,8 @@ func (s *situation) settingsWouldMake(group *sa.Member) bool {
 // saPicksRate reports whether the SA picks, or has picked, the rate of a group that this host creates.
 func (s *situation) saPicksRate() bool { return s.target().Rate == 0 || s.Past.RateLeftToSA }
 
-// target returns the group that the port has to fit: the one that exists, or
-// else the one that a create would make.
+// target returns the group whose rate and MTU the port must be able to support: the existing group or, if there is
+// none, the group that this host would create.
 func (s *situation) target() sa.Member {
 	switch {
 	case s.Answer.Group != nil:

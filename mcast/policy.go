@@ -9,7 +9,7 @@ import (
 // A Policy is the configuration of one group.
 type Policy struct {
 	MinRate       rate.Rate
-	InvalidMin    string // why the written minimum is no rate; MinRate is then the default
+	InvalidMin    string // why min_group_rate is not a valid rate, if so; MinRate is then the default
 	Bypass        bool
 	Create        bool
 	JoinSlowGroup bool
@@ -59,7 +59,7 @@ func (p *Policy) EnforceNote() string {
 
 func (p *Policy) belowMinimum(group rate.Rate) bool { return p.HasMinimum() && group.Below(p.MinRate) }
 
-// TooSlow reports whether the policy rules out a group of that rate.
+// TooSlow reports whether the policy forbids joining a group of that rate, because it is below min_group_rate.
 func (p *Policy) TooSlow(group rate.Rate) bool {
 	return !p.Bypass && !p.JoinSlowGroup && p.belowMinimum(group)
 }

@@ -3,9 +3,8 @@ package mcast
 import "ipoib-agent/sa"
 
 const (
-	// With these components alone the SA cannot create a group. So a join that
-	// arrives just after the group has gone fails, rather than bring it back at
-	// a rate that no policy chose.
+	// joinMask has too few components for the SA to create a group from. So a join that arrives just after the group
+	// has gone fails, rather than create the group again at a rate that no policy chose.
 	joinMask = sa.MaskMGID | sa.MaskPortGID | sa.MaskPKey | sa.MaskJoinState
 
 	createMask = joinMask | sa.MaskQKey | sa.MaskTClass | sa.MaskSL | sa.MaskFlowLabel |
@@ -15,14 +14,14 @@ const (
 	lifeMask = sa.MaskLifeSelector | sa.MaskLife
 )
 
-// A Request is a Set for the SA.
+// A Request holds the record and the component mask of a Set that asks the SA to join or create a group.
 type Request struct {
 	Record sa.Member
 	Mask   sa.Mask
 }
 
-// NextRequest returns the Set that carries out the decision on these facts.
-// There is none unless the decision is to join or create and the port is out.
+// NextRequest returns the Set to send to the SA to carry out the decision on these facts. It returns false unless the
+// decision is to join or create the group, and the port is not yet a member.
 func NextRequest(f Facts, p Policy) (Request, bool) {
 	s := &situation{f, p}
 	action := s.action()

@@ -2,17 +2,22 @@ package mcast
 
 import "ipoib-agent/internal/base/finding"
 
-// Every reason and every warning has one row here. A new reason also needs its
-// rule in judge, and its words in explain.
+// Every reason and every warning has one row in the tables of this file. A new reason also needs a case in judge that
+// chooses it, and a case in explain that gives its message.
 
-// Traits say what follows from a Reason.
+// Traits are the properties of a Reason: what can make it go away, and what it implies about the port's membership of
+// the group.
 type Traits struct {
-	InPort  bool // a change of the port may end the reason, and the kernel sends no event for that
-	InTable bool // a change of the port's P_Key table may end the reason, also without an event
-	Stuck   bool // the daemon cannot end the reason by asking again
+	// InPort is true if the reason may go away when the port's attributes change, for which the kernel sends no event.
+	InPort bool
+	// InTable is true if the reason may go away when the port's P_Key table changes, for which the kernel sends no
+	// event.
+	InTable bool
+	// Stuck is true if the reason will not go away merely because the daemon asks the SA again.
+	Stuck bool
 
 	unknown bool // the reason leaves open whether the port is in the group
-	out     bool // the port is out, whatever the SA last said
+	out     bool // the port is not in the group, whatever the SA last said
 }
 
 var reasons = map[Reason]Traits{
@@ -41,7 +46,7 @@ var reasons = map[Reason]Traits{
 	TooManyGroups:     {unknown: true, Stuck: true},
 }
 
-// Traits returns the zero Traits for a reason that this release does not know.
+// Traits returns the properties of r, or the zero Traits for a reason that this release does not know.
 func (r Reason) Traits() Traits { return reasons[r] }
 
 type warningRow struct {
@@ -49,7 +54,7 @@ type warningRow struct {
 	// rule looks for the warning. It is nil if one group's Facts are not enough to find the warning, and another
 	// package does so.
 	rule        func(*situation) finding.Finding
-	needsPast   bool // a running daemon can find the warning where one pass cannot
+	needsPast   bool // the warning can depend on earlier events, which only a running daemon has seen
 	pingMayFail bool
 }
 

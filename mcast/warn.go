@@ -51,8 +51,9 @@ func (s *situation) rateLeftToSA() finding.Finding {
 		"turn the bypass off, and set min_group_rate to the rate of the partition's slowest port")
 }
 
-// onlyLimited tells that the port is only a limited member. That is a mere note, since clients that talk only to
-// their servers are a normal design. It is a warning if no neighbour answers, or if the neighbours cannot be read.
+// onlyLimited returns a finding if the port is only a limited member of the partition. The finding is just a note,
+// since clients that talk only to their servers are a normal design. It is a warning if no neighbour answers, or if the
+// neighbours cannot be read.
 func (s *situation) onlyLimited() finding.Finding {
 	if s.Membership() != Limited {
 		return finding.Finding{}

@@ -25,8 +25,8 @@ const (
 	XDR
 )
 
-// lanes has the Gb/s of one lane at each speed: the nominal figure, and what line
-// coding leaves of it.
+// lanes has the name of each speed, and the Gb/s of one lane at that speed: the nominal rate, and the data rate that
+// remains after line coding.
 var lanes = [...]struct {
 	name             string
 	nominal, payload float64
@@ -68,7 +68,7 @@ func (l Link) Rate() Rate {
 	return r
 }
 
-// PayloadGbps returns what the link carries after line coding has taken its share.
+// PayloadGbps returns the link's data rate in Gb/s, without the overhead of line coding.
 func (l Link) PayloadGbps() float64 {
 	if !l.Speed.known() {
 		return 0
@@ -76,9 +76,9 @@ func (l Link) PayloadGbps() float64 {
 	return float64(l.Width) * lanes[l.Speed].payload
 }
 
-// Degraded reports whether the link runs below possible, the best that it is known
-// to be capable of. If possible is the zero Link, only the width can tell: no cable
-// has one lane, and only from HDR on do splitter cables have two.
+// Degraded reports whether the link is slower than possible, which is the best link that the hardware is known to
+// support. If possible is the zero Link, the link counts as degraded if it has one lane, or two lanes at a speed below
+// HDR: no cable has one lane, and splitter cables with two lanes exist only from HDR on.
 func (l Link) Degraded(possible Link) bool {
 	if possible == (Link{}) {
 		return l.Width == 1 || l.Width == 2 && l.Speed < HDR

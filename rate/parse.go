@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A NoSuchRateError is a well-formed number of Gb/s that no rate has.
+// A NoSuchRateError reports that the input is a well-formed number of Gb/s, but that InfiniBand has no such rate.
 type NoSuchRateError struct{ Gbps float64 }
 
 func (e *NoSuchRateError) Error() string {

@@ -7,10 +7,11 @@ import (
 	"time"
 )
 
-// ErrTimeout means that the SA was silent. It says nothing about what exists.
+// ErrTimeout means that the SA did not answer in time. It must not be taken to mean that the record does not exist.
 var ErrTimeout = errors.New("the SA did not answer")
 
-// ErrTransport wraps a Transport's failure. The Client is then best replaced.
+// ErrTransport is wrapped by the error for any failure of the Transport. The caller should then close the Client and
+// open a new one.
 var ErrTransport = errors.New("cannot reach the SA")
 
 const maxRedirects = 2
@@ -29,7 +30,8 @@ type Call struct {
 	// context.Canceled. But an answer that is on its way is still waited for.
 	Until <-chan struct{}
 
-	// Pace, if it is not nil, holds back each attempt. That wait is not part of Timeout.
+	// Pace, if it is not nil, is waited on before each attempt, to limit the rate of requests. That wait is not part of
+	// Timeout.
 	Pace Pacer
 }
 
@@ -85,7 +87,7 @@ func (c *Client) member(ctx context.Context, call Call, method Method, r Member,
 	return group, nil
 }
 
-// answers checks that r is about the group that a request named.
+// answers returns an error if the request named an MGID, and r, the SA's reply, is the record of another group.
 func (r *Member) answers(request Member, mask Mask) error {
 	if mask&MaskMGID != 0 && r.MGID != request.MGID {
 		return fmt.Errorf("the record of another group, %s", r.MGID)
@@ -93,7 +95,8 @@ func (r *Member) answers(request Member, mask Mask) error {
 	return nil
 }
 
-// ask repeats a request after silence, and follows redirects.
+// ask sends a request to the SA and returns the reply. It sends the request again after a timeout, up to call.Retries
+// times, and follows redirects. A reply with an error status is returned as an error.
 func (c *Client) ask(ctx context.Context, call Call, request Message) (reply, error) {
 	redirects := 0
 	for {

@@ -1,8 +1,8 @@
-// Package sa speaks to an InfiniBand subnet administrator (SA): the encoding
-// of its management datagrams (MADs), and a Client that asks and matches.
+// Package sa talks to an InfiniBand subnet administrator (SA). It encodes and decodes the SA's management datagrams
+// (MADs), and has a Client that sends requests and matches the answers to them.
 //
-// There is no way to send Delete. Membership belongs to the port, so leaving a
-// group would throw the kernel's interface out as well.
+// The package deliberately cannot send Delete. A membership belongs to the whole port, so leaving a group would take
+// the kernel's IPoIB interface out of the group as well.
 package sa
 
 import (
@@ -11,14 +11,14 @@ import (
 	"fmt"
 )
 
-// A MAD is one management datagram as it travels.
+// A MAD is one management datagram in its wire format.
 type MAD [256]byte
 
 const (
 	baseVersion  = 1
 	class        = 3
 	classVersion = 2
-	headerSize   = 24 // the part common to all classes
+	headerSize   = 24 // the size of the MAD header that all management classes share
 	keyOffset    = 36
 	dataOffset   = 56
 )
@@ -46,10 +46,11 @@ const (
 	AttrMember        Attribute = 0x0038
 )
 
-// A Status is the SA's verdict. Any but zero is an error.
+// A Status is the status field of the SA's answer. Any value but zero is an error.
 type Status uint16
 
-// The low byte is common to all classes; the high byte is the SA's own.
+// The error statuses. Codes in the low byte are common to all management classes; those in the high byte are specific
+// to the SA.
 const (
 	StatusBusy         Status = 0x0001
 	StatusRedirect     Status = 0x0002
@@ -104,7 +105,7 @@ var (
 	errForeign = errors.New("MAD is not of the SA's class and version")
 )
 
-// Encode returns the message as it travels.
+// Encode returns the message in its wire format.
 func (m *Message) Encode() MAD {
 	b := MAD{baseVersion, class, classVersion, byte(m.Method)}
 	binary.BigEndian.PutUint16(b[4:], uint16(m.Status))

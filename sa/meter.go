@@ -22,7 +22,7 @@ var resultNames = [...]string{"ok", "no_records", "rejected", "timeout", "error"
 
 func (r Result) String() string { return resultNames[r] }
 
-// A Drop is why a datagram answered no request.
+// A Drop is the reason why a received datagram was discarded instead of being taken as the answer to a request.
 type Drop uint8
 
 // The reasons for dropping a datagram.
@@ -37,11 +37,11 @@ var dropNames = [...]string{"foreign", "short", "late", "duplicate"}
 
 func (d Drop) String() string { return dropNames[d] }
 
-// latencyBounds are in seconds. They reach from a healthy SA, which answers in 100 µs,
-// to one that is in a heavy sweep.
+// latencyBounds are the upper bounds, in seconds, of the buckets of the latency histogram. They cover the range from a
+// healthy SA, which answers in 100 µs, to one that is in a heavy sweep.
 var latencyBounds = [...]float64{0.0005, 0.002, 0.01, 0.05, 0.25, 1}
 
-// Counts is what a Meter has seen. Every attempt counts as a request.
+// Counts is a snapshot of a Meter's counters. Each retry counts as a request of its own.
 type Counts struct {
 	Outstanding int                      // the requests that are on the wire now
 	Queued      int                      // the requests that now wait for their turn
@@ -63,7 +63,8 @@ func (c *Counts) Latency() (count uint64, sum float64, buckets map[float64]uint6
 	return count + c.latencies[len(latencyBounds)], c.seconds, buckets
 }
 
-// A Meter counts a port's traffic, across its Clients. The zero Meter is ready.
+// A Meter counts one port's requests to the SA, and their results. Successive Clients of the port can share it, so the
+// counts outlast a Client. The zero Meter is ready to use.
 type Meter struct {
 	mu     sync.Mutex
 	counts Counts

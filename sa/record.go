@@ -14,10 +14,10 @@ const (
 	redirectSize = 40
 )
 
-// A Mask says which fields of a request's record count.
+// A Mask is a request's component mask: it says which fields of the request's record the SA is to use.
 type Mask uint64
 
-// The components of a Member.
+// The bits of the component mask for an MCMemberRecord, one for each field of a Member.
 const (
 	MaskMGID Mask = 1 << iota
 	MaskPortGID
@@ -38,7 +38,7 @@ const (
 	MaskJoinState
 )
 
-// A Selector says how the SA is to match the value beside it.
+// A Selector says how the SA is to compare a group's MTU, rate or packet lifetime with the value in a request.
 type Selector uint8
 
 // With any selector but Exactly, the SA chooses the value.
@@ -74,7 +74,7 @@ type Member struct {
 	JoinState    uint8
 }
 
-// Encode returns the record as it travels.
+// Encode returns the record in its wire format.
 func (r *Member) Encode() Data {
 	var d Data
 	copy(d[0:], r.MGID[:])
@@ -130,8 +130,8 @@ func portInfoRequest(lid uint16) Message {
 // neighborMTU reads the field of a PortInfoRecord that OpenSM compares with a group's MTU at a join.
 func (d *Data) neighborMTU() MTU { return MTU(portinfo.Decode(d[4:]).MTU) }
 
-// redirect reads d as a ClassPortInfo (13.4.8.1) and returns where to ask
-// instead. Only a LID within this subnet can be followed.
+// redirect decodes d as the ClassPortInfo (13.4.8.1) of a redirect, and returns the address to send the request to
+// instead. ok is false unless the redirect names a QP and a unicast LID in this subnet.
 func (d *Data) redirect(from Address) (to Address, ok bool) {
 	to = from
 	to.SL = d[25] >> 4

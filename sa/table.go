@@ -27,9 +27,8 @@ type Query struct {
 	Data      Data
 }
 
-// Table returns the records that match a query, or nil if there are none. The
-// whole table must arrive within the call's Timeout; if its end does not, that
-// counts as silence.
+// Table returns the records that match a query, or nil if there are none. The whole table must arrive within the call's
+// Timeout; otherwise the attempt times out, as if the SA had not answered at all.
 func (c *Client) Table(ctx context.Context, call Call, q Query) ([][]byte, error) {
 	answer, err := c.ask(ctx, call, Message{Method: MethodGetTable, Attribute: q.Attribute, Mask: q.Mask, Data: q.Data})
 	switch {

@@ -11,22 +11,21 @@ type Transport interface {
 	// It may be called from several goroutines.
 	Send(to Address, mad *MAD, timeout time.Duration) error
 
-	// Receive waits for a datagram and returns its length. With ErrUndelivered,
-	// mad holds the header of a request that will get no answer. Any other
-	// error is final.
+	// Receive waits for a datagram, stores it in mad, and returns its length. With ErrUndelivered, mad holds the header
+	// of a request that will get no answer. After any other error, the Transport can no longer be used.
 	//
-	// A table comes as its RMPP segments, one a call and in order. To
-	// acknowledge them is the Transport's work.
+	// The answer to a GetTable is returned as its RMPP segments, in order and one for each call. The Transport itself
+	// must acknowledge the segments.
 	Receive(mad *MAD) (int, error)
 
-	// Close ends a waiting Receive.
+	// Close releases the Transport, and makes a Receive that is waiting return.
 	Close() error
 }
 
-// ErrUndelivered is how a Transport returns a request that it has given up on.
+// ErrUndelivered is the error with which Receive hands back a request that could not be delivered or was not answered.
 var ErrUndelivered = errors.New("request came back undelivered")
 
-// An Address is the way from a port to the SA.
+// An Address holds the addressing fields with which a port sends a MAD to the SA.
 type Address struct {
 	LID       uint16
 	SL        uint8

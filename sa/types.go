@@ -6,7 +6,7 @@ import (
 	"net/netip"
 )
 
-// A GUID names a port for life. Zero means that it was never given one.
+// A GUID is the permanent 64-bit identifier of a port. Zero means that the port has not been assigned one.
 type GUID uint64
 
 // String returns the form that ibstat prints and partitions.conf takes.

@@ -12,11 +12,10 @@ import (
 	"ipoib-agent/internal/ib/rmpp"
 )
 
-// A window holds the requests that are on the wire, and matches answers to them.
+// A window tracks the requests that await an answer from the SA, limits their number, and matches answers to them.
 //
-// Each attempt has a transaction ID of its own, because the kernel refuses to
-// repeat one that is outstanding. Only the low 32 bits are ours: the kernel and
-// ibsim both write their own routing into the rest.
+// Each attempt has a transaction ID of its own, because the kernel refuses to repeat one that is outstanding. Only the
+// low 32 bits of the ID are compared: the kernel and ibsim both overwrite the high bits, to route the answer.
 type window struct {
 	transport Transport
 	meter     *Meter
@@ -30,7 +29,7 @@ type window struct {
 	failure error
 }
 
-// An attempt is one request that is on the wire.
+// An attempt is one transmission of a request to the SA, and collects its answer. Each retry is a new attempt.
 type attempt struct {
 	method    Method
 	attribute Attribute
@@ -48,7 +47,8 @@ type reply struct {
 	table table // is filled only for a GetTable
 }
 
-// An ending remembers an attempt that is over.
+// An ending records how a recent request to the SA ended, so that a further answer to it can be counted as late or as a
+// duplicate.
 type ending struct {
 	id uint32
 	// next is the reason under which a further answer to this attempt is counted when it is dropped.
@@ -61,7 +61,7 @@ func openWindow(t Transport, size int, meter *Meter) *window {
 		meter:     meter,
 		slots:     make(chan struct{}, size),
 		stopped:   make(chan struct{}),
-		lastID:    rand.Uint32(), // so that answers to an earlier process match nothing
+		lastID:    rand.Uint32(), // start at random, so that answers meant for an earlier process match no request
 		pending:   make(map[uint32]*attempt),
 	}
 	go w.receive()
@@ -220,7 +220,7 @@ func (a *attempt) take(m *Message, b []byte) bool {
 		return false
 	}
 	if whole && len(a.answer.table.Data) == 0 {
-		a.answer.Status = StatusNoRecords // as the answer to a Get would say
+		a.answer.Status = StatusNoRecords // report an empty table with the status that a Get would have got
 	}
 	a.err = err
 	return whole || err != nil
@@ -245,7 +245,8 @@ func (w *window) failAll(err error) {
 	}
 }
 
-// end finishes an attempt, and frees its slot. The caller holds mu.
+// end removes an attempt from the outstanding requests, counts its result, and wakes the caller that waits for it. A
+// further answer to the attempt will be dropped for the reason next. The caller of end holds mu.
 func (w *window) end(id uint32, a *attempt, next Drop) {
 	a.timer.Stop()
 	delete(w.pending, id)

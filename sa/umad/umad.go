@@ -46,7 +46,7 @@ type registration struct {
 	qp                  uint32
 	class, classVersion uint8
 	_                   [26]byte
-	rmppVersion         uint8 // with 1, the kernel acknowledges and joins the segments of a table
+	rmppVersion         uint8 // 1 makes the kernel acknowledge and reassemble a table's RMPP segments
 	_                   [3]byte
 }
 
@@ -106,8 +106,8 @@ func (t *Transport) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) erro
 	binary.NativeEndian.PutUint16(b[offPKeyIndex:], to.PKeyIndex)
 	copy(b[headerSize:], mad[:])
 
-	// Some virtual functions take only packets with a global route header, and
-	// nothing in sysfs says which.
+	// Some virtual functions accept only packets with a global route header (GRH), and sysfs does not show which. So
+	// try without a GRH first, and add one if the kernel refuses the packet with EINVAL.
 	if !t.needsGRH.Load() {
 		if _, err := t.file.Write(b[:]); !errors.Is(err, unix.EINVAL) {
 			return err
@@ -121,9 +121,8 @@ func (t *Transport) Send(to sa.Address, mad *sa.MAD, timeout time.Duration) erro
 	return err
 }
 
-// Receive implements sa.Transport. The kernel returns a table in one piece,
-// which is handed on in segments again, since a MAD holds no more.
-// Only one goroutine at a time may call it.
+// Receive implements sa.Transport. The kernel returns a table in one piece, which may not fit in a MAD, so Receive
+// splits it into RMPP segments again and returns one for each call. Only one goroutine at a time may call it.
 func (t *Transport) Receive(mad *sa.MAD) (int, error) {
 	if t.table != nil && t.table.Next((*[len(mad)]byte)(mad)) {
 		return len(mad), nil
@@ -131,7 +130,8 @@ func (t *Transport) Receive(mad *sa.MAD) (int, error) {
 	b := make([]byte, headerSize+len(mad))
 	n, err := t.file.Read(b)
 	if errors.Is(err, unix.ENOSPC) {
-		// A MAD that is too large stays first in the queue until it is read whole.
+		// The MAD is larger than the buffer. The kernel keeps it at the head of the queue and reports its size, so read
+		// it again with a buffer of that size.
 		size := binary.NativeEndian.Uint32(b[offLength:])
 		if size > headerSize+rmpp.HeaderSize+rmpp.MaxSize {
 			return 0, fmt.Errorf("%w: %w", sa.ErrBadTable, rmpp.ErrTooLarge)

@@ -27,7 +27,7 @@ var leftOut = []string{
 	"lib/systemd/system/*.wants", "lib/systemd/system-generators",
 }
 
-// kernelModules are those of Debian's that the guest may load.
+// kernelModules names the modules of Debian's kernel that are copied into the guest, so that it can load them.
 var kernelModules = []string{
 	"virtio", "virtio_ring", "virtio_pci", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_console",
 	"ib_core", "ib_umad", "ib_cm", "ib_ipoib",
@@ -37,11 +37,11 @@ var kernelModules = []string{
 
 const blockSize = 64 << 10
 
-// An archive is a cpio archive being written, in the "newc" format. A later
-// entry replaces an earlier one. The first error is kept for close.
+// An archive is a cpio archive being written, in the "newc" format. When it is unpacked, a later entry replaces an
+// earlier one of the same name. The first error in adding files is stored, and close returns it.
 type archive struct {
 	data bytes.Buffer
-	has  map[string]bool // the names in the guest, from this archive and earlier ones
+	has  map[string]bool // the paths that this archive and earlier ones put into the guest
 	err  error
 }
 
@@ -55,9 +55,9 @@ func (a *archive) addPackages(root debian.Root) {
 	})
 }
 
-// addRootfs adds the lab's own files.
+// addRootfs adds the files of the embedded folder rootfs, which this package supplies for the guest.
 func (a *archive) addRootfs() {
-	own, _ := fs.Sub(rootfs, "rootfs") // the name is valid
+	own, _ := fs.Sub(rootfs, "rootfs") // Sub fails only on an invalid path
 	a.addTree(own, ".", func(string, fs.DirEntry) bool { return true })
 }
 
@@ -90,7 +90,8 @@ func (a *archive) addTree(tree fs.FS, top string, wanted func(string, fs.DirEntr
 	}))
 }
 
-// addFile makes programs and scripts executable: embedded files have no mode.
+// addFile adds a regular file to the archive. Embedded files have no mode, so the file is made executable if its
+// content begins like an ELF program or a script.
 func (a *archive) addFile(name string, content []byte) {
 	mode := uint32(0o644)
 	if magic := string(content[:min(4, len(content))]); magic == "\x7fELF" || strings.HasPrefix(magic, "#!") {
@@ -132,7 +133,7 @@ func (a *archive) pad(multiple int) {
 	a.data.Write(make([]byte, -a.data.Len()&(multiple-1)))
 }
 
-// close returns the archive, in whole blocks.
+// close ends the archive with cpio's trailer, pads it to a multiple of blockSize, and returns its bytes.
 func (a *archive) close() ([]byte, error) {
 	a.add("TRAILER!!!", 0, nil)
 	a.pad(blockSize)

@@ -27,7 +27,8 @@ const (
 	Linux612 Linux = "6.12"
 )
 
-// packageSuffixes end the names of the packages that bring a series' latest release.
+// packageSuffixes gives, for each kernel series, what follows "linux-image-" and "linux-headers-" in the names of the
+// Debian packages that depend on the latest release of that series.
 var packageSuffixes = map[Linux]string{Linux61: "amd64", Linux612: "6.12-amd64"}
 
 // A kernel is a release of Linux, unpacked with its headers.
@@ -50,8 +51,8 @@ func fetchKernel(tb testing.TB, series Linux) kernel {
 	return kernel{root, releases[0].Name()}
 }
 
-// image returns the kernel out of its compressed wrapper. The guest would need
-// several seconds to do that on an emulated processor.
+// image decompresses the kernel, and returns the path of the resulting vmlinux file. The guest would need several
+// seconds to decompress it on an emulated processor.
 func (k kernel) image(tb testing.TB, tools debian.Root) string {
 	tb.Helper()
 	dir := debian.Cached(tb, "vmlinux-"+k.release, func(dir string) error {
@@ -82,7 +83,7 @@ func compressedPart(bzImage []byte) []byte {
 	return bzImage[start : start+length-4] // the last four bytes are the kernel's size
 }
 
-// simhca returns our module, built for this kernel.
+// simhca builds simhca.ko, the driver of the simulated adapters, for this kernel, and returns the file's path.
 func (k kernel) simhca(tb testing.TB, tools debian.Root) string {
 	tb.Helper()
 	sum := sha256.New()

@@ -1,6 +1,6 @@
-// Package guest runs Debian's kernel and systemd under QEMU, with InfiniBand
-// adapters whose ports are nodes of a simulated fabric. There the agent meets
-// the real ib_core, ib_umad and ib_ipoib. docs/kernel-lab.md has the picture.
+// Package guest runs Debian's kernel and systemd under QEMU, with InfiniBand adapters whose ports are nodes of a
+// simulated fabric. Tests use it to run the agent against the real ib_core, ib_umad and ib_ipoib. docs/kernel-lab.md
+// shows how the parts fit together.
 package guest
 
 import (
@@ -25,9 +25,9 @@ var toolPackages = []string{
 
 var kernelArguments = []string{
 	"console=ttyS0", "quiet", "panic=-1",
-	"printk.devkmsg=on", // programs may log there without a rate limit
-	"no_timer_check",    // the kernel's check of its timer panics when this machine is busy
-	"norandmaps",        // QEMU reuses the code that it has translated only at the same address
+	"printk.devkmsg=on", // programs may write to /dev/kmsg without a rate limit
+	"no_timer_check",    // the kernel's check of its timer panics when QEMU's host is busy
+	"norandmaps",        // fixed addresses let QEMU reuse the code that it has already translated
 	"init_on_alloc=0",
 	"mitigations=off", "cryptomgr.notests", "tsc=reliable",
 	"systemd.show_status=0",
@@ -41,7 +41,7 @@ type Machine struct {
 	console console
 	wire    *wire
 	uploads net.Conn
-	has     map[string]bool // the files that archives have brought
+	has     map[string]bool // the paths that cpio archives have already put into the guest
 
 	mu      sync.Mutex // the guest runs one command at a time
 	shell   net.Conn

@@ -10,8 +10,8 @@ import (
 // saGUID is the well-known address of the SA in a GRH: Linux's IB_SA_WELL_KNOWN_GUID.
 const saGUID = 0x0200000000000002
 
-// transmit takes a packet from the guest. Management datagrams go to the
-// simulator, and all others to the guest's other adapters.
+// transmit sends on a packet that the guest has sent through this adapter. Management datagrams go to the simulator,
+// and all other packets to the guest's other adapters.
 func (a *Adapter) transmit(p packet) {
 	if p.DestQP != sa.DefaultQP {
 		a.forward(p)
@@ -45,8 +45,9 @@ func (a *Adapter) transmit(p packet) {
 	}
 }
 
-// refusal answers a request in place of the SA. At the end of a test the SM may
-// be gone before the adapter, and the kernel would try for 16 s to leave its groups.
+// refusal returns an answer with the status "invalid request", to give to the guest in place of the SA's answer. It is
+// used at the end of a test, when the SM may be gone already: without an answer, the kernel would try for 16 s to leave
+// its groups.
 func refusal(request sa.MAD) sa.MAD {
 	const (
 		methodOffset = 3
@@ -62,7 +63,8 @@ func refusal(request sa.MAD) sa.MAD {
 	return answer
 }
 
-// receive takes the simulator's packets, until the node is closed.
+// receive reads packets from the simulator until the node is closed. It passes the replies of the switch to askSwitch,
+// and other management datagrams to the guest.
 func (a *Adapter) receive() {
 	for {
 		in, err := a.node.Read()
@@ -77,9 +79,9 @@ func (a *Adapter) receive() {
 		case in.MAD[1] == classDirectedRoute:
 			select {
 			case a.smpReplies <- in:
-			default: // whoever asked has given up
+			default: // the channel is full, since askSwitch no longer waits for a reply
 			}
-		case in.Undelivered: // a real fabric is silent, and leaves the timeout to the kernel
+		case in.Undelivered: // drop it: a real fabric reports no loss, so the kernel must time out
 		case isRMPP(&in.MAD):
 			a.deliver(a.tables.add(in)...)
 		default:

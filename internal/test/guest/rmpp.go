@@ -23,12 +23,12 @@ const (
 
 func isRMPP(mad *sa.MAD) bool { return mad[rmppFlags]&rmppFlagActive != 0 }
 
-// isRMPPControl reports whether a receiver sent the MAD to steer a transfer.
+// isRMPPControl reports whether the MAD is an RMPP ACK, STOP or ABORT, rather than a data segment.
 func isRMPPControl(mad *sa.MAD) bool { return isRMPP(mad) && mad[rmppType] != rmppTypeData }
 
-// A tableSender does what the kernel of the SA's host would do. The simulator
-// sends all segments of a table at once, but the guest's kernel drops those
-// beyond the window that it has granted.
+// A tableSender holds back the RMPP segments of the SA's tables until the guest's receive window allows them, as the
+// kernel of the SA's host would. The simulator sends all segments of a table at once, but the guest's kernel drops
+// those beyond the window that it has granted.
 type tableSender struct {
 	limit atomic.Uint32 // the segments after this number are dropped; 0 drops none
 
@@ -38,10 +38,11 @@ type tableSender struct {
 
 type transfer struct {
 	waiting []ibsim.Packet
-	window  uint32 // the last segment that may be sent
+	window  uint32 // the highest segment number that the guest's receive window allows
 }
 
-// add takes a segment, and returns those that may go to the guest now.
+// add queues an RMPP segment from the simulator, and returns the queued segments that the guest's receive window allows
+// now.
 func (s *tableSender) add(segment ibsim.Packet) []ibsim.Packet {
 	s.mu.Lock()
 	defer s.mu.Unlock()

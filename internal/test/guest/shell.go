@@ -7,13 +7,14 @@ import (
 	"time"
 )
 
-// commandTimeout covers a boot on a machine that is very busy.
+// commandTimeout is how long a script in the guest may take. The first script also waits for the boot, so the limit is
+// long enough for a boot on a very busy host.
 const commandTimeout = 3 * time.Minute
 
 var escaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 
-// Run runs a shell script in the guest, where every command must succeed, and
-// returns what it prints. A job left in the background must print elsewhere.
+// Run runs a shell script in the guest and returns what it prints. The test fails if any command of the script fails. A
+// job that the script leaves in the background must redirect its output.
 func (m *Machine) Run(tb testing.TB, script string) string {
 	tb.Helper()
 	out, status := m.Try(tb, script)
@@ -23,7 +24,8 @@ func (m *Machine) Run(tb testing.TB, script string) string {
 	return out
 }
 
-// Try is Run for a script that may fail.
+// Try runs a shell script in the guest, and returns its output and exit status. Unlike Run, it does not fail the test
+// if the status is not 0.
 func (m *Machine) Try(tb testing.TB, script string) (out string, status int) {
 	tb.Helper()
 	out, status, err := m.run(script)
@@ -39,7 +41,7 @@ func (m *Machine) run(script string) (out string, status int, err error) {
 	defer m.mu.Unlock()
 	defer func() {
 		if err != nil {
-			m.shell.Close() // a late answer would be taken for the next one
+			m.shell.Close() // a late answer would be mistaken for the answer to the next script
 		}
 	}()
 	if err := m.shell.SetDeadline(time.Now().Add(commandTimeout)); err != nil {

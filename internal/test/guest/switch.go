@@ -11,8 +11,9 @@ import (
 
 const firstMulticastLID = 0xc000
 
-// forward does for a datagram what links and switches would: the simulator
-// carries only management. The receiving adapter checks the keys.
+// forward delivers a datagram to those of the guest's adapters that its destination LID addresses. It stands in for
+// links and switches, since the simulator carries only management datagrams. The P_Key and Q_Key are left for the
+// receiving adapter to check.
 func (a *Adapter) forward(p packet) {
 	a.mu.Lock()
 	if a.rewrite != nil {
@@ -47,8 +48,8 @@ const (
 	nodeInfoLocalPort = 36
 )
 
-// getsMulticast reports whether the switch at the other end of the cable
-// forwards a LID to this port. OpenSM writes that table from the SA's groups.
+// getsMulticast reports whether the switch at the other end of the cable forwards a multicast LID to this port. It
+// reads the switch's multicast forwarding table, which OpenSM writes from the memberships of the SA's groups.
 func (a *Adapter) getsMulticast(lid uint16) bool {
 	if lid < firstMulticastLID {
 		return false
@@ -57,15 +58,15 @@ func (a *Adapter) getsMulticast(lid uint16) bool {
 	if !ok {
 		return false
 	}
-	// A block of the table has 32 LIDs, each with a bit for each of 16 ports.
+	// A block of the multicast forwarding table covers 32 LIDs. Each LID has a mask with one bit for each of 16 ports.
 	port := uint32(info[nodeInfoLocalPort])
 	entry := uint32(lid - firstMulticastLID)
 	block, ok := a.askSwitch(attrMulticastTable, port/16<<28|entry/32)
 	return ok && binary.BigEndian.Uint16(block[entry%32*2:])>>(port%16)&1 != 0
 }
 
-// askSwitch reads an attribute of the switch at the other end of the cable.
-// Only the wire's goroutine asks, so there is one question at a time.
+// askSwitch reads an attribute of the switch at the other end of the cable. Only the goroutine that runs wire.receive
+// calls it, so at most one request is outstanding.
 func (a *Adapter) askSwitch(attribute uint16, modifier uint32) (data []byte, ok bool) {
 	// A Get by the directed route of one hop, out of port 1.
 	smp := sa.MAD{1, classDirectedRoute, 1, byte(sa.MethodGet), 7: 1, 129: 1}

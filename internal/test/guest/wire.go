@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The wire format of module/simhca.h, in the guest's byte order.
+// These constants must match module/simhca.h, which defines the frames that the guest's driver exchanges with this
+// package: how many adapters it can have, and the kinds of frame. Frames are in the guest's byte order.
 const (
 	slots = 4
 
@@ -18,10 +19,11 @@ const (
 	framePacket = 1
 )
 
-// A Port is what the guest's driver reports, in the codes of rdma/ib_verbs.h.
+// A Port holds the attributes that the guest's driver reports for an adapter's port. They are encoded as in the
+// kernel's rdma/ib_verbs.h.
 type Port struct {
 	GID        sa.GID
-	Alias      [8]byte // the GUID of the second GID
+	Alias      [8]byte // the alias GUID, which forms the port's second GID
 	PKeys      [32]sa.PKey
 	LID, SMLID uint16
 	Speed      uint16
@@ -33,8 +35,10 @@ type Port struct {
 	Plugged    bool
 	// NeedsGRH makes the port demand a global route header, as some virtual functions do. The driver reads this
 	// field only when the adapter is plugged.
-	NeedsGRH        bool
-	Planes          uint8 // the ports of a second, management-only device; also read when the adapter is plugged
+	NeedsGRH bool
+	// Planes is the number of ports of a second, management-only device. The driver reads this field, too, only when
+	// the adapter is plugged.
+	Planes          uint8
 	Hung            bool  // the driver's query of the port's attributes blocks, as with dead firmware
 	Reregistrations uint8 // changing this number makes the driver raise a ClientReregister event
 	Stalls          uint8 // changing this number stops the IPoIB send queues
@@ -55,7 +59,8 @@ type packet struct {
 	payload []byte
 }
 
-// A wire carries frames between the module and the adapters in its slots.
+// A wire is the connection to the guest's simhca kernel module. It carries port states and packets between that module
+// and the Adapters, each of which is identified by a slot number.
 type wire struct {
 	conn     net.Conn
 	adapters [slots]atomic.Pointer[Adapter]
@@ -67,7 +72,7 @@ func newWire(conn net.Conn) *wire {
 	return w
 }
 
-// connected yields the adapters that are in a slot.
+// connected yields each Adapter that is connected to the guest.
 func (w *wire) connected(yield func(*Adapter) bool) {
 	for slot := range w.adapters {
 		if a := w.adapters[slot].Load(); a != nil && !yield(a) {
@@ -82,7 +87,7 @@ func (w *wire) sendPacket(slot uint8, p packet) error {
 	return w.send(framePacket, slot, &p.Header, p.payload)
 }
 
-// send is safe from any goroutine, since a frame is a single write.
+// send writes one frame to the guest's driver. It is safe for concurrent use, since a frame is a single write.
 func (w *wire) send(kind, slot uint8, fields any, payload []byte) error {
 	length := uint16(binary.Size(fields) + len(payload))
 	frame := binary.LittleEndian.AppendUint16([]byte{kind, slot}, length)
@@ -94,7 +99,8 @@ func (w *wire) send(kind, slot uint8, fields any, payload []byte) error {
 	return err
 }
 
-// receive runs until the guest is gone. The module sends nothing but packets.
+// receive reads frames from the guest's driver until the connection ends, and has each transmitted by the Adapter in
+// the frame's slot. The driver sends only one kind of frame, which holds a packet.
 func (w *wire) receive() {
 	for in := bufio.NewReader(w.conn); ; {
 		slot, p, err := readPacket(in)

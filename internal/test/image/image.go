@@ -1,4 +1,5 @@
-// Package image opens a container image for tests, with skopeo as the judge of its format.
+// Package image unpacks a container image for tests. It reads the image with skopeo, so that an independent tool checks
+// the format.
 package image
 
 import (

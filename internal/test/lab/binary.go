@@ -13,8 +13,8 @@ import (
 	"ipoib-agent/internal/test/debian"
 )
 
-// EmulatorVariable names the program that runs the agent, when the tests are
-// built for another architecture.
+// EmulatorVariable is the environment variable that names an emulator to run the agent with, when the tests are built
+// for another architecture.
 const EmulatorVariable = "LAB_EMULATOR"
 
 var built struct {
@@ -22,8 +22,8 @@ var built struct {
 	path string
 }
 
-// Binary returns the agent, built from this checkout as a release is: static,
-// and without the race detector.
+// Binary returns the path of the agent's executable. It is built from this checkout in the same way as a release:
+// static, and without the race detector.
 func Binary(tb testing.TB) string {
 	tb.Helper()
 	built.Lock()
@@ -34,8 +34,8 @@ func Binary(tb testing.TB) string {
 	return built.path
 }
 
-// MakeDist runs `make dist` with a umask and some of its variables. Test binaries take turns,
-// or each would compile the packaging tools.
+// MakeDist runs `make dist` under the given umask, with variables as NAME=value arguments for make. Only one test
+// binary runs it at a time, since otherwise each would compile the packaging tools.
 func MakeDist(tb testing.TB, umask string, variables ...string) {
 	tb.Helper()
 	debian.Refreshed(tb, "make-dist", func(string) {
@@ -49,8 +49,8 @@ func checkout(tb testing.TB) string {
 	return filepath.Dir(Output(tb, exec.Command("go", "env", "GOMOD")))
 }
 
-// build keeps one binary for each checkout, which all of its tests share. The go
-// command links it again only if the source has changed.
+// build compiles the agent and returns the path of the executable. All tests of a checkout share one cached file, which
+// the go command links again only if the source has changed.
 func build(tb testing.TB) (path string) {
 	key := fmt.Sprintf("bin-%s-%08x", runtime.GOARCH, crc32.ChecksumIEEE([]byte(checkout(tb))))
 	debian.Refreshed(tb, key, func(dir string) {

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Client asks the SA from one node.
+// A Client sends requests to the SA from one node of the simulated fabric.
 type Client struct {
 	*sa.Client
 	Call sa.Call
@@ -17,7 +17,8 @@ type Client struct {
 	node *ibsim.Node
 }
 
-// Dial attaches to a node. Close the Client to make room for another.
+// Dial returns a Client that is attached to a node of the simulator. The simulator accepts only ten clients at a time,
+// so close the Client after use.
 func (f *Fabric) Dial(node string) *Client {
 	f.tb.Helper()
 	n, err := ibsim.Attach(f.Socket, node)
@@ -41,7 +42,7 @@ func (c *Client) Close() {
 	c.node.Close()
 }
 
-// JoinMask is the fields of the join that Linux sends.
+// JoinMask is the component mask that Linux sends when it joins a group.
 const JoinMask = sa.MaskMGID | sa.MaskPortGID | sa.MaskPKey | sa.MaskJoinState
 
 // JoinRecord is the record with which a port joins or leaves a broadcast group.
@@ -54,8 +55,8 @@ func (c *Client) JoinRecord(port sa.GUID, pkey sa.PKey) sa.Member {
 	}
 }
 
-// Leave takes a node's port out of a group that it joined itself, as Linux does
-// when the interface goes down. Package sa has no way to send that.
+// Leave takes a node's port out of a group that it joined itself, as Linux does when the interface goes down. It builds
+// the Delete request itself, since package sa cannot send one.
 func (f *Fabric) Leave(node string, pkey sa.PKey) {
 	f.tb.Helper()
 	const methodDelete = 0x15

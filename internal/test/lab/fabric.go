@@ -32,7 +32,7 @@ type Spec struct {
 	NoSM bool
 }
 
-// A Fabric is a running simulator. It takes ten clients at a time, SMs included.
+// A Fabric is a running ibsim simulator. At most ten programs, SMs included, can be attached to it at a time.
 type Fabric struct {
 	Socket string // the simulator's IBSIM_SOCKNAME
 	SM     *SM    // the subnet manager last started on node "sm"
@@ -104,7 +104,7 @@ func (f *Fabric) Run(node, program string, args ...string) string {
 	return Output(f.tb, f.Command(node, program, args...))
 }
 
-// Agent prepares to run a command of the built agent as a node.
+// Agent returns a command that runs the built agent with args, attached to the given node of the simulator.
 func (f *Fabric) Agent(node string, args ...string) *exec.Cmd {
 	f.tb.Helper()
 	cmd := exec.Command(Binary(f.tb), append(args, "--ibsim", node)...)

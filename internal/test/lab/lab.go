@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// patience is how long a condition may take on a machine that is very busy.
+// patience is how long Eventually waits for a condition. It is long enough for a very busy host.
 const patience = 3 * time.Minute
 
 // Eventually waits for a condition, and fails the test if it never holds.
@@ -57,7 +57,7 @@ func WriteFile(tb testing.TB, path, content string) {
 	must(tb, os.WriteFile(path, []byte(content), 0o644))
 }
 
-// ShortTempDir is TempDir for sockets, whose paths may have only 107 bytes.
+// ShortTempDir returns a temporary folder with a short path, for Unix sockets, whose paths may have only 107 bytes.
 func ShortTempDir(tb testing.TB) string {
 	tb.Helper()
 	dir, err := os.MkdirTemp("", "lab")

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Host is an adapter. It needs only a Name and a Link.
+// A Host describes one adapter of a simulated fabric. Only Name and Link must be set.
 type Host struct {
 	Name string
 	Link string // such as "4xQDR"
@@ -59,7 +59,8 @@ func netFile(hosts []Host, perLeaf int) string {
 	return spines((cables+perLeaf-1)/perLeaf, perLeaf) + leaves.String() + adapters.String()
 }
 
-// spines returns as many spines as the leaves need. Each spine is cabled to the next.
+// spines returns the part of an ibsim net file that defines the spine switches, as many as the leaves need. Each spine
+// is cabled to the next.
 func spines(leaves, perLeaf int) string {
 	const toPrevious, toNext = perSpine + 1, perSpine + 2
 	var b strings.Builder

@@ -46,7 +46,7 @@ func (f *Fabric) startSM(node string, priority int) *SM {
 	logFile := filepath.Join(f.tb.TempDir(), "osm.log")
 	cmd := f.Command(node, "opensm", "-F", "opensm.conf", "-P", "partitions.conf",
 		"-f", logFile, "-d2", "-p", strconv.Itoa(priority))
-	cache := filepath.Join(f.dir, node) // kept across restarts, as are the LIDs in it
+	cache := filepath.Join(f.dir, node) // OpenSM's cache outlasts a restart, so ports keep their LIDs
 	must(f.tb, os.MkdirAll(cache, 0o755))
 	preload := kernelStandIns(f.tb) + ":" + f.preload
 	cmd.Env = append(cmd.Env, "OSM_CACHE_DIR="+cache, "OSM_TMP_DIR="+cache, "LD_PRELOAD="+preload)
@@ -59,8 +59,8 @@ func (f *Fabric) startSM(node string, priority int) *SM {
 	return sm
 }
 
-// Stop ends OpenSM. Now and then the simulator's library deadlocks in its exit
-// handler, after OpenSM has done all its work. So it is no fault if it must be killed.
+// Stop ends OpenSM. Now and then the simulator's library deadlocks in its exit handler, after OpenSM has done all its
+// work. Stop then kills the process, and does not fail the test.
 func (sm *SM) Stop() {
 	sm.tb.Helper()
 	Eventually(sm.tb, "OpenSM to end its work", func() bool {

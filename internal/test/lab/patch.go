@@ -8,8 +8,8 @@ import (
 	"ipoib-agent/internal/test/debian"
 )
 
-// Patch applies a diff to a file, which need not exist, with the real patch.
-// The diff must fit exactly.
+// Patch applies a diff to a file, which need not exist, by running the program patch. The test fails unless every hunk
+// applies without offset or fuzz.
 func Patch(tb testing.TB, path, diff string) {
 	tb.Helper()
 	patch := debian.Unpack(tb, "patch").Command("patch", path)
@@ -19,7 +19,7 @@ func Patch(tb testing.TB, path, diff string) {
 	}
 }
 
-// Patched is Patch for a text.
+// Patched applies a diff to text in the same way as Patch, and returns the result.
 func Patched(tb testing.TB, text, diff string) string {
 	tb.Helper()
 	path := filepath.Join(tb.TempDir(), "file")

@@ -6,7 +6,7 @@ import (
 )
 
 // CanTalk reports whether the SA gives one node a path to another, in any partition.
-// The first node asks for itself, through saquery.
+// It runs saquery on the first node.
 func (f *Fabric) CanTalk(from, to string) bool {
 	f.tb.Helper()
 	source, target := fmt.Sprint(f.Port(from).LID), fmt.Sprint(f.Port(to).LID)

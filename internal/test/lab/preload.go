@@ -19,8 +19,9 @@ var (
 	resendSource string
 )
 
-// kernelStandIns returns, as a list for LD_PRELOAD, two libraries that do for OpenSM what the simulator has no kernel
-// for. One splits tables into RMPP segments, and the other repeats unanswered SMInfo requests.
+// kernelStandIns returns the paths of two libraries, as a list for LD_PRELOAD. They do work for OpenSM that the kernel
+// does on a real host, and that the simulator leaves out. One splits tables into RMPP segments, and the other repeats
+// unanswered SMInfo requests.
 func kernelStandIns(tb testing.TB) string {
 	tb.Helper()
 	return compileLibrary(tb, "segments", segmentsSource) + ":" + compileLibrary(tb, "resend", resendSource)

@@ -30,7 +30,7 @@ func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(tb, cmd.Start())
 	go func() {
-		_ = cmd.Wait() // the verdict is in ProcessState
+		_ = cmd.Wait() // the exit status is read later from cmd.ProcessState
 		close(p.exited)
 	}()
 	tb.Cleanup(func() {
@@ -42,7 +42,7 @@ func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
-// Write adds to the log.
+// Write appends the program's output to the text that Log returns.
 func (p *Process) Write(b []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -12,9 +12,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Rails describes a cluster whose hosts have one adapter for each rail. The hosts are
-// gpu001, gpu002 and so on, and their adapters are mlx5_0, mlx5_1 and so on. Some hosts in
-// a row form a rack. Each rail of a rack goes to one leaf, and each leaf to every spine.
+// Rails describes a cluster whose hosts have one adapter for each rail. The hosts are gpu001, gpu002 and so on, and
+// their adapters are mlx5_0, mlx5_1 and so on. Hosts with consecutive numbers form a rack. The adapters of one rail in
+// a rack are cabled to the same leaf switch, and each leaf to every spine.
 type Rails struct {
 	Hosts        int
 	Rails        int
@@ -27,7 +27,7 @@ type Rails struct {
 	Servers []string
 }
 
-// A Cluster is the cabling of some Rails. A test may change it before it calls Net.
+// A Cluster lists the adapters and cables that Rails.Build has laid out. A test may change them before it calls Net.
 type Cluster struct {
 	Adapters []*Adapter
 	Trunks   []Trunk
@@ -39,11 +39,11 @@ type Cluster struct {
 type Adapter struct {
 	Node        string // its name in the simulator, for Dial, Agent and Unplug: "gpu001-0"
 	Host        string
-	Name        string  // "mlx5_0"
-	Description string  // "gpu001 mlx5_0"
-	NodeGUID    sa.GUID // what a node name map has
-	Link        string  // "4xHDR"; empty for no cable
-	Leaf        string  // "leaf1-0" has the first rail of the first rack
+	Name        string  // the device's name on its host, such as "mlx5_0"
+	Description string  // the node description, such as "gpu001 mlx5_0"
+	NodeGUID    sa.GUID // the node's GUID, by which a node name map lists the adapter
+	Link        string  // the link's width and speed, such as "4xHDR"; empty for no cable
+	Leaf        string  // the leaf switch's name, such as "leaf1-0" for rail 0 of rack 1
 	LeafPort    int
 }
 
@@ -54,7 +54,7 @@ func (a *Adapter) GUID() sa.GUID { return a.NodeGUID + 1 }
 type Trunk struct {
 	A, B         string
 	APort, BPort int
-	Link         string // empty for no cable
+	Link         string // the link's width and speed, such as "4xHDR"; empty for no cable
 }
 
 // ServiceLeaf is the switch of the subnet managers and the servers.
@@ -62,7 +62,7 @@ const ServiceLeaf = "leaf0"
 
 const railLink = "4xHDR"
 
-// Build cables the cluster.
+// Build returns a Cluster with the adapters, switches and cables that r describes.
 func (r Rails) Build() *Cluster {
 	railsPerLeaf := cmp.Or(r.RailsPerLeaf, 1)
 	hostsPerRack := cmp.Or(r.HostsPerRack, 32)
@@ -116,7 +116,7 @@ func (c *Cluster) addSpines(leaves []string, spines int, used map[string]int) {
 	}
 }
 
-// GPU returns the name of a host of some Rails. The first has the number 1.
+// GPU returns the name of a numbered host in a cluster built from Rails: "gpu001" for the first, which has number 1.
 func GPU(number int) string { return fmt.Sprintf("gpu%03d", number) }
 
 // Adapter returns one adapter of a host. The first rail is 0.
@@ -159,7 +159,8 @@ func (c *Cluster) RemoveSwitch(name string) {
 	}
 }
 
-// Net returns the cluster for Spec.Net. A switch keeps its GUID whatever is removed.
+// Net returns the cluster as an ibsim net file, for Spec.Net. A switch keeps its GUID even if cables or other switches
+// have been removed.
 func (c *Cluster) Net() string {
 	ports := map[string]int{}
 	cables := map[string]string{}

@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The functions in this file ask through saquery, so that our own client is not the only
-// witness. The SA tells a port only of its own partitions, so they ask as the node concerned.
+// The functions in this file query the SA with saquery, so that tests do not rely only on this project's own SA client.
+// They run saquery on the node in question, since the SA tells a port only about its own partitions.
 
 var rateField = regexp.MustCompile(`(?m)^\s*rate\.+0x([0-9a-f]+)`)
 

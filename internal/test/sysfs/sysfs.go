@@ -15,7 +15,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Tree is the root of a host that has no /dev.
+// A Tree is a temporary folder that stands in for the root directory of a host. It has a sysfs, but no /dev.
 type Tree struct {
 	Root string
 
@@ -23,7 +23,7 @@ type Tree struct {
 	slots, ports, interfaces int
 }
 
-// New returns a host with a loopback and an Ethernet interface.
+// New returns a Tree that has only a loopback and an Ethernet interface.
 func New(tb testing.TB) *Tree {
 	t := &Tree{Root: tb.TempDir(), tb: tb}
 	t.Write("sys/class/net/lo/type", "772")
@@ -32,13 +32,13 @@ func New(tb testing.TB) *Tree {
 	return t
 }
 
-// Write sets a file, given by its path from the root.
+// Write creates or replaces a file, whose name is relative to the tree's root. It appends a newline to the content.
 func (t *Tree) Write(name, content string) {
 	t.tb.Helper()
 	path := filepath.Join(t.Root, name)
 	t.must(os.MkdirAll(filepath.Dir(path), 0o755))
 	t.must(os.WriteFile(path+".new", []byte(content+"\n"), 0o644))
-	t.must(os.Rename(path+".new", path)) // a reader never sees half of it
+	t.must(os.Rename(path+".new", path)) // renaming keeps a reader from seeing a half-written file
 }
 
 // Remove deletes a file or folder.
@@ -89,12 +89,12 @@ type PCI struct {
 	Dir  string
 }
 
-// RootPort adds a slot that can do a speed, such as "16.0 GT/s PCIe", and a width.
+// RootPort adds a PCIe root port with the given maximum speed, such as "16.0 GT/s PCIe", and maximum width.
 func (t *Tree) RootPort(speed string, width int) *PCI {
 	return (&PCI{t, "sys/devices/pci0000:00"}).Child(speed, width)
 }
 
-// Child adds a device beneath p, which has trained at the most that it can do.
+// Child adds a PCIe device beneath p. The new device has the given maximum speed and width, and its link runs at both.
 func (p *PCI) Child(speed string, width int) *PCI {
 	t := p.tree
 	t.slots++
@@ -104,7 +104,7 @@ func (p *PCI) Child(speed string, width int) *PCI {
 	return child.Trained(speed, width)
 }
 
-// Trained sets the present state of p's link.
+// Trained sets the speed and width at which p's PCIe link currently runs.
 func (p *PCI) Trained(speed string, width int) *PCI {
 	p.tree.Write(p.Dir+"/current_link_speed", speed)
 	p.tree.Write(p.Dir+"/current_link_width", strconv.Itoa(width))
@@ -144,7 +144,7 @@ type Device struct {
 	ports int
 }
 
-// Adapter adds a device in a slot of its own that suits it.
+// Adapter adds an RDMA device beneath a new PCIe root port, which has the same speed and width as the device.
 func (t *Tree) Adapter(name string) *Device {
 	return t.RootPort("16.0 GT/s PCIe", 16).Child("16.0 GT/s PCIe", 16).Adapter(name)
 }
@@ -170,7 +170,7 @@ type Port struct {
 	Dir    string
 	number int
 	GID    sa.GID
-	index  int // the index of the port's first interface, on which children are made
+	index  int // the ifindex of the port's first interface, which is the parent of its child interfaces
 }
 
 // Port adds an Active InfiniBand port of a rate such as "40 Gb/sec (4X QDR)".
@@ -202,8 +202,8 @@ func (p *Port) GUID(guid sa.GUID) *Port {
 	return p.Set("gids/0", colons(p.GID[:], 2))
 }
 
-// Alias puts a second GUID in the port's GID table, after an unused slot. It
-// returns the port as an interface on that GUID sees it.
+// Alias puts a second GUID in the port's GID table, after an unused slot. It returns a copy of the Port with the alias
+// GID, so that interfaces added to the copy have that GID in their hardware address.
 func (p *Port) Alias(guid sa.GUID) *Port {
 	alias := *p
 	alias.GID = sa.NewGID(0xfe80<<48, guid)
@@ -211,7 +211,7 @@ func (p *Port) Alias(guid sa.GUID) *Port {
 	return &alias
 }
 
-// PKeys sets the P_Key table, which ends in a few unused slots.
+// PKeys writes the port's P_Key table: the given keys, followed by three unused slots.
 func (p *Port) PKeys(table ...sa.PKey) *Port {
 	for slot, key := range append(table, 0, 0x8000, 0) {
 		p.Set("pkeys/"+strconv.Itoa(slot), key.String())
@@ -246,8 +246,8 @@ func (p *Port) Interface(name string, pkey sa.PKey) string {
 	return dir
 }
 
-// NetlinkChild adds a child as `ip link add` makes it: with no pkey or mode file, and on no
-// device. If the port has no interface yet, the parent is in another namespace.
+// NetlinkChild adds a child interface as `ip link add` makes it: without the files pkey and mode, and without the link
+// to a device. If the port has no interface yet, the child looks as if its parent were in another network namespace.
 func (p *Port) NetlinkChild(name string, pkey sa.PKey) string {
 	parent := p.index
 	t := p.device.tree
@@ -270,8 +270,8 @@ func (p *Port) Bond(name string) {
 	t.Write("sys/class/net/"+name+"/address", "00:00:10:87:"+colons(p.GID[:], 1))
 }
 
-// Bond adds a bond that is up, and uses its first member. From that one it
-// borrows its type and address.
+// Bond adds a bond that is up. Its first member is the active one, and the bond has that member's type and hardware
+// address.
 func (t *Tree) Bond(name, mode string, members ...string) {
 	t.interfaces++
 	dir := "sys/devices/virtual/net/" + name
