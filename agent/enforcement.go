@@ -86,7 +86,8 @@ func (ev *evidence) mayHold() bool {
 }
 
 // restarted returns the state with its timer reset, so that the wait before the interfaces are taken down starts
-// anew. It keeps the count of raises and the last error.
+// anew. It keeps the last error, and the count of how often another program has brought up an interface that the
+// agent held down.
 func (e enforcement) restarted() enforcement {
 	return enforcement{raised: e.raised, failure: e.failure}
 }

@@ -127,7 +127,8 @@ func newDraft(folder string, mode fs.FileMode) (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		// On a file system without locks, no writer can lock a draft, and so none is removed.
+		// Lock the temporary file, so that removeAbandonedDrafts in another writer does not delete it. If the file
+		// system has no locks, the error is harmless: that function deletes only files that it can lock.
 		err = unix.Flock(int(draft.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 		_, statErr := os.Lstat(path)
 		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(statErr, fs.ErrNotExist) {

@@ -60,10 +60,13 @@ func (s Selector) Of(host string) string {
 	}
 }
 
-var adapterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+var adapterName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // IsAdapter reports whether a name is valid as the adapter part of a selector, as mlx5_0 is in gpu01:mlx5_0.
-func IsAdapter(name string) bool { return adapterName.MatchString(name) }
+func IsAdapter(name string) bool {
+	const longest = 64 // a whole node description
+	return len(name) <= longest && adapterName.MatchString(name)
+}
 
 // ParseSelector reads one entry of a list of ports.
 func ParseSelector(entry string) (Selector, error) {

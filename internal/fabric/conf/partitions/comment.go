@@ -12,7 +12,7 @@ const Unidentified = "unidentified"
 
 var (
 	// portName matches what can be the name of a port: "gpu01", "gpu01 mlx5_0" or "gpu01 mlx5_0/2".
-	portName = regexp.MustCompile(`^[\w.-]{1,253}([ :][\w.-]{1,64}(/\d+)?)?$`)
+	portName = regexp.MustCompile(`^[\w.-]+([ :][\w.-]+(/\d+)?)?$`)
 	// hostAndAdapter matches a host followed by a well-known form of adapter name, as in "gpu01 mlx5_0". Such a
 	// comment can only be the name of a port.
 	hostAndAdapter = regexp.MustCompile(`^[\w.-]+[ :](mlx[45]_\w+|HCA-\d+|hfi1_\d+|ib[a-z]\d\w*)(/\d+)?$`)
@@ -21,7 +21,7 @@ var (
 // comment returns the comment for the port's new line in partitions.conf, such as "  # gpu01 mlx5_0". It returns ""
 // if p.Comment does not look like the name of a port.
 func (p Port) comment() string {
-	if !portName.MatchString(p.Comment) {
+	if !isPortName(p.Comment) {
 		return ""
 	}
 	return "  # " + p.Comment
@@ -46,9 +46,16 @@ func (c *Config) Comments(p *Partition) map[sa.GUID]string {
 			continue
 		}
 		rest, comment, _ := d.between(d.field(entry).end(), d.lineAt(int(entry.start)).end()).cut("#")
-		if name := trim(comment.text); strings.Trim(rest.text, blanks+",;") == "" && portName.MatchString(name) {
+		if name := trim(comment.text); strings.Trim(rest.text, blanks+",;") == "" && isPortName(name) {
 			names[entry.guid] = name
 		}
 	}
 	return names
+}
+
+// isPortName reports whether a comment is the name of a port. The length is checked apart,
+// because a pattern that counts to 253 takes 0.3 MB in every process, the daemon too.
+func isPortName(comment string) bool {
+	const longest = 253 + len(" ") + 64 + len("/255") // a host, an adapter and a port number
+	return len(comment) <= longest && portName.MatchString(comment)
 }

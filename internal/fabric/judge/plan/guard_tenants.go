@@ -182,7 +182,8 @@ func (rules separation) leaks() []*contact {
 	return leaks.list()
 }
 
-// tenantsOf lists, for a message, the tenants that own the ports of some classes.
+// tenantsOf lists, for a message, the tenants that own the ports in the given classes. A class is a group of
+// ports that have the same role and the same memberships.
 func (t *talk) tenantsOf(classes bitset) string {
 	var tenants []string
 	for i := range classes.all() {
