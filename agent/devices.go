@@ -9,6 +9,7 @@ import (
 	"ipoib-agent/config"
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/base/glob"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/mcast"
 )
@@ -23,13 +24,18 @@ func (s *scan) findUnmatchedDevices(h Host) finding.Finding {
 		s.config.Policy.Ignored.Has(mcast.UnmatchedDevice) {
 		return finding.Finding{}
 	}
-	faults := s.faultyDeviceEntries(h, all)
+	faults := s.faultyDeviceEntries(all, s.readLinkLayers(h, items.Keep(all, s.watches)))
 	if len(faults) == 0 {
 		return finding.Finding{}
 	}
+	return warnOfUnwatched(faults, missed, s.readLinkLayers(h, missed))
+}
+
+// warnOfUnwatched returns no finding unless one of the ports that the faulty entries miss is InfiniBand.
+func warnOfUnwatched(faults []string, missed []mcast.PortID, layers map[mcast.PortID]string) finding.Finding {
 	var ports []string
 	for _, id := range missed {
-		if s.linkLayerOf(h, id) == mcast.InfiniBand {
+		if layers[id] == mcast.InfiniBand {
 			ports = append(ports, id.String())
 		}
 	}
@@ -57,7 +63,8 @@ func (s *scan) missedPorts(all []mcast.PortID) []mcast.PortID {
 var rangeOfNumbers = regexp.MustCompile(`\[\d+-\d\d+\]`)
 
 // faultyDeviceEntries says what is wrong with each entry of devices that seems to be mistyped.
-func (s *scan) faultyDeviceEntries(h Host, all []mcast.PortID) (faults []string) {
+func (s *scan) faultyDeviceEntries(all []mcast.PortID, layers map[mcast.PortID]string) []string {
+	var faults []string
 	for _, entry := range s.config.Devices {
 		mayMatch := func(id mcast.PortID) bool {
 			if !glob.Match(entry, id.Device) {
@@ -66,8 +73,7 @@ func (s *scan) faultyDeviceEntries(h Host, all []mcast.PortID) (faults []string)
 			if !s.watches(id) {
 				return true // a port that is left out is not read
 			}
-			layer := s.linkLayerOf(h, id)
-			return layer == mcast.InfiniBand || layer == ""
+			return layers[id] == mcast.InfiniBand || layers[id] == ""
 		}
 		numbers := rangeOfNumbers.FindString(entry)
 		switch {
@@ -80,6 +86,14 @@ func (s *scan) faultyDeviceEntries(h Host, all []mcast.PortID) (faults []string)
 		}
 	}
 	return faults
+}
+
+func (s *scan) readLinkLayers(h Host, ports []mcast.PortID) map[mcast.PortID]string {
+	layers := map[mcast.PortID]string{}
+	for _, id := range ports {
+		layers[id] = s.linkLayerOf(h, id)
+	}
+	return layers
 }
 
 // linkLayerOf returns a port's link layer, or "" if it cannot be read. For a management-only port, which leads to no

@@ -110,7 +110,10 @@ func (f *fabricFlags) checkUsage(cmd *cobra.Command) error {
 
 	// --learn and --names print a description of the whole fabric and judge nothing, so neither can be combined
 	// with the flags below.
-	rivals := []string{"names", "pkey", "node", "expect", "expect-hosts", "since", "save", "rate", "mtu", "partitions", "hostlist", "json"}
+	rivals := []string{
+		"names", "pkey", "node", "expect", "expect-hosts", "since",
+		"save", "rate", "mtu", "partitions", "hostlist", "json",
+	}
 	for _, printer := range []string{"learn", "names"} {
 		for _, rival := range rivals {
 			if rival != printer && cmd.Flag(printer).Changed && cmd.Flag(rival).Changed {

@@ -101,7 +101,8 @@ func (s *fabricSource) ask(needs subnet.Needs, pkey sa.PKey) (*subnet.Snapshot, 
 func remarkOnLog(cmd *cobra.Command, lines int) {
 	const manyLines, bytesPerLine = 1000, 200
 	if lines >= manyLines {
-		remark(cmd, fmt.Sprintf("this run made OpenSM log about %s harmless lines (ERR 1F1A, %.1f MB); with sa.key_file it logs none",
+		remark(cmd, fmt.Sprintf("this run made OpenSM log about %s harmless lines (ERR 1F1A, %.1f MB); "+
+			"with sa.key_file it logs none",
 			text.Thousands(lines), float64(lines)*bytesPerLine/1e6))
 	}
 }

@@ -38,7 +38,10 @@ func textLogger(w io.Writer, level slog.Level) *slog.Logger {
 func isJournal(w io.Writer) bool {
 	f, ok := w.(*os.File)
 	var stat unix.Stat_t
-	return ok && unix.Fstat(int(f.Fd()), &stat) == nil && os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
+	if !ok || unix.Fstat(int(f.Fd()), &stat) != nil {
+		return false
+	}
+	return os.Getenv("JOURNAL_STREAM") == fmt.Sprintf("%d:%d", stat.Dev, stat.Ino)
 }
 
 // journalLogger returns a logger for systemd's journal. Its lines have no timestamp, since the journal adds one, and

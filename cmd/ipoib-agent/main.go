@@ -68,7 +68,8 @@ func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		return int(code)
 	}
 	for line := range strings.Lines(err.Error()) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			fmt.Fprintln(stderr, "ipoib-agent:", text.Clean(line))
 		}
 	}

@@ -27,7 +27,8 @@ func showProgress(w io.Writer, p *live.Progress) (stop func()) {
 			}
 			line := "waiting for the subnet manager's tables"
 			if total := p.Total.Load(); total > 0 {
-				line = fmt.Sprintf("asked about %s of %s ports", text.Thousands(int(p.Done.Load())), text.Thousands(int(total)))
+				line = fmt.Sprintf("asked about %s of %s ports",
+					text.Thousands(int(p.Done.Load())), text.Thousands(int(total)))
 			}
 			erase = eraseLine
 			fmt.Fprint(w, erase, line)

@@ -39,7 +39,8 @@ func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 // instead of commas, so the error says that.
 func noArgs(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("%.80q belongs to no flag; a list has commas, not spaces. See %s --help", args[0], cmd.CommandPath())
+		return fmt.Errorf("%.80q belongs to no flag; a list has commas, not spaces. See %s --help",
+			args[0], cmd.CommandPath())
 	}
 	return nil
 }

@@ -32,7 +32,8 @@ const (
 		"an edit that keeps the tenants apart"
 	// EndTheLeak is the hint for hosts of different tenants that can reach each other, although they should be
 	// isolated.
-	EndTheLeak = "that is a leak, so do not use it. `ipoib-agent fabric`, with the expect file, names the change that ends it"
+	EndTheLeak = "that is a leak, so do not use it. `ipoib-agent fabric`, with the expect file, " +
+		"names the change that ends it"
 	// ChoosePKey is the hint for a port whose P_Key table has in slot 0 the P_Key that the expect file wants there,
 	// although the RDMA traffic in question needs another P_Key.
 	ChoosePKey = "the expect file wants that P_Key in slot 0, so tell the RDMA library which other one to use"

@@ -23,7 +23,9 @@ func isFactoryWord(word string) bool {
 	case "mt":
 		return digits == 4 || digits == 5
 	}
-	return strings.HasPrefix(word, "localhost.") || strings.HasPrefix(word, "connectx") || strings.HasPrefix(word, "infinihost")
+	return strings.HasPrefix(word, "localhost.") ||
+		strings.HasPrefix(word, "connectx") ||
+		strings.HasPrefix(word, "infinihost")
 }
 
 // HostOf returns the host that a node description names, or "" if it names none.

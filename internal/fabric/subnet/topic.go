@@ -108,7 +108,8 @@ func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description stri
 	for _, gap := range m.Gaps {
 		otherPartition := pkey != 0 && !gap.concerns(pkey)
 		harmless := gap.hides() != 0 && gap.hides()&topics == 0
-		saidElsewhere := gap.Kind == JoinsNotAsked || gap.Kind == HiddenCables && (m.has(PortsCame) || m.SilentPorts() != nil)
+		hasOwnFinding := gap.Kind == HiddenCables && (m.has(PortsCame) || m.SilentPorts() != nil)
+		saidElsewhere := gap.Kind == JoinsNotAsked || hasOwnFinding
 		if otherPartition || harmless || saidElsewhere {
 			continue
 		}

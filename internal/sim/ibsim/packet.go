@@ -83,7 +83,8 @@ func connect(c *net.UnixConn, to *net.UnixAddr) error {
 		return err
 	}
 	var failed error
-	if err := raw.Control(func(fd uintptr) { failed = unix.Connect(int(fd), &unix.SockaddrUnix{Name: to.Name}) }); err != nil {
+	dial := func(fd uintptr) { failed = unix.Connect(int(fd), &unix.SockaddrUnix{Name: to.Name}) }
+	if err := raw.Control(dial); err != nil {
 		return err
 	}
 	return failed

@@ -33,7 +33,8 @@ func (n *Node) PortInfo() (PortInfo, error) {
 	info := portinfo.Decode(port[:])
 	// In ibsim, a port's GUID is the node's GUID plus the port number, which is 1 here.
 	guid := sa.GUID(binary.BigEndian.Uint64(node[12:])) + 1
-	return PortInfo{sa.NewGID(info.Prefix, guid), info.LID, info.SMLID, info.SMSL, info.State, info.PhysState, info.Link()}, nil
+	gid := sa.NewGID(info.Prefix, guid)
+	return PortInfo{gid, info.LID, info.SMLID, info.SMSL, info.State, info.PhysState, info.Link()}, nil
 }
 
 // PKeys returns the first 32 slots of the port's P_Key table.

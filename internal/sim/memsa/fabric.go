@@ -53,7 +53,8 @@ func (f *Fabric) ConfigureGroup(pkey sa.PKey, values sa.Member) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	values.MGID, values.PKey, values.Scope = mcast.BroadcastMGID(pkey), pkey, 2
-	if f.permanent[pkey] = values; values.Rate == 0 {
+	f.permanent[pkey] = values
+	if values.Rate == 0 {
 		delete(f.permanent, pkey)
 	}
 }
@@ -121,7 +122,8 @@ func (f *Fabric) create(record sa.Member) *group {
 func (f *Fabric) expel(p *Port, match func(sa.PKey) bool) {
 	for mgid, g := range f.groups {
 		if match(g.record.PKey) {
-			if delete(g.members, p); len(g.members) == 0 && !g.permanent {
+			delete(g.members, p)
+			if len(g.members) == 0 && !g.permanent {
 				delete(f.groups, mgid)
 			}
 		}

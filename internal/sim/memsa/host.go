@@ -79,7 +79,8 @@ func (h *Host) SetUp(index int, _ sa.GUID, up bool) error {
 		return fs.ErrNotExist
 	}
 	i := &h.interfaces[index-1]
-	if i.Up = up; !up {
+	i.Up = up
+	if !up {
 		h.fabric.expel(h.byID[i.Port], func(pkey sa.PKey) bool { return pkey == i.PKey })
 	}
 	return nil

@@ -61,7 +61,8 @@ func (h *IPHost) Scan(watches func(device string) bool) host.Inventory {
 	for n := range inv.Interfaces {
 		i := &inv.Interfaces[n]
 		c, has := h.carrier[i.Name], i.Up && h.byID[i.Port].active()
-		switch had := c.Gains > c.Losses; {
+		had := c.Gains > c.Losses
+		switch {
 		case has && !had:
 			c.Gains++
 		case had && !has:
@@ -72,7 +73,8 @@ func (h *IPHost) Scan(watches func(device string) bool) host.Inventory {
 		}
 		c.Known, i.NoCarrier = true, i.Up && !has
 		link := host.Link{Addresses: h.addresses[i.Name], Carrier: c}
-		if first := slices.IndexFunc(inv.Interfaces, func(other host.Interface) bool { return other.Port == i.Port }); first != n {
+		first := slices.IndexFunc(inv.Interfaces, func(other host.Interface) bool { return other.Port == i.Port })
+		if first != n {
 			link.Parent = inv.Interfaces[first].Name
 		}
 		h.carrier[i.Name], inv.Network.Links[i.Name] = c, link

@@ -15,7 +15,8 @@ const (
 func (f *Fabric) serve(asker *Port, request sa.Message) sa.Message {
 	answer := sa.Message{Method: sa.MethodResponse, TID: request.TID, Attribute: request.Attribute, Mask: request.Mask}
 	var record sa.Member
-	switch get := request.Method == sa.MethodGet; {
+	get := request.Method == sa.MethodGet
+	switch {
 	case get && request.Attribute == sa.AttrPortInfo:
 		answer.Data, answer.Status = f.portInfo(binary.BigEndian.Uint16(request.Data[:]))
 		return answer

@@ -69,7 +69,8 @@ func namesGroup(m sa.Message) bool { return m.Attribute == sa.AttrMember && m.Ma
 // Reply delivers a message to the sender of the request. If the request was a GetTable, an MCMemberRecord is sent as a
 // table with one record, and the status "no records" as an empty table.
 func (x Exchange) Reply(m sa.Message) {
-	switch table := x.Request.Method == sa.MethodGetTable && m.Attribute == sa.AttrMember && m.TID == x.Request.TID; {
+	table := x.Request.Method == sa.MethodGetTable && m.Attribute == sa.AttrMember && m.TID == x.Request.TID
+	switch {
 	case table && m.Status == 0:
 		x.ReplyMembers(m.Data.Member())
 	case table && m.Status == sa.StatusNoRecords:

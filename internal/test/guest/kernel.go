@@ -101,7 +101,8 @@ func (k kernel) simhca(tb testing.TB, tools debian.Root) string {
 		headers := k.root.Path("usr/src/linux-headers-" + k.release)
 		common := strings.TrimSuffix(headers, "amd64") + "common"
 		build := tools.Command("make", "-j2", "-f", common+"/Makefile", "-C", headers,
-			"CC=gcc", "CONFIG_DEBUG_INFO_BTF_MODULES=", "M="+dir+"/module", "modules") // leave out the BTF debug data, which would need the tool pahole
+			// Leave out the BTF debug data, which would need the tool pahole.
+			"CC=gcc", "CONFIG_DEBUG_INFO_BTF_MODULES=", "M="+dir+"/module", "modules")
 		if out, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, out)
 		}

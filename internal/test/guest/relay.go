@@ -94,6 +94,7 @@ func (a *Adapter) receive() {
 func (a *Adapter) deliver(packets ...ibsim.Packet) {
 	for _, in := range packets {
 		header := Header{SrcQP: in.SrcQP, DestQP: sa.DefaultQP, QKey: sa.DefaultQKey, SLID: in.SLID, PKey: sa.DefaultPKey}
-		_ = a.machine.wire.sendPacket(a.slot, packet{header, in.MAD[:]}) // if the guest is gone, the test's next command fails
+		// If the guest is gone, the test's next command fails.
+		_ = a.machine.wire.sendPacket(a.slot, packet{header, in.MAD[:]})
 	}
 }

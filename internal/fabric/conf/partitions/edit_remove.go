@@ -51,7 +51,8 @@ func (e *editor) removeRuns(closingLines bool) {
 				continue
 			}
 			last := first
-			for last+1 < len(p.members) && e.follows(p.members[last], p.members[last+1]) && e.isLeaving(g, p.members[last+1]) {
+			for last+1 < len(p.members) && e.follows(p.members[last], p.members[last+1]) &&
+				e.isLeaving(g, p.members[last+1]) {
 				last++
 			}
 			run := e.between(int(p.members[first].start), e.field(p.members[last]).end())

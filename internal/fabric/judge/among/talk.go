@@ -73,7 +73,8 @@ func (p *partition) levelOfKind(kind *hostset.Kind) level {
 }
 
 // canAllTalk reports whether, using only these partitions, every host can talk to at least one other host, and to
-// every host that it should reach. Two limited members are not expected to reach each other.
+// every host that it should reach. Two hosts should reach each other if both belong in one of the partitions, and at
+// least one of them as a full member. A host belongs in a partition if it can talk there, or if like hosts can.
 func (j *judge) canAllTalk(partitions []*partition) bool {
 	type class struct{ can, should string }
 	// classes counts the hosts of each class. The hosts of one class are alike in whom they can talk to, and in whom

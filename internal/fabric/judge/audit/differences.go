@@ -46,7 +46,8 @@ func (a *auditor) compareWithRules() {
 		a.notef("file_warning", finding.OK, "%s", text.Clean(warning.Error()))
 	}
 	if doubt := a.Rules.Doubt(); doubt != nil {
-		c.addf(0, "file_unreliable", nil, "OpenSM may discard the file, and then runs with no partition but Default: %s", text.Clean(doubt.Error()))
+		c.addf(0, "file_unreliable", nil,
+			"OpenSM may discard the file, and then runs with no partition but Default: %s", text.Clean(doubt.Error()))
 	}
 	rules := map[sa.PKey]*partitions.Partition{}
 	for _, p := range a.Rules.Partitions {
@@ -69,7 +70,8 @@ func (a *auditor) compareWithRules() {
 		c.compareOther(a.PKey, rules[a.PKey])
 	}
 	c.compareFirstSlots()
-	c.skipf(0, "other", "the P_Keys of switches and routers, the groups of mgid= lines, and a group's other values, such as its traffic class")
+	c.skipf(0, "other", "the P_Keys of switches and routers, the groups of mgid= lines, and a group's other values, "+
+		"such as its traffic class")
 	a.report.Differences = ifKnown(c.found, !c.incomplete)
 }
 
@@ -113,7 +115,8 @@ func guidTexts(guids []sa.GUID) []string {
 }
 
 func (c *comparison) removed(pkey sa.PKey) {
-	c.addf(pkey, "partition_not_in_file", nil, "the file has no rule for this partition, so a subnet manager that reads it removes the partition")
+	c.addf(pkey, "partition_not_in_file", nil,
+		"the file has no rule for this partition, so a subnet manager that reads it removes the partition")
 }
 
 // compareOthers compares the partitions that the asking port is not in with partitions.conf. The SA hides their
@@ -125,7 +128,8 @@ func (c *comparison) compareOthers(rules map[sa.PKey]*partitions.Partition) {
 			continue
 		}
 		if p.Roster(c.master).Of(c.From.GUID) != partitions.NotMember && c.IsFromSA() {
-			c.addf(p.PKey, "partition_missing", nil, "the file puts this port in the partition, but the subnet manager has not")
+			c.addf(p.PKey, "partition_missing", nil,
+				"the file puts this port in the partition, but the subnet manager has not")
 		} else {
 			unseen = append(unseen, p.PKey.String()+c.fullMemberOf(p))
 		}
@@ -143,8 +147,9 @@ func (c *comparison) compareOthers(rules map[sa.PKey]*partitions.Partition) {
 		c.note(finding.Finding{
 			Code:     "partitions_unseen",
 			Severity: finding.Warning,
-			Message:  fmt.Sprintf("the file has %s that this port is not in, and so cannot see", text.Count(len(unseen), "partition", "partitions")),
-			Hint:     "run this on a full member of " + text.List(unseen, mostNamed),
+			Message: fmt.Sprintf("the file has %s that this port is not in, and so cannot see",
+				text.Count(len(unseen), "partition", "partitions")),
+			Hint: "run this on a full member of " + text.List(unseen, mostNamed),
 		})
 	}
 }
@@ -185,7 +190,8 @@ func (c *comparison) compareGroup(rules *partitions.Partition) {
 	case live == nil && rules.Group == nil:
 	case rules.Group == nil:
 		c.addf(pkey, "group_not_in_file", nil, "the file makes no group (it has no ipoib flag), so a host made this one, "+
-			"or another file did. After a subnet manager starts with this file, there is a group only if a host makes it again, "+
+			"or another file did. After a subnet manager starts with this file, "+
+			"there is a group only if a host makes it again, "+
 			"as ipoib-agent does")
 	case live == nil:
 		c.addf(pkey, "group_missing", nil, "the file makes a group, but there is none. "+
@@ -207,7 +213,8 @@ func (c *comparison) compareValues(pkey sa.PKey, live *subnet.Group, file *parti
 				"That takes effect when a subnet manager starts with this file", name, live, file)
 		default:
 			c.skipf(pkey, kind, "the group's %s is %v, and the file gives none. "+
-				"A subnet manager that starts with this file takes its own default, which for OpenSM is %v", name, live, file)
+				"A subnet manager that starts with this file takes its own default, "+
+				"which for OpenSM is %v", name, live, file)
 		}
 	}
 	compare("rate", "rate", file.Written.Rate, live.Rate, file.Rate)

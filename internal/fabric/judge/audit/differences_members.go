@@ -33,7 +33,9 @@ func (c *comparison) compareMembers(rules *partitions.Partition) {
 		c.incomplete = true
 		c.skipf(pkey, "members", "the members that this port cannot see")
 	}
-	dropped := items.Keep(c.Members(pkey).Ports, func(port *subnet.Port) bool { return roster.Of(port.GUID) == partitions.NotMember })
+	dropped := items.Keep(c.Members(pkey).Ports, func(port *subnet.Port) bool {
+		return roster.Of(port.GUID) == partitions.NotMember
+	})
 	c.addPorts(pkey, "member_not_in_file", dropped, "the file would take %s out of the partition: %s")
 }
 
@@ -78,7 +80,9 @@ func (c *comparison) findMissing(rules *partitions.Partition, listed subnet.Port
 			"the file lists %s not on the fabric as this port sees it (down, replaced, mistyped, or virtual): %s",
 			text.Count(len(absent), "GUID that is", "GUIDs that are"), text.List(guidTexts(absent), mostNamed))
 	}
-	missing := items.Keep(listed.Ports, func(port *subnet.Port) bool { return c.Standing(port.GUID, pkey).Member == subnet.No })
+	missing := items.Keep(listed.Ports, func(port *subnet.Port) bool {
+		return c.Standing(port.GUID, pkey).Member == subnet.No
+	})
 	c.addPorts(pkey, "member_missing", missing, "the file puts %s in the partition, but the subnet manager has not: %s")
 	if !c.Shows(subnet.AllPorts) && rules.HasAllAdapters() {
 		c.skipf(pkey, "members", "the ports that this port cannot see, which ALL would put in the partition")
@@ -96,7 +100,8 @@ func (c *comparison) compareFullness(pkey sa.PKey, file partitions.Roster) {
 	c.addPorts(pkey, "membership", changing(subnet.Yes, partitions.Limited),
 		"the file would turn %s from full to limited, and limited members cannot talk to each other: %s")
 	c.addPorts(pkey, "membership", changing(subnet.No, partitions.Full), "the file would turn %s from limited to full: %s")
-	unknown := c.shown(slices.Concat(changing(subnet.Unknown, partitions.Limited), changing(subnet.Unknown, partitions.Full)))
+	unknown := slices.Concat(changing(subnet.Unknown, partitions.Limited), changing(subnet.Unknown, partitions.Full))
+	unknown = c.shown(unknown)
 	if len(unknown) > 0 {
 		c.incomplete = true
 		c.skipf(pkey, "membership", "who is full and who is limited, for %s", text.Count(len(unknown), "port", "ports"))
@@ -112,7 +117,8 @@ func (c *comparison) noteSelf(rules *partitions.Partition, onMaster partitions.R
 		}
 		onStandby := rules.Roster(m.GUID)
 		if onStandby.Of(m.GUID) != onMaster.Of(m.GUID) || onStandby.Of(c.master) != onMaster.Of(c.master) {
-			c.skipf(rules.PKey, "self", "SELF is taken to be the master. If a standby takes over, that membership moves to the standby's port")
+			c.skipf(rules.PKey, "self",
+				"SELF is taken to be the master. If a standby takes over, that membership moves to the standby's port")
 			return
 		}
 	}
@@ -135,7 +141,8 @@ func (c *comparison) compareFirstSlots() {
 		}
 	}
 	for _, pkey := range slices.Sorted(maps.Keys(moving)) {
-		c.addPorts(pkey, "slot0", moving[pkey], "the file would put this P_Key in slot 0 of %s, which moves ib0 to this partition: %s")
+		c.addPorts(pkey, "slot0", moving[pkey],
+			"the file would put this P_Key in slot 0 of %s, which moves ib0 to this partition: %s")
 	}
 	if unknown {
 		c.skipf(0, "slot0", "slot 0 of the other ports, which decides the partition of ib0%s", c.firstSlotsInFile(tables))

@@ -32,12 +32,14 @@ func (r *Report) HostList(lookAgain func() (*Report, error)) (HostList, error) {
 		out := r.hosts.out
 		switch {
 		case r.hosts.isFabricsFault():
-			return r.listNone(fmt.Sprintf("%s of %s are out, so the cause is in the fabric, such as a subnet manager that has just restarted",
+			return r.listNone(fmt.Sprintf("%s of %s are out, so the cause is in the fabric, "+
+				"such as a subnet manager that has just restarted",
 				text.Thousands(len(out)), text.Count(r.hosts.among, "host", "hosts"))), nil
 		case len(out) == 0:
 			return r.list(nil), nil
 		case lookAgain == nil:
-			return r.list(out, "a saved snapshot allows no second look, so a host that was only slow to join may be listed"), nil
+			return r.list(out,
+				"a saved snapshot allows no second look, so a host that was only slow to join may be listed"), nil
 		case looks > 0 && len(earlier.hosts.out) > 0 && len(without(earlier.hosts.out, out)) == 0:
 			return r.listConfirmed(earlier), nil
 		case looks == mostLooks:

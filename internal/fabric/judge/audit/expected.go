@@ -78,8 +78,10 @@ func (a *auditor) judgeExpectations() {
 	if a.ExpectHosts != nil {
 		r.sortOutcomes(verdict.Outcomes)
 	}
-	if a.Expect != nil && a.ExpectHosts == nil && !slices.ContainsFunc(a.pkeys, a.judgesJoins) && !slices.ContainsFunc(a.Expect.Partitions, wantsIPoIB) {
-		a.notef("ipoib_not_judged", finding.OK, "no partition of the expect file asks for IPoIB, so it is not judged who has joined a group")
+	judgesJoins := a.ExpectHosts != nil || slices.ContainsFunc(a.pkeys, a.judgesJoins)
+	if a.Expect != nil && !judgesJoins && !slices.ContainsFunc(a.Expect.Partitions, wantsIPoIB) {
+		a.notef("ipoib_not_judged", finding.OK,
+			"no partition of the expect file asks for IPoIB, so it is not judged who has joined a group")
 	}
 }
 

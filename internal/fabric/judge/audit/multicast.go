@@ -40,8 +40,9 @@ func (a *auditor) multicast() *Multicast {
 	case m.NearlyFull:
 		m.Hint = "`saquery -g` lists the groups, so that you can find the programs that make them"
 	case nearCapacity(seen.HighestLID): // OpenSM assigns the lowest free LID, so all lower ones have been in use
-		a.notef("high_multicast_lid", finding.OK, "one group has multicast LID number %s of %s, so many more are or were in use, "+
-			"perhaps in partitions that this port cannot see", text.Thousands(seen.HighestLID), text.Thousands(m.Capacity))
+		a.notef("high_multicast_lid", finding.OK,
+			"one group has multicast LID number %s of %s, so many more are or were in use, "+
+				"perhaps in partitions that this port cannot see", text.Thousands(seen.HighestLID), text.Thousands(m.Capacity))
 	}
 	return m
 }

@@ -89,15 +89,18 @@ func (a *auditor) notePartialView(pkey sa.PKey) {
 // ports, ports that are hidden from a watcher with limited membership, and hosts on another subnet.
 func (a *auditor) noteBlindSpots() {
 	if a.IsFromSA() {
-		a.noteUnknown("unknown_rate", "rate", a.Try.Rate != 0, func(port *subnet.Port) bool { return !port.Link.Rate.Known() })
+		a.noteUnknown("unknown_rate", "rate", a.Try.Rate != 0, func(port *subnet.Port) bool {
+			return !port.Link.Rate.Known()
+		})
 		a.noteUnknown("unknown_mtu", "MTU", a.Try.MTU != 0, func(port *subnet.Port) bool { return port.MTU == 0 })
 	}
 	if a.Watch != nil && !a.From.IsFull(sa.DefaultPKey) {
 		a.note(finding.Finding{
 			Code:     "limited_watcher",
 			Severity: finding.Warning,
-			Message:  fmt.Sprintf("a port or a switch may go unseen, because the watcher is not a full member of %v", sa.DefaultPKey),
-			Hint:     "name one that is in `fabric.watchers`, such as the subnet manager's host",
+			Message: fmt.Sprintf("a port or a switch may go unseen, because the watcher is not a full member of %v",
+				sa.DefaultPKey),
+			Hint: "name one that is in `fabric.watchers`, such as the subnet manager's host",
 		})
 	}
 	if a.Shows(subnet.SomePorts) && len(a.From.Elsewhere) > 0 {

@@ -37,7 +37,9 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 	if !a.ShowsIn(pkey, subnet.SomeMembers) {
 		// The SA gave no list of the members, but its answers about single ports may still show that a member is
 		// not in the group.
-		a.classify(p, items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Joined == subnet.No }))
+		a.classify(p, items.Keep(ports, func(port *subnet.Port) bool {
+			return a.Standing(port.GUID, pkey).Joined == subnet.No
+		}))
 		return p
 	}
 	// The highest rate and MTU that every member can join are known only if all members were seen.

@@ -59,7 +59,8 @@ func ParsePattern(s string) (Pattern, error) {
 		return p, fmt.Errorf("%q is not a glob such as 'gpu1*', or a host list such as 'gpu[01-16]'", p.text)
 	}
 	if numbers := hostRange.FindString(p.text); numbers != "" {
-		return p, fmt.Errorf("%q mixes a glob with a host list; in a glob, %s would match only one character", p.text, numbers)
+		return p, fmt.Errorf("%q mixes a glob with a host list; in a glob, %s would match only one character",
+			p.text, numbers)
 	}
 	p.isGlob = true
 	return p, nil

@@ -54,7 +54,8 @@ func (a *auditor) noteEarlierGaps() {
 	}
 	hidden := func(c subnet.Cable) bool { return !a.WouldShowCable(c) }
 	if a.Shows(subnet.AllPorts|subnet.Links) && slices.ContainsFunc(a.Since.Cables, hidden) {
-		a.notef("since_partial", finding.Warning, "a cable between switches may have gone unseen, because the SA does not show all cables")
+		a.notef("since_partial", finding.Warning,
+			"a cable between switches may have gone unseen, because the SA does not show all cables")
 	}
 }
 

@@ -51,7 +51,8 @@ func (a *auditor) allIsWell() string {
 	if a.PKey != 0 {
 		subject = a.PKey.String()
 	}
-	return fmt.Sprintf("%s is as %s says%s", subject, text.Clean(a.Expect.Path), a.Nodes.clause(", for the hosts that match"))
+	return fmt.Sprintf("%s is as %s says%s", subject,
+		text.Clean(a.Expect.Path), a.Nodes.clause(", for the hosts that match"))
 }
 
 func (a *auditor) say(code string, severity finding.Severity, words string) {
@@ -82,7 +83,8 @@ func (a *auditor) sayLesserFaults() {
 	r := a.report
 	atRisk := r.countPorts(func(p *Partition) []*Port { return p.AtRisk })
 	a.sayCount("not_joined", finding.Warning, a.countOut(notJoined), "port has not joined", "ports have not joined")
-	a.sayCount("spare_cannot_join", finding.Warning, a.countOut(refusedSpare), "spare port cannot join", "spare ports cannot join")
+	a.sayCount("spare_cannot_join", finding.Warning, a.countOut(refusedSpare),
+		"spare port cannot join", "spare ports cannot join")
 	a.sayCount("at_risk", finding.Warning, atRisk, "port could not join again", "ports could not join again")
 	a.sayCount("links_degraded", finding.Warning, len(r.DegradedLinks), "link is degraded", "links are degraded")
 	a.sayCount("ports_silent", finding.Warning, len(r.SilentPorts),

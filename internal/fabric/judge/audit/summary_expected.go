@@ -120,9 +120,11 @@ func (a *auditor) sayUnjudged() {
 	if len(r.Uncertain) > 0 && r.countUnidentified() > 0 {
 		a.say("hosts_uncertain", finding.Unknown, "it cannot be told exactly which")
 	} else {
-		a.sayCount("hosts_uncertain", finding.Unknown, len(r.Uncertain), "expected host cannot be judged", "expected hosts cannot be judged")
+		a.sayCount("hosts_uncertain", finding.Unknown, len(r.Uncertain),
+			"expected host cannot be judged", "expected hosts cannot be judged")
 	}
 	if a.Expect != nil {
-		a.sayCount("unjudged", finding.Unknown, len(r.Unjudged), "expectation cannot be judged", "expectations cannot be judged")
+		a.sayCount("unjudged", finding.Unknown, len(r.Unjudged),
+			"expectation cannot be judged", "expectations cannot be judged")
 	}
 }

@@ -44,7 +44,8 @@ type textWriter struct {
 }
 
 func (t *textWriter) census() {
-	counts := text.Count(t.adapters, "adapter port", "adapter ports") + " and " + text.Count(t.switches, "switch", "switches")
+	ports := text.Count(t.adapters, "adapter port", "adapter ports")
+	counts := ports + " and " + text.Count(t.switches, "switch", "switches")
 	if t.Device == "" {
 		t.Paragraphf("", "The topology has %s.", counts)
 		return
@@ -115,7 +116,8 @@ func (t *textWriter) silentPorts() {
 	if len(t.SilentPorts) == 0 {
 		return
 	}
-	t.Paragraphf("", "%s, but nobody answers there:", text.Count(len(t.SilentPorts), "switch port is up", "switch ports are up"))
+	count := text.Count(len(t.SilentPorts), "switch port is up", "switch ports are up")
+	t.Paragraphf("", "%s, but nobody answers there:", count)
 	shown := t.SilentPorts[:min(len(t.SilentPorts), page.MostRows)]
 	for _, end := range shown {
 		t.Linef("  %s", end.place())
@@ -149,7 +151,8 @@ func (t *textWriter) managers() {
 }
 
 func (t *textWriter) links() {
-	for _, alike := range items.GroupBy(t.DegradedLinks, func(l DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }) {
+	kind := func(l DegradedLink) [2]string { return [2]string{l.Link, l.Possible} }
+	for _, alike := range items.GroupBy(t.DegradedLinks, kind) {
 		why := "which looks like lost lanes"
 		if alike[0].Possible != "" {
 			why = "though both ends can do " + alike[0].Possible

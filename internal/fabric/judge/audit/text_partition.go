@@ -98,7 +98,8 @@ func (t *textWriter) partition(p *Partition) {
 		t.outOfGroup(p, ports)
 	}
 	if len(p.AtRisk) > 0 {
-		t.ports(text.Count(len(p.AtRisk), "port is", "ports are")+" in the group, but could not join it again after a restart", p.AtRisk)
+		count := text.Count(len(p.AtRisk), "port is", "ports are")
+		t.ports(count+" in the group, but could not join it again after a restart", p.AtRisk)
 	}
 	if len(p.Unknown) > 0 {
 		t.Paragraphf("  ", "Not known for %s: %s", text.Count(len(p.Unknown), "port", "ports"), hostsIn(p.Unknown))
@@ -111,7 +112,8 @@ func (t *textWriter) partition(p *Partition) {
 func (t *textWriter) lockedOut(p *Partition) {
 	tried := describeTry(t.options.Try)
 	if len(p.LockedOut) > 0 {
-		t.ports(fmt.Sprintf("With %s, %s would be locked out", tried, text.Count(len(p.LockedOut), "port", "ports")), p.LockedOut)
+		count := text.Count(len(p.LockedOut), "port", "ports")
+		t.ports(fmt.Sprintf("With %s, %s would be locked out", tried, count), p.LockedOut)
 	}
 	switch {
 	case p.othersLockedOut > 0:
@@ -170,7 +172,8 @@ func (t *textWriter) outOfGroup(p *Partition, ports []*Port) {
 		t.Hint("    ", p.slowHint(ports))
 	case mtuTooSmall:
 		t.ports(text.Count(n, "port has", "ports have")+" too small an MTU for the group", ports)
-		t.Hint("    ", p.edit("a link has the smaller MTU of its adapter and its switch. A lower MTU for the group applies to the whole partition",
+		t.Hint("    ", p.edit("a link has the smaller MTU of its adapter and its switch. "+
+			"A lower MTU for the group applies to the whole partition",
 			"--mtu", float64(p.SafeMTU)))
 	case notJoined:
 		t.ports(text.Count(n, "port has", "ports have")+" not joined", ports)
@@ -203,7 +206,8 @@ func (p *Partition) slowHint(ports []*Port) string {
 	case 0:
 		return p.edit("these "+asFast+lower, "--rate", target)
 	default:
-		return p.edit(fmt.Sprintf("at %s, %s. The other %s", hostsIn(degraded), finding.Replug, asFast+lower), "--rate", target)
+		return p.edit(fmt.Sprintf("at %s, %s. The other %s", hostsIn(degraded), finding.Replug, asFast+lower),
+			"--rate", target)
 	}
 }
 

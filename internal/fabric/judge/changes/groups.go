@@ -19,7 +19,8 @@ func (c *comparison) compareGroups(shifts map[sa.PKey][]shift) {
 		ofGroup := c.compareGroup(pkey)
 		for _, s := range shifts[pkey] {
 			port := s.port
-			switch t := turnOf(s.was, s.is); {
+			t := turnOf(s.was, s.is)
+			switch {
 			case t == added || t == removed:
 				// The port has entered or left the partition. That is reported already, and explains why it has
 				// joined or left the group.

@@ -66,7 +66,8 @@ func membershipsOf(m *subnet.Model, guid sa.GUID) Memberships {
 	}
 	var known Memberships
 	for _, p := range slices.Concat(m.Partitions, m.Foreign) {
-		switch s := m.Standing(guid, p.PKey); {
+		s := m.Standing(guid, p.PKey)
+		switch {
 		case s.Full == subnet.Yes:
 			known.PKeys = append(known.PKeys, p.PKey.Full())
 		case s.Belongs():

@@ -46,7 +46,8 @@ func (c *comparison) areOfOneHost(ports []*subnet.Port) bool {
 // subject returns the words with which a message about the ports in batch begins: the name of a single port, a phrase
 // such as "2 ports of gpu01", or a list of hosts.
 func (c *comparison) subject(batch []*subnet.Port) string {
-	switch first := batch[0]; {
+	first := batch[0]
+	switch {
 	case len(batch) == 1:
 		return c.name(first)
 	case c.areOfOneHost(batch):

@@ -41,7 +41,8 @@ func (j *judge) judgeAbsent(h *host, mayBeOff bool) *Doubt {
 	}
 	lastSeen := j.names.LastSeen(h.Host)
 	var d *draft
-	switch leaf := j.deadLeafOf(lastSeen); {
+	leaf := j.deadLeafOf(lastSeen)
+	switch {
 	case leaf != nil:
 		d = j.behindDeadLeaf(Absent, *leaf)
 	case lastSeen == nil && j.mayHangOnMissingLeaf(h):

@@ -58,7 +58,8 @@ func (l *learner) writePartition(pkey sa.PKey) {
 	case len(elsewhere) == 0:
 		l.out.set("slot0", true)
 	default:
-		l.out.comment(fmt.Sprintf("All members but %s have this P_Key in slot 0. If that is meant, name a `tenant` and add `slot0 = true`.",
+		l.out.comment(fmt.Sprintf("All members but %s have this P_Key in slot 0. If that is meant, "+
+			"name a `tenant` and add `slot0 = true`.",
 			subnet.HostsOf(elsewhere)))
 	}
 	l.writeGroup(pkey, members)

@@ -41,8 +41,9 @@ func (r *racks) index(entry *expectfile.Hosts) *entryIndex {
 	}
 	index := &entryIndex{byLeaf: map[sa.GUID][]*host{}, racks: map[string]*rack{}, usual: map[string][]connector{}}
 	r.entries[entry] = index
-	counts := map[string]int{} // how many hosts have each set of ports
-	most := map[string]int{}   // the highest of those counts for each way of naming adapters
+	// This counts the complete hosts that have each set of adapter names and port numbers, such as mlx5_0/1 and mlx5_1/1.
+	counts := map[string]int{}
+	most := map[string]int{} // the highest of those counts for each way of naming adapters
 	for _, name := range entry.Names {
 		h := r.host(name)
 		for _, leaf := range leavesOf(h.Ports) {

@@ -32,8 +32,9 @@ func (p *prover) doubtContestedNames() {
 		f := finding.Finding{
 			Code:     expect.NotIsolated,
 			Severity: finding.Unknown,
-			Message:  fmt.Sprintf("it is not known which ports are those of %s, because %s", match.Host, match.Doubt.Message),
-			Hint:     match.Doubt.Hint,
+			Message: fmt.Sprintf("it is not known which ports are those of %s, because %s",
+				match.Host, match.Doubt.Message),
+			Hint: match.Doubt.Hint,
 		}
 		entry := expect.NewEntry(p.model, f, 0, match.Doubt.Ports)
 		entry.Reason = match.Doubt.Reason
@@ -74,7 +75,8 @@ func (p *prover) doubtMovedAdapters() {
 		}
 		tenant, claimedTenant := p.tenancy.tenantOf[port], p.tenancy.tenantOfHost[hostlist.Key(claimed)]
 		isKnownHost := claimedTenant != "" || p.tenancy.names.Host(claimed).State != expect.NotFound
-		if tenant == claimedTenant || !isKnownHost || p.Only != nil && !p.Only(claimed) && !p.Only(subnet.HostOf(port.Node)) {
+		isWanted := p.Only == nil || p.Only(claimed) || p.Only(subnet.HostOf(port.Node))
+		if tenant == claimedTenant || !isKnownHost || !isWanted {
 			continue
 		}
 		f := finding.Finding{
@@ -82,7 +84,8 @@ func (p *prover) doubtMovedAdapters() {
 			Severity: finding.Unknown,
 			Message: fmt.Sprintf("the node name map says that %v is %v, but the adapter says that it is in %s (%s)",
 				port.GUID, p.describe([]member{{port: port, tenant: tenant}}), claimed, cmp.Or(claimedTenant, "no tenant")),
-			Hint: "look at the host. If the card has moved, it has taken its partitions along: correct the map, and run this again",
+			Hint: "look at the host. If the card has moved, it has taken its partitions along: correct the map, " +
+				"and run this again",
 		}
 		entry := expect.NewEntry(p.model, f, 0, []*subnet.Port{port})
 		entry.Reason = expect.Ambiguous

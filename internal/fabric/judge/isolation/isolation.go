@@ -74,7 +74,8 @@ func (p *prover) result() string {
 	if p.PKey != 0 {
 		where = " in " + p.PKey.String()
 	}
-	return fmt.Sprintf("By the subnet manager's tables, %s can talk%s to a port that is neither its tenant's nor shared.", hosts, where)
+	return fmt.Sprintf("By the subnet manager's tables, "+
+		"%s can talk%s to a port that is neither its tenant's nor shared.", hosts, where)
 }
 
 func (p *prover) limits() finding.Finding {

@@ -37,8 +37,10 @@ func (p *prover) judgeProtection() {
 			hosts[i] = p.tenancy.names.HostOf(port)
 		}
 		p.unprotected(selfNamed,
-			fmt.Sprintf("only their own descriptions say which ports are those of %s, and any host can take such a name", brief(hosts)),
-			"keep the names in a node name map: `ipoib-agent fabric --names` prints one to check, and `fabric.node_name_map` reads it")
+			fmt.Sprintf("only their own descriptions say which ports are those of %s, "+
+				"and any host can take such a name", brief(hosts)),
+			"keep the names in a node name map: `ipoib-agent fabric --names` prints one to check, "+
+				"and `fabric.node_name_map` reads it")
 	}
 }
 

@@ -64,11 +64,14 @@ func (p *prover) remedy(l *leak) string {
 		hint = fmt.Sprintf("make %s limited in 0xffff: give it an entry in the expect file whose `full` names only "+
 			"shared hosts and the subnet manager; %s", culprits, reconcile)
 	case l.cause == noEntry:
-		hint = fmt.Sprintf("take %s out of %v: give it an entry in the expect file that leaves that out; %s", culprits, l.pkey, reconcile)
+		hint = fmt.Sprintf("take %s out of %v: give it an entry in the expect file that leaves that out; %s",
+			culprits, l.pkey, reconcile)
 	case l.cause == entryAllows && l.entry.Tenant != "":
-		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: leave %s out of it", l.entry.Line, culprits)
+		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: leave %s out of it",
+			l.entry.Line, culprits)
 	case l.cause == entryAllows:
-		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: make %s limited there", l.entry.Line, culprits)
+		hint = fmt.Sprintf("the expect file itself allows that, in the entry at line %d: make %s limited there",
+			l.entry.Line, culprits)
 	default:
 		hint = fmt.Sprintf("the expect file does not give %s this membership of %v; %s", culprits, l.pkey, reconcile)
 	}
@@ -76,7 +79,8 @@ func (p *prover) remedy(l *leak) string {
 }
 
 func (p *prover) hasTenantsMaster(l *leak) bool {
-	return l.pkey == sa.DefaultPKey && slices.ContainsFunc(l.culprits, func(m member) bool { return m.port.GUID == p.model.MasterGUID() })
+	isMaster := func(m member) bool { return m.port.GUID == p.model.MasterGUID() }
+	return l.pkey == sa.DefaultPKey && slices.ContainsFunc(l.culprits, isMaster)
 }
 
 // otherExplanations returns further sentences for the hint about a leak. They are for blamed ports that may be

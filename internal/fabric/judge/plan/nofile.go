@@ -29,7 +29,8 @@ func (p *Plan) doWithoutFile() error {
 		switch {
 		case doubt == nil:
 		case p.opts.MeetExpect || len(p.opts.Remove) > 0:
-			return fmt.Errorf("without --partitions, the topology must show the members of %v, but %s", pkey, doubt.Sentences())
+			return fmt.Errorf("without --partitions, the topology must show the members of %v, but %s",
+				pkey, doubt.Sentences())
 		default:
 			// Keep OpenSM's defaults. Plan.caveats tells the user that the plan assumes them.
 			return nil

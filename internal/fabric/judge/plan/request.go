@@ -104,7 +104,8 @@ func (p *Plan) addMember(r *request, member expectfile.Member) error {
 	case p.fabric == nil && member.Everyone:
 		return errors.New(`"*" needs --topology, which shows the ports that must keep what they have`)
 	case p.fabric == nil:
-		return fmt.Errorf("%.80q is not a port GUID such as 0x0002c90300a1b2c3; for host names, give --topology", member.Text)
+		return fmt.Errorf("%.80q is not a port GUID such as 0x0002c90300a1b2c3; for host names, give --topology",
+			member.Text)
 	case member.Everyone && r.Others != nil && *r.Others != member.Membership:
 		return errors.New(`"*" is given twice, for different things`)
 	case member.Everyone:

@@ -79,7 +79,8 @@ func claimSlots(r *request, slotOf map[sa.GUID]sa.PKey) error {
 			continue
 		}
 		if other, taken := slotOf[port.GUID]; taken {
-			return fmt.Errorf("%s would have both %v and %v in slot 0", cmp.Or(port.Comment, port.GUID.String()), other, r.PKey)
+			return fmt.Errorf("%s would have both %v and %v in slot 0",
+				cmp.Or(port.Comment, port.GUID.String()), other, r.PKey)
 		}
 		slotOf[port.GUID] = r.PKey
 	}

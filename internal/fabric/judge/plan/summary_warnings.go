@@ -140,7 +140,8 @@ func (p *Plan) warnOfKept(s *summary, r *request) {
 	if r.tenant() != "" {
 		ifLeft = fmt.Sprintf("If it has left %s, it may boot into it again. Only then,", r.tenant())
 	}
-	s.warnf("%s keeps what plan cannot identify: %s. If such a port is only down, or if the expect file has its name wrong, "+
+	s.warnf("%s keeps what plan cannot identify: %s. If such a port is only down, "+
+		"or if the expect file has its name wrong, "+
 		"do not remove it. %s run plan with %s", p.edit.title(r.PKey), text.List(ports, maxGUIDs), ifLeft, flags)
 }
 
@@ -246,7 +247,8 @@ func (p *Plan) warnOfAdded(s *summary, f *effect) {
 	keptOut := func(c memberChange) bool { return c.from == partitions.NotMember && e.after.Slot0(c.guid) != f.pkey }
 	if old := e.Before.Find(f.pkey); old != nil && old.Indx0Line() != 0 && !p.fromTables && len(f.ports(keptOut)) > 0 {
 		s.warnf("the rule on line %d has indx0, which would move a new member's parent interface (ib0) to this partition. "+
-			"So new members go into a rule without it. If ib0 should move, write slot0 = true in an expect file", old.Indx0Line())
+			"So new members go into a rule without it. If ib0 should move, "+
+			"write slot0 = true in an expect file", old.Indx0Line())
 	}
 	if part := e.After.Find(f.pkey); part.Group == nil && !p.opts.MeetExpect && !p.fromTables {
 		s.warnf("the SM creates no group for %s, so IPoIB works there only after a host has created one. "+

@@ -53,7 +53,12 @@ func (j *judge) withinFile(verdict Step, outcomes []*outcome) Step {
 	switch {
 	case leak >= 0:
 		message := fmt.Sprintf("%s, and yet have a path in %v", tenants, outcomes[leak].PKey)
-		found := finding.Finding{Code: expect.NotIsolated, Severity: finding.Warning, Message: message, Hint: finding.EndTheLeak}
+		found := finding.Finding{
+			Code:     expect.NotIsolated,
+			Severity: finding.Warning,
+			Message:  message,
+			Hint:     finding.EndTheLeak,
+		}
 		if verdict.Reason == mcast.OK {
 			j.report.Findings = slices.Insert(j.report.Findings, 0, found)
 			j.alsoFails = nil

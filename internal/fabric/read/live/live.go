@@ -205,7 +205,13 @@ func (r *reader) managerTable(ctx context.Context) ([]subnet.Manager, error) {
 	records, err := query.Read(ctx, r.sa, record.Managers)
 	managers := make([]subnet.Manager, len(records))
 	for i, m := range records {
-		managers[i] = subnet.Manager{GUID: m.GUID, LID: m.LID, State: states[m.State], Priority: m.Priority, Activity: m.Activity}
+		managers[i] = subnet.Manager{
+			GUID:     m.GUID,
+			LID:      m.LID,
+			State:    states[m.State],
+			Priority: m.Priority,
+			Activity: m.Activity,
+		}
 	}
 	master := slices.IndexFunc(managers, func(m subnet.Manager) bool { return m.State == subnet.Master })
 	if master > 0 {

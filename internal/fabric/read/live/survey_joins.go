@@ -75,7 +75,9 @@ func (s *survey) seekHostsInNoGroup(ctx context.Context, own, leftOut []*sheet) 
 	var questions []*question
 	for _, sheet := range leftOut {
 		ports := s.portsFor(sheet, func(need subnet.Need) bool { return need.Joined })
-		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool { return found[s.model.MachineOf(s.model.Port(port.GUID))] })
+		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool {
+			return found[s.model.MachineOf(s.model.Port(port.GUID))]
+		})
 		if len(ports) <= min(s.questionsLeft, s.sweepsLeft) {
 			s.questionsLeft -= len(ports)
 			s.sweepsLeft -= len(ports)

@@ -23,7 +23,9 @@ func (s *survey) askFullness(ctx context.Context, expected bool) {
 		ports := s.portsFor(sheet, func(need subnet.Need) bool {
 			return need.Expected == expected && (need.Full || need.Member && noWitness)
 		})
-		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool { return sheet.known(port.GUID).Full != subnet.Unknown })
+		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool {
+			return sheet.known(port.GUID).Full != subnet.Unknown
+		})
 		if !sheet.rosterFailed {
 			questions = append(questions, questionsAbout(sheet, ports)...)
 		}
@@ -41,7 +43,9 @@ func (s *survey) askMembership(ctx context.Context, expected bool) {
 	witnesses := map[*sheet]*subnet.Port{}
 	for _, sheet := range s.sheets {
 		ports := s.portsFor(sheet, func(need subnet.Need) bool { return need.Expected == expected && need.Member })
-		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool { return sheet.known(port.GUID).Member != subnet.Unknown })
+		ports = slices.DeleteFunc(ports, func(port *subnet.Port) bool {
+			return sheet.known(port.GUID).Member != subnet.Unknown
+		})
 		if len(ports) == 0 || sheet.rosterFailed {
 			continue
 		}
@@ -69,7 +73,9 @@ func (s *survey) askRefusedPorts(ctx context.Context, own []*sheet) {
 	if self == nil {
 		return
 	}
-	s.putJoins(ctx, slices.DeleteFunc(slices.Clone(questions), func(q *question) bool { return q.answer.Joined != subnet.Unknown }))
+	s.putJoins(ctx, slices.DeleteFunc(slices.Clone(questions), func(q *question) bool {
+		return q.answer.Joined != subnet.Unknown
+	}))
 	s.putPaths(ctx, questions, subnet.NoMemberAnswers,
 		func(*question) *subnet.Port { return self },
 		func(q *question, found subnet.Answer) {
