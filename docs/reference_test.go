@@ -76,7 +76,7 @@ func TestLayersAndReasonsOfReach(t *testing.T) {
 	wantSame(t, column(t, 0, table), find(t, `Layer += "(\w+)"`, reach))
 	reasons := find(t, `Reason += "(\w+)"`, reach+source(t, "internal/fabric/subnet"))
 	wantSame(t, append(column(t, 1, table), "unknown", "not_in_partition"), append(reasons, "port_too_slow", "mtu_too_small", "send_queue_stuck", "parent_down"))
-	findings := find(t, `(?s)// The codes of findings(.*?)\n\)`, reach)[0]
+	findings := find(t, `(?s)// These are the codes of the report.s findings(.*?)\n\)`, reach)[0]
 	wantMentioned(t, "reach.md", find(t, `= "(\w+)"`, findings))
 }
 

@@ -8,8 +8,8 @@ import (
 	"regexp"
 )
 
-// Hidden stands in a message for a number that could be a key.
-const Hidden = "<hidden>"
+// placeholder stands in a message for a number that could be a key.
+const placeholder = "<hidden>"
 
 // keyName matches the names that opensm.conf and UFM give to their keys. A P_Key
 // and a Q_Key are no secrets.
@@ -30,8 +30,8 @@ var (
 // Hide returns s without the numbers that could be keys. A GUID looks like a key,
 // so it is hidden too.
 func Hide(s string) string {
-	s = namedKey.ReplaceAllString(s, "${1}"+Hidden)
-	return longNumber.ReplaceAllLiteralString(s, Hidden)
+	s = namedKey.ReplaceAllString(s, "${1}"+placeholder)
+	return longNumber.ReplaceAllLiteralString(s, placeholder)
 }
 
 // Is reports whether a whole word is the name of one of the fabric's secret keys, such as sa_key, or a number that

@@ -74,7 +74,7 @@ func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origi
 		}
 	}
 	if limited == nil {
-		return nil, NotInPartition(ports[0].PortID, pkey)
+		return nil, notInPartition(ports[0].PortID, pkey)
 	}
 	return limited, nil
 }
@@ -142,8 +142,8 @@ func Fits(id, want mcast.PortID) bool {
 	return deviceFits && (want.Number == 0 || want.Number == id.Number)
 }
 
-// NotInPartition returns the error for a question about a partition that the asking port is not in.
-func NotInPartition(port mcast.PortID, pkey sa.PKey) error {
+// notInPartition returns the error for a question about a partition that the asking port is not in.
+func notInPartition(port mcast.PortID, pkey sa.PKey) error {
 	return fmt.Errorf("%v is not in partition %v, and the SA shows a port only its own partitions; "+
 		"run this on a full member of %[2]v", port, pkey)
 }

@@ -23,18 +23,6 @@ func decodePKeys(b []byte) PKeyBlock {
 	return block
 }
 
-// Encode returns the record in its wire format.
-func (p PKeyBlock) Encode() (d sa.Data) {
-	binary.BigEndian.PutUint16(d[0:], p.LID)
-	if !p.IsFirst {
-		d[3] = 1
-	}
-	for i, key := range p.Keys {
-		binary.BigEndian.PutUint16(d[8+2*i:], uint16(key))
-	}
-	return d
-}
-
 // A GUIDBlock is a GUIDInfoRecord: eight slots for the GUIDs of the port
 // at a LID. An unused slot is zero.
 type GUIDBlock struct {

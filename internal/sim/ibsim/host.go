@@ -9,8 +9,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Device is the name of a simulated node's adapter.
-const Device = "ibsim0"
+// deviceName is the name of a simulated node's adapter.
+const deviceName = "ibsim0"
 
 var physStates = map[uint8]string{2: "Polling", 3: "Disabled", 5: "LinkUp"}
 
@@ -20,14 +20,14 @@ type Host struct{ Node *Node }
 
 // Scan lists the port and its interface.
 func (h Host) Scan(watches func(device string) bool) host.Inventory {
-	if !watches(Device) {
+	if !watches(deviceName) {
 		return host.Inventory{Problem: &mcast.Problem{
 			Reason:  mcast.NoDevice,
-			Message: "the simulated adapter, " + Device + ", does not match the devices setting",
+			Message: "the simulated adapter, " + deviceName + ", does not match the devices setting",
 			Hint:    "correct `devices` in the configuration",
 		}}
 	}
-	id := mcast.PortID{Device: Device, Number: 1}
+	id := mcast.PortID{Device: deviceName, Number: 1}
 	// The interface has the default P_Key until the SM has written a P_Key into slot 0.
 	pkey := sa.DefaultPKey
 	if table, err := h.Node.PKeys(); err == nil && table[0].Base() != 0 {
