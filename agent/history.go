@@ -68,8 +68,8 @@ func (h *history) at(now time.Time) mcast.Past {
 	return known
 }
 
-// kernelMayRetry reports whether the interface of a port that has joined has lacked carrier for less than
-// carrierGrace. The kernel may then still repeat its own join, so the missing carrier is no fault yet.
+// kernelMayRetry returns true unless the port has been in its group without carrier for at least carrierGrace. Until
+// then the kernel may still repeat its own join, so a missing carrier is no fault yet.
 func (h *history) kernelMayRetry(now time.Time) bool {
 	return now.Sub(earliest(h.noCarrierSince, now)) < carrierGrace
 }

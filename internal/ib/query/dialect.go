@@ -50,10 +50,10 @@ func (d Dialect) InDoubt() Dialect { return Dialect{usual: d.usual} }
 // mean that there is no SA, or that the method is dropped. So the two methods take turns until the SA has answered one.
 func (d Dialect) tries(retries int, probe bool) []sa.Method {
 	if probe {
-		// Even after the SA has answered one of Get and GetTable, the other is tried now and then during a silence,
-		// since another kind of SM may have taken over.
 		otherEvery := 2
 		if d.proven {
+			// Even after the SA has answered one of Get and GetTable, the other is tried now and then during a
+			// silence, since another kind of SM may have taken over.
 			otherEvery = 16
 		}
 		if d.silences%otherEvery == 0 {

@@ -180,7 +180,8 @@ func (j *judge) noteRailsOfRelatives(kind *hostset.Kind) {
 	}
 }
 
-// mostKindsCompared bounds the work of noteRailsOfRelatives, which reads the whole fabric for each kind.
+// If the set has more than mostKindsCompared kinds of host, none of them is compared with the hosts outside the set,
+// since each such comparison reads the whole fabric.
 const mostKindsCompared = 8
 
 // judgeLinks reports the links that run slower than both of their ends allow, or slower than the same rail of most

@@ -214,8 +214,9 @@ func (r *setReader) seekFullMember(pkey sa.PKey) {
 	}
 }
 
-// readMissesAsLimited draws a conclusion from the path queries that found nothing: if two members of a partition have
-// no path to each other, it records both as limited members.
+// readMissesAsLimited draws a conclusion from the path queries that found nothing: if two ports have no path to each
+// other, though both are in the partition's group or the partition is the default one, it records them as limited
+// members. A port that is already known to be a full member stays one.
 func (r *setReader) readMissesAsLimited(pkey sa.PKey) {
 	for question, path := range r.paths {
 		from := r.answers.entry(r.fabric, question.from, pkey)
