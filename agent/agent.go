@@ -24,14 +24,14 @@ import (
 // Options give an Agent the host that it looks after, its log and its state folder. Only Host is required.
 type Options struct {
 	Host Host
-	// Holds takes interfaces down for the enforce setting, and records which ones. It comes from LinuxHolds, and is nil
-	// on a host whose interfaces cannot be taken down.
+	// Holds takes the interfaces of a broadcast group that is too slow down, if the enforce setting is on, and records
+	// which ones. It comes from LinuxHolds, and is nil on a host whose interfaces cannot be taken down.
 	Holds   *hold.Keeper
 	Log     *slog.Logger // nil to log nothing
 	Version string
 
-	// StateDir is where the groups that were seen are remembered. Without it,
-	// they are forgotten when the process ends.
+	// StateDir is the folder of the state file, which has the last seen values of each broadcast group, such as its
+	// rate and MTU. If it is empty, those values are forgotten when the process ends.
 	StateDir string
 	// Seed fixes the random delays, so that a test can be replayed. Leave it 0
 	// anywhere else: hosts with one seed ask the SA at the same moments.
@@ -50,15 +50,15 @@ type Agent struct {
 	reloading sync.Mutex
 	settings  atomic.Pointer[settings]
 	roster    atomic.Pointer[roster]
-	// running is true while Run runs. Only Run may then replace the list of ports and workers (roster), or change the
-	// remembered groups (memory).
+	// running is true while Run runs. Check and RunOnce then leave the list of ports and workers (roster) as it is, and
+	// work on a copy of the groups' remembered values (memory).
 	running    atomic.Bool
 	scanning   stopwatch
 	lastMember atomic.Pointer[time.Time] // when the daemon last saw any port in a group
 
 	rescan  signal // asks Run's main loop to scan the host's ports and interfaces again
 	news    signal // tells Run's main loop that a port's report has changed
-	changed signal // tells the reader of Changed that a decision has changed
+	changed signal // tells the reader of Changed that the agent's status may have changed
 }
 
 // settings hold the configuration that is in force, and the outcome of the last reload.
@@ -123,7 +123,8 @@ func (a *Agent) ReloadFailed(err error) {
 	a.changed.raise()
 }
 
-// Changed returns a channel that receives whenever a decision has changed. Only one goroutine may read it.
+// Changed returns a channel that receives when the result of Snapshot may have changed, as after a new decision, a new
+// warning or a reload. Several changes may give only one receive. Only one goroutine may read the channel.
 func (a *Agent) Changed() <-chan struct{} { return a.changed }
 
 // Health returns an error if the scan of the host, or one iteration of a port's worker, has been running for longer

@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// This file compares one interface with each key of an [[expect]]. Each rule returns
-// met, or a finding from notMet or unjudged.
+// Each judge function in this file compares one interface with one demand of an [[expect]] table, such as its lowest
+// MTU. It returns met if the interface fulfils the demand, and otherwise a finding from notMet or unjudged.
 
 var met = finding.Finding{}
 
@@ -36,8 +36,8 @@ func bySeverity(a, b finding.Finding) int {
 	}
 }
 
-// judgeInterface compares one interface with an [[expect]]. It returns the first demand that the interface is
-// known to fail. If there is none, it returns the first demand that cannot be judged.
+// judgeInterface compares one interface with an [[expect]]. It returns a finding about the first demand that the
+// interface is known to fail, or else about the first that cannot be judged. If all are fulfilled, it returns met.
 func (r *hostReport) judgeInterface(e config.Expectation, g *groupReport, i Interface) finding.Finding {
 	if i.Unreadable != "" {
 		return unjudged("%s cannot be read", i.Name)

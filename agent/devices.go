@@ -31,7 +31,8 @@ func (s *scan) findUnmatchedDevices(h Host) finding.Finding {
 	return warnOfUnwatched(faults, missed, s.readLinkLayers(h, missed))
 }
 
-// warnOfUnwatched returns no finding unless one of the ports that the faulty entries miss is InfiniBand.
+// warnOfUnwatched returns the warning that mistyped entries in the devices list, which faults describes, leave ports
+// unwatched. It names only the InfiniBand ports among missed, and returns the zero Finding if there is none.
 func warnOfUnwatched(faults []string, missed []mcast.PortID, layers map[mcast.PortID]string) finding.Finding {
 	var ports []string
 	for _, id := range missed {
@@ -59,7 +60,8 @@ func (s *scan) missedPorts(all []mcast.PortID) []mcast.PortID {
 	})
 }
 
-// In a glob, [0-11] is not the numbers from 0 to 11, but the one digit 0 or 1.
+// rangeOfNumbers matches a part of a glob such as [0-11]. That looks like the numbers from 0 to 11, but stands for the
+// one digit 0 or 1.
 var rangeOfNumbers = regexp.MustCompile(`\[\d+-\d\d+\]`)
 
 // faultyDeviceEntries says what is wrong with each entry of devices that seems to be mistyped.
@@ -71,7 +73,7 @@ func (s *scan) faultyDeviceEntries(all []mcast.PortID, layers map[mcast.PortID]s
 				return false
 			}
 			if !s.watches(id) {
-				return true // a port that is left out is not read
+				return true // the link layer of an unwatched port was not read, so it may be InfiniBand
 			}
 			return layers[id] == mcast.InfiniBand || layers[id] == ""
 		}

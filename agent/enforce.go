@@ -10,8 +10,9 @@ import (
 	"ipoib-agent/internal/host/hold"
 )
 
-// enforce applies the enforce setting to each group of the port: it takes down the interfaces of a group that is too
-// slow, and brings them up again when that has ended. It returns the time at which it must be called again.
+// enforce applies the enforce setting to each group of the port. It takes down the interfaces of a group whose rate has
+// long been below min_group_rate, and brings them up again once the rate or the policy allows that. It returns the time
+// at which it must be called again, or zero if there is no such time.
 func (w *worker) enforce(now time.Time) (next time.Time) {
 	if w.agent.holds == nil {
 		return next
@@ -71,8 +72,9 @@ func (w *worker) raise(g *group) error {
 	return nil
 }
 
-// noticeRaises counts each time that another program brings up an interface that enforce holds down. The `release`
-// command is not counted, since it also removes the interface from the record of holds.
+// noticeRaises checks whether another program has brought up one of the group's interfaces that the agent had taken
+// down. If so, it ends that hold, adds one to enforcement.raised and restarts the wait before the next take-down. The
+// `release` command is not counted, since it also removes the interface from the record of holds.
 func (w *worker) noticeRaises(g *group) {
 	if !slices.ContainsFunc(g.interfaces, func(i Interface) bool { return i.Up && w.view.scan.onRecord(i) }) {
 		return

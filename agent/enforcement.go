@@ -9,16 +9,17 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// maxRaises is how often another program may bring up an interface that the agent holds down. After that, the agent
-// stops taking the interface down.
+// Once other programs have brought a group's interfaces up maxRaises times while the agent held them down, the agent
+// stops taking them down, until the next reload of the configuration.
 const maxRaises = 3
 
-// An enforcement is the state of one group under the enforce setting, which takes the group's interfaces down once
-// the policy has refused the group for long enough. It is a plain value, and does no I/O.
+// An enforcement is the state of one group under the enforce setting, which takes the group's interfaces down once the
+// group's rate has been below min_group_rate for long enough. It is a plain value, and does no I/O.
 type enforcement struct {
-	// since is when the policy began to refuse the group. It is zero while no refusal is being timed.
+	// since is when the wait began after which the interfaces are taken down because the group's rate is below
+	// min_group_rate. It is zero while no such wait is running.
 	since time.Time
-	// rechecking is true once the group has been refused for long enough, while the SA is asked once more before the
+	// rechecking is true once the group has been too slow for long enough, while the SA is asked once more before the
 	// interfaces are taken down.
 	rechecking bool
 	// raised is how often another program has brought up an interface that the agent held down.
@@ -45,7 +46,8 @@ const (
 	takeDown
 )
 
-// step returns the next state, what to do, and when to step again even if nothing happens.
+// step decides whether the enforce setting requires taking a group's interfaces down, bringing them up, or asking the
+// SA again first. It also returns the new state, and the time at which step must next be called, or zero if none.
 func (e enforcement) step(now time.Time, cfg *config.Config, ev *evidence) (_ enforcement, _ order, again time.Time) {
 	if !ev.mayHold() {
 		return enforcement{}, raise, time.Time{}
@@ -75,8 +77,9 @@ func (e enforcement) step(now time.Time, cfg *config.Config, ev *evidence) (_ en
 	}
 }
 
-// mayHold reports whether the agent may keep the group's interfaces administratively down. It may not if the policy
-// does not enforce a minimum rate, or if the group's rate is known to reach that minimum.
+// mayHold reports whether the agent may keep the group's interfaces administratively down. That needs a policy that
+// enforces a minimum rate and forbids joining a slower group, and a group that is too slow or of which the agent has no
+// record from the SA.
 func (ev *evidence) mayHold() bool {
 	p := &ev.policy
 	if !p.Enforce || !p.HasMinimum() || p.Bypass || p.JoinSlowGroup {
@@ -92,8 +95,9 @@ func (e enforcement) restarted() enforcement {
 	return enforcement{raised: e.raised, failure: e.failure}
 }
 
-// delay is how long the policy must have refused a group before its interfaces are taken down. The delay doubles each
-// time that another program brings up an interface that the agent holds down.
+// delay is how long a group must have been too slow before its interfaces are taken down. At first that is
+// enforce_after. It doubles each time that another program brings up an interface that the agent holds down. After that
+// has happened, or an attempt has failed, it is also at least the configured interval.
 func (e enforcement) delay(cfg *config.Config) time.Duration {
 	if e.raised == 0 && e.failure == nil {
 		return cfg.EnforceAfter

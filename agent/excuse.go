@@ -73,7 +73,7 @@ func (r *hostReport) warnOfBrokenBonds() {
 			g := groups[name]
 			switch {
 			case g == nil:
-			case g.Out(): // the entry is critical already, so a note is enough
+			case g.Out(): // the port is out of its group, which is critical already, so a note is enough
 				g.Notes = append(slices.Clip(g.Notes), degraded.Message+": "+degraded.Hint)
 				r.tellJournal(g, degraded)
 			default:
@@ -83,15 +83,16 @@ func (r *hostReport) warnOfBrokenBonds() {
 	}
 }
 
-// excuseUnusedPorts lowers the fault of a port without a cable from critical to a warning, if another port works and
-// nothing shows that this port should have a cable.
+// excuseUnusedPorts lowers the fault of a port whose link is down from critical to a warning, if another port works and
+// this one seems to be a spare: it has never been in a group or had carrier, its one interface has no IP address and no
+// bond, and the user has not asked for it.
 func (r *hostReport) excuseUnusedPorts() {
 	if !r.anyGroupWorks() {
 		return
 	}
 	for n := range r.ports {
 		port := &r.ports[n]
-		g := &port.groups[0] // an unused port has only one group
+		g := &port.groups[0] // a port counts as unused only if it has a single interface, so its first group is enough
 		if g.Reason != mcast.LinkDown || port.remembers || r.asksFor(g) {
 			continue
 		}
@@ -126,7 +127,8 @@ func (r *hostReport) anyGroupWorks() bool {
 	return false
 }
 
-// warn puts a warning before a group's other warnings, unless the group's policy ignores it.
+// warn puts a warning before a group's other warnings, and queues it for the log. It does nothing if the group's policy
+// ignores the warning, or if the group already has one with that code.
 func (r *hostReport) warn(g *groupReport, w finding.Finding) {
 	if g.policy.Ignored.Has(mcast.CodeOf(w)) || mcast.CodeOf(w).In(g.Warnings) {
 		return
@@ -135,8 +137,8 @@ func (r *hostReport) warn(g *groupReport, w finding.Finding) {
 	r.tellJournal(g, w)
 }
 
-// tellJournal queues a warning about a group for the log. The port's worker cannot have logged it, since the warning
-// comes from a look at the whole host.
+// tellJournal queues a warning about a group for the log, unless the group's policy ignores it. The port's worker
+// cannot have logged it, since the warning comes from a look at the whole host.
 func (r *hostReport) tellJournal(g *groupReport, w finding.Finding) {
 	if !g.policy.Ignored.Has(mcast.CodeOf(w)) && !slices.Contains(r.acrossPorts, w) {
 		r.acrossPorts = append(r.acrossPorts, w)

@@ -23,8 +23,9 @@ func (e *expectation) isUnmet() bool { return e.result.Severity == finding.Criti
 
 func (e *expectation) isUnjudged() bool { return e.result.Severity == finding.Unknown }
 
-// judge checks the host against one [[expect]], by counting the interfaces that are as expected. The expectation is
-// unmet only if there are too few even when those that cannot be judged are counted too.
+// judge checks whether the host has at least e.Count interfaces that are as the [[expect]] e demands. It returns met, a
+// critical finding if there are too few, or a finding of unknown severity if interfaces that cannot be judged or were
+// not read might make up the number.
 func (r *hostReport) judge(e config.Expectation) finding.Finding {
 	const mostFaults = 5
 	all := r.judgeCandidates(e)
@@ -87,8 +88,8 @@ func (r *hostReport) mayHaveUnreadInterfaces() bool {
 	return !r.portsAreKnown()
 }
 
-// namesBond reports whether an expectation is about a bond. If the expectation also matches one of the bond's
-// member interfaces, it is about the members, and not about the bond.
+// namesBond reports whether the interface pattern of the [[expect]] e selects the bond itself. It must match the bond's
+// name and none of its members, and if the bond has members, one must have the P_Key that e asks for, if any.
 func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
 	if e.Interface == "" || !e.Concerns(bond.Name, e.PKey) {
 		return false
@@ -106,8 +107,9 @@ func (r *hostReport) namesBond(e config.Expectation, bond *host.Bond) bool {
 	return inPartition
 }
 
-// judgeBond checks a bond against an [[expect]], by checking the member that the bond sends through. If that member is
-// not known, it takes the best result among the members that work.
+// judgeBond checks a bond against an [[expect]]. A bond that is down, does not work or has no IPoIB member fails.
+// Otherwise the result is that of the member through which the bond sends or, if that member is not known, the best
+// result among the members that work.
 func (r *hostReport) judgeBond(e config.Expectation, bond *host.Bond) finding.Finding {
 	n := slices.IndexFunc(r.bonds, func(s verdict.BondState) bool { return s.Name == bond.Name })
 	if n < 0 {

@@ -26,15 +26,17 @@ type group struct {
 	// putOff is true if the group must be created, but this host waits until createAt to give other hosts the first
 	// chance.
 	putOff bool
-	// overdue is true if the SA was last asked at least one interval after createAt, so other hosts have had their
-	// time to create the group.
+	// overdue is true if the group was absent, and the SA was last asked more than one interval after createAt. Other
+	// hosts have then had their time. If this port cannot create the group with its old rate or MTU, it may now use the
+	// configured ones.
 	overdue bool
 
 	history     history
 	enforcement enforcement
 }
 
-// forget drops the SA's last answer about the group, and any answer that is on its way.
+// forget drops the SA's last answer about the group and any answer that is on its way, and resets the wait before this
+// host creates an absent group. The values in the state file are kept.
 func (g *group) forget() {
 	g.answer = mcast.Answer{}
 	g.createAt = time.Time{}
@@ -51,7 +53,7 @@ func (g *group) reloaded() {
 }
 
 // lead returns the one interface, of those that share the group, whose state and name are used in the decision about
-// the group.
+// the group. It returns the zero Interface if the group has none.
 func (g *group) lead() Interface {
 	if len(g.interfaces) == 0 {
 		return Interface{}
@@ -59,9 +61,9 @@ func (g *group) lead() Interface {
 	return g.interfaces[0]
 }
 
-// setInterfaces stores the interfaces that share the group, sorted so that the one that represents the group (see
-// lead) is first. It reports whether that interface has changed, and whether the change puts the membership in doubt,
-// so that the SA must be asked again.
+// setInterfaces stores the interfaces that share the group, sorted so that the one that represents the group (see lead)
+// is first. It reports whether that first interface is another one or differs in any field, and whether the change puts
+// the port's membership in doubt, so that the SA must be asked again.
 func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, doubted bool) {
 	slices.SortStableFunc(interfaces, func(a, b Interface) int {
 		return cmp.Or(cmp.Compare(priority(b, named), priority(a, named)), cmp.Compare(a.Index, b.Index))
@@ -73,15 +75,18 @@ func (g *group) setInterfaces(interfaces []Interface, named []string) (changed, 
 	case is == was:
 		return false, false
 	case is.MGID != was.MGID, is.GUID != was.GUID, was.HasCarrier() && !is.HasCarrier():
-		g.forget() // the old answer is about another address, or the kernel has left the group
+		// The SA's last answer was about another MGID or port GUID. Or the interface has lost carrier or gone down, so
+		// the kernel may have left the group.
+		g.forget()
 		return true, true
 	default:
 		return true, !g.answer.Member || !is.HasCarrier()
 	}
 }
 
-// priority ranks the interfaces that share one group. The decision about the group is made for the highest: an
-// interface that was named on the command line of `check`, or else the one with the worst fault.
+// priority ranks the interfaces that share one group, and the decision about the group is made for the one with the
+// highest number. First comes an interface that was named on the command line of `check`, then one that the agent has
+// taken down, then one that is up without carrier. One that the administrator has left down comes last.
 func priority(i Interface, named []string) int {
 	switch {
 	case slices.Contains(named, i.Name):

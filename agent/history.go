@@ -58,8 +58,8 @@ func (h *history) heard(answer mcast.Answer, next mcast.Past, now time.Time) {
 	h.Past = next
 }
 
-// at returns the history's mcast.Past as it is at the time now. Once a change of the group is older than
-// changeNotice, the result no longer has it, so that the warning about the change ends.
+// at returns the earlier events of the group that mcast.Decide is to know at the time now. If the last change of the
+// group's rate, MTU, Q_Key or SL is older than changeNotice, it is left out, so that the warning about it ends.
 func (h *history) at(now time.Time) mcast.Past {
 	known := h.Past
 	if now.Sub(h.changedAt) >= changeNotice {
@@ -74,8 +74,9 @@ func (h *history) kernelMayRetry(now time.Time) bool {
 	return now.Sub(earliest(h.noCarrierSince, now)) < carrierGrace
 }
 
-// decided records a decision in the history. It returns the time since which the action and the reason have been the
-// same, or zero if the decision is still pending.
+// decided records a decision in the history: it counts a new decision or a lost membership, and notes since when a
+// member has lacked carrier. It returns the time since which the action and the reason have been the same, or zero if
+// the decision is still pending.
 func (h *history) decided(d *groupReport, now time.Time) time.Time {
 	if d.facts.Answer.Member && d.facts.Interface.NoCarrier {
 		h.noCarrierSince = earliest(h.noCarrierSince, now)

@@ -13,7 +13,7 @@ import (
 // A Host gives the agent access to a real or simulated machine: its ports, its interfaces and a connection to the SA.
 // Its methods are called concurrently.
 type Host interface {
-	// Scan lists the ports of the watched devices, and the IPoIB interfaces.
+	// Scan lists the host's IPoIB interfaces, and the ports of each RDMA device for whose name watches returns true.
 	Scan(watches func(device string) bool) Inventory
 	// IsVirtual reports whether a device is an SR-IOV virtual function. It is called
 	// only if the configuration leaves those out.

@@ -13,8 +13,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// This file has the rules that compare a whole scan with the configuration. Each
-// returns the zero Finding if all is well.
+// The find functions in this file compare all of the host's ports and interfaces with the configuration. Each returns
+// the zero Finding, or nil, if all is well.
 
 // mostGroups is how many groups the [[group]] tables may ask for, on all ports together.
 // That is 16 groups on each of 1,024 virtual functions.
@@ -43,8 +43,9 @@ func (s *scan) findTooManyGroups() *mcast.Problem {
 	return nil
 }
 
-// hasContainer reports whether the configuration has a [[group]] for which none of its ports has an interface. The
-// agent assumes that such a group is for an interface in a container, which it cannot see.
+// hasContainer reports whether the configuration has a [[group]] that is not optional and applies to some of the host's
+// ports, none of which has an interface with its P_Key. The agent assumes that such a group is for an interface in a
+// container, which it cannot see.
 func (s *scan) hasContainer() bool {
 	for n := range s.config.Groups {
 		g := &s.config.Groups[n]
@@ -92,7 +93,8 @@ func (s *scan) findNoAddress() finding.Finding {
 	return warning
 }
 
-// findUnmatchedGroups warns of each [[group]] that has no effect on this host.
+// findUnmatchedGroups returns one warning that lists the [[group]] tables whose device and port match no watched port,
+// and which therefore have no effect. Optional tables are left out.
 func (s *scan) findUnmatchedGroups() finding.Finding {
 	if s.Problem != nil {
 		return finding.Finding{}

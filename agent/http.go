@@ -13,12 +13,11 @@ import (
 	"ipoib-agent/internal/base/answers"
 )
 
-// stuckAfter is how long a step may take before /healthz fails.
+// stuckAfter is how long a scan of the host, or one iteration of a port's worker, may take before /healthz fails.
 const stuckAfter = 30 * time.Second
 
-// Handler serves /metrics, /status and /healthz. A client on another host gets /status
-// only with a verified certificate. No request can change anything, and a client that
-// is slow to read delays no other.
+// Handler serves /metrics, /status and /healthz. A client on another host gets /status only if it has authenticated
+// (see access.IsAuthenticated). No request can change anything, and a client that is slow to read delays no other.
 func (a *Agent) Handler() http.Handler { return a.HandlerFor(a.Metrics()) }
 
 // HandlerFor is Handler for a program that serves metrics of its own together

@@ -100,11 +100,12 @@ type hostJournal struct {
 	problem  mcast.Problem
 	warnings []finding.Finding
 	unplaced groupReport
-	unmet    map[string]string // the last message about each expectation
+	unmet    map[string]string // the last logged message about each [[expect]] that is not met
 	holdsErr string
 }
 
-// write logs what is new in a report on the host, and reports whether there was anything.
+// write logs what has changed in the host's problem, warnings and [[expect]] results since the last report. It returns
+// true if anything other than an [[expect]] result has changed.
 func (j *hostJournal) write(log *slog.Logger, r *hostReport) (news bool) {
 	problem := *cmp.Or(r.scan.Problem, new(mcast.Problem))
 	warnings := slices.Concat(r.warnings, r.acrossPorts)

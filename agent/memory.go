@@ -20,8 +20,9 @@ func (a *Agent) loadMemory() (ok bool) {
 	return err == nil
 }
 
-// saveMemory keeps the state file up to date. It has a goroutine of its own, so
-// that a slow disk delays no port.
+// saveMemory writes the groups' remembered values to the state file whenever they change, until ctx ends. It has a
+// goroutine of its own, so that a slow disk delays no port. If upToDate is false, as after a failed load, it also saves
+// after stateFileRetry without any change.
 func (a *Agent) saveMemory(ctx context.Context, upToDate bool) {
 	logged := false
 	save := func() {

@@ -31,7 +31,8 @@ type portInGroup struct {
 	group *groupReport
 }
 
-// slowestPorts returns the slowest of the managed ports in each partition. Of equal ports, it takes the first.
+// slowestPorts returns this host's slowest port in each partition; of equal ports, it takes the first. It leaves out a
+// port that has no subnet manager or no known rate, that lacks the P_Key, or whose group the agent skips.
 func slowestPorts(ports []portReport) map[partitionID]portInGroup {
 	slowest := map[partitionID]portInGroup{}
 	for n := range ports {

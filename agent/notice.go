@@ -8,7 +8,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// This file adds to the decision about a group what the host shows of its port and interfaces.
+// This file finds the warnings and notes about a group that come from the host's own state, such as its IP addresses,
+// bonds and PCIe links, and not from the SA.
 
 // noticed returns the findings about a group's interfaces and port that package mcast cannot make, such as a lost IP
 // address or a slow PCIe link. Several interfaces can share a group, but each warning code is returned only once.
@@ -56,8 +57,8 @@ func (v *view) carriesAddress(g *group) bool {
 	})
 }
 
-// peers counts the neighbours of a group's interfaces and of their bonds. It returns nil
-// if they are not known, as for an interface in a container.
+// peers counts the IP neighbours that answer, and those that do not, on a group's interfaces or their bonds. It returns
+// nil if they are not known, as for an interface in a container.
 func (v *view) peers(g *group) *mcast.Peers {
 	if v.detail.Peers == nil || len(g.interfaces) == 0 {
 		return nil

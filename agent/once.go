@@ -62,8 +62,8 @@ func (a *Agent) CheckInterfaces(ctx context.Context, names ...string) (*Snapshot
 }
 
 func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
-	// If the daemon is running in this Agent, a one-time check must not change the daemon's remembered groups or its
-	// list of ports. So the check works on a copy of the remembered groups.
+	// If Run is active in this Agent, a one-time check must not change the values that the daemon remembers of each
+	// group. So the check then works on a copy of them. It also leaves the daemon's list of ports alone (see below).
 	before := a.roster.Load()
 	store := a.memory
 	beside := a.running.Load()
@@ -96,7 +96,8 @@ func (a *Agent) once(ctx context.Context, m mode, named []string) *hostReport {
 	return a.reportOf(r)
 }
 
-// narrow removes from the report all that does not concern the named interfaces.
+// narrow removes from the report the groups, the warnings about the host and the [[expect]] results that do not concern
+// the named interfaces.
 func (r *hostReport) narrow(names []string) {
 	isNamed := func(i Interface) bool { return slices.Contains(names, i.Name) }
 	isOthers := func(g groupReport) bool { return !slices.ContainsFunc(g.interfaces, isNamed) }

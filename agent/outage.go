@@ -54,7 +54,7 @@ func (o *outage) end(lostMembership bool, now time.Time) (_ ending, over bool) {
 	lasted := length(o.began, earliest(o.ended, now))
 	cause := strings.Join(o.causes, ", then ")
 	switch {
-	case o.workedAt.IsZero(): // the port was already out when the daemon first saw it
+	case o.workedAt.IsZero(): // the daemon has never seen the port in the group before
 		return ending{"the port is in the group at last", "at least " + lasted, cause}, cause != ""
 	case cause != "":
 		return ending{rejoined, lasted, cause}, true

@@ -31,7 +31,7 @@ type pass struct {
 	end        context.CancelCauseFunc
 	forbidSets context.CancelFunc
 	ending     <-chan struct{} // closed when the requests to the SA have finished or are being stopped
-	done       chan struct{}   // closed when the SA's answers in questions may be read
+	done       chan struct{}   // closed when the requests have ended; only then may questions be read
 	silence    *time.Timer
 }
 
@@ -54,7 +54,7 @@ type question struct {
 
 func (q *question) answered() bool { return q.Answer != mcast.Answer{} }
 
-// unreachable reports whether any question failed to reach the SA.
+// unreachable reports whether the SA gave no answer at all about at least one of the groups.
 func (p *pass) unreachable() bool {
 	return slices.ContainsFunc(p.questions, func(q question) bool { return query.Unanswered(q.Answer.Err) })
 }
@@ -124,8 +124,9 @@ func (p *pass) run(ctx context.Context) {
 // settle takes the SA's answer on whether the port is in one group, and queries the group's own record if the port is
 // not. It then joins or creates the group, if the policy calls for that and Sets are allowed.
 func (p *pass) settle(ctx context.Context, q *question, membership mcast.Answer) {
-	// Usually the SA is asked for the port's MTU only after it has refused a Set. In two cases the MTU is asked
-	// for at once: in check, which sends no Set, and in a daemon whose last Set was refused.
+	// Usually the SA is asked for the port's MTU only after it has refused a Set. In two cases the MTU is asked for as
+	// soon as a join or create is needed: in check, which sends no Set, and if the previous answer about the group has
+	// the MTU, as it does after a refused Set.
 	wantMTU := !p.acts || q.Answer.PortMTU != 0
 	q.Answer = p.complete(ctx, q, membership)
 
@@ -196,8 +197,9 @@ func (p *pass) hearMembership(ctx context.Context, record sa.Member, err error) 
 	return answer
 }
 
-// hear turns the result of a request for a group's record into an mcast.Answer. Only the status "no records" means
-// that the group is absent; any other error leaves that unknown.
+// hear turns the result of a request for a group's record into an mcast.Answer. Only the status "no records" sets
+// Absent; any other error leaves unknown whether the record exists. A cancelled request gives the zero Answer, unless
+// the SA's silence was the cause. Any reply of the SA restarts the timer that ends the pass after a silence.
 func (p *pass) hear(ctx context.Context, group sa.Member, err error) mcast.Answer {
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		err = context.Cause(ctx)

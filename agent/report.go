@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// When a worker or the scan has been stuck for this long, its last report is too old to trust.
+// When a port's worker or the scan of the host has been stuck for longer than staleAfter, the port's last report is too
+// old to trust, and its state is shown as not known.
 const staleAfter = 15 * time.Second
 
 // A hostReport is all that the agent knows at one moment. The JSON, the table,
@@ -126,7 +127,7 @@ func (a *Agent) reportOf(roster *roster) *hostReport {
 	}
 	for n, w := range roster.workers {
 		r.ports[n] = *w.published.Load()
-		r.ports[n].groups = slices.Clone(r.ports[n].groups) // a copy, since excuses and warnings are added below
+		r.ports[n].groups = slices.Clone(r.ports[n].groups) // a copy, since the calls below change the groups
 		if max(w.busy.elapsed(), a.scanning.elapsed()) > staleAfter {
 			r.ports[n] = r.ports[n].stale()
 		}

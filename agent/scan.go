@@ -24,7 +24,8 @@ type scan struct {
 	held     []hold.Link
 	holdsErr error
 	named    []string // the interfaces that check was asked about
-	// tables returns the P_Key table of each port. It reads them when a worker first asks.
+	// tables returns the P_Keys of each watched port, except for virtual functions and NVSwitch bridges. It reads them
+	// only once, at the first call.
 	tables func() map[mcast.PortID][]sa.PKey
 	// unmatchedDevices is the warning about mistyped entries in the configuration's devices list. It is found in
 	// readHost and not in judge, since finding it may mean reading ports that are not watched.
@@ -61,7 +62,8 @@ func (a *Agent) readHost() *scan {
 	return s
 }
 
-// keepWatchedPorts drops the ports that the configuration leaves out. If none is left, it says why.
+// keepWatchedPorts drops the ports that the configuration leaves out, and sets s.Problem if none is left. If the
+// [[group]] tables ask for too many groups, it drops all ports, and sets s.Problem to say that.
 func (s *scan) keepWatchedPorts() {
 	s.Ports = slices.DeleteFunc(s.Ports, func(id mcast.PortID) bool { return !s.watches(id) })
 	if len(s.Ports) == 0 && s.Problem == nil {
@@ -113,7 +115,8 @@ func (s *scan) needs(i Interface) bool {
 	return len(s.Ports) == 1 || len(s.Network.Links[i.Name].Addresses) > 0 || s.Network.BondOf(i.Name) != nil
 }
 
-// isIncomplete reports whether the scan found no port, or an interface that it could not read.
+// isIncomplete reports whether the scan gave no port to watch, for whatever reason, or found an interface that it could
+// not read.
 func (s *scan) isIncomplete() bool {
 	return s.Problem != nil || slices.ContainsFunc(s.Interfaces, func(i Interface) bool { return i.Unreadable != "" })
 }

@@ -22,7 +22,9 @@ type schedule struct {
 	silent  bool      // the SA did not answer the last round of requests, so the next has only one query
 	backoff backoff
 
-	recovering bool // the SA was silent, or the port changed, since the last full round of SA requests
+	// recovering is true after the SA was silent or the port's state changed, until the SA has answered a round of
+	// requests that was more than a single test query.
+	recovering bool
 
 	regularAt time.Time
 	halveNext bool // the next gap between the periodic queries of all groups is only half an interval
@@ -32,7 +34,7 @@ type schedule struct {
 
 // A nextAsk says when the SA is next to be queried about one group, apart from the periodic query of all groups.
 type nextAsk struct {
-	waiting bool      // the group is part of the next round of SA requests
+	waiting bool      // the SA is to be queried about the group in the next round of requests
 	at      time.Time // when the SA is to be queried about the group; zero if no time is set
 }
 
@@ -41,8 +43,8 @@ type work struct{ readPort, readTable, pass bool }
 
 func newSchedule(r random) schedule { return schedule{random: r, groups: make(map[sa.PKey]*nextAsk)} }
 
-// configure sets the interval and the spread from a new configuration, and plans to query the SA about
-// every group soon.
+// configure sets the time between periodic queries of the SA (interval) and the longest random delay before other
+// queries (spread). It also plans to query the SA about every group soon.
 func (s *schedule) configure(now time.Time, interval, spread time.Duration) {
 	if interval != s.interval {
 		// Each host queries the SA about all its groups once per interval. These queries should be spread evenly over
@@ -92,8 +94,9 @@ func (s *schedule) askAt(at time.Time, pkey sa.PKey) {
 	}
 }
 
-// portChanged cancels all planned queries and readings, and the backoff. It is called when the port's state has
-// changed, since they were planned for the old state.
+// portChanged forgets all groups, and cancels their planned queries, the polling of the port and the backoff. It is
+// called when the port's state has changed, since they were planned for the old state. The time of the next periodic
+// query stays as it is.
 func (s *schedule) portChanged() {
 	clear(s.groups)
 	s.passAt = time.Time{}
@@ -105,7 +108,8 @@ func (s *schedule) portChanged() {
 	s.tablePoll = poll{}
 }
 
-// due returns which readings of the port are due at the time now, and whether a round of SA requests is.
+// due returns which readings of the port are due at the time now, and whether a round of SA requests is. It also moves
+// the schedule on, so each reading is returned only once.
 func (s *schedule) due(now time.Time) work {
 	regular := reached(s.regularAt, now)
 	if regular {
@@ -212,8 +216,9 @@ func (s *schedule) anyWaiting() bool {
 // ended. The kernel sends no event when a port without carrier becomes Active, retrains or gains a P_Key.
 type trouble struct{ inPort, inTable bool }
 
-// planReads sets when the state and the P_Key table of a port that has a fault are next polled. The more ports the host
-// has, the less often each is polled.
+// planReads sets when the port's state and its P_Key table are next polled, or stops the polling of whichever t does
+// not name. The pauses grow with the age of the fault, and with the number of the host's ports. It also cancels the
+// planned round of SA requests if no group is waiting for it.
 func (s *schedule) planReads(now time.Time, t trouble, ports int) {
 	if !s.anyWaiting() {
 		s.passAt = time.Time{}

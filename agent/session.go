@@ -74,8 +74,8 @@ func (s *session) forbidSets() {
 	}
 }
 
-// portChanged closes the SA client, and forgets which kinds of request the SA answers, since the port may now
-// have another SM.
+// portChanged closes the SA client, and forgets what was learned about the SA, such as whether it answers Get or
+// GetTable, since the port may now have another SM.
 func (s *session) portChanged() {
 	s.close()
 	s.dialect = s.dialect.InDoubt()

@@ -13,8 +13,8 @@ import (
 // port to a partition, the code in this file reads the P_Keys of the host's other ports. They show whether the host
 // seems to be kept out of that partition on purpose.
 
-// readTables reads the P_Key table of each adapter's port. Virtual functions are left
-// out, since each of them may serve another tenant.
+// readTables reads the P_Key table of each watched port, at least as far as the default P_Key with full membership. It
+// leaves out bridges to NVSwitches, and virtual functions, since each of those may serve another tenant.
 func (s *scan) readTables(h Host) map[mcast.PortID][]sa.PKey {
 	read := make([][]sa.PKey, len(s.Ports))
 	var wg sync.WaitGroup
@@ -49,7 +49,8 @@ func (v *view) readSiblingKeys() (keys []sa.PKey) {
 }
 
 // lacksMembership reports whether a hint may have to suggest adding the port to a group's partition, or making it a
-// full member there.
+// full member there. That is so if the port is not known to be in the partition. For a limited member, it is so only if
+// its IP neighbours are unknown or all silent, or if some [[expect]] demands full membership.
 func (v *view) lacksMembership(g *group) bool {
 	f := mcast.Facts{Port: v.port, PKey: g.pkey, PKeys: v.detail.PKeys, Peers: v.peers(g)}
 	switch f.Membership() {

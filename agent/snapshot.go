@@ -20,7 +20,7 @@ type Snapshot struct {
 	Unmet       []ExpectFinding   `json:"unmet,omitempty"`    // each [[expect]] that is known not to be met
 	Unjudged    []ExpectFinding   `json:"unjudged,omitempty"` // each [[expect]] that cannot be judged
 	Warnings    []finding.Finding `json:"warnings,omitempty"` // the warnings about the host as a whole
-	Problem     *mcast.Problem    `json:"problem,omitempty"`  // why the host has no port
+	Problem     *mcast.Problem    `json:"problem,omitempty"`  // why no port is watched; nil if some port is
 	ReloadError string            `json:"reload_error,omitempty"`
 	Version     string            `json:"version,omitempty"` // the agent's version
 	Kernel      string            `json:"kernel,omitempty"`
@@ -45,7 +45,7 @@ type Entry struct {
 	InterfaceMTU  int       `json:"interface_mtu,omitempty"`
 	InterfaceMode string    `json:"interface_mode,omitempty"`
 	Held          bool      `json:"held,omitempty"`
-	Since         time.Time `json:"since,omitzero"`       // zero unless a daemon runs
+	Since         time.Time `json:"since,omitzero"`       // when the daemon first made this decision, if known
 	GUID          string    `json:"guid,omitempty"`       // the port's GUID
 	Firmware      string    `json:"firmware,omitempty"`   // the version of the adapter's firmware
 	Membership    string    `json:"membership,omitempty"` // "full" or "limited"

@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// Severity returns the severity of the entry's decision or of its worst warning, whichever is worse.
+// Severity returns the severity of the entry's decision or of its worst warning, whichever is worse. The decision
+// counts as OK if Excused is set.
 func (e *Entry) Severity() finding.Severity {
 	decision := e.decisionSeverity()
 	if warning := e.WorstWarning(); warning.Severity.Outranks(decision) {
@@ -42,8 +43,9 @@ func (e *Entry) WorstWarning() finding.Finding {
 	return slices.MaxFunc(e.Warnings, bySeverity)
 }
 
-// State returns the decision in a word or two. The reason "ok" only means that the port may join, so for a port that
-// is not in the group yet, State returns "not joined" or "no group" instead.
+// State returns the decision's reason, such as "link_down". The reasons mcast.OK and mcast.Bypassed only mean that the
+// port may join. For those, State returns the action and the reason if the port is in the group, and otherwise "not
+// joined" or "no group".
 func (e *Entry) State() string {
 	switch {
 	case e.Reason != mcast.OK && e.Reason != mcast.Bypassed:
@@ -63,8 +65,8 @@ func (s *Snapshot) Severity() finding.Severity {
 	return severity
 }
 
-// PingMayFail reports whether the snapshot has any finding that can keep IP from working. Unlike Severity, it
-// ignores warnings that do not stop IP, such as a slow PCIe slot.
+// PingMayFail reports whether the snapshot has any finding that can keep IP from working, which includes all that are
+// critical or of unknown severity. Unlike Severity, it ignores warnings that do not stop IP, such as a slow PCIe slot.
 func (s *Snapshot) PingMayFail() bool {
 	if s.Severity().Outranks(finding.Warning) || anyFailsPing(s.Warnings) {
 		return true
@@ -78,7 +80,8 @@ func anyFailsPing(warnings []finding.Finding) bool {
 	return slices.ContainsFunc(warnings, func(w finding.Finding) bool { return mcast.CodeOf(w).PingMayFail() })
 }
 
-// portDoesNotFit reports whether the SA would refuse the port, even if it still lists it as a member.
+// portDoesNotFit reports whether the port's rate or MTU is too low for the group. The SA would then refuse a join, even
+// if it still lists the port as a member.
 func (e *Entry) portDoesNotFit() bool {
 	return e.Reason == mcast.PortTooSlow || e.Reason == mcast.MTUTooSmall
 }

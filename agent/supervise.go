@@ -14,8 +14,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// The kernel announces an interface before its sysfs files are complete, and
-// its end before its device has gone, so a second scan follows each event.
+// The kernel announces a new interface before its sysfs files are complete, and announces its removal before its device
+// has gone. So each link event is followed by a second scan of the host, secondScanAfter later.
 const secondScanAfter = 500 * time.Millisecond
 
 // A supervisor scans the host. It starts a worker for each port that comes, and
@@ -37,8 +37,8 @@ type task struct {
 	ended    atomic.Bool
 }
 
-// Run looks after the host until ctx ends. It leaves every membership and every
-// interface as it is.
+// Run keeps the host's ports in their broadcast groups until ctx ends. When it stops, it leaves no group, and brings up
+// no interface that the enforce setting has taken down.
 func (a *Agent) Run(ctx context.Context) {
 	s := &supervisor{Agent: a, tasks: make(map[mcast.PortID]*task)}
 	a.running.Store(true)

@@ -24,10 +24,9 @@ func seededRandom(seed uint64, owner string) random {
 // A backoff gives the growing pauses between tries at something that does not answer.
 type backoff struct{ pause time.Duration }
 
-// next returns the pause before the next try. The pause doubles from 0.1 s to 4 s, and a random part of up to half is
-// taken off. If the configured spread is longer than 0.1 s, the pause starts at spread, so that the first retries of
-// a cluster's hosts do not come together. If spread is above 8 s, the pause is limited to half of spread instead of 4
-// s.
+// next returns the pause before the next try, less a random part of up to half. The pause starts at 0.1 s or at spread,
+// whichever is longer, so that the first retries of a cluster's hosts do not come together. It then doubles at each
+// call. It is never above 4 s or half of spread, whichever is longer, not even at the first call.
 func (b *backoff) next(now time.Time, spread time.Duration, r random) time.Duration {
 	b.pause = min(max(2*b.pause, 100*time.Millisecond, spread), longestBackoff(spread))
 	return b.pause - r(now, b.pause/2)

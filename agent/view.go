@@ -33,7 +33,7 @@ type view struct {
 // update.
 type changes struct {
 	port, config bool
-	facts        bool      // the port's groups, interfaces or P_Key table changed, so no Set may use the old ones
+	facts        bool      // the groups, interfaces or P_Key table changed, so running requests may send no Set
 	doubted      []sa.PKey // the groups whose membership may have changed
 	dropped      []sa.PKey // the groups that no interface and no [[group]] table needs any more
 }
@@ -103,8 +103,8 @@ func (v *view) regroup(c *changes) {
 	}
 }
 
-// wanted returns the P_Keys of the groups that the port needs, for a [[group]] table or for an interface, each with
-// the interfaces that use it.
+// wanted returns the P_Keys of the groups that the port needs, for a [[group]] table or for an interface, each with the
+// interfaces that use it. If the port needs no group, it returns only the placeholder P_Key 0.
 func (v *view) wanted() map[sa.PKey][]Interface {
 	wanted := make(map[sa.PKey][]Interface)
 	if port := &v.port; !port.ManagementOnly && (port.LinkLayer == mcast.InfiniBand || port.LinkLayer == "") {

@@ -20,7 +20,7 @@ type worker struct {
 	mode  mode
 	log   *slog.Logger
 
-	view     view     // what the host shows of the port
+	view     view     // the latest reading of the port, and the state of its groups
 	schedule schedule // when to read the port again, and when to ask the SA
 	session  session  // the port's SA client, and the requests that are under way
 	journal  journal  // what has been logged
@@ -61,7 +61,7 @@ func (w *worker) once(ctx context.Context, s *scan) {
 
 func (w *worker) run(ctx context.Context) {
 	defer w.session.close()
-	defer w.busy.start() // closing the session can hang in a driver, and Health must then see that
+	defer w.busy.start() // started just before the deferred close, so that Health sees if that hangs in a driver
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -137,8 +137,9 @@ func (w *worker) observe(s *scan, due work) {
 	}
 }
 
-// review drops the SA's last answer about a group if it can no longer be relied on, and schedules the next request
-// about the group. If doubted is true, the membership may have changed, so the SA is asked soon.
+// review decides whether the SA must be queried about a group. If the host's own facts settle the decision, as when the
+// link is down, it drops the SA's last answer and ends the queries. Otherwise it keeps the group in the periodic
+// queries, and plans one soon if doubted says that the membership may have changed, or if a join or create is due.
 func (w *worker) review(g *group, now time.Time, doubted bool) {
 	facts := w.view.facts(g, now)
 	if !mcast.NeedsSA(facts, g.policy) {
@@ -207,8 +208,9 @@ func (w *worker) finishPass() {
 	}
 }
 
-// overdueAt is for a group that is absent and that this port cannot create again. It returns the time at which the
-// port stops waiting for another host to create the group, or zero if the group is not known to be absent.
+// overdueAt returns the time at which this host stops waiting for another host to create an absent group again. From
+// then on, a port that cannot create the group with its old rate or MTU may use the configured ones. The result is zero
+// if the group is not known to be absent.
 func (w *worker) overdueAt(g *group) time.Time {
 	if g.createAt.IsZero() {
 		return time.Time{}

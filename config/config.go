@@ -72,7 +72,8 @@ func Default() *Config {
 	}
 }
 
-// PolicyOf returns the policy of one group of a port.
+// PolicyOf returns the policy of a port's broadcast group in the partition pkey. That is the policy of the first
+// [[group]] table with that P_Key that applies to the port, or else the general policy.
 func (c *Config) PolicyOf(port mcast.PortID, pkey sa.PKey) mcast.Policy {
 	for n := range c.Groups {
 		g := &c.Groups[n]
@@ -83,11 +84,12 @@ func (c *Config) PolicyOf(port mcast.PortID, pkey sa.PKey) mcast.Policy {
 	return c.Policy
 }
 
-// Claims reports whether g applies to a port.
+// Claims reports whether the device and the port number of the [[group]] table g match a port. It does not look at the
+// P_Key.
 func (g *Group) Claims(port mcast.PortID) bool { return g.overlaps(port.Device, port.Number) }
 
-// overlaps reports whether g applies to a port of that device and number. An empty
-// device is any device, and port 0 is any port.
+// overlaps reports whether the [[group]] table g applies to a port of that device and number. Both in g and in the
+// arguments, an empty device matches any device, and port 0 matches any port.
 func (g *Group) overlaps(device string, port int) bool {
 	return (g.Device == "" || device == "" || strings.EqualFold(g.Device, device)) &&
 		(g.Port == 0 || port == 0 || g.Port == port)

@@ -82,8 +82,9 @@ With it, --load gives the same verdict on any machine, and needs no root.
 
 type checkFunc func() (*agent.Snapshot, error)
 
-// checkUntilSettled repeats check until waiting would not improve its result, or until the time wait is over, and
-// returns the last result. All hosts of a cluster may do this at once, so the pauses grow and are partly random.
+// checkUntilSettled repeats check until it succeeds with a result that isSettled accepts, or until the time wait is
+// over, and returns the last result. All hosts of a cluster may do this at once, so the pauses grow and are partly
+// random.
 func checkUntilSettled(ctx context.Context, wait time.Duration, check checkFunc) (*agent.Snapshot, error) {
 	deadline := time.Now().Add(wait)
 	for pause := time.Second; ; pause = min(2*pause, 4*time.Second) {

@@ -78,8 +78,8 @@ func describeConfig(w io.Writer, file configFile, cfg *config.Config) {
 	fmt.Fprintf(w, "%s %s: %s, %d [[group]], %d [[expect]]\n",
 		text.Clean(file.path()), state, minimum, len(cfg.Groups), len(cfg.Expectations))
 
-	// Both lists have the P_Keys of groups in which enforce is on. In the idle groups it has no effect, and in the
-	// holding groups it can take interfaces down.
+	// Both lists have the P_Keys of [[group]] tables in which enforce is on. In the idle ones it has no effect, because
+	// no min_group_rate is set for them; the holding ones have such a minimum.
 	var idle, holding []string
 	note := cfg.Policy.EnforceNote()
 	for _, g := range cfg.Groups {
@@ -129,8 +129,9 @@ func (c *siteCheck) checkNames() error {
 	})
 }
 
-// check validates one file. Its path is byFlag, from the command line, or else byKey, the value of the
-// configuration's setting named key.
+// check validates one file by calling read, and adds read's summary to the report. The path is byFlag, from the command
+// line, or else byKey, the value of the configuration's setting named key. A file from that setting may be missing or
+// forbidden without an error, unless this host audits the whole fabric.
 func (c *siteCheck) check(key, byKey, byFlag string, read func() (summary string, err error)) error {
 	path := cmp.Or(byFlag, byKey)
 	if path == "" {
@@ -178,8 +179,8 @@ func (c *siteCheck) describeWatch() {
 	}
 }
 
-// checkStrictly makes the extra checks of a reload and of check-config. It refuses an invalid web configuration file,
-// and an invalid min_group_rate, of which a daemon that is starting only warns.
+// checkStrictly makes the extra checks of a reload and of check-config. It refuses an invalid web configuration file.
+// It also refuses an invalid min_group_rate, which gives only a warning when the daemon starts.
 func checkStrictly(cfg *config.Config, path string) error {
 	var problems []error
 	if len(cfg.Warnings) > 0 {

@@ -17,7 +17,8 @@ import (
 // consultTimeout is how long `check` waits for the running daemon to send its status.
 const consultTimeout = 2 * time.Second
 
-// hearDaemon returns the status of this host's daemon.
+// hearDaemon reads the running daemon's status from the status socket. If thisMachine is false and the socket has its
+// default path, it asks no daemon, and returns fs.ErrNotExist.
 func hearDaemon(cfg *config.Config, thisMachine bool) (*agent.Snapshot, error) {
 	// With --root or --ibsim, the command looks at another host than the one on which it runs. The daemon at the
 	// default socket knows nothing of that host, so it is not asked.
@@ -81,7 +82,8 @@ func indexEntries(daemon *agent.Snapshot) daemonEntries {
 	return entries
 }
 
-// counterpart returns the daemon's entry about the same group, or nil.
+// counterpart returns the daemon's entry about the same port and group as e. It returns nil if there is none, or if
+// that entry has another port GUID, and so is about another host.
 func (entries daemonEntries) counterpart(e *agent.Entry) *agent.Entry {
 	theirs := entries[entryKey{e.Device, e.Port, e.PKey}]
 	// Until the daemon has read a port, its status has a single entry for that port, with no P_Key and the reason

@@ -130,7 +130,7 @@ func (d *demo) boot() demoHost {
 	return h
 }
 
-// await waits for a host's daemon to come to a decision.
+// await waits until the agent of host h gives the reason want for its only group, or until the demo's time is up.
 func (d *demo) await(h demoHost, want mcast.Reason) {
 	for d.ctx.Err() == nil {
 		if s := h.agent.Snapshot(); len(s.Groups) == 1 && s.Groups[0].Reason == want {

@@ -75,8 +75,9 @@ func (a *fabricAudit) readOptions() error {
 	return nil
 }
 
-// readExpectations sets the audit's partition from --pkey, and its expected hosts from --expect and --expect-hosts. If
-// neither of those two flags is given, the expected hosts come from the configuration.
+// readExpectations sets the audit's partition from --pkey, its expect file from --expect, and its expected hosts from
+// --expect-hosts. The configuration's expect file and expect_hosts are used only if neither of the last two flags is
+// given.
 func (a *fabricAudit) readExpectations() error {
 	o := &a.options
 	file, err := a.site.expectFile(a.cmd, a.cfg)

@@ -102,7 +102,9 @@ func (f *snapshotFiles) finish(now *subnet.Snapshot, narrowedBy string) error {
 	return now.Save(f.save, buildVersion())
 }
 
-// whyKeep says why the file of --save must not be replaced, or returns "".
+// whyKeep says why the existing file of --save must not be replaced by the snapshot now, or returns "" if it may be
+// written. The file is kept if now shows no ports. If --since names the same file, it is also kept if replacing it
+// could hide changes from the next run.
 func (f *snapshotFiles) whyKeep(now *subnet.Snapshot, narrowedBy string) string {
 	if !stored.WouldReplace(f.save) {
 		return ""

@@ -39,7 +39,8 @@ func (f configFile) load() (*config.Config, error) {
 	return config.Load(f.path())
 }
 
-// hostFlags choose the machine that a command looks at.
+// hostFlags choose the machine that a command looks at: this one, a copy of its sys and dev folders (--root), or a node
+// of the ibsim simulator (--ibsim).
 type hostFlags struct {
 	root, node string
 	stateDir   string // the value of --state-dir, which only the check and run commands have

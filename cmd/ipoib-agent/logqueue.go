@@ -32,7 +32,8 @@ func newLogQueue(out io.Writer, format logFormat) *logQueue {
 	return q
 }
 
-// Write takes one line, and never waits.
+// Write queues one log line, and never blocks. If the queue is full, it drops the line and counts it as lost, but still
+// reports success.
 func (q *logQueue) Write(line []byte) (int, error) {
 	select {
 	case q.lines <- bytes.Clone(line):
@@ -62,7 +63,7 @@ func (q *logQueue) drain(out io.Writer, direct *slog.Logger) {
 	}
 }
 
-// close gives the last lines a moment to be written.
+// close waits until the queued lines have been written, but for no longer than flushTimeout.
 func (q *logQueue) close() {
 	close(q.closing)
 	select {

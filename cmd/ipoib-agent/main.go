@@ -52,8 +52,9 @@ type exitCode finding.Severity
 
 func (c exitCode) Error() string { return finding.Severity(c).String() }
 
-// execute runs a command line and returns the exit code. Any error gives the code that monitoring systems read as
-// UNKNOWN, not CRITICAL, so that a mistake in a script never gets a node taken out of service.
+// execute runs a command line and returns the exit code. An exitCode error gives its own value. Any other error is
+// printed, and gives the code that monitoring systems read as UNKNOWN, not CRITICAL, so that a mistake in a script
+// never gets a node taken out of service.
 func execute(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := rootCommand()
 	root.SetArgs(args)

@@ -18,7 +18,7 @@ type onePass struct {
 	file                 configFile
 	host                 hostFlags
 	json, quiet, verdict bool
-	savedAt              time.Time // when the loaded check was saved; ages are counted up to that time
+	savedAt              time.Time // with --load, when the file was saved; printed ages end at that time
 }
 
 type passFunc func(*config.Config, agent.Options) (*agent.Snapshot, error)

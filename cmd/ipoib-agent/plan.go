@@ -196,8 +196,8 @@ func (f *planFlags) readPartitions(stdin io.Reader, options plan.Options) (*part
 		return nil, nil
 	}
 	config, err := parseFile(f.partitions, stdin, partitions.Parse)
-	// If an edit is asked for, partitions.conf may be missing, and the edit then creates it. But in a report on a
-	// topology a missing file is an error, since its name is more likely mistyped.
+	// partitions.conf may be missing with --diff, or if an edit is asked for without --topology; the edit then creates
+	// the file. In every other case a missing file is an error, since its name is more likely mistyped.
 	if errors.Is(err, fs.ErrNotExist) && (f.diff || f.topology == "" && !options.IsEmpty()) {
 		return partitions.Absent(f.partitions), nil
 	}

@@ -141,7 +141,8 @@ func (f *reachFlags) checkUsage(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// readFiles reads the configuration, the files of the site and the saved snapshot.
+// readFiles reads the configuration, the node name map, the expect file and the snapshot of --since. It then parses
+// --pkey, which may be the name of a partition in the expect file.
 func (r *reachRun) readFiles() error {
 	cfg, err := r.file.load()
 	if err != nil {
@@ -216,7 +217,8 @@ func judgeAmong(ctx context.Context, machine trace.Machine, q *among.Question) (
 	return among.Judge(facts, q), nil
 }
 
-// parseSet reads a list of hosts, each perhaps with an adapter, or the host list in @FILE.
+// parseSet parses the value of --among. That is a list of host names, each perhaps with an adapter as in
+// gpu[01-16]:mlx5_0, or @FILE for a file that lists host names.
 func (r *reachRun) parseSet(list string) ([]expectfile.Selector, error) {
 	if strings.HasPrefix(list, "@") {
 		hosts, err := parseHosts(list, r.cmd.InOrStdin())

@@ -19,8 +19,8 @@ const (
 	// settledAfter is how many reads in a row must find the same new content in a watched file before it is loaded.
 	// That keeps a half-written file from being loaded.
 	settledAfter = 3
-	// maxWatchedSize is the size above which a watched file is refused. It is larger than the limits for the
-	// configuration and for the expect file, so no valid file reaches it.
+	// maxWatchedSize is how many bytes of a watched file are read; a change beyond them is not noticed. It is above the
+	// size limits of the configuration and of the expect file, but below that of the node name map.
 	maxWatchedSize = 9 << 20
 )
 

@@ -220,7 +220,8 @@ func (s *service) followFabricFiles(cfg *config.Config) {
 	}
 }
 
-// filesHaveChanged reports whether a file that --watch-config looks at has new content that is complete.
+// filesHaveChanged reads each file that --watch-config watches, and reports whether one has new content that has stayed
+// the same for settledAfter reads. It is false while there is no content of the configuration file to reload.
 func (s *service) filesHaveChanged() bool {
 	_, anyChanged := s.edits.look()
 	for _, edits := range s.fabricEdits {

@@ -32,8 +32,9 @@ type statusServer struct {
 	serving sync.WaitGroup
 }
 
-// listen opens the status socket at path, unless it is already there. So it also replaces a socket that was deleted.
-// The agent's work does not depend on the socket, so a failure is only logged.
+// listen opens the status socket at path in place of the old one, unless the daemon's own socket is still there. So it
+// also replaces a socket that was deleted. An empty path only closes the old one. The agent's work does not depend on
+// the socket, so a failure is only logged.
 func (s *statusServer) listen(path string) {
 	if path == s.path && s.inPlace() {
 		return

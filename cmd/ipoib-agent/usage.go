@@ -45,8 +45,8 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// refuseRepeats makes it an error to give any string or integer flag of cmd more than once. By default, the last value
-// would silently win.
+// refuseRepeats makes it an error to give any string or integer flag of cmd twice with different values. By default,
+// the last value would silently win.
 func refuseRepeats(cmd *cobra.Command) {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if kind := flag.Value.Type(); kind == "string" || kind == "int" {

@@ -39,8 +39,8 @@ func newWebServer(handler http.Handler, log *slog.Logger) *webServer {
 	return &webServer{handler: handler, log: log, close: func() {}}
 }
 
-// listen starts the HTTP server at address, in place of the running one. If that fails, it returns the error and
-// serves at the old address again.
+// listen starts the HTTP server at address, in place of the running one; an empty address only stops that one. If the
+// start fails, it returns the error and serves at the old address again.
 func (s *webServer) listen(address, webConfig string) error {
 	if err := checkWebConfig(webConfig); err != nil {
 		return err
