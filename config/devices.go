@@ -12,7 +12,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// Watches reports whether the agent may read a device.
+// Watches reports whether the devices list selects an InfiniBand device, such as mlx5_0, for the agent to watch. The
+// name must match one of the list's globs, and none of those that start with "!".
 func (c *Config) Watches(device string) bool {
 	included := false
 	for _, entry := range c.Devices {
@@ -27,7 +28,8 @@ func (c *Config) Watches(device string) bool {
 	return included
 }
 
-// WatchesPort reports whether the agent may read a port.
+// WatchesPort reports whether the devices list selects a port's device, and does not exclude the port with an item such
+// as "!mlx5_0/2".
 func (c *Config) WatchesPort(port mcast.PortID) bool {
 	return c.Watches(port.Device) && !slices.ContainsFunc(c.Devices, func(entry string) bool {
 		pattern, excludes := strings.CutPrefix(entry, "!")

@@ -16,7 +16,7 @@ import (
 
 const maxExpectations = 256
 
-// The MTUs that an IPoIB interface can have.
+// These are the bounds, in bytes, of the IP MTU of an IPoIB interface. The largest needs connected mode.
 const (
 	smallestIPMTU      = 68
 	largestDatagramMTU = 4092
@@ -26,8 +26,8 @@ const (
 // An Expectation is one [[expect]] table of the configuration. It describes IPoIB interfaces that the host must have,
 // and that must be up and have joined their broadcast group. A field with its zero value is not checked.
 type Expectation struct {
-	Interface   string  // a glob; it may name a bond
-	PKey        sa.PKey // with the membership bit
+	Interface   string  // a glob for the name of the interface, or of its bond
+	PKey        sa.PKey // the partition; the full-membership bit is always set, whatever Membership asks
 	Count       int     // the host has at least so many such interfaces
 	MinPortRate rate.Rate
 	// MinMTU is the least MTU of the interface, in bytes.
@@ -37,7 +37,8 @@ type Expectation struct {
 	Membership string // "full" or "limited"
 }
 
-// Concerns reports whether an interface has the name and the P_Key that e asks for.
+// Concerns reports whether an interface has the name and the P_Key that e asks for. If e leaves out the name or the
+// P_Key, any will do.
 func (e Expectation) Concerns(name string, pkey sa.PKey) bool {
 	return (e.Interface == "" || glob.Match(e.Interface, name)) && (e.PKey == 0 || e.PKey == pkey)
 }
@@ -106,8 +107,9 @@ func interfaceGlob(value any) (string, error) {
 	return pattern, nil
 }
 
-// subnet parses an IP subnet such as "10.1.0.0/16", and refuses one without a prefix length. "10.1.0.0" alone would be
-// one address that no host has, so every host would fail the check and the whole cluster would be drained.
+// subnet parses an IP subnet such as "10.1.0.0/16". It refuses a link-local one, and one without a prefix length.
+// "10.1.0.0" alone would be one address that no host has, so every host would fail the check and the whole cluster
+// would be drained.
 func subnet(value any) (string, error) {
 	p, err := netip.ParsePrefix(strings.ReplaceAll(tomlfile.Scalar(value), " ", ""))
 	switch {

@@ -15,14 +15,15 @@ const maxWatchers = 4
 
 // Fabric is the [fabric] table: who watches the whole fabric, and how.
 type Fabric struct {
-	Watchers    []string // short host names, in lower case
+	Watchers    []string // the hosts whose daemons watch the whole fabric, by their short names in lower case
 	Interval    time.Duration
 	ExpectHosts string // the hosts that should be on the fabric, as a Slurm host list
 	// Pace is the most requests a second that are sent to the SA to read the whole fabric, by the daemon or by a
 	// command such as `fabric`.
 	Pace int
 
-	// These are paths, or empty. Only the hosts that read the whole fabric need the files.
+	// ExpectFile and NodeNameMap are absolute paths, or empty for no file. The files need to exist only on the hosts
+	// that read the whole fabric.
 	ExpectFile  string
 	NodeNameMap string
 }

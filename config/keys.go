@@ -65,7 +65,8 @@ func read(file *tomlfile.File) *Config {
 	return c
 }
 
-// policyKeys returns the keys that a [[group]] may override.
+// policyKeys returns the Setters of the TOML keys that fill p. These keys may stand at the top of the file, where they
+// apply to all groups, and again in a [[group]].
 func policyKeys(p *mcast.Policy) tomlfile.Keys {
 	return tomlfile.Keys{
 		"min_group_rate":          minimumRate(p),
@@ -107,7 +108,7 @@ func groupKeys(file *tomlfile.File, g *Group) tomlfile.Keys {
 }
 
 func (c *Config) readGroups(file *tomlfile.File, entries []*tomlfile.Table) {
-	valid := map[sa.PKey][]int{} // the indexes in c.Groups of the entries without a problem
+	valid := map[sa.PKey][]int{} // for each P_Key, the indexes in c.Groups of its [[group]] tables with valid keys
 	for i, entry := range entries {
 		g := Group{Policy: c.Policy}
 		entry.Apply(groupKeys(file, &g))

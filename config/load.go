@@ -30,8 +30,9 @@ func Load(path string) (*Config, error) {
 	return Parse(path, f)
 }
 
-// Parse reads and checks a configuration. Its error has a line for each problem,
-// which names the file, the line, the key and what is allowed.
+// Parse reads and checks a configuration; name is the file's name in messages. If keys or values are wrong, the error
+// is an *InvalidError with a line for each problem, which names the file, the line, the key and what is allowed. A TOML
+// syntax error is returned alone, as a plain error.
 func Parse(name string, r io.Reader) (*Config, error) {
 	file, err := tomlfile.Read(name, r, maxFileMiB)
 	if err != nil {

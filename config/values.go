@@ -16,7 +16,8 @@ import (
 )
 
 // minimumRate returns the Setter of min_group_rate. Numbers mean what they do in Mellanox's Windows driver (WinOF): 0
-// is "not set", 2 is 2.5 Gb/s, and any other number that is not a valid rate falls back to the default.
+// is "not set", and 2 is 2.5 Gb/s. Both 0 and a number that is not a valid rate give the default rate. The invalid
+// number is no error, but leaves a warning in p.InvalidMin.
 func minimumRate(p *mcast.Policy) tomlfile.Setter {
 	return func(value any) error {
 		p.MinRate = rate.Default

@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v2"
 )
 
-// Restrict gives a client on another host only /metrics and /healthz, unless that
-// client has authenticated.
+// Restrict wraps a handler so that a client on another host, or behind a proxy, gets only /metrics and /healthz unless
+// it has authenticated. Its other requests get 403 Forbidden.
 func Restrict(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		isPublic := r.URL.Path == "/metrics" || r.URL.Path == "/healthz"
@@ -61,8 +61,8 @@ func IsAuthenticated(r *http.Request) bool {
 	return err == nil && yaml.Unmarshal(content, &settings) == nil && settings.Users[user] != ""
 }
 
-// isFromThisHost reports whether an HTTP client runs on this host. It returns false for a request that a proxy has
-// forwarded, even a local proxy, since the proxy's own client may be anywhere.
+// isFromThisHost reports whether an HTTP client runs on this host. It returns false for a request with a proxy's
+// header, such as X-Forwarded-For, even from a local proxy, since the proxy's own client may be anywhere.
 func isFromThisHost(r *http.Request) bool {
 	for _, header := range []string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "Via"} {
 		if r.Header.Get(header) != "" {
@@ -79,7 +79,8 @@ func isFromThisHost(r *http.Request) bool {
 	return false
 }
 
-// isRoot asks the kernel who owns the client's end of a connection within this host.
+// isRoot reports whether root owns the client's socket of a TCP connection within this host. It asks the kernel, and
+// returns false if it cannot tell or if the connection is not TCP.
 func isRoot(r *http.Request) bool {
 	server, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	address, err := netip.ParseAddrPort(r.RemoteAddr)

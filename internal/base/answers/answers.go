@@ -1,5 +1,5 @@
-// Package answers sends large answers to many clients, some of which never
-// read, without letting those clients delay the others or use up memory.
+// Package answers sends large HTTP responses to many clients, some of which never read, without letting those clients
+// delay the others or use up memory.
 //
 // The options of promhttp cannot do that. With MaxRequestsInFlight, a few such clients
 // lock Prometheus out. With CoalesceGather, one of them keeps everyone's metrics stale.
@@ -15,8 +15,9 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
-// batchSize is how many bytes of responses are grouped into one batch. Only the two newest batches are kept in memory.
-// A client that is still reading a response of an older batch is cut off.
+// batchSize is how many bytes of responses fill a batch. A Pool counts its responses in batches, in the order in which
+// it makes them, to bound their memory: a client that is still reading a response from before the two newest batches is
+// cut off.
 const batchSize = 16 << 20
 
 // A Pool produces responses for clients, and limits the memory that responses take while they are being sent. The zero
@@ -40,8 +41,9 @@ type Answer struct {
 	expired context.Context
 }
 
-// Make calls write to produce a response, and returns that response. Callers that ask for the same kind at the same
-// time share one call of write, so many clients cost no more than one.
+// Make calls write to produce a response, and returns that response. kind is a key that names the content. Callers that
+// give the same key at the same time share one call of write, so many clients cost no more than one. Nothing is cached
+// for later callers.
 func (p *Pool) Make(kind string, write func(io.Writer) error) (Answer, error) {
 	made, err, _ := p.making.Do(kind, func() (any, error) {
 		var body bytes.Buffer
@@ -68,9 +70,9 @@ func (p *Pool) admit(size int) context.Context {
 	return p.current.expired
 }
 
-// Send writes the answer to a client. If the client is still reading when its
-// answer has become too old to keep, Send calls cutOff, which must end the write.
-// It returns no error, since a client that fails has gone and cannot be told.
+// Send writes the answer to a client. If the client is still reading when the Pool needs the memory for newer answers,
+// Send calls cutOff, which must end the write. Send returns no error, since a client that fails has gone and cannot be
+// told.
 func (a Answer) Send(client io.Writer, cutOff func()) {
 	cut := make(chan struct{})
 	stop := context.AfterFunc(a.expired, func() {

@@ -20,14 +20,15 @@ const (
 	CheckThere = "the interface may be down or missing: run `ipoib-agent check` there"
 	// PowerOrCable is for a host that is not on the fabric.
 	PowerOrCable = "the host is off, or its link is down: look at its power and its cable"
-	// LookAtPort is for a port that is not on the fabric, while its host is.
+	// LookAtPort is the hint for a host's port that is missing from the fabric, while another port of that host is
+	// there.
 	LookAtPort = Replug + ". If `ibstat` on the host does not list the adapter, read `dmesg` there"
 	// MoveToSlot0 is the hint for a port whose P_Key table has at index 0 a P_Key other than the one that RDMA should
 	// use.
 	MoveToSlot0 = "tell the RDMA library which P_Key to use, or give the partition `slot0 = true` in the expect file. " +
 		"`ipoib-agent plan --expect` then prints the edit, and says whose ib0 it moves"
-	// SayWhoMayTalk is the hint for hosts that cannot reach each other, when suggesting a change to partitions.conf is
-	// unsafe because the change could connect two tenants.
+	// SayWhoMayTalk is the hint for hosts that partitions keep apart, perhaps on purpose. It stands in place of a
+	// suggested change to partitions.conf, which could connect two tenants.
 	SayWhoMayTalk = "if they are meant to talk, say so in the expect file: `ipoib-agent plan --expect` then prints " +
 		"an edit that keeps the tenants apart"
 	// EndTheLeak is the hint for hosts of different tenants that can reach each other, although they should be
@@ -79,9 +80,9 @@ var plainWord = regexp.MustCompile(`^[\w.+@%=:,/-]+$`)
 
 const otherManagers = ". With UFM or a manager in a switch, make the change there"
 
-// Edit returns a hint that describes a change to a partition, followed by the `ipoib-agent plan` command, with the
-// given flags, that prints the edit. The hint has no rule for partitions.conf itself: the present rules are not known
-// here, and a rule written without them can throw other hosts out of the partition.
+// Edit returns a hint made of change, which describes a change to a partition in words, and the `ipoib-agent plan`
+// command, with the given flags, that prints the edit. The hint offers no line to paste into partitions.conf: the
+// present rules are not known here, and a rule written without them can throw other hosts out of the partition.
 func Edit(change string, pkey sa.PKey, flags string) string {
 	return fmt.Sprintf("%s. On the OpenSM host, "+
 		"`ipoib-agent plan --partitions /etc/opensm/partitions.conf --pkey %s %s --diff` prints the edit%s",
@@ -101,7 +102,8 @@ func Reconcile(expectFile string) string {
 // OpenSM, and only the first keeps it. The zero Hints is ready for use.
 type Hints struct{ said bool }
 
-// Next returns hint without the remark on other subnet managers, if an earlier hint has already made that remark.
+// Next returns hint as it is to be printed. The remark on subnet managers other than OpenSM is kept the first time that
+// Next sees it, and is removed from then on.
 func (h *Hints) Next(hint string) string {
 	first := ""
 	if at := strings.Index(hint, otherManagers); at >= 0 && !h.said {

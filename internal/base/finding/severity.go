@@ -21,8 +21,8 @@ var names = []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}
 
 func (s Severity) String() string { return names[s] }
 
-// Outranks reports whether s matters more than other. Critical outranks Unknown:
-// what is known to be broken comes first.
+// Outranks reports whether s is more serious than other, in the order OK, Warning, Unknown, Critical. That is not the
+// order of their numbers: what is known to be broken matters more than what could not be checked.
 func (s Severity) Outranks(other Severity) bool {
 	rank := [...]int{OK: 0, Warning: 1, Unknown: 2, Critical: 3}
 	return rank[s] > rank[other]

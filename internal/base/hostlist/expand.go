@@ -55,7 +55,8 @@ func Expand(list string) ([]string, error) {
 }
 
 // checkDomains returns an error if two host names differ only in their domains, as n1.a.org and n1.b.org do. Hosts are
-// compared by the part of the name before the first dot (see Key), so the two would be taken for one host.
+// compared by the part of the name before the first dot (see Key), so the two would be taken for one host. A name and a
+// shortened form of it, such as n1 or n1.a, are accepted.
 func checkDomains(names []string) error {
 	byKey := map[string]string{}
 	for _, name := range names {
@@ -77,7 +78,8 @@ func checkDomains(names []string) error {
 	return nil
 }
 
-// Without its flag -h, sinfo prints a heading above each column.
+// These are the column headings that Slurm's commands print unless they get the flag -h. In a host list, the heading of
+// a column of hosts is skipped, and any other heading is an error.
 var (
 	hostHeadings  = []string{"NODELIST", "HOSTNAMES", "NODE_ADDR"}
 	otherHeadings = []string{"NODES", "PARTITION", "STATE", "AVAIL", "TIMELIMIT", "REASON", "JOBID"}
@@ -127,7 +129,8 @@ type segment struct {
 	spans []span
 }
 
-// A span is a range of numbers. Each is padded with zeros to the width of the first.
+// A span is a range of numbers in a host pattern, such as 001-064, with both ends included. Each number is padded with
+// zeros to the width with which the first is written.
 type span struct {
 	first, last uint64
 	width       int

@@ -17,9 +17,9 @@ import (
 // name must satisfy IsName.
 func Fold(names []string) string { return strings.Join(fold(names), ",") }
 
-// Describe takes the host names of some ports, and folds them into a list for people to read. An empty name stands
-// for a port whose host is not known. Unlike Fold, it also folds names with a suffix, as in n[1-9]-ib, which not
-// every release of Slurm can read.
+// Describe takes the host names of some ports, and folds them into a list for people to read. Empty names are counted
+// at the end, as in "n[1-3] and 2 ports with no host name". Unlike Fold, it also folds names with a suffix, as in
+// n[1-9]-ib, which not every release of Slurm can read.
 func Describe(names []string) string {
 	stems := map[string][]string{} // the names up to their last digit, by the suffix that follows, such as "-ib"
 	unnamed := 0
@@ -51,7 +51,8 @@ func Describe(names []string) string {
 // A numbered is a host name split into its trailing digits and the text before them, such as "gpu" and "017".
 type numbered struct{ prefix, digits string }
 
-// fold joins the names that differ only in the number at their end, and drops empty ones.
+// fold returns the sorted entries of a host list. Names that differ only in the number at their end become one entry,
+// such as n[3,7-9]. Empty and repeated names are dropped.
 func fold(names []string) (parts []string) {
 	const maxDigits = 9
 	var hosts []numbered

@@ -32,8 +32,8 @@ func Key(name string) string {
 // fabricWord matches the prefix or suffix, such as "-ib0", that sites add to a host's name to name its IPoIB address.
 var fabricWord = regexp.MustCompile(`^(ipo)?ib\d*-|[-_](ib|ipoib|opa|hsn)\d*$|(\d)ib\d*$`)
 
-// Bare returns a host name in lower case, without its domain and without a prefix or suffix that names the fabric. So
-// oss01, OSS01-ib0 and oss01.example.org all give "oss01".
+// Bare returns a host name in lower case, without its domain and without a prefix or suffix, such as "-ib0" or "-opa",
+// that marks the name of the host's address on the fabric. So oss01, OSS01-ib0 and oss01.example.org all give "oss01".
 func Bare(host string) string {
 	key := Key(host)
 	if !strings.Contains(key, "ib") && !strings.Contains(key, "opa") && !strings.Contains(key, "hsn") {

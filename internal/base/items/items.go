@@ -13,7 +13,7 @@ func Keep[T any](items []T, wanted func(T) bool) []T {
 	return kept
 }
 
-// Distinct returns each item once.
+// Distinct returns the items without repeats. It keeps the first occurrence of each.
 func Distinct[T comparable](items []T) []T {
 	seen := make(map[T]bool, len(items))
 	return Keep(items, func(item T) bool {

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// Columns is the width to which sentences are filled.
+	// Columns is the width, in characters, at which the text of a report is wrapped.
 	Columns = 80
-	// MostRows is the most rows of one kind that a report prints. Further rows are only counted, or their hosts are
-	// named in a compact host list.
+	// MostRows is how many rows of one list, such as the ports with the same problem, a report normally prints. A
+	// longer list is cut short with a count of the rest, or is folded into a host list.
 	MostRows = 10
 )
 

@@ -18,17 +18,19 @@ const keyName = `\b(?:sa|sm|m|cc|vs|n2n|am)[_-]?key(?:_seed)?\b`
 var (
 	name = regexp.MustCompile(`(?i)` + keyName)
 
-	// After the name of a key, even a short number is hidden.
+	// namedKey matches the name of a secret key and the number after it, as in "sa_key 1". Such a number is hidden even
+	// if it is short.
 	namedKey = regexp.MustCompile(`(?i)(` + keyName + `(?:\\[tr"]|[ \t=:"'])*)(?:0x\w*|[0-9a-f]*\d\w*)`)
 
-	// A number that follows no name of a key is hidden only if it is longer than a P_Key, a LID or a count.
+	// longNumber matches a number that is hidden wherever it stands, because it is longer than a P_Key, a LID or a
+	// usual count.
 	longNumber = regexp.MustCompile(`(?i)0x[0-9a-f_]{5,}|\b\d{6,}\b|[0-9a-f]{12,}|\b[0-9a-f]{8,}\b`)
 
 	wholeKey = regexp.MustCompile(`(?i)^(?:` + keyName + `|0x[0-9a-f]+|[0-9a-f]{16}|\d{10,20})$`)
 )
 
-// Hide returns s without the numbers that could be keys. A GUID looks like a key,
-// so it is hidden too.
+// Hide returns s with "<hidden>" in place of each number that could be a secret key of the fabric, such as the SA's. A
+// GUID looks like such a key, so it is hidden too.
 func Hide(s string) string {
 	s = namedKey.ReplaceAllString(s, "${1}"+placeholder)
 	return longNumber.ReplaceAllLiteralString(s, placeholder)
@@ -49,7 +51,8 @@ func Quote(input string) string {
 	return fmt.Sprintf("%.60q", Hide(input[:min(len(input), searched)]))
 }
 
-// HideIn returns an error whose words have gone through Hide. It wraps err.
+// HideIn wraps err in an error whose message hides the numbers that could be secret keys, as Hide does. It returns nil
+// for nil.
 func HideIn(err error) error {
 	if err == nil {
 		return nil

@@ -69,8 +69,8 @@ func (s *Scanner) splitAtLF(data []byte, atEOF bool) (int, []byte, error) {
 	return 0, nil, nil
 }
 
-// Each calls f with every line, less its line feed, and stops at the first
-// error. It adds the file and the line to an error from f that has none.
+// Each calls f with every line, less its line feed, and stops at the first error. A Remark from f is returned as it is.
+// Any other error from f gets the file name and the line number in front, and has possible secret keys hidden.
 func (s *Scanner) Each(f func(line string) error) error {
 	// After a failed read, the last line may be only a part of one, so f does not get it.
 	for s.lines.Scan() && s.lines.Err() == nil {
@@ -101,7 +101,8 @@ func (s *Scanner) Errorf(line int, format string, args ...any) error {
 	return Remark{s.name, line, secret.Hide(fmt.Sprintf(format, args...))}
 }
 
-// Warnf records a warning about a line. It hides numbers as Errorf does.
+// Warnf records a warning about a line, and hides possible secret keys as Errorf does. After maxWarnings warnings, it
+// records only that further ones are left out.
 func (s *Scanner) Warnf(line int, format string, args ...any) {
 	n := len(s.warnings)
 	switch {
@@ -115,7 +116,8 @@ func (s *Scanner) Warnf(line int, format string, args ...any) {
 // Warnings returns what Warnf recorded.
 func (s *Scanner) Warnings() []Remark { return s.warnings }
 
-// Name makes a name from a file safe to print, and cuts one that is absurdly long.
+// Name takes a name that was read from a file, such as a node description, and makes it safe to print: it escapes
+// unprintable characters, and cuts the name after maxName bytes.
 func Name(s string) string {
 	if len(s) > maxName {
 		s = s[:maxName] + "..."
@@ -134,8 +136,8 @@ func Text(r io.Reader, mib int64) io.Reader {
 	return transform.NewReader(Limit(r, mib), unicode.BOMOverride(transform.Nop))
 }
 
-// Limit returns a reader that fails, where io.LimitReader would end in
-// silence, if r holds more than mib MiB. A file that large fails at once.
+// Limit returns a reader that fails if r holds more than mib MiB, where io.LimitReader would report a normal end of
+// file. If r is a file whose size is already over the limit, the first Read fails.
 func Limit(r io.Reader, mib int64) io.Reader {
 	l := &limitedReader{r: r, mib: mib, left: mib << 20}
 	if file, ok := r.(fs.File); ok {

@@ -6,7 +6,8 @@ import (
 	"ipoib-agent/internal/base/source"
 )
 
-// A budget counts down how many more items of one kind a JSON file may have before it exceeds its limit.
+// A budget counts down how many more items a JSON file may have, either in all lists of one name (Format.Lists) or in
+// all other lists and objects together (Format.MaxItems).
 type budget struct {
 	what        string
 	limit, left int
@@ -26,12 +27,13 @@ func (all budgets) find(name []byte) *budget {
 	return nil
 }
 
-// A container is a list or an object whose end has not been reached.
+// A container is a JSON list or object that checkCounts has entered, and whose closing bracket it has not yet reached.
 type container struct {
 	// budget is reduced by one for each item of the container. It is nil if the items are not counted.
 	budget *budget
 	isList bool
-	// inListed is true if the container is one of the lists in Format.Lists, or lies within such a list.
+	// inListed is true if the container is one of the lists in Format.Lists, or an object within such a list with no
+	// other list in between. The fields of such an object are not counted.
 	inListed bool
 }
 

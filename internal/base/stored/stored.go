@@ -22,7 +22,8 @@ var (
 
 // A Header begins every stored file. Embed it in the type of the file's content.
 type Header struct {
-	// Format names the kind of file, such as "ipoib-agent fabric". It is empty in two old kinds of file.
+	// Format names the kind of file, such as "ipoib-agent fabric". It is empty in two kinds of file that are older than
+	// this field.
 	Format  string `json:"format,omitempty"`
 	Version int    `json:"version"`
 }

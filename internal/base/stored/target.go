@@ -24,14 +24,15 @@ type target struct {
 	isStream bool
 }
 
-// CheckTarget returns an error if Write would refuse a path. A command calls it
-// before its work, so that a mistyped name costs no time.
+// CheckTarget returns an error if Write would refuse a path, for example because a file of another format is there. A
+// command calls it before its slow work, so that the user learns of a bad path at once.
 func (f *Format) CheckTarget(path string) error {
 	_, err := f.findTarget(path)
 	return err
 }
 
-// WouldReplace reports whether writing to path would overwrite an existing file that is not empty.
+// WouldReplace reports whether a file that is not empty exists at path, and is not a stream that Write appends to. It
+// does not check whether Write would agree to replace that file.
 func WouldReplace(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && !isStream(path, info) && info.Size() > 0
@@ -94,8 +95,9 @@ func cannotWrite(path string, err error) error {
 	return fmt.Errorf("cannot write %s: %w", path, err)
 }
 
-// isStream reports whether a target must be written to and not replaced: a pipe, a terminal or another character
-// device, or a plain file that is already open as a descriptor, such as the log behind /dev/stdout.
+// isStream reports whether a target must be appended to and not replaced. That is so for a pipe, a terminal or another
+// character device, for a path under /dev/fd or /proc/self/fd, and for the file to which this program's standard output
+// or error goes.
 func isStream(path string, info fs.FileInfo) bool {
 	isDescriptor := strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
 	return isDescriptor || ownOutput(info) != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0
@@ -111,7 +113,7 @@ func ownOutput(info fs.FileInfo) *os.File {
 	return nil
 }
 
-// checkReplaceable returns an error unless a file is empty or of this format.
+// checkReplaceable returns an error unless a file is empty, or is of this format and not of a newer version.
 func (f *Format) checkReplaceable(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
@@ -151,7 +153,8 @@ func scanHeader(r io.Reader) (Header, error) {
 		_, err = decoder.Token() // the closing brace
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		// A truncated file is of no use, so it is not reported as an error, and the caller may replace it.
+		// A file that is cut short is no error here. The caller may replace it if the part that was read has the right
+		// header.
 		return h, nil
 	}
 	if err != nil {

@@ -17,7 +17,8 @@ import (
 type Readers int
 
 const (
-	// AsUsual gives a new file the permissions that the umask allows. A replaced file keeps its mode and owner.
+	// AsUsual gives a new file the permissions that the umask allows. A replaced file keeps its mode, and also its
+	// owner and group if the writer is allowed to set them.
 	AsUsual Readers = iota
 	// OnlyOwner lets only the file's owner read it. It is for data that the SA gives only to a request with its
 	// secret key.
@@ -27,10 +28,10 @@ const (
 	Everyone
 )
 
-// Write stores JSON text at a path, and adds a line feed. It replaces only an empty
-// file or one of the same format, and does so in one step: after a power cut or on a
-// full disk, the file has the old content or the new. A pipe, a terminal or the
-// program's own output is written to instead.
+// Write stores JSON text at a path, and adds a line feed. It refuses content that exceeds the format's limits. It
+// creates the file, or replaces one that is empty or of the same format and no newer version. It does so in one step:
+// after a power cut or on a full disk, the file has the old content or the new. A pipe, a terminal or the program's own
+// output is appended to instead.
 func (f *Format) Write(path string, content []byte, readers Readers) error {
 	content = append(content, '\n')
 	if int64(len(content)) > f.LimitMiB<<20 {
@@ -116,8 +117,8 @@ func (t target) setAccess(draft *os.File, readers Readers) error {
 	return nil
 }
 
-// A draft is the new content of a file, before it takes the file's name. Its writer
-// holds a lock on it, so a draft without a lock is what a killed writer has left.
+// draftPrefix starts the name of a draft: the temporary file that is written first, and then renamed to the target. Its
+// writer holds a lock on it, so a draft without a lock was left by a writer that was killed.
 const draftPrefix = ".ipoib-agent-draft-"
 
 func newDraft(folder string, mode fs.FileMode) (*os.File, error) {
@@ -134,8 +135,8 @@ func newDraft(folder string, mode fs.FileMode) (*os.File, error) {
 		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(statErr, fs.ErrNotExist) {
 			return draft, nil
 		}
-		// Before we could lock the draft, another writer took it for an abandoned one. So try again with a new
-		// draft.
+		// Before the temporary file could be locked, another writer took it for an abandoned one, and has deleted it or
+		// is about to. So try again under a new name.
 		draft.Close()
 	}
 }

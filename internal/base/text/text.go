@@ -1,4 +1,5 @@
-// Package text prepares words for a terminal.
+// Package text formats text for people to read in a terminal: it escapes control characters, wraps lines, writes counts
+// and lists, and suggests the name that a mistyped word meant.
 package text
 
 import (

@@ -2,8 +2,8 @@
 // keys, reports all problems at once and each with its line, accepts any letter
 // case, and quotes nothing that could be one of the fabric's keys.
 //
-// The TOML library could fill a struct. But it would stop at the first error, choose
-// between Create and create in silence, and take interval = 30 for nanoseconds.
+// The TOML library could decode straight into a struct. But it would stop at the first error, silently pick one value
+// if a file has both the keys Create and create, and read interval = 30 as 30 nanoseconds.
 package tomlfile
 
 import (
@@ -39,8 +39,8 @@ type problem struct {
 	words string
 }
 
-// Read reads a file of at most limitMiB, and calls it name in every message. It
-// fails only if the file is not TOML.
+// Read parses a TOML file, and calls it name in every message. It fails if the file cannot be read, is larger than
+// limitMiB, is nested too deeply or is not TOML. It does not check keys and values: Table.Apply does that.
 func Read(name string, r io.Reader, limitMiB int64) (*File, error) {
 	raw, err := io.ReadAll(source.Text(r, limitMiB))
 	if err != nil {
@@ -79,7 +79,8 @@ func (f *File) Problemf(line int, format string, args ...any) {
 	f.problems = append(f.problems, problem{line, fmt.Sprintf(format, args...)})
 }
 
-// Problems returns one message for each problem, in the order of their lines.
+// Problems returns one message for each problem, in the order of their lines. After mostProblems of them, a last
+// message counts the rest.
 func (f *File) Problems() []string {
 	slices.SortStableFunc(f.problems, func(a, b problem) int { return a.line - b.line })
 	var messages []string
@@ -107,8 +108,8 @@ func (f *File) message(line int, words string) string {
 	return fmt.Sprintf("%s: line %d: %s", f.name, line, words)
 }
 
-// syntaxError rewrites an error of the TOML library so that it quotes the faulty line. The library's own message
-// speaks of TOML's grammar, and is hard to act on.
+// syntaxError adds the faulty line, and advice for common mistakes, to an error of the TOML library, whose own message
+// is hard to act on. A line that names a secret key of the fabric is not quoted.
 func syntaxError(content string, err error) error {
 	parse, ok := errors.AsType[toml.ParseError](err)
 	if !ok {

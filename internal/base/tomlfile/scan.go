@@ -74,12 +74,12 @@ func depth(bare string) int {
 	return deepest
 }
 
-// keyLines has, for the whole name of each key, the lines on which it is written.
-// A key of a [[table]] has one line for each entry that gives it.
+// keyLines maps the dotted name of each TOML key, such as "sa.timeout", to the numbers of the lines on which it is
+// written. A key of a [[table]] has one line for each entry that gives it.
 type keyLines map[string][]int
 
-// locate finds the line of each key. The library lists the keys in the order of the
-// file, and the file has one equals sign or one [header] for each of them.
+// locate finds the line of each TOML key. The library lists the keys in the order of the file, so the nth key belongs
+// to the nth equals sign or [header] in bare, which is the result of withoutStrings.
 func locate(keys []toml.Key, bare string) keyLines {
 	lines := keyLines{}
 	line := 1
@@ -107,7 +107,8 @@ func locate(keys []toml.Key, bare string) keyLines {
 	return lines
 }
 
-// next returns the line of a key's next occurrence, or 0 if there is none.
+// next removes the first of a key's remaining line numbers and returns it, so that each call gives the next occurrence.
+// It returns 0 if none is left.
 func (l keyLines) next(key toml.Key) int {
 	name := key.String()
 	if len(l[name]) == 0 {

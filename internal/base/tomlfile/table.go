@@ -38,7 +38,8 @@ type Keys map[string]Setter
 // A Setter checks the value of one key, and stores it.
 type Setter func(value any) error
 
-// Into returns a Setter that stores what parse makes of the value.
+// Into returns a Setter that parses a value and stores the result in *target. If parse fails, the Setter returns its
+// error and leaves *target as it is.
 func Into[T any](target *T, parse func(value any) (T, error)) Setter {
 	return func(value any) error {
 		parsed, err := parse(value)
@@ -148,7 +149,8 @@ func (t *Table) Remark(key, words string) string {
 	return t.file.message(t.LineOf(key), t.label+key+": "+secret.Hide(words))
 }
 
-// Faulty reports whether a problem has been noted in the table.
+// Faulty reports whether a problem has been noted for this table or one of its keys. Problems inside a nested table do
+// not count.
 func (t *Table) Faulty() bool { return t.faulty }
 
 func (t *Table) note(line int, words string) {
@@ -170,8 +172,9 @@ func Subtable(name string, keys Keys) Setter {
 	}
 }
 
-// Entries returns a Setter that stores the entries of [[name]], for the caller to
-// Apply keys to. It also accepts the inline form, name = [{...}].
+// Entries returns the Setter for the array of tables [[name]]. It stores the tables in *target without checking their
+// keys, so the caller must call Apply on each. It refuses more than limit tables, and also accepts the inline form,
+// name = [{...}].
 func Entries(target *[]*Table, name string, limit int) Setter {
 	return Into(target, func(value any) ([]*Table, error) {
 		wrongForm := fmt.Errorf("must be written [[%s]], with two pairs of brackets, once for each entry", name)

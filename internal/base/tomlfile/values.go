@@ -29,7 +29,7 @@ func Show(value any) string {
 }
 
 // Scalar returns a string, a number or a boolean as text in lower case, so that 40 and "40" are read alike. For any
-// other value, such as a list, it returns Show's description, which no parser accepts.
+// other value it returns Show's description, such as "a list", which the caller then refuses like any wrong word.
 func Scalar(value any) string {
 	switch v := value.(type) {
 	case string:
@@ -51,7 +51,7 @@ func List(value any) []any {
 	return []any{value}
 }
 
-// String reads text in quotes, without the spaces around it.
+// String returns a TOML string without its leading and trailing white space. Any other type of value is an error.
 func String(value any) (string, error) {
 	s, ok := value.(string)
 	if !ok {
@@ -60,7 +60,7 @@ func String(value any) (string, error) {
 	return strings.TrimSpace(s), nil
 }
 
-// Bool reads true or false, in any of the usual spellings.
+// Bool parses a TOML value as true or false. It also accepts 1 and 0, yes and no, and on and off, in any letter case.
 func Bool(value any) (bool, error) {
 	switch Scalar(value) {
 	case "true", "1", "yes", "on":
@@ -71,8 +71,8 @@ func Bool(value any) (bool, error) {
 	return false, fmt.Errorf("%s is not true or false (or 1 or 0)", Show(value))
 }
 
-// Whole parses a TOML value as a decimal integer, or as a hexadecimal one with 0x. It refuses any other number with a
-// leading zero, such as 010, which could be meant as decimal, hexadecimal or octal.
+// Whole parses a TOML integer, or a string that holds a decimal integer or a hexadecimal one with 0x. It refuses any
+// other string with a leading zero, such as "010", which could be meant as decimal, hexadecimal or octal.
 func Whole(value any) (n int64, ok bool) {
 	s := Scalar(value)
 	if digits, isHex := strings.CutPrefix(s, "0x"); isHex {
@@ -127,7 +127,7 @@ func Duration(least, most time.Duration) func(any) (time.Duration, error) {
 	}
 }
 
-// brief turns 1h0m0s into 1h.
+// brief formats a duration without its trailing zero units: "1h" for 1h0m0s, and "5m" for 5m0s.
 func brief(d time.Duration) string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

@@ -18,8 +18,9 @@ type answer[T any] struct {
 	Errno syscall.Errno `json:"errno,omitempty"` // Linux's error number, so that errors.Is works on a replayed error
 }
 
-// to returns the saved answer to a question. While the Capture records, it calls ask for a new question and saves the
-// result. A repeated question gets that same answer, since the file holds only one answer for each question.
+// to returns the saved answer to a question, which is the subject of a query, such as a file's path. If none is saved,
+// a Capture that is recording calls ask and saves the result, and a replay returns errNotAsked. So a repeated question
+// always gets the first answer.
 func (all *answers[T]) to(c *Capture, question string, ask func() (T, error)) (none T, _ error) {
 	c.mu.Lock()
 	a, known := (*all)[question]
@@ -31,7 +32,7 @@ func (all *answers[T]) to(c *Capture, question string, ask func() (T, error)) (n
 		return none, errNotAsked
 	}
 
-	a = newAnswer(ask()) // the lock is not held, since the question may hang
+	a = newAnswer(ask()) // the lock is not held, since ask may hang
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if earlier, raced := (*all)[question]; raced {

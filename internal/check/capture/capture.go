@@ -1,6 +1,6 @@
-// Package capture keeps all that one check has read, so that the same code can
-// judge it again on any machine. It keeps the answers of the kernel and of the SA
-// as they came, so that a mistake in reading them can be found too.
+// Package capture records everything that one run of `ipoib-agent check` reads, so that the check can be replayed on
+// any machine. It saves the raw answers of the kernel and of the SA, so that a replay also reproduces a bug in parsing
+// them.
 package capture
 
 import (
@@ -41,7 +41,7 @@ type Capture struct {
 
 	Root      string           `json:"root,omitempty"`
 	Kernel    kernelAnswers    `json:"kernel,omitzero"`
-	Simulator simulatorAnswers `json:"simulator,omitzero"` // a simulated host has this, and no Root or Kernel
+	Simulator simulatorAnswers `json:"simulator,omitzero"` // set for a simulated host, in place of Root and Kernel
 	// SA has, for each port, the requests that the port sent to the SA and the answers that it got.
 	SA     map[string]*conversation `json:"sa,omitempty"`
 	Daemon answers[*agent.Snapshot] `json:"daemon,omitempty"`
@@ -50,8 +50,8 @@ type Capture struct {
 	mu        sync.Mutex
 }
 
-// Record returns an empty Capture, and the options with which a check fills it. root is the folder that holds the
-// sys and dev folders of o.Host. It is empty for a simulated host.
+// Record starts a Capture. It returns the Capture, and a copy of o whose Host saves in it everything that a check
+// reads. root is the folder that holds the sys and dev folders of o.Host. It is empty for a simulated host.
 func Record(o agent.Options, root string, settings Settings) (*Capture, agent.Options) {
 	c := &Capture{
 		Header:    Format.Header,
@@ -101,7 +101,8 @@ func Read(name string, r io.Reader) (*Capture, error) {
 	return c, nil
 }
 
-// addSeverities completes a status that release 0.3.0 saved. Its warnings had no severity.
+// addSeverities gives the severity Warning to each warning in a saved daemon status that has none. Release 0.3.0 saved
+// warnings without a severity, which would be read as OK.
 func addSeverities(status *agent.Snapshot) {
 	if status == nil {
 		return

@@ -19,7 +19,7 @@ import (
 )
 
 // This file saves and restores the agent's own files: the configuration, the remembered multicast groups (groups.json),
-// and the record of the interfaces that the agent holds down (held.json).
+// and the record of the interfaces that the agent has set down and keeps down (held.json).
 
 // Settings are a configuration file without its comments. Those are left out, since they may hold secrets.
 type Settings struct {
@@ -40,7 +40,7 @@ func NewSettings(name, content string) Settings {
 	})}
 }
 
-// Parse returns the configuration.
+// Parse parses the saved text of the configuration file.
 func (s Settings) Parse() (*config.Config, error) {
 	return config.Parse(s.Name, strings.NewReader(s.Text))
 }

@@ -10,7 +10,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// kernelAnswers has one field for each method of linux.Kernel.
+// kernelAnswers holds the saved results of a real host's linux.Kernel, with one field for each method.
 type kernelAnswers struct {
 	Files     answers[string]   `json:"files,omitempty"`
 	Folders   answers[[]string] `json:"folders,omitempty"`

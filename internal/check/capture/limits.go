@@ -17,7 +17,7 @@ const (
 	maxInterfaces = 8192
 	maxAddresses  = 16384
 	maxPairs      = 1 << 23 // the number of ports times the number of interfaces
-	maxEntries    = 1 << 16 // the entries of all folders together
+	maxEntries    = 1 << 16 // the names in all saved directory listings together
 	maxSiblings   = 32      // the ports of one device, and the devices of one PCI function
 )
 

@@ -30,7 +30,8 @@ type exchange struct {
 	Answers []datagram `json:"answers,omitempty"`
 }
 
-// A datagram is a MAD without its transaction ID, and without any key.
+// A datagram is a saved MAD. Its transaction ID and the secret keys in it (the SM_Key, and the M_Key of a
+// PortInfoRecord) are set to zero.
 type datagram []byte
 
 // The offsets of some fields in a MAD (IBA volume 1, 15.2.1).
@@ -165,15 +166,15 @@ func (h replayedSA) Dial(id mcast.PortID) (sa.Transport, error) {
 	return p, nil
 }
 
-// A player takes the place of the SA in a replay. It gives each request the answer that was saved for that request,
-// even if the requests come in a different order than they were recorded.
+// A player takes the place of the SA in a replay. It finds the saved answer by the content of the request, so the
+// requests may come in a different order than they were recorded. Identical requests get their saved answers in turn.
 type player struct {
 	failure    string
 	deliveries chan delivery
 	closed     chan struct{}
 
 	mu    sync.Mutex
-	tries map[string][]exchange // for each request, the saved tries that have not been played yet
+	tries map[string][]exchange // the saved exchanges that have not been replayed yet, by their request's bytes
 }
 
 type delivery struct {
@@ -199,8 +200,8 @@ func (p *player) Send(_ sa.Address, request *sa.MAD, _ time.Duration) error {
 		copy(mad[tidAt:], request[tidAt:][:8])
 		p.deliver(delivery{mad, len(answer), nil})
 	}
-	// The saved answer may be missing or incomplete, and nothing more will come. So report the request as undelivered
-	// at once, or the replay would wait for a time-out.
+	// Nothing more will come for this request, so always end by reporting it as undelivered. After a complete answer
+	// the client ignores that. After a missing or incomplete one, it keeps the replay from waiting for a time-out.
 	p.deliver(delivery{*request, len(request), sa.ErrUndelivered})
 	return nil
 }

@@ -24,7 +24,8 @@ type simulator struct {
 }
 
 func (s *simulator) Scan(watches func(string) bool) agent.Inventory {
-	// A check scans once. Release 0.3.0 sometimes scanned twice, and then judged the second scan.
+	// A check scans the host once, so the scan is saved as number 1. Release 0.3.0 sometimes scanned twice and used the
+	// second scan, so a replay takes number 2 if the file has it.
 	number := "1"
 	if _, hasSecond := s.capture.Simulator.Scans["2"]; hasSecond {
 		number = "2"

@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// A fault is one paragraph of the output. It describes a finding once, and names all the multicast groups that have it.
+// A fault is one paragraph of the output. It describes a finding once, and names the interfaces or ports that have it.
 type fault struct {
 	finding.Finding
 	title string
@@ -43,8 +43,9 @@ func (all *faults) add(e *agent.Entry, f fault) {
 	}
 }
 
-// faultsOf returns the paragraphs that describe the entries' problems. Critical problems come first. Of the rest, those
-// that explain the agent's decision about a group come before the warnings.
+// faultsOf returns the paragraphs that describe the entries' problems. A paragraph explains either the agent's decision
+// about a group or one of an entry's warnings. The order is: critical decisions, critical warnings, the other decisions
+// from the most serious down, and the other warnings.
 func faultsOf(entries []agent.Entry) []*fault {
 	all := &faults{byFinding: make(map[finding.Finding]*fault), named: make(map[namedFault]bool)}
 	all.addDecisions(entries, finding.Critical)

@@ -1,5 +1,5 @@
-// Package screen lays a snapshot out for a person at 80 columns: a summary, a
-// row for each group, and the problems spelled out beneath.
+// Package screen formats the agent's status (an agent.Snapshot) for a terminal of 80 columns: a summary line, a table
+// with a row for each broadcast group on each port, and a paragraph for each problem.
 package screen
 
 import (
@@ -17,7 +17,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// mostNamed is how many of the groups or ports that share one message are named.
+// mostNamed limits how many interfaces or ports are named with a message that they share. A longer list is cut short,
+// and ends in "and N more".
 const mostNamed = 6
 
 type screen struct {
@@ -145,7 +146,8 @@ func (p *screen) lines(s sayings, format string) {
 	}
 }
 
-// unusual lists the values of a group and its interface that are not the usual ones.
+// unusual describes what is unusual about a broadcast group and its interface: a Q_Key other than the default, an SL
+// other than 0, connected mode, or an interface MTU below what the group allows. It returns "" if nothing is.
 func unusual(e *agent.Entry) string {
 	var facts []string
 	if e.GroupQKey != "" && e.GroupQKey != ipoib.FormatQKey(ipoib.DefaultQKey) {

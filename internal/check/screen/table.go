@@ -75,8 +75,9 @@ func (c *column) add(cell string) {
 	c.width = max(c.width, utf8.RuneCountInString(cell))
 }
 
-// fit makes the table fit the screen's width, and returns the columns to print and the gap between them. It narrows the
-// gap. If that is not enough, it drops columns of rates and MTUs, which the paragraphs below the table repeat.
+// fit returns the columns to print, and the number of spaces between them: 2 if the screen has room, and otherwise 1.
+// While the table is too wide even with 1, it drops the columns MTU, MIN, GROUP and LINK, in that order. The table may
+// still be too wide without them.
 func fit(columns []column) (_ []column, gap int) {
 	needs := func(gap int) int {
 		total := -gap
@@ -103,8 +104,8 @@ func port(e *agent.Entry) string {
 	return mcast.PortID{Device: e.Device, Number: e.Port}.String()
 }
 
-// state returns the text of an entry's state column, which is usually the decision. If the port is in its group
-// but a critical finding shows that an address does not work, it returns that finding's code instead.
+// state returns the text of an entry's STATE column, which is usually e.State(). If the port is in its group and the
+// agent does not refuse the group, but the entry has a critical warning, it returns that warning's code instead.
 func state(e *agent.Entry) string {
 	if w := e.WorstWarning(); w.Severity == finding.Critical && e.In() && e.Action != mcast.Refuse {
 		return w.Code

@@ -7,8 +7,9 @@ import (
 	"ipoib-agent/internal/base/finding"
 )
 
-// Verdict returns the line of check --verdict: one fixed word that says whether IP
-// works, and then the summary. Scripts act on the word, and show the rest to people.
+// Verdict returns the line that `check --verdict` prints. Its first word says whether IP over InfiniBand works on this
+// host: "works", "doubtful", "unknown" or "broken". The summary follows. Scripts act on the word, and show the rest to
+// people.
 func Verdict(s *agent.Snapshot) string {
 	word := "works"
 	switch {

@@ -10,10 +10,11 @@ import (
 	"ipoib-agent/sa"
 )
 
-// This file finds the entries that contradict each other, whatever the fabric is like.
+// This file finds the contradictions within an expect file, such as a host that is given to two tenants. These checks
+// need no data from the fabric.
 
-// A scope is the ports of one host that a selector stands for, or the one port whose GUID the selector gives. The
-// zero scope stands for all ports of the fabric.
+// A scope is a set of ports that the expect file names: all ports of one host, those of one of its adapters, one port
+// of that adapter, or the port with a GUID. The zero scope stands for all ports of the fabric.
 type scope struct {
 	guid sa.GUID
 	// host is the host's name in the form that hostlist.Key returns.
@@ -83,7 +84,7 @@ func checkPartition(entry *Partition, table *tomlfile.Table) {
 }
 
 // fullAndLimited returns the name of the first host or port that the entry lists as both a full and a limited member,
-// or "" if there is none.
+// or "" if there is none. A port also counts as listed if its adapter or its host is, but not through "*".
 func (p *Partition) fullAndLimited() string {
 	sets := map[partitions.Membership]scopeSet{partitions.Full: {}, partitions.Limited: {}}
 	for _, member := range p.Members {
@@ -128,16 +129,17 @@ func (f *File) sharedScopes() scopeSet {
 	return shared
 }
 
-// A claim says that a partition wants some ports for itself: either they belong to its tenant, or they are to have
-// its P_Key in slot 0.
+// A claim records that the [[partition]] entry by demands something of the ports in a scope that no other entry may
+// contradict. In checkTenants, it demands that they belong to its tenant. In checkSlots, it demands that they have its
+// P_Key in slot 0.
 type claim struct {
 	scope
 	name string
 	by   *Partition
 }
 
-// checkTenants notes a problem for a host that the file gives to two tenants. It compares whole hosts and not
-// single ports, since root on a host can use all of the host's adapters.
+// checkTenants notes a problem for a host that the file gives to two tenants. Ports that are named in `shared` are
+// exempt. It compares whole hosts and not single ports, since root on a host can use all of the host's adapters.
 func (p *parser) checkTenants() {
 	shared := p.sharedScopes()
 	var claims []claim
@@ -181,8 +183,9 @@ func (p *parser) checkSlots() {
 	}
 }
 
-// conflicts yields, for each partition, its first claim that clashes with the claim of another partition, and that
-// other partition. The other claim is on the same ports, or on a wider scope that includes them.
+// conflicts yields at most one conflict for each partition: one of its claims, and the other partition that claims the
+// same ports or a wider scope that includes them. The function clashes decides whether such an overlap is a conflict. A
+// claim is compared only with the first partition that claims each scope.
 func conflicts(claims []claim, clashes func(c claim, other *Partition) bool) iter.Seq2[claim, *Partition] {
 	return func(yield func(claim, *Partition) bool) {
 		first := make(map[scope]*Partition, len(claims))

@@ -2,7 +2,7 @@
 // should have. This package deals only in the names of hosts and ports. Package expect finds the ports that have
 // those names on a fabric, and compares them with the file.
 //
-// The file is a stored format: users keep it, so every later release must read it.
+// Users keep their expect files across upgrades, so every later release must accept what this one accepts.
 package expectfile
 
 import (
@@ -73,7 +73,8 @@ type Partition struct {
 	Slot0 bool
 }
 
-// IPoIB says who must have joined a partition's broadcast group.
+// IPoIB is the value of the key ipoib in a [[partition]] entry. It says which member ports must have joined the
+// broadcast group: one of each host, all of them, or none.
 type IPoIB string
 
 // The values of the key ipoib.
@@ -124,8 +125,8 @@ func (f *File) HasTenants() bool {
 	return f != nil && slices.ContainsFunc(f.Partitions, func(p *Partition) bool { return p.Tenant != "" })
 }
 
-// PKey reads the value of --pkey, which is a P_Key or the name of one of the file's
-// partitions. The result has the membership bit. The file may be nil.
+// PKey parses the value of --pkey, which is a P_Key, the name of one of the file's partitions, or "default". The result
+// has the full-membership bit set. The file may be nil, and then no name is accepted.
 func (f *File) PKey(word string) (sa.PKey, error) {
 	word = strings.TrimSpace(word)
 	if f == nil || !isLabel(word) {

@@ -19,7 +19,8 @@ func hasHost(list []string, host string) bool {
 	return slices.ContainsFunc(list, func(name string) bool { return hostlist.Key(name) == key })
 }
 
-// PortsOf returns how many ports a host should have, or 0 if the file does not say. The file may be nil.
+// PortsOf returns the least number of ports that a host must have, or 0 if no [[hosts]] entry lists it. The file may be
+// nil.
 func (f *File) PortsOf(host string) int {
 	if f == nil {
 		return 0
@@ -42,7 +43,8 @@ func (p *Partition) MembershipOf(guid sa.GUID, host, adapter string, number int)
 	return p.Others()
 }
 
-// WantsInSlot0 reports whether the file puts a P_Key in the first slot of some ports. The file may be nil.
+// WantsInSlot0 reports whether the file's entry for a partition has slot0 = true, which demands that P_Key at index 0
+// of the ports' P_Key tables. The file may be nil.
 func (f *File) WantsInSlot0(pkey sa.PKey) bool {
 	entry := f.Partition(pkey)
 	return entry != nil && entry.Slot0

@@ -16,7 +16,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// The limits of one file. A subnet has fewer than 49,152 ports and switches.
+// These are the limits of one expect file. They leave ample room, since a subnet has LIDs for fewer than 49,152 ports
+// and switches.
 const (
 	maxMiB     = 8
 	maxEntries = 10_000 // the most [[hosts]] entries, and also the most [[partition]] entries
@@ -165,7 +166,8 @@ func (p *parser) readPartitions(tables []*tomlfile.Table) {
 }
 
 // hostNames parses a TOML value that is a host list such as "gpu[001-064]", or an array of such strings, and returns
-// the expanded host names. A host that is listed more than once is returned once.
+// the expanded host names. A repeated name is returned once, but two forms of one host's name, such as n1 and n1.a.org,
+// are an error.
 func (p *parser) hostNames(value any) ([]string, error) {
 	selectors, err := p.ports(value)
 	if err != nil {

@@ -113,8 +113,8 @@ func ParsePorts(list string) ([]Selector, error) {
 	return parseSelectors(entries)
 }
 
-// ParseMembers reads a list of ports in which an entry may end in =full or =limited. An entry that ends in neither
-// gets the membership given by the argument usual.
+// ParseMembers reads a list of ports in which an entry may end in =full or =limited. An entry that ends in neither gets
+// the membership given by the argument usual. If that is Full, a list such as "n1,n2=limited" is refused as ambiguous.
 func ParseMembers(list string, usual partitions.Membership) ([]Member, error) {
 	entries, err := splitList(spacedEquals.ReplaceAllString(list, "="))
 	if err != nil {

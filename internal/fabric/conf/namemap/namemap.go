@@ -43,7 +43,8 @@ func Load(path string) (Map, error) {
 	return Parse(path, f)
 }
 
-// Parse reads a map. An error names the file and the line.
+// Parse reads a node name map from r; name is the file's name in errors. It stops at the first bad line, and it refuses
+// two different names for one GUID.
 func Parse(name string, r io.Reader) (Map, error) {
 	names := Map{}
 	lines := map[sa.GUID]int{}

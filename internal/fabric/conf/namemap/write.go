@@ -24,8 +24,8 @@ type node struct {
 }
 
 // Write prints a node name map for a fabric. It keeps the entries of an earlier map, which may be nil, and names the
-// other nodes by their node descriptions. If a description cannot serve as a name, the node's line is commented out,
-// for a person to complete.
+// other nodes by their node descriptions. If a description cannot serve as a name, or several nodes have it, the node's
+// line is commented out, for a person to complete.
 func Write(w io.Writer, s *subnet.Snapshot, earlier Map) error {
 	m := subnet.NewModel(s.WithNames(earlier))
 	if !m.Shows(subnet.SomePorts) {

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Unidentified is the comment for a port whose host is not known.
+// Unidentified is the comment that is written in partitions.conf after the GUID of a port whose host is not known.
 const Unidentified = "unidentified"
 
 var (
@@ -27,8 +27,9 @@ func (p Port) comment() string {
 	return "  # " + p.Comment
 }
 
-// onlyNames reports whether a line's comment is empty or holds nothing but the name of a port. Such a comment can be
-// deleted together with the port's entry.
+// onlyNames reports whether a comment in partitions.conf can be deleted together with the port's entry. It can if it is
+// empty, is "unidentified", is the name of this port or its host, or has the form of any port's name with a well-known
+// adapter, such as "gpu01 mlx5_0".
 func onlyNames(comment string, port Port) bool {
 	words := trim(strings.TrimPrefix(comment, "#"))
 	host, _, _ := strings.Cut(port.Comment, " ")
@@ -36,8 +37,9 @@ func onlyNames(comment string, port Port) bool {
 		strings.EqualFold(words, port.Comment) || strings.EqualFold(words, host)
 }
 
-// Comments returns the names that the file's comments give to the listed ports of a
-// partition, as in "0x0002c90300a1b2c3=full,  # gpu01 mlx5_0".
+// Comments returns, by GUID, the names that the file's comments give to the ports of a partition, as in
+// "0x0002c90300a1b2c3=full,  # gpu01 mlx5_0". A comment counts only if the GUID is the only entry on its line, and the
+// comment looks like the name of a port.
 func (c *Config) Comments(p *Partition) map[sa.GUID]string {
 	d := &draft{Config: c}
 	names := map[sa.GUID]string{}
@@ -53,8 +55,9 @@ func (c *Config) Comments(p *Partition) map[sa.GUID]string {
 	return names
 }
 
-// isPortName reports whether a comment is the name of a port. The length is checked apart,
-// because a pattern that counts to 253 takes 0.3 MB in every process, the daemon too.
+// isPortName reports whether a comment has the form of a port's name, such as "gpu01" or "gpu01 mlx5_0/2". The length
+// is checked outside the regular expression, because one that counts to 253 takes 0.3 MB in every process, the daemon
+// too.
 func isPortName(comment string) bool {
 	const longest = 253 + len(" ") + 64 + len("/255") // a host, an adapter and a port number
 	return len(comment) <= longest && portName.MatchString(comment)

@@ -85,7 +85,7 @@ func lineChanges(old, pieces []string) []lineChange {
 type diffWriter struct {
 	strings.Builder
 	old   []string
-	grown int // how many lines the earlier hunks have added
+	grown int // the lines that the earlier hunks have added, less those that they have removed
 }
 
 func (w *diffWriter) hunk(changes []lineChange) {

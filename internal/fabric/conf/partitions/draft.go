@@ -57,7 +57,8 @@ func (d *draft) skipCommas(from int) (at int, found byte) {
 	return len(d.text) - len(rest), rest[0]
 }
 
-// endsLine reports whether only commas and a comment follow a position on its line.
+// endsLine reports whether the rest of a line, from the byte offset from, holds nothing but commas, blanks and perhaps
+// a comment.
 func (d *draft) endsLine(from int) bool {
 	_, next := d.skipCommas(from)
 	return next == '#' || next == '\n'
@@ -76,13 +77,14 @@ func (d *draft) lineAt(at int) span {
 	return line
 }
 
-// addRule puts a rule at the end of the file. There it cannot change the P_Keys that
-// OpenSM picks for the rules that give none.
+// addRule queues a new rule, which the next commit appends to the file. At the end, the rule cannot change the P_Keys
+// that OpenSM picks for the earlier rules that give none.
 func (d *draft) addRule(definition, members string) {
 	d.newRules = append(d.newRules, definition+" : "+members+";\n")
 }
 
-// commit applies the pending replacements and new rules to the text, and parses the result.
+// commit applies the pending replacements and new rules to the text in memory, and parses the result. It fails if the
+// new text cannot be parsed, or has a fault that makes it unsafe to edit (see Config.unstable).
 func (d *draft) commit() error {
 	if len(d.splices) == 0 && len(d.newRules) == 0 {
 		return nil

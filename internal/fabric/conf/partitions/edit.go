@@ -27,10 +27,11 @@ type Change struct {
 
 	Ports []Port // no GUID may come twice
 
-	// Others is the membership of every adapter port that is neither in Ports nor listed in the file. If Others is
-	// set, no port of Ports may depend on the keyword SELF for its membership, because SELF moves to another port
-	// when the subnet manager fails over. SELF is then removed from a partition other than the default one, unless
-	// all ports have the same membership there.
+	// Others is the membership to give every adapter port that is neither in Ports nor listed by GUID in the
+	// partition's rules. If it is nil, those ports stay as they are. If it is set, the edit also makes sure that no
+	// port of Ports depends on the keyword SELF for its membership, because SELF moves to another port when the subnet
+	// manager fails over. SELF is then removed from a partition other than the default one, unless all ports have the
+	// same membership there.
 	Others *Membership
 	// OthersInSlot0 puts the partition's P_Key at index 0 of the P_Key tables of the unlisted ports, which get their
 	// membership from Others.
@@ -42,7 +43,8 @@ type Port struct {
 	GUID sa.GUID
 	// Membership is NotMember to remove the port from the partition.
 	Membership Membership
-	// Slot0 puts the partition's P_Key at index 0 of the port's P_Key table. If it is false, that slot is left alone.
+	// Slot0 puts the partition's P_Key at index 0 of the port's P_Key table. False does not ask to take it out of
+	// there.
 	Slot0 bool
 	// Comment is written after the port's entry if the entry is new. It is left out unless it looks like "gpu01" or
 	// "gpu01 mlx5_0".
@@ -52,10 +54,11 @@ type Port struct {
 // IsEmpty reports whether the change asks for nothing.
 func (c Change) IsEmpty() bool { return !c.ConcernsGroup() && len(c.Ports) == 0 && c.Others == nil }
 
-// ConcernsGroup reports whether the change asks for a group, or for one of its values.
+// ConcernsGroup reports whether the change asks that the partition have a broadcast group, or sets that group's rate,
+// MTU, Q_Key or SL.
 func (c Change) ConcernsGroup() bool { return c.IPoIB || len(c.values()) > 0 }
 
-// givesMembers reports whether the change makes any port a member.
+// givesMembers reports whether the change asks for any port to be a full or a limited member, even one that already is.
 func (c Change) givesMembers() bool {
 	return c.Others != nil && *c.Others != NotMember ||
 		slices.ContainsFunc(c.Ports, func(port Port) bool { return port.Membership != NotMember })
@@ -76,7 +79,8 @@ type Edit struct {
 // IsEmpty reports whether the file was already as the changes ask.
 func (e *Edit) IsEmpty() bool { return e.Before == e.After }
 
-// An editor edits a draft of partitions.conf until each partition is as its goal describes.
+// An editor holds the state of one call of Config.Edit. It edits the text of partitions.conf in memory, step by step,
+// until each partition has the wanted members and broadcast group.
 type editor struct {
 	*draft
 	sm      sa.GUID
@@ -143,7 +147,8 @@ func (c *Config) Edit(sm sa.GUID, changes ...Change) (*Edit, error) {
 
 const defaultDefinition = "Default=0x7fff"
 
-// addPartitions gives each partition that needs one a first rule, with no members yet.
+// addPartitions adds a rule with no members yet for each partition that the file lacks, if its change gives it a
+// member. It also adds a rule for the default partition, if that has none and its broadcast group is to change.
 func (e *editor) addPartitions() error {
 	for _, change := range e.changes {
 		if change.PKey == 0 {
@@ -165,7 +170,8 @@ func (e *editor) addPartitions() error {
 // partition.
 func (e *editor) addRuleForDefault() { e.addRule(defaultDefinition, "ALL=limited, SELF=full") }
 
-// addRuleTo gives a partition one more rule.
+// addRuleTo queues another rule for an existing partition, with the given member list, to go at the end of the file. If
+// indx0 is true, the rule gets the flag indx0, which puts the P_Key in its members' slot 0.
 func (e *editor) addRuleTo(p *Partition, indx0 bool, members string) {
 	definition, sl := defaultDefinition, uint64(0)
 	if len(p.rules) > 0 {

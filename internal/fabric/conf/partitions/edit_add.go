@@ -18,7 +18,7 @@ type batch struct {
 	pkey  sa.PKey
 	indx0 bool
 	ports []Port
-	after int32 // the new entries must come after this position in the file
+	after int32 // the new entries must follow this byte offset, or the entry there would still decide slot 0
 }
 
 // addMembers changes or adds entries in the file, so that each port that should be a member of a partition has the
@@ -68,9 +68,10 @@ func (e *editor) unmet(g *goal, roster Roster) []unmetPort {
 	return unmet
 }
 
-// disregardsSelf reports whether the keyword SELF must be ignored when working out the membership of the SM's port.
-// That is so if the edit is about to remove SELF, or if the port must keep its membership after a failover, when SELF
-// means another port.
+// disregardsSelf reports whether the keyword SELF must be ignored when working out whether the SM's port already has
+// its wanted membership. That is only so for a change that sets Others. Outside the default partition, the edit may
+// then remove SELF. In the default partition, a port that the change names must keep its membership after a failover,
+// when SELF means another port.
 func (e *editor) disregardsSelf(g *goal, decides member) bool {
 	if g.Others == nil {
 		return false
@@ -78,9 +79,10 @@ func (e *editor) disregardsSelf(g *goal, decides member) bool {
 	return g.PKey != sa.DefaultPKey || g.isAsked(e.sm) && decides.membership == g.port(e.sm).Membership
 }
 
-// changeMembers corrects the membership of each port that an entry of the file already covers. It edits that entry
-// or adds one right after it, so that the port's slot 0 stays as it is. It returns the ports that no entry covers,
-// which need new entries.
+// changeMembers corrects the membership of each port that an entry of the file already covers. It edits the port's own
+// entry, or marks it for removal if ALL gives the wanted membership. A port that only ALL or SELF covers gets an entry
+// right after that keyword, so that its slot 0 stays as it is. The ports that no entry covers are returned, for
+// addBatches to add.
 func (e *editor) changeMembers(g *goal, tables *Tables) []batch {
 	roster := tables.Roster(g.PKey)
 	plain := batch{pkey: g.PKey}
@@ -179,9 +181,9 @@ func (d *draft) indentAt(at int) string {
 	return line.text[:len(line.text)-len(strings.TrimLeft(line.text, blanks))]
 }
 
-// insertAfterEach inserts ports after existing entries of a partition. byPosition maps the offset of such an entry to
-// the ports that are to follow it. A single port without a comment goes on the same line if it fits. Otherwise each
-// port gets its own line.
+// insertAfterEach inserts ports after existing entries of a partition. byPosition maps the byte offset of such an entry
+// to the ports that are to follow it. A single port without a comment goes on the same line if it fits. Otherwise each
+// port gets its own line, after the entry that lastOnLine picks.
 func (e *editor) insertAfterEach(p *Partition, byPosition map[int32][]Port) {
 	onOwnLines := map[member][]Port{}
 	for _, start := range slices.Sorted(maps.Keys(byPosition)) {

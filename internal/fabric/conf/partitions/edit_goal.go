@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A goal is what one partition should be after the edit. Every partition has one,
-// so that an edit is also checked for what it must leave alone.
+// A goal holds the membership that each port should have in one partition after the edit. A partition that is not to
+// change has a goal too, so that the edit is also checked for what it must leave alone.
 type goal struct {
 	// Change is the change that was asked of the partition. If none was asked, only its PKey is set.
 	Change
@@ -21,7 +21,7 @@ type goal struct {
 	index  map[sa.GUID]int
 	others Membership // the membership of the adapter ports that are not in ports
 
-	dropped map[sa.GUID]bool // the ports whose GUID entries are to be removed
+	dropped map[sa.GUID]bool // the ports that stay members through ALL, and lose their own GUID entries
 	moved   map[sa.GUID]bool // the ports whose entries are to be removed from rules without indx0
 }
 
@@ -39,13 +39,15 @@ func (g *goal) port(guid sa.GUID) Port {
 	return Port{GUID: guid, Membership: g.others}
 }
 
-// isAsked reports whether a port is named in Change.Ports, as opposed to being only listed in the file.
+// isAsked reports whether a port is named in Change.Ports. It is false for every other port, even one that the file
+// lists.
 func (g *goal) isAsked(guid sa.GUID) bool {
 	i, known := g.index[guid]
 	return known && i < len(g.Ports)
 }
 
-// setGoals works out what each partition should be after the edit. It must run before any member list is edited.
+// setGoals works out which membership in each partition, and which P_Key in slot 0, each port should have after the
+// edit. It starts from what the file gives now, so it must run before any member list is edited.
 func (e *editor) setGoals() error {
 	asked := map[sa.PKey]Change{}
 	for _, change := range e.changes {
@@ -166,7 +168,9 @@ func (e *editor) setSlotGoals(now *Tables) {
 	}
 }
 
-// checkGoals makes sure that the edit does what was asked, and no more.
+// checkGoals returns an error unless the edited file gives every adapter port the wanted membership in each partition,
+// and the wanted P_Key in slot 0. That includes the ports that were not to change. It does not check the multicast
+// groups.
 func (e *editor) checkGoals() error {
 	tables := e.Tables(e.sm)
 	for _, g := range e.goals {

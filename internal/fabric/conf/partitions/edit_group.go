@@ -90,8 +90,8 @@ func (e *editor) groupsToChange(change Change) []*Partition {
 	return nil
 }
 
-// reachesLiveGroup reports whether the change may alter a multicast group that already exists on the fabric. OpenSM
-// must be restarted to apply such a change.
+// reachesLiveGroup reports whether the change may alter a multicast group that already exists on the fabric, in which
+// case OpenSM must be restarted to apply it. It judges from the file and the change alone, and does not ask the fabric.
 func (c Change) reachesLiveGroup(p *Partition) bool {
 	// Even if the file defines no group, a host may have created one. Only a change that has IPoIB set assumes
 	// that no host has done so.
@@ -102,9 +102,9 @@ func (c Change) reachesLiveGroup(p *Partition) bool {
 	return c.SL != nil && slices.ContainsFunc(p.rules, func(r *rule) bool { return len(r.mgids) > 0 })
 }
 
-// changeGroup makes sure that a partition has its broadcast group, with these
-// values. Its other IPoIB groups get them too, because Linux joins those with
-// the values of the broadcast group.
+// changeGroup edits a partition's rules so that they define its broadcast group, with the given rate, MTU, Q_Key or SL.
+// The IPoIB groups on its mgid= lines get those values too, because Linux joins such groups with the values of the
+// broadcast group.
 func (e *editor) changeGroup(p *Partition, values []value) {
 	creator := p.groupRule()
 	if p.Group == nil {
@@ -113,7 +113,8 @@ func (e *editor) changeGroup(p *Partition, values []value) {
 	for _, r := range p.rules {
 		hasIPGroups := r == creator || slices.ContainsFunc(r.mgids, func(m mgidLine) bool { return m.ip })
 		for _, v := range values {
-			// The last rule's sl= is also the SL of the partition's unicast paths.
+			// An SL is set in every rule, even one that defines no group, because the last rule's sl= is also the SL of
+			// the partition's unicast paths.
 			if hasIPGroups || v.in(r.flags).written != "" || v.flag == flagSL {
 				e.changeRule(r, v)
 			}
@@ -137,8 +138,9 @@ func (e *editor) changeRule(r *rule, v value) {
 			}
 		case !line.ip || v.isIn(own[len(own)-1]):
 		case v.flag == flagSL:
-			// Without QoS, OpenSM ignores the sl= of a rule but obeys that of an
-			// mgid= line. Without its own sl=, the group agrees with the rule in both cases.
+			// The line's own sl= is removed and not changed. With QoS off, OpenSM ignores the sl= of a rule but obeys
+			// that of an mgid= line, so the groups would differ. A line without sl= gets the same SL as the broadcast
+			// group, whether QoS is on or off.
 			e.removeFlags(own)
 		default:
 			e.setFlag(line.span, v)
@@ -146,7 +148,8 @@ func (e *editor) changeRule(r *rule, v value) {
 	}
 }
 
-// findFlag returns the fields of "head,flag,flag" that set a flag. The last one decides.
+// findFlag returns the fields, such as "rate=7", that give the flag a value in a rule's definition or in an mgid= line.
+// If there are several, OpenSM uses the last.
 func findFlag(list span, flag string) (fields []span) {
 	_, settings, _ := list.cut(",")
 	for field := range settings.fields() {
@@ -157,8 +160,8 @@ func findFlag(list span, flag string) (fields []span) {
 	return fields
 }
 
-// removeFlags removes fields, but never the comma after an MGID. Without that comma,
-// OpenSM reads on past the end of the line.
+// removeFlags removes fields such as "sl=1" from an mgid= line, each with the comma that follows it. The comma in front
+// stays, because OpenSM reads on past the end of the line if no comma follows the MGID.
 func (e *editor) removeFlags(fields []span) {
 	for _, field := range fields {
 		if strings.HasPrefix(e.text[field.end():], ",") {
