@@ -1,6 +1,6 @@
-// Package hostset has the facts about a set of hosts that should talk, such as those of
-// one job. It sorts them into kinds of like hosts, so that an odd one can stand out.
-// Package trace reads the facts, and package among judges them.
+// Package hostset has the facts about a set of hosts that should be able to talk to each other, such as those of one
+// job. It groups the hosts that have similar names and adapters, so that a host which differs from its group stands
+// out. Package trace reads the facts, and package among judges them.
 package hostset
 
 import (
@@ -86,8 +86,9 @@ func (h *Host) On(rail string) *Port {
 	return nil
 }
 
-// New makes a set, and sorts its hosts into kinds. It compares the hosts' names as well as their adapters, because
-// by its adapters alone a client with one port looks like a server that has lost one of its two.
+// New makes a Set, and sorts its hosts into Kinds, which are groups of hosts that are built alike. It compares the
+// hosts' names as well as their adapters, because by its adapters alone a client with one port looks like a server that
+// has lost one of its two.
 func New(hosts []*Host) *Set {
 	s := &Set{Hosts: hosts}
 	families := map[string][]*Host{}
@@ -234,9 +235,9 @@ func Majority(part, whole int) subnet.Answer {
 	return subnet.AnswerOf(2*part > whole)
 }
 
-// RailsOfRelatives looks at the hosts on the whole fabric whose names are of the same hostlist.Family as host, and
-// returns the rails that most of them have. It ignores each port for which except returns true. It returns nil if
-// no such host is left.
+// RailsOfRelatives looks at the hosts on the whole fabric whose names differ from host only in their numbers, such as
+// gpu001 and gpu017. It returns the names of the rails, such as mlx5_3, that more than half of them have. It ignores
+// each port for which except returns true, and returns nil if no such host is left.
 func RailsOfRelatives(m *subnet.Model, host string, except func(*subnet.Port) bool) []string {
 	family := hostlist.Family(host)
 	relatives := map[string]bool{}

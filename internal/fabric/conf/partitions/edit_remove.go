@@ -7,7 +7,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// isLeaving reports whether an entry of a partition is to be removed.
+// isLeaving reports whether the edit is to remove a member entry from partitions.conf. It removes the entry of a port
+// that is to leave the partition, that needs no entry of its own, or that moves to a rule with indx0. It also removes a
+// SELF that would give a port the wrong membership, and a NONE that is only a placeholder.
 func (e *editor) isLeaving(g *goal, entry member) bool {
 	switch entry.kind {
 	case onePort:
@@ -41,8 +43,9 @@ func (e *editor) removeEntries() error {
 	return nil
 }
 
-// removeRuns removes the unwanted member entries, taking adjacent ones on a line together as one run. closingLines
-// selects the runs that start a line and end with the rule's semicolon; otherwise all other runs are removed.
+// removeRuns removes the unwanted member entries from partitions.conf. Entries that stand side by side on a line form a
+// run, and are removed together. If closingLines is true, it removes only the runs that start a line and end with the
+// rule's semicolon. If it is false, it removes all other runs.
 func (e *editor) removeRuns(closingLines bool) {
 	for _, g := range e.goals {
 		p := e.Find(g.PKey)

@@ -7,8 +7,10 @@ import (
 	"ipoib-agent/sa"
 )
 
-// flagRulesForSlot0 adds the flag indx0 to each rule whose members should all get the rule's P_Key in slot 0 of their
-// P_Key tables. That is a smaller edit than moving those members to another rule.
+// flagRulesForSlot0 handles the partitions whose P_Key some port should have in slot 0 of its P_Key table, but has not.
+// It adds the flag indx0 to each of their rules that lists only ports which should have it there. That is a smaller
+// edit than moving the ports to another rule. If a partition has no rule with indx0 yet, a rule that the edit leaves
+// without members may get the flag too.
 func (e *editor) flagRulesForSlot0() error {
 	tables := e.Tables(e.sm)
 	for _, g := range e.goals {

@@ -101,8 +101,9 @@ func (p *parser) setNumber(f *flags, name string, s setting) {
 	}
 }
 
-// createGroup records the partition's broadcast group, with the flags of the rule that is being parsed. If an earlier
-// rule has already created the group, that rule's values stay.
+// createGroup records the partition's broadcast group with the flags f, which are those of the current rule or of an
+// mgid= line in it. If the group has been created already, its first values stay. An invalid rate or MTU code for a new
+// group is an error.
 func (p *parser) createGroup(f flags) error {
 	r := p.open
 	if r.partition.Group != nil {
@@ -161,8 +162,9 @@ func mtuCode(n number) (sa.MTU, error) {
 	return 0, fmt.Errorf("mtu=%.40s is not an MTU code: %s (%s)", text.Clean(n.written), hint, badCodeEffect)
 }
 
-// Stated returns the rate, MTU, Q_Key and SL that the partition's rules give for the broadcast group, even if the
-// rules lack the flag ipoib. A value that is missing or invalid is 0.
+// Stated returns the rate, MTU, Q_Key and SL that are written in one rule of the partition: the rule that creates the
+// broadcast group or, if none does, the rule that gives the most of these values. A value that is missing or invalid is
+// 0, and not OpenSM's default.
 func (p *Partition) Stated() (g Group) {
 	r := p.groupRule()
 	if r == nil {
@@ -179,7 +181,8 @@ func (p *Partition) Stated() (g Group) {
 	return g
 }
 
-// warnOfUnusedFlags warns of a rate or an MTU in a rule that creates no group.
+// warnOfUnusedFlags warns of each rate= that has no effect on the broadcast group, because the partition has no group
+// or its group was created with another rate. It also warns of an invalid mtu= in a partition without a group.
 func (p *parser) warnOfUnusedFlags() {
 	for _, r := range p.config.rules {
 		group := r.partition.Group

@@ -60,7 +60,8 @@ func (p *Partition) has(kind memberKind) bool {
 	return slices.ContainsFunc(p.members, func(m member) bool { return m.kind == kind })
 }
 
-// HasAllAdapters reports whether every adapter port is a member.
+// HasAllAdapters reports whether every adapter port is a member, full or limited. That is so in the default partition,
+// and wherever a rule lists ALL or ALL_CAS.
 func (p *Partition) HasAllAdapters() bool { return p.PKey == sa.DefaultPKey || p.has(allAdapters) }
 
 // HasSelf reports whether a rule lists SELF, the port of the SM.
@@ -145,7 +146,8 @@ func (r Roster) AllFull() bool {
 	return r.others.membership == Full
 }
 
-// OnlyLimited reports whether the partition has members, and no full one except perhaps the SM's port.
+// OnlyLimited reports whether the partition has at least one adapter port as a member, and all of them are limited
+// members. It ignores the membership that the SM's port gets from SELF or by default.
 func (p *Partition) OnlyLimited() bool {
 	r := p.Roster(0)
 	delete(r.listed, 0)

@@ -116,7 +116,7 @@ func (p *Partition) Line() int {
 	return 0
 }
 
-// Indx0Line returns where the partition's first rule with indx0 begins, or 0 if it has none.
+// Indx0Line returns the line number of the partition's first rule with the flag indx0, or 0 if it has none.
 func (p *Partition) Indx0Line() int {
 	for _, r := range p.rules {
 		if r.flags.indx0 {

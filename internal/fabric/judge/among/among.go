@@ -30,8 +30,8 @@ type Question struct {
 // Find looks up the question's host names in a snapshot of the fabric, and returns the hosts that it finds.
 func (q *Question) Find(m *subnet.Model) *hostset.Set { return q.roll(m).set }
 
-// Needs returns the SA queries that are needed to check the hosts against the expect file. It leaves out the queries
-// that find nothing on a healthy fabric, since OpenSM logs each of those.
+// Needs returns the SA queries that are needed to check the hosts against the expect file, or nil without such a file.
+// It keeps only the queries that find a record on a healthy fabric, since OpenSM logs those that find none.
 func (q *Question) Needs(m *subnet.Model) []subnet.Need {
 	if q.Expect == nil {
 		return nil

@@ -22,8 +22,8 @@ func (q *Question) forFile() expect.Question {
 	return expect.Question{File: q.Expect, PKey: q.PKey, Only: isInSet}
 }
 
-// codesOfFile returns the codes of the expect file's faults that matter for a port that is on the fabric. With
-// --rdma, the faults about broadcast groups do not matter.
+// codesOfFile returns the fault codes that the report takes over from the check against the expect file, apart from
+// those for missing hosts and ports. With --rdma it leaves out the codes about broadcast groups.
 func (j *judge) codesOfFile() []string {
 	codes := []string{expect.PortSlow, expect.NotInPartition, expect.NotFull, expect.Slot0Differs, expect.RailsCrossed}
 	if j.RDMA {
@@ -32,8 +32,8 @@ func (j *judge) codesOfFile() []string {
 	return append(codes, expect.NoGroup, expect.PortTooSlow, expect.MTUTooSmall, expect.NotJoined)
 }
 
-// addFaultsOfFile adds to the report the faults with these codes that package expect has found, unless the report
-// has them already.
+// addFaultsOfFile adds to the report the faults with these codes that the check against the expect file has found,
+// unless the report has them already. What that check could not decide goes to Report.Unjudged.
 func (j *judge) addFaultsOfFile(codes ...string) {
 	hasFault := map[[2]string]bool{} // the faults that the report has already, keyed by host and reason
 	hasFaultAsAWhole := map[[2]string]bool{}

@@ -141,7 +141,8 @@ func (g grid) write(p *page.Page) {
 	}
 }
 
-// foldHosts writes a host list, or only its start and its size if it is long.
+// foldHosts returns the hosts as a host list, such as "gpu[01-04]". If that is too long, it names only the first host
+// and counts the others, as in "gpu01 and 57 more".
 func foldHosts(hosts []string) string {
 	const mostColumns = 28
 	list := hostlist.Describe(hosts)

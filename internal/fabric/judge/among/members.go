@@ -19,8 +19,9 @@ import (
 // the partition, because the user may have listed the hosts of two tenants together by mistake.
 const ifItBelongs = "the host may be another tenant's: then take it out of the job. But " + finding.SayWhoMayTalk
 
-// addPort returns a hint to add a port to the partition. It is used when most ports of the host are members already,
-// so the edit gives no new host access.
+// addPort returns a hint to add a port to the partition. It is used when most ports of the host are members already, so
+// the edit gives no new host access. If the expect file has this partition or has tenants, the hint is instead to bring
+// partitions.conf into line with that file.
 func (p *partition) addPort(port *hostset.Port) string {
 	if p.Expect.Partition(p.pkey) != nil || p.Expect.HasTenants() {
 		return finding.Reconcile(p.Expect.Path)
@@ -32,8 +33,9 @@ func (p *partition) addPort(port *hostset.Port) string {
 	return finding.Edit("the host's other ports are members, so this adapter may be new: add its port", p.pkey, flags)
 }
 
-// judgePorts reports each port that is not a member of the partition, or is not ready to talk in it, although most of
-// the matching ports (the same rail) of the other hosts are.
+// judgePorts compares the matching ports, such as each mlx5_3, of hosts that are built alike. It adds a fault for a
+// port that is not in the partition although most of them are, unless the expect file wants it left out. It also adds
+// one for a member that is not ready to talk there although most of the members among them are.
 func (p *partition) judgePorts() {
 	for _, kind := range p.set.Kinds {
 		for _, rail := range kind.Rails {
@@ -158,8 +160,9 @@ func (p *partition) noteLimitedMembers() {
 	}
 }
 
-// judgePaths reports the members to which the SA has no path from a sample full member (a Witness). If most members
-// are unreachable, the sample port itself gets the fault instead.
+// judgePaths adds a fault for each port that is ready to talk in the partition, but to which the SA has no path from a
+// full member that was sampled (a Witness). If the sampled port lacks a path to most members, only that port gets the
+// fault.
 func (p *partition) judgePaths() {
 	for _, witness := range p.Witnesses {
 		isMember := func(port *hostset.Port) bool {
@@ -214,8 +217,9 @@ func (j *judge) judgeHostsLeftOut() {
 func (p *partition) hostWorks(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, p.works) }
 
 // judgeFullness handles a partition in which no port of the set is known to be a full member. Limited members cannot
-// talk to each other, so it adds a fault for each host, or a doubt if the memberships are not known, and returns true.
-// It does nothing and returns false if a host was not found, since that host may be the full member.
+// talk to each other, so it adds a fault for each host, or one open question if the memberships are not known, and
+// returns true. It does nothing and returns false if there is a full member, if no host is a member, or if only one
+// host was asked about. It does the same if a host or adapter was not found, since that may be the full member.
 func (p *partition) judgeFullness() bool {
 	hasNoMember := p.hasFull == subnet.No && p.members == 0
 	if p.hasFull == subnet.Yes || hasNoMember || len(p.asked) == 1 || len(p.notFound) > 0 {
@@ -246,8 +250,9 @@ func (p *partition) blameLimited(h *hostset.Host) {
 	p.explained[h] = true
 }
 
-// explain reports why a host has no working port in this partition. If the host lacks a port on a rail that most
-// hosts of its kind use here, that missing port is given as the cause.
+// explain adds to the report why a host has no working port in this partition, unless it has one or the reason is
+// reported already. If the host lacks a port that most hosts of the same build use in this partition, that missing port
+// is given as the cause.
 func (p *partition) explain(h *hostset.Host) {
 	if p.explained[h] || p.hostWorks(h) {
 		return
@@ -295,8 +300,10 @@ func (p *partition) isOnUsedRail(port *hostset.Port) bool {
 	return p.readyOn[port.Rail] > 0
 }
 
-// explainStranger adds a fault for a host that works in none of the judged partitions, and for which no comparison
-// with like hosts has found a cause. The host may be a server that has lost its full membership.
+// explainStranger adds a fault for a host that can talk in none of the checked partitions, if no cause has been
+// reported for it yet. The fault is reported in the first checked partition of which the host is a member. Failing
+// that, it is reported in a partition that the host shares with most others but in which all are limited members, as
+// when a server has lost its full membership, or else in the smallest checked partition.
 func (j *judge) explainStranger(h *hostset.Host) {
 	for _, p := range j.judged {
 		if slices.ContainsFunc(h.Ports, p.isMember) {

@@ -20,7 +20,8 @@ type partition struct {
 	pkey sa.PKey
 
 	members int // how many hosts have a port that is a member
-	// users is how many hosts have a port that is ready to talk in the partition.
+	// users is how many hosts have a port that is ready to talk in the partition. For IPoIB, that normally means a
+	// member that has joined the broadcast group.
 	users   int
 	hasFull subnet.Answer // whether any port of the set is a full member
 
@@ -35,11 +36,12 @@ type partition struct {
 	needsNoGroup bool
 
 	ready   map[*hostset.Port]bool
-	readyOn map[*hostset.Rail]int // how many ports of each rail are ready
+	readyOn map[*hostset.Rail]int // how many ports of each rail are ready to talk in the partition
 
 	unrouted  map[*hostset.Port]bool
 	explained map[*hostset.Host]bool // the hosts whose failure in this partition is already accounted for
-	// fullKinds caches the result of hasFullMember for each kind of host.
+	// fullKinds caches, for each group of hosts that are built alike, whether any of their ports is known to be a full
+	// member.
 	fullKinds map[*hostset.Kind]bool
 }
 
@@ -99,8 +101,10 @@ func (p *partition) isMember(port *hostset.Port) bool {
 	return p.standing(port).Belongs()
 }
 
-// isReady reports whether a port meets the conditions for talking in this partition, such as being a member and having
-// joined the broadcast group. It does not check that the SA has a path to the port.
+// isReady reports whether a port meets the conditions for talking in this partition. For IPoIB, it must be a member,
+// have joined the broadcast group, and meet the group's rate and MTU. Membership is enough if the SA hides who has
+// joined, or if the expect file asks for no IPoIB. With --rdma, it must have the P_Key in slot 0. Whether the SA has a
+// path to the port is not checked.
 func (p *partition) isReady(port *hostset.Port) bool { return p.ready[port] }
 
 func (p *partition) hasAllItNeeds(port *hostset.Port) bool {
@@ -136,9 +140,9 @@ func (p *partition) size() int {
 	return size
 }
 
-// choosePartitions selects the partitions to judge: the one given with --pkey, or else each one in which most hosts
-// of the set can talk. If there is none, it selects the partition that is closest to working, to report what is wrong
-// there.
+// choosePartitions selects the partitions to judge: the one given with --pkey, or else each one in which most hosts of
+// the set are ready to talk and at least one is known to be a full member. If there is none and several hosts were
+// asked about, it selects the partition that is closest to working, to report what is wrong there.
 func (j *judge) choosePartitions() {
 	if len(j.set.Hosts) == 0 {
 		return
@@ -198,9 +202,10 @@ func (j *judge) pkeysOfSet() []sa.PKey {
 	return pkeys
 }
 
-// nearestFirst orders the partitions in which most of the set cannot talk, so that the one nearest to working
-// comes first. A partition with a full member comes first, since limited members alone can never talk. Of
-// partitions that are otherwise equal, the larger comes later, so the default partition comes last.
+// nearestFirst orders the partitions in which most of the set cannot talk, so that the one nearest to working comes
+// first. Those in which the set has a full member come first, since limited members alone can never talk. Ties go to
+// the partition with more hosts that are ready to talk, then with more hosts that are members, and then to the one that
+// is smaller on the whole fabric.
 func nearestFirst(a, b *partition) int {
 	promise := func(p *partition) []int {
 		rank := []int{0, p.users, p.members, -p.size()}
@@ -212,7 +217,8 @@ func nearestFirst(a, b *partition) int {
 	return cmp.Or(slices.Compare(promise(b), promise(a)), cmp.Compare(a.pkey, b.pkey))
 }
 
-// notePassedOver adds notes that explain why a partition was not checked although most hosts of the set are in it.
+// notePassedOver adds notes that explain why a partition was not checked although most hosts of the set are in it. If
+// all hosts are built alike and exactly half of them are in such a partition, it records that for a note too.
 func (j *judge) notePassedOver() {
 	var unsure, rdmaOnly []string
 	for _, p := range j.passedOver {

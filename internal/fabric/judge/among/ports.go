@@ -49,8 +49,9 @@ func (j *judge) judgeAbsentHosts() {
 }
 
 // wouldBeSeen reports whether the SA would have shown a host that was not found, had the host been on the fabric. The
-// host then counts as absent, not as perhaps hidden. That is so if the SA shows all ports, or if the asking port is a
-// full member of the other hosts' partition, since a full member sees every port of its partition.
+// host then counts as absent, not as perhaps hidden. That needs an SA that shows all ports, or an asking port that is a
+// full member of the smallest checked partition, and so sees all of its ports. It is false if some port has no host
+// name or came up during the run, since that port may be the host's.
 func (j *judge) wouldBeSeen(doubt *expect.Doubt) bool {
 	if doubt.Reason != expect.MayBeHidden || len(j.set.Hosts) == 0 || len(j.names.Unnamed()) > 0 {
 		return false
@@ -115,8 +116,10 @@ func (j *judge) judgeMissingPorts() {
 	}
 }
 
-// judgeRailsOf adds a fault for each usual rail that a host lacks. A host that has enough ports gets no fault,
-// since one of its adapters may merely have another name.
+// judgeRailsOf adds a fault for each port that a host lacks on the rails in usual, which most hosts of the same build
+// have. A host gets no fault if it has as many ports as there are such rails, since an adapter may merely have another
+// name, or if it has the two or more ports that the expect file asks for. If a port without a host name could be the
+// missing one, the fault goes to Report.Unjudged.
 func (j *judge) judgeRailsOf(h *hostset.Host, usual []*hostset.Rail) {
 	if len(h.Ports) >= len(usual) {
 		return
@@ -153,9 +156,9 @@ func (j *judge) unnamedOn(rail *hostset.Rail) *subnet.Port {
 	return nil
 }
 
-// noteRailsOfRelatives adds a note if most hosts of a kind in the set lack a rail, as when that rail's leaf switch is
-// dead. Comparing the set's hosts with each other cannot show that, so they are compared with similarly named hosts
-// outside the set.
+// noteRailsOfRelatives adds a note if most hosts in a group of like hosts lack a port, such as mlx5_3, that most
+// similarly named hosts outside the set have. That happens when the rail's leaf switch is dead, and comparing the set's
+// hosts with each other cannot show it. There is no note if they lack half or more of those hosts' ports.
 func (j *judge) noteRailsOfRelatives(kind *hostset.Kind) {
 	first := kind.Hosts[0]
 	if len(first.Ports) < 2 || len(j.set.Kinds) > mostKindsCompared {
@@ -180,8 +183,8 @@ func (j *judge) noteRailsOfRelatives(kind *hostset.Kind) {
 	}
 }
 
-// If the set has more than mostKindsCompared kinds of host, none of them is compared with the hosts outside the set,
-// since each such comparison reads the whole fabric.
+// If the set has more than mostKindsCompared groups of differently built hosts, no group at all is compared with the
+// hosts outside the set, since each such comparison goes through all ports of the fabric.
 const mostKindsCompared = 8
 
 // judgeLinks reports the links that run slower than both of their ends allow, or slower than the same rail of most

@@ -103,7 +103,8 @@ func faultOf(host, reason, message, hint string) Fault {
 	return Fault{Port: expect.Port{Host: host}, Reason: reason, Message: message, Hint: hint}
 }
 
-// add puts a fault in the report, unless the report already has a fault with the same cause.
+// add puts a fault in the report, unless the same port or host already has a fault for the same underlying problem,
+// such as a bad link.
 func (j *judge) add(f Fault) {
 	causes := f.causes()
 	if j.causes[causes[0]] {

@@ -10,8 +10,9 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// This file decides whether every two hosts that should be able to talk can do so. Hosts with the same abilities are
-// grouped into classes and only the classes are compared, so the work does not grow with the number of host pairs.
+// This file decides whether every two hosts that should be able to talk can do so. Hosts that can reach, and should
+// reach, the same members of each partition are treated as one, so the work does not grow with the number of host
+// pairs.
 
 // A level says to which members of one partition a host can talk: to none, only to the full members, or to all.
 type level byte
@@ -60,8 +61,9 @@ func (p *partition) hasFullMember(kind *hostset.Kind) bool {
 	return known
 }
 
-// levelOfKind returns to whom the hosts of a kind should be able to talk in the partition, going by what most of them
-// can do.
+// levelOfKind returns to whom a group of hosts that are built alike should be able to talk in the partition. That is
+// nobody, unless most of them have a working port there or every host is required to. Otherwise it is all members if
+// any one of these hosts is a full member, and else only the full members.
 func (p *partition) levelOfKind(kind *hostset.Kind) level {
 	switch {
 	case !p.isDemanded && hostset.Most(kind.Hosts, p.hostWorks) != subnet.Yes:
@@ -122,7 +124,7 @@ func (j *judge) sighted() []*partition {
 }
 
 // reachable returns the overall verdict: whether every two hosts that should be able to talk to each other can do so,
-// through at least one port of each.
+// through at least one port of each. It is also No if one of the hosts is known not to be on the fabric.
 func (j *judge) reachable() subnet.Answer {
 	present := map[string]bool{}
 	for _, h := range j.set.Hosts {

@@ -21,8 +21,8 @@ type auditor struct {
 	report *Report
 }
 
-// Judge audits a snapshot of the fabric and returns the report. It returns an error if the options name a partition or
-// a host that the snapshot does not show.
+// Judge audits a snapshot of the fabric and returns the report. It returns an error if --pkey or a value of --node
+// matches nothing that is in the snapshots or is expected, or if the snapshot of --since shows another fabric.
 func Judge(m *subnet.Model, o Options) (*Report, error) {
 	r := &Report{
 		Device:      m.From.Device,

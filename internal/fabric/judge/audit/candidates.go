@@ -17,7 +17,7 @@ type candidates struct {
 	out map[string]string
 	// lockedOut has the hosts that could not join a group with the rate or MTU of --rate or --mtu.
 	lockedOut []string
-	among     int      // how many hosts were judged
+	among     int      // how many hosts were judged; counted only if some host is out
 	remarks   []string // sentences that say why the list of hosts to drain may be misleading
 }
 
@@ -65,9 +65,10 @@ func (a *auditor) listHosts() {
 	}
 }
 
-// isListable reports whether a port that is out of its group puts its host on the drain list. A port that merely
-// has not joined does so only if the subnet manager is known not to have restarted during the run, because a
-// restart drops every port from the group for a while.
+// isListable reports whether a port that is out of its group may put its host on the drain list. It may not if another
+// port of the host is in the group, or if the user gave an expect file or expected hosts, which then decide the list. A
+// port that merely has not joined counts only if the subnet manager is known not to have restarted during the run,
+// because a restart drops every port from the group for a while.
 func (a *auditor) isListable(out *Port) bool {
 	return !a.expects() && !out.HostIsIn && (out.Reason != subnet.NotJoined || a.Shows(subnet.Steady))
 }

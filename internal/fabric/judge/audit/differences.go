@@ -12,7 +12,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// mostNamed is how many items of a list a message names.
+// mostNamed is the most items of a list that a message names. The rest are only counted.
 const mostNamed = 6
 
 // A Difference is one thing on the fabric that a subnet manager would change if it started with the given
@@ -37,7 +37,7 @@ type comparison struct {
 	*auditor
 	master     sa.GUID // the master SM's port, for which SELF stands in partitions.conf
 	found      []Difference
-	incomplete bool // a partition that the asking port is in could not be compared
+	incomplete bool // the SA left out some of a partition's group or members, so found may lack differences
 }
 
 func (a *auditor) compareWithRules() {
@@ -88,8 +88,8 @@ func (c *comparison) addf(pkey sa.PKey, kind string, guids []sa.GUID, format str
 	c.found = append(c.found, d)
 }
 
-// addPorts adds a difference about some ports, unless ports is empty. format has two %s verbs: for the number of
-// ports, and for their hosts.
+// addPorts adds a difference about those of the ports that --node selects, unless there are none. format has two %s
+// verbs: for the number of ports, and for their hosts.
 func (c *comparison) addPorts(pkey sa.PKey, kind string, ports []*subnet.Port, format string) {
 	var guids []sa.GUID
 	ports = c.shown(ports)

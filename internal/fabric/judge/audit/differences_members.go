@@ -108,8 +108,8 @@ func (c *comparison) compareFullness(pkey sa.PKey, file partitions.Roster) {
 	}
 }
 
-// noteSelf adds a note if the memberships in partitions.conf would change when a standby subnet manager takes over.
-// That happens with the keyword SELF, which stands for the port of whichever manager is the master.
+// noteSelf adds an entry to Report.NotCompared if the memberships in partitions.conf would change when a standby subnet
+// manager takes over. That happens with the keyword SELF, which stands for the port of whichever manager is the master.
 func (c *comparison) noteSelf(rules *partitions.Partition, onMaster partitions.Roster) {
 	for _, m := range c.Managers {
 		if m.GUID == c.master {
@@ -149,8 +149,8 @@ func (c *comparison) compareFirstSlots() {
 	}
 }
 
-// firstSlotsInFile describes which P_Keys partitions.conf would put in slot 0 of the ports, so that the user can
-// check that this is intended.
+// firstSlotsInFile returns sentences that say on which hosts partitions.conf would put a P_Key other than the default
+// one in slot 0, so that the user can check that this is intended.
 func (c *comparison) firstSlotsInFile(tables *partitions.Tables) string {
 	words := ""
 	byKey := map[sa.PKey][]*subnet.Port{}

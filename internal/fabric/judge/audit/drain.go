@@ -22,9 +22,11 @@ type HostList struct {
 	Severity finding.Severity
 }
 
-// HostList returns the hosts to drain. It first confirms by further audits that they stay out of their broadcast group,
-// since a host that is only slow to join looks like one that cannot join. The function lookAgain must wait for
-// TimeToJoin and then audit the fabric again. It is nil for a saved snapshot, whose hosts are listed unconfirmed.
+// HostList returns the hosts to drain. It lists a host as out of its broadcast group only if two audits in a row find
+// it out, since a host that is only slow to join looks like one that cannot join. It lists none as out if so many are
+// out that the fabric must be at fault, or if hosts are still rejoining after three further audits. Hosts that --rate
+// or --mtu would lock out are always listed. The function lookAgain must wait for TimeToJoin and then audit the fabric
+// again. It is nil for a saved snapshot, whose hosts are listed unconfirmed.
 func (r *Report) HostList(lookAgain func() (*Report, error)) (HostList, error) {
 	const mostLooks = 3
 	earlier := r
@@ -53,8 +55,8 @@ func (r *Report) HostList(lookAgain func() (*Report, error)) (HostList, error) {
 	}
 }
 
-// isFabricsFault reports whether so many hosts are out of their groups that the cause must be in the fabric, and not
-// in each host.
+// isFabricsFault reports whether more than four hosts, and more than half of those judged, are out of their groups. The
+// cause is then taken to be in the fabric, and not in each host.
 func (c candidates) isFabricsFault() bool {
 	const few = 4
 	return len(c.out) > few && 2*len(c.out) > c.among

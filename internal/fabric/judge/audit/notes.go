@@ -50,10 +50,10 @@ func (a *auditor) topicsOf(pkey sa.PKey) subnet.Topic {
 	return topics
 }
 
-// hiddenMembersMatter reports whether the report needs a caveat that some members of a partition cannot be seen. With
-// --rate or --mtu it always does. Otherwise it needs none if the partition has no group and --pkey does not name it.
-// Unless the audit is a watcher's, it also needs none for a partition of the expect file, whose verdict already lists
-// what could not be judged.
+// hiddenMembersMatter reports whether it should count against the audit's result that some members of a partition
+// cannot be seen. With --rate or --mtu it always does. Otherwise it does not if no group of the partition is known and
+// --pkey was not given. Nor does it for a partition of the expect file, whose verdict already lists what could not be
+// judged, unless the audit is a watcher's.
 func (a *auditor) hiddenMembersMatter(pkey sa.PKey) bool {
 	if a.tries() {
 		return true

@@ -31,18 +31,19 @@ type Options struct {
 
 func (o Options) expects() bool { return o.Expect != nil || o.ExpectHosts != nil }
 
-// judgesJoins reports whether it is a fault for any member of a partition not to be in its broadcast group. Without
-// an expect file, it is. If the expect file has an entry for the partition, that entry decides who must join instead.
-// A watcher reports all partitions without being asked to, so with an expect file it treats only ports that cannot
-// join as faults.
+// judgesJoins reports whether the audit expects all members of a partition to be in its broadcast group. Without an
+// expect file, it does. It does not if the expect file has an entry for the partition, since that entry decides who
+// must join. For a partition that the expect file leaves out, it is true except in a watcher's audit, which covers all
+// partitions without being asked to.
 func (o Options) judgesJoins(pkey sa.PKey) bool {
 	return o.Expect == nil || o.Expect.Partition(pkey) == nil && o.Watch == nil
 }
 
 func (o Options) tries() bool { return o.Try != subnet.Group{} }
 
-// listedPKeys returns the partitions whose members the report lists. With an expect file the report gives only that
-// file's verdict and lists no partition, unless an option such as --pkey or --node asks for the list.
+// listedPKeys returns the partitions whose members the report lists: the one of --pkey, or else those that the asking
+// port is in. With an expect file the report gives only that file's verdict and lists no partition, unless --pkey,
+// --node, --rate or --mtu was given or the audit is a watcher's.
 func (o Options) listedPKeys(m *subnet.Model) []sa.PKey {
 	switch {
 	case o.PKey != 0:

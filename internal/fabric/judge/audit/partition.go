@@ -30,8 +30,9 @@ func (a *auditor) partition(pkey sa.PKey) *Partition {
 	members := a.Members(pkey)
 	ports := a.shown(members.Ports)
 	if p.Limited && a.ViewOf(pkey) != nil {
-		// A question that was asked for another purpose may have found a hidden limited member in the group. Such
-		// members were not searched for systematically, so only the known members are listed.
+		// The asking port is a limited member, so the SA hides the other limited members from it. Some of them may have
+		// been found in the group by chance, through queries made for another purpose. They would give an incomplete
+		// list, so only the ports that the SA confirms as members are kept.
 		ports = items.Keep(ports, func(port *subnet.Port) bool { return a.Standing(port.GUID, pkey).Member == subnet.Yes })
 	}
 	if !a.ShowsIn(pkey, subnet.SomeMembers) {
@@ -93,7 +94,7 @@ func (a *auditor) classify(p *Partition, ports []*subnet.Port) {
 		}
 	}
 	hasJoined := func(port *subnet.Port) bool { return a.Standing(port.GUID, p.pkey).Joined == subnet.Yes }
-	names := map[string]bool{} // a set, since thousands of cloned hosts may have the same name
+	names := map[string]bool{} // caches nameIsIn, since thousands of cloned hosts may have the same name
 	nameIsIn := func(host string) bool {
 		if _, known := names[host]; !known {
 			names[host] = slices.ContainsFunc(a.PortsOf(host), hasJoined)
@@ -190,8 +191,8 @@ func (a *auditor) describe(port *subnet.Port, reason mcast.Reason) *Port {
 	return p
 }
 
-// describeMember returns the report's entry for a port as describe does, but the port may also be one that is in the
-// group.
+// describeMember returns the report's entry for a member of a partition, healthy or not. Unlike describe, it also says
+// whether the port is a full or a limited member and whether it has joined the group, where these are known.
 func (a *auditor) describeMember(port *subnet.Port, pkey sa.PKey) *Port {
 	p := a.describe(port, a.WhyOut(port, pkey))
 	standing := a.Standing(port.GUID, pkey)

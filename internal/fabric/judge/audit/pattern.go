@@ -150,7 +150,8 @@ func (o Options) portsNowAndEarlier(m *subnet.Model) []*subnet.Port {
 	return slices.Concat(m.Ports, o.Since.Ports)
 }
 
-// checkPatterns returns an error if a value of --node matches no port and no expected host, since it may be mistyped.
+// checkPatterns returns an error if a value of --node matches no expected host, and no port of this snapshot or of the
+// one given to --since. The value may then be mistyped.
 func (a *auditor) checkPatterns() error {
 	if len(a.Nodes) == 0 || !a.Shows(subnet.SomePorts) {
 		return nil
@@ -166,8 +167,8 @@ func (a *auditor) checkPatterns() error {
 	return nil
 }
 
-// notFound returns the hosts and GUIDs that --node names and that are not on the fabric. It leaves out expected
-// hosts, since those are already reported as missing.
+// notFound returns the hosts and GUIDs that --node lists and that are not on the fabric. It leaves out expected hosts,
+// which are reported as missing, and hosts that the snapshot of --since has, which are reported as gone.
 func (a *auditor) notFound() []string {
 	if len(a.Nodes) == 0 || !a.Shows(subnet.SomePorts) {
 		return nil

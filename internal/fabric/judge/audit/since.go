@@ -59,8 +59,9 @@ func (a *auditor) noteEarlierGaps() {
 	}
 }
 
-// sayChanges adds a finding that counts the changes for the worse. The finding describes a change itself only if it
-// is the only one, or if it is the loss of a switch.
+// sayChanges adds a warning that counts the changes for the worse since the earlier snapshot, if there are any. If
+// there is only one and its message is short, the warning is that message. Otherwise the count is followed by the name
+// of the first switch that is gone, if any.
 func (a *auditor) sayChanges() {
 	const longest = 60
 	worse := items.Keep(a.report.Changes, func(c changes.Change) bool { return c.Worse })

@@ -133,8 +133,10 @@ func (p *Partition) mayLockOut() bool {
 	return p.LockedOut == nil || len(p.LockedOut)+p.othersLockedOut > 0
 }
 
-// sayMissingGroups adds a finding for the partitions that have no broadcast group. It skips a partition that this
-// host does not use for IP, since that may be meant only for RDMA.
+// sayMissingGroups adds findings for missing broadcast groups. It is critical if the partition of --pkey has none, and
+// a warning if no partition of the asking port has one. Otherwise it warns only of partitions in which this host is a
+// full member and uses IP, since the others may be meant only for RDMA. With an expect file it adds nothing, unless
+// --pkey names a partition that the file leaves out.
 func (a *auditor) sayMissingGroups() {
 	const code = string(subnet.NoGroup)
 	switch {
@@ -156,10 +158,10 @@ func (r *Report) hasNoGroup() bool {
 	return r.Partitions != nil && !slices.ContainsFunc(r.Partitions, func(p *Partition) bool { return !p.NoGroup })
 }
 
-// countOut counts the ports that are out of a group for one of the given causes. It leaves out the ports of
-// expected hosts that are reported as missing, so that no fault is counted twice. In a partition for which
-// judgesJoins is false, it counts only the ports that cannot join, and only if the expect file has no entry for
-// that partition.
+// countOut counts the ports that are out of a broadcast group for one of the given causes. So that no fault is counted
+// twice, it leaves out the expected hosts that are reported as missing, and the partitions that have an entry in the
+// expect file. In the other partitions, a watcher with an expect file counts only the ports that the group's rate or
+// MTU keeps out.
 func (a *auditor) countOut(causes ...cause) int {
 	missing := map[string]bool{}
 	for _, m := range a.report.Missing {

@@ -53,7 +53,7 @@ func (t *textWriter) partitions() {
 }
 
 // isQuiet reports whether a partition's state is known and shows no fault or risk, so that the report need not print it
-// in detail.
+// in detail. A partition that is known to have no broadcast group counts as quiet too.
 func (p *Partition) isQuiet() bool {
 	isFault := func(port *Port) bool { return port.cause() != spare }
 	isKnown := p.NoGroup || p.Group != nil && p.Members != nil
@@ -211,8 +211,9 @@ func (p *Partition) slowHint(ports []*Port) string {
 	}
 }
 
-// edit returns the hint change, followed by the `plan` command that sets the group's rate or MTU to value; flag is
-// --rate or --mtu. If value is 0, which means not known, it returns the hint without a command.
+// edit returns a hint: the text in the argument change, followed by the `plan` command that sets the group's rate or
+// MTU to value. flag is --rate or --mtu. If value is 0, which means that there is none to suggest, the command is left
+// out.
 func (p *Partition) edit(change, flag string, value float64) string {
 	if value == 0 {
 		return change
@@ -220,8 +221,8 @@ func (p *Partition) edit(change, flag string, value float64) string {
 	return finding.Edit(change, p.pkey, fmt.Sprint(flag, " ", value))
 }
 
-// ports prints a list of ports. A few ports get a line each. Many ports are grouped by their link, and each group is
-// printed as one host list.
+// ports prints a list of ports. Each gets a line if they are few, or if --node was given. Otherwise the ports with the
+// same link width and speed share one line, which has a list of their hosts.
 func (t *textWriter) ports(title string, ports []*Port) {
 	table := tabwriter.NewWriter(t.Page, 0, 0, 2, ' ', 0)
 	if len(ports) <= page.MostRows || len(t.options.Nodes) > 0 {

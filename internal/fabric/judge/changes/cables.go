@@ -60,7 +60,8 @@ func (c *comparison) comparesCable(cable subnet.Cable) bool {
 	return wanted && c.deviceStayed(cable.A) && c.deviceStayed(cable.B)
 }
 
-// deviceStayed reports whether both snapshots have the switch or router at the end of a cable.
+// deviceStayed reports whether both snapshots have the switch or router at the end of a cable. It is false for an
+// aggregation node.
 func (c *comparison) deviceStayed(e subnet.End) bool {
 	if e.NodeGUID == 0 || c.before.Device(e.NodeGUID) == nil {
 		return false

@@ -61,8 +61,9 @@ func compare(before, after *subnet.Model, only Filter, missed []Loss) *compariso
 	return c
 }
 
-// matchPorts sorts the ports into the lists stayed, left and came. A new port that the SM was still setting up is put
-// in none of them, since its cable and its partitions are not known yet.
+// matchPorts sorts the ports into three lists: those in both snapshots (stayed), those that are gone (left), and those
+// that are new (came). A port is in no list if the other snapshot lacks it but could not have shown it. Nor is a new
+// port that the SM was still setting up, since its cable and its partitions are not known yet.
 func (c *comparison) matchPorts() {
 	c.position = make(map[sa.GUID]int, len(c.after.Ports))
 	for _, port := range c.after.Ports {
@@ -144,8 +145,8 @@ func (c *comparison) mayBeIn(pkey sa.PKey, guid sa.GUID) bool {
 	})
 }
 
-// A shift is a port whose subnet.Standing in a partition differs between the two snapshots. The difference may
-// only be that one snapshot knows more about the port than the other.
+// A shift is a port that differs between the two snapshots in whether it is a member of a partition, is a full member,
+// or has joined the broadcast group. The difference may only be that one snapshot knows more than the other.
 type shift struct {
 	port    *subnet.Port
 	was, is subnet.Standing

@@ -68,8 +68,10 @@ func (c *comparison) addByGroups(kind Kind, verb string, pkeys map[*subnet.Port]
 	}
 }
 
-// compareGroup adds and returns the change of a partition's broadcast group, or returns nil if the group is
-// unchanged. A different multicast LID does not count, since the SM assigns the LIDs anew each time it starts.
+// compareGroup adds and returns a change if a partition's broadcast group has appeared, is gone, or has another rate,
+// MTU, Q_Key or SL. It returns nil otherwise, and also if a snapshot does not show whether there is a group, or if the
+// Filter leaves the partition out. A different multicast LID does not count, since the SM assigns the LIDs anew each
+// time it starts.
 func (c *comparison) compareGroup(pkey sa.PKey) *draft {
 	was, hadGroup := c.before.Group(pkey)
 	is, hasGroup := c.after.Group(pkey)

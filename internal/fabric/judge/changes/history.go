@@ -22,7 +22,8 @@ func (h *History) Known() *subnet.Model { return h.known }
 func (h *History) Resume(stored *subnet.Model) { h.known = stored }
 
 // Needs returns the questions for the SA about each port that has just replaced another: whether it is in the
-// partitions that the old port was in. A watcher without the SA's key would not otherwise learn that.
+// partitions that the old port was in. A watcher without the SA's key would not otherwise learn that. Only the
+// partitions of which the asking port is a full member are asked about.
 func (h *History) Needs(topology *subnet.Model) []subnet.Need {
 	if h.known == nil {
 		return nil

@@ -60,8 +60,9 @@ func (c *comparison) uplinksOfGoneSwitches() map[sa.GUID]subnet.End {
 	return uplinks
 }
 
-// groupIsLost reports whether a partition's broadcast group counts as lost. A group that vanished because its last
-// hosts were powered off does not.
+// groupIsLost reports whether a partition's broadcast group counts as lost: it was there before, and now it is gone or
+// the asking port has left the partition. At least one port that had joined must still be on the fabric, so a group
+// that vanished because its last hosts were powered off does not count.
 func (c *comparison) groupIsLost(pkey sa.PKey) bool {
 	_, hadGroup := c.before.Group(pkey)
 	_, hasGroup := c.after.Group(pkey)
@@ -96,8 +97,8 @@ func (c *comparison) notePlace(loss *Loss, at subnet.End) {
 	}
 }
 
-// stillLost returns the given losses without duplicates, and without those that have expired or whose port, switch or
-// group is back.
+// stillLost returns the given losses without duplicates, without those that are 30 days old, and without those whose
+// port, switch, subnet manager or group is back or has been replaced. Above maxLosses, it drops the oldest.
 func (c *comparison) stillLost(losses []Loss) []Loss {
 	if len(losses) == 0 {
 		return nil

@@ -27,8 +27,8 @@ func (c *comparison) compareManagers() {
 	}
 }
 
-// managersOnlyIn returns the subnet managers that are working in the snapshot has, and are known to be absent from the
-// snapshot lacks.
+// managersOnlyIn returns the subnet managers that are working in the first of two snapshots, and are known to be absent
+// from the second.
 func managersOnlyIn(has, lacks *subnet.Model) []subnet.Manager {
 	if !lacks.Shows(subnet.Managers) {
 		return nil

@@ -133,8 +133,9 @@ func (c *comparison) compareMemberships(shifts map[sa.PKey][]shift) {
 }
 
 // addMembershipChange adds a change for ports whose membership of a partition has changed in the same way. It reports
-// the whole partition as new or gone only if some port has entered or left it. A partition whose hosts are all
-// switched off cannot be seen, but is not gone.
+// the partition as new if they have entered it and it had no member before, not even among the ports that were lost
+// earlier. It reports the partition as gone if they have left it and it now has no member. So a partition whose hosts
+// are all switched off is not gone, and is not new when they return.
 func (c *comparison) addMembershipChange(change membershipChange, ports []*subnet.Port) {
 	pkey := change.pkey
 	stayed := func(port *subnet.Port) bool { return c.before.Port(port.GUID) != nil }
@@ -163,8 +164,9 @@ func (c *comparison) wentOutOfView(pkey sa.PKey) bool {
 	return c.before.From.IsIn(pkey) && !c.after.From.IsIn(pkey)
 }
 
-// compareSlots finds the ports in whose P_Key table a different partition is now in slot 0. That moves ib0, and the
-// traffic of most RDMA libraries, to that partition, even if the port has lost no membership.
+// compareSlots adds a change for the ports that now have a different partition in slot 0 of their P_Key tables. That
+// moves ib0, and the traffic of most RDMA libraries, to that partition. It covers only ports that are members of both
+// partitions in both snapshots, since a gained or lost membership is reported as a change of its own.
 func (c *comparison) compareSlots() {
 	type move struct{ from, to sa.PKey }
 	moveOf := func(port *subnet.Port) move {
