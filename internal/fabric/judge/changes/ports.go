@@ -50,8 +50,8 @@ func nameTheSame(a, b string) bool {
 	return sameHost && strings.EqualFold(subnet.AdapterOf(a), subnet.AdapterOf(b))
 }
 
-// A retraining describes how the width, speed or MTU of a port's link differs between the two snapshots, and whether
-// the difference is for the worse. The zero value means that nothing differs.
+// A retraining describes how the width, speed or MTU of a port's link differs between the two snapshots. worse is true
+// if the link's rate or its MTU has fallen. The zero value means that nothing differs.
 type retraining struct {
 	words string
 	worse bool
@@ -76,7 +76,8 @@ func compareLinks(was, is subnet.Link) (diff differences, worse bool) {
 }
 
 // comparePortLinks finds the ports that were moved to another switch port, or whose link came up with another width,
-// speed or MTU. A port that was moved off a switch that is now gone is reported as a part of that switch's loss.
+// speed or MTU. A port that was moved off a switch that is now gone is reported as a part of that switch's loss, unless
+// its width, speed or MTU changed too.
 func (c *comparison) comparePortLinks() {
 	var rescued, retrained []*subnet.Port
 	for _, is := range c.stayed {

@@ -71,7 +71,8 @@ func (c *comparison) addSwitches(dir direction, ports []*subnet.Port) map[sa.GUI
 }
 
 // addIsland reports, as one change, that a set of connected switches is gone or new, together with the host ports that
-// are cabled to them. It returns that change, or nil if the user's filter of hosts excludes it.
+// are cabled to them. A set that has only routers is reported by its first router alone. addIsland returns the change,
+// or nil if the user's filter of hosts excludes it.
 func (c *comparison) addIsland(dir direction, island []subnet.Device, ports []*subnet.Port) *draft {
 	first := island[0]
 	wanted := items.Keep(ports, c.wants)
@@ -127,9 +128,9 @@ func (c *comparison) addPorts(dir direction, ports []*subnet.Port, ofSwitch map[
 	}
 }
 
-// islands returns the switches and routers that only one snapshot has, in sets
-// that are cabled together. The first of each set is the likely cause: the switch
-// with the most cables to the rest of the fabric.
+// islands returns the switches and routers that are in the first of two snapshots (has) and not in the second (lacks),
+// in sets that are cabled together. The first of each set is the likely cause: the switch with the most cables to the
+// switches that both snapshots have. It returns nil if lacks may not show all switches.
 func islands(has, lacks *subnet.Model) [][]subnet.Device {
 	if !lacks.Shows(subnet.AllSwitches) {
 		return nil

@@ -15,7 +15,8 @@ type predecessor struct {
 	port *subnet.Port
 }
 
-// findPredecessors pairs each new port with the port that has left its switch port.
+// findPredecessors fills c.replaced. It pairs each new port with the port that was cabled to the same switch port
+// before and has left the fabric, if there is one. A port that was lost earlier and has come back replaces none.
 func (c *comparison) findPredecessors() {
 	c.replaced = map[sa.GUID]*predecessor{}
 	vacated := map[subnet.Socket]*subnet.Port{}

@@ -21,8 +21,8 @@ const (
 	mostSingleHosts = 3
 )
 
-// batches divides ports that had the same change into groups, each of which is reported as one Change. If only a few
-// hosts are affected, each host gets its own group.
+// batches divides ports that had the same change into groups, each of which is reported as one Change. If at most
+// mostSingleHosts hosts are affected, each host gets its own group. Otherwise all ports form one group.
 func (c *comparison) batches(ports []*subnet.Port) [][]*subnet.Port {
 	byHost := items.GroupBy(ports, c.machineOf)
 	if len(byHost) > mostSingleHosts {
@@ -56,7 +56,8 @@ func (c *comparison) subject(batch []*subnet.Port) string {
 	return c.describe(batch)
 }
 
-// agree returns the singular form of a verb if batch has exactly one port, and otherwise the plural form.
+// agree returns singular if batch has exactly one port, and otherwise plural. They are the two forms of a verb or a
+// pronoun, such as "is" and "are".
 func agree(batch []*subnet.Port, singular, plural string) string {
 	if len(batch) == 1 {
 		return singular
@@ -135,7 +136,8 @@ func (c *comparison) adaptersOf(ports []*subnet.Port) string {
 	return "(" + text.List(names, mostNamed) + ")"
 }
 
-// hasSibling reports whether a port's adapter has another port on the fabric.
+// hasSibling reports whether a port's adapter has another port in the later snapshot. It returns false without
+// searching if more than maxPortsOfHost ports have the name of the port's host.
 func (c *comparison) hasSibling(port *subnet.Port) bool {
 	ofHost := c.after.PortsOf(subnet.HostOf(port.Node))
 	if len(ofHost) > maxPortsOfHost {

@@ -42,7 +42,8 @@ func isTrunk(m *subnet.Model, cable subnet.Cable) bool {
 	return isSwitch(cable.A) && isSwitch(cable.B)
 }
 
-// mostTrunks returns the most links to other switches that a leaf has, and that any switch has.
+// mostTrunks returns the highest number of links to other switches that one leaf (a switch with a host on it) has, and
+// the highest number that one switch of any kind has.
 func (c census) mostTrunks() (ofLeaf, ofAny int) {
 	for guid, count := range c.trunks {
 		ofAny = max(ofAny, count)
@@ -92,8 +93,9 @@ func (j *judge) countSwitches() shortage {
 	if j.model.Shows(subnet.AllSwitches) {
 		s.switches = max(j.File.Switches-s.have.switches, 0)
 	}
-	// A silent port is a switch port that is up, although no node answers behind it. Two such ports may be the ends
-	// of one link that the SA does not show, so up to half their number of links may only seem to be missing.
+	// A silent port is a switch port that is up, although no node answers behind it. Two such ports may be the ends of
+	// one link that the SA does not show. So unless the snapshot shows all cables, links count as missing only if it
+	// has silent ports, and lacks more links than pairs of those ports can explain.
 	silent := j.model.SilentPorts()
 	links := j.File.SwitchLinks - s.have.links
 	if j.model.Shows(subnet.AllCables) || silent != nil && links > len(silent)/2 {
@@ -279,7 +281,8 @@ func (j *judge) lostTrunks() []string {
 	return sortNames(lost)
 }
 
-// poorLeaves names the leaves that have fewer links to other switches than most do.
+// poorLeaves names the leaf switches that have fewer links to other switches than the commonest number among the
+// leaves. It leaves out a leaf that has no such link at all.
 func (j *judge) poorLeaves() []string {
 	have := j.shortage.have
 	leavesWith := map[int]int{}

@@ -56,7 +56,8 @@ type unknown struct {
 }
 
 // doubtIn returns why the snapshot does not show some facts about a partition, such as who is a member or who has
-// joined. The result is cached, since thousands of ports may need the same one.
+// joined. It never returns nil: if the snapshot gives no reason, it says that the SA's answer is missing or out of
+// date. The result is cached, since thousands of ports may need the same one.
 func (j *judge) doubtIn(pkey sa.PKey, topics subnet.Topic) *Doubt {
 	key := unknown{pkey, topics}
 	if j.explained[key] == nil {
@@ -106,8 +107,8 @@ func (n *Names) doubtOfMore(host string) *Doubt {
 	if gone == nil {
 		return cmp.Or(n.elsewhere, n.anyUnnamed)
 	}
-	// The host was seen on this subnet before. So a port without a name can be this host's only if it is on a
-	// switch port where the host was last seen, or if its switch port is not known.
+	// The host was seen on this subnet before. So a port without a name can be this host's only if it is on a switch
+	// port where the host was last seen, or if either of those two switch ports is not known.
 	suspects := slices.Clone(n.unnamedAt[place{}])
 	for _, was := range gone {
 		if was.place() == (place{}) {

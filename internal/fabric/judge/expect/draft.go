@@ -34,7 +34,8 @@ type draft struct {
 	present []*subnet.Port
 	missing []Port
 	also    []string
-	// general is true for an entry that is reported even if it names no host and no port.
+	// general is true for an entry about the fabric or a partition as a whole, which is reported even if it names no
+	// host and no port.
 	general bool
 
 	doubt *Doubt
@@ -51,8 +52,9 @@ func (j *judge) draftOf(c cause) *draft {
 	return j.byCause[c]
 }
 
-// unmet returns the draft entry for a definite fault, and creates it if need be. The function word of the first call
-// for this cause will write the entry's message and hint.
+// unmet returns the draft entry for a definite fault, and creates it if need be. It makes the entry critical if the
+// fault is a reason to drain a host. word will write the entry's message and hint, unless an earlier call for the same
+// cause has already given a function for that.
 func (j *judge) unmet(c cause, word func(*draft) (message, hint string)) *draft {
 	d := j.draftOf(c)
 	if d.word == nil {
@@ -82,8 +84,9 @@ func (j *judge) unjudged(code string, pkey sa.PKey, doubt *Doubt) *draft {
 	return d
 }
 
-// addHost adds a host to a draft, and perhaps some of the host's missing ports. If drain is true, the host also
-// goes on the drain list, unless it is optional or may be booting.
+// addHost adds a host to the draft entry d, unless Question.Only excludes the host. The missing ports are added only if
+// the host was not in d yet. If drain is true, the host is marked for draining, unless it is optional or may be
+// booting. That mark puts it on the drain list only if d is a definite fault of a kind that drains hosts.
 func (j *judge) addHost(d *draft, h *host, drain bool, missing ...Port) {
 	if !j.wants(h.Host) {
 		return
@@ -164,10 +167,10 @@ func (j *judge) publish(d *draft) {
 	j.verdict.Unmet = append(j.verdict.Unmet, entry)
 }
 
-// publishRemainder adds a definite fault such as "at least 3 of these hosts are not on the fabric" to the verdict. d
-// lists hosts that seem to be absent or to lack a port, but that may own one of the adapters without a host name. Each
-// adapter is in only one host, so if the hosts outnumber those adapters, the excess certainly has the fault. No host
-// goes on the drain list, because any one of them may be a host that is only booting.
+// publishRemainder may add a definite fault such as "at least 3 of these hosts are not on the fabric" to the verdict.
+// It does so only if d lists hosts that seem to be absent or to lack a port, but that may own one of the adapters
+// without a host name. Each adapter is in only one host, so if the hosts outnumber those adapters, the excess certainly
+// has the fault. No host goes on the drain list, because any one of them may be a host that is only booting.
 func (j *judge) publishRemainder(d *draft) {
 	if d.doubt.Message != someUnnamed || j.unsteady != nil || d.code != Absent && d.code != PortMissing {
 		return

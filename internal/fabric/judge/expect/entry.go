@@ -81,7 +81,7 @@ func newEntry(f finding.Finding, pkey sa.PKey, ports []Port) Entry {
 	return entry
 }
 
-// hostsOf returns the names of the hosts of some ports, in order and each once.
+// hostsOf returns the names of the hosts of some ports, sorted and each once. It skips the ports that name no host.
 func hostsOf(ports []Port) []string {
 	hosts := []string{}
 	for _, port := range ports {
@@ -92,7 +92,7 @@ func hostsOf(ports []Port) []string {
 	return sortNames(hosts)
 }
 
-// sortNames sorts names in place, and returns the slice with duplicates removed.
+// sortNames sorts names in place, by length and then alphabetically, and returns the slice with duplicates removed.
 func sortNames(names []string) []string {
 	slices.SortFunc(names, compareNames)
 	return slices.Compact(names)

@@ -9,7 +9,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// judgeHosts judges whether the file's hosts are there, with enough ports that are fast enough.
+// judgeHosts checks that each host of the expect file is on the fabric, has all the ports that the file demands, and
+// has no port that is slower than its min_port_rate.
 func (j *judge) judgeHosts() {
 	racks := &racks{layout: j.layout, entries: map[*expectfile.Hosts]*entryIndex{}}
 	for _, h := range j.hosts {
@@ -27,8 +28,9 @@ func (j *judge) judgeHosts() {
 	}
 }
 
-// judgeAbsent reports a host that was not found. If the host may be on the fabric all the same, it returns the
-// reason.
+// judgeAbsent reports a host that was not found. If its absence is not certain, it reports the host as unjudged and
+// returns the reason; otherwise it returns nil. If mayBeOff is true, the host is allowed to be absent, so nothing is
+// reported if it is certainly not on this subnet.
 func (j *judge) judgeAbsent(h *host, mayBeOff bool) *Doubt {
 	doubt := h.Doubt
 	if mayBeOff && (doubt == nil || doubt == j.names.elsewhere) {
@@ -82,8 +84,8 @@ func wordLastSeen(missing []Port) string {
 	return ", last seen at " + and(places)
 }
 
-// deadLeafOf checks whether all the lost ports were on one switch, and whether that switch is gone too. If so, it
-// returns the first lost port, which names the switch. Otherwise it returns nil.
+// deadLeafOf returns the first of the lost ports if all of them were on one switch, and that switch is certainly gone
+// too. The caller takes the switch's name from that port. Otherwise it returns nil.
 func (j *judge) deadLeafOf(lost []Port) *Port {
 	if len(lost) == 0 || !j.model.Shows(subnet.AllSwitches) {
 		return nil

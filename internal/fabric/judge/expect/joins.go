@@ -21,8 +21,9 @@ type join struct {
 	state joinState
 }
 
-// A joinState says how close a port has come to being in a group. The constants are ordered from best to worst. A
-// state that is not known ranks above every failure, so that no host is blamed on a guess.
+// A joinState says whether a port has joined a broadcast group or, if not, what keeps it out. The constants are ordered
+// from best to worst, and a host is judged by the best state among its ports. joinUnknown counts as better than every
+// failure, so that no host is blamed on a guess.
 type joinState int
 
 const (
@@ -125,8 +126,9 @@ func (p *partitionJudge) judgeJoins() {
 	}
 }
 
-// missesPort reports whether a host lacks a port that should be in the partition. The missing port may be the one on
-// which the host runs IPoIB, so the host's other ports are not reported for not having joined.
+// missesPort reports whether one of a host's ports is missing from the fabric, and may be one that should be in the
+// partition. The missing port may be the one on which the host runs IPoIB, so the host's other ports are not reported
+// for not having joined.
 func (p *partitionJudge) missesPort(h *host) bool {
 	return h != nil && (p.incomplete[h] || p.others != partitions.NotMember && h.shortfall() > 0)
 }
@@ -137,7 +139,8 @@ var mayBeSpare = &Doubt{
 	Hint:    nameThem,
 }
 
-// judgeJoin reports a fault unless at least one of the ports has joined the partition's broadcast group.
+// judgeJoin reports a fault, or that it cannot be judged, if none of the ports is known to have joined the partition's
+// broadcast group. It reports nothing if one of them is in p.left, since its wrong membership is reported already.
 func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
 	best := bestJoins(p.model, ports, p.pkey)
 	state := best[0].state
@@ -161,8 +164,8 @@ func (p *partitionJudge) judgeJoin(ports []*subnet.Port) {
 	}
 }
 
-// slowAndRefused looks for a port that is below min_port_rate and is also too slow for the group. It returns the
-// draft that already reports that port as slow, or nil if there is no such port.
+// slowAndRefused looks for a port that is below min_port_rate and is also too slow to join the partition's broadcast
+// group. It returns the draft entry that already reports that port as slow, or nil if there is no such port.
 func (p *partitionJudge) slowAndRefused(ports []*subnet.Port) *draft {
 	for _, port := range ports {
 		if p.slow[port] != nil && joinStateOf(p.model, port, p.pkey) == tooSlow {
@@ -247,7 +250,8 @@ func (j *judge) wordNoMember(d *draft) (message, hint string) {
 		"which says whom it could then reach"
 }
 
-// judgeGroup judges the rate and the MTU of the broadcast group.
+// judgeGroup checks the rate and the MTU of the partition's broadcast group against min_group_rate and min_mtu in the
+// expect file. It reports nothing if the group does not exist.
 func (p *partitionJudge) judgeGroup() {
 	isWanted := func(port *subnet.Port) bool { return p.wants(p.nameOf(port)) }
 	if p.Only != nil && !slices.ContainsFunc(p.members(p.roster), isWanted) {

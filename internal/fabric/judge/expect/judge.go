@@ -74,7 +74,8 @@ func drains(code string) bool {
 	return false
 }
 
-// Sort puts the entries in the order of a report, the critical ones first.
+// Sort puts the entries in the order of a report: the critical ones first, and those of one severity in the order of
+// Codes.
 func (v *Verdict) Sort() {
 	inOrder := func(a, b Entry) int {
 		return cmp.Or(

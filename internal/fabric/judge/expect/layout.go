@@ -140,7 +140,8 @@ func (l *layout) host(name string) *host {
 	return h
 }
 
-// hostOf returns the host of a port, or nil if the question does not name it.
+// hostOf returns the expected host to which a port belongs, or nil if neither the expect file nor Question.Hosts names
+// the port's host.
 func (l *layout) hostOf(port *subnet.Port) *host { return l.byPort[port] }
 
 // nameOf returns the name of a port's host. It prefers the spelling in the user's expectations to that in the node
@@ -198,8 +199,8 @@ func (r *roster) add(port *subnet.Port, membership partitions.Membership) {
 	}
 }
 
-// addHost records a host that a [[partition]] entry names, and notes whether the host lacks any of the ports that the
-// entry's selector asks for.
+// addHost records a host that a [[partition]] entry names. It marks the host as incomplete in r if the adapter that the
+// selector s names was not found, or if s names the whole host and the host has too few ports.
 func (l *layout) addHost(r *roster, s expectfile.Selector, match Match) {
 	h := l.host(match.Host)
 	h.inFile = true
@@ -225,7 +226,8 @@ func (r *roster) membership(port *subnet.Port) partitions.Membership {
 	return cmp.Or(r.wanted[port], r.others)
 }
 
-// members returns the ports that should be in a partition.
+// members returns the ports that should be in a partition. For the default partition, or if the entry has the member
+// "*", those are all ports of the fabric. Otherwise they are the ports that the entry names.
 func (l *layout) members(r *roster) []*subnet.Port {
 	if r.others != partitions.NotMember {
 		return l.model.Ports

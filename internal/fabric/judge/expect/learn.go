@@ -34,8 +34,9 @@ func LearnNeeds(m *subnet.Model) []subnet.Need {
 	return needs
 }
 
-// Learn writes the strictest expect file that the fabric, as it is now, satisfies. The same fabric always gives the
-// same text. If the snapshot shows only a part of the fabric, Learn writes nothing.
+// Learn writes an expect file that describes the fabric as it is now, faults included. The same fabric always gives the
+// same text. If the snapshot may lack ports, switches or members of a partition that it shows, Learn writes nothing and
+// returns ErrPartialView. Partitions and links between switches that it cannot see are only left out, with a comment.
 func Learn(w io.Writer, m *subnet.Model) error {
 	if doubt := doubtOfView(m); doubt != nil {
 		return fmt.Errorf("%w: %s", ErrPartialView, doubt.Sentences())

@@ -29,8 +29,9 @@ const (
 	railsCrossed
 )
 
-// A kind describes the hosts of one [[hosts]] entry of a learnt file. usual is the build of most hosts with
-// similar names. If the kind's own build differs from that, the file marks its hosts as odd.
+// A kind is the key by which Learn groups hosts into [[hosts]] entries. It has the hosts' own build (port count, rate
+// and cabling), and in usual the commonest build among hosts with similar names. If the two differ, the entry gets a
+// comment that starts with "ODD".
 type kind struct {
 	build
 	usual build

@@ -83,8 +83,9 @@ func (l *learner) writeGroup(pkey sa.PKey, members []*subnet.Port) {
 	}
 }
 
-// learnIPoIB returns the strictest value of the key ipoib that a partition's members meet now. It may also return
-// a sentence for the file that says why the value is not stricter.
+// learnIPoIB returns the strictest value of the expect file's key ipoib that a partition's members meet now: every port
+// has joined the broadcast group, one port of every host has, or no demand. It may also return a comment for the file
+// that says why it demands nothing.
 func (l *learner) learnIPoIB(pkey sa.PKey, members []*subnet.Port) (ipoib expectfile.IPoIB, why string) {
 	switch _, hasGroup := l.model.Group(pkey); hasGroup {
 	case subnet.Unknown:

@@ -67,7 +67,7 @@ func splitRanges(entry string, width int) []string {
 	return entries
 }
 
-// fill joins words with commas, into lines of up to some width.
+// fill joins words with commas, into lines of at most width bytes. A longer word gets a line of its own.
 func fill(words []string, width int) []string {
 	var lines []string
 	for _, word := range words {

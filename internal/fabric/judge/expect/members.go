@@ -21,7 +21,8 @@ type partitionJudge struct {
 	// certain. That host is reported as unjudged already, so these ports are not also reported as unexpected
 	// members.
 	suspects map[*subnet.Port]bool
-	// left has the ports that should be members of the partition, but are not members or are not known to be.
+	// left has the ports that are already reported as not being members of the partition, or as not being full members
+	// where even limited membership is not known. Their slot 0 and their joins are not checked.
 	left map[*subnet.Port]bool
 }
 
@@ -129,8 +130,8 @@ var (
 	strangerIn = predicate{"is in %v, but should not be", "are in %v, but should not be"}
 )
 
-// difference returns the draft entry for the ports whose membership differs from the expect file in the way that the
-// predicate describes.
+// difference returns the draft entry for the ports whose membership differs from the expect file in one way, which the
+// predicate words for the message, as in "is not in %v". In a tenant's partition, every such difference is critical.
 func (p *partitionJudge) difference(code string, is predicate) *draft {
 	d := p.unmet(cause{code: code, pkey: p.pkey, detail: is.one}, func(d *draft) (string, string) {
 		return p.subject(d, fmt.Sprintf(is.one, p.Partition), fmt.Sprintf(is.many, p.Partition)), p.reconcile()
@@ -193,7 +194,7 @@ func (p *partitionJudge) judgeSlots() {
 }
 
 // judgeOtherPartitions reports the partitions, other than the default one, that exist on the fabric but have no
-// [[partition]] entry in the expect file.
+// [[partition]] entry in the expect file. It reports none if the file has no [[partition]] entry at all.
 func (j *judge) judgeOtherPartitions() {
 	if len(j.File.Partitions) == 0 {
 		return

@@ -92,8 +92,9 @@ func (j *judge) judgeMissingPorts(h *host, racks *racks) {
 	}
 }
 
-// findMissing returns one Port for each port that a host lacks. A Port is empty if nothing is known about the
-// missing port.
+// findMissing returns one Port for each port that a host lacks. It starts with named, the missing ports that
+// [[partition]] entries name. If the host has too few ports, it adds those that the host had earlier, and then guesses
+// the rest from the ports of similar hosts (rack, then usual). A Port is empty if nothing is known about it.
 func (j *judge) findMissing(h *host, named []connector, rack *rack, usual []connector) []Port {
 	lost := j.lostPorts(h)
 	var missing []Port
@@ -184,8 +185,9 @@ func (j *judge) lackOfCable(h *host, rack *rack, missing []Port) *draft {
 	})
 }
 
-// wordWhere returns the end of a message about one host's missing ports: the switch to which its neighbours have that
-// port cabled, and how many of its ports the host still has.
+// wordWhere returns the end of a message about one host's missing ports. If just one port is missing and it is not
+// known where that was cabled, it names the switch that the host's neighbours use for that port. If the host has fewer
+// ports than its [[hosts]] entry demands, it says how many the host still has.
 func (j *judge) wordWhere(h *host, rack *rack, missing []Port) string {
 	words := ""
 	if len(missing) == 1 && missing[0].SwitchGUID == "" {

@@ -69,13 +69,14 @@ type Match struct {
 	State State
 	Ports []*subnet.Port // empty unless the name was Found
 
-	// Doubt is nil if the name was Found, or if what it names is certainly not on the fabric.
+	// Doubt says why the host or port may be on the fabric although it was not found. It is nil if the name was Found,
+	// or if what it names is certainly not on the fabric.
 	Doubt *Doubt
 }
 
-// IsMapped reports whether all ports of the Match have their name from a node name map. If they do not, a host may
-// have chosen the name itself, so the name cannot be trusted. A port that is given by its GUID needs no map to be
-// trusted.
+// IsMapped reports whether the Match has ports, and all of them have their name from a node name map. Any other name
+// may have been chosen by the host itself, and so cannot be trusted. IsMapped makes no exception for a Match of a GUID,
+// although such a Match needs no map to be trusted.
 func (m Match) IsMapped() bool {
 	return len(m.Ports) > 0 && !slices.ContainsFunc(m.Ports, func(port *subnet.Port) bool { return !port.Mapped })
 }

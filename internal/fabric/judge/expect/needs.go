@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// Needs returns a function that lists the facts which must be queried from the SA, so that Judge can answer q. An
-// expect file without [[partition]] entries needs no queries beyond the topology.
+// Needs returns a function that lists the facts which must be queried from the SA, so that Judge can answer q. No
+// queries beyond the topology are needed if q has neither Hosts nor an expect file with [[partition]] entries.
 func Needs(q Question) subnet.Needs {
 	return func(m *subnet.Model) []subnet.Need {
 		if m.From.Keyed {
@@ -53,8 +53,8 @@ func (l *layout) needsOfShortForm() []subnet.Need {
 	}
 	var needs []subnet.Need
 	for _, pkey := range l.groups() {
-		// If no P_Key was given, a host may have joined any group, so the partition's member list (Roster) is not
-		// needed.
+		// The partition's member list (Roster) is asked for only if the user gave a P_Key. Without one, it is enough
+		// that a host has joined any of the groups.
 		needs = append(needs, subnet.Need{PKey: pkey, Ports: ports, Joined: true, Roster: l.PKey != 0})
 	}
 	return needs

@@ -22,8 +22,8 @@ type entryIndex struct {
 	byLeaf map[sa.GUID][]*host
 	// racks is keyed by a host's leaf switches and by the way in which it names its adapters (see schemeOf).
 	racks map[string]*rack
-	// usual has, for each way of naming adapters (see schemeOf), the commonest set of ports among the hosts that
-	// lack no port.
+	// usual has, for each way of naming adapters (see schemeOf), the commonest set of adapter names and port numbers
+	// among the hosts that lack no port.
 	usual map[string][]connector
 }
 
@@ -82,7 +82,8 @@ func (r *racks) usualConnectors(h *host) []connector {
 	return usual
 }
 
-// of returns the rack of a host, which must be on the fabric. The rack is empty if the host has no [[hosts]] entry.
+// of returns the rack of h, which must be on the fabric: the hosts of h's [[hosts]] entry that are cabled to more than
+// half of h's leaf switches, h included. The rack is empty if h has no [[hosts]] entry.
 func (r *racks) of(h *host) *rack {
 	if h.entry == nil {
 		return &rack{layout: r.layout}
@@ -126,7 +127,7 @@ func (r *rack) add(h *host, sameScheme bool) {
 	}
 }
 
-// connectors returns the ports that the rack's hosts have, the commonest first.
+// connectors returns the adapter names and port numbers that occur among the rack's hosts, the commonest first.
 func (r *rack) connectors() []connector {
 	return slices.SortedFunc(maps.Keys(r.leaves), func(a, b connector) int {
 		return cmp.Or(r.leaves[b].total()-r.leaves[a].total(), compareConnectors(a, b))
@@ -158,7 +159,8 @@ func (r *rack) wordPlace(h *host, c connector) string {
 		return ""
 	}
 	words := ", which its neighbours have on " + r.model.Label(leaf.Node, guid)
-	// Many sites give a host the same port number on each of its leaves.
+	// Many sites cable a host to the same port number on each of its leaves. That number is suggested if the host has
+	// at least two other ports, all of them follow the pattern, and no host is cabled to that port of the leaf.
 	usual := subnet.Socket{Node: guid, Number: h.Ports[0].Peer.Number}
 	isIrregular := func(port *subnet.Port) bool { return port.Peer.Number != usual.Number }
 	isThere := func(port *subnet.Port) bool { return port.Peer.Socket() == usual }
@@ -181,7 +183,7 @@ func leavesOf(ports []*subnet.Port) []sa.GUID {
 	return slices.Compact(leaves)
 }
 
-// votes counts, for one adapter name such as mlx5_0, how many hosts have that adapter cabled to each leaf switch.
+// votes counts, for one adapter port such as mlx5_0/1, how many hosts have that port cabled to each leaf switch.
 type votes map[sa.GUID]int
 
 // winner returns the leaf with the most votes, or 0 if there is a tie.

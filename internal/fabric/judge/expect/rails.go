@@ -52,8 +52,9 @@ func (n *Names) CrossedRails(hosts [][]*subnet.Port) []Crossing {
 }
 
 // adoptStrays finds each host that is alone in its group of similarly cabled hosts. It moves the host into a larger
-// group whose leaf switches include all of the host's own, so that there are hosts to compare it with. This detects a
-// cable that is plugged into the wrong leaf switch of the right rack.
+// group that has the same adapter names, and whose leaf switches include all of the host's own. This detects a cable
+// that is plugged into the wrong leaf switch of the right rack. It returns only the groups of several hosts, so a host
+// for which there is no such group is not compared at all.
 func adoptStrays(cablings []*cabling) []*cabling {
 	type onLeaf struct {
 		connectors string

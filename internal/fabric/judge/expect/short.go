@@ -115,7 +115,8 @@ func (j *judge) judgeIPoIB(h *host, groups []sa.PKey) Outcome {
 	return Outcome{Reason: state.code()}
 }
 
-// doubtOfJoin returns why a host may have IPoIB, though none of its ports is known to have joined.
+// doubtOfJoin returns why a host may have IPoIB, or may only be late in joining, though none of its ports is known to
+// have joined a broadcast group. It returns nil if the host's failure to join is a definite fault.
 func (j *judge) doubtOfJoin(h *host, best join, groups []sa.PKey) *Doubt {
 	if best.state == joinUnknown {
 		return j.doubtIn(best.pkey, subnet.ItsGroup|subnet.AllJoins)
@@ -134,7 +135,8 @@ func (j *judge) doubtOfJoin(h *host, best join, groups []sa.PKey) *Doubt {
 	return cmp.Or(j.names.doubtOfLatecomer(h.Host), j.unsteady)
 }
 
-// lostJoinedPorts returns the ports with which a host had IPoIB in the earlier snapshot, if they are gone.
+// lostJoinedPorts returns those of a host's ports that had joined one of the broadcast groups in the earlier snapshot,
+// and that are now certainly gone from the fabric and have not been replaced.
 func (j *judge) lostJoinedPorts(h *host, groups []sa.PKey) []Port {
 	if j.Earlier == nil || j.names.doubtOfMore(h.Host) != nil {
 		return nil

@@ -95,7 +95,8 @@ type Entry struct {
 	// AtLeast is the least number of hosts that have the fault, if it cannot be told which hosts they are. Hosts is
 	// then empty, and an unjudged entry with the same Code names the candidates.
 	AtLeast int `json:"at_least,omitzero"`
-	// Also has the codes of the faults that follow from this cause, and so have no entry.
+	// Also has the codes of other faults that this entry's fault has caused, and that therefore get no entry of their
+	// own.
 	Also []string `json:"also,omitempty"`
 }
 

@@ -20,7 +20,7 @@ const (
 	mostEntries = 10 // the most entries, such as gpu[01-16], that a message shows of a list
 )
 
-// number chooses between the singular and the plural.
+// number returns the singular form one if count is 1, and otherwise the plural form many.
 func number(count int, one, many string) string {
 	if count == 1 {
 		return one
@@ -28,7 +28,7 @@ func number(count int, one, many string) string {
 	return many
 }
 
-// and joins words as in "a, b and c".
+// and joins words as in "a, b and c". Of more than mostEntries words, it shows only the first ones and counts the rest.
 func and(words []string) string {
 	last := len(words) - 1
 	if last < 1 || last >= mostEntries {
@@ -50,7 +50,8 @@ func joinEntries(entries []string) string {
 	return strings.Join(entries, ",")
 }
 
-// wordPorts names some ports with their adapters and, if they are few, their switch ports.
+// wordPorts names some ports for a message. Up to fewPorts ports are each named with their adapter and switch port.
+// More are counted and folded into ranges, as in "32 ports of gpu[01-16]".
 func (l *layout) wordPorts(ports []*subnet.Port) string {
 	if len(ports) > fewPorts {
 		return fmt.Sprintf("%s ports of %s", text.Thousands(len(ports)), l.foldPorts(ports))

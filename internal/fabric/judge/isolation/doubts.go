@@ -64,9 +64,10 @@ func (p *prover) doubtSuspects() {
 	p.Unjudged = append(p.Unjudged, entry)
 }
 
-// doubtMovedAdapters finds the adapters that belong to one tenant, or to none, by the node name map, while their own
-// node description names a host with another owner. The map is keyed by GUID, so it stays the same when a card is
-// moved to another host, although that host then has the card's partitions.
+// doubtMovedAdapters reports that isolation is unproved for each port whose host in the node name map belongs to
+// another tenant than the host that its own node description names. Having no tenant counts as another tenant too. The
+// card may have been moved to that host. The map is keyed by GUID, so it stays the same after such a move, although the
+// new host then has the card's partitions.
 func (p *prover) doubtMovedAdapters() {
 	for _, port := range p.model.Ports {
 		claimed := subnet.HostOf(port.OwnDescription)

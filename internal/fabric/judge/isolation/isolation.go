@@ -35,8 +35,8 @@ type prover struct {
 	talkingSuspects []*subnet.Port
 }
 
-// Judge finds the ports that can talk to a tenant's ports and should not. q.File, the expect file, must define
-// tenants.
+// Judge finds the ports that can talk to a tenant's ports and should not. q.File, the expect file, must define tenants.
+// Nothing is checked unless the snapshot was taken with the SA's key, by a full member of the default partition.
 func Judge(m *subnet.Model, q expect.Question) *Proof {
 	p := &prover{Question: q, Proof: new(Proof), model: m}
 	if doubt := m.Doubt(subnet.AllTables); doubt != nil {

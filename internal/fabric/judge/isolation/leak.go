@@ -68,8 +68,8 @@ func (p *prover) judgePartition(pkey sa.PKey) {
 	p.Unmet = append(p.Unmet, p.word(l))
 }
 
-// findTalkingSuspects records the members of a partition that can talk to another member, and that may belong to a
-// tenant's host which was not found by its name.
+// findTalkingSuspects records the members of a partition that may belong to a tenant's host which was not found by its
+// name. It does so only if the partition has several members and one of them is full, so that they can talk.
 func (p *prover) findTalkingSuspects(members []member) {
 	anyFull := slices.ContainsFunc(members, func(m member) bool { return m.full })
 	for _, m := range members {
@@ -79,11 +79,15 @@ func (p *prover) findTalkingSuspects(members []member) {
 	}
 }
 
-// membersOf returns the members of a partition, without the shared ports that every tenant may talk to.
+// membersOf returns the ports that are known to be full or limited members of a partition, each with its tenant. It
+// leaves out the ports that every tenant may talk to: the shared ones and, in the default partition, the master subnet
+// manager's port if that belongs to no tenant.
 func (p *prover) membersOf(pkey sa.PKey) []member {
 	ports := p.model.Members(pkey).Ports
-	// Count the members that claim the name of a tenant's host. If two machines with the same name are both members,
-	// one of them is certainly not the tenant's.
+	// Several machines may claim the name of one of a tenant's hosts. claims counts their ports in this partition, per
+	// node description. Below, such a port is taken to be the tenant's only if no other member has the same
+	// description. If two have it, one of them may be an impostor, so neither is taken to be the tenant's on the
+	// strength of that name.
 	claims := map[string]int{}
 	for _, port := range ports {
 		if p.tenancy.claimants[port] != "" {

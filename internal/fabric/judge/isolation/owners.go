@@ -15,8 +15,8 @@ type Owners struct {
 	Shared   map[sa.GUID]bool
 }
 
-// FindOwners returns the owner of each port. Package plan uses it to check an edit, so that it agrees with what
-// Judge will say once the edit is made.
+// FindOwners returns which tenant each port belongs to, and which ports are shared. Package plan uses it to check an
+// edit, so that it agrees with what Judge will say once the edit is made.
 func FindOwners(m *subnet.Model, names *expect.Names, file *expectfile.File) Owners {
 	t := newTenancy(m, names, file)
 	owners := Owners{TenantOf: map[sa.GUID]string{}, Shared: map[sa.GUID]bool{}}

@@ -48,8 +48,8 @@ func (p *prover) portsWhere(test func(*subnet.Port) bool) []*subnet.Port {
 	return slices.DeleteFunc(slices.Clone(p.model.Ports), func(port *subnet.Port) bool { return !test(port) })
 }
 
-// unprotected adds a warning that some ports are not protected. If that is true of most ports of the fabric, the
-// warning lists none of them, since the cause is then one setting of the subnet manager.
+// unprotected adds a warning about a weakness that would let a tenant break the isolation. The warning lists the given
+// ports, unless they are more than half of the fabric's: the cause is then one setting, and not those ports.
 func (p *prover) unprotected(ports []*subnet.Port, message, hint string) {
 	if 2*len(ports) > len(p.model.Ports) {
 		ports = nil

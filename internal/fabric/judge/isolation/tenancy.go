@@ -137,8 +137,9 @@ func (t *tenancy) takeHost(host, tenant string, byGUID map[sa.GUID]string) {
 	}
 }
 
-// trusted returns the ports that match a host's name. If the node name map lists that host, it leaves out a port that
-// has the name only in its own node description, because root on any host can write any description.
+// trusted returns the ports of a match whose name can be believed. If the node name map names any port of that host, it
+// leaves out the ports that have the name only in their own node description, because root on any host can write any
+// description. Otherwise, or if the match is for a GUID, it returns all ports of the match.
 func (t *tenancy) trusted(match expect.Match) []*subnet.Port {
 	isMapped := func(port *subnet.Port) bool { return port.Mapped }
 	isByGUID := len(match.Ports) == 1 && match.Name == match.Ports[0].GUID.String()

@@ -32,7 +32,8 @@ func (p *prover) word(l *leak) expect.Entry {
 	return expect.NewEntry(p.model, f, l.pkey, portsOf(l.culprits))
 }
 
-// reached returns the members that the ports blamed for a leak can talk to, although they should not.
+// reached returns the members that are not blamed for a leak themselves, but that the blamed ports can talk to although
+// they should not.
 func (l *leak) reached() []member {
 	isCulprit := map[*subnet.Port]bool{}
 	sides, fullSides := map[string]bool{}, map[string]bool{}

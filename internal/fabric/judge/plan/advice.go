@@ -8,7 +8,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// advice prints what the administrator can do about ports that cannot join a broadcast group. It never recommends a
+// advice prints the report's closing advice. If there is an edit that was not refused, that is the matching settings
+// for the agent. Otherwise it says what to do about ports that cannot join a broadcast group. It never recommends a
 // higher group rate, because a port with a degraded cable would then be more likely to be locked out.
 func (t textWriter) advice() {
 	if slices.ContainsFunc(t.partitions, (*partition).hasHeadroom) {
@@ -74,7 +75,7 @@ func (t textWriter) adviseOnMTU(part *partition) {
 }
 
 // agentConfig prints [[group]] tables, ready to be pasted into the agent's config.toml, that set min_group_rate to the
-// rate given with --rate.
+// rate given with --rate. It prints one only for a broadcast group that all members are known to be able to join.
 func (t textWriter) agentConfig() {
 	changed := slices.DeleteFunc(slices.Clone(t.partitions), func(part *partition) bool {
 		return part.Group == nil || part.safe == 0 || len(part.lockedOut) > 0

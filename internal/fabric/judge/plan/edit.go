@@ -102,9 +102,9 @@ func (p *Plan) onlyTriesRate() bool {
 	return rest.IsEmpty() && p.fabric != nil
 }
 
-// exposesTenant reports whether a tenant can talk to an unidentified port that the edit keeps as a member although
-// nobody asked for it. Such a port is a member of the tenant's own partition, or a full member of the default
-// partition.
+// exposesTenant reports whether the edit keeps an unidentified port as a member, although nobody asked for it, where a
+// tenant could talk to it. That is so for any kept member of a tenant's own partition, even one that is off. It is also
+// so for a port on the fabric that stays a full member of the default partition while the others are limited.
 func (p *Plan) exposesTenant() bool {
 	for _, r := range p.edit.requests {
 		if len(r.kept) == 0 {

@@ -80,7 +80,8 @@ func sortedSet(guids []sa.GUID) []sa.GUID {
 	return slices.Compact(guids)
 }
 
-// findEffects compares the P_Key tables of some ports before and after the edit.
+// findEffects fills the edit's effects and moves, by comparing the memberships and slot 0 that partitions.conf gives
+// the ports before and after the edit.
 func (p *Plan) findEffects(ports []sa.GUID) {
 	e := p.edit
 	inSlot0 := map[sa.PKey][]sa.GUID{}
@@ -133,7 +134,8 @@ func (p *Plan) isSwitchOrRouter(guid sa.GUID) bool {
 
 func (p *Plan) isDevice(guid sa.GUID) bool { return p.fabric != nil && p.fabric.Device(guid) != nil }
 
-// isAbsent reports whether there is a topology, and it lacks a GUID.
+// isAbsent reports whether the topology has neither a port nor a device with this GUID. It returns false if there is no
+// topology, and for the placeholder unknownSM.
 func (p *Plan) isAbsent(guid sa.GUID) bool {
 	return p.fabric != nil && guid != unknownSM && p.fabric.Port(guid) == nil && p.fabric.Device(guid) == nil
 }

@@ -19,7 +19,8 @@ const (
 	codeUntrustedName = "untrusted_name"
 )
 
-// guard refuses an edit that would do harm.
+// guard records in p.edit.refusals each reason why the edit would do harm, such as locking ports out of a broadcast
+// group or ending a tenant's isolation. An edit with any refusal is not printed.
 func (p *Plan) guard() {
 	p.refuseLockOut()
 	if !p.opts.concernsMembers() {
@@ -89,7 +90,8 @@ func (p *Plan) refuseBlindALL(r *request) {
 	}
 }
 
-// A vitalPort needs full membership of the default partition, to reach every other port.
+// A vitalPort is the port of a subnet manager, or the port from which the topology was taken. It needs full membership
+// of the default partition, to reach every other port.
 type vitalPort struct {
 	guid sa.GUID
 	what string
@@ -112,9 +114,10 @@ func (p *Plan) vitalPorts() []vitalPort {
 	return ports
 }
 
-// refuseLoweringVitalPorts refuses an edit that takes full membership of the default partition from a vitalPort.
-// It also checks the memberships without SELF, because SELF no longer covers a port once another subnet manager is
-// master.
+// refuseLoweringVitalPorts refuses an edit that takes full membership of the default partition from a subnet manager's
+// port or from the port that took the topology. It also checks the memberships without SELF, because SELF no longer
+// covers a port once another subnet manager is master. And it refuses a request that gives a switch or another device
+// that is no host, by its GUID, less than full membership there.
 func (p *Plan) refuseLoweringVitalPorts() {
 	e := p.edit
 	r := e.requestOf[sa.DefaultPKey]

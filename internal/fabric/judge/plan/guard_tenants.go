@@ -10,7 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// refuseBreaches refuses to let a tenant's port and an outsider talk for the first time.
+// refuseBreaches refuses an edit that lets a tenant's port talk for the first time to an outsider, which is a port that
+// is neither that tenant's nor shared. It also refuses to add an outsider to a tenant's partition, or to make it a full
+// member there.
 func (p *Plan) refuseBreaches() {
 	t := p.edit.talk
 	rules := newSeparation(t)
@@ -56,8 +58,9 @@ func (p *Plan) refuseBreaches() {
 	}
 }
 
-// refuseUntrustedNames refuses an edit that gives a port access to a tenant if the port was chosen only by its node
-// description, which root on any host can forge.
+// refuseUntrustedNames refuses an edit that gives a port a new or higher membership in a tenant's partition, or lets it
+// talk to a tenant's port for the first time, if the port was chosen only by its node description. Root on any host can
+// forge that description.
 func (p *Plan) refuseUntrustedNames() {
 	t := p.edit.talk
 	tenants := t.classesWith(func(c *class) bool { return c.tenant != "" })
@@ -102,9 +105,9 @@ func (p *Plan) takesItsWord(r *request, guid sa.GUID) bool {
 	return !p.fabric.Port(guid).Mapped
 }
 
-// roleOf returns the tenant of a port, or whether every tenant may talk to the port. Every tenant may talk to a
-// shared port, and to a GUID that is not on the fabric and that no request gives. Such a GUID is most likely a
-// host that is off, and the summary lists it as a member that was kept.
+// roleOf returns the tenant of a port or, if it has none, whether every tenant may talk to the port. Every tenant may
+// talk to a shared port, and to a GUID that is not on the fabric and that no request gives. Such a GUID is most likely
+// a host that is off, and the summary lists it as a member that was kept.
 func (p *Plan) roleOf(guid sa.GUID) role {
 	e := p.edit
 	if tenant := e.owners.TenantOf[guid]; tenant != "" {

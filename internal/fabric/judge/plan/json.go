@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/internal/fabric/subnet"
 )
 
-// These limit how many ports the JSON lists. Every port may be locked out of every
-// partition, and the encoder keeps all of its output in memory.
+// The JSON may list very many ports, since every port may be locked out of every partition, and the encoder keeps all
+// of its output in memory. Above limitJSONPorts, WriteJSON writes nothing and fails.
 const (
 	limitJSONPorts     = 6_500_000 // above the 49,151 LIDs of a subnet, each in 128 partitions
 	limitIndentedPorts = 100_000   // longer JSON is not indented, as indenting takes three times the memory

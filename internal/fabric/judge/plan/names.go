@@ -140,7 +140,8 @@ func describeSkipped(skipped []skip) string {
 	return text.List(foldHosts(bySuffix), maxNames)
 }
 
-// hostsOf returns, in order, the names of the hosts of some ports. A GUID stands for a port without a name.
+// hostsOf returns the names of the hosts of some ports, sorted and each once. A port without a host name is given as
+// its GUID, the placeholder unknownSM as "SELF", and partitions.AnyOther as "*".
 func (p *Plan) hostsOf(guids []sa.GUID) []string {
 	names := make([]string, 0, len(guids))
 	for _, guid := range guids {

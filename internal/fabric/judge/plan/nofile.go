@@ -11,8 +11,9 @@ import (
 )
 
 // doWithoutFile sets p.config if the user gave no partitions.conf, as with UFM or a subnet manager in a switch. If
-// memberships are to be changed, it builds the configuration from the memberships that the snapshot shows. Otherwise it
-// uses the defaults that OpenSM has when it finds no such file.
+// memberships are to be changed and the snapshot shows them, it builds the configuration from those. Otherwise it uses
+// the defaults that OpenSM has when it finds no such file. But it fails if members are to be removed, or the expect
+// file is to be met, and the snapshot does not show the members of the partitions concerned.
 func (p *Plan) doWithoutFile() error {
 	p.config = partitions.Default()
 	if !p.opts.concernsMembers() || p.fabric == nil {
@@ -46,7 +47,8 @@ func (p *Plan) doWithoutFile() error {
 	return nil
 }
 
-// rulesOfFabric writes the partitions that the snapshot shows as a partitions.conf.
+// rulesOfFabric returns the text of a partitions.conf that describes the snapshot's partitions. It leaves out a
+// partition unless the snapshot shows all of its members, and which of them are full.
 func (p *Plan) rulesOfFabric() string {
 	var rules strings.Builder
 	for _, pkey := range p.fabric.PKeys() {

@@ -41,7 +41,8 @@ type Options struct {
 	MeetExpect bool
 
 	// SMPort is the GUID of the subnet manager's port, which partitions.conf calls SELF. The default is the port of the
-	// snapshot's master SM, or the port on which ibnetdiscover ran.
+	// snapshot's master SM. If it stays 0, the port on which ibnetdiscover ran is assumed when a partition's members
+	// are counted, but not for an edit.
 	SMPort sa.GUID
 	// Watchers names the hosts that monitor the fabric, and that therefore must be able to reach every port.
 	Watchers []string
@@ -189,8 +190,8 @@ func (p *Plan) lockedOut() bool {
 	return slices.ContainsFunc(p.partitions, func(part *partition) bool { return len(part.lockedOut) > 0 })
 }
 
-// uncertain reports whether a port could be locked out although the plan shows
-// none: its rate is unknown, or the topology may lack it.
+// uncertain reports whether the plan may overlook a port that cannot join its broadcast group: the rate of a member is
+// unknown, or the topology may lack members.
 func (p *Plan) uncertain() bool { return slices.ContainsFunc(p.partitions, (*partition).isUncertain) }
 
 func (part *partition) isUncertain() bool { return part.partial || len(part.members.Unrated()) > 0 }
@@ -219,7 +220,8 @@ func (part *partition) safeMTU() sa.MTU {
 	return part.members.SafeMTU()
 }
 
-// mayLackMTU reports whether the group may refuse a port whose MTU is not known.
+// mayLackMTU reports whether the group's MTU is above IPoIB's default, while it is not known which MTU all members
+// support. The group may then lock out a port without the plan showing it.
 func (part *partition) mayLackMTU() bool {
 	return part.mtu > ipoib.DefaultMTU && part.members.SafeMTU() == 0
 }

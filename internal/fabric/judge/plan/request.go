@@ -27,8 +27,8 @@ type request struct {
 	named  map[sa.GUID]bool // the ports that were given by a name
 
 	skipped []skip // the given names for which the topology has no port
-	// kept has the present members that nobody asked for, but that stay members because their hosts cannot be
-	// identified.
+	// kept has the GUIDs that partitions.conf makes members before the edit, that nobody asked for, and that keep their
+	// membership because their hosts cannot be identified. They need not be on the fabric.
 	kept []sa.GUID
 	// spared has the ports that remain full members of the default partition, although the selector "*" makes all other
 	// ports limited members. They are the ports of subnet managers, of hosts that monitor the fabric, and of the host
@@ -219,8 +219,8 @@ func (p *Plan) requireWholeView(what string) error {
 }
 
 // spareManagers keeps some ports full members of the default partition when "*" lowers all others, by listing their
-// GUIDs. These are the ports of the subnet managers, of the hosts that watch the fabric, and of the host that took
-// the topology, all of which must reach every port.
+// GUIDs. These are the ports of the subnet managers, of the hosts that watch the fabric, and the port that took the
+// topology, all of which must reach every port. It skips a port that the request names, or that is not full now.
 func (p *Plan) spareManagers(r *request, e *edit) {
 	var guids []sa.GUID
 	for _, port := range p.vitalPorts() {

@@ -25,7 +25,8 @@ func (p *Plan) entries() []*expectfile.Partition {
 	return nil
 }
 
-// requestsOfFile returns one request for each entry of the expect file.
+// requestsOfFile returns one request for each [[partition]] entry of the expect file, or only for the entry of the
+// P_Key in the options, if that is set.
 func (p *Plan) requestsOfFile(e *edit) ([]*request, error) {
 	file := p.opts.Expect
 	switch {
@@ -119,9 +120,10 @@ func (p *Plan) askForGroup(r *request) {
 	}
 }
 
-// addUnnamedPorts completes a request that sets the membership of all ports that it does not name. A present
-// member that cannot be identified may belong to a host that the request names but that was not found. So such a
-// member keeps its membership, unless everyoneGoes is true.
+// addUnnamedPorts completes a request that gives the membership r.Others to all ports that it does not name. It adds
+// those of them that partitions.conf lists by GUID, so that they get r.Others too. But a member that cannot be
+// identified may belong to a host that the request names and that was not found. So such a member keeps its membership,
+// unless everyoneGoes is true.
 func (p *Plan) addUnnamedPorts(r *request, e *edit, everyoneGoes bool) {
 	now := e.before.Roster(r.PKey)
 	othersChange := now.Of(partitions.AnyOther) != *r.Others
@@ -206,7 +208,8 @@ func doubtedPorts(skipped []skip) map[sa.GUID]bool {
 }
 
 // isIdentified reports whether a port is known well enough to be sure that it belongs to none of the hosts that the
-// request names. That is so if it belongs to another tenant, or has a host name that is not in doubt.
+// request names. That is so if the partition is one tenant's and the port another's, or if the port has a host name
+// that is not in doubt.
 func (p *Plan) isIdentified(guid sa.GUID, r *request, e *edit, doubted map[sa.GUID]bool) bool {
 	if owner := e.owners.TenantOf[guid]; owner != "" && r.tenant() != "" && owner != r.tenant() {
 		return true

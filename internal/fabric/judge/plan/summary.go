@@ -154,8 +154,9 @@ func valueChanges(s *summary, part *partition, old partitions.Group) []string {
 	return what
 }
 
-// remarkOnPartition adds a partition's notes, and warnings of ports that are or may be locked out, to the summary of
-// an edit. They are needed there because the summary is often printed without the full report.
+// remarkOnPartition adds warnings of ports that are or may be locked out, and the partition's notes, to the summary of
+// an edit. They are needed there because the summary is often printed without the full report. For an edit of
+// memberships, the notes are added only if changes is true, which means that the edit changes this partition.
 func (p *Plan) remarkOnPartition(s *summary, part *partition, changes bool) {
 	if unrated := len(part.members.Unrated()); unrated > 0 {
 		s.warnf("%s has %s of unknown rate, which may be locked out", part.Name, text.Count(unrated, "port", "ports"))

@@ -133,9 +133,9 @@ func (p *Plan) noteUnwatched(s *summary) {
 	}
 }
 
-// likelyWatchers returns the ports of the hosts that watch the fabric. If those hosts are not known, it guesses that
-// they are the hosts of vitalPorts, such as the subnet manager's. who is a sentence that tells the user which hosts
-// were assumed.
+// likelyWatchers returns the ports of the hosts that monitor the fabric (Options.Watchers). If those are not known, it
+// returns the ports of the subnet managers and the port that took the topology instead. who is a sentence that tells
+// the user which hosts were assumed.
 func (p *Plan) likelyWatchers() (guids []sa.GUID, who string) {
 	if p.fabric != nil && len(p.opts.Watchers) > 0 {
 		return p.watcherPorts(), "The watchers are " + strings.Join(p.opts.Watchers, ", ")

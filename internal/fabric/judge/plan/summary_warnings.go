@@ -81,8 +81,9 @@ func membershipsOf(table subnet.PKeyTable) map[sa.PKey]partitions.Membership {
 	return memberships
 }
 
-// warnOfMoves warns of the ports that get another P_Key in slot 0, which moves their ib0 to another partition. Many
-// such warnings are merged into one, so that they do not crowd out the others.
+// warnOfMoves warns of the ports that get another P_Key in slot 0, which moves their ib0 to another partition. It gives
+// one warning for each pair of old and new P_Key. If there would be more than three, it gives a single one for all, so
+// that they do not crowd out the other warnings.
 func (p *Plan) warnOfMoves(s *summary) {
 	const mostSentences = 3
 	e := p.edit
@@ -101,8 +102,8 @@ func (p *Plan) warnOfMoves(s *summary) {
 		p.describe(ports))
 }
 
-// warnOfFullTables warns of a port that would be in more partitions than a usual P_Key table holds. That can
-// happen to a port such as a watcher's, which is put in the partition of every tenant.
+// warnOfFullTables warns of the ports that gain a membership, and would then be in more partitions than a usual P_Key
+// table holds. That can happen to the port of a host that monitors the fabric, and so is in every tenant's partition.
 func (p *Plan) warnOfFullTables(s *summary) {
 	e := p.edit
 	crowded := e.talk.classesWith(func(c *class) bool {

@@ -14,8 +14,9 @@ import (
 // least one of them is a full member. Checking every pair of ports would be too slow, so ports with the same tenant and
 // the same memberships are grouped into a class, and each partition's members are stored as a set of classes.
 
-// These limits bound the memory for working out who can talk to whom. A fabric of 10,000 ports and 500 tenants has
-// about a thousand classes of alike ports, and each class is in a few partitions (it has a few seats).
+// These limits bound the memory for working out who can talk to whom: above either of them, plan fails with an error.
+// limitSeats is the most that the number of port classes times the number of partitions with ALL may be. A fabric of
+// 10,000 ports and 500 tenants has about a thousand classes of alike ports, and each class is in a few partitions.
 const (
 	limitSeats    = 20_000_000
 	limitSetsSize = 500_000_000 // the most that the number of port classes times the number of partitions may be
@@ -50,7 +51,8 @@ type seat struct {
 	circle        int32
 	before, after partitions.Membership
 	excused       bool // in this partition, the port is allowed to talk to a tenant's ports
-	// onItsWord is true if the port gains this membership only by a name that its own host could have chosen.
+	// onItsWord is true if the edit adds the port or makes it a full member, and the request chose the port only by its
+	// node description, which the port's own host can forge.
 	onItsWord bool
 }
 
