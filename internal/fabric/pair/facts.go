@@ -98,8 +98,8 @@ type Port struct {
 // A Partition holds what the SA has said about the paths between the source and the target in one partition.
 type Partition struct {
 	PKey sa.PKey
-	// Pairs[0] is the pair of ports, one of each host, that comes closest to being able to talk. If that pair can
-	// talk, another pair follows for each other port that is in the partition, or that should be.
+	// Pairs[0] is the pair of ports, one of each host, that comes closest to being able to talk. If that pair can talk,
+	// more pairs follow, so that each other port that uses the partition, or should use it, is in some pair.
 	Pairs []*Pair
 
 	JoinedAs map[sa.GUID]sa.GUID // for a port's GUID, the alias GUID under which it has joined the group
@@ -166,7 +166,8 @@ func (f *Facts) AskerIsEnd() bool {
 	return f.Source.Has(f.Fabric.From.GUID) || f.Target.Has(f.Fabric.From.GUID)
 }
 
-// Standing returns whether a port is a member of a partition, is a full member, and has joined its group.
+// Standing returns whether a port is a member of a partition, is a full member, and has joined its broadcast group. For
+// a question about RDMA, a port with the partition's P_Key in slot 0 is full only if that slot has the full form.
 func (f *Facts) Standing(port *Port, pkey sa.PKey) subnet.Standing {
 	if f.RDMA {
 		return f.Fabric.StandingBySlot0(port.GUID, pkey)
@@ -206,7 +207,8 @@ func (f *Facts) EndsJoined(pkey sa.PKey) int {
 	return count
 }
 
-// PortsTalk reports whether, by the SA's records, the best pair of a partition can talk.
+// PortsTalk reports whether, by the SA's records, the two ports of p.Best() can talk: they have a path, and both are in
+// the partition's broadcast group (for RDMA, have its P_Key in slot 0).
 func (f *Facts) PortsTalk(p *Partition) bool {
 	best := p.Best()
 	return best.HasPath == subnet.Yes && f.Uses(best.From, p.PKey) && f.Uses(best.To, p.PKey)
@@ -220,7 +222,7 @@ func (f *Facts) WorksIn(p *Partition) bool { return f.PortsTalk(p) && !f.LacksAd
 func (f *Facts) Works() bool { return slices.ContainsFunc(f.Partitions, f.WorksIn) }
 
 // LacksAddress reports whether this host is the source or the target, and is known to have no IP address in the
-// partition.
+// partition. It is always false for a question about RDMA, and if f.IP is set, since the route is then checked instead.
 func (f *Facts) LacksAddress(pkey sa.PKey) bool {
 	if f.RDMA || f.IP != nil || !f.AskerIsEnd() || !f.Host.Network.AddressesKnown {
 		return false

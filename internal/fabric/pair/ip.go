@@ -22,11 +22,12 @@ type IP struct {
 
 	// Claimants are the ports that answered ARP or neighbour discovery for the address, as far as the SA knows them.
 	Claimants map[sa.GUID]*subnet.Port
-	// Owners are the ports that should answer for the address: those of the host to whose name the address belongs.
+	// Owners are the ports that should answer for the next hop's IP address: those of the host whose name resolves to
+	// that address, or to whose name the address resolves.
 	Owners []*subnet.Port
 
-	// PeerUses is set if the peer has joined the broadcast group of a different partition than the one that this host's
-	// route to it uses. It is the P_Key of the peer's partition.
+	// PeerUses is set if the peer has not joined the broadcast group of the partition that this host's route uses, but
+	// has joined that of another partition. It is the P_Key of that other partition.
 	PeerUses sa.PKey
 	// Solicited says whether the IPv6 solicited-node multicast group of the next hop exists. The SA is asked that
 	// only if neighbour discovery gets no answer.
@@ -48,8 +49,8 @@ func (ip *IP) Claimant(guid sa.GUID) *subnet.Port {
 // IsRouted reports whether the route leaves by IPoIB, in a partition that the question covers.
 func (f *Facts) IsRouted() bool { return f.IP.Sender != nil && f.IsAbout(f.IP.Sender.PKey) }
 
-// SubnetOwner returns this host's IPoIB interface whose IP subnet contains the given address, or nil. The subnets of a
-// bond count as those of its members.
+// SubnetOwner returns this host's IPoIB interface whose IP subnet contains the given address, or which the address
+// names as its IPv6 zone, or nil. The subnets of a bond count as those of its members.
 func (f *Facts) SubnetOwner(address netip.Addr) *host.Interface {
 	contains := func(prefix netip.Prefix) bool { return prefix.Contains(address) }
 	for n, i := range f.Host.Interfaces {

@@ -89,8 +89,8 @@ func (n Name) String() string {
 	return "this host"
 }
 
-// PortsNamed returns the ports of the named hosts. If no port matches a name exactly, the names are compared again
-// with a suffix such as "-ib" removed from both the given names and the names on the fabric.
+// PortsNamed returns the ports of the named hosts. For each name that no port matches exactly, it compares again, with
+// a suffix such as "-ib" removed from both that name and the names on the fabric.
 func PortsNamed(m *subnet.Model, hosts []string) []*subnet.Port {
 	var ports []*subnet.Port
 	for _, host := range hosts {

@@ -28,7 +28,9 @@ func (f *Facts) Wanted(port *Port, pkey sa.PKey) subnet.Standing {
 	return wanted
 }
 
-// ByFile returns the membership that the expect file demands of a port in a partition.
+// ByFile returns what the expect file demands of a port in a partition: whether to be a member, to be a full member,
+// and to have joined the broadcast group (for RDMA, to have the P_Key in slot 0). All three are Unknown if the file
+// does not have the partition.
 func (f *Facts) ByFile(port *Port, pkey sa.PKey) subnet.Standing {
 	entry := f.Expect.Partition(pkey)
 	if entry == nil {
@@ -97,8 +99,9 @@ func (f *Facts) FormerPorts(e *End) []*subnet.Port {
 	return slices.DeleteFunc(PortsNamed(f.Since, e.Hosts), func(old *subnet.Port) bool { return !e.Name.Fits(old) })
 }
 
-// byTwin returns what a port should be in a partition, judged by the other host's port on the same rail: if that
-// port uses the partition, this port should too. It gives no evidence unless the two hosts are alike.
+// byTwin returns what a port should be in a partition, judged by the other host's port with the same adapter name and
+// port number. If that port uses the partition, this one should be a member and have joined the group; if not, this one
+// need not have joined. All is Unknown unless the two hosts have similar names and the same adapter ports.
 func (f *Facts) byTwin(port *Port, pkey sa.PKey) subnet.Standing {
 	twin := f.Twin(port)
 	switch {
@@ -131,9 +134,10 @@ func (f *Facts) areAlike() bool {
 	return len(from) == len(to) && family(from[0]) == family(to[0]) && !slices.ContainsFunc(from, lacksTwin)
 }
 
-// ShouldUse reports whether a port that is a member of a partition should also use it. Without other evidence, it
-// should if at least half of its host's member ports use the partition. In the default partition it takes more
-// than half, because every port is a member there, whether it is meant to use it or not.
+// ShouldUse reports whether a port that is a member of a partition should also be in its broadcast group (for RDMA,
+// have its P_Key in slot 0). If Wanted does not tell, it should if at least half of its host's member ports do so. In
+// the default partition it takes more than half, because every port is a member there, whether it is meant to use it or
+// not.
 func (f *Facts) ShouldUse(port *Port, pkey sa.PKey) bool {
 	if wanted := f.Wanted(port, pkey).Joined; wanted != subnet.Unknown {
 		return wanted == subnet.Yes

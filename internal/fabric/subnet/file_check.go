@@ -15,8 +15,8 @@ import (
 const (
 	maxPartitions = 8192
 
-	// maxPairs limits the number of ports times the number of partitions and gaps, because judging a snapshot may
-	// visit each such pair. A large site has 10,000 ports and 500 partitions, which make 5,000,000 pairs.
+	// maxPairs limits two products: ports times partitions, and ports times gaps (Snapshot.Gaps). Judging a snapshot
+	// may visit each such pair. A large site has 10,000 ports and 500 partitions, which make 5,000,000 pairs.
 	maxPairs = 20_000_000
 
 	// maxSlotsByPartitions limits the number of P_Key slots times the number of partitions, because checking one port
@@ -67,7 +67,8 @@ func CheckSize(snapshots ...*Snapshot) error {
 	return nil
 }
 
-// checkParts returns an error if a part of the snapshot is missing, or is there twice.
+// checkParts returns an error if a part of the snapshot is missing, if a port or a partition is there twice, or if a
+// partition has a member that is not among the snapshot's ports.
 func (s *Snapshot) checkParts() error {
 	partitions := slices.Concat(s.Partitions, s.Foreign)
 	if !s.IsFromSA() || len(s.Partitions) == 0 || slices.Contains(s.Ports, nil) || slices.Contains(partitions, nil) {

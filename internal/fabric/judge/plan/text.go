@@ -22,7 +22,8 @@ const (
 	maxGUIDs  = 4  // how many GUIDs a sentence lists
 )
 
-// WriteText writes the plan for a person to read. For an edit of members, that is only its summary.
+// WriteText writes the plan for a person to read. If the plan adds or removes members, it writes only what concerns
+// that edit of partitions.conf, and leaves out the report on rates and broadcast groups.
 func (p *Plan) WriteText(w io.Writer) error {
 	t := textWriter{p, page.New(w)}
 	if p.opts.concernsMembers() {

@@ -55,8 +55,8 @@ func NewTopology(m *subnet.Model, warnings []source.Remark) *Topology {
 	return t
 }
 
-// doubtOfPorts returns a finding that says why the topology may lack some of the fabric's ports. It returns nil if
-// there is no reason to think so.
+// doubtOfPorts returns a finding that says why the topology may lack some of the fabric's ports. It returns nil if the
+// topology seems to have all of them.
 func (t *Topology) doubtOfPorts() *finding.Finding {
 	if doubt := t.Doubt(subnet.AllPorts); doubt != nil {
 		return doubt

@@ -19,8 +19,9 @@ import (
 // objection, which is the reason why it is not safe, and then tells the user to state in the expect file who may talk.
 func holdBack(objection string) string { return objection + ". But " + finding.SayWhoMayTalk }
 
-// edit returns a hint made of the description of a change to the partition, followed by how to make it. flags are the
-// arguments of `ipoib-agent plan` for that change.
+// edit returns a hint that describes a change to the partition, and then says how to make it. That is usually by
+// `ipoib-agent plan` with the given flags. But on Omni-Path the hint points to opafm.xml, and if the expect file has
+// tenants and this partition, it points to that file.
 func (x exam) edit(change, flags string) string {
 	if x.OmniPath {
 		return change + ". On Omni-Path, that is set in opafm.xml"
@@ -31,8 +32,10 @@ func (x exam) edit(change, flags string) string {
 	return finding.Edit(change, x.pkey, flags)
 }
 
-// addOne returns a hint that gives a port the lowest membership with which it can talk to the other port of its
-// pair.
+// addOne returns the hint for a port that is not in the partition. It suggests adding the port as a limited member if
+// the pair's other port is known to be a full one and nothing says that this port should be full. Otherwise it suggests
+// full membership. It suggests no change if that could end a host's isolation, or if it is unclear which of the host's
+// adapters belongs in the partition.
 func (x exam) addOne(port *pair.Port) string {
 	other := x.ports.Other(port)
 	needsFull := x.standing(other).Full != subnet.Yes
@@ -66,8 +69,9 @@ func (x exam) addBoth() string {
 }
 
 // makeOneFull returns the hint for two ports that cannot talk because both are limited members: make one of them a full
-// member. It suggests only a port whose promotion ends no host's isolation. It prefers a port that was or should be a
-// full member, or whose host has another port that is one.
+// member. If a port was or should be a full member, or its host has another port that is one, only such ports are
+// considered. If promoting any considered port could end a host's isolation, that port is not suggested. If none is
+// left, the hint says why.
 func (x exam) makeOneFull() string {
 	candidates := slices.DeleteFunc(x.ports.Ports(), func(port *pair.Port) bool {
 		return x.Wanted(port, x.pkey).Full != subnet.Yes && !x.hostIsFull(port)
@@ -127,9 +131,9 @@ func (x exam) objection(port *pair.Port, full bool) string {
 	return ""
 }
 
-// objectionToDefault returns why it is not safe to suggest making a port a full member of the default partition, or
-// "". Such a member can talk to every port of every tenant, so it checks whether either of the two hosts may belong
-// to a tenant.
+// objectionToDefault returns why it is not safe to suggest making a port a full member of the default partition, or "".
+// Such a member can talk to every tenant, so it objects if either of the two hosts is, or may be, in another partition
+// too. If the expect file makes the port a full member, only the port's own host is checked.
 func (x exam) objectionToDefault(port *pair.Port) string {
 	const danger = "a full member of the default partition can talk to every tenant"
 	concerned := x.ports.Ports()
@@ -189,7 +193,10 @@ func (j *judge) hasMoved(port *pair.Port) bool {
 	})
 }
 
-// isKeptOut reports whether a port is outside a partition on purpose.
+// isKeptOut reports whether a port is outside a partition, and that seems to be on purpose. The expect file decides if
+// it has the partition. Otherwise the port must not be a full member of the default partition, and its host must be in
+// some other partition. A port that was a member in the saved snapshot counts only if its host has since entered a new
+// partition.
 func (j *judge) isKeptOut(port *pair.Port, pkey sa.PKey) bool {
 	switch {
 	case j.Standing(port, pkey).Member != subnet.No:
@@ -202,7 +209,8 @@ func (j *judge) isKeptOut(port *pair.Port, pkey sa.PKey) bool {
 	return j.Standing(port, sa.DefaultPKey).Full == subnet.No && j.ownPartition(port, pkey) != 0
 }
 
-// hostIsFull reports whether another port of the same host is a full member.
+// hostIsFull reports whether any port of this port's end (the source or the target), including the port itself, is a
+// full member of the partition.
 func (x exam) hostIsFull(port *pair.Port) bool {
 	isFull := func(sibling *pair.Port) bool { return x.standing(sibling).Full == subnet.Yes }
 	return slices.ContainsFunc(x.EndOf(port).Ports, isFull)

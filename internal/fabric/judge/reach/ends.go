@@ -17,7 +17,8 @@ import (
 
 const checkSaysWhy = "`ipoib-agent check` says why"
 
-// describeEnds records in the report the source port and the target port that were judged.
+// describeEnds records in the report the source port and the target port that were judged. It adds a note if a host was
+// given by a name that may stand for several hosts, because several adapters have the same node description.
 func (j *judge) describeEnds(ports *pair.Pair) {
 	j.report.From.describe(ports.From.Port)
 	j.report.To.describe(ports.To.Port)
@@ -153,7 +154,7 @@ func (j *judge) gone(what string, before []*subnet.Port) Step {
 }
 
 // nearest returns a sentence for a hint that suggests the most similar host name on the fabric, in case the user
-// mistyped the name. It returns "" if there is none.
+// mistyped the name. It returns "" if no name is similar, or if a GUID or the saved snapshot identifies the host.
 func (j *judge) nearest(e *pair.End) string {
 	if e.GUID != 0 || len(j.FormerPorts(e)) > 0 {
 		return ""

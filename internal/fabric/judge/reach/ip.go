@@ -66,8 +66,8 @@ func (j *judge) withIP() Step {
 	return large
 }
 
-// withFabric takes the step for a neighbour that does not answer, and adds to its message what the SA has shown
-// about the group and the path.
+// withFabric takes the step for a neighbour that does not answer. If that step failed, it adds to its message either
+// why the SA's records leave the case open, or that they show both ports in the broadcast group and with a path.
 func (j *judge) withFabric(neighbour, fabric Step) Step {
 	switch {
 	case !neighbour.failed():

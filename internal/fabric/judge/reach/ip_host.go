@@ -101,8 +101,9 @@ func interfaceStep(f finding.Finding) Step {
 	return failed(LayerInterface, mcast.Reason(f.Code), "%s", f.Message).advise(f.Hint)
 }
 
-// senderFault is for pings that got no reply. It looks for a fault of the sending interface that keeps packets
-// from leaving this host, such as a stuck send queue.
+// senderFault returns a failed step if no small ping was answered, and the sending interface has a stuck send queue or
+// a parent interface that is down. Otherwise broken is false. An interface without carrier is left to the check of the
+// neighbour.
 func (j *judge) senderFault() (step Step, broken bool) {
 	ip := j.IP
 	if ip.Small.Answered || ip.Sender.NoCarrier || ip.Failure != nil {

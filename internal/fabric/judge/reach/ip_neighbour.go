@@ -52,9 +52,9 @@ func (j *judge) noAnswer() Step {
 	return step
 }
 
-// lidShortage returns a sentence if no multicast LID is left or may be left, and otherwise "". The SA hides the
-// groups of other partitions. But OpenSM gives out the lowest free LID, so a visible group with the highest LID
-// suggests that hidden groups have taken all lower ones.
+// lidShortage returns a sentence if the fabric has run out of multicast LIDs, or may have, and otherwise "". The SA
+// hides the groups of other partitions. But OpenSM gives out the lowest free LID, so a visible group with the last
+// possible LID suggests that hidden groups have taken all lower ones.
 func (j *judge) lidShortage() string {
 	seen, capacity := j.Fabric.Multicast, j.Fabric.MulticastCapacity()
 	switch {
@@ -97,7 +97,8 @@ func (j *judge) rightNeighbour() Step {
 }
 
 // noteARPFlux adds a note if the peer's ports answer ARP for each other's addresses, as Linux does by default. Pings
-// still work then, but RDMA CM connects to the port that answered, which may be the wrong one.
+// still work then, but RDMA CM connects to the port that answered, and is refused if that port does not have the IP
+// address.
 func (j *judge) noteARPFlux(chosen *subnet.Port) {
 	ip := j.IP
 	var sign string
@@ -123,8 +124,8 @@ func (j *judge) noteARPFlux(chosen *subnet.Port) {
 // adapters share, as in hosts cloned from one image, does not count as a name.
 func (j *judge) bareHost(port *subnet.Port) string { return hostlist.Bare(j.Fabric.HostName(port)) }
 
-// areOfOneHost reports whether two ports are known to be in one host: they are on the same adapter, have the same
-// host name, or both belong to a host that the pinged address is named after.
+// areOfOneHost reports whether two ports are known to be in one host: they are on the same adapter, have the same host
+// name, or both have host names that the next hop's IP address is known by.
 func (j *judge) areOfOneHost(a, b *subnet.Port) bool {
 	if a.GUID == b.GUID || a.NodeGUID != 0 && a.NodeGUID == b.NodeGUID {
 		return true

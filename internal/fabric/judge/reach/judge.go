@@ -25,9 +25,9 @@ type judge struct {
 	missing map[*pair.End][]*missingPort
 }
 
-// Judge says whether one host can reach another. Each view is what one local port has seen, and there must be at
-// least one. Judge returns the report of the most informative view. The first layer that fails decides the verdict,
-// except that a reply to a full-size ping proves that the hosts can talk, whatever the SA's records say.
+// Judge says whether one host can reach another. Each view is what one local port has seen, and there must be at least
+// one. Judge returns the report of the most informative view. The first layer that fails decides the verdict, except
+// that answered pings overrule a fault in the SA's records.
 func Judge(views []*pair.Facts) *Report {
 	best := judgeView(views[0])
 	for _, view := range views[1:] {
@@ -59,9 +59,9 @@ func judgeView(f *pair.Facts) *judge {
 	return j
 }
 
-// knowsMoreThan reports whether j's result is more useful than that of other, which judged from another local port.
-// It is if j shows that the hosts can talk, if only j found both hosts, if only j reached a verdict, or if tellsMore
-// ranks j's failure first.
+// knowsMoreThan reports whether j's result should be reported instead of that of other, which judged from another local
+// port. That is so if j shows that the hosts can talk. Otherwise j must have found both hosts, with no failed SA query.
+// It then wins if other did not find both, if only j reached a verdict, or if tellsMore sorts j's failure first.
 func (j *judge) knowsMoreThan(other *judge) bool {
 	switch {
 	case j.Works():

@@ -88,8 +88,8 @@ func (x exam) membership() Step {
 // explains why an answer about the pair is missing.
 func (x exam) isHidden() bool { return x.Failure == nil && (x.ports.From.Hidden || x.ports.To.Hidden) }
 
-// outsider returns the name to use in a message for a port that is not in the partition. If none of its host's ports is
-// a member, that is just the host's name. Otherwise the name also gives the adapter.
+// outsider returns the name to use in a message for a port that is not in the partition. If another port of its host
+// may be a member, the name gives the host and the adapter. Otherwise it is just the host's name.
 func (x exam) outsider(port *pair.Port) string {
 	mayBeMember := func(sibling *pair.Port) bool { return x.standing(sibling).Member != subnet.No }
 	if slices.ContainsFunc(x.EndOf(port).Ports, mayBeMember) {
@@ -205,8 +205,9 @@ func (x exam) tooSlow(port *pair.Port, group *subnet.Group) Step {
 	return step.advise("if its link cannot be faster, " + x.edit(change, fmt.Sprintf("--rate %g", port.Link.Rate.Gbps())))
 }
 
-// slot0 checks that both ports have the partition's P_Key at index 0 of their P_Key tables. For RDMA this replaces
-// the check of the broadcast group, because many RDMA libraries use only the first P_Key of a port.
+// slot0 checks that both ports have the partition's P_Key, in its full or limited form, at index 0 of their P_Key
+// tables. For RDMA this replaces the check of the broadcast group, because many RDMA libraries use only the first P_Key
+// of a port.
 func (x exam) slot0() Step {
 	for _, port := range x.ports.Ports() {
 		first := x.Fabric.Slot0(port.GUID)

@@ -168,8 +168,9 @@ func (j *judge) downOnThisHost(e *pair.End) []*missingPort {
 	return down
 }
 
-// putMissingPortFirst revises the result of a partition in which the two hosts cannot talk. If a port that is down
-// would have avoided the failure, that port is reported as the cause.
+// putMissingPortFirst revises the result of a partition in which the two hosts cannot talk. If a port that is known to
+// be down might have avoided the failure, that port is reported as the cause. If the host only seems to lack an
+// adapter, the failure stays, and its message and hint say that this adapter may be down.
 func (j *judge) putMissingPortFirst(o *outcome) {
 	failure := &o.steps[len(o.steps)-1]
 	for _, port := range o.Best().Ports() {
@@ -208,8 +209,9 @@ func (j *judge) isToBlame(port *pair.Port, pkey sa.PKey, reason mcast.Reason) bo
 	return false
 }
 
-// wouldHelp reports whether a port that is down would end a failure with this reason if it came up. missing is that
-// port's former or expected membership in the partition and its broadcast group.
+// wouldHelp reports whether a port that is down might end a failure with this reason if it came up. missing is that
+// port's former or expected membership in the partition and its broadcast group. What is unknown counts in the port's
+// favour, except that BothLimited needs a known full member.
 func wouldHelp(missing subnet.Standing, reason mcast.Reason) bool {
 	switch reason {
 	case BothLimited:
@@ -220,9 +222,9 @@ func wouldHelp(missing subnet.Standing, reason mcast.Reason) bool {
 	return missing.Member != subnet.No && missing.Joined != subnet.No
 }
 
-// isSettled reports whether it is known which ports the source or target should have. That is so if the question is
-// about one port, adapter or address. It is also so if the SA shows all ports, and the saved snapshot or the expect
-// file has the host.
+// isSettled reports whether it is known which ports the source or target should have. That is so if it was given as one
+// port or adapter, or if the question is about an IP address. It is also so if the SA shows all ports, and the saved
+// snapshot or the expect file has the host.
 func (j *judge) isSettled(e *pair.End) bool {
 	isOnePort := e.GUID != 0 || e.Name.Adapter != "" || j.IP != nil
 	byRecord := j.Fabric.Shows(subnet.AllPorts) && (len(j.FormerPorts(e)) > 0 || j.isInFile(e))
@@ -235,8 +237,9 @@ func (j *judge) isInFile(e *pair.End) bool {
 	})
 }
 
-// railThatMayBeDown returns a rail, such as mlx5_2, that a host lacks and that most hosts with similar names have. If
-// there are no such hosts, it looks for a gap in the numbers of the host's adapters. It returns "" if it finds none.
+// railThatMayBeDown guesses which adapter of a host, such as mlx5_2, is down: one that the host lacks and that most
+// hosts with similar names have. If there are no such hosts, it looks for a gap in the numbers of the host's adapters.
+// It returns "" if it finds none, or if it is known which ports the host should have, so that no guess is needed.
 func (j *judge) railThatMayBeDown(e *pair.End) string {
 	host := subnet.HostOf(e.Ports[0].Node)
 	if j.isSettled(e) || host == "" || e.Ports[0].Adapter() == "" {

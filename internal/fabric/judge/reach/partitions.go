@@ -147,9 +147,10 @@ func (j *judge) outcomeOf(p *pair.Partition) *outcome {
 	return o
 }
 
-// tellsMore orders the outcomes of the partitions, so that the first is the verdict. A partition that works comes
-// first, and then one that may work. Among the failures, a partition that the hosts use comes first, and then one
-// that passed more layers.
+// tellsMore compares the outcomes of two partitions for sorting, so that the first outcome gives the verdict. A
+// partition that works comes first, and then one that may work. The main tie-breakers are, in order: this host does not
+// lack an IP address there, the expect file lets the hosts talk there, the hosts use it, a port that is down explains
+// the failure, and more layers passed.
 func tellsMore(a, b *outcome) int {
 	if a.verdict.Reason == mcast.OK || b.verdict.Reason == mcast.OK {
 		return pair.TrueFirst(a.verdict.Reason == mcast.OK, b.verdict.Reason == mcast.OK)
@@ -177,8 +178,9 @@ func (o *outcome) layersPassed() int {
 	return count
 }
 
-// withinView is for a failure between two hosts of which neither is this host. If the SA may hide some of their
-// ports or partitions from the asking port, it turns the failure into an undecided verdict.
+// withinView turns a failure into an undecided verdict if neither of the two hosts is this host, and the SA may hide
+// some of their ports or partitions because the asking port is only a limited member. It returns any other verdict
+// unchanged.
 func (j *judge) withinView(verdict Step) Step {
 	if j.AskerIsEnd() || !verdict.failed() {
 		return verdict

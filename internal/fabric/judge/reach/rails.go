@@ -66,8 +66,9 @@ func (x exam) isDue(port *pair.Port) bool {
 	return member == subnet.Yes && x.ShouldUse(port, x.pkey)
 }
 
-// noteIdlePorts adds a note that lists the ports which may be members of the partition but do not use it. The verdict
-// says nothing about those ports.
+// noteIdlePorts adds, for each of the two hosts, a note that lists its ports which may be members of the partition but
+// have not joined its group (for RDMA, lack its P_Key in slot 0). It skips the ports in named, which the report has
+// already mentioned.
 func (j *judge) noteIdlePorts(o *outcome, named map[*pair.Port]bool) {
 	how := fmt.Sprintf("in the group of %v", o.PKey)
 	if j.RDMA {

@@ -17,7 +17,8 @@ import (
 // The expect file says which hosts are meant to talk. The functions here keep the report from suggesting a change
 // that contradicts the file.
 
-// isMeantByFile reports whether the expect file lets the two hosts talk in a partition.
+// isMeantByFile reports whether the expect file puts a port of each of the two hosts in a partition, and makes at least
+// one of those ports a full member.
 func (j *judge) isMeantByFile(pkey sa.PKey) bool {
 	hasFull := false
 	for _, e := range j.Ends() {
@@ -34,8 +35,9 @@ func (j *judge) isMeantByFile(pkey sa.PKey) bool {
 	return hasFull
 }
 
-// withinFile adjusts the verdict's message and hint to the expect file. A failure may be intended, as between two
-// tenants or in a partition without IPoIB. A path between two tenants is reported as a leak.
+// withinFile adjusts the verdict's message and hint to the expect file, to say that a failure may be intended, as
+// between two tenants or in a partition without IPoIB. If hosts of different tenants have a path in any partition, it
+// reports that as a breach of isolation. The verdict's Reason never changes.
 func (j *judge) withinFile(verdict Step, outcomes []*outcome) Step {
 	best := outcomes[0]
 	entry := j.Expect.Partition(best.PKey)

@@ -10,8 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// showWay adds to the report the switches between two ports that can talk, and a finding for each degraded link or
-// too small an MTU on that route.
+// showWay adds to the report the path and the switches between two ports that can talk. It adds a finding for each
+// degraded cable on that route or at a port of the two hosts that uses the partition, and one if the path's MTU is
+// below that of the broadcast group.
 func (j *judge) showWay(p *pair.Partition) {
 	path := p.Best().Path
 	j.report.Path = &Path{RateGbps: path.Rate.Gbps(), MTU: path.MTU.Bytes()}

@@ -35,8 +35,8 @@ func (j *judge) hostOf(port *pair.Port) string {
 	return cmp.Or(subnet.HostOf(port.Node), e.Host(), "port "+port.GUID.String())
 }
 
-// who names a port in a message by its host, and adds the adapter if the host has several ports, as in "gpu01
-// mlx5_0".
+// who names a port in a message by its host. If the source or target that it belongs to has several ports, it adds the
+// adapter, as in "gpu01 mlx5_0".
 func (j *judge) who(port *pair.Port) string {
 	e := j.EndOf(port)
 	switch {

@@ -33,8 +33,8 @@ func (p plug) end() subnet.End {
 	return subnet.End{Node: p.node.description, NodeGUID: p.node.id.guid, Number: int(p.number)}
 }
 
-// connect joins the cable end b to the other end of its cable. If the other end has not been read yet, it keeps b
-// until then.
+// connect matches the cable end b with peer, the other end of its cable, and records the cable in the snapshot. If peer
+// has not been read yet, it keeps b until then. It returns an error if peer's own line says that it leads elsewhere.
 func (p *parser) connect(b plug, peer socket) error {
 	a, ok := p.loose[peer]
 	if !ok {

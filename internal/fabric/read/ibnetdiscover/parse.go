@@ -138,7 +138,8 @@ func (p *parser) fabricLine(line string) (bool, error) {
 }
 
 // other handles a line that describes no part of the fabric. Such lines, like a shell prompt, are allowed before and
-// after the output of ibnetdiscover.
+// after the output of ibnetdiscover. But a damaged line about a port is an error once the output has started, and an
+// error message from ibnetdiscover gives a warning.
 func (p *parser) other(line string) error {
 	switch {
 	case isComplaint(line):

@@ -77,8 +77,8 @@ func (r *reader) compareGroups(ctx context.Context) error {
 }
 
 // compareManager records a gap if the SM has restarted during the run. A restart resets the SM's activity count. But
-// the new count may already have passed the old one, so a restart is also assumed if ports that were in a group are
-// no longer in it.
+// the new count may already have passed the old one, so a restart is also assumed if most of a sample of the ports that
+// were in a group are no longer in it.
 func (r *reader) compareManager(ctx context.Context) error {
 	restarted, err := r.joinsAreLost(ctx)
 	if err != nil {
@@ -98,8 +98,9 @@ func (r *reader) compareManager(ctx context.Context) error {
 	return nil
 }
 
-// correctStandbys replaces the state of each subnet manager that was listed as not active with its state in the later
-// list. OpenSM briefly lists a working standby as not active during each heavy sweep.
+// correctStandbys replaces the entry of each subnet manager that did not seem to work with its entry in the list that
+// was read later, unless it is first (the master) there. OpenSM briefly lists a working standby as not active during
+// each heavy sweep.
 func (r *reader) correctStandbys(later []subnet.Manager) {
 	for i, m := range r.Managers {
 		n := slices.IndexFunc(later, func(l subnet.Manager) bool { return l.GUID == m.GUID })
@@ -109,9 +110,9 @@ func (r *reader) correctStandbys(later []subnet.Manager) {
 	}
 }
 
-// joinsAreLost asks again about the first few ports that were in a group, and reports whether most of them are no
-// longer in it. It asks only if the snapshot may have a port outside a group, since otherwise a restart of the SM
-// has spoilt no answer.
+// joinsAreLost asks the SA again about up to five ports that had joined a broadcast group, and reports whether most of
+// them are no longer in it, as after a restart of the SM. If the snapshot shows no port as outside a group, it returns
+// false without asking, since a restart has then spoilt no answer.
 func (r *reader) joinsAreLost(ctx context.Context) (bool, error) {
 	const sample = 5
 	var witnesses []membership

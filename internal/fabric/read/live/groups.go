@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// readGroups reads the SA's table of all multicast groups. If that fails, it asks the SA for the broadcast group of
-// each of the asking port's partitions, one by one.
+// readGroups records the broadcast group of each of the asking port's partitions, and counts all multicast groups, from
+// the SA's table of groups. If that table cannot be read, it asks for the broadcast groups one by one.
 func (r *reader) readGroups(ctx context.Context) {
 	groups, err := r.groupTable(ctx)
 	if r.got(err, subnet.Gap{Kind: subnet.NoGroupTable}) {

@@ -47,7 +47,8 @@ func (r *reader) readPKeyTables(ctx context.Context) error {
 	}
 	tables := make(map[uint16][]sa.PKey, len(r.Ports))
 	for _, block := range blocks {
-		// A port's P_Key blocks arrive in order. If block 0 arrives twice for one LID, two ports share that LID.
+		// A port's P_Key blocks arrive in order. If block 0 arrives twice for one LID, two ports share that LID, unless
+		// it is the LID of a multi-plane port, which is listed once for each plane.
 		if block.IsFirst && tables[block.LID] != nil && !r.tables.planes[block.LID] {
 			r.tables.mixed[block.LID] = true
 		}

@@ -33,8 +33,8 @@ type Options struct {
 	// Outsiders remembers, from one run with Quiet to the next, the ports that were found not to be in a partition,
 	// so that they are not asked about every time.
 	Outsiders *Outsiders
-	// MaxQuestions limits how many requests about single ports one run without the SA's key may send. With 0, only the
-	// built-in limits apply.
+	// MaxQuestions is the budget of SA requests about single ports for one run without the SA's key. A few follow-up
+	// requests about joins are not counted. With 0, only the built-in limits apply.
 	MaxQuestions int
 
 	Progress *Progress

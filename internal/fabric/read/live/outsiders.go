@@ -7,9 +7,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Outsiders remembers the ports that were found not to be in a partition. OpenSM logs each query about such a port, so
-// the query is repeated only once an hour, and not in every run. The zero value is ready to use. Only one run may use
-// it at a time.
+// Outsiders remembers the ports that the SA had no path to in a partition, so that they are not members, or not full
+// ones. OpenSM logs each query about such a port, so the query is repeated only once an hour, and not in every run. The
+// zero value is ready to use. Only one run may use it at a time.
 type Outsiders struct {
 	asked map[membership]time.Time
 }

@@ -33,8 +33,8 @@ func questionsAbout(sheet *sheet, ports []*subnet.Port) []*question {
 	return questions
 }
 
-// putAll calls put for each question, several at a time, and returns the last error. When many questions in a row
-// have failed, it sends the SA no more questions for the rest of the survey.
+// putAll calls put, which sends one SA request, for each question, several at a time, and returns the last error. After
+// mostFailures failures in a row it stops, and every later call returns that error without sending anything.
 func (s *survey) putAll(questions []*question, put func(*question) error) error {
 	const mostFailures = 16
 	if len(questions) == 0 {

@@ -7,7 +7,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A sheet collects the answers about one partition while a survey runs.
+// A sheet collects the SA's answers about the members of one partition, while they are read without the SA's key.
 type sheet struct {
 	*subnet.Partition
 	needs []subnet.Need
@@ -93,8 +93,9 @@ func (s *sheet) fill(ports []*subnet.Port, viewpoint sa.GUID) {
 	}
 }
 
-// listing returns a function that tells whether a port belongs in Partition.Members. It returns nil if the answers do
-// not add up to a complete list.
+// listing returns a function that tells whether a port belongs in Partition.Members. If the partition's members were
+// listed, those belong. Otherwise the asking port and the ports that have joined the broadcast group belong, but only
+// if the SA has told for every possible member whether it has joined. If not, listing returns nil.
 func (s *sheet) listing(ports []*subnet.Port, viewpoint sa.GUID) func(sa.GUID) bool {
 	if s.roster != nil {
 		return func(guid sa.GUID) bool { return s.roster[guid] }

@@ -30,8 +30,8 @@ type survey struct {
 	stopped       error // the error after which no more requests are sent to the SA
 	logLimit      int
 	questionsLeft int
-	// sweepsLeft is how many more questions may be asked about ports that are probably not members of the
-	// partition.
+	// sweepsLeft is how many more times the SA may be asked whether a port has joined a group, in the partitions whose
+	// members are not known, where every port of the fabric has to be asked about.
 	sweepsLeft int
 	skipped    map[subnet.GapKind]map[sa.GUID]bool // the ports that were not asked about because of a limit
 }
@@ -114,7 +114,8 @@ func (s *survey) run(ctx context.Context) {
 	}
 }
 
-// addViewpoint records the asking port's own membership of a partition, which is known without asking the SA.
+// addViewpoint records the asking port's own membership of a partition, which is known without asking the SA. For the
+// default partition, it also lists every port as a member.
 func (s *survey) addViewpoint(sheet *sheet) {
 	own := sheet.answer(s.From.GUID)
 	own.Member = subnet.AnswerOf(s.From.IsIn(sheet.PKey) || sheet.PKey == sa.DefaultPKey)
@@ -194,8 +195,8 @@ func (s *survey) fullMemberOf(sheet *sheet) *subnet.Port {
 	return s.Ports[n]
 }
 
-// portsFor returns the ports to ask about in a partition: those of each subnet.Need for which wants returns true. No
-// port is returned twice.
+// portsFor returns the ports to ask about in a partition: those of each subnet.Need for which wants returns true,
+// except the ports that are known not to be members. No port is returned twice.
 func (s *survey) portsFor(sheet *sheet, wants func(subnet.Need) bool) []*subnet.Port {
 	var ports []*subnet.Port
 	seen := map[sa.GUID]bool{}
@@ -213,8 +214,9 @@ func (s *survey) portsFor(sheet *sheet, wants func(subnet.Need) bool) []*subnet.
 	return ports
 }
 
-// portsOfNeed returns the ports that a Need asks about. If the Need names no ports, they are all ports that may be
-// members of the partition.
+// portsOfNeed returns the ports that a Need asks about. If Need.Ports is nil, they are the partition's listed members
+// or, without such a list, all ports except those that a query of every port found not to have joined the group.
+// Need.Only, if set, narrows that further.
 func (s *survey) portsOfNeed(sheet *sheet, need subnet.Need) []*subnet.Port {
 	if need.Ports != nil {
 		return need.Ports

@@ -61,8 +61,9 @@ func (s *survey) askHiddenSiblings(ctx context.Context, own []*sheet) {
 	s.putJoins(ctx, questions)
 }
 
-// seekHostsInNoGroup takes the hosts that have not been found in any broadcast group, and asks whether they have
-// joined in the partitions that askJoins skipped. Only after that is it known that such a host has no IPoIB.
+// seekHostsInNoGroup takes the hosts that have not been found in any broadcast group, and asks whether they have joined
+// in the partitions of leftOut, which were skipped because asking about all their ports would take too many requests. A
+// partition is skipped again if even these requests are too many.
 func (s *survey) seekHostsInNoGroup(ctx context.Context, own, leftOut []*sheet) {
 	found := map[subnet.Machine]bool{}
 	for _, sheet := range own {

@@ -17,8 +17,8 @@ func (s *survey) askFullness(ctx context.Context, expected bool) {
 	var questions []*question
 	for _, sheet := range s.sheets {
 		// A port's membership is usually tested by asking for a path to it from a full member. If no full member is
-		// known, one must be found first. So the ports whose membership is wanted are also tested here for being full
-		// members.
+		// known, one must be found first. So, if expected is false, the ports whose membership is wanted are also
+		// tested here for being full members.
 		noWitness := s.fullMemberOf(sheet) == nil && !expected
 		ports := s.portsFor(sheet, func(need subnet.Need) bool {
 			return need.Expected == expected && (need.Full || need.Member && noWitness)
@@ -92,9 +92,9 @@ func (s *survey) askRefusedPorts(ctx context.Context, own []*sheet) {
 	}
 }
 
-// refusedPorts returns the ports that a partition's group would refuse, and whose membership is still to be asked. If
-// the group would refuse many ports, only those with a degraded link are returned: the rest are probably older hosts
-// that were never meant to be in the partition.
+// refusedPorts returns the ports whose rate or MTU is too low for a partition's broadcast group, and whose membership
+// is still to be asked. If the group would refuse more than 32 ports, only those with a degraded link are returned: the
+// rest are probably older hosts that were never meant to be in the partition.
 func (s *survey) refusedPorts(sheet *sheet) []*subnet.Port {
 	const few = 32
 	refused := s.model.All().LockedOut(*sheet.Group)

@@ -20,8 +20,9 @@ type tables struct {
 	byLID map[uint16]*node
 	ports map[record.Socket]portinfo.Info
 	peers map[record.Socket]record.Socket
-	// mixed has each LID that two ports had at once, as can happen during a sweep of the SM. The tables of ports and
-	// cables are indexed by LID, so a record for such a LID may belong to either port.
+	// mixed has each LID that two ports had at once, or that a port gained or lost during the run, as can happen during
+	// a sweep of the SM. The tables of ports and cables are indexed by LID, so a record for such a LID may belong to
+	// the wrong port.
 	mixed  map[uint16]bool
 	planes map[uint16]bool // the LIDs of ports that are listed once for each plane
 }
@@ -115,7 +116,7 @@ func (t *tables) plug(port *subnet.Port) {
 }
 
 // cablesWithoutHost returns the cables that do not end at a host, such as those between switches. Each is returned
-// once, although the SA's table lists it from both ends.
+// once, although the SA's table lists it from both ends. A cable is left out if the LID of one end is ambiguous.
 func (t *tables) cablesWithoutHost() []subnet.Cable {
 	var cables []subnet.Cable
 	listed := map[record.Link]bool{}
@@ -146,13 +147,15 @@ func (t *tables) mixesUpSwitch() bool {
 	return slices.ContainsFunc(t.nodes, func(n node) bool { return n.isSwitch() && t.mixed[n.LID] })
 }
 
-// hidesSwitches reports whether a cable leads to a node that the SA does not show.
+// hidesSwitches reports whether the SA seems to hide switches from the asking port: it lists no cable at all, or a
+// cable that leads to a node that it does not list.
 func (t *tables) hidesSwitches() bool {
 	return len(t.cables) == 0 || slices.ContainsFunc(t.cables, func(c record.Link) bool { return t.byLID[c.To.LID] == nil })
 }
 
-// uncabled returns the switch ports that are up, but for which the SA's link table has no cable. OpenSM leaves a cable
-// out of that table if both of its ends have only limited P_Keys, or if the node at its far end does not answer.
+// uncabled returns the switch ports that are up, but for which the SA's link table has no cable, or only one to an
+// ambiguous LID. OpenSM leaves a cable out of that table if both of its ends have only limited P_Keys, or if the node
+// at its far end does not answer.
 func (t *tables) uncabled() []record.Socket {
 	var sockets []record.Socket
 	for at, port := range t.ports {

@@ -47,8 +47,9 @@ func (r *reader) readCapacities(ctx context.Context) {
 	}
 }
 
-// noteTopologyGaps records what is missing or unreliable in the topology. It must run last, because later answers can
-// show that two ports shared a LID, and can find the hosts behind switch ports that had no visible cable.
+// noteTopologyGaps records what is missing or unreliable in the topology, clears the details of ports whose LID is
+// ambiguous, and fills in the snapshot's Cables. It must run last, because later answers can show that two ports shared
+// a LID, and can find the hosts behind switch ports that had no visible cable.
 func (r *reader) noteTopologyGaps() {
 	t := r.tables
 	var mixed, starting []subnet.End

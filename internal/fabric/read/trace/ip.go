@@ -22,8 +22,9 @@ type Network interface {
 	Ping(ctx context.Context, to netip.Addr, route host.Route, size int) (host.Echo, error)
 }
 
-// contact finds the IP route to the target, if the target has an address, and then tries to reach the route's next
-// hop.
+// contact finds the IP route to the target, if the target has an IP address. If the route leaves by IPoIB, it sends
+// small pings to the target, and records which port answered ARP or neighbour discovery for the next hop. It returns an
+// error only if the address is this host's own, or a broadcast address.
 func (m Machine) contact(ctx context.Context, f *pair.Facts) error {
 	ip := m.routeTo(ctx, f)
 	f.IP = ip
@@ -54,9 +55,9 @@ func (m Machine) contact(ctx context.Context, f *pair.Facts) error {
 	return nil
 }
 
-// routeTo returns the route to the target, or nil if there is no address to ping. An address that the user gave is
-// used as it is. For a host name, it takes the first address that is on IPoIB, in a partition that the question
-// covers. A target of the form HOST:ADAPTER has no address.
+// routeTo returns the route to the target, or nil if there is no IP address to ping. An address that the user gave is
+// used as it is. For a host name, it takes the first address that is directly on an IPoIB link of this host, in a
+// partition that the question covers. A target that is given as a GUID or as HOST:ADAPTER has no address.
 func (m Machine) routeTo(ctx context.Context, f *pair.Facts) *pair.IP {
 	look := func(address netip.Addr) *pair.IP {
 		route, err := m.Network.Route(address)

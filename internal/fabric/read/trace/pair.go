@@ -49,8 +49,9 @@ func (r *pairReader) read(names map[sa.GUID]string) {
 	r.Failure = r.failure
 }
 
-// readTopology reads the fabric's ports, switches and cables. It also reads all multicast groups, if running out of
-// multicast LIDs could be why the two hosts cannot talk.
+// readTopology reads the fabric's ports, switches and cables. If IPv6 neighbour discovery got no answer, it also reads
+// all multicast groups, and asks whether the next hop's solicited-node group exists, because the fabric may have run
+// out of multicast LIDs.
 func (r *pairReader) readTopology() (*subnet.Snapshot, error) {
 	ip := r.IP
 	if ip == nil || !ip.NextHop().Is6() || ip.Small.Sent == 0 || ip.Small.Answered || ip.Small.Neighbour.GUID != 0 {

@@ -62,8 +62,8 @@ func (r *pairReader) findClaimants() {
 	}
 }
 
-// ownPorts returns the ports of this host that are to be judged. That is the port through which the IP route
-// leaves or, if there is no route, every port that could ask the SA.
+// ownPorts returns the ports of this host that are to be judged. If the target has an IP address, that is the port
+// through which the route leaves. Otherwise they are the asking port, and this host's other ports that the SA lists.
 func (r *pairReader) ownPorts() []*pair.Port {
 	origin := r.sa.From
 	if r.IP != nil && !r.IP.Sender.On(&origin.Port) {
@@ -143,8 +143,9 @@ func (r *pairReader) locate(guid sa.GUID) []*pair.Port {
 	return nil
 }
 
-// isHidden reports whether a port is on the fabric although the asking port has no path to it. Two limited members
-// have no path to each other, but the SA still tells one whether the other has joined a group.
+// isHidden is for a port to which the asking port has no path. It reports whether that port is on the fabric all the
+// same, which shows in its having joined the broadcast group of one of the asking port's partitions. It is false if the
+// asking port is a full member of the default partition, from which the SA hides no port.
 func (r *pairReader) isHidden(guid sa.GUID) bool {
 	hasJoined := func(pkey sa.PKey) bool { return r.joined(pkey, guid) == subnet.Yes }
 	return !r.Fabric.From.IsFull(sa.DefaultPKey) && slices.ContainsFunc(r.Fabric.OwnPKeys(), hasJoined)

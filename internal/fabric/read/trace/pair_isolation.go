@@ -10,9 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// askIsolation asks whether a port is kept apart from other hosts on purpose, so that no hint offers an edit that
-// ends its isolation. Such a port is a limited member of the default partition, and its host is also in some
-// partition other than the default one and inQuestion.
+// askIsolation collects the facts that show whether a port is kept apart from other hosts on purpose, so that no hint
+// offers an edit that ends its isolation. If the port is a limited member of the default partition, it reads the
+// partitions of the host's ports, until paths show one other than the default partition and inQuestion.
 func (r *pairReader) askIsolation(port *pair.Port, inQuestion sa.PKey) {
 	if r.askFullness(port, sa.DefaultPKey) != subnet.No {
 		return

@@ -76,8 +76,8 @@ func (r *pairReader) askJoins(all []*pair.Partition) {
 	}
 }
 
-// askAliases checks whether a port of the host has joined the group under an alias GUID. It does so only if none of
-// the host's ports has joined under its own GUID.
+// askAliases asks the SA whether a port of the host has joined the group under an alias GUID, and records the answer.
+// It does so only if none of the host's ports has been found in the group so far.
 func (r *pairReader) askAliases(p *pair.Partition, e *pair.End) {
 	if slices.ContainsFunc(e.Ports, func(port *pair.Port) bool { return r.entry(port, p.PKey).Joined == subnet.Yes }) {
 		return

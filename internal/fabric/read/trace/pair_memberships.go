@@ -66,8 +66,8 @@ func (r *pairReader) askWitness(p *pair.Partition, witness sa.GUID, port *pair.P
 	if entry.Member != subnet.No || witness != r.Fabric.From.GUID {
 		return
 	}
-	// The SA shows the asking port only ports with which it shares some partition. So if there is no path to this
-	// port in any partition, the cause is a missing route, and the port's membership stays unknown.
+	// The SA lists for the asking port only the ports with which it shares some partition, so there should be a path to
+	// this port in one of them. If there is none at all, a route is missing, and the port's membership stays unknown.
 	if _, routed := r.path(witness, port.GUID, 0); routed != subnet.Yes {
 		entry.Member = subnet.Unknown
 		p.Unrouted = routed == subnet.No

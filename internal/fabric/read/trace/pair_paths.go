@@ -130,8 +130,8 @@ func (r *pairReader) likeliestPair(pkey sa.PKey) *pair.Pair {
 	return &pair.Pair{From: from, To: to}
 }
 
-// askBestPair asks for a path between the two ports that are likeliest to have one. Only if they have none does it
-// ask why, and whether other ports of the two hosts have a path.
+// askBestPair asks for a path between the two ports that are likeliest to have one. If it gets none, it asks for the
+// memberships of the two hosts' ports, picks the likeliest pair anew, and asks for a path once more.
 func (r *pairReader) askBestPair(p *pair.Partition) {
 	r.askPath(p.Best(), p.PKey)
 	if p.Best().HasPath == subnet.Yes {
@@ -146,8 +146,8 @@ func (r *pairReader) askBestPair(p *pair.Partition) {
 	}
 }
 
-// candidates returns the ports of an end that use a partition. If no port uses it, it returns all ports of the
-// end.
+// candidates returns the ports of the source or target that are in a partition's broadcast group (for RDMA, have its
+// P_Key in slot 0). If there is no such port, it returns all of its ports.
 func (r *pairReader) candidates(e *pair.End, pkey sa.PKey) []*pair.Port {
 	users := slices.DeleteFunc(slices.Clone(e.Ports), func(port *pair.Port) bool { return !r.Uses(port, pkey) })
 	if len(users) == 0 {
@@ -156,8 +156,9 @@ func (r *pairReader) candidates(e *pair.End, pkey sa.PKey) []*pair.Port {
 	return users
 }
 
-// askOtherPorts adds a pair for each further port that uses a partition, or that should. The port is paired with the
-// other host's port on the same rail or, if there is none, with that host's port in the best pair.
+// askOtherPorts adds a pair, and asks for its path, for each further port of the two hosts that uses a partition, or
+// that should. The port is paired with the other host's port of the same adapter name and number if that one uses the
+// partition, and otherwise with that host's port in p.Best().
 func (r *pairReader) askOtherPorts(p *pair.Partition) {
 	for _, port := range r.bothEnds() {
 		isPaired := slices.ContainsFunc(p.Pairs, func(ports *pair.Pair) bool {
@@ -183,9 +184,9 @@ func (r *pairReader) askOtherPorts(p *pair.Partition) {
 	}
 }
 
-// mayShareMoreThanDefault reports whether two ports may share a partition besides the default one. It asks for a
-// path in any partition, for which OpenSM names the default partition only if the ports share no other. This
-// avoids asking about a particular partition, which OpenSM logs if a port is no member.
+// mayShareMoreThanDefault reports whether the SA, asked for a path between two ports in any partition, gives one
+// outside the default partition. OpenSM names the default partition only if the ports share no other. This avoids
+// asking about a particular partition, which OpenSM logs if a port is no member.
 func (r *pairReader) mayShareMoreThanDefault(ports *pair.Pair) bool {
 	path, _ := r.path(ports.From.GUID, ports.To.GUID, 0)
 	return path != nil && path.PKey.Full() != sa.DefaultPKey

@@ -91,8 +91,8 @@ func (r *setReader) needs(m *subnet.Model) []subnet.Need {
 	return needs
 }
 
-// partitionsInUse returns those of the asking port's partitions whose broadcast group a host of the set may have
-// joined.
+// partitionsInUse returns the partitions in which to ask who has joined the broadcast group: those of the asking port's
+// partitions that the hosts of the set seem to be in. If the user gave a P_Key, it returns at most that one.
 func (r *setReader) partitionsInUse() []sa.PKey {
 	own := r.fabric.OwnPKeys()
 	if r.PKey != 0 {
@@ -110,7 +110,7 @@ func (r *setReader) partitionsInUse() []sa.PKey {
 		}
 		return slices.DeleteFunc(own, func(pkey sa.PKey) bool { return !inUse[pkey] })
 	}
-	// A partition matters only if most hosts of the set are in its group. So a sample of a few hosts is enough to
+	// A partition matters only if most hosts of the set are in its group. So a sample of a few hosts is very likely to
 	// find every such partition.
 	const hostsToAsk = 8
 	for _, h := range spread(r.set.Hosts, hostsToAsk) {
@@ -163,8 +163,8 @@ func (r *setReader) askAboutOddPorts() {
 	}
 }
 
-// hasOddJoin reports whether most hosts have joined a partition's group, and some host has not joined on a rail (such
-// as mlx5_3) on which most hosts of its kind have.
+// hasOddJoin reports whether most hosts have joined a partition's broadcast group, and yet some host lacks, or has not
+// joined with, an adapter (such as mlx5_3) with which most similar hosts (its hostset.Kind) have joined.
 func (r *setReader) hasOddJoin(pkey sa.PKey) bool {
 	hasJoined := func(port *hostset.Port) bool { return r.entry(port, pkey).Joined == subnet.Yes }
 	hostHasJoined := func(h *hostset.Host) bool { return slices.ContainsFunc(h.Ports, hasJoined) }
@@ -184,8 +184,9 @@ func (r *setReader) hasOddJoin(pkey sa.PKey) bool {
 
 func not[T any](test func(T) bool) func(T) bool { return func(thing T) bool { return !test(thing) } }
 
-// seekFullMember looks for a full member of a partition in which the paths so far have revealed none. It tries the
-// hosts of the least numerous kind early, since those may be the servers, which are usually full members.
+// seekFullMember looks among the set's ports for a full member of a partition, and reads the paths from the first that
+// it finds. It tries first the ports that have joined the broadcast group. Among those it starts with the rarest type
+// of host (hostset.Kind), since those may be the servers, which are usually full members.
 func (r *setReader) seekFullMember(pkey sa.PKey) {
 	r.readMissesAsLimited(pkey)
 	candidates := slices.Clone(r.set.Ports)

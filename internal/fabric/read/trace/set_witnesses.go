@@ -31,8 +31,9 @@ func (r *setReader) isReached(port *hostset.Port) bool {
 	return slices.ContainsFunc(r.witnesses, func(w hostset.Witness) bool { return w.Reaches[port.GUID] })
 }
 
-// pickWitnesses chooses, with the SA's key, the full members whose paths are read. The key already shows every
-// membership, so the paths serve only to check that each port has a route.
+// pickWitnesses is for a run with the SA's key. For each port of the set to which no path is known yet, it reads the
+// paths from a full member of one of that port's partitions. The key already shows every membership, so the paths serve
+// only to check that each port has a route.
 func (r *setReader) pickWitnesses() {
 	fullMembers := map[sa.PKey]*hostset.Port{}
 	for _, port := range slices.Backward(r.set.Ports) {
@@ -51,9 +52,10 @@ func (r *setReader) pickWitnesses() {
 	}
 }
 
-// seekWitnesses finds the partitions of the set, and a full member (a witness) of each. It asks for paths without a
-// P_Key, and the SA names a partition in each answer. It asks for a few paths within each rail, then for some between
-// hosts of different kinds, and last for one from each port to which no witness has a path yet.
+// seekWitnesses finds, without the SA's key, the partitions of the set and a full member (a witness) of each. It asks
+// for paths without a P_Key, and the SA names a partition in each answer. It asks for a few paths between same-named
+// adapters of similar hosts, then for some between hosts of different types (hostset.Kind), and last for one from each
+// port to which no witness has a path yet.
 func (r *setReader) seekWitnesses() {
 	const pairsPerRail, mostEnvoys = 3, 32
 	var envoys []*hostset.Port // the ports of one host of each kind
@@ -88,8 +90,9 @@ func (r *setReader) tryPair(from, to *hostset.Port) {
 	}
 }
 
-// learnFrom records the memberships that a path proves. Both ends are members of the path's partition. The path has
-// the P_Key as its source holds it, so if that is the limited form, the destination must be a full member.
+// learnFrom records the memberships that a path proves. Both ends are members of the path's partition. The path has the
+// P_Key as its source holds it, so if that is the limited form, the destination must be a full member. If the question
+// covers the partition, it then passes the end that is a full member to addWitness.
 func (r *setReader) learnFrom(path record.Path, from, to *hostset.Port) {
 	pkey := path.PKey.Full()
 	full := from
@@ -123,8 +126,9 @@ func (r *setReader) pathsFrom(source *hostset.Port) []record.Path {
 	return paths
 }
 
-// addWitness reads the paths from a full member to the other ports, unless that has already been done for another
-// full member of the partition.
+// addWitness reads the paths from a full member to the other ports, and records in r.witnesses which ports it reaches.
+// It does nothing if the partition already has such a record, if there are mostWitnesses of them, or if an SA request
+// has failed.
 func (r *setReader) addWitness(full *hostset.Port, pkey sa.PKey) {
 	if r.failure != nil || r.witnessOf(pkey) != nil || len(r.witnesses) == mostWitnesses {
 		return

@@ -14,7 +14,7 @@ import (
 type sheet map[sa.PKey]map[sa.GUID]*subnet.Member
 
 // entry returns the record in which the SA's answers about a port in a partition are collected. A new record starts
-// with what the model known already has about the port.
+// with the port's membership as the given model has it.
 func (s sheet) entry(known *subnet.Model, port sa.GUID, pkey sa.PKey) *subnet.Member {
 	if s[pkey] == nil {
 		s[pkey] = map[sa.GUID]*subnet.Member{}

@@ -76,7 +76,8 @@ func (m Machine) isCalled(name pair.Name) bool {
 	return isWholeHost && m.Network != nil && hostlist.Bare(name.Host) == hostlist.Bare(m.Network.Hostname())
 }
 
-// isOnePort reports whether the two ends have a port in common.
+// isOnePort reports whether the source and the target have a port in common. It is always false if the target was
+// looked up by an IP address.
 func isOnePort(f *pair.Facts) bool {
 	isTargetToo := func(port *pair.Port) bool { return f.Target.Has(port.GUID) }
 	return f.IP == nil && slices.ContainsFunc(f.Source.Ports, isTargetToo)
@@ -152,8 +153,8 @@ func seesAsMuch(view *pair.Facts, other *query.Origin) bool {
 	return true
 }
 
-// portsIfAllDown returns this host's InfiniBand ports that match want, if all of them are down. It returns nil if one
-// of them is Active, or if a port's state cannot be read.
+// portsIfAllDown returns this host's InfiniBand ports that match want, if none of them is Active. It returns nil if one
+// is, or if a port's state cannot be read.
 func (m Machine) portsIfAllDown(want mcast.PortID) []mcast.Port {
 	var down []mcast.Port
 	for _, id := range m.Host.Scan(everyDevice).Ports {
