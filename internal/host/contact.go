@@ -46,11 +46,11 @@ type Neighbour struct {
 type Contact struct {
 	Echo
 	Neighbour Neighbour // the neighbour to which the kernel sends the address's packets
-	Claims    []sa.GUID // the ports that answered ARP for the address during the pings
+	Claims    []sa.GUID // the ports that claimed the next hop's IP address in ARP during the pings
 
 	// SamePort lists the other IPv4 addresses that this host's neighbour table maps to the Neighbour's InfiniBand port.
 	SamePort []netip.Addr
-	// Remembered is true if Neighbour is known only from an entry that the kernel's neighbour table had before the
-	// pings, so it may be out of date.
+	// Remembered is true if the kernel's neighbour entry for the address is permanent, or was last confirmed before the
+	// pings began. Neighbour may then be out of date.
 	Remembered bool
 }

@@ -9,9 +9,9 @@ import (
 
 // An Inventory lists a host's RDMA ports, IPoIB interfaces and network configuration, as one scan found them.
 type Inventory struct {
-	Ports      []mcast.PortID // the ports of the watched devices
+	Ports      []mcast.PortID // the ports of the RDMA devices that the setting `devices` selects ("watched")
 	Unwatched  []mcast.PortID // the ports of the other devices, of any link layer
-	Problem    *mcast.Problem // why there are no ports
+	Problem    *mcast.Problem // why Ports is empty; nil if it is not
 	Interfaces []Interface
 	Network    Network
 	Kernel     string // the kernel's release; empty if not known
@@ -39,8 +39,8 @@ type Interface struct {
 // HasCarrier reports whether the interface is up, and has carrier.
 func (i *Interface) HasCarrier() bool { return i.Up && !i.NoCarrier }
 
-// On reports whether the interface belongs to a port. Several ports can have
-// one GUID, so the GUID decides only if the interface's Port is not known.
+// On reports whether the interface belongs to the given port. Several ports can have one GUID, so the GUIDs are
+// compared only if the interface's Port is not known. In that case a ManagementOnly port never matches.
 func (i *Interface) On(port *mcast.Port) bool {
 	if i.Port != (mcast.PortID{}) {
 		return i.Port == port.PortID

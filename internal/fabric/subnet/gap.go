@@ -18,7 +18,7 @@ type Gap struct {
 	Kind  GapKind  `json:"kind"`
 	PKey  sa.PKey  `json:"pkey,omitzero"`   // set if the gap concerns only one partition
 	Cause string   `json:"cause,omitzero"`  // the text of the error that caused the gap, safe to print
-	Count int      `json:"count,omitzero"`  // how many ports the gap affects
+	Count int      `json:"count,omitzero"`  // how many ports the gap affects; may be 0 if Nodes lists them
 	Nodes []string `json:"nodes,omitempty"` // the node descriptions of the affected ports of hosts
 	At    []End    `json:"at,omitempty"`    // the affected ports, if it is known which they are
 }
@@ -63,10 +63,10 @@ const (
 // These kinds of gap mean that the SA or ibnetdiscover does not show something, or was not asked for it.
 const (
 	HiddenSwitches  GapKind = "hidden_switches"
-	HiddenCables    GapKind = "hidden_cables"     // Gap.At has switch ports that are up but have no visible cable
+	HiddenCables    GapKind = "hidden_cables"     // the SA shows no cable at the switch ports in Gap.At, which are up
 	JoinsNotAsked   GapKind = "joins_not_asked"   // the SA was not asked who has joined a group, to limit the SM's load
-	LogSpared       GapKind = "log_spared"        // some ports were not asked about, to keep OpenSM's log small
-	MembersNotAsked GapKind = "members_not_asked" // some ports were not asked about, to limit the SM's load
+	LogSpared       GapKind = "log_spared"        // some ports' memberships were not queried, to keep OpenSM's log small
+	MembersNotAsked GapKind = "members_not_asked" // some ports' memberships were not queried, to limit the SM's load
 	Incomplete      GapKind = "incomplete"        // ibnetdiscover's output shows that it lacks a part of the fabric
 )
 
@@ -83,8 +83,9 @@ const (
 	notAsked     GapKind = "not_asked"
 )
 
-// A meaning says which topics one kind of gap hides, how severe that is, and with which message and hint the user is
-// told. In those texts, {pkey}, {cause}, {ports} and {hosts} are replaced by the gap's own values.
+// A meaning describes one GapKind: the Topics (parts of the fabric's state) that such a gap leaves unknown, and the
+// severity, message and hint of the finding that tells the user. In those texts, placeholders such as {pkey} and
+// {cause} are filled in by wordFor.
 type meaning struct {
 	hides    Topic
 	severity finding.Severity
@@ -187,11 +188,12 @@ var meanings = map[GapKind]meaning{
 	notAsked: {0, finding.Warning, "the SA was not asked all about {pkey}", giveTheKey},
 }
 
-// Passes reports whether a gap of this kind is transient, so that a later run will probably not have it.
+// Passes reports whether the whole hint for this kind of gap is "try again", which marks a gap that a later run will
+// probably not have. It is false for NoAnswer and ManagerRestarted, whose hints say more.
 func (k GapKind) Passes() bool { return meanings[k].hint == tryAgain }
 
-// meaning returns what the gap's kind means. A kind that this release does not know, as in a file from a later
-// release, is assumed to hide every topic.
+// meaning returns the entry of the meanings table for the gap's kind. A kind that this release does not know, as in a
+// file from a later release, is assumed to leave everything about the fabric unknown.
 func (g Gap) meaning() meaning {
 	if known, found := meanings[g.Kind]; found {
 		return known

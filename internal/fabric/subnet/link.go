@@ -44,19 +44,20 @@ func ParseLink(word string) Link {
 // tell the rate of the whole port.
 func (l Link) IsPlane() bool { return l.Speed == rate.XDR && l.Width <= 1 }
 
-// Below reports whether the link runs slower than possible, the best link that its two ends can do. It returns false
-// if possible is not known.
+// Below reports whether l is slower than the argument possible, which is the best link that both ends of the cable
+// support. It returns false if possible is not known.
 func (l Link) Below(possible Link) bool { return possible.Width != 0 && l.Degraded(possible.Link) }
 
-// Degraded reports whether a link runs below possible, the best that its two ends can do. If possible is not
-// known, it reports whether the link seems to have lost lanes.
+// Degraded reports whether link is slower than the argument possible, which is the best link that both ends of the
+// cable support. If possible is not known, it returns the guess of LostLanes.
 func (m *Model) Degraded(link, possible Link) bool {
 	return link.Below(possible) || possible.Width == 0 && m.LostLanes(link)
 }
 
-// LostLanes guesses whether a link has trained with fewer lanes than it has. It is used when the link's ends do not
-// say what they can do. A link of two lanes may be a splitter cable, so it counts as degraded only if most adapters
-// of that speed have four lanes.
+// LostLanes guesses whether a link has trained with fewer lanes than its cable has, for use when its ends do not say
+// what they support. It is true for one lane, unless that may be a plane of an XDR port, and for two lanes below HDR.
+// From HDR on, two lanes may be a splitter cable, so they count only if more host ports run at that speed with four
+// lanes than with two.
 func (m *Model) LostLanes(link Link) bool {
 	whole := rate.Link{Width: 4, Speed: link.Speed}
 	isOddTwoLanes := link.Width == 2 && m.portsByLink[whole] > m.portsByLink[link.Link]

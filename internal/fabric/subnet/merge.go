@@ -7,13 +7,15 @@ import (
 	"ipoib-agent/sa"
 )
 
-// IsSettled reports whether the snapshot's answers about a port can be trusted. They cannot if the port left while
-// the snapshot was read, if the SM was still setting the port up, or if another port had the same LID.
+// IsSettled reports whether the snapshot's answers about a port can be trusted. They cannot if the port left while the
+// snapshot was read, if the SM was still setting the port up, or if another port had the same LID. It is true for a
+// GUID that the snapshot does not have.
 func (m *Model) IsSettled(guid sa.GUID) bool { return m.spoilt[guid] == 0 }
 
-// Merge returns a model with the last known state of each port, switch and group. It has all that the later model
-// shows, and takes from the earlier model what the later one was not able to show. The result shows a topic if
-// either model does. Its snapshot may not be one that a port has seen, so never save it.
+// Merge returns a model with the last known state of each port, switch and group. It has what the later model shows,
+// except for new ports whose data cannot be trusted yet, and takes from the earlier model what the later one was not
+// able to show. As a rule, the result shows a Topic if either model does. It mixes data from different times, so never
+// save its snapshot.
 //
 // While a port's description names no host, as during a boot, the port keeps its earlier description. For a port
 // that the earlier model lacks, the function recall gives that description, or "".
@@ -44,7 +46,7 @@ func Merge(earlier, later *Model, recall func(sa.GUID) string) *Model {
 	return merged
 }
 
-// PKeysOfEither returns the partitions that one of two models knows of, in rising order.
+// PKeysOfEither returns the P_Keys of all partitions that a, b or both know of, each once, in rising order.
 func PKeysOfEither(a, b *Model) []sa.PKey {
 	pkeys := append(a.PKeys(), b.PKeys()...)
 	slices.Sort(pkeys)
@@ -58,8 +60,9 @@ type merger struct {
 	recall         func(sa.GUID) string
 }
 
-// addsNothing reports whether the merged snapshot s equals the later snapshot, as it does when the later snapshot
-// shows the whole fabric. Merge can then return the later model, and keep the results that it has cached.
+// addsNothing reports whether the earlier model contributes nothing: the merged snapshot s equals the later snapshot,
+// and the later model shows all cables and every Topic that the earlier one does, with no port that came, left or is
+// unsettled. Merge can then return the later model, and keep the results that it has cached.
 func (m merger) addsNothing(s *Snapshot) bool {
 	later := m.later
 	seesAsMuch := later.hidden&^m.earlier.hidden == 0 && len(later.spoilt) == 0 && len(later.cameLate) == 0
@@ -72,9 +75,9 @@ func (m merger) addsNothing(s *Snapshot) bool {
 		slices.Equal(s.Foreign, later.Foreign)
 }
 
-// setView sets which topics the merged model shows. As a rule, it shows a topic if either model does. But some
-// answers need two topics from the same snapshot. For example, the cables are known only if one snapshot showed
-// both the switches and the links.
+// setView sets which Topics the merged model has complete information on. As a rule, those are the topics of either
+// model. But some answers need two topics from the same snapshot. For example, the cables are known only if one
+// snapshot showed both the switches and the links.
 func (m merger) setView(merged *Model) {
 	merged.hidden = m.earlier.hidden & m.later.hidden
 	if !merged.allHaveTables {
@@ -92,9 +95,9 @@ func (m merger) setView(merged *Model) {
 	merged.hidesUnknownCables = seesCables.hidesUnknownCables || !seesCables.Shows(AllSwitches|Links)
 }
 
-// ports returns all ports of the merged snapshot. odd has the ports that are missing from one of the two models, or
-// for which IsSettled is false in one of them. A partition has one default Standing for all ports that it does not
-// list, and that default may be wrong for the odd ports.
+// ports returns all ports of the merged snapshot. odd has the GUIDs of those among them that only one of the two models
+// has, or for which IsSettled is false in either. The caller must work out their partition memberships one by one,
+// since a partition's default for the ports that it does not list may be wrong for them.
 func (m merger) ports() (all []*Port, odd []sa.GUID) {
 	all = make([]*Port, 0, len(m.later.Ports))
 	for _, is := range m.later.Ports {
@@ -124,7 +127,7 @@ func (m merger) isArriving(port *Port) bool {
 }
 
 // port combines what the earlier model (was) and the later model (is) know of one port. If the port is new, was is nil.
-// The result is the pointer is, and not a copy, if the earlier model adds nothing.
+// If the earlier model adds nothing, it returns the argument "is" itself, and not a copy.
 func (m merger) port(was, is *Port) *Port {
 	port := *is
 	port.PKeys = m.table(is.GUID)
@@ -150,8 +153,9 @@ func (m merger) port(was, is *Port) *Port {
 	return new(port)
 }
 
-// withoutDoubts returns the port as it is if the answers about it can be trusted (see IsSettled). Otherwise it
-// returns a copy without the link and the P_Key table, because those may belong to another port.
+// withoutDoubts returns the port as it is if the answers about it can be trusted (see IsSettled). Otherwise it returns
+// a copy with only the port's name, number, GUIDs and LID, because the link, MTU, peer and P_Key table may be out of
+// date or belong to another port.
 func (m *Model) withoutDoubts(port *Port) *Port {
 	if m.IsSettled(port.GUID) {
 		return port
@@ -179,7 +183,7 @@ func (m merger) table(guid sa.GUID) PKeyTable {
 		case standing.Full == No:
 			table = table.replace(p.PKey, p.PKey.Base())
 		default:
-			return nil // a P_Key table cannot hold a member that is not known to be full or limited
+			return nil // it is not known whether the port is a full or limited member, so its table is unknown too
 		}
 	}
 	return table
@@ -216,9 +220,9 @@ func (s Standing) over(earlier Standing) Standing {
 	}
 }
 
-// keepsForeign reports whether the merged snapshot must keep a partition that the asking port is not in. It must
-// if the later snapshot has answers about that partition, or if the earlier one has and the later one does not
-// show all members.
+// keepsForeign reports whether the merged snapshot must keep, in Snapshot.Foreign, a partition that the port which
+// queried the SA is not in. It must if the later snapshot has a Partition for that P_Key, or if the earlier one has and
+// the later one cannot tell for every port whether it is a member.
 func (m merger) keepsForeign(pkey sa.PKey) bool {
 	if m.later.stored[pkey] != nil {
 		return true
@@ -286,8 +290,8 @@ func (m merger) laterSuffices(pkey sa.PKey) bool {
 	return true
 }
 
-// usual returns the default Standing in a partition: that of each port that the SA neither listed nor was asked
-// about.
+// usual returns the Standing (member, full member, joined) that applies in this partition to each port that the SA
+// neither listed nor was asked about.
 func (p *partition) usual() Standing {
 	s := p.others
 	if p.hasGroup == No {
@@ -300,7 +304,8 @@ func (p *partition) usual() Standing {
 	return s
 }
 
-// lacksPort reports whether the merged snapshot lacks a port.
+// lacksPort reports whether a port is left out of the merged snapshot: because neither model has it, because the later
+// model proves that it has gone, or because it is new and its data cannot be trusted yet.
 func (m merger) lacksPort(guid sa.GUID) bool {
 	if is := m.later.Port(guid); is != nil {
 		return m.isArriving(is)
@@ -363,8 +368,8 @@ func (m merger) managers() []Manager {
 
 func (m *Model) listsAllManagers() bool { return m.Master() != nil && m.Shows(AllPorts|Managers) }
 
-// HasManager reports whether the snapshot lists a working subnet manager, master or standby, at the port with this
-// GUID.
+// HasManager reports whether the snapshot lists a subnet manager at the port with this GUID, in any state but
+// NotActive.
 func (s *Snapshot) HasManager(guid sa.GUID) bool {
 	return slices.ContainsFunc(s.Managers, func(m Manager) bool { return m.GUID == guid && m.Works() })
 }

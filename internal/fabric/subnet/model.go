@@ -24,7 +24,7 @@ type Model struct {
 	stored map[sa.PKey]*Partition
 
 	// The fields below are computed when they are first needed.
-	byTable    func() map[sa.PKey][]*Port // the members that the ports' own P_Key tables show
+	byTable    func() map[sa.PKey][]*Port // for each P_Key, the ports that have it in their P_Key table
 	partitions sync.Map                   // caches a *partition for each P_Key
 	byHost     func() map[string][]*Port
 	byMachine  func() map[Machine][]*Port
@@ -96,8 +96,8 @@ func (m *Model) MulticastCapacity() int {
 	return least
 }
 
-// Select returns the adapter ports that have the given GUIDs. absent has, sorted, the GUIDs that belong to neither an
-// adapter port nor a Device such as a switch. A repeated GUID counts once.
+// Select returns the adapter ports that have the given port GUIDs. absent has, sorted, the GUIDs that belong to neither
+// an adapter port nor a Device such as a switch. So a Device's GUID is in neither result. A repeated GUID counts once.
 func (m *Model) Select(guids []sa.GUID) (found PortSet, absent []sa.GUID) {
 	var positions []int
 	for _, guid := range guids {

@@ -28,7 +28,8 @@ func isFactoryWord(word string) bool {
 		strings.HasPrefix(word, "infinihost")
 }
 
-// HostOf returns the host that a node description names, or "" if it names none.
+// HostOf returns the host name in a node description, which is its first word. It returns "" if that word is no valid
+// host name, or is a factory default such as "Mellanox" or "localhost".
 func HostOf(description string) string {
 	name, _, _ := strings.Cut(description, " ")
 	if !hostlist.IsName(name) || isFactoryWord(name) {
@@ -37,8 +38,8 @@ func HostOf(description string) string {
 	return name
 }
 
-// AdapterOf returns the adapter that a node description names, such as mlx5_0 or HCA-1,
-// or "" if it names none. A host that has no name yet may still name its adapter.
+// AdapterOf returns the adapter's name in a node description, which is its second word, such as mlx5_0 or HCA-1. It
+// returns "" if there is no second word, or if the first is neither a host name nor "localhost".
 func AdapterOf(description string) string {
 	words := strings.Fields(description)
 	if len(words) < 2 || HostOf(description) == "" && hostlist.Key(words[0]) != "localhost" {
@@ -47,7 +48,7 @@ func AdapterOf(description string) string {
 	return words[1]
 }
 
-// Adapter returns the name of the port's adapter on its host, or "".
+// Adapter returns the adapter's name from the port's node description, such as mlx5_0, or "" if that names none.
 func (p *Port) Adapter() string { return AdapterOf(p.Node) }
 
 // HostsOf returns the host names of some ports as a short phrase for a message, such as "gpu[01-04]".
@@ -59,9 +60,9 @@ func HostsOf(ports []*Port) string {
 	return hostlist.Describe(names)
 }
 
-// IsAggregationNode reports whether a node that looks like an adapter is the aggregation node inside a switch that
-// does SHARP. A host could copy the description of such a node, so the description counts only if inSwitch is true:
-// if the node has the system image GUID of a switch.
+// IsAggregationNode reports whether a node that looks like an adapter is the aggregation node inside a switch that does
+// SHARP. Either the device ID or the node description can show that. A host could copy the description, so it counts
+// only if inSwitch is true, which means that the node has the system image GUID of a switch.
 func IsAggregationNode(deviceID uint16, description string, inSwitch bool) bool {
 	return deviceID == 0xcf09 || inSwitch && strings.EqualFold(description, "Mellanox Technologies Aggregation Node")
 }
@@ -69,11 +70,12 @@ func IsAggregationNode(deviceID uint16, description string, inSwitch bool) bool 
 // A Machine identifies one physical host. All ports that are known to be in that host have equal Machine values.
 type Machine struct {
 	name    string
-	adapter sa.GUID // identifies the host if it has no trustworthy name
+	adapter sa.GUID // the adapter's node GUID, set instead of name if Model.HostName gives no name
 }
 
-// HostName returns the name of a port's host, or "". It returns "" if several adapters have the port's node
-// description, as happens when hosts are cloned from one system image.
+// HostName returns the host name in a port's node description, or "" if it has none. It also returns "" if several
+// nodes have that same description, as when hosts are cloned from one system image, unless the name comes from a node
+// name map.
 func (m *Model) HostName(port *Port) string {
 	if m.IsShared(port.Node) && !port.Mapped {
 		return ""
@@ -86,7 +88,8 @@ func (m *Model) Unnamed() []*Port {
 	return slices.DeleteFunc(slices.Clone(m.all.Ports), func(port *Port) bool { return m.HostName(port) != "" })
 }
 
-// MachineOf returns the host of a port.
+// MachineOf identifies the host of a port by its HostName. A port without one is identified by its adapter's node GUID,
+// so each such adapter counts as a host of its own.
 func (m *Model) MachineOf(port *Port) Machine {
 	if name := m.HostName(port); name != "" {
 		return Machine{name: hostlist.Key(name)}
@@ -106,8 +109,8 @@ func (m *Model) indexMachines() map[Machine][]*Port {
 	return byMachine
 }
 
-// PortsOf returns the ports whose node description names a host. Names are compared up to the first dot, ignoring
-// letter case. The ports may be in several machines, if those have the same description (see IsShared).
+// PortsOf returns the ports whose node description names the given host. Names are compared up to the first dot,
+// ignoring letter case. The ports may be in several machines, if those have the same description (see IsShared).
 func (m *Model) PortsOf(host string) []*Port { return m.byHost()[hostlist.Key(host)] }
 
 func (m *Model) indexHosts() map[string][]*Port {
@@ -141,8 +144,9 @@ func (m *Model) findShared() map[string]bool {
 	return shared
 }
 
-// Label returns a node's name for a message. Many switches and some adapters have only their product name as their
-// description, so the GUID is appended if several nodes have the same description.
+// Label returns a node's name for a message: its description, or its GUID if the description is empty. Many switches
+// and some adapters have only their product name as their description, so the GUID is appended if several nodes have
+// the same description.
 func (m *Model) Label(description string, guid sa.GUID) string {
 	switch {
 	case description == "":

@@ -38,7 +38,8 @@ func Joins(m *Model) []Need {
 	return needs
 }
 
-// Everything is a Needs function. It asks the SA for all that a later command may want to know from a saved snapshot.
+// Everything is a Needs function for a snapshot that is to be saved. For each partition that the asking port is in, it
+// asks who is a member, who is a full member, and who has joined the broadcast group.
 func Everything(m *Model) []Need {
 	needs := Joins(m)
 	for i := range needs {

@@ -87,8 +87,9 @@ func (m *Model) findMembers(p *partition, stored *Partition) {
 // partition in a snapshot from ibnetdiscover, whose output has no P_Keys.
 func (m *Model) holdsEveryPort(pkey sa.PKey) bool { return !m.IsFromSA() && pkey == sa.DefaultPKey }
 
-// topicsShown returns the topics that the snapshot shows about a partition. It checks the answers about each port,
-// and does not rely on the recorded gaps, so the result is right even if a gap was not recorded.
+// topicsShown returns the Topics, such as ItsGroup and AllMembers, on which the snapshot has complete information for
+// one partition. For AllMembers, AllFullness and AllJoins it checks the answers about each port, so the result is right
+// even if no Gap was recorded for a missing answer.
 func (m *Model) topicsShown(p *partition, stored *Partition) Topic {
 	var shown Topic
 	if p.hasGroup != Unknown {

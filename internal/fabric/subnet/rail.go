@@ -15,5 +15,5 @@ func RailName(adapter string, number int) string {
 	return adapter
 }
 
-// Rail returns the port's RailName.
+// Rail returns the port's name within its host, such as "mlx5_3" or "mlx5_3/2". See RailName.
 func (p *Port) Rail() string { return RailName(p.Adapter(), p.Number) }

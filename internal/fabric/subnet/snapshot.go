@@ -47,7 +47,7 @@ type Viewpoint struct {
 	// subnet.
 	Elsewhere []string `json:"elsewhere,omitempty"`
 
-	Keyed    bool `json:"keyed,omitzero"`     // the SA accepted the key that was given
+	Keyed    bool `json:"keyed,omitzero"`     // the requests carried the SA's key (SM_Key), and the SA accepted it
 	NeedsKey bool `json:"needs_key,omitzero"` // the SA gives no table without its key
 	// DefaultKey says that the key which the SA accepted is the well-known default key of subnet managers.
 	DefaultKey bool `json:"default_key,omitzero"`
@@ -89,7 +89,7 @@ type Port struct {
 	End
 	GUID     sa.GUID `json:"guid,string"` // 0 in the output of the oldest ibnetdiscover
 	LID      uint16  `json:"lid,omitzero"`
-	Link     Link    `json:"link,omitzero"`          // as this end reports it; the SA checks joins against this value
+	Link     Link    `json:"link,omitzero"`          // the width and speed at this end; the SA checks joins against it
 	Possible Link    `json:"possible_link,omitzero"` // the best width and speed that both ends of the cable support
 	MTU      sa.MTU  `json:"mtu_code,omitzero"`      // 0 if not known
 	Peer     End     `json:"peer,omitzero"`
@@ -100,7 +100,8 @@ type Port struct {
 	// on any host can rewrite the port's P_Key table. This is known only with the SA's key.
 	Guarded Answer `json:"guarded,omitzero"`
 
-	// Mapped says that the port's name comes from a node name map, so its host cannot have chosen it.
+	// Mapped says that Node, the node description, was replaced by a name from the administrator's node name map, so
+	// the host cannot have chosen it.
 	Mapped bool `json:"-"`
 	// OwnDescription is the node description that the host itself set, if a node name map has replaced it.
 	OwnDescription string `json:"-"`
@@ -147,16 +148,17 @@ type Partition struct {
 	Group   *Group  `json:"group,omitempty"` // nil if there is none, or if that is not known
 	NoGroup bool    `json:"no_group,omitzero"`
 
-	// Members is nil if the members are not known. If the asking port is a limited member, it sees only itself and
-	// the full members. In the default partition it also sees each port that it can talk to in some other partition.
+	// Members lists the partition's members that the SA showed, and is nil if they are not known. If the asking port is
+	// a limited member, it sees only itself and the full members. In the default partition it also sees each port that
+	// it can talk to in some other partition.
 	Members []Member `json:"members"`
 	// OnlyJoined says that Members lists only the members that have joined the broadcast group.
 	OnlyJoined bool `json:"only_joined,omitzero"`
 	// Spot has the SA's answers about ports that were asked about one by one, and that are not in Members. Such a
 	// port may or may not be a member.
 	Spot []Member `json:"spot,omitempty"`
-	// Unlisted is the standing of each port that is not in Spot, if Members is nil. Only Merge sets it; the
-	// readers of a fabric leave it unknown.
+	// Unlisted says, for all ports that are not in Spot, whether they are members, are full members and have joined. It
+	// applies only if Members is nil. Only Merge sets it; the readers of a fabric leave it unknown.
 	Unlisted Standing `json:"-"`
 }
 
@@ -223,8 +225,8 @@ const (
 // the master lists a new standby in that state until its next sweep.
 func (m *Manager) Works() bool { return m.State != NotActive }
 
-// Follows reports whether m can be the same subnet manager as earlier, with no restart in between. A restart shows as
-// a drop in the activity count.
+// Follows reports whether m can be the same subnet manager as earlier, with no restart in between: it has the same port
+// GUID, and its activity count has not dropped, except by wrapping around.
 func (m *Manager) Follows(earlier *Manager) bool {
 	// mostBetweenLooks is the most that the 32-bit activity count is assumed to rise between two snapshots. A drop that
 	// a smaller rise can explain is a wraparound of the counter, and not a restart.
@@ -254,12 +256,14 @@ func (s *Snapshot) MasterGUID() sa.GUID {
 	return 0
 }
 
-// HasStandby reports whether a subnet manager is known that could take over.
+// HasStandby reports whether the snapshot lists a subnet manager that could take over from the master: one in the state
+// Standby or Discovering.
 func (s *Snapshot) HasStandby() bool {
 	return slices.ContainsFunc(s.Managers, func(m Manager) bool { return m.State != Master && m.Works() })
 }
 
-// Partition returns what is known of a P_Key, or nil.
+// Partition returns the entry of s.Partitions for a P_Key, or nil if there is none. It does not search s.Foreign, so it
+// finds only partitions that the asking port is in.
 func (s *Snapshot) Partition(pkey sa.PKey) *Partition {
 	for _, p := range s.Partitions {
 		if p.PKey == pkey.Full() {
@@ -269,7 +273,8 @@ func (s *Snapshot) Partition(pkey sa.PKey) *Partition {
 	return nil
 }
 
-// Count returns how many nodes of one kind there are.
+// Count returns how many switches, routers or aggregation nodes the snapshot has, as kind selects. A node with several
+// ports counts once.
 func (s *Snapshot) Count(kind DeviceKind) int {
 	nodes := map[sa.GUID]bool{}
 	for _, d := range s.Devices {

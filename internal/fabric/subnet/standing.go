@@ -17,8 +17,8 @@ type Standing struct {
 	Joined Answer // the port has joined the partition's broadcast group
 }
 
-// Belongs reports whether the port is a member of the partition. If that is Unknown, a port that has joined the
-// broadcast group counts as a member.
+// Belongs reports whether the port is known to be a member of the partition. If Member is Unknown, it is true only if
+// the port has joined the broadcast group.
 func (s Standing) Belongs() bool { return s.Member == Yes || s.Member == Unknown && s.Joined == Yes }
 
 // A partition is all that a Model knows of one P_Key.
@@ -26,7 +26,7 @@ type partition struct {
 	group    *Group
 	hasGroup Answer
 
-	answers map[sa.GUID]Standing // for each port that the SA listed, or was asked about
+	answers map[sa.GUID]Standing // by port GUID, for each port that the SA listed or was asked about
 	others  Standing             // for every port that is not in answers
 	// spoilt has the topics of this partition whose answers cannot be trusted, because the fabric changed while it
 	// was being read.
@@ -57,7 +57,9 @@ func (m *Model) standingIn(p *partition, guid sa.GUID, port *Port, pkey sa.PKey)
 	if p.hasGroup == No {
 		s.Joined = No
 	}
-	if guid != m.From.GUID { // the asking port's P_Key table came from its own adapter, so it stays reliable
+	// Discard the answers that a change during the read has made unreliable. The asking port's P_Key table came from
+	// its own adapter, so for that port only Joined can be affected.
+	if guid != m.From.GUID {
 		s.forget(p.spoilt | m.spoilt[guid])
 	} else {
 		s.forget(p.spoilt & AllJoins)
@@ -106,8 +108,8 @@ func (m *Model) Slot0(guid sa.GUID) sa.PKey {
 	return 0
 }
 
-// PKeys returns the partitions that are known to exist, the default one first. If the snapshot shows the topic
-// AllTables, no host is in any other partition.
+// PKeys returns the P_Keys of the partitions that are known to exist, the default one first. If Shows(AllTables) is
+// true, the list is complete: no host is in a partition that it lacks.
 func (m *Model) PKeys() []sa.PKey {
 	pkeys := slices.Collect(maps.Keys(m.byTable()))
 	for _, p := range m.Partitions {
@@ -133,8 +135,9 @@ func (m *Model) OwnPKeys() []sa.PKey {
 	return pkeys
 }
 
-// Members returns the ports that were found in a partition, or in its group. If the snapshot shows the topic
-// AllMembers for the partition, the partition has no other members.
+// Members returns the ports that were found to be members of a partition, or to have joined its broadcast group. The
+// set may be incomplete, unless ShowsIn(pkey, AllMembers) is true. For a snapshot from ibnetdiscover, all ports are
+// assumed to be in the default partition.
 func (m *Model) Members(pkey sa.PKey) PortSet { return m.partition(pkey).members }
 
 // Group returns a partition's broadcast group, and an Answer that says whether the partition has one. If the group
@@ -145,7 +148,8 @@ func (m *Model) Group(pkey sa.PKey) (*Group, Answer) {
 }
 
 // WhyOut returns why a port is not in a partition's broadcast group: NotInPartition, NoGroup, a reason from
-// Group.Refuses, or NotJoined. It returns "" if the port is in the group, or if it is not known whether it is.
+// Group.Refuses, or NotJoined. The first two are returned whether or not the port has joined. Apart from those, it
+// returns "" if the port has joined, or if it is not known whether it has.
 func (m *Model) WhyOut(port *Port, pkey sa.PKey) mcast.Reason {
 	standing := m.Standing(port.GUID, pkey)
 	group, hasGroup := m.Group(pkey)

@@ -8,7 +8,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// A Topic is something that a snapshot may or may not show. Topics can be joined with |.
+// A Topic is one part of a fabric's state, such as the list of all ports, on which a snapshot may or may not have
+// complete information. Topics are bit flags, and can be combined with |.
 type Topic uint16
 
 // These topics concern the whole fabric. Ask about them with Shows and Doubt.
@@ -42,7 +43,7 @@ const (
 const (
 	// ItsGroup means that the snapshot has the partition's broadcast group, or shows that there is no such group.
 	ItsGroup Topic = OneSubnet << (iota + 1)
-	// SomeMembers means that the members were looked for, though some may be hidden.
+	// SomeMembers means that the snapshot has a list of the partition's members, though the list may be incomplete.
 	SomeMembers
 	// AllMembers means that Standing.Member is known for every port.
 	AllMembers
@@ -52,7 +53,8 @@ const (
 	AllJoins
 )
 
-// WholeFabric has the topics that concern every report, whichever partitions it is about.
+// WholeFabric combines all topics that are not about a single partition, except OneSubnet. They concern every report,
+// whichever partitions it is about.
 const WholeFabric = SomePorts | topology | AllTables | Managers | MulticastLIDs | Steady
 
 const (
@@ -90,7 +92,8 @@ func (m *Model) DoubtIn(pkey sa.PKey, topics Topic) *finding.Finding {
 	return m.explain(pkey.Full(), m.HiddenIn(pkey, topics))
 }
 
-// explain returns a finding that describes the first gap which hides any of the given topics.
+// explain returns a finding that describes the first gap which hides any of the given topics in the partition pkey, or
+// in the whole fabric if pkey is 0. If there is no such gap, the finding says that the SA was not asked.
 func (m *Model) explain(pkey sa.PKey, topics Topic) *finding.Finding {
 	for _, gap := range slices.Concat(m.Gaps, m.gapsOf(pkey), m.impliedGaps()) {
 		if gap.concerns(pkey) && gap.hides()&topics != 0 {
@@ -100,9 +103,10 @@ func (m *Model) explain(pkey sa.PKey, topics Topic) *finding.Finding {
 	return new(m.word(Gap{Kind: notAsked, PKey: pkey}))
 }
 
-// Caveats returns a finding for each problem in reading the snapshot that affects the given topics. If pkey is not 0,
-// it leaves out problems of other partitions. It also leaves out each port for whose node description wanted returns
-// false.
+// Caveats returns a finding for each recorded Gap that hides one of the given topics, or that hides no topic at all, as
+// PortsCame does. If pkey is not 0, it leaves out the gaps of other partitions. It also leaves out gaps that are
+// reported elsewhere, such as JoinsNotAsked. A finding names only the ports for whose node description wanted returns
+// true, and is dropped if none of its ports is wanted.
 func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description string) bool) []finding.Finding {
 	var caveats []finding.Finding
 	for _, gap := range m.Gaps {
@@ -124,8 +128,9 @@ func (m *Model) Caveats(topics Topic, pkey sa.PKey, wanted func(description stri
 	return caveats
 }
 
-// Spared returns findings that say what was not asked about the given partitions, to limit the load on the subnet
-// manager. Partitions with the same kind of gap share one finding.
+// Spared returns findings that say in which of the given partitions the SA was not asked who has joined (to limit the
+// subnet manager's load), or was not asked who is a member (to keep OpenSM's log small). There is at most one finding
+// for each of the two cases.
 func (m *Model) Spared(pkeys []sa.PKey) []finding.Finding {
 	const mostNamed = 8
 	names := map[GapKind][]string{}
@@ -183,9 +188,9 @@ func (m *Model) Latecomers() []string {
 	return descriptions
 }
 
-// WouldShowCable reports whether the snapshot would have a cable between two switches if the cable were there. A
-// hidden cable still keeps the switch ports at both of its ends up. So the cable may be hidden only if both of its
-// ports are up and have no visible cable.
+// WouldShowCable reports whether the snapshot would have a cable between two switches if the cable were there. It is
+// false if the snapshot lacks switches or links, or does not know at which ports the SA hides cables. Otherwise it is
+// false only if the switch ports at both ends are up and have no visible cable, as a hidden cable would leave them.
 func (m *Model) WouldShowCable(c Cable) bool {
 	if !m.Shows(AllSwitches|Links) || m.hidesUnknownCables {
 		return false
@@ -218,8 +223,9 @@ func (m *Model) IsWhole() bool {
 }
 
 // Supersedes reports whether this snapshot should replace an earlier one, which may be nil, as the base of later
-// comparisons. An incomplete snapshot does not replace a whole one, because changes in the part that it did not
-// see would then never be reported.
+// comparisons. A snapshot for which IsWhole is true always does. An incomplete one does only if it shows some ports and
+// the earlier one is nil or incomplete too. If it replaced a whole one, changes in the part that it did not see would
+// never be reported.
 func (m *Model) Supersedes(earlier *Snapshot) bool {
 	return m.IsWhole() || m.Shows(SomePorts) && (earlier == nil || !NewModel(earlier).IsWhole())
 }

@@ -9,10 +9,10 @@ import (
 
 // A view caches what a snapshot's gaps hide, so that the Model's methods need not scan the gaps on every call.
 type view struct {
-	hidden Topic // the topics of the whole fabric that one of the gaps hides
+	hidden Topic // the fabric-wide topics on which the snapshot lacks complete information
 
-	// spoilt has, for each port that changed while the snapshot was read, the topics in which the answers about
-	// that port cannot be trusted.
+	// spoilt has an entry for each port that left while the snapshot was read, was still being set up, or shared its
+	// LID with another port. The value says which answers about that port cannot be trusted.
 	spoilt   map[sa.GUID]Topic
 	cameLate map[Socket]bool // the ports that came up after the SA's table of nodes was read
 
@@ -50,9 +50,9 @@ func (m *Model) readGaps() {
 	}
 }
 
-// readHiddenCables records the switch ports that are up but have no visible cable. If all of them are on one
-// switch, no cable between two switches can be hidden, since such a cable would leave such a port on both
-// switches.
+// readHiddenCables records the switch ports that are up but have no visible cable. It marks the list of cables between
+// switches (AllCables) as incomplete, unless all those ports are known and are on one switch. A hidden cable between
+// two switches would leave such a port on both.
 func (m *Model) readHiddenCables(gap Gap) {
 	for _, end := range gap.At {
 		m.uncabled[end.Socket()] = true
@@ -106,7 +106,8 @@ func (m *Model) impliedGaps() []Gap {
 	return gaps
 }
 
-// gapsOf returns the gaps that say what the asking port could not see of one partition.
+// gapsOf derives the gaps of one partition that are not recorded in the snapshot. First comes a gap if only the ports
+// that have joined the group were listed, and then one if the asking port is not a full member.
 func (m *Model) gapsOf(pkey sa.PKey) []Gap {
 	if pkey == 0 || !m.IsFromSA() {
 		return nil

@@ -11,9 +11,9 @@ type Hop struct {
 	In int // the number of the port through which the packet enters the switch
 }
 
-// WayEnd returns the switch port to which a destination is cabled, judged by the forwarding tables, or the zero End
-// if they do not tell. The destination's switch is the only one that does not forward its packets to another switch.
-// This finds a host's cable even if the SA hides it.
+// WayEnd returns the switch port to which the destination of exits is cabled, so it finds a host's cable even if the SA
+// hides it. That is the one forwarding entry in exits that does not lead to a known cable between switches. It returns
+// the zero End if there is no such entry, or more than one.
 func (m *Model) WayEnd(exits Exits) End {
 	var end End
 	cables := WiringOf(m.Cables)

@@ -43,8 +43,8 @@ type result struct {
 	model  *subnet.Model // nil if the audit failed
 }
 
-// resume returns a new auditor with the state that the previous watcher on this host saved, if any: its snapshot, its
-// losses, its recent changes and the hosts that were off.
+// resume returns a new auditor with the state that the previous watcher on this host saved, if any: its snapshot, the
+// ports, switches, groups and subnet managers that had disappeared, its recent changes, and the hosts that were off.
 func resume(o Options) *auditor {
 	a := &auditor{
 		Options:      o,
@@ -63,7 +63,8 @@ func (a *auditor) save() {
 	a.store.save(memory{Losses: a.history.Losses, diary: a.diary, Off: a.off})
 }
 
-// audit reads and judges the fabric once. If ctx ends before it has finished, it records no result.
+// audit reads and judges the fabric once, logs what is new, and stores the result in a.last, and also in a.lastGood
+// unless the audit failed. If ctx ends before it has finished, it sets neither.
 func (a *auditor) audit(ctx context.Context, settings *Settings) {
 	found, err := a.look(ctx, settings)
 	if ctx.Err() != nil {
@@ -88,7 +89,8 @@ func (a *auditor) look(ctx context.Context, settings *Settings) (result, error) 
 	if stored := a.store.snapshot; stored != nil && a.history.Known() == nil {
 		a.history.Resume(subnet.NewModel(stored.WithNames(settings.names)))
 	}
-	a.markUnwanted(settings) // apply a changed expect file to the known losses, even if the read below fails
+	// If the expect file no longer asks for a lost port or switch, stop reporting it, even if the read below fails.
+	a.markUnwanted(settings)
 
 	snapshot, err := a.read(ctx, settings)
 	if err != nil {

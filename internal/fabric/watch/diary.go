@@ -14,8 +14,8 @@ const (
 	mostHostsOfAKind   = 50_000
 )
 
-// A diary keeps the newest changes of the last day, and only counts those for which it has no room. The daemon's log
-// has all changes. The diary's JSON is stored on disk.
+// A diary lists the fabric's changes of the last day. If there are too many, it keeps the newest and only counts the
+// rest. The daemon's log has all changes. The diary's JSON is stored on disk.
 type diary struct {
 	Entries []entry `json:"changes"` // the newest first
 	LeftOut []tally `json:"left_out,omitempty"`
@@ -33,7 +33,8 @@ type tally struct {
 	Count int       `json:"count"`
 }
 
-// with returns a copy of the diary as of now: the changes in found are added, and expired changes are dropped.
+// with returns a copy of the diary as of now: the changes in found are added, and those older than a day are dropped.
+// Changes beyond the limits for their kind are only counted, in LeftOut.
 func (d diary) with(found []changes.Change, now time.Time) diary {
 	var all []entry
 	for _, change := range found {

@@ -33,7 +33,8 @@ func (a *auditor) logChanges(found []changes.Change) {
 	}
 }
 
-// logVerdict logs only how an audit's result differs from the previous one, so an unchanged fabric adds nothing to
+// logVerdict logs an audit's summary if the summary or the audit's state differs from that of the previous audit. It
+// also logs each of the report's Doubts that the previous report did not have. So an unchanged fabric adds nothing to
 // the log.
 func (a *auditor) logVerdict(now result) {
 	var oldSummary string

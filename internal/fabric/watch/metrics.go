@@ -15,10 +15,10 @@ import (
 // audits fail. So a few lost SA answers do not make an alert resolve and then fire again.
 const holdFaultsFor = 10 * time.Minute
 
-// These reasons appear only in the metrics, and not in reports. They set apart the faults that need no alert of
-// their own, so that one cause gives one alert.
+// These values of the label "reason" appear only in the metrics, and not in reports. They let alert rules skip a port
+// whose host has IPoIB through another port, and a host that the alert for its lost switch already covers.
 const (
-	spare      mcast.Reason = "spare"       // the port is not in the group, but another port of its host is
+	spare      mcast.Reason = "spare"       // the port has not joined the broadcast group, but another of its host has
 	withSwitch mcast.Reason = "switch_gone" // the host is absent, and so is its switch
 )
 
@@ -26,7 +26,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("ipoib_agent_fabric_"+name, help, labels, nil)
 }
 
-// the host is missing from the fabric, and so is its switch
+// These series describe the watcher's own audits, and count the changes that they have found.
 var (
 	interval  = describe("interval_seconds", "The configured time between audits.")
 	audited   = describe("audit", "How much the last audit saw; 1 for its state.", "state")

@@ -46,8 +46,9 @@ var (
 // names no host, the port's GUID.
 func hostLabel(host, guid string) string { return cmp.Or(hostlist.Key(host), guid) }
 
-// addHosts adds the series that count each host's ports. It uses the last known state of each port, so that the
-// series do not vanish during an audit that sees only a part of the fabric.
+// addHosts adds the series that count each host's present and lost ports. A host that is off, or that is expected and
+// certainly absent, gets a count of 0. It uses the last known state of each port, so that the series do not vanish
+// during an audit that sees only a part of the fabric.
 func (s series) addHosts(known *subnet.Model, losses []changes.Loss, off offHosts, settings *Settings) {
 	s.set(unnamedPorts, 0)
 	for _, port := range known.Ports {
@@ -78,7 +79,8 @@ func (s series) addHosts(known *subnet.Model, losses []changes.Loss, off offHost
 	}
 }
 
-// addFaults adds a series for each host and each link that has a fault.
+// addFaults adds the series about the faults that one audit found: the counts of unmet and unjudged expectations, and
+// the series that name the affected hosts and the degraded links.
 func (s series) addFaults(last result, outages []changes.Outage, file *expectfile.File) {
 	m, r := last.model, last.report
 	s.addEntries(unmet, r.Unmet)
@@ -97,8 +99,9 @@ func (s series) addFaults(last result, outages []changes.Outage, file *expectfil
 	s.addRefusedHosts(m, r.Partitions, file)
 }
 
-// addRefusedHosts adds a series for each host with a port whose rate or MTU is too low to join a broadcast group. It
-// skips a partition that, by the expect file, is to have no IPoIB. file may be nil.
+// addRefusedHosts adds a series for each host with a port whose rate or MTU is too low to join a broadcast group,
+// unless another port of that host has joined the group. It skips a partition that, by the expect file, is to have no
+// IPoIB. file may be nil.
 func (s series) addRefusedHosts(m *subnet.Model, partitions []*audit.Partition, file *expectfile.File) {
 	unused := map[string]bool{}
 	for _, pkey := range m.OwnPKeys() {
@@ -135,8 +138,9 @@ func (s series) addEntries(desc *prometheus.Desc, entries []expect.Entry) {
 }
 
 // addUnmetHosts adds a series for each host that lacks something which the expect file demands. Anyone may read the
-// metrics, so they do not name a host that has more access than it should, nor a partition whose members only the
-// SA's key shows.
+// metrics, so it skips the faults that are not in openCodes, such as a host with more access than it should have.
+// Slot0Differs is the exception, and is added with an empty pkey label. That label is also empty for a partition whose
+// members only the SA's key shows.
 func (s series) addUnmetHosts(m *subnet.Model, entries []expect.Entry) {
 	open := openPartitionsOf(m)
 	for _, entry := range entries {
@@ -153,8 +157,8 @@ func (s series) addUnmetHosts(m *subnet.Model, entries []expect.Entry) {
 	}
 }
 
-// missingHosts returns the reason for each expected host that has no IPoIB. The map's key is the hostlist.Key of the
-// host's name.
+// missingHosts returns the reason for each expected host that has no IPoIB, keyed by the hostlist.Key of the host's
+// name. For an absent host that disappeared together with its switch, the reason is withSwitch.
 func missingHosts(r *audit.Report, outages []changes.Outage) map[string]mcast.Reason {
 	reasons := make(map[string]mcast.Reason, len(r.Missing))
 	for _, missing := range r.Missing {

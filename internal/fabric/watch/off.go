@@ -18,8 +18,9 @@ const (
 // name. Its JSON is stored on disk.
 type offHosts map[string]time.Time
 
-// updated returns a new map of the hosts that are off now. It adds to off the hosts of the history's losses, and leaves
-// out each host that has a port on the fabric or has been off for rememberOffFor. It does not change off.
+// updated returns a new map of the hosts that are off now: those in off and those that history has seen lose a port. It
+// leaves out each host that has a port on the fabric or has been off for rememberOffFor, and holds at most
+// mostOffHosts. It does not change off.
 func (off offHosts) updated(history *changes.History, now time.Time) offHosts {
 	next := offHosts{}
 	note := func(host string, since time.Time) {

@@ -21,9 +21,9 @@ type page struct {
 	Withheld       bool             `json:"withheld,omitzero"` // data that only the SA's key shows was left out
 }
 
-// pages returns two functions that write the JSON of the last audit: whole writes all of it, and open leaves out what
-// only the SA's key shows. They run on an HTTP client's goroutine when the JSON is first requested, so they use no
-// data that a later audit modifies.
+// pages returns two functions that render the last audit as JSON: whole renders all of it, and open leaves out what
+// only the SA's key shows. open is nil if the SA shows nothing without its key. The functions run on an HTTP client's
+// goroutine when the JSON is first requested, so they use no data that a later audit modifies.
 func (a *auditor) pages(now time.Time) (whole, open func() ([]byte, error)) {
 	last := a.last
 	gone := recentLosses(a.history.Losses, now)
@@ -58,8 +58,8 @@ func (a *auditor) allNeedsTheKey() bool {
 	return nowDoes || a.store.snapshot != nil && a.store.snapshot.From.NeedsKey
 }
 
-// recentLosses returns the losses of the last day, the most serious kinds first. It leaves out the lost ports'
-// P_Keys, which may be secret.
+// recentLosses returns the switches, groups, subnet managers and ports, in that order, that disappeared in the last day
+// and are not marked Unwanted. It leaves out the lost ports' P_Keys, which may be secret.
 func recentLosses(losses []changes.Loss, now time.Time) []changes.Loss {
 	var recent []changes.Loss
 	kinds := []changes.LossKind{changes.LostSwitch, changes.LostGroup, changes.LostManager, changes.LostPort}

@@ -19,7 +19,8 @@ import (
 // with the requests for whole tables, that many cost the SM less than 2% of one core.
 const questionsPerMinute = 12_000
 
-// read takes a snapshot of the fabric that is being watched.
+// read takes a snapshot of the fabric that is being watched. If the usual local port cannot be used, it reads from
+// another port of this host, and fails if that one turns out to be on a different fabric.
 func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapshot, error) {
 	thisHost, done, err := a.Open()
 	if err != nil {
@@ -52,7 +53,9 @@ func (a *auditor) read(ctx context.Context, settings *Settings) (*subnet.Snapsho
 }
 
 // usualPort returns the local port from which to read the fabric. As a rule that is the port of the stored snapshot, so
-// that a host with ports on two fabrics keeps watching the same one. It returns the zero PortID if any port will do.
+// that a host with ports on two fabrics keeps watching the same one. While a.mayChangePort is set, a port with an IPoIB
+// interface that is up is preferred. It returns the zero PortID, which means any port, if there is no stored snapshot
+// or the configuration now excludes its port.
 func (a *auditor) usualPort(thisHost query.Host, cfg *config.Config) mcast.PortID {
 	last := a.store.snapshot
 	if last == nil || !cfg.WatchesPort(last.From.PortID()) {
@@ -72,7 +75,8 @@ func carriesIPoIB(from *query.Origin) bool {
 }
 
 func (a *auditor) readOptions(settings *Settings) live.Options {
-	// The limit on SA requests for one audit grows with the interval, but is never less than that of one minute.
+	// The limit on requests about single ports in one audit is questionsPerMinute for each minute of the interval. An
+	// interval below one minute counts as one minute.
 	minutes := max(settings.Fabric.Interval.Minutes(), 1)
 	return live.Options{
 		Needs: func(topology *subnet.Model) []subnet.Need {

@@ -36,8 +36,8 @@ func openPartitionsOf(m *subnet.Model) openPartitions {
 	return open
 }
 
-// label returns the P_Key label for a series that names a host. It returns "" for a partition whose members only
-// the SA's key shows, since the series would reveal that the host is a member.
+// label returns the value of the label "pkey" for a metric that names a host: pkey itself, or "" for a partition whose
+// members only the SA's key shows, since the metric would reveal that the host is a member.
 func (open openPartitions) label(pkey string) string {
 	if open[pkey] {
 		return pkey

@@ -47,8 +47,8 @@ func (s series) setCounter(desc *prometheus.Desc, n int, labels ...string) {
 	*s.sample(desc, labels) = sample{kind: prometheus.CounterValue, value: float64(n), labels: labels}
 }
 
-// addLargest takes a count for each switch name. It adds a gauge for each of the 20 switches with the largest counts,
-// and one gauge, labelled "(others)", with the sum of the rest.
+// addLargest takes a count for each switch name. It adds a gauge for each of the 20 switches with the largest counts.
+// If there are more switches, one more gauge, labelled "(others)", has the sum of their counts.
 func (s series) addLargest(desc *prometheus.Desc, bySwitch map[string]int) {
 	const mostNamed = 20
 	largestFirst := func(a, b string) int { return cmp.Or(bySwitch[b]-bySwitch[a], cmp.Compare(a, b)) }

@@ -26,7 +26,8 @@ func (a *auditor) publish(settings *Settings) *publication {
 	return p
 }
 
-// Handler serves the last audit. A client that is not trusted does not get what only the SA's key shows.
+// Handler serves the last audit as JSON. If isTrusted returns false for a request, the answer leaves out what only the
+// SA's key shows, or is a 403 if the SA shows nothing without its key.
 func (w *Watcher) Handler(isTrusted func(*http.Request) bool) http.Handler {
 	return http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		p := w.published.Load()

@@ -35,7 +35,7 @@ func (w *Watcher) Load(cfg *config.Config) (*Settings, error) {
 // Watches reports whether a configuration makes this host a watcher.
 func (w *Watcher) Watches(cfg *config.Config) bool { return IsNamed(cfg, w.options.Names()) }
 
-// IsNamed reports whether a host with these names is one of fabric.watchers.
+// IsNamed reports whether the setting fabric.watchers lists any of names, which are the names of one host.
 func IsNamed(cfg *config.Config, names []string) bool {
 	return slices.ContainsFunc(names, func(name string) bool {
 		return slices.Contains(cfg.Fabric.Watchers, hostlist.Key(name))

@@ -15,7 +15,7 @@ type state string
 const (
 	complete state = "complete"
 	limited  state = "limited" // the audit saw every port, switch and known cable, but not every detail
-	partial  state = "partial" // the audit may have missed a loss, or could not judge an expectation
+	partial  state = "partial" // the audit may have missed that something has gone, or left an expectation unjudged
 	failed   state = "failed"
 )
 
@@ -43,10 +43,10 @@ func stateOf(now, known *subnet.Model, report *audit.Report) state {
 	return complete
 }
 
-// blindsTheWatch reports whether an expectation that could not be judged deserves an alert. It does not if the only
-// reason is that part of one partition is hidden from the watcher, or is not asked about without the SA's key: a
-// healthy fabric has such entries permanently. But if the isolation of tenants cannot be proved, that always deserves
-// an alert.
+// blindsTheWatch reports whether an expectation that could not be judged makes the audit's state "partial", which
+// deserves an alert. It does not if the only reason is that part of one partition is hidden from the watcher, or is not
+// asked about without the SA's key: a healthy fabric has such entries permanently. But if the isolation of tenants
+// cannot be proved, that always deserves an alert.
 func blindsTheWatch(unjudged expect.Entry) bool {
 	isOfOnePartition := unjudged.PKey != "" && unjudged.Reason == expect.MayBeHidden
 	return !isOfOnePartition || unjudged.Code == expect.NotIsolated

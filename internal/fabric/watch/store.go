@@ -32,8 +32,8 @@ var memoryFormat = stored.Format{
 	MaxItems: 4_000_000,
 }
 
-// A memory is the content of the file in which a watcher keeps its losses, its recent changes and the hosts that are
-// off, so that they survive a restart. The last snapshot is in a separate file.
+// A memory is the content of watch.json, in which a watcher keeps across restarts what has disappeared from the fabric,
+// its recent changes and the hosts that are off. The last snapshot is in a separate file.
 type memory struct {
 	stored.Header
 	Losses []changes.Loss `json:"gone"`
@@ -90,7 +90,9 @@ func readOrSetAside[T any](s *store, name string, decode func(path string, r io.
 	return nil
 }
 
-// isStale reports whether the saved snapshot is so old that it should be saved again, even if nothing has changed.
+// isStale reports whether the snapshot should be saved even if the fabric has not changed: because it is at least
+// refreshAfter newer or older than the one last written, or because this store has not written one yet or its last save
+// failed.
 func (s *store) isStale() bool {
 	return s.snapshot != nil && s.snapshot.Taken.Sub(s.written).Abs() >= refreshAfter
 }
@@ -113,8 +115,8 @@ func (s *store) save(m memory) {
 	s.failing = true
 }
 
-// write saves the watcher's memory file first, and the snapshot file last. After a crash between the two, a change is
-// reported twice, but is not lost.
+// write saves the record of losses and changes (watch.json) first, and the snapshot last. After a crash between the
+// two, the restarted watcher compares with the older snapshot, so a change is reported twice, but is not lost.
 func (s *store) write(m memory) error {
 	m.Header = memoryFormat.Header
 	content, err := json.Marshal(m)

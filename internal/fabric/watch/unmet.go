@@ -10,7 +10,8 @@ import (
 	"ipoib-agent/internal/fabric/judge/expect"
 )
 
-// A fault is one unmet expectation, of one host or, if host is empty, of the whole fabric.
+// A fault is one unmet expectation of one host. host is empty if the report's entry names no host, as for a missing
+// switch or a partition's group.
 type fault struct{ code, pkey, host string }
 
 func faultsOf(entry *expect.Entry) []fault {
@@ -69,8 +70,8 @@ func (a *auditor) logUnmet(report *audit.Report) {
 // because the report then lists only that cause, and not the faults that follow from it.
 func undecided(report *audit.Report) func(fault) bool {
 	unjudgedHosts := map[string]bool{}
-	undecidedCodes := map[string]bool{} // fault codes that are unjudged, or that another entry would explain
-	unjudgedForAll := map[string]bool{} // the fault codes that could not be judged for any host
+	undecidedCodes := map[string]bool{} // codes that are unjudged, or that a listed fault implies (Entry.Also)
+	unjudgedForAll := map[string]bool{} // the codes of unjudged entries that name no host, and so apply to all
 	for _, entry := range report.Unjudged {
 		undecidedCodes[entry.Code] = true
 		if len(entry.Hosts) == 0 {

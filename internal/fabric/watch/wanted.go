@@ -10,8 +10,9 @@ import (
 	"ipoib-agent/sa"
 )
 
-// markUnwanted marks each lost port, switch or group that the expect file no longer asks for, such as those of a
-// retired rack. A marked loss raises no finding, but is kept because it tells where a host was cabled.
+// markUnwanted sets Loss.Unwanted on each lost port, switch, subnet manager or group that the expect file no longer
+// asks for, such as those of a retired rack. It clears the mark if the thing is wanted again, or if there is no expect
+// file. A marked loss is not reported, but is kept because it tells where a host was cabled.
 func (a *auditor) markUnwanted(settings *Settings) {
 	known := a.history.Known()
 	if known == nil {
@@ -26,9 +27,9 @@ func (a *auditor) markUnwanted(settings *Settings) {
 	}
 }
 
-// mentions says whether the expect file has had any [[hosts]] or [[partition]] entry since this daemon started. A
-// file that never had a [[partition]] says nothing about which partitions are wanted. But if its last
-// [[partition]] was deleted, no partition is wanted any more.
+// mentions says whether the expect file has had any [[hosts]] entry, and any [[partition]] entry, since this daemon
+// began to watch with an expect file. A file that never had a [[partition]] says nothing about which partitions are
+// wanted. But if its last [[partition]] was deleted, only the default partition is still wanted.
 type mentions struct{ hosts, partitions bool }
 
 // wishes decides from the expect file whether the fabric is still meant to have a port, switch or group that it has
@@ -40,7 +41,8 @@ type wishes struct {
 	switches   int  // how many switches the fabric is known to have now
 	lacksAPort bool // some host has fewer ports than the file wants
 
-	// entries has each host's [[hosts]] entry, keyed by hostlist.Key of the host's name.
+	// entries has each expected host's [[hosts]] entry, keyed by hostlist.Key of the host's name. A host that only the
+	// setting expect_hosts names gets an entry that asks for one port.
 	entries map[string]*expectfile.Hosts
 	// adapters has, for each host, the [[partition]] members that name one adapter of that host, as gpu01:mlx5_0 does.
 	// It is keyed by hostlist.Key of the host's name.
@@ -98,8 +100,9 @@ func newWishes(settings *Settings, known *subnet.Model, losses []changes.Loss, m
 	return w
 }
 
-// wants says whether the fabric is still meant to have a thing that it has lost. Without an expect file the answer
-// is Yes. It is Unknown if the file says nothing about that kind of thing.
+// wants says whether the expect file still asks for a port, switch, subnet manager or group that has disappeared from
+// the fabric. Without an expect file the answer is Yes. It is Unknown if the file says nothing about that kind of
+// thing.
 func (w *wishes) wants(loss *changes.Loss) subnet.Answer {
 	if w.file == nil {
 		return subnet.Yes

@@ -13,8 +13,8 @@ import (
 	"ipoib-agent/internal/ib/query"
 )
 
-// retryAfter is the longest wait after an audit that failed, as the first one
-// does on a host that has just booted.
+// retryAfter replaces a longer configured interval after an audit that failed, as the first one does on a host that has
+// just booted. It is also how often a host that is no watcher checks whether its name has made it one.
 const retryAfter = time.Minute
 
 // Options are what a Watcher needs from the daemon that runs it.
@@ -78,8 +78,9 @@ func (w *Watcher) Run(ctx context.Context) {
 	}
 }
 
-// follow audits the fabric at intervals with the given settings, for as long as they make this host a watcher. It
-// returns when ctx ends, or at once if the settings name no watchers at all.
+// follow audits the fabric at intervals with the given settings, whenever they make this host a watcher. While they do
+// not, it checks again every retryAfter, since the host's name may change. It returns when ctx ends, or at once if the
+// settings name no watchers at all.
 func (w *Watcher) follow(ctx context.Context, settings *Settings) {
 	for {
 		pause := retryAfter
@@ -100,8 +101,8 @@ func (w *Watcher) follow(ctx context.Context, settings *Settings) {
 	}
 }
 
-// audit runs one audit, and returns how long to wait before the next. However short the configured interval is, the
-// wait leaves the SM undisturbed for at least half of the time.
+// audit runs one audit, publishes its result, and returns how long to wait before the next: the rest of the interval,
+// but at least as long as this audit took. So the SM is left undisturbed for at least half of the time.
 func (w *Watcher) audit(ctx context.Context, settings *Settings) time.Duration {
 	interval := settings.Fabric.Interval
 	if w.auditor == nil {

@@ -43,10 +43,11 @@ func New(root string, links Links) *Keeper {
 	return &Keeper{filepath.Join(root, "run/ipoib-agent"), links}
 }
 
-// During calls observe, which reads the interfaces, while no Keeper can take an interface down or bring one up. It
-// returns the interfaces that are held down at that moment, so that the list agrees with what observe saw.
+// During calls observe, which reads the interfaces, under a lock that keeps any Keeper from taking an interface down or
+// bringing one up. It returns the interfaces that are held down at that moment, so that the list agrees with what
+// observe saw. If the lock cannot be taken, it does the same without the lock.
 func (k *Keeper) During(observe func()) ([]Link, error) {
-	// The lock file does not exist before the first hold, and only root may open it. Then go on without it.
+	// The lock file does not exist before the first hold, and only root may open it. In either case, go on unlocked.
 	if unlock, err := k.lock(0, unix.LOCK_SH); err == nil {
 		defer unlock()
 	}

@@ -43,8 +43,8 @@ func (k *Keeper) load() ([]Link, error) {
 	return r.Held, err
 }
 
-// save atomically replaces the file that lists the interfaces that are held down. Every user may read the file, since
-// `check` needs it.
+// save atomically replaces the file that lists the interfaces that are held down, or removes it if held is empty. Every
+// user may read the file, since `check` needs it.
 func (k *Keeper) save(held []Link) error {
 	if len(held) == 0 {
 		return os.Remove(k.path())

@@ -8,9 +8,10 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// readSharedSubnets fills in the Detours and the ARP settings of the interfaces that share a
-// subnet. Linux sends all of a subnet's traffic through one interface, unless routing rules
-// say otherwise. Only IPv4 has the ARP settings, so IPv6 is left out.
+// readSharedSubnets finds the IPoIB interfaces whose packets would leave through another IPoIB interface, and records
+// that in their Detours. It also reads the ARP sysctls of each interface that is part of a detour, or shares an IP
+// subnet with another. Linux sends all of a subnet's traffic through one interface, unless routing rules say otherwise.
+// Only IPv4 has the ARP settings, so IPv6 is left out.
 func (h *Host) readSharedSubnets(inv *host.Inventory, addresses map[int][]netip.Prefix) {
 	up := make(map[int]string) // the names of the interfaces that are up, by their index
 	for _, i := range inv.Interfaces {
@@ -68,7 +69,8 @@ func setOf(addresses map[int][]netip.Prefix) map[netip.Addr]bool {
 	return set
 }
 
-// A routeReader finds out through which interface the packets of each address leave.
+// A routeReader asks the kernel through which interface packets would leave that have one of this host's IP addresses
+// as their source.
 type routeReader struct {
 	host      *Host
 	up        map[int]string

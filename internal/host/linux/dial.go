@@ -88,7 +88,7 @@ func (x *umadIndex) find(id mcast.PortID) (string, error) {
 
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if name != "" && x.names[id] == name { // this port's device has been renamed, so the others may have been too
+	if name != "" && x.names[id] == name { // the cached umad name is stale, so the others may be too
 		clear(x.names)
 		clear(x.visited)
 	}
@@ -132,7 +132,8 @@ func (x *umadIndex) owner(name string) (mcast.PortID, error) {
 	return id, f.err
 }
 
-// expire makes the next search read every device again.
+// expire makes the next search that finds no valid cached name read the sysfs files of every umad device again. The
+// cached names are kept.
 func (x *umadIndex) expire() {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -24,8 +24,9 @@ const (
 )
 
 // isPlane reports whether a port is one plane of a multi-plane adapter. mlx5 shows the planes as a second device of the
-// same PCI function, with the adapter's own GID. The two differ in cap_mask (see the kernel's mlx5_query_hca_port): a
-// plane has no connection manager, and the adapter's port cannot run a subnet manager.
+// same PCI function, with the adapter's own GID. So a port is a plane if its cap_mask lacks the connection manager bit,
+// and a port of such a sibling device has the same GID and has that bit, or has the "SM disabled" bit that this port
+// lacks (see the kernel's mlx5_query_hca_port).
 //
 // A missing connection manager alone does not identify a plane, since many ordinary ports get theirs only when ib_cm is
 // loaded.
@@ -63,7 +64,8 @@ func (h *Host) isNVSwitchBridge(device string) bool {
 		return false
 	}
 	dir := h.class("infiniband", device)
-	// The firmware is slow to give its product data, which never changes. So it is read once.
+	// The firmware is slow to give its vital product data (the vpd file), which never changes. So the result is cached
+	// for each PCI function, unless the read hangs.
 	function := h.parentOf(dir)
 	h.mu.Lock()
 	model, known := h.subModels[function]

@@ -86,8 +86,9 @@ func (h *Host) allUnreadable(lastSeen []host.Interface, cause error) (all []*net
 	return all
 }
 
-// readInterface reads one network interface. It returns nil unless that is an IPoIB interface, which a bond is
-// not. If a sysfs file cannot be read, the interface keeps the value that the last scan found.
+// readInterface reads one network interface. It returns nil if that is not an IPoIB interface, or is a bond of such
+// interfaces. If an essential sysfs file, such as the address or the flags, cannot be read, the interface is marked
+// Unreadable and keeps the value that the last scan found.
 func (h *Host) readInterface(name string, lastSeen []host.Interface) *netdev {
 	dir := h.class("net", name)
 	kind, kindErr := read(h, dir+"/type", parseNumber[uint16])

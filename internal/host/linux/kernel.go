@@ -33,7 +33,8 @@ type Kernel interface {
 
 	Addresses() ([]Address, error)
 	Link(index int) (LinkInfo, error)
-	// Route returns the index of the interface through which a packet would leave, or 0 for a multipath route.
+	// Route returns the index of the interface through which a packet with these source and destination addresses would
+	// leave, or 0 for a multipath route. vrf is the index of the VRF device in which to look, or 0 for none.
 	Route(from, to netip.Addr, vrf int) (int, error)
 	NeighbourTable(ipv6 bool) (host.NeighbourTable, error)
 	// FixedNeighbours counts the entries of the kernel's neighbour table that never expire.

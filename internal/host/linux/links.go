@@ -23,7 +23,8 @@ func (Links) IsUp(index int, guid sa.GUID) (bool, error) {
 	return err == nil && isUp(link), err
 }
 
-// SetUp raises or lowers one interface and no other.
+// SetUp sets one interface administratively up or down. Its child interfaces, which the driver changes along with it,
+// are put back as they were.
 func (Links) SetUp(index int, guid sa.GUID, up bool) error {
 	link, err := findLink(index, guid)
 	if err != nil {

@@ -28,7 +28,7 @@ type Host struct {
 	// lastAddresses has the IP addresses of each IPoIB interface and bond, by its index, as the last scan found
 	// them.
 	lastAddresses map[int][]netip.Prefix
-	takenDown     map[int]uint32    // how often Watch saw each interface taken down
+	takenDown     map[int]uint32    // by interface index, how many times Watch saw it set administratively down
 	subModels     map[string]string // the SMDL (sub-model) entry in the vpd file of each PCI function read so far
 }
 
@@ -61,9 +61,9 @@ type device struct {
 	watched bool
 }
 
-// Scan lists the ports of the devices that are watched, and all IPoIB
-// interfaces. An interface that cannot be read stays in the list, with what was
-// last known of it and the cause in Unreadable.
+// Scan returns the host's RDMA ports, all IPoIB interfaces and the network configuration. The ports of a device go into
+// Inventory.Ports if watches returns true for its name, and otherwise into Unwatched. An interface that cannot be read
+// stays in the list, with what was last known of it and the cause in Unreadable.
 func (h *Host) Scan(watches func(device string) bool) host.Inventory {
 	inv := host.Inventory{
 		Kernel:   h.kernelRelease(),
