@@ -17,9 +17,9 @@ type Network struct {
 	Setup Setup // is filled in only while no IPoIB address is in use
 }
 
-// A Link has what IP needs of one IPoIB interface: its addresses, carrier and send queues.
+// A Link has the state of one IPoIB interface that matters to IP: its IP addresses, carrier and send queues.
 type Link struct {
-	Addresses []netip.Prefix // the IP addresses, without the link-local ones
+	Addresses []netip.Prefix // the IP addresses, without link-local ones and those found to be duplicates
 	Parent    string         // for a child interface, the name of its parent; otherwise empty
 	Carrier   Carrier
 	Sending   Sending
@@ -84,12 +84,12 @@ type NeighbourTable struct {
 	Overflows  uint64 `json:"table_fulls"` // how often the table was full since boot
 }
 
-// NearlyFull reports whether nine tenths of the table are in use.
+// NearlyFull reports whether the table has at least nine tenths of the entries that gc_thresh3 allows.
 func (t *NeighbourTable) NearlyFull() bool {
 	return t.Thresholds[2] > 0 && 10*t.Entries >= 9*t.Thresholds[2]
 }
 
-// Setup has the clues to why IPoIB has no address.
+// Setup has what the host's network configuration shows about why no IPoIB interface or bond has an IP address in use.
 type Setup struct {
 	InContainers   bool              // a child of one of the interfaces is up in another network namespace
 	DHCP           []string          // the interfaces and bonds on which a DHCP client waits
@@ -111,7 +111,8 @@ func (n *Network) BondOf(name string) *Bond {
 	return nil
 }
 
-// AddressesOf returns the addresses of an interface and of its bond, and whether they are known.
+// AddressesOf returns the IP addresses of an IPoIB interface, and those of the bond that it is a member of. known is
+// false if the interface or the host's addresses could not be read.
 func (n *Network) AddressesOf(name string) (all []netip.Prefix, known bool) {
 	link, wasRead := n.Links[name]
 	known = wasRead && n.AddressesKnown
@@ -121,8 +122,9 @@ func (n *Network) AddressesOf(name string) (all []netip.Prefix, known bool) {
 	return link.Addresses, known
 }
 
-// AddressesInUse returns the IP addresses of the IPoIB interfaces and bonds that are up. An interface that the agent
-// itself keeps down, because of the setting `enforce`, counts as up.
+// AddressesInUse returns the IP addresses of the IPoIB interfaces that are administratively up, and of the bonds that
+// are up and have members. An interface that the agent itself keeps down, because of the setting `enforce`, counts as
+// up.
 func (inv *Inventory) AddressesInUse() (all []netip.Prefix) {
 	for _, i := range inv.Interfaces {
 		if i.Up || i.Held {

@@ -9,7 +9,7 @@ type PCIeLink struct {
 	Width int
 }
 
-// Gbps returns the link's data rate in Gb/s, without the overhead of line coding.
+// Gbps returns the data rate in Gb/s that all lanes together have left after the overhead of line coding.
 func (l PCIeLink) Gbps() float64 {
 	coding := 242.0 / 256 // from generation 6 on, 242 of every 256 bytes are data
 	switch {

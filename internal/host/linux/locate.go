@@ -64,8 +64,9 @@ func (l *locator) locate(all []*netdev) {
 	wg.Wait()
 }
 
-// locateOnDevice sets the Port of an interface to one of the ports on the interface's bus device. It prefers the port
-// whose GID table has the interface's GUID.
+// locateOnDevice sets the Port of an interface to one of the ports on the interface's bus device. If that adapter is
+// watched, it prefers the port whose GID table has the interface's GUID, and marks the interface as unreadable if the
+// GUID is known to be missing from the table.
 func (l *locator) locateOnDevice(d *netdev) {
 	devices := l.onParent[d.parent]
 	watched := slices.ContainsFunc(devices, func(dev device) bool { return dev.watched })
@@ -83,7 +84,7 @@ func (l *locator) locateOnDevice(d *netdev) {
 	if n := slices.IndexFunc(candidates, func(id mcast.PortID) bool { return id.Number == d.portNumber }); n >= 0 {
 		likely = candidates[n]
 	}
-	if !slices.Contains(candidates, d.Port) { // the port may be known from the last scan
+	if !slices.Contains(candidates, d.Port) { // the last scan's port, if among them, is a better guess than likely
 		d.Port = likely
 	}
 	if !watched || d.GUID == 0 {
@@ -99,9 +100,10 @@ func (l *locator) locateOnDevice(d *netdev) {
 	}
 }
 
-// locateByGUID finds the port of an interface that has no bus device in sysfs. A child interface has the port of its
-// parent, lower. But in a container, the parent's index belongs to the host's namespace and may match an unrelated
-// interface here, so lower's port is taken only if it has the child's GUID.
+// locateByGUID sets the Port of an interface whose bus device is unknown or has no RDMA device. lower is the
+// interface's parent, or nil. In a container, the parent's index belongs to the host's namespace and may match an
+// unrelated interface here. So a watched port that has the interface's GUID is preferred, and lower's port is taken
+// without that GUID only as a last resort.
 func (l *locator) locateByGUID(d, lower *netdev) {
 	var sure bool
 	if lower != nil {
@@ -132,9 +134,9 @@ func (l *locator) locateByGUID(d, lower *netdev) {
 	}
 }
 
-// markForeignGUID marks an interface as unreadable because its GUID is not in its port's GID table. That GUID may be
-// another host's, so the agent must not join a group with it. The kernel does not join with such a GUID either (see
-// ipoib_dev_addr_changed_valid).
+// markForeignGUID marks an interface that is up as unreadable. It is called if the interface's GUID is not in its
+// port's GID table. That GUID may be another host's, so the agent must not join a group with it. The kernel does not
+// join with such a GUID either (see ipoib_dev_addr_changed_valid).
 func (d *netdev) markForeignGUID() {
 	if d.Up && d.Unreadable == "" {
 		d.Unreadable = fmt.Sprintf("the address of %s has the GUID %s, which is not in the GID table of its port %s",

@@ -131,9 +131,10 @@ func (k *running) FixedNeighbours(ipv6 bool) (fixed int, _ error) {
 	return fixed, err
 }
 
-// These masks sort the states of the kernel's neighbour entries. NUD_STALE counts as answering: that neighbour has
-// answered, and has not been needed since. NUD_INCOMPLETE counts as silent: a dead neighbour that is tried again
-// and again is in that state for most of the time, and only briefly in NUD_FAILED.
+// These masks decide, by the state of its kernel entry, whether an IP neighbour counts as answering or as silent.
+// NUD_STALE counts as answering: that neighbour has answered, and has not been needed since. NUD_INCOMPLETE counts as
+// silent: a dead neighbour that is tried again and again is in that state for most of the time, and only briefly in
+// NUD_FAILED.
 const (
 	answeringStates = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE
 	silentStates    = netlink.NUD_INCOMPLETE | netlink.NUD_FAILED

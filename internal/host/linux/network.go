@@ -8,12 +8,14 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// usable reports whether other hosts can be expected to use an address.
+// usable reports whether other hosts can be expected to use an IP address: it is valid, is not link-local, and has not
+// failed duplicate address detection.
 func (a Address) usable() bool {
 	return a.Prefix.IsValid() && !a.Prefix.Addr().IsLinkLocalUnicast() && a.Flags&unix.IFA_F_DADFAILED == 0
 }
 
-// readAddresses returns the usable addresses of all interfaces, by their index.
+// readAddresses returns the IP addresses of all interfaces by interface index, without link-local and duplicate ones.
+// known is false if the read fails or is skipped, as it is for a copy of sysfs or if found has no IPoIB interface.
 func (h *Host) readAddresses(found []*netdev) (byIndex map[int][]netip.Prefix, known bool) {
 	if !h.live || len(found) == 0 {
 		return nil, false
@@ -28,7 +30,8 @@ func (h *Host) readAddresses(found []*netdev) (byIndex map[int][]netip.Prefix, k
 	return byIndex, err == nil
 }
 
-// readNetwork fills in the inventory's Network.
+// readNetwork fills in inv.Network with the IP addresses and bonds of the IPoIB interfaces in found. If an address is
+// in use, it also reads the kernel's neighbour tables; if none is, it looks for the reason.
 func (h *Host) readNetwork(inv *host.Inventory, found []*netdev) {
 	addresses, known := h.readAddresses(found)
 	inv.Network = host.Network{

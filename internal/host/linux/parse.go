@@ -55,7 +55,8 @@ func parseHardwareAddress(s string) (sa.GID, error) {
 	return sa.GID(b[4:]), nil
 }
 
-// parseLeading reads the positive number that comes before a unit.
+// parseLeading parses the number that comes before unit in s, and also returns the text after the unit. The number must
+// be above 0 and below a million.
 func parseLeading(s, unit string) (n float64, rest string, err error) {
 	number, rest, found := strings.Cut(s, unit)
 	n, err = strconv.ParseFloat(strings.TrimSpace(number), 64)

@@ -10,8 +10,9 @@ import (
 
 var pciAddress = regexp.MustCompile(`^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
 
-// pcie returns the PCIe links between an adapter and the processor that may limit the adapter's throughput. It leaves
-// out a link if the speed or width of either end cannot be read, as in most virtual machines.
+// pcie returns the PCIe links between an adapter and the processor that may limit the adapter's throughput, nearest to
+// the adapter first. It leaves out a link if the speed or width of either end cannot be read, as in most virtual
+// machines.
 func (h *Host) pcie(device string) []host.Hop {
 	lower, err := h.kernel.Resolve(h.class("infiniband", device, "device"))
 	if err != nil || h.IsVirtual(device) { // a virtual function has no link of its own
@@ -26,15 +27,17 @@ func (h *Host) pcie(device string) []host.Hop {
 		if !pciAddress.MatchString(filepath.Base(lower)) || !pciAddress.MatchString(filepath.Base(upper)) {
 			return hops
 		}
-		// Some adapter cards have a PCIe switch built in, which shows as a bridge with Mellanox's vendor ID. The
-		// card's link to its slot is then the one above that switch, and need be no faster than the switch can use.
-		// If a GPU is on the same switch, the traffic between GPU and adapter does not cross the slot at all.
+		// Some adapter cards have a PCIe switch built in, which shows as a bridge with Mellanox's vendor ID. The link
+		// from the adapter to that switch is inside the card, and says nothing about the slot. If a GPU is on that
+		// switch, its traffic to the adapter does not cross the links above either. So such links are returned only if
+		// they run slower or narrower than both of their ends support.
 		vendor, _ := read(h, upper+"/vendor", parseNumber[uint16])
 		insideCard := vendor == mellanox
 		feedsGPU = feedsGPU || insideCard && h.hasGPU(filepath.Dir(upper))
 
 		hop, known := h.readHop(lower, upper)
-		// A hypervisor makes up the speeds of its bridges, and of everything above them. So stop here.
+		// A hypervisor makes up the speeds of its bridges, and of everything above them. So stop at a bridge that is
+		// emulated, or at a link that claims to be faster or wider than its ends support.
 		if h.isEmulated(upper, vendor) || known && exceedsItsEnds(hop) {
 			return hops
 		}

@@ -57,8 +57,8 @@ func (h *Host) Port(id mcast.PortID) mcast.Port {
 }
 
 // Inspect reads a port's PCIe links and its P_Key table. It stops reading the table once it has found each wanted P_Key
-// with full membership. If the port is a limited member of an interface's partition, Inspect also counts the IP
-// neighbours that answer and those that do not.
+// with full membership, so it reads none of it if wanted is empty. If the port is a limited member of an interface's
+// partition, Inspect also counts the IP neighbours that answer and those that do not.
 func (h *Host) Inspect(id mcast.PortID, wanted []sa.PKey) host.Detail {
 	d := host.Detail{PCIe: h.pcie(id.Device)}
 	missing := make(map[sa.PKey]bool, len(wanted))

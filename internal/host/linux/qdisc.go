@@ -8,8 +8,8 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// A send queue is sampled queueLooks times, queuePause apart. A queue that works sends within microseconds, so one that
-// has packets and sends none in all that time is stalled.
+// After a first sample, a send queue is sampled up to queueLooks more times, queuePause apart. A queue that works sends
+// within microseconds, so one that has packets and sends none in all that time is stalled.
 const (
 	queueLooks = 10
 	queuePause = 100 * time.Millisecond

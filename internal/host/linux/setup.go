@@ -19,7 +19,8 @@ var profilePaths = []string{
 	"etc/systemd/network/%s.network",
 }
 
-// readSetup looks for clues to why no interface or bond has an address.
+// readSetup looks for clues to why no IPoIB interface or bond has an IP address in use, such as a waiting DHCP client.
+// It returns the zero Setup if no interface has carrier.
 func (h *Host) readSetup(interfaces []host.Interface, bonds []host.Bond) host.Setup {
 	indexes := make(map[string]int)
 	for _, i := range interfaces {
@@ -38,7 +39,8 @@ func (h *Host) readSetup(interfaces []host.Interface, bonds []host.Bond) host.Se
 		Profiles:       map[string]string{host.ClassicName: h.profileOf(host.ClassicName)},
 		NetworkManager: h.exists(filepath.Join(h.root, "run/NetworkManager")),
 	}
-	// Without an address, a DHCP client can only hear its server through a packet socket.
+	// Without an IP address, a DHCP client can only hear its server through a packet socket. So an IPv4 packet socket
+	// on an interface is taken to be a waiting DHCP client.
 	listeners, _ := h.kernel.RawListeners()
 	for name, index := range indexes {
 		s.Profiles[name] = h.profileOf(name)

@@ -37,7 +37,8 @@ type folder struct {
 	err  error
 }
 
-// value reads and parses a file, or returns the zero value and sets f.err.
+// value reads and parses a file in the folder f. If that fails, it sets f.err and returns the zero value. If f.err is
+// already set, it returns the zero value without reading.
 func value[T any](f *folder, name string, parse func(string) (T, error)) (v T) {
 	if f.err == nil {
 		v, f.err = read(f.host, f.path+"/"+name, parse)

@@ -27,7 +27,7 @@ func (h *Host) readCarrier(dir string, d *netdev) {
 	}
 }
 
-// portIsDown reports whether a port is known not to be Active.
+// portIsDown reports whether a port's state is Down, Init or Armed. It returns false if the state cannot be read.
 func (h *Host) portIsDown(id mcast.PortID) bool {
 	f := h.portFolder(id)
 	state := mcast.State(value(f, "state", parseState).number)

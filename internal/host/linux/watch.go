@@ -45,8 +45,9 @@ func relay[T any](events <-chan T, matters func(T) bool, changed func()) {
 	}
 }
 
-// noteLink takes in a link event, and reports whether it is about an IPoIB interface or a known bond. It also counts
-// each time that an IPoIB interface is taken down, since the interface may be up again before the next scan.
+// noteLink reports whether a netlink link event is about an IPoIB interface, or about a bond that the last scan found.
+// It also counts each time that an IPoIB interface is set administratively down, since the interface may be up again
+// before the next scan.
 func (h *Host) noteLink(event netlink.LinkUpdate) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -113,8 +113,8 @@ func readFile(dir string) (map[Key]entry, error) {
 	return entries, nil
 }
 
-// writeFile writes the entries to the state file in dir. The file is readable by all users, since any user may run
-// `check`, which reads it.
+// writeFile writes the entries to the state file in dir, except those with a value that does not fit an MCMemberRecord.
+// The file is readable by all users, since any user may run `check`, which reads it.
 func writeFile(dir string, entries map[Key]entry) error {
 	content := file{format.Header, []record{}}
 	for key, e := range entries {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A group is forgotten when it has not been seen for this long.
+	// A remembered broadcast group is forgotten when its port has not seen it for this long.
 	lifetime = 7 * 24 * time.Hour
 	// Even if a group does not change, the time at which it was last seen is saved this often, so that it does not
 	// expire.
@@ -53,7 +53,7 @@ func New(dir string) *Store {
 	return &Store{dir: dir, unsaved: make(chan struct{}, 1), ports: make(map[sa.GUID]map[sa.PKey]entry)}
 }
 
-// Copy returns a Store with the same groups, and no file.
+// Copy returns a Store that has no file, with those groups of s that have not expired.
 func (s *Store) Copy(now time.Time) *Store {
 	c := New("")
 	for key, e := range s.current(now) {
@@ -85,7 +85,8 @@ func (s *Store) Partitions(port sa.GUID, now time.Time) (keys []sa.PKey) {
 	return keys
 }
 
-// Keep remembers m as the group that a port has just seen in a partition.
+// Keep remembers m as the broadcast group that a port has just seen in a partition. It does nothing if m holds no
+// group, or if the same m was stored less than an hour ago.
 func (s *Store) Keep(key Key, m mcast.Memory, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -157,8 +158,8 @@ func (s *Store) Load() error {
 }
 
 // Save writes the remembered groups to the state file. Only one goroutine may call it at a time. If Load has failed,
-// Save first calls Load again, so that the groups in the file are not lost. It renames a damaged file, and does not
-// overwrite a file that a newer release wrote.
+// Save first calls Load again, so that the groups in the file are not lost, and renames the file if it is damaged. If
+// Load found that a newer release wrote the file, Save writes nothing and returns nil.
 func (s *Store) Save(now time.Time) error {
 	s.mu.Lock()
 	err := s.loadErr

@@ -60,11 +60,12 @@ func (l Linux) Contact(ctx context.Context, to netip.Addr, route host.Route) (ho
 }
 
 // settledNeighbours returns the kernel's neighbour entries of one interface. An old entry may be that of a host that
-// has gone, which the kernel finds out within 8 s of using the entry. So if inDoubt is true, this waits until the
-// kernel has confirmed the entry of address or given it up.
+// has gone, which the kernel finds out within 8 s of using the entry. So if inDoubt is true, this waits up to 6 s while
+// the kernel is still checking the entry of the IP address.
 func settledNeighbours(ctx context.Context, index int, address netip.Addr, inDoubt bool) ([]netlink.Neigh, error) {
 	const undecided = netlink.NUD_DELAY | netlink.NUD_PROBE
-	// The kernel needs up to 8 s to check an entry, of which the pings before this call have already taken 3 s.
+	// The kernel needs up to 8 s to check a neighbour entry. The deadline matters only after unanswered pings, which
+	// have already taken 3 s of that.
 	deadline := time.Now().Add(6 * time.Second)
 	for ctx.Err() == nil {
 		table, err := netlink.NeighList(index, netlink.FAMILY_ALL)
@@ -113,8 +114,8 @@ func listenToARP(index int) (*os.File, error) {
 	return os.NewFile(uintptr(fd), "arp"), nil
 }
 
-// claimsOn reads ARP packets from the socket arp, and returns the GUID of each port that gave address as its own. More
-// than one GUID means that several ports use that address.
+// claimsOn reads the ARP packets that the socket arp has queued or gets within 200 ms. It returns the GUID of each port
+// that gave the IP address as its own. More than one GUID means that several ports answer for that address.
 func claimsOn(arp *os.File, address netip.Addr) []sa.GUID {
 	// If two hosts have the same address, the second one's ARP reply may be late, since its kernel first asks the SA
 	// for a path.

@@ -19,8 +19,8 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// A ping is tried three times, with a wait of one second each. That matches how often and how long the kernel
-// tries to resolve a neighbour.
+// A ping is tried up to three times, with a wait of one second each for the reply. That matches how often and how long
+// the kernel tries to resolve a neighbour.
 const (
 	tries    = 3
 	patience = time.Second
@@ -32,7 +32,7 @@ type family struct {
 	header         int
 	request, reply icmp.Type
 
-	// These are for setsockopt.
+	// These are the setsockopt constants that forbid fragmenting a request, and ask for a reply's fragment size.
 	level         int
 	discoverMTU   int
 	neverFragment int
@@ -62,8 +62,9 @@ var (
 	}
 )
 
-// Ping sends ICMP echo requests of size bytes along a route, and forbids their fragmentation. A missing reply is no
-// error: an error means that the pings could not be tried.
+// Ping sends up to three ICMP echo requests, and stops at the first reply. Each is an IP packet of size bytes that must
+// not be fragmented. Of route, only the VRF is used. It is no error if no reply comes, or if the kernel refuses to send
+// the request (see Echo.Refusal).
 func (Linux) Ping(ctx context.Context, to netip.Addr, route host.Route, size int) (host.Echo, error) {
 	const echoHeader = 8
 	f := version6

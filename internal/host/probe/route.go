@@ -11,8 +11,9 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// Route looks up the kernel's route to an address, as `ip route get` does. If that route does not use an IPoIB
-// interface, it also looks in each VRF that has an IPoIB interface.
+// Route looks up the kernel's route to an IP address, as `ip route get` does, and returns the zero Route if there is
+// none. If the route does not use an IPoIB interface, it also looks in each VRF that has one, unless the address is
+// this host's own or has an IPv6 zone.
 func (Linux) Route(to netip.Addr) (host.Route, error) {
 	route, err := lookUp(to, to.Zone())
 	if err != nil || route.IsIPoIB || route.Own || to.Zone() != "" {
@@ -23,8 +24,8 @@ func (Linux) Route(to netip.Addr) (host.Route, error) {
 		return route, err
 	}
 	for _, vrf := range vrfs {
-		// A VRF's default route matches any address. So a VRF's route through a gateway is used only if there is no
-		// route to the address outside the VRFs.
+		// A VRF's default route matches any address. So a VRF's route through a gateway is used only if the lookup
+		// outside the VRFs found no route.
 		inVRF, err := lookUp(to, vrf)
 		if err == nil && inVRF.IsIPoIB && (!inVRF.Gateway.IsValid() || route.Index == 0) {
 			inVRF.VRF = vrf

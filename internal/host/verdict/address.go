@@ -14,8 +14,8 @@ import (
 const mostNamed = 4
 
 // WithoutAddress returns the names of the watched interfaces that have carrier but no IP address. For a member of a
-// bond, it names the bond instead. A parent interface needs no address, so it is named only if its children have none
-// either.
+// bond, it names the bond instead, if that has no address either. A parent interface is left out if any of its children
+// has an address.
 func WithoutAddress(inv *host.Inventory, watched func(host.Interface) bool) (names []string) {
 	n := &inv.Network
 	childHasAddress := make(map[string]bool)
@@ -45,7 +45,8 @@ func bondOrSelf(n *host.Network, name string) string {
 	return name
 }
 
-// NoAddress warns if a watched interface has carrier, and yet IPoIB has no address on the whole host.
+// NoAddress warns if a watched interface has carrier, and yet no IPoIB interface or bond that is up has an IP address.
+// It does not warn if some addresses could not be read, or if a child interface is up in another network namespace.
 func NoAddress(inv *host.Inventory, watched func(host.Interface) bool) finding.Finding {
 	if inv.Network.Setup.InContainers || len(inv.AddressesInUse()) > 0 {
 		return finding.Finding{}
@@ -71,8 +72,9 @@ func NoAddress(inv *host.Inventory, watched func(host.Interface) bool) finding.F
 		AddressHint(inv, ready...)+". "+mcast.NoAddress.IfOnlyRDMA())
 }
 
-// AddressHint says how to give an IP address to one of the named interfaces. It chooses the first interface for which
-// the host shows why the address is missing, such as a waiting DHCP client, or else the first in the list.
+// AddressHint says how to give an IP address to one of the named interfaces, or to its bond. If the host already has an
+// address on an interface or bond that is down, or on an empty bond, the hint is about that. Otherwise it is about the
+// first named interface with a waiting DHCP client, or else the first with a network profile, or else the first of all.
 func AddressHint(inv *host.Inventory, interfaces ...string) string {
 	n := &inv.Network
 	var names []string
@@ -152,9 +154,8 @@ func emptyBondHint(b *host.Bond, candidate string) string {
 		"`dmesg` says why one was refused", isEmpty, candidate)
 }
 
-// UnusedPort warns of a port that is down, if nothing on the host shows that it was ever
-// meant to work. Such a port has one interface, which has no address, is in no bond and
-// has never had carrier.
+// UnusedPort returns a warning if a port seems to be unused: it has exactly one interface, which has no IP address, is
+// in no bond and has never had carrier. The caller must already have found that the port is down.
 func UnusedPort(inv *host.Inventory, port *mcast.Port) finding.Finding {
 	var names []string
 	for n := range inv.Interfaces {

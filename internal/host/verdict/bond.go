@@ -41,13 +41,15 @@ func BondStates(inv *host.Inventory, isOut func(host.Interface) bool) (states []
 	return states
 }
 
-// Works reports whether the bond can send. It is not enough that one member works: a bond keeps sending through a
-// failed member if that member still has carrier, or if the bond has no link monitoring.
+// Works reports whether the bond can send: it is up, has carrier and a working member, and its active member has not
+// failed. The last condition is needed because a bond keeps sending through a failed member if that member still has
+// carrier, or if the bond has no link monitoring.
 func (s *BondState) Works() bool {
 	return s.Up && !s.NoCarrier && len(s.Sound) > 0 && !slices.Contains(s.Lost, s.Active)
 }
 
-// Degraded warns of a bond that has lost a member.
+// Degraded warns of a bond that is up and has a member that cannot carry IP traffic. The message says whether the bond
+// as a whole still works.
 func (s *BondState) Degraded() finding.Finding {
 	lost := text.List(s.Lost, mostNamed)
 	sound := text.List(s.Sound, mostNamed)

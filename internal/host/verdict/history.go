@@ -25,11 +25,11 @@ type History struct {
 type Recent struct {
 	Losses   map[string]int // how often carrier was lost since the scan before
 	Flapping map[string]finding.Finding
-	// AddressLost warns of each interface that has lost an IP address. If a bond has lost one, each of its members
-	// gets the warning.
+	// AddressLost warns of each interface that had an IP address and now has none, unless another interface or bond now
+	// has an address in that subnet. For a bond in that state, each of its members gets the warning.
 	AddressLost map[string]finding.Finding
 	Neighbours  finding.Finding // warns if a neighbour table is nearly full, or has lately overflowed
-	Until       time.Time       // when the first of these warnings will expire; zero if none will
+	Until       time.Time       // when the first warning about flapping or an overflow expires; zero if none
 }
 
 // See compares a new scan of the host with the earlier ones, and returns what has happened in between.
@@ -64,7 +64,7 @@ func (h *History) seeTables(tables []host.NeighbourTable, now time.Time, r *Rece
 	for _, t := range tables {
 		past, seen := before[t.IPv6]
 		switch {
-		case t.Thresholds[2] > past.last.Thresholds[2]: // the table is new to us, or its limit has been raised
+		case t.Thresholds[2] > past.last.Thresholds[2]: // the last scan lacked this table, or gc_thresh3 was raised
 			past.overflowedAt = time.Time{}
 		case seen && t.Overflows > past.last.Overflows:
 			past.overflowedAt = now

@@ -10,8 +10,8 @@ import (
 	"ipoib-agent/mcast"
 )
 
-// An addressHistory has the IP addresses that an interface or a bond was last seen with. A lost address is dropped from
-// it once another interface or bond has an address in the same subnet.
+// An addressHistory has the IP addresses that an interface or a bond had when it last had any. If it has none now, a
+// former address is dropped from the list once another interface or bond has an address in the same subnet.
 type addressHistory []netip.Prefix
 
 // A holder describes either an interface or a bond, so that the same code can look for lost IP addresses on both.
@@ -38,7 +38,7 @@ func holdersOf(inv *host.Inventory) (all []holder) {
 	return all
 }
 
-// ForgetAddresses ends every warning about a lost address.
+// ForgetAddresses forgets which IP addresses the earlier scans saw, and so ends every warning about a lost address.
 func (h *History) ForgetAddresses() { h.addresses = nil }
 
 func (h *History) seeAddresses(inv *host.Inventory, r *Recent) {

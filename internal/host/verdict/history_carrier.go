@@ -19,8 +19,8 @@ const (
 type carrierHistory struct {
 	last host.Carrier
 	up   bool
-	// hadCarrier is true once any scan has seen carrier. Losses before that come from the link's first training,
-	// and are not counted.
+	// hadCarrier is true once any scan has seen the interface with carrier. Losses of carrier before that come from the
+	// link's first training, and are not counted.
 	hadCarrier bool
 	linkWasUp  bool        // the interface has had carrier since its port was last seen down
 	drops      []time.Time // the times of the link's latest drops; at most flapDrops are kept
@@ -56,7 +56,8 @@ func (h *History) seeCarriers(inv *host.Inventory, now time.Time, r *Recent) {
 	}
 }
 
-// countLosses returns how often an interface has lost carrier since the last scan, other than by being taken down.
+// countLosses returns how often an interface has lost carrier since the last scan, other than by being set
+// administratively down, and stores c for the next call. It returns 0 unless an earlier scan has seen carrier.
 func (h *carrierHistory) countLosses(i *host.Interface, c host.Carrier) (losses int) {
 	if c.Losses < h.last.Losses { // the counter went back, so this is a new interface with the same index
 		*h = carrierHistory{}

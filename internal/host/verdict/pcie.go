@@ -32,7 +32,8 @@ func PCIe(hops []host.Hop, link rate.Link) finding.Finding {
 					finding.ShellWord(hop.Address)))
 		}
 	}
-	// The margin of 1% avoids a warning about an adapter whose PCIe slot is only just fast enough by design.
+	// A PCIe link is too slow only if it has less than 99% of the bandwidth that the adapter can use. The margin avoids
+	// a warning about a slot that is only just fast enough by design.
 	needed := 0.99 * min(adapter.Lower.Gbps(), link.PayloadGbps())
 	if hop := narrowestFirst[0]; hop.Current.Gbps() < needed {
 		return mcast.PCIeDegraded.Warning(

@@ -11,8 +11,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// sharedSubnet judges an interface that is in the same IPv4 subnet as another interface of the host. In most cases
-// both interfaces still work, so it warns only if the shared subnet does harm.
+// sharedSubnet warns if packets from an IP address of interface i leave through another interface in the same IPv4
+// subnet, and that does harm (see harmOf). Otherwise it returns a note if another port may answer ARP for i.
 func (j *judge) sharedSubnet(i *host.Interface) finding.Finding {
 	for _, detour := range j.Network.Links[i.Name].Detours {
 		harm := j.harmOf(i, detour)
@@ -33,9 +33,9 @@ func (j *judge) sharedSubnet(i *host.Interface) finding.Finding {
 	return j.arpFlux(i)
 }
 
-// harmOf describes the harm that is done when packets from an address of the interface owner leave through another
-// interface of the same subnet. It returns "" if there is none. The rules are those of the kernel's function
-// arp_process.
+// harmOf describes the harm that is done when packets from an IP address of the interface owner leave through another
+// interface of the same subnet. Either the packets are lost, or owner does not answer ARP, by the rules of the kernel's
+// function arp_process. It returns "" if there is no harm.
 func (j *judge) harmOf(owner *host.Interface, detour host.Detour) string {
 	via := j.interfaces[detour.Via]
 	filter := filterOf(j.Network.Links[owner.Name].ARP)
@@ -70,7 +70,8 @@ func filterOf(arp host.ARP) string {
 	}
 }
 
-// answersForOthers reports whether an interface answers ARP for the addresses of the host's other interfaces.
+// answersForOthers reports whether an interface's arp_ignore setting lets it answer ARP for the IP addresses of the
+// host's other interfaces.
 func answersForOthers(arp host.ARP) bool { return !slices.Contains([]uint8{1, 2, 8}, arp.Ignore) }
 
 // A subnet is an IP subnet in one partition.
@@ -79,7 +80,8 @@ type subnet struct {
 	pkey   sa.PKey
 }
 
-// answerersForOthers returns, for each subnet, the interfaces that answer ARP for every address of the host.
+// answerersForOthers returns, for each IPv4 subnet and partition, the interfaces in it that have carrier and whose
+// sysctls let them answer ARP for the IP addresses of the host's other interfaces too.
 func answerersForOthers(inv *host.Inventory) map[subnet][]*host.Interface {
 	answerers := make(map[subnet][]*host.Interface)
 	for n := range inv.Interfaces {

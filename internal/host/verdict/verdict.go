@@ -1,5 +1,5 @@
-// Package verdict judges the facts of package host. It reads nothing itself, so the
-// daemon, check and reach all come to the same findings.
+// Package verdict finds faults in the state of the local machine, as the types of package host describe it. It reads
+// nothing itself, so the daemon and the commands `check` and `reach` all come to the same findings.
 //
 // A function that returns one finding returns the zero Finding if all is well. A finding
 // whose severity is OK is a note.
@@ -25,8 +25,8 @@ const (
 // A Verdict has the findings about one interface that follow from the host's own state, without asking the SA.
 type Verdict struct {
 	Findings []finding.Finding // the worst comes first
-	// CarriesAddress is true if an IP address stops working when the interface fails. The address is the interface's
-	// own, or that of its bond if the bond cannot send through another member.
+	// CarriesAddress is true if the interface has an IP address of its own, or is a member of a bond that has an
+	// address and cannot send at present.
 	CarriesAddress bool
 }
 
@@ -118,8 +118,8 @@ func (j *judge) downWithAddress(i *host.Interface) finding.Finding {
 	return finding.Finding{}
 }
 
-// firstNotInUse returns the first of the addresses that is only on interfaces or bonds that are down. An address that
-// is also on one that is up still works there.
+// firstNotInUse returns the first of the IP addresses that no interface or bond that is up has. An interface that the
+// agent itself keeps down counts as up.
 func (j *judge) firstNotInUse(addresses []netip.Prefix) (_ netip.Prefix, found bool) {
 	for _, address := range addresses {
 		if !j.inUse[address.Addr()] {
@@ -129,8 +129,8 @@ func (j *judge) firstNotInUse(addresses []netip.Prefix) (_ netip.Prefix, found b
 	return netip.Prefix{}, false
 }
 
-// bondWithoutCarrier returns a critical finding if a bond has no carrier although its member i is healthy. It does so
-// only if the bond is up and has an IP address.
+// bondWithoutCarrier returns a critical finding if a bond has no carrier although its member i has carrier and no stuck
+// send queue. It does so only if the bond is up and has an IP address.
 func (j *judge) bondWithoutCarrier(i *host.Interface) finding.Finding {
 	bond := j.bondOf[i.Name]
 	if bond == nil || !bond.Up || !bond.NoCarrier || len(bond.Addresses) == 0 || !slices.Contains(bond.Sound, i.Name) {
@@ -144,8 +144,9 @@ func (j *judge) bondWithoutCarrier(i *host.Interface) finding.Finding {
 
 func isStuck(s host.Sending) bool { return s.Timeouts > 0 && s.Stalled > 0 }
 
-// sendQueue judges an interface's send queues. Its message leaves out the counts of packets and time-outs, since they
-// differ at every scan, and each changed message would be logged again.
+// sendQueue returns a finding if the kernel has counted transmit time-outs on an interface. It is only a note unless
+// packets are stuck now; then it is critical, or a warning if a bond carries the traffic instead. The message has no
+// counts, since they differ at every scan, and each changed message would be logged again.
 func (j *judge) sendQueue(i *host.Interface) finding.Finding {
 	sending := j.Network.Links[i.Name].Sending
 	if sending.Timeouts == 0 {

@@ -41,7 +41,7 @@ func Rate(value any) (rate.Rate, error) {
 	return r, nil
 }
 
-// MTU reads the MTU of a group, in bytes.
+// MTU parses a TOML value that is the MTU of a multicast group in bytes, such as 2048, and returns its MTU code.
 func MTU(value any) (sa.MTU, error) {
 	n, _ := tomlfile.Whole(value)
 	if mtu, ok := sa.MTUFromBytes(int(n)); ok {

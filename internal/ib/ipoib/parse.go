@@ -9,7 +9,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// ParsePKey reads a P_Key as a person types it, and sets its membership bit.
+// ParsePKey parses a P_Key in hexadecimal with 0x, and sets its full-membership bit. It refuses 0x0000 and 0x8000.
 func ParsePKey(word string) (sa.PKey, error) {
 	n, ok := parseHex(word, 16)
 	if !ok || sa.PKey(n).Base() == 0 {
@@ -29,7 +29,7 @@ func ParseQKey(word string) (uint32, error) {
 	return uint32(n), nil
 }
 
-// ParseGUID reads a GUID as a person types it.
+// ParseGUID parses a GUID in hexadecimal with 0x. It refuses 0.
 func ParseGUID(word string) (sa.GUID, error) {
 	n, ok := parseHex(word, 64)
 	if !ok || n == 0 {

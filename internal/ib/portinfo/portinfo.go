@@ -71,8 +71,8 @@ func (p Info) Encode(b []byte) {
 	b[63] = enabled[1]
 }
 
-// Running returns the Info of a simulated port whose active width and speed are those of link. The port also supports a
-// width of four lanes.
+// Running returns the Info of a simulated port whose active width and speed are those of link. The port supports and
+// has enabled that speed, that width, and a width of four lanes.
 func Running(link rate.Link) Info {
 	speed := link.Speed
 	if speed == rate.FDR10 { // PortInfo has no bit for FDR10, and shows such a link as QDR

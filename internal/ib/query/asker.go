@@ -12,8 +12,8 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Address returns the LID, SL, QP and P_Key index to which a port sends its SA requests. pkeys is the
-// port's P_Key table.
+// Address returns the LID, SL, QP and P_Key index with which a port sends its SA requests. The index is that of the
+// default P_Key in pkeys, the port's P_Key table: the full one if it is there, or else the limited one, or else slot 0.
 func Address(port *mcast.Port, pkeys []sa.PKey) sa.Address {
 	slot := slices.Index(pkeys, sa.DefaultPKey)
 	if slot < 0 {
@@ -54,7 +54,8 @@ func NewAsker(client *sa.Client, port *mcast.Port, d Dialect) *Asker {
 }
 
 // FirstMembership queries a port's record in a group, as Membership does, and also finds out whether the SA answers Get
-// or GetTable. The Asker's later queries use that method. If probe is true, it sends only one request.
+// or GetTable. The Asker's later queries use that method. If probe is true, it sends one request and no retries, which
+// is for testing whether a silent SA is back.
 func (a *Asker) FirstMembership(
 	ctx context.Context, call sa.Call, group, port sa.GID, probe bool,
 ) (record sa.Member, err error) {
@@ -75,19 +76,21 @@ func (a *Asker) FirstMembership(
 	return record, err
 }
 
-// Membership returns a port's record in a group, or sa.StatusNoRecords.
+// Membership returns a port's MCMemberRecord in a multicast group. If the SA has none, the error is sa.StatusNoRecords.
 func (a *Asker) Membership(ctx context.Context, call sa.Call, group, port sa.GID) (sa.Member, error) {
 	return a.find(ctx, call, a.method, sa.Member{MGID: group, PortGID: port}, sa.MaskMGID|sa.MaskPortGID)
 }
 
-// Group returns a group's record, or sa.StatusNoRecords.
+// Group returns an MCMemberRecord with the values of a multicast group, whether or not this port has joined it. If the
+// SA shows no such group, the error is sa.StatusNoRecords.
 func (a *Asker) Group(ctx context.Context, call sa.Call, mgid sa.GID) (sa.Member, error) {
 	wanted := sa.Member{MGID: mgid}
 	if !a.trusting.Load() {
 		group, err := a.find(ctx, call, a.method, wanted, sa.MaskMGID)
 		tooMany := errors.Is(err, sa.StatusTooMany)
-		// An SA returns a record for each member of a group only if it trusts the request. So too many records, or a
-		// record with a port's GID, shows that this SA trusts every request.
+		// An SA returns a record for each member of a group only if it trusts the request, as it does one with the SA's
+		// key. This request has no key. So too many records, or a record with a port's GID, shows that this SA trusts
+		// every request.
 		if tooMany || group.PortGID != (sa.GID{}) {
 			a.trusting.Store(true)
 		}
@@ -123,8 +126,8 @@ func (a *Asker) find(
 }
 
 // PortMTU asks the SA for a port's MTU, and returns 0 if the SA does not tell it. The MTU is needed only to explain a
-// refused join, so each Asker makes just one short attempt. An SA that trusts every request is not asked, since it
-// always says 2048 bytes.
+// refused join, so each Asker makes just one short attempt, whose result later calls share. The SA is not asked after
+// three unanswered attempts in a row, nor if it trusts every request, since such an SA (opafm) always says 2048 bytes.
 func (a *Asker) PortMTU(ctx context.Context, call sa.Call, port *mcast.Port) sa.MTU {
 	if a.trusting.Load() || !a.dialect.givesPortMTU() {
 		return 0

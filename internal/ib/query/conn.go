@@ -25,9 +25,9 @@ type Conn struct {
 	Workers int
 	KeyFile string // the path of the file with the SA's key; empty if there is no key
 
-	// Probe sets Keyed, KeyIgnored and NeedsKey.
+	// The method Probe sets the next three fields, by what the SA answers with and without its key.
 	Keyed      bool // the SA accepts the key
-	KeyIgnored bool // the SA answers only without the key
+	KeyIgnored bool // the request with the key failed, but the SA answers without the key
 	NeedsKey   bool // the SA gives tables only with the key
 
 	asker    *Asker
@@ -112,9 +112,9 @@ func (c *Conn) KeyIsDefault() bool {
 	return c.Keyed && c.key == defaultKey
 }
 
-// Read returns all records of a table. It sends the SA's key only if the SA needs it, or shows more of this table
-// with it. Once a table that is not Optional has gone unanswered, all later calls fail at once, so that an SA that
-// has stopped costs little waiting.
+// Read returns the records that the SA gives for the query in table. It sends the SA's key only if the SA needs it, or
+// shows more of this table with it. Once Probe's test table, or a table that is not Optional, has gone unanswered, all
+// later calls fail at once, so that an SA that has stopped costs little waiting.
 func Read[T any](ctx context.Context, c *Conn, table record.Table[T]) ([]T, error) {
 	if c.noTables != nil {
 		return nil, c.noTables

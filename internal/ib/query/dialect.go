@@ -23,7 +23,7 @@ func other(m sa.Method) sa.Method {
 //   - opafm trusts every request, so a group has one record for each member.
 type Dialect struct {
 	usual  sa.Method // the method that is tried first
-	proven bool      // the SA has answered the usual method
+	proven bool      // usual is the method that the SA last answered, so retries do not try the other one
 
 	otherWins int // in how many rounds of requests in a row the SA answered only the method that is not usual
 	silences  int // in how many rounds of requests in a row the SA answered neither Get nor GetTable
@@ -47,13 +47,14 @@ func DialectOf(port mcast.PortID) Dialect {
 func (d Dialect) InDoubt() Dialect { return Dialect{usual: d.usual} }
 
 // tries returns the method, Get or GetTable, for each attempt at the first query of a round of requests. Silence may
-// mean that there is no SA, or that the method is dropped. So the two methods take turns until the SA has answered one.
+// mean that there is no SA, or that the method is dropped. So the two methods take turns until the SA has answered
+// d.usual. If probe is true, there is only one attempt, and the turns are taken from one round to the next.
 func (d Dialect) tries(retries int, probe bool) []sa.Method {
 	if probe {
 		otherEvery := 2
 		if d.proven {
-			// Even after the SA has answered one of Get and GetTable, the other is tried now and then during a
-			// silence, since another kind of SM may have taken over.
+			// Although the SA used to answer d.usual, the other of Get and GetTable is tried in every 16th unanswered
+			// round, since another kind of SM may have taken over.
 			otherEvery = 16
 		}
 		if d.silences%otherEvery == 0 {

@@ -11,7 +11,8 @@ import (
 	"ipoib-agent/internal/base/source"
 )
 
-// ReadKey reads the SA's key. No error shows anything of the file's content.
+// ReadKey reads the SA's key, in hexadecimal with 0x, from a file. It refuses a file that gives any permission to group
+// or others. No error shows anything of the file's content.
 func ReadKey(path string) (uint64, error) {
 	const longest = 4096
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not make us wait

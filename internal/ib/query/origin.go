@@ -33,7 +33,7 @@ type Origin struct {
 
 // Choose returns the port of this host from which to query the SA. The port is Active, and has the device and number in
 // want, where those are given. A host may be on several subnets, so a port that carries IPoIB is preferred. If pkey is
-// not 0, the port must be in that partition.
+// not 0, the port must be in that partition, and a full member is preferred to a limited one (see isAsGood).
 func Choose(h Host, cfg *config.Config, want mcast.PortID, pkey sa.PKey) (*Origin, error) {
 	watches := cfg.Watches
 	if want.Device != "" {
@@ -92,18 +92,19 @@ func rankByIPoIB(ports []mcast.Port, inventory *host.Inventory, pkey sa.PKey) {
 	slices.SortStableFunc(ports, func(a, b mcast.Port) int { return rank[b.PortID] - rank[a.PortID] })
 }
 
-// These weights add up to a score of how much an interface is used. Each weight is larger than the sum of those after
-// it.
+// These weights add up to an IPoIB interface's score, by which the port to query the SA from is chosen. Each weight is
+// larger than the sum of the smaller ones.
 const (
 	useHasAddress  = 8
-	useInPartition = 4 // the interface is up, and in the partition that is asked about
+	useInPartition = 4 // the interface is up, and in the partition asked about, if that is not the default one
 	useHasCarrier  = 2
 	useIsUp        = 1
 	mostUse        = useHasAddress + useInPartition + useHasCarrier + useIsUp
 )
 
-// ipoibUse scores each of a port's interfaces by its address, partition, carrier and state, and returns the highest
-// score.
+// ipoibUse returns the highest score of a port's IPoIB interfaces, or 0 if it has none. An interface scores most for
+// having an IP address, then for being up in partition pkey (unless that is the default one), then for having carrier,
+// and least for being up.
 func ipoibUse(port *mcast.Port, inventory *host.Inventory, pkey sa.PKey) int {
 	most := 0
 	for _, i := range inventory.Interfaces {
@@ -128,9 +129,9 @@ func ipoibUse(port *mcast.Port, inventory *host.Inventory, pkey sa.PKey) int {
 	return most
 }
 
-// isAsGood reports whether port may be used to ask the SA in place of limited, a port that ranks higher but is
-// only a limited member. A full member sees more of the fabric. But port must seem to be on the same subnet, or
-// IPoIB must use it at least as much, so that the wrong fabric is not read.
+// isAsGood reports whether port has the same SM LID and subnet prefix as limited, or is used by IPoIB at least as much
+// (see ipoibUse). Choose has already found limited, a limited member of the partition, and goes on to look for a full
+// member only among the ports that pass this test, so that it does not end up on another fabric.
 func isAsGood(port, limited *mcast.Port, inventory *host.Inventory, pkey sa.PKey) bool {
 	sameManager := port.SMLID == limited.SMLID && port.GID.Prefix() == limited.GID.Prefix()
 	return sameManager || ipoibUse(port, inventory, pkey) >= ipoibUse(limited, inventory, pkey)
@@ -148,7 +149,8 @@ func notInPartition(port mcast.PortID, pkey sa.PKey) error {
 		"run this on a full member of %[2]v", port, pkey)
 }
 
-// usablePorts returns the ports that can reach an SA, in the order of their names.
+// usablePorts returns the Active InfiniBand ports that match want and can reach an SA, in the order of their names.
+// Unless want names a device, it leaves out the ports that the configuration excludes. It is an error if none is left.
 func usablePorts(h Host, inventory host.Inventory, cfg *config.Config, want mcast.PortID) ([]mcast.Port, error) {
 	var ports []mcast.Port
 	var unusable []string

@@ -5,7 +5,7 @@ import (
 	"ipoib-agent/sa"
 )
 
-// Group asks for one multicast group. The answer is empty if the group does not exist.
+// Group returns the query for one multicast group. The SA's answer to it is empty if the group does not exist.
 func Group(mgid sa.GID) Table[sa.Member] {
 	t := Groups
 	t.Mask = sa.MaskMGID

@@ -44,8 +44,8 @@ var (
 	GUIDs = Table[GUIDBlock]{Query: sa.Query{Attribute: 0x30, Stride: 72}, Decode: decodeGUIDs}
 )
 
-// At narrows a table to the records of one LID. It is for the tables whose records
-// begin with a LID, which are all but those of groups and paths.
+// At returns a copy of the query that asks only for the records of one LID. It is for the tables whose records begin
+// with a LID, which are all but those of groups and paths.
 func (t Table[T]) At(lid uint16) Table[T] {
 	const byLID = 1 << 0
 	t.Mask |= byLID
@@ -53,7 +53,8 @@ func (t Table[T]) At(lid uint16) Table[T] {
 	return t
 }
 
-// Members asks which ports are in a partition's broadcast group. The SA tells that only to a request with its key.
+// Members returns the query for the GUIDs of the ports in a partition's broadcast group. The SA gives them only to a
+// request with its key.
 func Members(pkey sa.PKey) Table[sa.GUID] {
 	group := sa.Member{MGID: mcast.BroadcastMGID(pkey)}
 	q := Groups.Query

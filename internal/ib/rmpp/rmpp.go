@@ -54,7 +54,7 @@ var (
 // Active reports whether a datagram is part of an RMPP transfer.
 func Active(b []byte) bool { return len(b) >= HeaderSize && b[offFlags]&flagActive != 0 }
 
-// Continues reports whether a datagram is a segment other than the first.
+// Continues reports whether a datagram is an RMPP segment other than the first of its transfer.
 func Continues(b []byte) bool { return Active(b) && binary.BigEndian.Uint32(b[offNumber:]) > 1 }
 
 // A Splitter hands out an answer segment by segment. The zero Splitter is empty.
@@ -71,7 +71,7 @@ func Split(answer []byte) Splitter {
 	return Splitter{header: answer[:HeaderSize], data: data, total: uint32(segments)}
 }
 
-// Next writes the next segment, if there is one.
+// Next writes the answer's next RMPP segment into segment. It returns false, and writes nothing, if none is left.
 func (s *Splitter) Next(segment *[segmentSize]byte) bool {
 	if s.sent == s.total {
 		return false

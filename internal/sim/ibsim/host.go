@@ -28,7 +28,7 @@ func (h Host) Scan(watches func(device string) bool) host.Inventory {
 		}}
 	}
 	id := mcast.PortID{Device: deviceName, Number: 1}
-	// The interface has the default P_Key until the SM has written a P_Key into slot 0.
+	// The interface has the default P_Key while slot 0 of the port's P_Key table is empty or cannot be read.
 	pkey := sa.DefaultPKey
 	if table, err := h.Node.PKeys(); err == nil && table[0].Base() != 0 {
 		pkey = table[0].Full()

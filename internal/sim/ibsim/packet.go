@@ -22,7 +22,7 @@ type Packet struct {
 	MAD           sa.MAD
 }
 
-// Write sends a packet of a whole MAD from the node's port.
+// Write sends a packet from the node's port. It always sends all 256 bytes of the MAD, whatever p.Length says.
 func (n *Node) Write(p *Packet) error {
 	var b [packetHeader + len(p.MAD)]byte
 	binary.BigEndian.PutUint16(b[0:], p.DLID)

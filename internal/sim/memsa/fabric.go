@@ -22,7 +22,7 @@ const (
 
 // A Fabric is one subnet. It starts without a subnet manager.
 type Fabric struct {
-	mu        sync.Mutex // guards the hosts and ports too
+	mu        sync.Mutex // guards the fields below, and the state of every Host and Port on the fabric
 	smLID     uint16     // 0 while no SM runs
 	activity  uint32     // counts the joins since the SM started
 	permanent map[sa.PKey]sa.Member
@@ -92,7 +92,7 @@ func (f *Fabric) Group(pkey sa.PKey) (r rate.Rate, members int) {
 	return 0, 0
 }
 
-// Record returns a partition's broadcast group, or the zero Member.
+// Record returns the MCMemberRecord of a partition's broadcast group, or the zero Member if there is no such group.
 func (f *Fabric) Record(pkey sa.PKey) sa.Member {
 	f.mu.Lock()
 	defer f.mu.Unlock()

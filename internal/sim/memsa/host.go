@@ -32,7 +32,8 @@ func (h *Host) SetName(name string) {
 	h.name = name
 }
 
-// AddPort plugs in an adapter, which is a full member of the default partition.
+// AddPort adds an adapter with one port to the host. The port has the width and speed of link, and is a full member of
+// the default partition.
 func (h *Host) AddPort(link rate.Link) *Port {
 	defer h.change()()
 	f := h.fabric
@@ -86,7 +87,8 @@ func (h *Host) SetUp(index int, _ sa.GUID, up bool) error {
 	return nil
 }
 
-// Watch calls changed, which must not block, on every link event until ctx ends.
+// Watch calls changed once at the start, and then whenever a link, an interface or an IP address of the host changes.
+// It returns when ctx ends. changed is called with the fabric locked, so it must not block.
 func (h *Host) Watch(ctx context.Context, changed func()) error {
 	unlock := h.change()
 	h.changed = changed

@@ -7,8 +7,8 @@ import (
 	"ipoib-agent/internal/host"
 )
 
-// An IPHost is a Host whose scans also show addresses, bonds, carrier and its
-// counters. An interface has carrier while it is up and its port is Active.
+// An IPHost is a simulated Host whose scans also show IP addresses, bonds, carrier, and how often carrier was gained
+// and lost. An interface has carrier while it is up and its port is Active, even if the port is in no broadcast group.
 type IPHost struct {
 	*Host
 	addresses  map[string][]netip.Prefix
@@ -37,7 +37,8 @@ func (h *IPHost) AddBond(name string, members ...string) {
 	h.bonds = append(h.bonds, host.Bond{Name: name, Mode: "active-backup", Members: members, Up: true})
 }
 
-// Flap takes an interface's carrier away and gives it back, too quickly for a scan to see.
+// Flap adds one to an interface's counts of carrier losses and gains, as if carrier had gone and come back between two
+// scans.
 func (h *IPHost) Flap(name string) {
 	defer h.change()()
 	c := h.carrier[name]

@@ -17,8 +17,9 @@ func (f *Fabric) path(asker *Port, request sa.Message) (sa.Data, sa.Status) {
 	return path, 0
 }
 
-// pathBetween returns the PathRecord between from and to, as the SA would give it to the asking port p. A pkey of 0
-// means any partition.
+// pathBetween returns the PathRecord between from and to, as the SA would give it to the asking port p. There is none
+// unless p can talk to both ports, and both are in partition pkey, at least one as a full member. A pkey of 0 means any
+// partition.
 func (p *Port) pathBetween(from, to *Port, pkey sa.PKey) (path sa.Data, found bool) {
 	if to == nil || from == nil || !p.sees(to) || !p.sees(from) {
 		return path, false
@@ -50,8 +51,9 @@ func pathRecord(from, to *Port, pkey sa.PKey) sa.Data {
 	}.Encode()
 }
 
-// routes returns one block of each switch's forwarding table. The simulated switches are not cabled to each other, so
-// each has routes only to the hosts that are cabled to it. The caller holds mu.
+// routes returns one block of each switch's forwarding table, or nothing unless asker is a full member of the default
+// partition. The simulated switches are not cabled to each other, so each has routes only to the Active ports that are
+// cabled to it. The caller holds mu.
 func (f *Fabric) routes(asker *Port, block uint16) (records []sa.Data) {
 	if !slices.Contains(asker.pkeys, sa.DefaultPKey) {
 		return nil

@@ -25,7 +25,7 @@ type Port struct {
 func (p *Port) GUID() sa.GUID { return firstGUID + sa.GUID(p.lid) }
 
 // Train takes the port's link down, which removes the port from all groups, and brings it up again with the width and
-// speed of link. The zero Link leaves it down, as if the cable were pulled.
+// speed of link. The port becomes Active only if an SM runs. The zero Link leaves it down, as if the cable were pulled.
 func (p *Port) Train(link rate.Link) {
 	defer p.host.change()()
 	p.link, p.smLID = link, 0
@@ -33,7 +33,8 @@ func (p *Port) Train(link rate.Link) {
 	p.sweep()
 }
 
-// SetPKeys replaces the port's P_Key table. As in Linux, that causes no link event, so Watch does not report it.
+// SetPKeys replaces the port's P_Key table, and removes the port from the groups of the partitions that it is no longer
+// in. As in Linux, that causes no link event, so Watch does not report it.
 func (p *Port) SetPKeys(table ...sa.PKey) {
 	defer p.host.lock()()
 	p.pkeys = slices.Clone(table)
@@ -46,7 +47,8 @@ func (p *Port) SetMTU(mtu sa.MTU) {
 	p.mtu = mtu
 }
 
-// Join adds the port to a partition's broadcast group, as a join by the Linux kernel would. The group must exist.
+// Join adds the port to a partition's broadcast group, in place of a join by the Linux kernel. It checks neither the
+// port's P_Keys nor its rate or MTU. The group must exist.
 func (p *Port) Join(pkey sa.PKey) {
 	defer p.host.lock()()
 	p.host.fabric.groups[mcast.BroadcastMGID(pkey)].members[p] = true

@@ -19,8 +19,9 @@ const (
 	OpenDevice
 )
 
-// Disturb sets a function that each Read of the host calls after it has collected its facts. If that function
-// waits, the Read returns facts that are out of date. If it returns an error, the Read fails.
+// Disturb sets a function that the host's methods Scan, Port, Inspect and Dial call just before they return. If that
+// function waits, the method returns facts that are out of date. If it returns an error, Dial fails, and the other
+// methods mark their results as unreadable.
 func (h *Host) Disturb(disturb func(Read) error) {
 	defer h.lock()()
 	h.disturb = disturb

@@ -50,7 +50,8 @@ func (x Exchange) answerTable() {
 	}
 }
 
-// table returns the records that a port may see. The caller holds mu.
+// table returns the records with which the SA answers a GetTable request, without those that it hides from the port
+// asker. The caller holds mu.
 func (f *Fabric) table(asker *Port, request sa.Message) (records []sa.Data) {
 	switch request.Attribute {
 	case sa.AttrMember:
@@ -84,8 +85,8 @@ func (p *Port) talksIn(pkey sa.PKey, other *Port) bool {
 	return oneIsFull && p.inPartition(pkey) && other.inPartition(pkey)
 }
 
-// sees reports whether the SA shows the port other to the port p. It does so if other is Active and the two can
-// talk.
+// sees reports whether the SA shows the port other to the port p. It does so if other is Active, and is either p itself
+// or shares a partition with p in which at least one of them is a full member.
 func (p *Port) sees(other *Port) bool {
 	talks := slices.ContainsFunc(p.pkeys, func(key sa.PKey) bool { return p.talksIn(key, other) })
 	return other.active() && (p == other || talks)

@@ -26,7 +26,8 @@ func (f *Fabric) Tap(wire func(Exchange)) {
 	f.wire = wire
 }
 
-// Answer has the SA serve the request, and returns its answer to the sender.
+// Answer has the simulated SA carry out the request, and delivers the answer to the sender. Nothing is delivered if the
+// sender's port is not Active, or if no SM runs at the request's destination LID.
 func (x Exchange) Answer() {
 	if x.Request.Method == sa.MethodGetTable && !namesGroup(x.Request) {
 		x.answerTable()

@@ -15,8 +15,9 @@ import (
 // Kubernetes is the version of Kubernetes against which the tests validate the manifests.
 const Kubernetes = "1.34.3"
 
-// Program returns the path of a program in a package such as "etcd=3.4.16".
-// Without micromamba the test is skipped, except in CI, where it fails.
+// Program returns the path of a program in a conda-forge package such as "etcd=3.4.16", and fetches the package if it
+// is not in the cache. The test is skipped with -short. Without micromamba it is skipped too, except in CI, where it
+// fails.
 func Program(tb testing.TB, pkg, program string) string {
 	tb.Helper()
 	if testing.Short() {

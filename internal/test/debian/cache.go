@@ -22,8 +22,8 @@ func Cached(tb testing.TB, key string, fill func(dir string) error) string {
 	return dir
 }
 
-// Refreshed is Cached for a folder that goes out of date: refresh runs every time,
-// though never in two test binaries at once.
+// Refreshed returns the path of the cache folder named key, after calling refresh to bring the folder up to date.
+// Unlike Cached, it does so at every call, though never in two test binaries at once.
 func Refreshed(tb testing.TB, key string, refresh func(dir string)) string {
 	tb.Helper()
 	dir := Cached(tb, key, func(string) error { return nil })

@@ -19,7 +19,8 @@ import (
 type Root string
 
 // Unpack downloads and unpacks Debian packages, with those of their dependencies that this host lacks, and returns the
-// folder that holds them. Without apt the test is skipped, except in CI, where it fails.
+// cache folder that holds them. The test is skipped with -short. Without apt it is skipped too, except in CI, where it
+// fails.
 func Unpack(tb testing.TB, packages ...string) Root {
 	tb.Helper()
 	return unpack(tb, "host", "*", packages, "--reinstall")

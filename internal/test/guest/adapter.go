@@ -39,7 +39,7 @@ type Adapter struct {
 	node       *ibsim.Node
 	tables     tableSender
 	smpReplies chan ibsim.Packet
-	ending     atomic.Bool // the test is over
+	ending     atomic.Bool // the test is over, so the guest's SA requests are refused at once
 
 	mu              sync.Mutex
 	port            Port // the port's state as it was last sent to the guest
@@ -128,8 +128,8 @@ func (a *Adapter) Rewrite(change func(*Header)) {
 	a.rewrite = change
 }
 
-// StallSends makes the adapter withhold the completion of every IP packet, so that the kernel's send queues fill
-// up. An interface sends again once it has been taken down and up.
+// StallSends makes the adapter withhold the completion of every packet on its existing UD queue pairs, so that IPoIB's
+// send queues fill up. MADs still flow. An interface sends again once it has been taken down and up.
 func (a *Adapter) StallSends() {
 	a.tb.Helper()
 	must(a.tb, a.update(func() { a.stalls++ }))
@@ -148,7 +148,8 @@ func (m *Machine) Reregister(tb testing.TB) {
 	}
 }
 
-// Sent returns the requests that the guest has sent through the port so far, including those of the guest's kernel.
+// Sent returns the SA requests that the guest has sent through the port so far, including those of the guest's kernel
+// and those that Lose has dropped.
 func (a *Adapter) Sent() []sa.MAD {
 	a.mu.Lock()
 	defer a.mu.Unlock()
