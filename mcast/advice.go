@@ -55,9 +55,10 @@ func (f *Facts) FullMemberHint() string {
 // partition holds every port, so no further membership can give this port a new peer.
 func (f *Facts) reachesEveryPort() bool { return slices.Contains(f.PKeys, sa.DefaultPKey) }
 
-// ownPartitions returns the host's other partitions that may belong to a tenant. If there are any, adding the port
-// to the wanted partition could let that tenant's host talk to more hosts. A host cannot know who the tenants are,
-// so every partition but the default one may be a tenant's.
+// ownPartitions returns the P_Keys of the host's partitions that may belong to a tenant. If there are any, adding the
+// port to the partition f.PKey could let that tenant's host talk to more hosts. A host cannot know who the tenants are,
+// so every partition but the default one may be a tenant's. It returns none if the port is a full member of the default
+// partition, since such a port reaches every other port already.
 func (f *Facts) ownPartitions() (own []string) {
 	if f.reachesEveryPort() {
 		return nil
@@ -102,9 +103,10 @@ func (s *situation) limitedHint() string {
 	return s.unlessWrongPKey(hint)
 }
 
-// groupRuleHint returns a hint on how to make the subnet manager create the group. The suggested flags name only the
-// values that are configured or are not the default, so that the other values in the partition's rule in
-// partitions.conf stay as they are.
+// groupRuleHint returns a hint on how to make the subnet manager create the group; purpose is the text that leads into
+// that advice. The suggested `plan` flags name only the values that are configured or are not the default, so that the
+// other values in the partition's rule in partitions.conf stay as they are. If the advice would make the group slower
+// than it was before, and this port's faulty link cannot do the old rate, the hint is to repair the link instead.
 func (s *situation) groupRuleHint(purpose string) string {
 	group := s.target()
 	lost := cmp.Or(s.Past.Replaced.Group.Rate, s.Memory.Group.Rate)
@@ -132,8 +134,9 @@ func (s *situation) groupRuleHint(purpose string) string {
 	return s.unlessWrongPKey(purpose + s.edit(change, flags))
 }
 
-// unlessWrongPKey puts the question "is this the wrong P_Key?" before a hint, if the P_Key may be mistyped. Following
-// the hint with a wrong P_Key would build a partition that nobody wants.
+// unlessWrongPKey returns the hint. If the port is a full member of some partition, but not of the group's, it first
+// asks the user whether the P_Key is mistyped: following the hint with a wrong P_Key would build a partition that
+// nobody wants.
 func (s *situation) unlessWrongPKey(hint string) string {
 	question := s.wrongPKeyQuestion()
 	if question == "" {
@@ -159,8 +162,8 @@ func (s *situation) wrongPKeyQuestion() string {
 	return question
 }
 
-// sameDigits reports whether a in hexadecimal has the same digits as b in decimal, as 0x10 and 10 do. The membership
-// bit is ignored.
+// sameDigits reports whether a and b are different P_Keys, but a in hexadecimal has the same digits as b in decimal, as
+// 0x10 and 10 do. The membership bit is ignored.
 func sameDigits(a, b sa.PKey) bool {
 	hexadecimal := strconv.FormatUint(uint64(a.Base()), 16)
 	decimal := strconv.FormatUint(uint64(b.Base()), 10)
@@ -168,7 +171,8 @@ func sameDigits(a, b sa.PKey) bool {
 }
 
 // slowPortHint returns the hint for a port that is too slow for its group. If the group has become faster and the link
-// is sound, the hint suggests going back to the group's old rate. Otherwise it first suggests checking the link.
+// is sound, the hint suggests going back to the group's old rate. Otherwise it suggests checking the link and, unless
+// the link is known to be faulty, lowering the partition's rate to the port's as a last resort.
 func (s *situation) slowPortHint() string {
 	if before := s.Memory.UsableRate; before.Known() && !s.linkIsFaulty() {
 		return fmt.Sprintf("the group got faster: it ran at %s, which this port can do. If that change was not meant, %s",

@@ -15,7 +15,7 @@ func WarningCodes() (codes []WarningCode) {
 	return codes
 }
 
-// CodeOf returns the code of a finding about a host.
+// CodeOf returns a finding's Code as a WarningCode. It does not check that the code is a known one.
 func CodeOf(f finding.Finding) WarningCode { return WarningCode(f.Code) }
 
 // Warning returns a finding with this code, for which check exits 1.
@@ -52,8 +52,8 @@ func (c WarningCode) NeedsPast() bool {
 	return n >= 0 && warnings[n].needsPast
 }
 
-// PingMayFail reports whether IP may be broken while the warning stands. That is also
-// assumed of a code that this release does not know.
+// PingMayFail reports whether the fault that this warning names can stop IP traffic, rather than only slow it or put it
+// at risk. It is also true for a code that this release does not know.
 func (c WarningCode) PingMayFail() bool {
 	n := c.rowNumber()
 	return n < 0 || warnings[n].pingMayFail

@@ -110,8 +110,9 @@ func (s *situation) action() Action {
 	return action
 }
 
-// unreadable returns the text of the error if something that the decision needs could not be read from the host: the
-// interface, the port, its rate or its P_Key table. Otherwise it returns "".
+// unreadable returns the text of the error if something that the decision needs could not be read from the host, and
+// otherwise "". The interface and the port are always needed. An Active port with a group also needs its rate, unless
+// bypass_check_bcast_rate is set, and its whole P_Key table, unless the group's P_Key was found in the part read.
 func (s *situation) unreadable() string {
 	why := cmp.Or(s.Interface.Unreadable, s.Port.Unreadable)
 	if why != "" || s.PKey == 0 || s.Port.State < Active {
@@ -126,14 +127,15 @@ func (s *situation) unreadable() string {
 	return ""
 }
 
-// portBelow reports whether the port is known to be slower than r.
+// portBelow reports whether the port is known to be slower than r. It is false if either rate is unknown, or if the
+// port may be faster than sysfs says.
 func (s *situation) portBelow(r rate.Rate) bool { return s.Port.Rate().Below(r) && !s.rateInDoubt() }
 
 // mtuBelow reports whether the port's MTU is known to be smaller than mtu.
 func (s *situation) mtuBelow(mtu sa.MTU) bool { return s.Answer.PortMTU.Below(mtu) }
 
-// rateInDoubt reports whether the port may be faster than sysfs says. A kernel shows a speed that it does not know as
-// SDR. So if the SA has let an "SDR" port into a faster group, the port's reported rate must be wrong.
+// rateInDoubt reports whether the port may be faster than sysfs says. That is so if Port.RateDoubt is set, or if the SA
+// has let an "SDR" port into a faster group: a kernel shows a speed that it does not know as SDR.
 func (s *situation) rateInDoubt() bool {
 	if s.Port.RateDoubt != "" {
 		return true

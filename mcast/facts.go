@@ -26,7 +26,8 @@ type PortID struct {
 
 func (id PortID) String() string { return fmt.Sprintf("%s/%d", id.Device, id.Number) }
 
-// Compare orders ports as a person would: mlx5_2 before mlx5_10.
+// Compare orders ports by the length of the device's name, then by that name, then by port number. So mlx5_2 comes
+// before mlx5_10.
 func (id PortID) Compare(other PortID) int {
 	return cmp.Or(
 		cmp.Compare(len(id.Device), len(other.Device)),
@@ -34,7 +35,7 @@ func (id PortID) Compare(other PortID) int {
 		cmp.Compare(id.Number, other.Number))
 }
 
-// InfiniBand is the one link layer that has an SA. Omni-Path reports it too.
+// InfiniBand is the value of Port.LinkLayer for the only ports that have an SA. Omni-Path ports have this value too.
 const InfiniBand = "InfiniBand"
 
 // A State is a port's logical state.
@@ -110,7 +111,7 @@ type Answer struct {
 	Absent  bool       // the SA said that there is no such group
 	Group   *sa.Member // the group, if the SA returned it
 	Member  bool
-	PortMTU sa.MTU // the port's MTU, which is queried only to explain a refusal; otherwise zero
+	PortMTU sa.MTU // the port's MTU, which is queried only to explain or predict a refused Set; otherwise zero
 
 	// These tell the result of a Set, if one was sent: the port joined the group, it also created the group, or
 	// the SA refused.
@@ -118,7 +119,8 @@ type Answer struct {
 	Rejected        error
 }
 
-// Peers counts the neighbours that an interface has tried to reach.
+// Peers counts an interface's entries in the kernel's IP neighbour table: those that have answered, and those whose
+// address resolution is incomplete or has failed.
 type Peers struct {
 	Answering int `json:"answering,omitempty"`
 	Silent    int `json:"silent,omitempty"`
@@ -158,7 +160,8 @@ const (
 	Limited = "limited"
 )
 
-// Membership returns Full or Limited, or "" if the port is not known to be either.
+// Membership returns Full or Limited, as the port's P_Key table gives it for the group's partition. It returns "" if
+// the port is not Active, is not in the partition, or has only the limited key in a table that was not read whole.
 func (f *Facts) Membership() string {
 	switch {
 	case f.Port.State < Active:

@@ -47,8 +47,9 @@ func (s *situation) noManagerHint() string {
 
 func (s *situation) lostLanes() bool { return s.Port.Link.Degraded(rate.Link{}) }
 
-// linkIsFaulty reports whether the link is known to be slower than its hardware allows. If so, hints advise repairing
-// the link, and never suggest lowering the partition's rate to match it.
+// linkIsFaulty reports whether the link is known to be slower than its hardware allows: it has lost lanes, it has run
+// faster before, or it is now too slow for a group rate that it could do before. If so, hints advise repairing the
+// link, and never suggest lowering the partition's rate to match it.
 func (s *situation) linkIsFaulty() bool {
 	return s.lostLanes() || s.Port.Link.Degraded(s.Past.FastestLink) || s.portBelow(s.Memory.UsableRate)
 }
@@ -62,8 +63,8 @@ func (s *situation) orIfAsFastAsItCanBe(lastResort string) string {
 	return s.slowLinkHint() + ". If the link cannot be faster, " + lastResort
 }
 
-// slowLinkHint returns the hint for a slow link. If the link has lost lanes or has been faster before, the hint is to
-// replug the cable. Otherwise it is to look whether the hardware can go faster.
+// slowLinkHint returns the hint for a slow link. If the link has lost lanes, has been faster before, or has only two
+// lanes, the hint is to replug the cable. Otherwise it is to look whether the hardware can go faster.
 func (s *situation) slowLinkHint() string {
 	width := s.Port.Link.Width
 	switch {
@@ -97,8 +98,9 @@ func (s *situation) rejectedHint() string {
 	return hint
 }
 
-// belowMinimumToo returns a sentence to append if the port is slower than min_group_rate, or else "". The host knows
-// this without the SA, so it can be said while the SA is out of reach.
+// belowMinimumToo returns a sentence to append to a hint if the port is slower than min_group_rate (10 Gb/s if unset)
+// and bypass_check_bcast_rate is off, or else "". The host knows this without the SA, so it can be said while the SA is
+// out of reach.
 func (s *situation) belowMinimumToo() string {
 	if !s.portBelow(s.configured().Rate) {
 		return ""

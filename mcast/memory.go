@@ -36,7 +36,7 @@ type Past struct {
 	// values that this host's configuration would give.
 	Recreated    bool
 	RateLeftToSA bool      // this host created the group, and asked for no rate
-	FastestLink  rate.Link // the fastest link that the port has had
+	FastestLink  rate.Link // the port's fastest link since the configuration was last loaded
 }
 
 // Remember returns f.Memory and f.Past, updated with what the SA has just said about the group in f.Answer.
@@ -88,7 +88,8 @@ func (s *situation) settingsWouldMake(group *sa.Member) bool {
 func (s *situation) saPicksRate() bool { return s.target().Rate == 0 || s.Past.RateLeftToSA }
 
 // target returns the group whose rate and MTU the port must be able to support: the existing group or, if there is
-// none, the group that this host would create.
+// none, the group that this host would create. A lost group is created from its remembered values and the
+// configuration. Those values are lowered for this port only once the wait for another host to create it is over.
 func (s *situation) target() sa.Member {
 	switch {
 	case s.Answer.Group != nil:
@@ -102,8 +103,10 @@ func (s *situation) target() sa.Member {
 	}
 }
 
-// successor returns the values with which this host would create a lost group again: those that the configuration
-// sets explicitly, and the lost group's for the rest.
+// successor returns the values with which this host would create a lost group again: those that the configuration sets
+// explicitly, and the lost group's for the rest. An explicit min_group_rate becomes the rate, even of a group that was
+// faster. The old rate stays if min_group_rate is invalid, if bypass_check_bcast_rate is set, or if join_slow_group
+// accepts the old rate although it is below the minimum.
 func (p *Policy) successor(group sa.Member) sa.Member {
 	written := p.written()
 	if written.MTU {
@@ -122,9 +125,10 @@ func (p *Policy) successor(group sa.Member) sa.Member {
 	return group
 }
 
-// lowered returns a group that this port can create. If the port is too slow for the group, or its MTU too small,
-// the group gets the configured rate or MTU instead. If the SA has refused the values, both are lowered, since the
-// SA does not say which value was the cause.
+// lowered returns the group with its rate lowered to the configured one if the port is too slow for it, and likewise
+// its MTU if the port's is too small. If neither is known to be so, but the SA has refused the values, both are
+// lowered, since the SA does not say which was the cause. No value is raised. The result may still be more than the
+// port can do.
 func (s *situation) lowered(group sa.Member) sa.Member {
 	own := s.configured()
 	tooFast := s.portBelow(group.Rate)
@@ -139,7 +143,8 @@ func (s *situation) lowered(group sa.Member) sa.Member {
 	return group
 }
 
-// valuesRefused reports whether the SA refused a create that might succeed with other values.
+// valuesRefused reports whether the SA refused the last Set in a way that the group's values may have caused: with any
+// status but "busy" and "out of resources".
 func (s *situation) valuesRefused() bool {
 	err := s.Answer.Rejected
 	return err != nil && !errors.Is(err, sa.StatusBusy) && !errors.Is(err, sa.StatusNoResources)

@@ -29,7 +29,8 @@ func (s *situation) successorNote() string {
 	return "if the group is lost and this host creates it again, the configuration changes its " + changes
 }
 
-// noMinimumNote explains a group that is accepted although it is slower than the default minimum.
+// noMinimumNote returns a note if min_group_rate is not set and the group is slower than that setting's default of 10
+// Gb/s. The note explains why such a group is accepted.
 func (s *situation) noMinimumNote() string {
 	group := s.Answer.Group
 	if group == nil || s.HasMinimum() || !group.Rate.Below(s.MinRate) {

@@ -59,7 +59,8 @@ func (p *Policy) EnforceNote() string {
 
 func (p *Policy) belowMinimum(group rate.Rate) bool { return p.HasMinimum() && group.Below(p.MinRate) }
 
-// TooSlow reports whether the policy forbids joining a group of that rate, because it is below min_group_rate.
+// TooSlow reports whether the policy forbids joining a group of that rate, because it is below min_group_rate. It is
+// always false if min_group_rate is not set, or if join_slow_group or bypass_check_bcast_rate is.
 func (p *Policy) TooSlow(group rate.Rate) bool {
 	return !p.Bypass && !p.JoinSlowGroup && p.belowMinimum(group)
 }

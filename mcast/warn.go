@@ -15,7 +15,8 @@ import (
 func (s *situation) findings(action Action) []finding.Finding {
 	var all []finding.Finding
 	for _, row := range warnings {
-		// A skipped group gets no warnings, except for a degraded link: a link without IPoIB may still carry RDMA.
+		// For a skipped group only the rule for a degraded link runs, since a link without IPoIB may still carry RDMA.
+		// On a virtual function, that rule does not run either.
 		applies := action != Skip || row.code == LinkDegraded && !s.Port.Virtual
 		if row.rule != nil && applies {
 			all = append(all, row.rule(s))
@@ -52,8 +53,8 @@ func (s *situation) rateLeftToSA() finding.Finding {
 }
 
 // onlyLimited returns a finding if the port is only a limited member of the partition. The finding is just a note,
-// since clients that talk only to their servers are a normal design. It is a warning if no neighbour answers, or if the
-// neighbours cannot be read.
+// since clients that talk only to their servers are a normal design. It is a warning if the host has tried to reach IP
+// neighbours and none answers, or if the neighbour table cannot be read.
 func (s *situation) onlyLimited() finding.Finding {
 	if s.Membership() != Limited {
 		return finding.Finding{}
@@ -143,8 +144,9 @@ func (s *situation) groupDiffers() finding.Finding {
 			"Correct whichever is wrong: the setting here, or the partition's rule at the subnet manager")
 }
 
-// differences describes how two groups differ in rate, MTU, Q_Key and SL. It compares only the values that are true in
-// chosen. The format gets the value's name, then its value in a, then its value in b.
+// differences describes how two groups differ in rate, MTU, Q_Key and SL, or returns "" if they do not. It compares
+// only the values that are true in chosen, where MinRate stands for the rate. The format gets the value's name, then
+// its value in a, then its value in b.
 func differences(a, b *sa.Member, chosen Written, format string) string {
 	var all []string
 	compare := func(wanted bool, name, a, b string) {

@@ -76,9 +76,10 @@ func (l Link) PayloadGbps() float64 {
 	return float64(l.Width) * lanes[l.Speed].payload
 }
 
-// Degraded reports whether the link is slower than possible, which is the best link that the hardware is known to
-// support. If possible is the zero Link, the link counts as degraded if it has one lane, or two lanes at a speed below
-// HDR: no cable has one lane, and splitter cables with two lanes exist only from HDR on.
+// Degraded reports whether l has a lower data rate than the argument possible, which is the best link that the hardware
+// is known to support; it is false if l is unknown. If possible is the zero Link, l counts as degraded if it has one
+// lane, or two lanes at a speed below HDR: no cable has one lane, and splitter cables with two lanes exist only from
+// HDR on.
 func (l Link) Degraded(possible Link) bool {
 	if possible == (Link{}) {
 		return l.Width == 1 || l.Width == 2 && l.Speed < HDR

@@ -43,8 +43,9 @@ type Pacer interface {
 
 // A Client asks the SA on behalf of one port. It is safe for concurrent use.
 //
-// Its methods return a Status if the SA refused, ErrTimeout, an error that
-// wraps ErrTransport or ErrBadTable, or the context's error.
+// Its methods fail with a Status if the SA refused, with ErrTimeout, with an error that wraps ErrTransport or
+// ErrBadTable, or with the context's error. If the SA answers about another group than the one asked for, the error is
+// none of these.
 type Client struct{ window *window }
 
 // NewClient returns a Client that sends through t, and closes t when it is closed itself. At most maxOutstanding
@@ -96,7 +97,8 @@ func (r *Member) answers(request Member, mask Mask) error {
 }
 
 // ask sends a request to the SA and returns the reply. It sends the request again after a timeout, up to call.Retries
-// times, and follows redirects. A reply with an error status is returned as an error.
+// times. It follows up to maxRedirects redirects, or none if the call has a Key. A reply with an error status is
+// returned as an error.
 func (c *Client) ask(ctx context.Context, call Call, request Message) (reply, error) {
 	redirects := 0
 	for {

@@ -44,7 +44,7 @@ var latencyBounds = [...]float64{0.0005, 0.002, 0.01, 0.05, 0.25, 1}
 // Counts is a snapshot of a Meter's counters. Each retry counts as a request of its own.
 type Counts struct {
 	Outstanding int                      // the requests that are on the wire now
-	Queued      int                      // the requests that now wait for their turn
+	Queued      int                      // the requests that now wait because too many are outstanding
 	Gets, Sets  [len(resultNames)]uint64 // indexed by Result; a GetTable counts as a Get
 	Dropped     [len(dropNames)]uint64   // indexed by Drop
 

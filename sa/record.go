@@ -7,7 +7,8 @@ import (
 	"ipoib-agent/rate"
 )
 
-// These say how many bytes of each record are read or written.
+// These are the least numbers of bytes that an answer must have of an MCMemberRecord, a PortInfoRecord and the
+// ClassPortInfo of a redirect. Decode refuses a shorter answer.
 const (
 	memberSize   = 49
 	portInfoSize = 41

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 )
 
-// A GUID is the permanent 64-bit identifier of a port. Zero means that the port has not been assigned one.
+// A GUID is the 64-bit identifier of a port or of a node. Zero means that none has been assigned.
 type GUID uint64
 
 // String returns the form that ibstat prints and partitions.conf takes.

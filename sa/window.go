@@ -201,7 +201,8 @@ func (a *attempt) accepts(m *Message) bool {
 	return m.Attribute == a.attribute && (m.Method == MethodTableResponse) == (a.method == MethodGetTable)
 }
 
-// take stores datagram b, which decodes to m, and reports whether that ends the attempt.
+// take adds the received datagram b, which decodes to m, to the attempt's answer. It reports whether the attempt is
+// over, which for a GetTable is only when the table is whole or has failed.
 func (a *attempt) take(m *Message, b []byte) bool {
 	a.answer.Message = *m
 	if a.method != MethodGetTable {

@@ -45,7 +45,8 @@ type archive struct {
 	err  error
 }
 
-// addPackages adds those files of Debian's packages that the guest lacks.
+// addPackages adds the files of the Debian packages unpacked at root, except those that match leftOut and those that
+// this or an earlier archive has already put into the guest.
 func (a *archive) addPackages(root debian.Root) {
 	a.addTree(os.DirFS(string(root)), ".", func(name string, entry fs.DirEntry) bool {
 		return (entry.IsDir() || !a.has[name]) && !slices.ContainsFunc(leftOut, func(pattern string) bool {

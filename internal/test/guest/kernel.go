@@ -71,7 +71,8 @@ func (k kernel) image(tb testing.TB, tools debian.Root) string {
 	return filepath.Join(dir, "vmlinux")
 }
 
-// compressedPart finds the kernel in a bzImage, by the header of Linux's x86 boot protocol.
+// compressedPart returns the compressed kernel that a bzImage contains. The header of Linux's x86 boot protocol says
+// where it is.
 func compressedPart(bzImage []byte) []byte {
 	const (
 		setupSectors  = 0x1f1

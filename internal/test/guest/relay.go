@@ -33,8 +33,8 @@ func (a *Adapter) transmit(p packet) {
 	a.sent = append(a.sent, mad)
 	a.mu.Unlock()
 
-	// The simulator checks nothing but the LID, so what a real SA's port would
-	// drop is dropped here.
+	// Drop the request if the test has asked for its loss. Also drop what the port of a real SA would, since the
+	// simulator checks only the LID: a wrong P_Key or Q_Key, or a missing or wrong GRH where one is required.
 	m, err := sa.Decode(mad[:])
 	switch {
 	case err == nil && lost != nil && lost(m):

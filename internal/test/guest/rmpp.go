@@ -58,8 +58,8 @@ func (s *tableSender) add(segment ibsim.Packet) []ibsim.Packet {
 	return t.release()
 }
 
-// acknowledge takes the guest's ACK, STOP or ABORT, and returns the segments
-// that may go to the guest now.
+// acknowledge handles an RMPP ACK, STOP or ABORT from the guest. An ACK moves the receive window, and the queued
+// segments that now fit in it are returned. A STOP or ABORT discards the rest of the table.
 func (s *tableSender) acknowledge(mad *sa.MAD) []ibsim.Packet {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -13,8 +13,9 @@ const commandTimeout = 3 * time.Minute
 
 var escaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 
-// Run runs a shell script in the guest and returns what it prints. The test fails if any command of the script fails. A
-// job that the script leaves in the background must redirect its output.
+// Run runs a shell script in the guest under `set -e`, and returns its standard output and standard error together. The
+// test fails unless the script exits with status 0. A job that the script leaves in the background must redirect its
+// output.
 func (m *Machine) Run(tb testing.TB, script string) string {
 	tb.Helper()
 	out, status := m.Try(tb, script)

@@ -11,8 +11,9 @@ import (
 
 const firstMulticastLID = 0xc000
 
-// forward delivers a datagram to those of the guest's adapters that its destination LID addresses. It stands in for
-// links and switches, since the simulator carries only management datagrams. The P_Key and Q_Key are left for the
+// forward delivers a datagram to those of the guest's adapters on the same fabric that its destination LID addresses.
+// It stands in for links and switches, since the simulator carries only management datagrams. The datagram is lost if
+// the sending or the receiving port is not Active, or has too small an MTU. The P_Key and Q_Key are left for the
 // receiving adapter to check.
 func (a *Adapter) forward(p packet) {
 	a.mu.Lock()

@@ -23,7 +23,8 @@ var built struct {
 }
 
 // Binary returns the path of the agent's executable. It is built from this checkout in the same way as a release:
-// static, and without the race detector.
+// static, and without the race detector. If LAB_EMULATOR is set, the path is that of a script which runs the executable
+// under that emulator.
 func Binary(tb testing.TB) string {
 	tb.Helper()
 	built.Lock()

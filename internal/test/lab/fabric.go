@@ -45,7 +45,8 @@ type Fabric struct {
 	console io.Writer
 }
 
-// Start runs a fabric until the test ends, and returns once the subnet is up.
+// Start runs a simulated fabric until the test ends. Unless spec.NoSM is set, it also starts OpenSM and waits until the
+// subnet is up.
 func Start(tb testing.TB, spec Spec) *Fabric {
 	tb.Helper()
 	f := &Fabric{
@@ -133,7 +134,8 @@ func (f *Fabric) AwaitSimulator(words string) {
 // Unplug pulls a node's cable.
 func (f *Fabric) Unplug(node string) { f.Console(fmt.Sprintf("Unlink %q[1]", node)) }
 
-// Replug puts a node's cable back. The port has lost its memberships, if an SM saw it go.
+// Replug reconnects the cable of a node's port 1. If an SM noticed that the cable was out, the port is no longer a
+// member of any multicast group.
 func (f *Fabric) Replug(node string) { f.Console(fmt.Sprintf("ReLink %q[1]", node)) }
 
 // EnableLanes sets the width, 1 or 4, at which a node's link next trains. OpenSM

@@ -68,7 +68,8 @@ func (p *Process) Signal(sig syscall.Signal) {
 	}
 }
 
-// Stop sends a signal and returns the exit code, which is -1 if the signal was fatal.
+// Stop sends a signal, waits for the program to end, and returns its exit code, or -1 if a signal killed it. If the
+// program does not end in time, Stop kills it and fails the test.
 func (p *Process) Stop(sig syscall.Signal) int {
 	p.tb.Helper()
 	p.Signal(sig)

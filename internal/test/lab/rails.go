@@ -119,7 +119,8 @@ func (c *Cluster) addSpines(leaves []string, spines int, used map[string]int) {
 // GPU returns the name of a numbered host in a cluster built from Rails: "gpu001" for the first, which has number 1.
 func GPU(number int) string { return fmt.Sprintf("gpu%03d", number) }
 
-// Adapter returns one adapter of a host. The first rail is 0.
+// Adapter returns a host's adapter on a rail, counted from 0, or nil if there is none. For the hosts "sm" and
+// "standby", which have one adapter each, rail is ignored.
 func (c *Cluster) Adapter(host string, rail int) *Adapter {
 	return cmp.Or(c.byNode[fmt.Sprint(host, "-", rail)], c.byNode[host])
 }
@@ -192,8 +193,8 @@ func (c *Cluster) Net() string {
 	return switches.String() + adapters.String()
 }
 
-// Members writes some adapters as the members of a rule in partitions.conf, one to a
-// line. The membership is "full" or "limited".
+// Members returns the port GUIDs of the adapters as the member list of a rule in partitions.conf, one to a line. The
+// membership is "full" or "limited".
 func Members(adapters []*Adapter, membership string) string {
 	members := make([]string, len(adapters))
 	for i, a := range adapters {
@@ -202,8 +203,8 @@ func Members(adapters []*Adapter, membership string) string {
 	return strings.Join(members, ",\n  ")
 }
 
-// Join has the SM's node join a broadcast group on behalf of some adapters. It
-// returns those that the SA refused.
+// Join puts the adapters' ports into a partition's broadcast group, by sending the joins on their behalf from the node
+// "sm". It returns the adapters whose join failed, whether the SA refused it or did not answer.
 func (f *Fabric) Join(pkey sa.PKey, adapters ...*Adapter) (refused []*Adapter) {
 	f.tb.Helper()
 	c := f.Dial("sm")

@@ -124,8 +124,9 @@ func (p *PCI) Driver(name string) *PCI {
 	return p
 }
 
-// ConnectX8 plugs a healthy four-plane adapter into slot p, behind its own PCIe
-// switch, and returns its one ordinary port. The planes are a second device.
+// ConnectX8 adds a healthy ConnectX-8 adapter beneath p, behind the adapter's own PCIe switch. The adapter appears as
+// two RDMA devices. The device called name has one ordinary port, which is returned. The device called planesName has a
+// management-only port for each of the adapter's four planes.
 func (p *PCI) ConnectX8(name, planesName string) *Port {
 	const gen5, gen6 = "32.0 GT/s PCIe", "64.0 GT/s PCIe"
 	function := p.Child(gen5, 16).ID(0x15b3, 0x197c).Child(gen6, 16).ID(0x15b3, 0x197c).Child(gen6, 16).ID(0x15b3, 0x1023)
