@@ -298,3 +298,10 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAPortNumberAbove255IsRefused(t *testing.T) {
+	_, err := Parse("config.toml", strings.NewReader(`devices = ["*", "!mlx5_0/300"]`))
+	if err == nil || !strings.Contains(err.Error(), "from 1 to 255") {
+		t.Errorf("got %v", err)
+	}
+}

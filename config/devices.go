@@ -69,14 +69,14 @@ func deviceEntry(written string) (string, error) {
 	name, excludes := strings.CutPrefix(written, "!")
 	name = strings.TrimSpace(name)
 	pattern, port, hasPort := strings.Cut(name, "/")
-	number, _ := strconv.ParseUint(port, 10, 8)
+	number, err := strconv.ParseUint(port, 10, 8)
 	switch {
 	case !isGlob(pattern):
 		return "", errors.New(`is not one device name or glob; write a list such as ["mlx5_*", "!mlx5_1", "!mlx5_2/2"]`)
 	case hasPort && !excludes:
 		return "", errors.New(`names a port; name the device, and leave out its other ports with "!", ` +
 			`as in ["mlx4_0", "!mlx4_0/2"]`)
-	case hasPort && (number == 0 || port[0] == '0'):
+	case hasPort && (err != nil || number == 0 || port[0] == '0'):
 		return "", errors.New("has no port number from 1 to 255 after the slash")
 	case excludes:
 		return "!" + name, nil

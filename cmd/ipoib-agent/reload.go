@@ -19,9 +19,9 @@ const (
 	// settledAfter is how many reads in a row must find the same new content in a watched file before it is loaded.
 	// That keeps a half-written file from being loaded.
 	settledAfter = 3
-	// maxWatchedSize is how many bytes of a watched file are read; a change beyond them is not noticed. It is above the
-	// size limits of the configuration and of the expect file, but below that of the node name map.
-	maxWatchedSize = 9 << 20
+	// maxWatchedSize is how many bytes of a watched file are read. It is above the size limits of the
+	// configuration, the expect file and the node name map, so every change of a valid file is noticed.
+	maxWatchedSize = 33 << 20
 )
 
 var errBeingWritten = errors.New("a program has the file open for writing")

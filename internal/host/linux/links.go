@@ -38,12 +38,14 @@ func (Links) SetUp(index int, guid sa.GUID, up bool) error {
 		return err
 	}
 	// The driver takes a parent's children down and up with it. Put each child back as it was.
+	var failures []error
 	for _, child := range before {
-		if attrs := child.Attrs(); attrs.ParentIndex == index && attrs.Index != index && isUp(child) != up {
-			err = errors.Join(err, setUp(child, !up))
+		attrs := child.Attrs()
+		if attrs.ParentIndex == index && attrs.Index != index && isUp(child) != up {
+			failures = append(failures, setUp(child, !up))
 		}
 	}
-	return err
+	return errors.Join(failures...)
 }
 
 func findLink(index int, guid sa.GUID) (netlink.Link, error) {

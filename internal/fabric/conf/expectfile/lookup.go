@@ -36,7 +36,7 @@ func (f *File) PortsOf(host string) int {
 // MembershipOf returns the membership that the [[partition]] entry demands for one port: full, limited or none.
 func (p *Partition) MembershipOf(guid sa.GUID, host, adapter string, number int) partitions.Membership {
 	for _, member := range p.Members {
-		if member.GUID == guid || member.Fits(adapter, number) && member.Names(host) {
+		if guid != 0 && member.GUID == guid || member.Fits(adapter, number) && member.Names(host) {
 			return member.Membership
 		}
 	}

@@ -74,13 +74,6 @@ type Match struct {
 	Doubt *Doubt
 }
 
-// IsMapped reports whether the Match has ports, and all of them have their name from a node name map. Any other name
-// may have been chosen by the host itself, and so cannot be trusted. IsMapped makes no exception for a Match of a GUID,
-// although such a Match needs no map to be trusted.
-func (m Match) IsMapped() bool {
-	return len(m.Ports) > 0 && !slices.ContainsFunc(m.Ports, func(port *subnet.Port) bool { return !port.Mapped })
-}
-
 // NewNames indexes the ports of a fabric by the names of their hosts.
 func NewNames(m *subnet.Model) *Names {
 	n := &Names{

@@ -2,6 +2,7 @@ package expect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,7 +97,7 @@ func outlineMatch(m Match) string {
 	for _, port := range ports {
 		outline += fmt.Sprint(" ", uint64(port.GUID))
 	}
-	if m.IsMapped() {
+	if len(m.Ports) > 0 && !slices.ContainsFunc(m.Ports, func(port *subnet.Port) bool { return !port.Mapped }) {
 		outline += " mapped"
 	}
 	return outline

@@ -171,6 +171,16 @@ func TestACardThatHasMovedToAnotherTenantIsNoProof(t *testing.T) {
 	}
 }
 
+func TestTwoPortsOfOneAdapterAreNotTwoMachines(t *testing.T) {
+	f := tenants(0x7fff).add("a1 mlx5_0", 0x7fff, 0x8021).add("a1 mlx5_0", 0x7fff) // the last one has copied the name
+	f.Ports[4].NodeGUID = f.Ports[1].NodeGUID
+	f.Ports[4].Number = 2
+	proof := Judge(subnet.NewModel(f.Snapshot), expect.Question{File: parse(t, twoTenants)})
+	if leaks := withCode(proof.Unmet, expect.NotIsolated); len(leaks) != 0 || len(proof.Unjudged) != 1 {
+		t.Errorf("got %+v", proof)
+	}
+}
+
 // BenchmarkProof has 10,000 ports of 500 tenants, with Default closed and open.
 func BenchmarkProof(b *testing.B) {
 	for name, inDefault := range map[string]sa.PKey{"closed": 0x7fff, "open": 0xffff} {

@@ -84,21 +84,23 @@ func (p *prover) findTalkingSuspects(members []member) {
 // manager's port if that belongs to no tenant.
 func (p *prover) membersOf(pkey sa.PKey) []member {
 	ports := p.model.Members(pkey).Ports
-	// Several machines may claim the name of one of a tenant's hosts. claims counts their ports in this partition, per
-	// node description. Below, such a port is taken to be the tenant's only if no other member has the same
-	// description. If two have it, one of them may be an impostor, so neither is taken to be the tenant's on the
-	// strength of that name.
-	claims := map[string]int{}
+	// Several machines may claim the name of one of a tenant's hosts. Such a port is taken to be the tenant's only if
+	// no other adapter in this partition has the same node description. Of two such adapters, one is an impostor.
+	claims := map[string]map[sa.GUID]bool{}
 	for _, port := range ports {
-		if p.tenancy.claimants[port] != "" {
-			claims[port.Node]++
+		if p.tenancy.claimants[port] == "" {
+			continue
 		}
+		if claims[port.Node] == nil {
+			claims[port.Node] = map[sa.GUID]bool{}
+		}
+		claims[port.Node][port.NodeGUID] = true
 	}
 	var members []member
 	for _, port := range ports {
 		standing := p.model.Standing(port.GUID, pkey)
 		tenant := p.tenancy.tenantOf[port]
-		if tenant == "" && claims[port.Node] == 1 {
+		if tenant == "" && len(claims[port.Node]) == 1 {
 			tenant = p.tenancy.claimants[port]
 		}
 		// The master subnet manager's port must reach every port through the default partition, so its membership there

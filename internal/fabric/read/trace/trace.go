@@ -122,8 +122,11 @@ func (m Machine) askFabric(ctx context.Context, known *pair.Facts) []*pair.Facts
 	}
 	views := []*pair.Facts{m.askThrough(ctx, origin, *known)}
 	for _, other := range origin.Others {
-		if views[0].Failure != nil || other.Virtual || slices.ContainsFunc(views, (*pair.Facts).Works) {
+		if views[0].Failure != nil || slices.ContainsFunc(views, (*pair.Facts).Works) {
 			break
+		}
+		if other.Virtual {
+			continue
 		}
 		next, err := query.Choose(m.Host, m.Config, other.PortID, 0)
 		if err != nil {
