@@ -111,8 +111,9 @@ func (e *editor) changeMembers(g *goal, tables *Tables) []batch {
 	return slices.DeleteFunc([]batch{inSlot0, plain}, func(b batch) bool { return len(b.ports) == 0 })
 }
 
-// addBatches writes each batch of new members into a rule of its partition that has the flag indx0 or lacks it, as
-// the batch needs. It adds such a rule if there is none late enough in the file.
+// addBatches writes each batch of new members into a rule of its partition whose indx0 flag matches the batch's. It
+// appends a new rule to the file if there is no such rule, or if the new entries would come before an existing entry
+// that would then override the P_Key in their ports' slot 0.
 func (e *editor) addBatches(batches []batch) error {
 	for _, b := range batches {
 		p := e.Find(b.pkey)
