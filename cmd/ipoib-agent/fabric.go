@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -94,18 +93,12 @@ func (f *fabricFlags) run(cmd *cobra.Command) error {
 }
 
 func (f *fabricFlags) checkUsage(cmd *cobra.Command) error {
-	if cmd.Flag("port").Changed && f.port.Number < 1 {
-		return errors.New("--port: ports are numbered from 1")
+	if err := checkPortNumber(cmd, f.port.Number); err != nil {
+		return err
 	}
-	fromStdin := 0
 	hostFile := strings.TrimPrefix(f.expectHosts, "@")
-	for _, path := range []string{f.partitions, f.since, f.load, f.site.expect, f.site.nodeNameMap, hostFile} {
-		if path == "-" {
-			fromStdin++
-		}
-	}
-	if fromStdin > 1 {
-		return errors.New("only one of the files can be standard input")
+	if err := checkStdin(f.partitions, f.since, f.load, f.site.expect, f.site.nodeNameMap, hostFile); err != nil {
+		return err
 	}
 
 	// --learn and --names print a description of the whole fabric and judge nothing, so neither can be combined

@@ -156,23 +156,17 @@ func (f *planFlags) plan(cmd *cobra.Command) (*plan.Plan, error) {
 }
 
 func (f *planFlags) checkFiles() error {
-	onStdin := 0
-	for _, path := range []string{f.topology, f.partitions, f.site.expect, f.site.nodeNameMap} {
-		if path == "-" {
-			onStdin++
-		}
-	}
-	switch {
-	case f.topology == "" && f.partitions == "":
+	if f.topology == "" && f.partitions == "" {
 		return errors.New("plan needs --topology FILE (the output of ibnetdiscover, or a snapshot), " +
 			"--partitions FILE, or both")
-	case onStdin > 1:
-		return errors.New("only one of the files can be standard input")
-	case f.diff && f.partitions == "":
-		return errors.New("--diff needs --partitions FILE; the file need not exist yet")
-	default:
-		return nil
 	}
+	if err := checkStdin(f.topology, f.partitions, f.site.expect, f.site.nodeNameMap); err != nil {
+		return err
+	}
+	if f.diff && f.partitions == "" {
+		return errors.New("--diff needs --partitions FILE; the file need not exist yet")
+	}
+	return nil
 }
 
 // readTopology reads the saved snapshot or ibnetdiscover output that --topology names. It returns nil without that

@@ -118,12 +118,6 @@ func (f *reachFlags) run(cmd *cobra.Command, args []string) error {
 }
 
 func (f *reachFlags) checkUsage(cmd *cobra.Command, args []string) error {
-	fromStdin := 0
-	for _, path := range []string{f.since, f.site.expect, f.site.nodeNameMap, strings.TrimPrefix(f.among, "@")} {
-		if path == "-" {
-			fromStdin++
-		}
-	}
 	switch {
 	case f.among != "" && len(args) > 0:
 		return errors.New("--among takes one list of hosts, in place of FROM and TO; put commas between the hosts")
@@ -131,14 +125,11 @@ func (f *reachFlags) checkUsage(cmd *cobra.Command, args []string) error {
 		return errors.New("reach takes TO, or FROM and TO, or --among HOSTS; see ipoib-agent reach --help")
 	case f.hostlist && f.among == "":
 		return errors.New("--hostlist needs --among")
-	case f.hostlist && f.json:
-		return errors.New("use --hostlist or --json, not both")
-	case cmd.Flag("port").Changed && f.port.Number < 1:
-		return errors.New("--port: ports are numbered from 1")
-	case fromStdin > 1:
-		return errors.New("only one of the files can be standard input")
 	}
-	return nil
+	if err := checkPortNumber(cmd, f.port.Number); err != nil {
+		return err
+	}
+	return checkStdin(f.since, f.site.expect, f.site.nodeNameMap, strings.TrimPrefix(f.among, "@"))
 }
 
 // readFiles reads the configuration, the node name map, the expect file and the snapshot of --since. It then parses

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,6 +34,22 @@ func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 		}
 	})
 	return err
+}
+
+// checkStdin returns an error if more than one of the paths is "-", since the second reader would find nothing left.
+func checkStdin(paths ...string) error {
+	if first := slices.Index(paths, "-"); first >= 0 && slices.Contains(paths[first+1:], "-") {
+		return errors.New("only one of the files can be standard input")
+	}
+	return nil
+}
+
+// checkPortNumber returns an error if --port is given with a number below 1, which would otherwise mean any port.
+func checkPortNumber(cmd *cobra.Command, number int) error {
+	if cmd.Flag("port").Changed && number < 1 {
+		return errors.New("--port: ports are numbered from 1")
+	}
+	return nil
 }
 
 // noArgs refuses any positional argument. The usual cause of one is a flag's list that was written with spaces
