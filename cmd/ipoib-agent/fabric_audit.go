@@ -41,7 +41,7 @@ func (s *fabricSource) audit() error {
 	if err != nil {
 		return err
 	}
-	if err := a.files.finish(a.snapshot, a.flagThatHidChanges()); err != nil {
+	if err := a.files.finish(a.snapshot, a.flagThatHidChanges); err != nil {
 		return err
 	}
 	return exitCode(severity)

@@ -89,9 +89,10 @@ func (f *snapshotFiles) checkComparable(now *subnet.Snapshot) error {
 }
 
 // finish writes the snapshot now to the file of --save, unless there is a reason to keep the old file. Call it only
-// after the report has been written without an error. narrowedBy names the flag, such as "--node", that kept some
-// changes since the old snapshot out of that report; it is empty if none did.
-func (f *snapshotFiles) finish(now *subnet.Snapshot, narrowedBy string) error {
+// after the report has been written without an error. narrowedBy returns the flag, such as "--node", that kept some
+// changes since the old snapshot out of that report, or "" if none did. It compares the two snapshots again, so it is
+// called only when its answer decides.
+func (f *snapshotFiles) finish(now *subnet.Snapshot, narrowedBy func() string) error {
 	if f.save == "" {
 		return nil
 	}
@@ -105,7 +106,7 @@ func (f *snapshotFiles) finish(now *subnet.Snapshot, narrowedBy string) error {
 // whyKeep says why the existing file of --save must not be replaced by the snapshot now, or returns "" if it may be
 // written. The file is kept if now shows no ports. If --since names the same file, it is also kept if replacing it
 // could hide changes from the next run.
-func (f *snapshotFiles) whyKeep(now *subnet.Snapshot, narrowedBy string) string {
+func (f *snapshotFiles) whyKeep(now *subnet.Snapshot, narrowedBy func() string) string {
 	if !stored.WouldReplace(f.save) {
 		return ""
 	}
@@ -117,8 +118,9 @@ func (f *snapshotFiles) whyKeep(now *subnet.Snapshot, narrowedBy string) string 
 		return ""
 	case !model.Supersedes(f.before):
 		return "this run could not tell every change"
-	case narrowedBy != "":
-		return narrowedBy + " may have left out changes that the next run should show"
+	}
+	if flag := narrowedBy(); flag != "" {
+		return flag + " may have left out changes that the next run should show"
 	}
 	return ""
 }
