@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -14,8 +13,8 @@ import (
 	"ipoib-agent/internal/fabric/judge/changes"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/mcast"
-	"ipoib-agent/sa"
 )
 
 // These metrics let an alert name a host. For a healthy host, only host_ports has a series.
@@ -181,8 +180,7 @@ func (s series) addDegradedLink(link audit.DegradedLink, m *subnet.Model) {
 	// An end of the link that the SA hides keeps empty labels.
 	ends := make([]end, 2)
 	for i, e := range link.Ends {
-		number, _ := strconv.ParseUint(e.GUID, 0, 64) // cannot fail, since package audit formatted the GUID
-		guid := sa.GUID(number)
+		guid := ipoib.GUIDOf(e.GUID)
 		if port := m.Port(guid); port != nil {
 			ends[i].name = fmt.Sprintf("%s/%d", m.Label(port.Node, port.NodeGUID), port.Number)
 			ends[i].host = hostLabel(m.HostName(port), e.GUID)

@@ -38,6 +38,16 @@ func ParseGUID(word string) (sa.GUID, error) {
 	return sa.GUID(n), nil
 }
 
+// GUIDOf turns a GUID that a report or a stored file holds as a string back into a GUID. It returns 0 if the string is
+// empty or is not a number. What a user types goes through [ParseGUID], which says what is wrong.
+func GUIDOf(printed string) sa.GUID {
+	n, err := strconv.ParseUint(printed, 0, 64)
+	if err != nil {
+		return 0
+	}
+	return sa.GUID(n)
+}
+
 // parseHex parses a hexadecimal number that fits in the given number of bits. It requires the prefix 0x, because a
 // number such as 8001 could be decimal or hexadecimal.
 func parseHex(word string, bits int) (uint64, bool) {

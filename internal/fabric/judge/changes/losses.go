@@ -1,12 +1,12 @@
 package changes
 
 import (
-	"strconv"
 	"time"
 
 	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -89,16 +89,7 @@ func Outages(losses []Loss, now time.Time) []Outage {
 
 // socket returns the switch port where the lost thing was plugged in, or the zero Socket.
 func (l *Loss) socket() subnet.Socket {
-	return subnet.Socket{Node: parseGUID(l.SwitchGUID), Number: l.SwitchPort}
-}
-
-// parseGUID parses a GUID that a Loss stores as a string. It returns 0 if the string is not a GUID.
-func parseGUID(text string) sa.GUID {
-	guid, err := strconv.ParseUint(text, 0, 64)
-	if err != nil {
-		return 0
-	}
-	return sa.GUID(guid)
+	return subnet.Socket{Node: ipoib.GUIDOf(l.SwitchGUID), Number: l.SwitchPort}
 }
 
 // A lossIndex is a set of lookup tables over a list of losses, for finding a lost port or switch quickly.
@@ -118,7 +109,7 @@ func indexLosses(losses []Loss) lossIndex {
 	}
 	for _, l := range losses {
 		if l.Kind == LostPort || l.Kind == LostSwitch {
-			index.byGUID[parseGUID(l.GUID)] = &l
+			index.byGUID[ipoib.GUIDOf(l.GUID)] = &l
 		}
 		if l.Kind == LostPort {
 			index.bySocket[l.socket()] = &l

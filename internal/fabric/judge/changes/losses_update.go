@@ -8,6 +8,7 @@ import (
 	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -121,7 +122,7 @@ func (c *comparison) stillLost(losses []Loss) []Loss {
 }
 
 func (c *comparison) isBack(l *Loss) bool {
-	guid := parseGUID(l.GUID)
+	guid := ipoib.GUIDOf(l.GUID)
 	switch l.Kind {
 	case LostPort:
 		return c.after.Port(guid) != nil && c.after.IsSettled(guid)

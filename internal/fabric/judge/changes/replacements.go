@@ -5,6 +5,7 @@ import (
 
 	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -29,7 +30,7 @@ func (c *comparison) findPredecessors() {
 		}
 		if old := vacated[port.Peer.Socket()]; old != nil {
 			c.replaced[port.GUID] = &predecessor{Loss: c.lossOf(old), port: old}
-		} else if loss := c.missed.portAt(port.Peer); loss != nil && c.after.Port(parseGUID(loss.GUID)) == nil {
+		} else if loss := c.missed.portAt(port.Peer); loss != nil && c.after.Port(ipoib.GUIDOf(loss.GUID)) == nil {
 			c.replaced[port.GUID] = &predecessor{Loss: *loss}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"ipoib-agent/internal/base/finding"
@@ -42,16 +41,6 @@ func (p Port) String() string {
 }
 
 func (p Port) switchPort() string { return fmt.Sprintf("%s port %d", p.Switch, p.SwitchPort) }
-
-// parseGUID parses a GUID that is stored as a string, as in the fields Port.GUID and Port.SwitchGUID. It returns 0 if
-// the string is empty or is not a number.
-func parseGUID(word string) sa.GUID {
-	guid, err := strconv.ParseUint(word, 0, 64)
-	if err != nil {
-		return 0
-	}
-	return sa.GUID(guid)
-}
 
 // A place is the switch port to which a host's port is cabled. The zero value means that the switch port is not
 // known.

@@ -7,6 +7,7 @@ import (
 	"ipoib-agent/internal/base/finding"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 )
 
 // judgeHosts checks that each host of the expect file is on the fabric, has all the ports that the file demands, and
@@ -95,7 +96,7 @@ func (j *judge) deadLeafOf(lost []Port) *Port {
 			return nil
 		}
 	}
-	if guid := parseGUID(lost[0].SwitchGUID); guid == 0 || j.model.Device(guid) != nil {
+	if guid := ipoib.GUIDOf(lost[0].SwitchGUID); guid == 0 || j.model.Device(guid) != nil {
 		return nil
 	}
 	return &lost[0]

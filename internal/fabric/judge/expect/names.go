@@ -8,6 +8,7 @@ import (
 	"ipoib-agent/internal/base/hostlist"
 	"ipoib-agent/internal/fabric/conf/expectfile"
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -180,7 +181,7 @@ func (n *Names) Recall(earlier *subnet.Model, lost []Port) {
 		}
 	}
 	for _, was := range lost {
-		if guid := parseGUID(was.GUID); guid != 0 && was.Host != "" && !seen[guid] {
+		if guid := ipoib.GUIDOf(was.GUID); guid != 0 && was.Host != "" && !seen[guid] {
 			seen[guid] = true
 			n.recall(was, n.model.Port(guid))
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/fabric/subnet"
+	"ipoib-agent/internal/ib/ipoib"
 	"ipoib-agent/sa"
 )
 
@@ -144,7 +145,7 @@ func (j *judge) lostJoinedPorts(h *host, groups []sa.PKey) []Port {
 	var lost []Port
 	for _, was := range j.lostPorts(h) {
 		hadJoined := func(pkey sa.PKey) bool {
-			return j.Earlier.Standing(parseGUID(was.GUID), pkey).Joined == subnet.Yes
+			return j.Earlier.Standing(ipoib.GUIDOf(was.GUID), pkey).Joined == subnet.Yes
 		}
 		if slices.ContainsFunc(groups, hadJoined) {
 			lost = append(lost, was)
