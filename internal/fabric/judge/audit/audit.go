@@ -17,8 +17,9 @@ import (
 type auditor struct {
 	Options
 	*subnet.Model
-	pkeys  []sa.PKey // the partitions that the report lists
-	report *Report
+	pkeys    []sa.PKey              // the partitions that the report lists
+	isWanted func(name string) bool // whether --node selects a node description or a host name
+	report   *Report
 }
 
 // Judge audits a snapshot of the fabric and returns the report. It returns an error if --pkey or a value of --node
@@ -36,7 +37,7 @@ func Judge(m *subnet.Model, o Options) (*Report, error) {
 		isBlind:     !m.Shows(subnet.SomePorts),
 		showsAll:    m.Shows(subnet.AllTables),
 	}
-	a := &auditor{Options: o, Model: m, pkeys: o.listedPKeys(m), report: r}
+	a := &auditor{Options: o, Model: m, pkeys: o.listedPKeys(m), isWanted: o.wanted(m), report: r}
 	if err := a.checkPKey(); err != nil {
 		return nil, err
 	}

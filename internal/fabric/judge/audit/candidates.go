@@ -125,7 +125,7 @@ func (a *auditor) countExpected() int {
 		hosts = append(hosts, a.presentMembers()...)
 	}
 	keys := map[string]bool{}
-	for _, host := range items.Keep(hosts, a.wanted(a.Model)) {
+	for _, host := range items.Keep(hosts, a.isWanted) {
 		keys[hostlist.Key(host)] = true
 	}
 	return len(keys)

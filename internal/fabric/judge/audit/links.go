@@ -40,10 +40,9 @@ func (a *auditor) degradedLinks() []DegradedLink {
 		}
 	}
 	var degraded []DegradedLink
-	wanted := a.wanted(a.Model)
 	for _, c := range cables {
 		ends := a.ends(c, byEnd)
-		if !slices.ContainsFunc(ends, func(e End) bool { return wanted(e.Node) }) {
+		if !slices.ContainsFunc(ends, func(e End) bool { return a.isWanted(e.Node) }) {
 			continue
 		}
 		degraded = append(degraded, DegradedLink{

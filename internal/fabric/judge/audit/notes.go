@@ -30,7 +30,7 @@ func (a *auditor) noteGaps() {
 			topics |= a.HiddenIn(pkey, a.topicsOf(pkey))
 		}
 	}
-	for _, caveat := range a.Caveats(topics, a.PKey, a.wanted(a.Model)) {
+	for _, caveat := range a.Caveats(topics, a.PKey, a.isWanted) {
 		a.note(caveat)
 	}
 	if !a.IsFromSA() && !a.expects() {

@@ -17,7 +17,7 @@ const sinceIsLater = "since_is_later"
 func (a *auditor) compareWithEarlier() error {
 	only := changes.Filter{PKey: a.PKey}
 	if len(a.Nodes) > 0 {
-		only.Nodes = a.wanted(a.Model)
+		only.Nodes = a.isWanted
 	}
 	found, err := changes.Between(a.Since, a.Model, only)
 	if err != nil {
