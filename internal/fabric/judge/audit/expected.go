@@ -91,9 +91,7 @@ func (r *Report) sortOutcomes(outcomes []expect.Outcome) {
 	for _, outcome := range outcomes {
 		host := MissingHost{Host: outcome.Host, Reason: mcast.Reason(outcome.Reason)}
 		for _, port := range outcome.LastSeen {
-			if port.SwitchGUID != "" {
-				host.LastSeen = append(host.LastSeen, End{Node: port.Switch, GUID: port.SwitchGUID, Number: port.SwitchPort})
-			}
+			host.LastSeen = append(host.LastSeen, End{Node: port.Switch, GUID: port.SwitchGUID, Number: port.SwitchPort})
 		}
 		if outcome.Uncertain {
 			r.Uncertain = append(r.Uncertain, host)

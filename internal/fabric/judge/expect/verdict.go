@@ -120,7 +120,7 @@ type Outcome struct {
 	Host      string // the host's name as the user wrote it
 	Reason    string // the code of a fault or, if Uncertain, why it cannot be judged
 	Uncertain bool
-	LastSeen  []Port // where the ports of an absent host were last seen
+	LastSeen  []Port // the ports of an absent host whose last switch port is known
 }
 
 // Severity returns the worst severity among the verdict's entries, which becomes the command's exit code.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ipoib-agent/internal/base/finding"
+	"ipoib-agent/internal/base/items"
 	"ipoib-agent/internal/base/text"
 	"ipoib-agent/internal/fabric/judge/expect"
 	"ipoib-agent/internal/fabric/subnet"
@@ -19,7 +20,7 @@ func (p *prover) judgeProtection() {
 			"set `sa_key` in the subnet manager's settings to a secret value, and put that value into `sa.key_file`")
 	}
 
-	unguarded := p.portsWhere(func(port *subnet.Port) bool { return port.Guarded == subnet.No })
+	unguarded := items.Keep(p.model.Ports, func(port *subnet.Port) bool { return port.Guarded == subnet.No })
 	if len(unguarded) > 0 {
 		p.unprotected(unguarded,
 			fmt.Sprintf("%s an M_Key that is zero or can be read, so root on a host can rewrite their P_Key tables",
@@ -30,7 +31,7 @@ func (p *prover) judgeProtection() {
 			&finding.Finding{Message: "the snapshot does not say so for each", Hint: "run this on the fabric again"})
 	}
 
-	selfNamed := p.portsWhere(func(port *subnet.Port) bool { return p.tenancy.byDescription[port] })
+	selfNamed := items.Keep(p.model.Ports, func(port *subnet.Port) bool { return p.tenancy.byDescription[port] })
 	if len(selfNamed) > 0 {
 		hosts := make([]string, len(selfNamed))
 		for i, port := range selfNamed {
@@ -42,10 +43,6 @@ func (p *prover) judgeProtection() {
 			"keep the names in a node name map: `ipoib-agent fabric --names` prints one to check, "+
 				"and `fabric.node_name_map` reads it")
 	}
-}
-
-func (p *prover) portsWhere(test func(*subnet.Port) bool) []*subnet.Port {
-	return slices.DeleteFunc(slices.Clone(p.model.Ports), func(port *subnet.Port) bool { return !test(port) })
 }
 
 // unprotected adds a warning about a weakness that would let a tenant break the isolation. The warning lists the given
